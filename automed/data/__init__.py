@@ -1,0 +1,1 @@
+"""Finding, reading, preprocessing, grouping and splitting images."""

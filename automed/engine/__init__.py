@@ -1,0 +1,1 @@
+"""The cached steps from images to a model, and the search over them."""

@@ -1,0 +1,24 @@
+"""The errors that a user can mend, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class AutomedError(Exception):
+    """A mistake in the user's input. The message names the thing, the cause and the fix."""
+
+
+class UnreadableImage(AutomedError):
+    """A file that should hold an image does not give one. The message names the file."""
+
+
+class Diverged(AutomedError):
+    """Training gave a loss or features that are not numbers."""
+
+
+def suggestion(given: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known name or, if none is near, all of them."""
+    names = sorted(known)
+    if near := difflib.get_close_matches(given.lower(), names, n=1):
+        return f'Did you mean "{near[0]}"?'
+    return f"Choose from: {', '.join(names)}." if names else "There are none."

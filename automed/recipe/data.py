@@ -1,0 +1,71 @@
+"""The tables that say where the images are and how to read them."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from automed.plugin.options import Options
+
+WindowName = Literal["lung", "mediastinum", "abdomen", "liver", "brain", "stroke", "bone"]
+Window = WindowName | tuple[float, pydantic.PositiveFloat]
+
+
+class Data(Options):
+    """Where the images, labels and patients come from."""
+
+    source: Literal["demo", "sars-cov-2-ct", "cxr-420"] | Path = "demo"
+    """A folder, a table of labels, a MedMNIST file, or the name of a known set."""
+    images: Path | None = None
+    """The folder that a table's paths start from, if not the table's own."""
+    path_column: str | None = None
+    """The table's column of image paths, if its name is not a usual one."""
+    label_column: str | None = None
+    """The table's column of labels, if its name is not a usual one."""
+    patient_column: str | None = None
+    """The table's column of patient ids, if its name is not a usual one."""
+    split_column: str | None = None
+    """The table's column of train, validation and test, if its name is not a usual one."""
+    patient_pattern: str | None = None
+    """A regular expression that finds the patient in a path: its first group, else its match."""
+    positive: str | None = None
+    """Of two classes, the one that sensitivity is about. By default, the one not named normal."""
+    exclude: tuple[str, ...] = ()
+    """Patterns of files and folders to leave out, such as "*_mask.png"."""
+    skip_unreadable: bool = False
+    """Go on without broken or missing images, and list them."""
+
+    @pydantic.field_validator("patient_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"is not a regular expression: {error}.") from None
+        return pattern
+
+    @pydantic.field_validator("exclude", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given
+
+    @pydantic.field_validator("positive", mode="before")
+    @classmethod
+    def _number_as_name(cls, given: object) -> object:
+        return str(given) if type(given) is int else given
+
+
+class Preprocess(Options):
+    """What is done to every image, in training and in prediction alike."""
+
+    window: Window | None = None
+    """A CT window for DICOM and NIfTI: a name, or [centre, width] in Hounsfield units."""
+    slices: int = pydantic.Field(8, ge=1, le=256)
+    """How many evenly spaced slices stand for a volume."""
+    grey: bool = False
+    """Convert colour to grey."""
+    clahe: bool = False
+    """Equalise contrast locally (CLAHE)."""
+    flips: bool = False
+    """Pool each image's features with those of its mirror image."""

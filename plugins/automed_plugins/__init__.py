@@ -1,0 +1,1 @@
+"""The bundled methods. Each registers by entry point and uses only public names."""
