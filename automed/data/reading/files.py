@@ -1,0 +1,109 @@
+"""The way in: choose a reader by content, and word every failure alike."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from automed.data.dataset import Sample
+from automed.data.reading.formats import sniff
+from automed.data.reading.npz import item_values, read_item
+from automed.data.reading.pictures import read_picture
+from automed.data.reading.views import Decoded, Pixels, Refusal, Request, window_range
+from automed.errors import AutomedError, UnreadableImage
+from automed.recipe.data import Window
+
+
+def read_image(path: str | os.PathLike[str], window: Window | None = None) -> Pixels:
+    """An image as a viewer shows it: float32 in [0, 1], H × W or H × W × 3.
+
+    `window` is a CT window's name, or its centre and width. It leaves other images alone.
+    """
+    request = Request(window_range(window), flat=True)
+    with failures_named(os.fspath(path)):
+        return _read(Path(path).expanduser(), request).views[0]
+
+
+def read_volume(
+    path: str | os.PathLike[str], window: Window | None = None, slices: int | None = None
+) -> Pixels:
+    """A volume's slices, on one scale: float32 in [0, 1], N × H × W or N × H × W × 3.
+
+    It gives all the slices, or as many as `slices`, evenly spaced.
+    """
+    if slices is not None and slices < 1:
+        raise AutomedError(f"slices must be 1 or more, or None for all of them, not {slices}.")
+    request = Request(window_range(window), slices)
+    with failures_named(os.fspath(path)):
+        return np.stack(_read(Path(path).expanduser(), request).views)
+
+
+def read_sample(sample: Sample, window: Window | None, slices: int) -> Decoded:
+    """A sample's views. Several threads may call this at once."""
+    request = Request(window_range(window), slices)
+    with failures_named(sample.path):
+        if sample.item:
+            return read_item(sample.file, sample.item, request)
+        return _read(sample.file, request)
+
+
+def sample_digest(sample: Sample) -> str:
+    """The SHA-256 of a sample's file or, for an item of an array, of its shape and pixels."""
+    with failures_named(sample.path):
+        if sample.item:
+            values = item_values(sample.file, sample.item)
+            layout = f"{values.dtype.str}{values.shape}".encode()
+            return hashlib.sha256(layout + values.tobytes()).hexdigest()
+        _check_is_file(sample.file)
+        with sample.file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@contextmanager
+def failures_named(name: str) -> Iterator[None]:
+    """Turn any failure to read into an UnreadableImage. Decoders raise errors of every type."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise UnreadableImage(f"{name} {refusal}") from refusal.__cause__
+    except (FileNotFoundError, NotADirectoryError):
+        raise UnreadableImage(f"{name} is missing: there is no such file.") from None
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise UnreadableImage(f"{name} cannot be read: {error.strerror}.") from error
+        cause = " ".join(str(error).split()).split(". ")[0].rstrip(".") or type(error).__name__
+        raise UnreadableImage(
+            f"{name} is truncated or damaged ({cause}). Copy or export it again."
+        ) from error
+
+
+def _check_is_file(file: Path) -> None:
+    size = file.stat().st_size
+    if not file.is_file():
+        raise Refusal("is not a file. Name the image files themselves.")
+    if not size:
+        raise Refusal("is empty (0 bytes). Copy or export it again.")
+
+
+def _read(file: Path, request: Request) -> Decoded:
+    _check_is_file(file)
+    match sniff(file):
+        case "DICOM":
+            from automed.data.reading.dicom import read_dicom
+
+            return read_dicom(file, request)
+        case "NIfTI":
+            from automed.data.reading.nifti import read_nifti
+
+            return read_nifti(file, request)
+        case str(kind):
+            return read_picture(file, kind, request)
+    raise Refusal(
+        "is damaged, or is not an image in a format that automed reads. "
+        "Save it as PNG, JPEG, TIFF, BMP, WebP, DICOM or NIfTI."
+    )

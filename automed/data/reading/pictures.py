@@ -1,0 +1,150 @@
+"""Ordinary picture files, and stacks of them in one file."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageOps
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.GifImagePlugin import GifImageFile
+from PIL.Image import Image
+from PIL.ImageFile import ImageFile
+from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.PpmImagePlugin import PpmImageFile
+from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, TiffImageFile
+from PIL.WebPImagePlugin import WebPImageFile
+
+from automed.data.reading.views import Decoded, Extent, Pixels, Refusal, Request, shade
+
+# Image.open would apply Pillow's limit on pixels, with its warning, before ours.
+_OPENERS: dict[str, type[ImageFile]] = {
+    "PNG": PngImageFile,
+    "JPEG": JpegImageFile,
+    "TIFF": TiffImageFile,
+    "BMP": BmpImageFile,
+    "WebP": WebPImageFile,
+    "GIF": GifImageFile,
+    "JPEG 2000": Jpeg2KImageFile,
+    "PNM": PpmImageFile,
+}
+_GREY = ("1", "L", "LA", "La")
+_DEEP_GREY = ("I", "F")
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+
+
+def read_picture(file: Path, kind: str, request: Request) -> Decoded:
+    """The picture, upright, or evenly spaced pages of a stack."""
+    if kind == "TIFF" and (views := _deep_tiff(file, request)):
+        return Decoded(views, kind)
+    with _OPENERS[kind](file) as image:
+        pages = _pages(image)
+        chosen = request.choose(len(pages), image.height, image.width)
+        if kind == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            return Decoded(shade_frames([_deep_colour_png(file, image)], [0]), kind)
+        views = shade_frames(_frames(image, pages), chosen)
+        # Pillow turns white-is-zero over only up to 8 bits.
+        if (
+            isinstance(image, TiffImageFile)
+            and image.mode.startswith(_DEEP_GREY)
+            and image.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO
+        ):
+            views = [np.subtract(1, view, out=view) for view in views]
+    return Decoded(views, kind)
+
+
+def shade_frames(frames: Iterable[NDArray[Any]], chosen: list[int]) -> list[Pixels]:
+    """The chosen frames, on one scale that all the frames set."""
+    extent, kept, wanted = Extent(), [], set(chosen)
+    for index, frame in enumerate(frames):
+        if frame.dtype != np.uint8:
+            extent.add(frame)
+        if index in wanted:
+            kept.append(frame)
+    if any(frame.ndim == 3 for frame in kept):
+        kept = [frame if frame.ndim == 3 else np.dstack([frame] * 3) for frame in kept]
+    return [
+        shade(frame, *((0, 255) if frame.dtype == np.uint8 else extent.customary()))
+        for frame in kept
+    ]
+
+
+def _pages(image: ImageFile) -> list[int]:
+    """The frames of full size: a TIFF's smaller pages are thumbnails."""
+    count = getattr(image, "n_frames", 1)
+    if count == 1 or not isinstance(image, TiffImageFile):
+        return list(range(count))
+    sizes = []
+    for page in range(count):
+        image.seek(page)
+        sizes.append(image.size)
+    largest = max(sizes, key=lambda size: size[0] * size[1])
+    image.seek(sizes.index(largest))
+    return [page for page, size in enumerate(sizes) if size == largest]
+
+
+def _frames(image: ImageFile, pages: list[int]) -> Iterator[NDArray[Any]]:
+    for page in pages:
+        image.seek(page)
+        yield _values(image)
+
+
+def _values(image: Image) -> NDArray[Any]:
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(_DEEP_GREY):
+        return np.asarray(image)
+    mode = "L" if image.mode in _GREY else "RGB"
+    if not image.has_transparency_data:
+        return np.asarray(image if image.mode == mode else image.convert(mode))
+    return _over_black(np.asarray(image.convert(mode + "A")))
+
+
+def _over_black(values: NDArray[Any]) -> NDArray[Any]:
+    """The channels before the last, which is alpha. An alpha that hides everything is unused."""
+    colour, alpha = values[..., :-1], values[..., -1:]
+    opaque = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
+    if alpha.any() and alpha.min() < opaque:
+        colour = (colour * (alpha / np.float32(opaque))).astype(values.dtype)
+    return colour[..., 0] if colour.shape[-1] == 1 else colour
+
+
+def _deep_colour_png(file: Path, image: ImageFile) -> NDArray[Any]:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
+
+    def unpacked_as(layout: str) -> NDArray[np.uint16]:
+        with PngImageFile(file) as again:
+            again.tile = [tile._replace(args=layout) for tile in again.tile]
+            return np.asarray(ImageOps.exif_transpose(again), dtype=np.uint16)
+
+    if image.tile[0].args == "LA;16B":
+        pairs = unpacked_as("RGBA")
+        return _over_black(pairs[..., 0::2] << 8 | pairs[..., 1::2])
+    values = unpacked_as(f"{image.mode};16B") << 8 | unpacked_as(f"{image.mode};16L")
+    return _over_black(values) if image.mode == "RGBA" else values
+
+
+def _deep_tiff(file: Path, request: Request) -> list[Pixels] | None:
+    """The views of a TIFF that Pillow would narrow or refuse, or None for any other."""
+    import tifffile
+
+    with tifffile.TiffFile(file) as tiff:
+        if not tiff.pages:
+            raise Refusal("is a TIFF file that is cut short. Copy or export it again.")
+        first = tiff.pages.first
+        deep_colour = first.samplesperpixel > 1 and first.bitspersample > 8
+        if not deep_colour and first.dtype not in ("float16", "float64", "uint32", "int64", "int8"):
+            return None
+        if first.photometric not in (_BLACK_IS_ZERO, _RGB) or first.samplesperpixel > 4:
+            raise Refusal("is a TIFF that is neither grey nor RGB. Save it as one of those.")
+        pages = [page for page in tiff.pages if page.shape == first.shape]
+        chosen = request.choose(len(pages), first.imagelength, first.imagewidth)
+        frames = (page.asarray() for page in pages)
+        if "S" in first.axes:
+            frames = (np.moveaxis(frame, first.axes.index("S"), -1) for frame in frames)
+        if first.samplesperpixel in (2, 4):
+            frames = (_over_black(frame) for frame in frames)
+        return shade_frames(frames, chosen)

@@ -1,0 +1,136 @@
+"""What every reader shares: the request, the limits, and the scale from values to grey."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from automed.errors import AutomedError, suggestion
+from automed.recipe.data import Window
+
+Pixels = NDArray[np.float32]
+Range = tuple[float, float]
+
+MAX_PIXELS = 80_000_000
+MAX_FRAMES = 10_000
+MAX_VOXELS = 4_000_000_000
+MAX_VOXELS_AT_ONCE = 600_000_000
+
+WINDOWS: dict[str, tuple[float, float]] = {
+    "lung": (-600, 1500),
+    "mediastinum": (50, 350),
+    "abdomen": (40, 400),
+    "liver": (30, 150),
+    "brain": (40, 80),
+    "stroke": (40, 40),
+    "bone": (400, 1800),
+}
+
+
+class Refusal(Exception):
+    """Why a file gives no image, in words that follow the file's name."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What one sample looks like."""
+
+    views: list[Pixels]
+    """One for an image, several for a volume. Each is H × W or H × W × 3, from 0 to 1."""
+    format: str
+    windowed: bool = False
+    """Whether the fixed CT window was applied. It is not, to anything but CT."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """How much of a file is wanted, and through which window."""
+
+    window: Range | None = None
+    """The Hounsfield units that become black and white."""
+    slices: int | None = None
+    flat: bool = False
+    """Whether to refuse a volume."""
+
+    def choose(self, frames: int, height: int, width: int) -> list[int]:
+        """The frames to show. Readers ask before they decode, so the limits cost nothing."""
+        if min(frames, height, width) < 1:
+            raise Refusal("holds no pixels. Export it again.")
+        if height * width > MAX_PIXELS:
+            raise Refusal(
+                f"has {width:,} × {height:,} pixels, past the limit of {MAX_PIXELS:,}. "
+                "Scale it down, or cut it into tiles."
+            )
+        if frames > MAX_FRAMES or frames * height * width > MAX_VOXELS:
+            raise Refusal(
+                f"has {frames:,} frames of {width:,} × {height:,}, past the limit of "
+                f"{MAX_FRAMES:,} frames or {MAX_VOXELS:,} voxels. Save a part of it."
+            )
+        if self.flat and frames > 1:
+            raise Refusal(f"is a volume of {frames} slices. Read it with automed.read_volume.")
+        count = min(frames, self.slices or frames)
+        if count * height * width > MAX_VOXELS_AT_ONCE:
+            raise Refusal(
+                f"would give more than the limit of {MAX_VOXELS_AT_ONCE:,} voxels at once. "
+                "Ask for fewer slices."
+            )
+        # The middles of equal slabs: the first and last slices of a scan are often empty.
+        return [(2 * slab + 1) * frames // (2 * count) for slab in range(count)]
+
+
+def window_range(window: Window | None) -> Range | None:
+    """The Hounsfield units at the two ends of a window."""
+    if window is None:
+        return None
+    if isinstance(window, str) and window not in WINDOWS:
+        raise AutomedError(f'There is no CT window "{window}". {suggestion(window, WINDOWS)}')
+    centre, width = WINDOWS[window] if isinstance(window, str) else window
+    if not width > 0:
+        raise AutomedError(f"A CT window is (centre, width), with a width above 0, not {width}.")
+    return centre - width / 2, centre + width / 2
+
+
+class Extent:
+    """The lowest and highest finite values of the frames seen so far."""
+
+    def __init__(self) -> None:
+        self._low, self._high = np.inf, -np.inf
+
+    def add(self, values: NDArray[Any]) -> None:
+        """Take in one more frame."""
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            values = values[finite]
+        if values.size:
+            self._low = min(self._low, float(values.min()))
+            self._high = max(self._high, float(values.max()))
+
+    def full(self) -> Range:
+        """From the lowest value to the highest."""
+        if self._low > self._high:
+            raise Refusal("has no pixel that is a finite number. Export it again.")
+        return self._low, self._high
+
+    def customary(self) -> Range:
+        """The range for a picture of more than 8 bits, whose file does not say what white is.
+
+        Values that fill a customary range keep their brightness, so that a deeper copy of a
+        picture looks like the original. Any others are stretched.
+        """
+        low, high = self.full()
+        for white, enough in ((1, 0.1), (255, 128), (4095, 2048), (65535, 32768)):
+            if low >= 0 and high <= white:
+                return (0, white) if high - low >= enough or high == low else (low, high)
+        return low, high
+
+
+def shade(values: NDArray[Any], black: float, white: float) -> Pixels:
+    """The values on a scale from 0 to 1. What is not a number, as outside a mask, is 0."""
+    pixels = np.array(values, dtype=np.float32, order="C")
+    if black:
+        pixels -= np.float32(black)
+    if white > black:
+        pixels /= np.float32(white - black)
+    if values.dtype.kind == "f":
+        pixels[np.isnan(pixels)] = 0
+    return np.clip(pixels, 0, 1, out=pixels)
