@@ -1,0 +1,115 @@
+"""Walk a folder, and tell its images from everything else."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from automed.data.dataset import Finding
+from automed.data.finding.headers import holds_image
+from automed.data.finding.names import counted
+from automed.errors import AutomedError
+
+_LITTER = re.compile(
+    r"\..*|~\$.*|__MACOSX|__pycache__|(eh)?thumbs\.db|desktop\.ini|Icon\r|\$RECYCLE\.BIN"
+    r"|System Volume Information|@eaDir|lost\+found|.*Zone\.Identifier",
+    re.IGNORECASE,
+)
+OTHER_IMAGE_SUFFIX = re.compile(
+    r"\.(heic|heif|avif|jxl|mha|mhd|nrrd|hdr|img|mgz|mnc|svs|ndpi|czi|npy|mp4|avi)$", re.IGNORECASE
+)
+
+
+@dataclass
+class Listing:
+    """What lies under a folder, as sorted paths from it with forward slashes."""
+
+    root: Path
+    images: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    litter: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+
+    def findings(self, used: Sequence[str] = ()) -> list[Finding]:
+        """What was left out, apart from the `used` tables."""
+        foreign = [path for path in self.others if OTHER_IMAGE_SUFFIX.search(path)]
+        skipped = sorted({*self.others, *self.litter} - {*used, *foreign})
+        findings = excluded_findings(self.excluded)
+        if skipped:
+            message = f"Skipped {counted(len(skipped), 'item')}: hidden, system litter or no image."
+            findings.append(Finding("skipped", message, tuple(skipped)))
+        if foreign:
+            kinds = ", ".join(sorted({Path(path).suffix.lower() for path in foreign}))
+            message = (
+                f"Skipped {counted(len(foreign), 'file')} in formats that automed does not read "
+                f"({kinds}). To use them, convert them to PNG, DICOM or NIfTI."
+            )
+            findings.append(Finding("skipped", message, tuple(foreign)))
+        return findings
+
+
+def excluded_findings(excluded: Sequence[str]) -> list[Finding]:
+    """The count of what data.exclude left out."""
+    message = f"data.exclude left out {counted(len(excluded), 'item')}."
+    return [Finding("excluded", message, tuple(excluded))] if excluded else []
+
+
+def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
+    """Everything under the folder. A file named as an image counts as one, even if broken."""
+    listing = Listing(root)
+    for path in walk(listing, exclude):
+        (listing.images if holds_image(root / path) else listing.others).append(path)
+    return listing
+
+
+def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:
+    """The files under the listing's root, none of them opened. The rest goes in the listing."""
+
+    def inside(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
+        if (real := folder.resolve()) in above:  # a link back up the tree
+            return
+        try:
+            with os.scandir(folder) as found:
+                entries = sorted(found, key=lambda entry: entry.name)
+        except OSError as error:
+            raise AutomedError(f"The folder {folder} cannot be read: {error.strerror}.") from None
+        if prefix:
+            listing.folders.append(prefix[:-1])
+        for entry in entries:
+            path = prefix + entry.name
+            if _LITTER.fullmatch(entry.name):
+                listing.litter.append(printable(path))
+            elif is_excluded(path, exclude):
+                listing.excluded.append(printable(path))
+            elif path != printable(path):
+                raise AutomedError(
+                    f"The name of {printable(entry.path)} is not UTF-8. Rename it, or leave it "
+                    "out with data.exclude."
+                )
+            elif entry.is_dir():
+                yield from inside(Path(entry.path), f"{path}/", above | {real})
+            else:
+                yield path
+
+    return sorted(inside(listing.root, "", frozenset()))
+
+
+def printable(path: str) -> str:
+    """The path, with a mark for each byte that is not text."""
+    return path.encode(errors="replace").decode()
+
+
+def is_excluded(path: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern matches a name in the path, or a run of them, in any case."""
+    if not patterns:
+        return False
+    names = path.lower().split("/")
+    runs = ["/".join(names[a:b]) for b in range(len(names) + 1) for a in range(b)]
+    tidy = (pattern.lower().replace("\\", "/").strip("/") for pattern in patterns)
+    return any(
+        pattern in runs or fnmatch.filter(runs, pattern)
+        for pattern in (pattern.removeprefix("./").removeprefix("**/") for pattern in tidy)
+    )

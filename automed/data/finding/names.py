@@ -1,0 +1,81 @@
+"""What the usual words in folder names and table cells mean."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from automed.data.dataset import Part
+
+_PARTS: dict[Part, str] = {
+    "train": "train|training|trn",
+    "validation": "val|valid|validate|validation|dev|tune|tuning",
+    "test": "test|testing|tst|holdout|heldout|hold out|held out",
+}
+_FILLER = "(?:sets?|data|dataset|images?|imgs?|split|folder|dir|files)"
+_MASK = re.compile(r"\b(masks?|segs?|segmentations?|gt|ground ?truths?|lungmasks?)\b")
+_NOT_KNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!", "#name?"}
+
+
+def words(name: str) -> str:
+    """The name's words in lower case, without digits or punctuation: "TestSet_2" is "test set"."""
+    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def part_named(name: str) -> Part | None:
+    """The part that a folder's name or a table's cell stands for."""
+    said = words(name)
+    for part, spellings in _PARTS.items():
+        if re.fullmatch(rf"(\w+ )?({spellings})( ?{_FILLER})*", said):
+            return part
+    return None
+
+
+def part_mentioned(name: str) -> Part | None:
+    """The one part that a file's name mentions, as "train_COVIDx9A.txt" does."""
+    parts = {part for word in words(name).split() if (part := part_named(word))}
+    return parts.pop() if len(parts) == 1 else None
+
+
+def is_split(parts: Iterable[Part | None]) -> bool:
+    """Whether these parts make a split: train, and at least one other."""
+    given = set(parts) - {None}
+    return "train" in given and len(given) > 1
+
+
+def looks_like_mask(path: str) -> bool:
+    """Whether a path has a word that segmentation masks are usually named with."""
+    return bool(_MASK.search(words(path)))
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell is empty, or holds what programs write for a missing value."""
+    return cell.casefold() in _NOT_KNOWN
+
+
+def folded(name: str) -> str:
+    """The name without the differences of case and spacing that typing brings."""
+    return "".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def usual_spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the commonest of those that differ from it only in case or spaces."""
+    alike = defaultdict(list)
+    for name, count in Counter(names).items():
+        alike[folded(name)].append((-count, name))
+    return {
+        name: " ".join(unicodedata.normalize("NFC", min(group)[1]).split())
+        for group in alike.values()
+        for _, name in group
+    }
+
+
+def some(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, and how many are left."""
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: "1 file", "2 files"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

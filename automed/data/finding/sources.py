@@ -1,0 +1,175 @@
+"""The way in: tell what kind of source was given, and take it through the same checks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from automed.data.dataset import Dataset, Finding, Sample
+from automed.data.finding.class_folders import from_class_folders
+from automed.data.finding.classes import (
+    class_findings,
+    mask_findings,
+    with_one_spelling,
+    with_usable_parts,
+)
+from automed.data.finding.columns import named, roles_in
+from automed.data.finding.downloads import SETS, fetch
+from automed.data.finding.listing import Listing, list_folder
+from automed.data.finding.locating import Locator
+from automed.data.finding.medmnist import from_medmnist
+from automed.data.finding.names import counted, folded, part_mentioned, some
+from automed.data.finding.patients import with_known_patients, with_patients
+from automed.data.finding.rows import check_some_exist, from_tables, unlabelled_rows
+from automed.data.finding.tables import TABLE_SUFFIXES, NotATable, Table, read_table
+from automed.errors import AutomedError
+from automed.recipe.data import Data
+
+_KINDS = "a folder of class folders, a table (CSV, TSV, xlsx, Parquet) or a MedMNIST .npz file"
+
+
+def find_dataset(data: Data) -> Dataset:
+    """The labelled samples of any source but the demo. Broken and missing images are among them."""
+    source = data.source if isinstance(data.source, Path) else fetch(data.source)
+    found = _from_source(source.absolute(), data)
+    if not found.samples:
+        raise AutomedError(f"No image is left in {source}. Check it, and data.exclude.")
+    samples, spelling = with_one_spelling(found.samples)
+    samples, parts = with_usable_parts(samples)
+    samples, patients = with_patients(samples, data)
+    checks = (*class_findings(samples), *mask_findings(samples))
+    return Dataset(tuple(samples), (*found.findings, *spelling, *parts, *patients, *checks))
+
+
+def find_unlabelled(paths: Sequence[Path], data: Data | None = None) -> list[Sample]:
+    """The images in files, folders and tables, each once, in the order given."""
+    data = data or Data()
+    samples = {s.path: s for path in paths for s in _unlabelled(Path(path), data)}
+    return with_known_patients(list(samples.values()), data)
+
+
+def _unlabelled(path: Path, data: Data) -> list[Sample]:
+    file = path.expanduser().absolute()
+    if file.is_dir():
+        found = [Sample(name, file / name) for name in list_folder(file, data.exclude).images]
+    elif file.is_file() and file.suffix.lower() == ".npz":
+        found = from_medmnist(file, labelled=False)
+    elif file.is_file() and _is_table(file.name):
+        locator = Locator(data.images or file.parent, data.exclude)
+        found = unlabelled_rows(read_table(file, data), locator, data)
+        path = data.images or path.parent
+    else:
+        return [Sample(path.as_posix(), file)]
+    if not found:
+        raise AutomedError(f"{file} holds no images that automed reads.")
+    return [replace(sample, path=(path / sample.path).as_posix()) for sample in found]
+
+
+def _is_table(name: str) -> bool:
+    return name.lower().endswith(TABLE_SUFFIXES)
+
+
+def _from_source(source: Path, data: Data) -> Dataset:
+    if not source.exists():
+        raise AutomedError(
+            f"{source} does not exist. Give {_KINDS}, or one of: demo, {', '.join(SETS)}."
+        )
+    if data.images and not data.images.is_dir():
+        raise AutomedError(f"data.images names {data.images}, which is not a folder.")
+    if source.is_dir():
+        return _from_folder(list_folder(source, data.exclude), data)
+    if source.suffix.lower() == ".npz":
+        return Dataset(tuple(from_medmnist(source)))
+    if not _is_table(source.name):
+        raise AutomedError(f"{source} is not {_KINDS}. If it is an archive, unpack it first.")
+    table, locator = read_table(source, data), Locator(data.images or source.parent, data.exclude)
+    dataset = from_tables([table], locator, data)
+    check_some_exist(dataset, table, locator)
+    return dataset
+
+
+def _from_folder(listing: Listing, data: Data) -> Dataset:
+    tables, unused = [], {}
+    for path in _tables_near_top(listing):
+        try:
+            table = read_table(listing.root / path, data)
+        except AutomedError as error:
+            # Notes may be anything, but a damaged table may well hold the labels or the patients.
+            if isinstance(error, NotATable) or path.lower().endswith(".txt"):
+                unused[path] = str(error)
+                continue
+            raise
+        roles = roles_in(table.header, data)
+        if {"path", "label"} <= roles and table.rows:
+            tables.append(table)
+        elif not path.lower().endswith(".txt"):
+            unused[path] = f"{path} has no columns of paths and labels that automed knows."
+    if tables:
+        return _from_folder_with_tables(listing, tables, data)
+    return _from_folder_alone(listing, unused, data)
+
+
+def _tables_near_top(listing: Listing) -> Iterator[str]:
+    """Tables that lie above all the images, or in a folder beside theirs."""
+    first, last = (listing.images[at].split("/")[:-1] if listing.images else [] for at in (0, -1))
+    shared = [a for a, b in zip(first, last, strict=False) if a == b]
+    holders = {path.rpartition("/")[0] for path in listing.images}
+    for path in filter(_is_table, listing.others):
+        folders = path.split("/")[:-1]
+        above = folders == shared[: len(folders)]
+        beside = len(folders) == 1 and folders[0].lower() in ("labels", "metadata", "annotations")
+        if above or (beside and folders[0] not in holders):
+            yield path
+
+
+def _from_folder_alone(listing: Listing, unused: dict[str, str], data: Data) -> Dataset:
+    reasons = "".join(f" {reason}" for reason in unused.values())
+    if not listing.images:
+        arrays = [path for path in listing.others if path.lower().endswith(".npz")]
+        if len(arrays) == 1:
+            return Dataset(tuple(from_medmnist(listing.root / arrays[0])))
+        left = "".join(f" {finding.message}" for finding in listing.findings())
+        raise AutomedError(f"{listing.root} holds no images. Give {_KINDS}.{left}{reasons}")
+    for role in ("label", "patient", "split"):
+        if named(role, data):
+            raise AutomedError(
+                f"data.{role}_column is set, but {listing.root} holds no table of paths and "
+                f"labels. Give the table itself as the data.{reasons}"
+            )
+    try:
+        dataset = from_class_folders(listing)
+    except AutomedError as error:
+        raise AutomedError(f"{error}{reasons}") from None
+    if not unused:
+        return dataset
+    message = (
+        f"Labels come from the folders' names. Not used: {counted(len(unused), 'table')} without "
+        "readable columns of paths and labels. To use one, give it as the data."
+    )
+    return replace(dataset, findings=(*dataset.findings, Finding("skipped", message, (*unused,))))
+
+
+def _from_folder_with_tables(listing: Listing, tables: list[Table], data: Data) -> Dataset:
+    names = [table.file.relative_to(listing.root).as_posix() for table in tables]
+    parts = {part_mentioned(table.file.stem) for table in tables} - {None}
+    if len(tables) > 1 and len(parts) < len(tables):
+        raise AutomedError(
+            f"{listing.root} holds several tables of labels: {some(names)}. Give one as the "
+            "data, or use data.exclude to leave one each for train, validation and test."
+        )
+    locator = Locator(data.images or listing.root, data.exclude)
+    dataset = from_tables(tables, locator, data)
+    check_some_exist(dataset, tables[0], locator)
+    listed = {sample.file for sample in dataset.samples}
+    unlisted = [path for path in listing.images if listing.root / path not in listed]
+    classes = set(map(folded, dataset.classes))
+    if classed := [p for p in unlisted if classes & set(map(folded, p.split("/")[:-1]))]:
+        raise AutomedError(
+            f"{listing.root} has class folders, and also {some(names)}, which leaves out some of "
+            f"their images ({some(classed, 3)}). To go by the table, give it as the data. To go "
+            "by the folders, name it in data.exclude."
+        )
+    findings = [*listing.findings(used=names), *dataset.findings]
+    if unlisted:
+        message = f"Skipped {counted(len(unlisted), 'image')} that the table does not list."
+        findings.append(Finding("skipped", message, tuple(unlisted)))
+    return replace(dataset, findings=tuple(findings))
