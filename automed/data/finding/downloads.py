@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from automed.data.reading.formats import IMAGE_SUFFIX
+from automed.data.reading.formats import IMAGE_SUFFIX, sniff
 from automed.errors import AutomedError
 from automed.folders import cache_folder
 from automed.progress import note, progress
@@ -116,7 +116,7 @@ def _check_counts(folder: Path, wanted: PublicSet, problem: str) -> None:
     found = Counter(
         file.parent.relative_to(folder).as_posix()
         for file in folder.rglob("[!.]*")
-        if IMAGE_SUFFIX.search(file.name)
+        if file.is_file() and sniff(file)  # an archive may hold Git LFS pointers in their place
     )
     for place in sorted({*found, *wanted.counts}):
         if found[place] != (count := wanted.counts.get(place, 0)):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from automed.data.dataset import Part
 
 _PARTS: dict[Part, str] = {
-    "train": "train|training|trn",
+    "train": "train|training|trn|train ?val",
     "validation": "val|valid|validate|validation|dev|tune|tuning",
     "test": "test|testing|tst|holdout|heldout|hold out|held out",
 }
@@ -55,7 +55,7 @@ def is_blank(cell: str) -> bool:
 
 def folded(name: str) -> str:
     """The name without the differences of case and spacing that typing brings."""
-    return "".join(unicodedata.normalize("NFC", name).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def usual_spellings(names: Iterable[str]) -> dict[str, str]:

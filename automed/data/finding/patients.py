@@ -14,7 +14,7 @@ from automed.recipe.data import Data
 Ids = list[str | None]
 
 _PLACEHOLDER = re.compile(
-    r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|removed|redacted|no ?id|[-*?x]+",
+    r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|removed|redacted|no ?id|[-*?]+|xxx+",
     re.IGNORECASE,
 )
 

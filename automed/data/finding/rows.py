@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from automed.data.dataset import Dataset, Finding, Part, Sample
-from automed.data.finding.columns import find_column, identifies, named, rank
+from automed.data.finding.columns import find_column, identifies, named, plain, rank
 from automed.data.finding.listing import excluded_findings, is_excluded
 from automed.data.finding.locating import Locator
 from automed.data.finding.names import (
@@ -83,7 +83,8 @@ def _places(table: Table, data: Data, labelled: bool) -> _Places:
     if not table.rows:
         raise AutomedError(f"{file} has no rows below its header. List one image to a row.")
     if not labelled:  # the recipe's names describe the table of labels, which this may not be
-        gone = [role for role in ("path", "patient") if named(role, data) not in header]
+        keys = set(map(plain, header))
+        gone = [r for r in ("path", "patient") if plain(named(r, data) or "") not in keys]
         data = data.model_copy(update={f"{role}_column": None for role in gone})
     path = find_column("path", header, data, file)
     if path is None:

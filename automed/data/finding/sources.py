@@ -88,7 +88,7 @@ def _from_source(source: Path, data: Data) -> Dataset:
 
 
 def _from_folder(listing: Listing, data: Data) -> Dataset:
-    tables, unused = [], {}
+    tables, patient_tables, unused = [], [], {}
     for path in _tables_near_top(listing):
         try:
             table = read_table(listing.root / path, data)
@@ -101,11 +101,22 @@ def _from_folder(listing: Listing, data: Data) -> Dataset:
         roles = roles_in(table.header, data)
         if {"path", "label"} <= roles and table.rows:
             tables.append(table)
+        elif {"path", "patient"} <= roles and table.rows:
+            patient_tables.append(table)
         elif not path.lower().endswith(".txt"):
             unused[path] = f"{path} has no columns of paths and labels that automed knows."
     if tables:
         return _from_folder_with_tables(listing, tables, data)
-    return _from_folder_alone(listing, unused, data)
+    dataset = _from_folder_alone(listing, patient_tables, unused, data)
+    locator = Locator(listing.root, data.exclude)
+    rows = {s.file: s for table in patient_tables for s in unlabelled_rows(table, locator, data)}
+    samples = (
+        replace(sample, patient=row.patient, columns=row.columns)
+        if (row := rows.get(sample.file))
+        else sample
+        for sample in dataset.samples
+    )
+    return replace(dataset, samples=tuple(samples))
 
 
 def _tables_near_top(listing: Listing) -> Iterator[str]:
@@ -121,7 +132,11 @@ def _tables_near_top(listing: Listing) -> Iterator[str]:
             yield path
 
 
-def _from_folder_alone(listing: Listing, unused: dict[str, str], data: Data) -> Dataset:
+def _from_folder_alone(
+    listing: Listing, patient_tables: list[Table], unused: dict[str, str], data: Data
+) -> Dataset:
+    used = [table.file.relative_to(listing.root).as_posix() for table in patient_tables]
+    listing = replace(listing, others=[path for path in listing.others if path not in used])
     reasons = "".join(f" {reason}" for reason in unused.values())
     if not listing.images:
         arrays = [path for path in listing.others if path.lower().endswith(".npz")]
@@ -130,7 +145,7 @@ def _from_folder_alone(listing: Listing, unused: dict[str, str], data: Data) -> 
         left = "".join(f" {finding.message}" for finding in listing.findings())
         raise AutomedError(f"{listing.root} holds no images. Give {_KINDS}.{left}{reasons}")
     for role in ("label", "patient", "split"):
-        if named(role, data):
+        if named(role, data) and not (role == "patient" and used):
             raise AutomedError(
                 f"data.{role}_column is set, but {listing.root} holds no table of paths and "
                 f"labels. Give the table itself as the data.{reasons}"
@@ -138,6 +153,7 @@ def _from_folder_alone(listing: Listing, unused: dict[str, str], data: Data) -> 
     try:
         dataset = from_class_folders(listing)
     except AutomedError as error:
+        reasons += "".join(f" {path} has no labels: set data.label_column." for path in used)
         raise AutomedError(f"{error}{reasons}") from None
     if not unused:
         return dataset

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -75,12 +76,17 @@ def _header(rows: Iterable[Row], data: Data) -> tuple[tuple[int, int], Row]:
     return max(
         (
             ((len(roles_in(cells, data)), sum(map(bool, cells))), (number, cells))
-            for number, cells in islice(rows, _HEADER_WITHIN)
-            if not any(IMAGE_SUFFIX.search(cell) for cell in cells)
+            for number, cells in takewhile(_names_no_image, islice(rows, _HEADER_WITHIN))
         ),
         key=lambda scored: scored[0],
         default=((0, 0), (0, [])),
     )
+
+
+def _names_no_image(row: Row) -> bool:
+    """The header lies above every image, so no row of data is mistaken for a title."""
+    pieces = (piece for cell in row[1] for piece in re.split(r"[,;\t|]", cell))
+    return not any(IMAGE_SUFFIX.search(piece) and " ." not in piece for piece in pieces)
 
 
 def _table(file: Path, header: Row, rows: Iterable[Row]) -> Table:
@@ -135,7 +141,8 @@ def _text(file: Path, data: Data) -> Table:
 def _covidx(file: Path, text: str) -> Table | None:
     """Lines of "patient file label [source]". The patient may hold spaces, so the file anchors."""
     lines = list(_filled(line.split() for line in text.split("\n")))
-    rows, odd = [], []
+    rows: list[Row] = []
+    odd = []
     for number, cells in lines:
         at = max((at for at, cell in enumerate(cells) if IMAGE_SUFFIX.search(cell)), default=None)
         if at is None or len(cells) > at + 3:
@@ -159,8 +166,6 @@ def _covidx(file: Path, text: str) -> Table | None:
 
 
 def _workbook(file: Path, data: Data) -> Table:
-    import zipfile
-
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[Row]:

@@ -9,7 +9,8 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, iter_pixels
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import iter_pixels
 
 from automed.data.reading.views import Decoded, Extent, Pixels, Range, Refusal, Request, shade
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,7 +77,7 @@ def failures_named(name: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
             raise UnreadableImage(f"{name} cannot be read: {error.strerror}.") from error
-        cause = " ".join(str(error).split()).split(". ")[0].rstrip(".") or type(error).__name__
+        cause = re.split(r"\.\s|\.$| - |\n", str(error))[0] or type(error).__name__
         raise UnreadableImage(
             f"{name} is truncated or damaged ({cause}). Copy or export it again."
         ) from error

@@ -40,7 +40,8 @@ def read_picture(file: Path, kind: str, request: Request) -> Decoded:
     """The picture, upright, or evenly spaced pages of a stack."""
     if kind == "TIFF" and (views := _deep_tiff(file, request)):
         return Decoded(views, kind)
-    with _OPENERS[kind](file) as image:
+    # Given a path, Pillow maps a plain TIFF into memory and scrambles it if it is rotated.
+    with file.open("rb") as stream, _OPENERS[kind](stream) as image:
         pages = _pages(image)
         chosen = request.choose(len(pages), image.height, image.width)
         if kind == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
@@ -140,6 +141,11 @@ def _deep_tiff(file: Path, request: Request) -> list[Pixels] | None:
             return None
         if first.photometric not in (_BLACK_IS_ZERO, _RGB) or first.samplesperpixel > 4:
             raise Refusal("is a TIFF that is neither grey nor RGB. Save it as one of those.")
+        if first.compression not in tifffile.TIFF.DECOMPRESSORS:
+            raise Refusal(
+                "is a TIFF of a depth and compression that no installed decoder reads. Save it "
+                "uncompressed or with Deflate, or install imagecodecs."
+            )
         pages = [page for page in tiff.pages if page.shape == first.shape]
         chosen = request.choose(len(pages), first.imagelength, first.imagewidth)
         frames = (page.asarray() for page in pages)

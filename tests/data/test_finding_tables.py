@@ -1,0 +1,200 @@
+import csv
+import io
+import random
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from automed.data.finding import find_dataset
+from automed.errors import AutomedError
+from automed.recipe.data import Data
+
+ROWS = [
+    ["Image Path", "Diagnosis", "Patient ID", "Split", "site", "Patient Name"],
+    ["img/1.png", "covid", "007", "Train", "Köln, Süd", "A"],
+    ["img/2.png", "normal", "7", "training", "Oslo", "B"],
+    ["img/3.png", "covid", "", "TEST", "", "C"],
+]
+EXPECTED = [
+    ("img/1.png", "covid", "007", "train", {"site": "Köln, Süd"}),
+    ("img/2.png", "normal", "7", "train", {"site": "Oslo"}),
+    ("img/3.png", "covid", None, "test", {"site": ""}),
+]
+
+
+@pytest.fixture
+def root(tree):
+    return tree("img/1.png", "img/2.png", "img/3.png")
+
+
+def find(source, **options):
+    return find_dataset(Data(source=source, **options))
+
+
+def table(root, text, name="labels.csv", **options):
+    (root / name).write_bytes(text.encode())
+    return find(root / name, **options)
+
+
+def seen(dataset):
+    return [(s.path, s.label, s.patient, s.part, s.columns) for s in dataset.samples]
+
+
+def test_any_way_of_saving_a_table_gives_the_same_samples(root):
+    rng = random.Random(0)
+    for _ in range(60):
+        order = rng.sample(range(6), 6)
+        body = [list(row) for row in rng.sample(ROWS[1:], 3)]
+        for row in body:
+            row[0] = rng.choice(
+                [row[0], row[0][4:], row[0][:-4], row[0].upper(), f"C:/old/{row[0]}", f" {row[0]} "]
+            ).replace("/", rng.choice("/\\"))
+        rows = [[row[at] for at in order] for row in (ROWS[0], *body)]
+        rows.insert(rng.randrange(5), rng.choice([[], [""] * 6]))
+        rows[:0] = rng.choice([[], [["Images"]], [["Export, by label", "", ""], []]])
+        text = io.StringIO()
+        csv.writer(
+            text,
+            delimiter=rng.choice(",;\t"),
+            lineterminator=rng.choice(["\n", "\r\n"]),
+            quoting=rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
+        ).writerows(rows)
+        assert seen(table(root, rng.choice(["", "\ufeff"]) + text.getvalue())) == EXPECTED
+
+
+def test_a_workbook_gives_ids_as_excel_shows_them(root):
+    book = openpyxl.Workbook()
+    book.active.append(["About this file"])
+    sheet = book.create_sheet()
+    for row in (["Our cohort"], [], *ROWS):
+        sheet.append(row)
+    sheet["C4"], sheet["C5"] = 7, 7.0
+    sheet["C4"].number_format = "000"
+    book.save(root / "labels.xlsx")
+    assert seen(find(root / "labels.xlsx")) == EXPECTED
+
+
+def test_parquet_gives_the_same_samples(root):
+    rows = [{k: v or None for k, v in zip(ROWS[0], row, strict=True)} for row in ROWS[1:]]
+    pq.write_table(pa.Table.from_pylist(rows), root / "labels.parquet")
+    assert seen(find(root / "labels.parquet")) == EXPECTED
+
+
+def test_the_recipe_can_name_the_columns_and_the_image_folder(root, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    names = {"path_column": "Bild", "label_column": "befund", "patient_column": "Wer"}
+    text = "Titel\nBild;Befund;Wer;label;phase\n1;a;x;q;arterial\n2;b;y;q;venous\n"
+    dataset = table(tmp_path / "elsewhere", text, images=root / "img", **names)
+    assert seen(dataset)[0] == ("1.png", "a", "x", None, {"label": "q", "phase": "arterial"})
+
+
+def test_covidx_lists_give_patients_with_spaces_and_their_own_split(tree):
+    root = tree("train/COVID(70).png", "train/a.png", "test/a.png")
+    (root / "test_COVIDx.txt").write_text("9 a.png normal\n")
+    text = "COVID 70 COVID(70).png COVID-19 sirm\r\n\r\n8  a.png normal\r\n"
+    assert seen(table(root, text, "train_COVIDx.txt")) == [
+        ("train/COVID(70).png", "COVID-19", "COVID 70", None, {"source": "sirm"}),
+        ("train/a.png", "normal", "8", None, {"source": ""}),
+    ]
+    parts = {sample.patient: (sample.path, sample.part) for sample in find(root).samples}
+    assert (parts["8"], parts["9"]) == (("train/a.png", "train"), ("test/a.png", "test"))
+
+
+def test_a_folder_is_read_through_the_table_that_it_holds(root):
+    (root / "labels.csv").write_text("file,label\n1.png,a\n2.png,b\n")
+    dataset = find(root.parent)
+    assert [s.path for s in dataset.samples] == ["data/img/1.png", "data/img/2.png"]
+    assert [finding.files for finding in dataset.findings] == [("data/img/3.png",)]
+
+
+def test_a_table_without_labels_gives_patients_to_class_folders(tree):
+    root = tree("a/1.png", "b/2.png")
+    (root / "meta.csv").write_text("file,subject,sex\n1.png,P1,F\n2.png,P2,M\n")
+    assert seen(find(root))[1] == ("b/2.png", "b", "P2", None, {"sex": "M"})
+
+
+def test_a_table_that_covers_part_of_the_class_folders_is_ambiguous(tree):
+    root = tree("a/1.png", "a/2.png", "b/3.png")
+    (root / "some.csv").write_text("path,label\na/1.png,a\nb/3.png,b\n")
+    with pytest.raises(AutomedError, match=r"leaves out .*a/2\.png"):
+        find(root)
+    assert len(find(root, exclude="some.csv").samples) == 3
+
+
+def test_train_and_test_folders_split_a_table_that_gives_no_split(tree):
+    dataset = table(tree("train/1.png", "test/2.png"), "id,label\n1,a\n2,b\n")
+    assert [sample.part for sample in dataset.samples] == ["test", "train"]
+
+
+def test_a_missing_image_is_not_replaced_by_a_namesake(tree):
+    root = tree("a/1.png", "masks/2.png")
+    dataset = table(root, "path,label\na/1.png,a\nb/1.png,b\n2.png,b\n")
+    assert {s.path for s in dataset.samples if not s.file.exists()} == {"b/1.png", "2.png"}
+
+
+def test_a_row_may_name_the_folder_of_a_series(tree):
+    dataset = table(tree("s1/1.png", "s1/2.png", "s2/1.png"), "path,label,pid\ns1,a,x\ns2,b,y\n")
+    assert [sample.patient for sample in dataset.samples] == ["x", "x", "y"]
+
+
+def test_a_repeated_row_counts_once(root):
+    dataset = table(root, "path,label\nimg/1.png,a\n./img\\1,A\nimg/2.png,b\n")
+    assert len(dataset.samples) == 2
+    assert [finding.kind for finding in dataset.findings] == ["repeated_rows"]
+
+
+def test_one_label_may_be_typed_in_several_ways_or_hold_a_comma(root):
+    text = 'path,label\n1,"Pneumonia, viral"\n2,"pneumonia,  Viral "\n3,Pneumonia\n'
+    assert table(root, text).classes == ["Pneumonia", "Pneumonia, viral"]
+    assert table(root, "path,label\n1,1.0\n2,1\n3,0\n").classes == ["0", "1"]
+
+
+def test_an_id_that_every_row_shares_is_no_patient(root):
+    dataset = table(root, "path,label,patient\n1,a,0\n2,b,0\n")
+    assert {sample.patient for sample in dataset.samples} == {None}
+    assert [finding.kind for finding in dataset.findings] == ["patients"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("path,label\n1,a\n1.png,b\n", r"row 3: img/1\.png has two labels"),
+        ("path,label\n1,a\n\n2,\n3,N/A\n", "blank label .* row 4, 5"),
+        ("path,label\n1,a\n,b\n", "blank path .* row 3"),
+        ("path,label,split\n1,a,train\n2,b,\n", "blank split .* row 3"),
+        ("path,label,split\n1,a,train\n2,b,tset\n", 'row 3: the split "tset"'),
+        ("path,label,split\n1,a,train\n1,a,test\n", "in two parts"),
+        ("path,label,patient\n1,a,x\n1,a,y\n", "two patients"),
+        ("Image Index,Finding Labels\n1,Mass|Edema\n2,Mass\n", "multi-label"),
+        ('path,label\n1,"a, b"\n2,a\n3,b\n', "multi-label"),
+        ("path,Edema,Mass\n1,1.0,1.0\n2,,-1.0\n", "multi-label"),
+        ("path,label\n1,a,b\n", "row 2 has more cells"),
+        ('path,label\n1,"a\n2,b\n', "unclosed quote"),
+        ("path,verdict\n1,a\n", r"data\.label_column.*verdict"),
+        ("path,target,diagnosis\n1,0,a\n", "several columns"),
+        ("img/1.png,a\nimg/2.png,b\n", "no header"),
+        ("path,label\n", "no rows"),
+        ("path,label\n8.png,a\n9.png,b\n", r"data\.images"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_cause(root, text, cause):
+    with pytest.raises(AutomedError, match=cause):
+        table(root, text)
+
+
+def test_a_name_that_fits_two_files_is_refused(tree):
+    with pytest.raises(AutomedError, match=r"any of x/1\.png, y/1\.png"):
+        table(tree("x/1.png", "y/1.png"), "path,label\n1.png,a\n")
+
+
+def test_a_table_in_another_encoding_is_refused_with_the_way_out(root):
+    (root / "labels.csv").write_bytes("path,label\n1,Ödem\n".encode("cp1252"))
+    with pytest.raises(AutomedError, match=r"line 2.*CSV UTF-8"):
+        find(root / "labels.csv")
+
+
+def test_too_many_rows_are_refused_before_they_are_parsed(root):
+    with pytest.raises(AutomedError, match="limit of 1,000,000 rows"):
+        table(root, "path,label\n" + "1,a\n" * 1_100_000)
