@@ -1,9 +1,12 @@
+import io
+
 import numpy as np
 import pydicom
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
 
 from automed.data.dataset import Sample
 from automed.data.reading import read_image, read_sample, read_volume
@@ -127,3 +130,22 @@ def test_enhanced_frames_are_rescaled_sorted_and_hung_upright(tmp_path, write_di
 def test_a_header_past_a_limit_is_refused(tmp_path, write_dicom, tags):
     with pytest.raises(UnreadableImage, match="past the limit"):
         read_volume(write_dicom(tmp_path / "a.dcm", STEPS, **tags))
+
+
+def test_a_damaged_jpeg_frame_is_an_error_and_never_ends_the_process(tmp_path, write_dicom):
+    packed = io.BytesIO()
+    Image.fromarray(np.full((16, 16), 51, np.uint8)).save(packed, "JPEG")
+    frame = packed.getvalue()
+    window = {"WindowCenter": 128, "WindowWidth": 256}
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a", np.eye(16, dtype=np.uint8), **window))
+    dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+
+    def read(content):
+        dataset.PixelData = encapsulate([content])
+        dataset.save_as(tmp_path / "a")
+        return read_image(tmp_path / "a")
+
+    assert_allclose(read(frame), 0.2, atol=0.01)
+    for damaged in (frame[:-4], *(frame[:at] + b"\0" + frame[at + 1 :] for at in (2, 5, 20, 21))):
+        with pytest.raises(UnreadableImage, match="damaged"):
+            read(damaged)

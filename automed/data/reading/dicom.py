@@ -12,6 +12,7 @@ from pydicom.multival import MultiValue
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import iter_pixels
 
+from automed.data.reading.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
 from automed.data.reading.views import Decoded, Extent, Pixels, Range, Refusal, Request, shade
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -46,18 +47,27 @@ def _frames(
     syntax = header.file_meta.get("TransferSyntaxUID")
     source: Path | Dataset = file
     # From a path, pydicom decodes frame by frame, but only files of the usual build.
-    if count == 1 or not (header.preamble and syntax) or syntax.is_deflated:
+    if (
+        count == 1
+        or not (header.preamble and syntax)
+        or syntax.is_deflated
+        or syntax in JPEG_SYNTAXES
+    ):
         source = pydicom.dcmread(file, force=True)
         if not any(keyword in source for keyword in _PIXEL_DATA):
             raise Refusal("is DICOM whose pixel data is missing or cut short. Export it again.")
-        if not syntax:
+        if syntax in JPEG_SYNTAXES:
+            check_jpeg_frames(source, count)
+        elif not syntax:
             implicit = source.original_encoding[0]
             source.file_meta.TransferSyntaxUID = (
                 uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
             )
     try:
         everything = len(indices) == count
-        frames = iter_pixels(source, indices=None if everything else indices)
+        frames = iter_pixels(
+            source, indices=None if everything else indices, decoding_plugin=decoder_for(header)
+        )
         for index in indices:
             if (frame := next(frames, None)) is None:
                 raise Refusal("is DICOM whose frames are cut short. Export it again.")
