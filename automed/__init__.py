@@ -1,0 +1,63 @@
+"""AutoML for medical images, with scores that survive a new patient."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from automed.errors import AutomedError, UnreadableImage
+from automed.machine import parallel_map
+from automed.plugin.backbone import Backbone, Layers
+from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
+from automed.plugin.exhibits import Array, Curve, Exhibit, Pictures, Table
+from automed.plugin.hookspecs import hookimpl
+from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
+from automed.plugin.pretraining import Pretraining
+from automed.plugin.probabilities import fit_sharpness, softmax
+from automed.plugin.selector import Selection, Selector
+from automed.plugin.space import Range, Settings, Space
+from automed.plugin.task import Fold, Task
+from automed.progress import progress
+
+if TYPE_CHECKING:
+    from automed.api.auditing import Audit, audit
+    from automed.api.comparing import compare
+    from automed.api.evaluating import evaluate
+    from automed.api.predicting import Predictor, load
+    from automed.api.result import Result
+    from automed.api.running import fit, run
+    from automed.data.reading import read_image, read_volume
+    from automed.plugin.network import Network
+
+# These bring in heavy libraries, so they load on first use.
+_LAZY = {
+    "Audit": "api.auditing",
+    "Network": "plugin.network",
+    "Predictor": "api.predicting",
+    "Result": "api.result",
+    "audit": "api.auditing",
+    "compare": "api.comparing",
+    "evaluate": "api.evaluating",
+    "fit": "api.running",
+    "load": "api.predicting",
+    "read_image": "data.reading",
+    "read_volume": "data.reading",
+    "run": "api.running",
+}
+
+__all__ = [
+    "Array", "Audit", "AutomedError", "Backbone", "Classifier", "Cost", "Curve", "Exhibit",
+    "Fitted", "Fold", "Layers", "Network", "Optimizer", "Pictures", "Predictor", "Pretraining",
+    "Proposal", "Range", "Result", "Search", "Selection", "Selector", "Settings", "Space", "Table",
+    "Task", "TensorClassifier", "Trial", "UnreadableImage", "audit", "compare", "evaluate", "fit",
+    "fit_sharpness", "hookimpl", "load", "parallel_map", "progress", "read_image",
+    "read_volume", "run", "softmax",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'automed' has no attribute {name!r}")
+    return getattr(import_module(f"automed.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -12,6 +12,10 @@ class UnreadableImage(AutomedError):
     """A file that should hold an image does not give one. The message names the file."""
 
 
+class TooFewGroups(AutomedError):
+    """A class cannot be split without dividing a patient."""
+
+
 class Diverged(AutomedError):
     """Training gave a loss or features that are not numbers."""
 

@@ -36,6 +36,10 @@ class Finding:
     blocks: bool = False
     """Whether training would be wrong or impossible. An audit only reports it."""
 
+    def entry(self) -> dict[str, object]:
+        """The finding as JSON holds it."""
+        return {"kind": self.kind, "message": self.message, "files": list(self.files)}
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -1,5 +1,6 @@
 """Checked, frozen options: the base of every recipe table and every component."""
 
+import json
 import types
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -62,6 +63,20 @@ class Options(pydantic.BaseModel):
     def walk(self) -> Iterator[Any]:
         """This object, and every value inside it at any depth."""
         return _walk(self)
+
+
+def describe(value: Any) -> str:
+    """Settings in a few words, with no file's folder."""
+    if isinstance(value, dict):
+        options = ", ".join(f"{k} = {describe(v)}" for k, v in value.items() if k != "use")
+        if "use" not in value:
+            return options
+        return f"{value['use']}({options})" if options else str(value["use"])
+    if isinstance(value, list):
+        return " + ".join(map(describe, value))
+    if isinstance(value, str):
+        return Path(value).name
+    return f"{value:.3g}" if isinstance(value, float) else json.dumps(value)
 
 
 def _plain(value: Any, path: Callable[[Path], str]) -> Any:

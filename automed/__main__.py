@@ -1,0 +1,6 @@
+"""`python -m automed`."""
+
+from automed.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="automed")

@@ -1,0 +1,69 @@
+"""`audit`: what a data set holds and what is wrong with it, with no training."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from automed.data.dataset import Finding
+from automed.data.splitting import divide
+from automed.engine.development import Workspace
+from automed.engine.study import Study
+from automed.errors import TooFewGroups
+from automed.recipe.files import shipped_recipes
+from automed.recipe.loading import load_experiment
+from automed.report import summary
+from automed.report.sections import Section, Shown
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Shown):
+    """The classes, counts and findings of a data set."""
+
+    classes: list[str]
+    images: int
+    counts: dict[str, int]
+    """Images by class."""
+    parts: dict[str, int]
+    """Images by part, where the data gives a split."""
+    patients: int
+    """How many patients are known."""
+    synthetic: bool
+    findings: list[Finding]
+    shortcuts: list[dict[str, Any]]
+    """How well each possible shortcut predicts the label."""
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """All of it, as `--json` prints it."""
+        return vars(self) | {"findings": [finding.entry() for finding in self.findings]}
+
+    def sections(self) -> list[Section]:
+        """The printed summary."""
+        return summary.of_audit(self.results)
+
+
+def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
+    """Read every image, and look for copies, look-alikes, overlap and shortcuts."""
+    settings = dict(set or {}) | {"data.source": data}
+    recipe, work = load_experiment(shipped_recipes()["auto"], settings).recipe, Workspace()
+    with work.cache.in_use():
+        study = Study.read(work, recipe.data, recipe.preprocess)
+        findings, shortcuts = study.audit(work, recipe.split)
+    try:
+        if not any(finding.blocks for finding in findings):
+            divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
+    except TooFewGroups as error:
+        findings.append(Finding("too_few_patients", str(error), blocks=True))
+    samples = study.dataset.samples
+    return Audit(
+        study.dataset.classes,
+        len(samples),
+        dict(sorted(Counter(sample.label for sample in samples).items())),
+        dict(Counter(sample.part for sample in samples if sample.part)),
+        len({sample.patient for sample in samples} - {None}),
+        study.dataset.synthetic,
+        findings,
+        shortcuts,
+    )

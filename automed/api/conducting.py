@@ -1,0 +1,174 @@
+"""An experiment from beginning to end."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from automed.api.recording import Tested
+from automed.api.result import Result
+from automed.api.run_folder import drafted, keep_out_of_images
+from automed.data.splitting import Division, divide, given_test
+from automed.engine.clock import Clock
+from automed.engine.development import Workspace
+from automed.engine.devices import Runtime, threads
+from automed.engine.estimate import Estimator
+from automed.engine.execution import Job, Outcome, execute, pooled
+from automed.engine.images import Pixels
+from automed.engine.study import Study, positive_class
+from automed.engine.workers import connect
+from automed.evaluation import scoring
+from automed.evaluation.findings import with_look_alike_in
+from automed.machine import cores
+from automed.progress import duration, note
+from automed.recipe.loading import Experiment
+from automed.report.content import Content
+
+_LONG_SECONDS = 60
+_TOO_LONG_SECONDS = 30 * 60
+
+
+def conduct(
+    experiment: Experiment, folder: Path, clock: Clock, scheduler: str | None, local: int | None
+) -> Result:
+    """Run the recipe and its variants, and write the run's folder."""
+    work, recipe = Workspace(clock=clock), experiment.recipe
+    with (
+        work.cache.in_use(),
+        threads(cores()),
+        connect(scheduler, local) as workers,
+        tempfile.TemporaryDirectory(prefix="automed-") as scratch,
+    ):
+        study, jobs = _prepare(work, experiment, for_training=True)
+        keep_out_of_images(folder, study.dataset.samples)
+        note(_split_in_words(study, jobs))
+        if not recipe.optimizer.minutes:
+            seconds = _estimate(work, jobs)
+            if seconds > _LONG_SECONDS:
+                note(_estimate_in_words(seconds, recipe.quick))
+        with clock.step("download"):
+            for part in {p for each in experiment.possibilities() for p in each.backbone.parts()}:
+                part.download()
+        findings, shortcuts = study.audit(work, recipe.split, jobs[0].division)
+        positive = positive_class(study.dataset.classes, recipe.data.positive)
+        outcomes = execute(work, study, jobs, positive, workers, Path(scratch))
+        own = [each for each in outcomes if each.job.name is None]
+        rows, said = pooled(own, study)
+        division = jobs[0].division
+        if recipe.split.test == "kfold":
+            division = Division(division.groups, np.full(len(rows), "test", object))
+        models = [(each.model(), each.job.test_rows) for each in own if each.verdicts]
+        tested = Tested(work, study, division, rows, said, models, findings, shortcuts)
+        with drafted(folder) as draft:
+            _record(draft, experiment, tested, outcomes)
+    return Result(folder)
+
+
+def rehearse(experiment: Experiment) -> str:
+    """What a run would do. It reads the data and times a few steps, but downloads no weights."""
+    work = Workspace()
+    with work.cache.in_use(), threads(cores()):
+        study, jobs = _prepare(work, experiment, for_training=False)
+        estimate = _estimate_in_words(_estimate(work, jobs), experiment.recipe.quick)
+    lines = f"{_split_in_words(study, jobs)}\n{estimate}".splitlines()
+    return experiment.toml() + "".join(f"\n# {line}" for line in lines)
+
+
+def _prepare(
+    work: Workspace, experiment: Experiment, for_training: bool
+) -> tuple[Study, list[Job]]:
+    """Read and divide the data, and refuse all that can be refused before training."""
+    recipe = experiment.recipe
+    recipes = {None: recipe, **experiment.variants}
+    settled = [r for r in recipes.values() if for_training and not r.optimizer.searches]
+    pixels = [Pixels(work.cache, p.size, r.preprocess) for r in settled for p in r.backbone.parts()]
+    study = Study.read(work, recipe.data, recipe.preprocess, pixels)
+    study.refuse_if_untrainable(experiment.possibilities())
+    final, outer = divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
+    possible = list(experiment.possibilities())
+    jobs = []
+    for fold, division in [(None, final), *enumerate(outer)]:
+        dev = study.development(work, division, possible)
+        wanted = {None: recipe} if outer and fold is None else recipes
+        jobs += [Job(name, each, division, dev, fold) for name, each in wanted.items()]
+    return study, jobs
+
+
+def _estimate(work: Workspace, jobs: Sequence[Job]) -> float:
+    estimator = Estimator(work, jobs[-1].dev, len(jobs[-1].test_rows))
+    last = [job for job in jobs if job.fold == jobs[-1].fold]
+    divisions = len({job.fold for job in jobs})
+    repeats = [
+        divisions if job.recipe.train.epochs or job.recipe.pretraining.epochs else 1 for job in last
+    ]
+    return sum(estimator.whole(job.recipe) * n for job, n in zip(last, repeats, strict=True))
+
+
+def _estimate_in_words(seconds: float, quick: str | None) -> str:
+    words = f"Estimated time on this machine: {duration(seconds)}, plus selection and classifiers."
+    if quick and seconds > _TOO_LONG_SECONDS:
+        words += f"\nThere is a quick recipe: automed run {quick}"
+    return words
+
+
+def _split_in_words(study: Study, jobs: Sequence[Job]) -> str:
+    division, outer = jobs[0].division, len({job.fold for job in jobs} - {None})
+    counts = Counter(division.parts.tolist())
+    parts = ", ".join(
+        f"{counts[p]} {p}" for p in ("train", "validation", "test", "dropped") if counts[p]
+    )
+    runtime = Runtime.choose(jobs[0].recipe.compute)
+    return (
+        f"{len(division.parts)} {'synthetic ' * study.dataset.synthetic}images of "
+        f"{len(study.dataset.classes)} classes, in {len(set(division.groups.tolist()))} groups: "
+        f"{f'{outer} outer folds' if outer else parts}. On {runtime.device}, {runtime.precision}."
+    )
+
+
+def _record(
+    folder: Path, experiment: Experiment, tested: Tested, outcomes: Sequence[Outcome]
+) -> None:
+    recipe, study, final = experiment.recipe, tested.study, outcomes[0]
+    results = tested.results(recipe.title or experiment.name, recipe.evaluation, recipe.seed)
+    results |= _about(final) | {"calibration": final.model().description["calibration"]}
+    if (test := given_test(study.dataset, recipe.split)) is not None:
+        others = np.isin(tested.division.parts, ("train", "validation"))
+        alone = ~with_look_alike_in(study.dataset.samples, study.links, others)[test]
+        if alone.any() and not alone.all():
+            unseen = scoring.brief_score(tested.said[alone], recipe.seed)
+            results["test"]["without_look_alikes"] = unseen
+    exhibits = {"": final.exhibits}
+    for name, variant in experiment.variants.items():
+        its = [each for each in outcomes if each.job.name == name]
+        _, said = pooled(its, study)
+        results["variants"][name] = _about(its[0]) | {
+            "test": tested.score(said, variant.evaluation, recipe.seed),
+            "difference": scoring.difference(said, tested.said, recipe.seed),
+        }
+        exhibits[name] = its[0].exhibits
+    (folder / "recipe.toml").write_text(experiment.toml(), "utf-8")
+    shutil.copytree(final.folder, folder / "model")
+    trials = final.searched.trials if final.searched else None
+    if trials:
+        pq.write_table(trials, folder / "trials.parquet")
+        (folder / "best.toml").write_text(Experiment("best", final.recipe).toml(), "utf-8")
+    content = Content(results, tested.said, recipe, final.recipe, exhibits, trials)
+    tested.write(folder, content, recipe.report)
+
+
+def _about(outcome: Outcome) -> dict[str, Any]:
+    about = {"development": outcome.development, "fitting_seconds": round(outcome.seconds, 3)}
+    if searched := outcome.searched:
+        [best] = (row for row in searched.trials.to_pylist() if row["best"])
+        about["search"] = {
+            "trials": len(searched.trials),
+            "best": best["trial"],
+            "settings": best["summary"],
+            "interrupted": searched.interrupted,
+        }
+    return about

@@ -1,0 +1,114 @@
+"""`evaluate`: a saved model on other labelled data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from automed.api.predicting import load
+from automed.api.recording import Tested
+from automed.api.result import Result
+from automed.api.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.data.dataset import Finding
+from automed.data.grouping import group
+from automed.data.splitting import Division, groups_for
+from automed.engine.development import Workspace
+from automed.engine.images import Pixels
+from automed.engine.model import Model
+from automed.engine.study import Study
+from automed.errors import AutomedError, suggestion
+from automed.evaluation.metrics import Predictions
+from automed.plugin.exhibits import Array
+from automed.recipe.files import shipped_recipes
+from automed.recipe.loading import load_experiment
+from automed.report.content import Content
+
+_SETTABLE = ("data.", "evaluation.by", "evaluation.prevalence", "report.", "split.by")
+
+
+def evaluate(
+    run: str | Path,
+    data: str | Path,
+    *,
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
+) -> Result:
+    """Test a saved model on every image of `data` that it was not trained on."""
+    for key in set or {}:
+        if not key.startswith(_SETTABLE) or key == "data.positive":
+            raise AutomedError(f'"{key}" is fixed in the model. Set only {", ".join(_SETTABLE)}')
+    recipe = load_experiment(shipped_recipes()["auto"], {**(set or {}), "data.source": data}).recipe
+    folder, work = choose_folder(out, "evaluation", recipe.data.source), Workspace()
+    model = load(run, plugins).model
+    with work.cache.in_use():
+        pixels = [Pixels(work.cache, each.size, model.preprocess) for each in model.backbones]
+        study = _with_models_classes(
+            Study.read(work, recipe.data, model.preprocess, pixels), model.classes
+        )
+        samples = study.dataset.samples
+        keep_out_of_images(folder, samples)
+        firm = group(samples, study.links, patients=True)
+        seen = np.isin(firm, firm[model.fingerprints.recognise(study.survey)])
+        if seen.all():
+            raise AutomedError("The model was trained on all of these images. Give it others.")
+        rows = np.flatnonzero(~seen)
+        findings, shortcuts = study.only(rows).audit(work, recipe.split)
+        verdicts = model.judge(model.cached_features(work, study.images[rows]))
+        findings = [*_noticed(study, seen, rows[verdicts.unlike], model), *findings]
+        groups = groups_for(samples, study.links, recipe.split)
+        labels = np.array([model.classes.index(samples[row].label) for row in rows])
+        said = Predictions(labels, verdicts.probabilities, verdicts.predicted, groups[rows])
+        division = Division(groups, np.where(seen, "dropped", "test").astype(object))
+        tested = Tested(work, study, division, rows, said, [(model, rows)], findings, shortcuts)
+        results = tested.results("External validation", recipe.evaluation, recipe.seed)
+        with drafted(folder) as draft:
+            content = Content(results, said, model=model.description)
+            tested.write(draft, content, recipe.report)
+    return Result(folder)
+
+
+def _with_models_classes(study: Study, classes: Sequence[str]) -> Study:
+    """The study with the model's spellings, and with no split: all of it is test."""
+
+    def plain(name: str) -> str:
+        return "".join(name.casefold().replace("_", " ").split())
+
+    spelling = {plain(name): name for name in classes} | {name: name for name in classes}
+    names = {
+        name: spelling.get(name) or spelling.get(plain(name)) for name in study.dataset.classes
+    }
+    for name in (name for name, match in names.items() if match is None):
+        raise AutomedError(
+            f'The model has no class "{name}". {suggestion(name, classes)} Rename it in the data, '
+            "or leave it out with --set data.exclude."
+        )
+    samples = tuple(
+        replace(s, label=names[s.label] or "", part=None) for s in study.dataset.samples
+    )
+    relevant = [f for f in study.dataset.findings if not f.blocks and f.kind != "untested_class"]
+    return replace(study, dataset=replace(study.dataset, samples=samples, findings=tuple(relevant)))
+
+
+def _noticed(study: Study, seen: Array, unlike: Array, model: Model) -> list[Finding]:
+    samples, findings = study.dataset.samples, []
+    if seen.any():
+        message = (
+            f"{seen.sum()} images were left out: the model was trained on them, on copies of them, "
+            "or on other images of their patients."
+        )
+        files = tuple(samples[row].path for row in np.flatnonzero(seen))
+        findings.append(Finding("split_overlap", message, files))
+    if len(unlike):
+        message = (
+            f"{len(unlike)} of {(~seen).sum()} images are unlike the model's training data. They "
+            "are scored all the same. Check that they are of the same kind, and prepared alike."
+        )
+        findings.append(Finding("unlike_training", message, tuple(samples[r].path for r in unlike)))
+    present = {samples[row].label for row in np.flatnonzero(~seen)}
+    if absent := [name for name in model.classes if name not in present]:
+        message = f"No image is of {', '.join(absent)}, so the scores say nothing of that."
+        findings.append(Finding("untested_class", message))
+    return findings

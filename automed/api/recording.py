@@ -1,0 +1,156 @@
+"""Scoring the test rows, and writing the files that every run and evaluation has."""
+
+import platform
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from automed.api.result import FORMAT, probability_columns
+from automed.data.dataset import Finding
+from automed.data.preprocessing import prepare
+from automed.data.reading import read_sample
+from automed.data.splitting import Division
+from automed.engine.development import Workspace
+from automed.engine.heat_maps import heat_map
+from automed.engine.model import Model
+from automed.engine.storage import write_json
+from automed.engine.study import Study
+from automed.evaluation import scoring
+from automed.evaluation.metrics import Predictions
+from automed.plugin.exhibits import Array
+from automed.recipe.schema import Evaluation, Report
+from automed.report.content import Case, Content
+from automed.report.page import write_report
+
+_LIBRARIES = ("automed", "numpy", "scikit-learn", "timm", "torch", "torchvision")
+_MISTAKES, _SUCCESSES, _PICTURE_SIDE = 6, 4, 192
+
+
+@dataclass(frozen=True)
+class Tested:
+    """What some models said of a study's test rows."""
+
+    work: Workspace
+    study: Study
+    division: Division
+    rows: Array
+    said: Predictions
+    models: Sequence[tuple[Model, Array]]
+    """Each model, with the rows that it judged."""
+    findings: Sequence[Finding]
+    shortcuts: Sequence[dict[str, Any]]
+
+    @property
+    def classes(self) -> list[str]:
+        """The models' classes."""
+        return self.models[0][0].classes
+
+    def score(self, said: Predictions, options: Evaluation, seed: int) -> dict[str, Any]:
+        """The metrics of some predictions for these rows."""
+        positive = self.models[0][0].calibration.positive
+        return scoring.score(said, self.classes, positive, seed, options.prevalence)
+
+    def results(self, title: str, options: Evaluation, seed: int) -> dict[str, Any]:
+        """What results.json holds of any test."""
+        model, dataset, parts = self.models[0][0], self.study.dataset, self.division.parts
+        samples = [dataset.samples[row] for row in self.rows]
+        test = self.score(self.said, options, seed)
+        if patients := scoring.per_patient(self.said, samples, model.calibration):
+            test["per_patient"] = scoring.brief_score(patients, seed)
+        test["by"] = {
+            name: {
+                level: scoring.brief_score(self.said[levels[self.rows] == level], seed)
+                for level in np.unique(levels[self.rows]).tolist()
+            }
+            for name, levels in scoring.reportable_columns(dataset.samples, options.by).items()
+        }
+        counts = Counter(zip(parts, (sample.label for sample in dataset.samples), strict=True))
+        return {
+            "format": FORMAT,
+            "title": title,
+            "classes": self.classes,
+            "positive": model.description["positive"],
+            "synthetic": dataset.synthetic,
+            "test": test,
+            "variants": {},
+            "calibration": model.description["calibration"],
+            "findings": [each.entry() for each in self.findings],
+            "shortcuts": self.shortcuts,
+            "data": {
+                "digest": self.study.digest,
+                "images": len(parts),
+                "patients": len({sample.patient for sample in dataset.samples} - {None}),
+                "groups": len(set(self.division.groups.tolist())),
+                "parts": {
+                    part: {name: counts[part, name] for name in self.classes}
+                    for part in ("train", "validation", "test", "dropped")
+                    if part in parts
+                },
+            },
+            "versions": {
+                "python": platform.python_version(),
+                **{n: version(n) for n in _LIBRARIES},
+            },
+        }
+
+    def write(self, folder: Path, content: Content, options: Report) -> None:
+        """The splits, the predictions, the report and, last, results.json."""
+        samples, names = self.study.dataset.samples, np.array(self.classes)
+        splits = pa.table({
+            "path": [sample.path for sample in samples],
+            "label": [sample.label for sample in samples],
+            "group": self.division.groups,
+            "part": self.division.parts.tolist(),
+            "row": np.arange(len(samples)),
+            "digest": list(self.study.images.digests),
+        })  # fmt: skip
+        pq.write_table(splits, folder / "splits.parquet")
+        predictions = splits.select(["path", "label"]).take(self.rows)
+        predictions = predictions.append_column("predicted", pa.array(names[self.said.predicted]))
+        for name, column in zip(
+            probability_columns(self.classes), self.said.probabilities.T, strict=True
+        ):
+            predictions = predictions.append_column(name, pa.array(column))
+        pq.write_table(predictions, folder / "predictions.parquet")
+        with self.work.clock.step("report"):
+            dicom = "DICOM" in self.study.survey.formats
+            shown = not dicom if options.images == "auto" else options.images
+            row_of = {sample.path: row for row, sample in enumerate(samples)}
+            rows = [[row_of[f] for f in each.files if f in row_of] for each in self.findings]
+            cases = self._cases(with_pictures=shown)
+            write_report(folder, replace(content, finding_rows=rows, cases=cases, pictures=shown))
+        write_json(
+            folder / "results.json", content.results | {"seconds": self.work.clock.seconds()}, 2
+        )
+
+    def _cases(self, with_pictures: bool) -> list[Case]:
+        """The most confident mistakes, and the most confident success of a few classes."""
+        said = self.said
+        confidence = said.probabilities[np.arange(len(self.rows)), said.predicted]
+        order = np.argsort(-confidence, kind="stable")
+        wrong = said.predicted[order] != said.labels[order]
+        _, first_of_class = np.unique(said.labels[order[~wrong]], return_index=True)
+        cases = []
+        for at in (*order[wrong][:_MISTAKES], *order[~wrong][first_of_class][:_SUCCESSES]):
+            row, label, called = self.rows[at], said.labels[at], said.predicted[at]
+            pictures = self._pictures(row) if with_pictures else ()
+            names = self.classes[label], self.classes[called]
+            cases.append(Case(int(row), *names, float(confidence[at]), *pictures))
+        return cases
+
+    def _pictures(self, row: int) -> tuple[Array, Array]:
+        model = next(model for model, rows in self.models if row in rows)
+        options = model.preprocess
+        decoded = read_sample(self.study.dataset.samples[row], options.window, options.slices)
+        middle = len(decoded.views) // 2
+        views = [each[middle] for each in model.pixels(decoded)]
+        features = [each[0] for each in model.cached_features(self.work, self.study.images[[row]])]
+        picture = prepare(decoded.views[middle : middle + 1], _PICTURE_SIDE, options)[0]
+        return picture, heat_map(model, views, features, _PICTURE_SIDE)

@@ -1,0 +1,90 @@
+"""A run's folder: choosing it, and making it appear whole without harming anything there."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from automed.data.dataset import Sample
+from automed.errors import AutomedError
+
+
+def choose_folder(out: str | Path | None, name: str, source: object) -> Path:
+    """`out` if it is free, else an error. By default, a new folder under `runs/`."""
+    data = source if isinstance(source, Path) and source.is_dir() else None
+    if out is None:
+        here = Path.cwd().resolve()
+        runs = data.parent / "runs" if data and here.is_relative_to(data) else Path("runs")
+        folder = _unused(
+            runs / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)}-{time.strftime('%Y%m%d-%H%M%S')}"
+        )
+    else:
+        folder = Path(out).expanduser()
+    if not _is_free(folder):
+        raise AutomedError(
+            f"{folder} is already there, and automed overwrites nothing. Give --out a new folder."
+        )
+    if data and folder.resolve().is_relative_to(data):
+        raise _in_the_data(folder)
+    existing = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise AutomedError(f"{folder} cannot be made in {existing}. Give --out another folder.")
+    return folder
+
+
+def keep_out_of_images(folder: Path, samples: Iterable[Sample]) -> None:
+    """Refuse a place inside a table's folders of images. Beside the table itself is fine."""
+    homes = {
+        home.resolve() for home in {sample.file.parent for sample in samples if not sample.item}
+    }
+    if any(folder.resolve().is_relative_to(home) for home in homes - {Path.cwd().resolve()}):
+        raise _in_the_data(folder)
+
+
+@contextmanager
+def drafted(folder: Path) -> Iterator[Path]:
+    """A hidden folder to write into, which then becomes `folder`."""
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    hidden = Path(
+        tempfile.mkdtemp(prefix=".automed-", dir=folder if folder.exists() else folder.parent)
+    )
+    try:
+        draft = hidden / "run"
+        draft.mkdir()
+        yield draft
+        if hidden.parent == folder and _is_free(folder):
+            for item in draft.iterdir():  # the user's empty folder may be a mount point
+                item.rename(folder / item.name)
+            return
+        try:
+            draft.rename(folder)
+        except OSError:
+            spare = draft.rename(_unused(folder))
+            raise AutomedError(
+                f"{folder} was filled meanwhile, so this run is in {spare}."
+            ) from None
+    finally:
+        shutil.rmtree(hidden)
+
+
+def _is_free(folder: Path) -> bool:
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(item.name.startswith(".automed-") for item in folder.iterdir())
+
+
+def _unused(folder: Path) -> Path:
+    numbered = (folder.with_name(f"{folder.name}-{n}") if n > 1 else folder for n in count(1))
+    return next(each for each in numbered if not each.exists())
+
+
+def _in_the_data(folder: Path) -> AutomedError:
+    return AutomedError(
+        f"{folder} lies in the data's folder, which automed never writes into. Give --out another."
+    )

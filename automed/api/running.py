@@ -1,0 +1,79 @@
+"""`run` and `fit`. A recipe is checked here, before the heavy libraries load."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from automed.api.run_folder import choose_folder
+from automed.engine.clock import Clock
+from automed.recipe.files import shipped_recipes
+from automed.recipe.loading import Experiment, load_experiment
+
+if TYPE_CHECKING:
+    from automed.api.result import Result
+
+
+def run(
+    recipe: str | Path,
+    data: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Result:
+    """Run a recipe file, or a shipped recipe by name.
+
+    Args:
+        recipe: The file or name.
+        data: What replaces the recipe's `data.source`.
+        out: The run's folder, which must be new or empty. By default a new one under `runs/`.
+        set: Settings by dotted key, as in `{"train.epochs": 0}`.
+        workers: How many local Dask workers to start.
+        scheduler: The address of a Dask scheduler to use.
+    """
+    clock = Clock()
+    experiment = _load(recipe, data, set)
+    folder = choose_folder(out, experiment.name, experiment.recipe.data.source)
+    from automed.api.conducting import conduct
+
+    return conduct(experiment, folder, clock, scheduler, workers)
+
+
+def fit(
+    data: str | Path,
+    minutes: float | None = None,
+    *,
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Result:
+    """Find the best model for the data in `minutes`, by default 10. The rest is as in `run`."""
+    settings = dict(set or {}) | ({} if minutes is None else {"optimizer.minutes": minutes})
+    auto = shipped_recipes()["auto"]
+    return run(auto, data, out=out, set=settings, workers=workers, scheduler=scheduler)
+
+
+def dry_run(
+    recipe: str | Path,
+    data: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | None = None,
+) -> str:
+    """The recipe with every default, the split and the time that a run would take, as TOML."""
+    experiment = _load(recipe, data, set)
+    choose_folder(out, experiment.name, experiment.recipe.data.source)
+    from automed.api.conducting import rehearse
+
+    return rehearse(experiment)
+
+
+def _load(
+    recipe: str | Path, data: str | Path | None, settings: Mapping[str, Any] | None
+) -> Experiment:
+    source = {} if data is None else {"data.source": data}
+    return load_experiment(recipe, dict(settings or {}) | source)

@@ -1,0 +1,99 @@
+"""The commands that start from a finished run: predict, evaluate, compare and export."""
+
+import csv
+import io
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import click
+
+from automed.cli import options
+from automed.errors import AutomedError
+from automed.progress import note
+from automed.report.sections import show
+
+
+@click.command()
+@click.argument("run")
+@click.argument("paths", nargs=-1, required=True)
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE.csv", help="Else stdout.")
+@options.plugins
+def predict(run: str, paths: tuple[str, ...], out: Path | None, plugins: tuple[Path, ...]) -> None:
+    """Predict for files, folders or a table. Exits with 1 if an image could not be read."""
+    if out and not _may_write(out):
+        raise AutomedError(
+            f"{out} must be a new file in a folder that exists, or earlier predictions."
+        )
+    from automed.api.predicting import load
+
+    predictor = load(run, plugins)
+    table = predictor.predict(paths)
+    text = io.StringIO()
+    lines = [table.column_names, *(row.values() for row in table.to_pylist())]
+    csv.writer(text).writerows(map(_as_text, line) for line in lines)
+    if out:
+        out.write_text(text.getvalue(), "utf-8", newline="")
+    else:
+        click.echo(text.getvalue(), nl=False)
+    if predictor.model.description["synthetic"]:
+        note("This model was trained on synthetic scans.")
+    if unlike := table["unlike_training"].to_pylist().count(True):
+        note(f"Unlike the training data: {unlike} of {len(table)}. Do not trust their predictions.")
+    if errors := table["error"].drop_null().to_pylist():
+        note("\n  ".join([f"Unreadable, and so not predicted: {len(errors)}.", *errors[:10]]))
+        raise SystemExit(1)
+
+
+def _may_write(file: Path) -> bool:
+    """Never over a file of the user's, such as their table of labels."""
+    if not file.is_file():
+        return file.parent.is_dir() and not file.is_dir()
+    with file.open("rb") as earlier:
+        header = earlier.readline(100_000).rstrip()
+    return not header or header.endswith(b",unlike_training,error")
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    if not isinstance(cell, str):
+        return cell
+    first = unicodedata.normalize("NFKC", cell.lstrip(" "))[:1]
+    return f"'{cell}" if first in tuple("=+-@\t\r\n") else cell
+
+
+@click.command()
+@click.argument("run")
+@click.argument("data")
+@options.out
+@options.settings
+@options.plugins
+def evaluate(**given: Any) -> None:
+    """Test the model of RUN on other labelled DATA, with the full report."""
+    from automed.api import evaluating
+
+    show(evaluating.evaluate(**given).sections())
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN RUN...")
+def compare(runs: tuple[str, ...]) -> None:
+    """Compare runs with the first: as pairs, where they share their test rows."""
+    from automed.api import comparing
+
+    show(comparing.compare(*runs).sections())
+
+
+@click.command()
+@click.argument("run")
+@click.option("--onnx", "file", required=True, metavar="FILE", help="The graph to write.")
+@options.plugins
+def export(run: str, file: str, plugins: tuple[Path, ...]) -> None:
+    """Write the model of RUN as one ONNX graph, from preprocessed pixels to probabilities."""
+    from automed.api.predicting import load
+
+    difference = load(run, plugins).export(file)
+    click.echo(f"Wrote {file}. In ONNX Runtime it agrees with the model within {difference:.1g}.")
+
+
+COMMANDS = [predict, evaluate, compare, export]

@@ -1,0 +1,59 @@
+"""The commands that start from data: run, fit and audit."""
+
+import json
+from typing import Any
+
+import click
+
+from automed.cli import options
+from automed.report.sections import show
+
+
+@click.command()
+@click.argument("recipe")
+@click.option("--data", metavar="PATH", help="A folder, a table, or a known set's name.")
+@options.out
+@options.settings
+@click.option("--dry-run", is_flag=True, help="Check everything and estimate the time; no more.")
+@options.workers
+@options.scheduler
+def run(dry_run: bool, workers: int | None, scheduler: str | None, **given: Any) -> None:
+    """Run RECIPE: a file, or the name of a shipped recipe."""
+    from automed.api import running
+
+    if dry_run:
+        click.echo(running.dry_run(**given))
+    else:
+        show(running.run(**given, workers=workers, scheduler=scheduler).sections())
+
+
+@click.command()
+@click.argument("data")
+@click.option("--minutes", type=float, metavar="N", help="The time to spend. [default: 10]")
+@options.out
+@options.settings
+@options.workers
+@options.scheduler
+def fit(**given: Any) -> None:
+    """Find the best model for DATA in the time given. Ctrl-C keeps the best so far."""
+    from automed.api import running
+
+    show(running.fit(**given).sections())
+
+
+@click.command()
+@click.argument("data")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every file concerned.")
+@options.settings
+def audit(as_json: bool, **given: Any) -> None:
+    """Look in DATA for copies, look-alikes, overlap and shortcuts. It trains no network."""
+    from automed.api import auditing
+
+    found = auditing.audit(**given)
+    if as_json:
+        click.echo(json.dumps(found.results, indent=2))
+    else:
+        show(found.sections())
+
+
+COMMANDS = [run, fit, audit]

@@ -1,0 +1,52 @@
+"""Dealing whole groups into parts, so that each part has its share of each class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from automed.data.grouping import renumbered
+from automed.plugin.exhibits import Array
+from automed.plugin.task import Fold
+
+
+def deal(
+    labels: Array,
+    groups: Array,
+    shares: Sequence[float],
+    rng: np.random.Generator,
+    least: Sequence[int] | None = None,
+) -> Array:
+    """The number of each row's part.
+
+    Large groups go first, each to the part that is furthest short of its classes. Where the groups
+    suffice, each part gets `least` groups of every class: by default one.
+    """
+    groups = renumbered(groups)
+    counts = np.zeros((groups.max() + 1, labels.max() + 1))
+    np.add.at(counts, (groups, labels), 1)
+    wanted = np.outer(shares, np.maximum(counts.sum(axis=0), 1))
+    held = np.zeros_like(wanted)
+    owed = np.outer(least or [1] * len(shares), np.ones(counts.shape[1]))
+    undealt = (counts > 0).sum(axis=0)
+    parts = np.empty(len(counts), int)
+    for each in np.argsort(-counts.sum(axis=1) * rng.uniform(0.5, 1.5, len(counts))):
+        has = counts[each] > 0
+        fullness = ((held + counts[each] / 2) / wanted) @ (counts[each] / wanted.sum(axis=0))
+        last_chance = has & (undealt <= owed.sum(axis=0))
+        urgency = (owed[:, last_chance] > 0).sum(axis=1)
+        part = parts[each] = np.lexsort((held.sum(axis=1), fullness.round(9), -urgency))[0]
+        held[part] += counts[each]
+        owed[part] = np.maximum(owed[part] - has, 0)
+        undealt -= has
+    return parts[groups]
+
+
+def make_folds(
+    labels: Array, groups: Array, scorable: Array, count: int, rng: np.random.Generator
+) -> list[Fold]:
+    """Folds that score each `scorable` row once, and fit on every row outside its groups."""
+    rows = np.flatnonzero(scorable)
+    count = min(count, len(np.unique(groups[rows])))
+    parts = deal(labels[rows], groups[rows], [1 / count] * count, rng)
+    scored = (rows[parts == part] for part in np.unique(parts))
+    return [Fold(np.flatnonzero(~np.isin(groups, groups[score])), score) for score in scored]

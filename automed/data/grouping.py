@@ -1,0 +1,54 @@
+"""Groups: rows that no split or fold may divide."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from automed.data.dataset import Sample
+from automed.data.likeness import Links
+from automed.plugin.exhibits import Array
+
+
+def group(
+    samples: Sequence[Sample], links: Links, *, patients: bool = False, look_alikes: bool = False
+) -> Array:
+    """A group number for each sample. Copies always share one."""
+    sets = DisjointSet(range(len(samples)))
+    for one, other in links.copies.tolist():
+        sets.merge(one, other)
+    if patients:
+        first_row: dict[str, int] = {}
+        for row, sample in enumerate(samples):
+            if sample.patient is not None:
+                sets.merge(row, first_row.setdefault(sample.patient, row))
+    if look_alikes:
+        _join_look_alikes(sets, samples, links.look_alikes)
+    return renumbered(np.array([sets[row] for row in range(len(samples))]))
+
+
+def renumbered(groups: Array) -> Array:
+    """The same groups, numbered from 0 in order of first appearance."""
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse]
+
+
+def in_company(groups: Array) -> Array:
+    """Whether each row shares its group with another."""
+    return np.bincount(groups)[groups] > 1
+
+
+def _join_look_alikes(sets: DisjointSet, samples: Sequence[Sample], pairs: Array) -> None:
+    """Merge the closest first, but never so far that the set or a class can't be split."""
+    _, labels, class_sizes = np.unique(
+        [sample.label for sample in samples], return_inverse=True, return_counts=True
+    )
+    most = max(0.04 * len(samples), min(10, len(samples) / 8))
+    for one, other in pairs.tolist():
+        both_known = None not in (samples[one].patient, samples[other].patient)
+        if both_known or sets.connected(one, other):
+            continue
+        if sets.subset_size(one) + sets.subset_size(other) <= most:
+            members = labels[[*sets.subset(one), *sets.subset(other)]]
+            if (np.bincount(members, minlength=len(class_sizes)) <= class_sizes / 4).all():
+                sets.merge(one, other)

@@ -1,0 +1,175 @@
+"""The content-addressed cache.
+
+An entry is a folder, `STEP/KEY`. It is built under another name and renamed when whole, with a
+manifest of checksums. Its modification time says when it was last used, and a run holds a lock in
+`live/` for as long as it lasts. So whatever was used since the oldest live run began is in use.
+"""
+
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from automed.engine.keys import file_digest, key
+from automed.engine.storage import read_json, write_json
+from automed.errors import AutomedError
+from automed.folders import cache_folder
+
+MANIFEST = "manifest.json"
+DEFAULT_LIMIT_GB = 20.0
+STEPS = (
+    "survey", "pixels", "pretraining", "activations", "training", "features", "selection",
+    "classifier", "audit", "search",
+)  # fmt: skip
+
+
+class Cache:
+    """Entries by step and key. Any number of processes may share its folder."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or cache_folder()
+        self.built: list[Path] = []
+        """The entries that this object built, in order."""
+        self._verified: set[Path] = set()
+
+    def entry(self, step: str, name: str, build: Callable[[Path], Any]) -> Path:
+        """The entry's folder. If it is absent or damaged, `build` fills a draft of it first.
+
+        A draft survives a kill, and `build` may resume from a file in it named `resume*`.
+        """
+        folder = self._private(step) / name
+        if self.is_sound(folder):
+            return folder
+        with self._lock(name):
+            if not self.is_sound(folder):
+                self._build(folder, build)
+        return folder
+
+    def value(self, step: str, name: str, compute: Callable[[], Any]) -> Any:
+        """An entry that is one JSON value."""
+        folder = self.entry(step, name, lambda draft: write_json(draft / "value.json", compute()))
+        return read_json(folder / "value.json")
+
+    def has(self, step: str, name: str) -> bool:
+        """Whether a sound entry is there."""
+        return self.is_sound(self.folder / step / name)
+
+    def is_sound(self, folder: Path) -> bool:
+        """Whether an entry is there and undamaged. Asking marks it as in use."""
+        try:
+            with self._lock("eviction"):
+                os.utime(folder)
+            if folder not in self._verified:
+                checksums = read_json(folder / MANIFEST)
+                if checksums != _checksums(folder):
+                    return False
+        except (OSError, ValueError):
+            return False
+        self._verified.add(folder)
+        return True
+
+    def digest(self, folder: Path) -> str:
+        """A digest of what an entry holds."""
+        return key(read_json(folder / MANIFEST))
+
+    def discard(self, folder: Path) -> None:
+        """Remove an entry."""
+        self._verified.discard(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep what is used meanwhile from eviction, and keep the cache to its limit."""
+        limit = size_limit()
+        marker = self._private("live") / f"{int(time.time()) - 1}-{uuid.uuid4().hex}"
+        lock = FileLock(marker, mode=0o600)
+        with self._lock("eviction"):
+            lock.acquire()
+        try:
+            self.shrink(limit)
+            yield
+        finally:
+            lock.release()
+            marker.unlink(missing_ok=True)
+            self.shrink(limit)
+
+    def contents(self) -> dict[Path, int]:
+        """Every entry and draft, with its size in bytes."""
+        sizes = {}
+        for folder in (each for step in STEPS for each in (self.folder / step).glob("*")):
+            with suppress(OSError):  # another run has just renamed or removed it
+                sizes[folder] = sum(file.stat().st_size for file in folder.iterdir())
+        return sizes
+
+    def shrink(self, limit: float) -> int:
+        """Remove entries that no live run uses, oldest first, down to `limit`. Returns bytes."""
+        with self._lock("eviction"):
+            sizes, ages = self.contents(), {}
+            for folder in sizes:
+                with suppress(OSError):
+                    ages[folder] = folder.stat().st_mtime
+            in_use_since, excess, freed = self._oldest_live_run(), sum(sizes.values()) - limit, 0
+            for folder in sorted(ages, key=ages.__getitem__):
+                if freed >= excess or ages[folder] >= in_use_since:
+                    break
+                self.discard(folder)
+                freed += sizes[folder]
+        return freed
+
+    def _oldest_live_run(self) -> float:
+        oldest = time.time() + 1
+        for marker in (self.folder / "live").glob("*"):
+            try:
+                with FileLock(marker, timeout=0):
+                    pass
+                marker.unlink(missing_ok=True)  # its run was killed
+            except Timeout:
+                oldest = min(oldest, int(marker.name.partition("-")[0]))
+        return oldest
+
+    def _build(self, folder: Path, build: Callable[[Path], Any]) -> None:
+        self.discard(folder)
+        draft = folder.with_name(f"draft-{folder.name}")
+        draft.mkdir(mode=0o700, exist_ok=True)
+        os.utime(draft)
+        for file in set(draft.iterdir()) - set(draft.glob("resume*")):
+            file.unlink()
+        try:
+            build(draft)
+            for file in draft.glob("resume*"):
+                file.unlink()
+            write_json(draft / MANIFEST, _checksums(draft))
+        except Exception:
+            self.discard(draft)
+            raise
+        for file in draft.iterdir():
+            file.chmod(0o600)
+        draft.rename(folder)
+        self._verified.add(folder)
+        self.built.append(folder)
+
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(self._private("locks") / name, mode=0o600)
+
+    def _private(self, name: str) -> Path:
+        (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+        return self.folder / name
+
+
+def size_limit() -> float:
+    """The cache's limit in bytes."""
+    text = os.environ.get("AUTOMED_CACHE_GB", DEFAULT_LIMIT_GB)
+    try:
+        return float(text) * 1e9
+    except ValueError:
+        raise AutomedError(f'AUTOMED_CACHE_GB is "{text}". Give a number, as in 20.') from None
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    return {file.name: file_digest(file) for file in folder.iterdir() if file.name != MANIFEST}

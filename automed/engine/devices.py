@@ -1,0 +1,142 @@
+"""Choosing the device and the precision, and running a network well on them."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from automed.errors import AutomedError
+from automed.machine import cores
+from automed.plugin.exhibits import Array
+from automed.recipe.schema import Compute
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A device and a precision."""
+
+    device: str = "cpu"
+    precision: str = "float32"
+
+    @classmethod
+    def choose(cls, options: Compute) -> "Runtime":
+        """What the options ask for, and the fastest that the hardware has where they don't."""
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        device: str = options.device
+        if device == "auto":
+            device = next((name for name, there in present.items() if there), "cpu")
+        elif not present.get(device, True):
+            raise AutomedError(f'[compute] device is "{device}", but torch finds none. Use "auto".')
+        precision: str = options.precision
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16(device) else "float32"
+        return cls(device, precision)
+
+    @property
+    def exact(self) -> "Runtime":
+        """The same device in float32."""
+        return replace(self, precision="float32")
+
+    def autocast(self) -> torch.autocast:
+        """The context for forward passes."""
+        return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def place(self, module: Module) -> Module:
+        """The module on the device, channels last."""
+        module.to(self.device)
+        for parameter in module.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        return module
+
+    def images(self, views: Sequence[Array]) -> Tensor:
+        """Bytes, each H × W × 1 or 3, as N × 3 × H × W in [0, 1], channels last."""
+        coloured = np.stack([np.broadcast_to(view, (*view.shape[:2], 3)) for view in views])
+        return torch.from_numpy(coloured).to(self.device).permute(0, 3, 1, 2) / 255
+
+    def batch_for(self, size: int) -> int:
+        """Images to a forward pass. A CPU is fastest when a batch stays in its own cache."""
+        at_224 = 64 if self.device != "cpu" else 8 if self.precision == "bfloat16" else 4
+        return int(np.clip(at_224 * (224 / size) ** 2, 1, 4 * at_224))
+
+    def infer(
+        self, forward: Callable[[Sequence[int]], Sequence[Tensor]], count: int, batch: int
+    ) -> list[Tensor]:
+        """`forward` on batches of the numbers below `count`, with each of its outputs joined.
+
+        The last batch is filled up, so that an image's result never depends on its company.
+        """
+        batches = np.minimum(np.arange(-(-count // batch) * batch), count - 1).reshape(-1, batch)
+
+        def stream(some: Array) -> list[list[Tensor]]:
+            with torch.no_grad(), self.autocast():
+                return [[output.cpu() for output in forward(rows.tolist())] for rows in some]
+
+        try:
+            with _full_float32():
+                streams = (
+                    _a_stream_per_core(stream, batches)
+                    if self.device == "cpu"
+                    else [stream(batches)]
+                )
+        except torch.OutOfMemoryError:
+            if batch == 1:
+                raise
+            return self.infer(forward, count, batch // 2)
+        outputs = (output for each in streams for output in each)
+        return [torch.cat(pieces)[:count] for pieces in zip(*outputs, strict=True)]
+
+
+@contextmanager
+def seeded(*seeds: int) -> Iterator[None]:
+    """Make torch's draws inside repeatable, and leave the caller's generator as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
+        yield
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Have torch use so many threads inside."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _a_stream_per_core(
+    stream: Callable[[Array], list[list[Tensor]]], batches: Array
+) -> list[list[list[Tensor]]]:
+    """Cores that each take whole batches never wait for each other, as they do within a layer."""
+    shares = np.array_split(batches, min(cores(), len(batches)))
+    with threads(1), ThreadPoolExecutor(cores(), "", torch.set_num_threads, (1,)) as pool:
+        return list(pool.map(stream, shares))
+
+
+@contextmanager
+def _full_float32() -> Iterator[None]:
+    """By default cuDNN rounds float32 convolutions to TF32."""
+    before = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
+def _has_bfloat16(device: str) -> bool:
+    """Emulated bfloat16 is several times slower than float32, so only real instructions count."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    limited = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2")
+    return device == "cpu" and not limited and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,77 @@
+"""Forward passes: from pixels to features, whole or in two halves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from automed.engine.devices import Runtime
+from automed.engine.shelves import Row
+from automed.errors import Diverged
+from automed.plugin.exhibits import Array
+from automed.plugin.network import Network
+
+
+def embed(
+    network: Network, samples: Sequence[Array], runtime: Runtime, mirrored: bool = False
+) -> Array:
+    """Each sample's features: the mean over its views."""
+    views = [view[:, ::-1] if mirrored else view for sample in samples for view in sample]
+
+    def forward(rows: Sequence[int]) -> list[Tensor]:
+        return [network.features(runtime.images([views[row] for row in rows]))]
+
+    [features] = runtime.infer(forward, len(views), runtime.batch_for(network.size))
+    return _pooled(features, [len(sample) for sample in samples])
+
+
+def run_front(network: Network, samples: Sequence[Array], stop: int, runtime: Runtime) -> list[Row]:
+    """For each sample, what the stages before `stop` give, as arrays that can be stored."""
+    views = [view for sample in samples for view in sample]
+
+    def forward(rows: Sequence[int]) -> Sequence[Tensor]:
+        return network.front(runtime.images([views[row] for row in rows]), stop)
+
+    hidden, tapped = runtime.infer(forward, len(views), runtime.batch_for(network.size))
+    if hidden.dtype == torch.bfloat16:  # which numpy lacks
+        hidden = hidden.view(torch.int16)
+    counts = [len(sample) for sample in samples]
+    pairs = zip(hidden.split(counts), tapped.split(counts), strict=True)
+    return [{"hidden": one.numpy(), "tapped": other.numpy()} for one, other in pairs]
+
+
+def restore_front(rows: Sequence[Row], runtime: Runtime) -> tuple[Tensor, Tensor, list[int]]:
+    """Rows from `run_front` as one batch on the device, and each one's count of views."""
+    hidden, tapped = (
+        torch.from_numpy(np.concatenate([row[name] for row in rows])).to(runtime.device)
+        for name in ("hidden", "tapped")
+    )
+    if hidden.dtype == torch.int16:
+        hidden = hidden.view(torch.bfloat16)
+    if hidden.ndim == 4:
+        hidden = hidden.contiguous(memory_format=torch.channels_last)
+    return hidden, tapped, [len(row["hidden"]) for row in rows]
+
+
+def embed_from_front(network: Network, rows: Sequence[Row], start: int, runtime: Runtime) -> Array:
+    """As `embed`, from rows that `run_front` gave."""
+    hidden, tapped, counts = restore_front(rows, runtime)
+
+    def forward(rows: Sequence[int]) -> list[Tensor]:
+        return [network.back(hidden[rows], tapped[rows], start)]
+
+    [features] = runtime.infer(forward, len(hidden), runtime.batch_for(network.size))
+    return _pooled(features, counts)
+
+
+def head_scores(network: Network, features: Array) -> Array:
+    """The class scores that the network's own head gives to features."""
+    with torch.no_grad():
+        return network.head(torch.tensor(features, device=network.mean.device)).cpu().numpy()
+
+
+def _pooled(features: Tensor, counts: list[int]) -> Array:
+    if not features.isfinite().all():
+        raise Diverged("The network's features are not numbers. Lower the learning rate.")
+    return torch.stack([each.mean(dim=0) for each in features.split(counts)]).numpy()

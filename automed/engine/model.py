@@ -1,0 +1,198 @@
+"""A saved model: all that prediction needs, with no pickle, no path and no patient id."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pydantic
+from safetensors import SafetensorError
+
+from automed.data.preprocessing import prepare
+from automed.data.reading import Decoded
+from automed.data.survey import Survey
+from automed.engine.card import model_card
+from automed.engine.development import Development, Workspace
+from automed.engine.devices import Runtime
+from automed.engine.embedding import embed, head_scores
+from automed.engine.extraction import Extractor
+from automed.engine.images import Images, Pixels
+from automed.engine.keys import file_digest, key
+from automed.engine.learning import build_network, title_of
+from automed.engine.loop import weights_of, write_weights
+from automed.engine.pipeline import Candidate, joined
+from automed.engine.storage import read_arrays, read_json, write_arrays, write_json
+from automed.errors import AutomedError
+from automed.evaluation.calibration import Calibration
+from automed.evaluation.familiarity import Familiar, Fingerprints
+from automed.plugin.backbone import Backbone
+from automed.plugin.classifier import Classifier
+from automed.plugin.component import Component
+from automed.plugin.exhibits import Array
+from automed.plugin.network import Network
+from automed.plugin.registry import Registry
+from automed.recipe.data import Preprocess
+from automed.recipe.messages import explain
+from automed.recipe.schema import Compute
+
+FORMAT = 1
+Kind = TypeVar("Kind", bound=Component)
+
+
+def save_model(
+    folder: Path,
+    candidate: Candidate,
+    calibration: Calibration,
+    dev: Development,
+    survey: Survey,
+    about: dict[str, Any],
+) -> None:
+    """Write a model. `survey` is of the development rows; `about` has the classes, and more."""
+    recipe, registry = candidate.recipe, Registry(candidate.recipe.plugins)
+    folder.mkdir(parents=True)
+    for number, learner in enumerate(candidate.learners):
+        weights = weights_of(learner.learned.network())
+        write_weights(folder / f"network_{number}.safetensors", weights)
+    features = np.hstack([learner.features() for learner in candidate.learners])
+    write_arrays(folder / "familiar.safetensors", vars(Familiar.fit(features, dev.groups)))
+    write_arrays(folder / "fingerprints.safetensors", vars(Fingerprints.of(survey)))
+    write_arrays(folder / "columns.safetensors", {"columns": candidate.columns})
+    write_arrays(folder / "classifier.safetensors", candidate.state)
+    needed = (*recipe.backbone.parts(), recipe.classifier)
+    *backbones, classifier = (each.table(path=lambda path: "omitted") for each in needed)
+    inner = (each for one in needed for each in one.walk() if isinstance(each, Component))
+    description = {
+        "format": FORMAT,
+        "automed": version("automed"),
+        **about,
+        "preprocess": recipe.preprocess.table(),
+        "backbones": backbones,
+        "classifier": classifier,
+        "calibration": asdict(calibration),
+        "plugins": {each.name: registry.package_of(each) for each in inner},
+    }
+    write_json(folder / "model.json", description, indent=2)
+    (folder / "README.md").write_text(model_card(description, recipe), "utf-8")
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What a model says of some samples."""
+
+    probabilities: Array
+    predicted: Array
+    unlike: Array
+    """Whether each is unlike the training data."""
+
+
+class Model:
+    """A model's folder, opened. It always works in float32."""
+
+    def __init__(
+        self, folder: Path, plugins: Sequence[Path] = (), compute: Compute | None = None
+    ) -> None:
+        self.folder, self.plugins = folder, plugins
+        self.runtime = Runtime.choose(compute or Compute()).exact
+        try:
+            self.description = read_json(folder / "model.json")
+            if self.description["format"] > FORMAT:
+                raise AutomedError(
+                    f"The model in {folder} has format {self.description['format']}, and this "
+                    f"automed reads up to {FORMAT}. Upgrade automed."
+                )
+            registry = Registry(plugins)
+            self.classes: list[str] = self.description["classes"]
+            self.preprocess = Preprocess.model_validate(self.description["preprocess"])
+            self.calibration = Calibration(**self.description["calibration"])
+            self.backbones = [
+                self._component(Backbone, each, registry)  # type: ignore[type-abstract]
+                for each in self.description["backbones"]
+            ]
+            self.classifier = self._component(
+                Classifier,  # type: ignore[type-abstract]
+                self.description["classifier"],
+                registry,
+            )
+            self.state = read_arrays(folder / "classifier.safetensors")
+            self.columns = read_arrays(folder / "columns.safetensors")["columns"]
+            self.familiar = Familiar(**read_arrays(folder / "familiar.safetensors"))
+            self.fingerprints = Fingerprints(**read_arrays(folder / "fingerprints.safetensors"))
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            raise self._damaged(error) from None
+
+    @cached_property
+    def networks(self) -> list[Network]:
+        """A network for each backbone."""
+        try:
+            return [
+                self.runtime.place(build_network(each, len(self.classes), 0, self._weights(number)))
+                for number, each in enumerate(self.backbones)
+            ]
+        except (OSError, SafetensorError) as error:
+            raise self._damaged(error) from None
+
+    def pixels(self, decoded: Decoded) -> list[Array]:
+        """One sample's preprocessed views, for each network."""
+        sizes = {backbone.size for backbone in self.backbones}
+        at = {size: prepare(decoded.views, size, self.preprocess) for size in sizes}
+        return [at[backbone.size] for backbone in self.backbones]
+
+    def features(self, samples: Sequence[Sequence[Array]]) -> list[Array]:
+        """Each network's features, from what `pixels` gave for each sample."""
+        sides = (False, True) if self.preprocess.flips else (False,)
+        return [
+            np.mean([embed(network, views, self.runtime, mirrored) for mirrored in sides], axis=0)
+            for network, views in zip(self.networks, zip(*samples, strict=True), strict=True)
+        ]
+
+    def cached_features(self, work: Workspace, images: Images) -> list[Array]:
+        """As `features`, through the cache."""
+
+        def extractor(number: int, backbone: Backbone) -> Extractor:
+            identity = key(backbone, file_digest(self._weights(number)))
+            pixels = Pixels(work.cache, backbone.size, self.preprocess)
+            title = f"the saved {title_of(backbone)}"
+            return Extractor(
+                work, identity, lambda: self.networks[number], pixels, self.runtime, title
+            )
+
+        extractors = (extractor(*numbered) for numbered in enumerate(self.backbones))
+        return [each.features(images, self.preprocess.flips) for each in extractors]
+
+    def judge(self, features: Sequence[Array]) -> Verdicts:
+        """The verdicts, from each network's features."""
+        outputs = features
+        if self.classifier.uses_head:
+            outputs = [head_scores(*pair) for pair in zip(self.networks, features, strict=True)]
+        inputs = joined(outputs, self.classifier.uses_head)[:, self.columns]
+        blocks = np.split(inputs, range(512, len(inputs), 512))
+        raw = np.concatenate([self.classifier.predict(self.state, block) for block in blocks])
+        probabilities = self.calibration.probabilities(raw)
+        unlike = self.familiar.is_unlike(np.hstack(features))
+        return Verdicts(probabilities, self.calibration.decide(probabilities), unlike)
+
+    def _weights(self, number: int) -> Path:
+        return self.folder / f"network_{number}.safetensors"
+
+    def _component(self, kind: type[Kind], table: dict[str, Any], registry: Registry) -> Kind:
+        try:
+            return kind.model_validate(table, context=registry)
+        except pydantic.ValidationError as error:
+            known = {entry.component.name for entry in registry.entries}
+            lacking = [
+                f'"{name}" from {package}'
+                for name, package in self.description["plugins"].items()
+                if name not in known
+            ]
+            if not lacking:
+                raise self._damaged(" ".join(explain(error, table))) from None
+            raise AutomedError(
+                f"This model needs a plugin that is missing: {', '.join(lacking)}. Install the "
+                "package, or name the file with --plugin."
+            ) from None
+
+    def _damaged(self, cause: object) -> AutomedError:
+        return AutomedError(f"The model in {self.folder} cannot be read: {cause}. Copy it again.")

@@ -1,0 +1,155 @@
+"""Setting the loop to work: on a pretraining objective, or on the labels."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from automed.engine.augmentation import Rebuilder, augment
+from automed.engine.development import Development
+from automed.engine.devices import Runtime
+from automed.engine.images import Pixels
+from automed.engine.loop import Loop
+from automed.plugin.exhibits import Array
+from automed.plugin.network import Network
+from automed.recipe.schema import Recipe, Train
+
+Fronts = Callable[[Sequence[str]], tuple[Tensor, Tensor, list[int]]]
+"""From digests to what the frozen stages give for their views, and each one's count of views."""
+
+
+def frozen_stages(network: Network, options: Train) -> int:
+    """How many of the first stages do not train."""
+    trained = options.stages
+    if trained == "auto":
+        trained = 1 if network.pretrained else "all"
+    return 0 if trained == "all" else max(len(network.stages) - int(trained), 0)
+
+
+def pretraining_loop(
+    objective: nn.Module,
+    recipe: Recipe,
+    digests: Sequence[str],
+    validation: Array,
+    pixels: Pixels,
+    runtime: Runtime,
+) -> Loop:
+    """The loop that minimises a pretraining objective. A volume gives one slice at a time."""
+    options = recipe.pretraining
+
+    def loss(rows: Array, training: bool) -> Tensor:
+        samples = pixels.views([digests[row] for row in rows])
+        images = runtime.images([views[int(torch.randint(len(views), ()))] for views in samples])
+        images = augment(images, recipe.augment) if training else images
+        with runtime.autocast():
+            return objective(images)
+
+    runtime.place(objective).requires_grad_()
+    return Loop(
+        "Pretraining",
+        objective,
+        torch.optim.Adam(objective.parameters(), options.learning_rate, fused=True),
+        loss,
+        objective.train,
+        np.flatnonzero(~validation),
+        np.flatnonzero(validation),
+        options.epochs,
+        options.batch,
+        piece=options.batch,
+    )
+
+
+def fine_tuning_loop(
+    network: Network,
+    recipe: Recipe,
+    dev: Development,
+    pixels: Pixels,
+    runtime: Runtime,
+    stored: Fronts | None,
+) -> Loop:
+    """The loop that fits the labels. With `stored`, the frozen stages do not run."""
+    options, start = recipe.train, frozen_stages(network, recipe.train)
+    train_rows, validation_rows = np.flatnonzero(~dev.validation), np.flatnonzero(dev.validation)
+    labels = torch.tensor(dev.labels, device=runtime.device)
+    weights = torch.tensor(_row_weights(dev, options.balance), device=runtime.device)
+    rebuild = _rebuilder(dev, pixels, runtime, options.components)
+
+    def loss(rows: Array, training: bool) -> Tensor:
+        digests = [dev.images.digests[row] for row in rows]
+        if stored:
+            hidden, tapped, counts = stored(digests)
+        else:
+            samples = pixels.views(digests)
+            counts = [len(views) for views in samples]
+            images = runtime.images([view for views in samples for view in views])
+            images = augment(rebuild(images), recipe.augment) if training else images
+            with torch.no_grad(), runtime.autocast():
+                hidden, tapped = network.front(images, start)
+        with runtime.autocast():
+            features = network.back(hidden, tapped, start)
+        scores = network.head(torch.stack([each.mean(dim=0) for each in features.split(counts)]))
+        return (_losses(scores, labels[rows], options.loss) * weights[rows]).mean()
+
+    def set_training() -> None:
+        network.train()
+        network.stages[:start].eval()
+        if options.batch == 1 and network.pretrained:  # one image gives no batch statistics
+            for layer in network.modules():
+                if isinstance(layer, nn.BatchNorm2d):
+                    layer.eval()
+
+    network.requires_grad_().stages[:start].requires_grad_(False)
+    return Loop(
+        "Fine-tuning",
+        network,
+        _optimizer(network, options),
+        loss,
+        set_training,
+        train_rows,
+        validation_rows,
+        options.epochs,
+        options.batch,
+        piece=min(options.batch, max(round(options.batch / dev.views), 2)),
+        cosine=options.schedule == "cosine",
+        keep_best=True,
+    )
+
+
+def _losses(scores: Tensor, labels: Tensor, kind: str) -> Tensor:
+    if kind == "cross_entropy":
+        return functional.cross_entropy(scores, labels, reduction="none")
+    targets = functional.one_hot(labels, scores.shape[1]).float()
+    return functional.binary_cross_entropy_with_logits(scores, targets, reduction="none").mean(1)
+
+
+def _row_weights(dev: Development, balance: bool) -> Array:
+    """Weights with a mean of 1, in the training rows and in the validation rows."""
+    weights = np.ones(len(dev.labels), np.float32)
+    for side in (dev.validation, ~dev.validation) if balance else ():
+        inverse = 1 / np.bincount(dev.labels[side])[dev.labels[side]]
+        weights[side] = inverse / inverse.mean()
+    return weights
+
+
+def _optimizer(network: Network, options: Train) -> torch.optim.Optimizer:
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    groups = [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": options.weight_decay},
+        {"params": [p for p in trained if p.ndim <= 1]},
+    ]
+    if options.optimizer == "sgd":
+        return torch.optim.SGD(groups, options.learning_rate, options.momentum)
+    return torch.optim.Adam(groups, options.learning_rate, fused=True)
+
+
+def _rebuilder(
+    dev: Development, pixels: Pixels, runtime: Runtime, components: int
+) -> Callable[[Tensor], Tensor]:
+    if not components:
+        return lambda images: images
+    rows = np.flatnonzero(~dev.validation)
+    spread = rows[:: -(-len(rows) // Rebuilder.MOST_EXAMPLES)]
+    samples = pixels.views(dev.images[spread].digests)
+    return Rebuilder(runtime.images([views[len(views) // 2] for views in samples]), components)

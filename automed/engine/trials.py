@@ -1,0 +1,123 @@
+"""Running one trial, and judging trials against each other."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from automed.engine import pipeline
+from automed.engine.development import Development, Workspace
+from automed.engine.keys import key
+from automed.errors import Diverged
+from automed.evaluation import metrics
+from automed.evaluation.calibration import calibrate
+from automed.plugin.exhibits import Array
+from automed.plugin.optimizer import Metric
+from automed.plugin.space import Settings
+from automed.recipe.schema import Evaluation, Recipe
+
+
+def trial_key(recipe: Recipe, dev: Development) -> str:
+    """A digest of all that a trial's outcome depends on."""
+    beside_the_point = ("title", "quick", "plugins", "data", "evaluation", "report")
+    return key(pipeline, dev.key, {n: v for n, v in recipe if n not in beside_the_point})
+
+
+def attempt(work: Workspace, recipe: Recipe, dev: Development) -> dict[str, Any]:
+    """A trial's outcome, as plain values. A failure is an outcome too, unless the disk fails."""
+    began, before = time.monotonic(), len(work.cache.built)
+
+    def run() -> dict[str, Any]:
+        try:
+            candidate = pipeline.develop(work, recipe, dev, trial=True)
+        except Diverged as error:  # it would again, so this failure is cached
+            return {"error": str(error), "seconds": time.monotonic() - began}
+        return {
+            "rows": candidate.scored,
+            "probabilities": candidate.out_of_fold,
+            "features": len(candidate.columns),
+            "seconds": time.monotonic() - began,
+        }
+
+    try:
+        outcome = work.cache.value("search", trial_key(recipe, dev), run)
+    except OSError:
+        raise
+    except Exception as error:
+        outcome = {"error": f"{type(error).__name__}: {error}", "seconds": time.monotonic() - began}
+    bulky = ("pretraining", "training") + ("activations",) * bool(recipe.pretraining.epochs)
+    built = [entry for entry in work.cache.built[before:] if entry.parent.name in bulky]
+    return outcome | {"checkpoints": built}
+
+
+@dataclass
+class Record:
+    """A trial that has ended."""
+
+    settings: Settings
+    stage: str
+    recipe: Recipe | None
+    """None if the settings made no valid recipe."""
+    seconds: float = 0.0
+    error: str | None = None
+    rows: Sequence[int] = ()
+    probabilities: Sequence[Sequence[float]] = ()
+    features: int = 0
+    checkpoints: Sequence[Path] = ()
+    _scores: dict[bytes, dict[str, float]] = field(default_factory=dict)
+
+    def scores(self, dev: Development, rows: Array) -> dict[str, float]:
+        """Its metrics on some of the rows that it scored."""
+        if rows.tobytes() not in self._scores:
+            chosen = np.isin(self.rows, rows)
+            raw, labels = np.array(self.probabilities)[chosen], dev.labels[self.rows][chosen]
+            said = metrics.Predictions(labels, raw, raw.argmax(axis=1), labels)
+            calibrated = calibrate(raw, labels, Evaluation(), None).probabilities(raw)
+            loss = -np.log(calibrated[np.arange(len(labels)), labels].clip(1e-12)).mean()
+            self._scores[rows.tobytes()] = metrics.values(said) | {"calibrated_log_loss": loss}
+        return self._scores[rows.tobytes()]
+
+    def losses(self, dev: Development, rows: Array, metric: Metric) -> tuple[float, float]:
+        """The metric as a loss, and the calibrated cross-entropy, which breaks ties."""
+        scores = self.scores(dev, rows)
+        loss = scores[metric] if metric == "log_loss" else 1 - scores[metric]
+        return loss, float(scores["calibrated_log_loss"])
+
+    @property
+    def complexity(self) -> tuple[int, ...]:
+        """Training, then networks to run, then components, then features."""
+        assert self.recipe
+        passes = len(self.recipe.backbone.parts()) * (1 + self.recipe.preprocess.flips)
+        pieces = sum(hasattr(each, "kind") for each in self.recipe.classifier.walk())
+        return bool(self.recipe.train.epochs), passes, pieces, self.features
+
+
+def common_rows(records: Sequence[Record]) -> Array:
+    """The rows that all sound trials scored: the validation rows, once any has fine-tuned."""
+    return np.sort(min((each.rows for each in records if not each.error), key=len, default=[]))
+
+
+def winner(records: Sequence[Record], dev: Development, recipe: Recipe) -> Record | None:
+    """The best trial. Frozen ones first meet each other, on the many rows that they scored."""
+    sound = [each for each in records if not each.error]
+    leagues = ([r for r in sound if len(r.rows) == n] for n in {len(r.rows) for r in sound})
+    return _best([_best(each, dev, recipe) for each in leagues], dev, recipe) if sound else None
+
+
+def _best(records: Sequence[Record], dev: Development, recipe: Recipe) -> Record:
+    rows, options = common_rows(records), recipe.optimizer
+    losses = [each.losses(dev, rows, options.metric) for each in records]
+    loss, log_loss = min(losses)
+    if not options.prefer_simple:
+        return records[losses.index((loss, log_loss))]
+    half_an_error = math.sqrt(max(loss * (1 - loss), 0) / len(rows)) / 2
+    near = [
+        (record.complexity, its, number)
+        for number, (record, its) in enumerate(zip(records, losses, strict=True))
+        if its[0] <= loss + max(half_an_error, 1.001 / len(rows)) and its[1] <= 1.05 * log_loss
+    ]
+    return records[min(near)[2]]

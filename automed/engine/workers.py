@@ -1,0 +1,118 @@
+"""Where jobs run: in this process, or on the workers of a Dask cluster."""
+
+import os
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from automed.engine.cache import Cache
+from automed.engine.development import Development, Workspace
+from automed.engine.devices import threads
+from automed.errors import AutomedError
+from automed.machine import cores
+from automed.recipe.layering import Tables
+from automed.recipe.loading import checked
+from automed.recipe.schema import Recipe
+
+Result = TypeVar("Result")
+_ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is the whole process's
+_SECONDS_TO_WAIT_FOR_A_WORKER = 600
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Runs jobs. Without a client, one after another in this process."""
+
+    client: Any = None
+    count: int = 1
+
+    def map(
+        self, job: Callable[..., Result], work: Workspace, arguments: Sequence[tuple[Any, ...]]
+    ) -> list[Result]:
+        """`job(work, recipe, ...)` for each tuple of a recipe and further arguments."""
+        if not self.client:
+            return [job(work, *each) for each in arguments]
+        seconds = work.clock.deadline - work.clock.elapsed
+        jobs = [_Job(job, work.cache.folder, seconds, r.table(), rest) for r, *rest in arguments]
+        return self.client.gather(self.client.map(_Job.run, jobs, pure=False))
+
+    def check(self, work: Workspace, recipes: Sequence[Recipe], dev: Development) -> None:
+        """Stop at once if a worker can't see the cache or the data, or lacks a plugin."""
+        if not self.client:
+            return
+        token = work.cache.folder / f"seen-{uuid.uuid4().hex}"
+        token.touch(0o600)
+        try:
+            tables = [recipe.table() for recipe in recipes]
+            complaints = self.client.run(_complaint, token, dev.images.samples[0].file, tables)
+        except ModuleNotFoundError as error:
+            raise AutomedError(f"A worker cannot run automed: {error}. Install it there.") from None
+        finally:
+            token.unlink()
+        if lines := [f"The worker {name} {text}" for name, text in complaints.items() if text]:
+            raise AutomedError("\n".join(lines))
+
+
+@contextmanager
+def connect(scheduler: str | None, local: int | None) -> Iterator[Workers]:
+    """The workers of a scheduler, or so many new local ones, or none."""
+    if not (scheduler or local):
+        yield Workers()
+        return
+    if scheduler and local:
+        raise AutomedError("Give either --scheduler or --workers, not both.")
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        raise AutomedError(
+            'Workers need Dask. Install the extra: pip install ".[cluster]"'
+        ) from None
+    with ExitStack() as stack:
+        address: Any = scheduler
+        if local:
+            share = {"OMP_NUM_THREADS": str(max(cores() // local, 1))}
+            address = stack.enter_context(
+                LocalCluster(
+                    n_workers=local, threads_per_worker=1, memory_limit=0, dashboard_address=None,
+                    host="127.0.0.1", env=share, silence_logs=50,
+                )
+            )  # fmt: skip
+        try:
+            client = stack.enter_context(Client(address, timeout=15, set_as_default=False))
+            client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT_FOR_A_WORKER)
+        except (OSError, ValueError) as error:
+            raise AutomedError(f"No workers answer at {scheduler}: {error}") from None
+        yield Workers(client, len(client.nthreads()))
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A job on its way. Its recipe goes as plain tables, for the worker's own plugins to fill."""
+
+    job: Callable[..., Any]
+    cache: Path
+    seconds: float
+    tables: Tables
+    arguments: Sequence[Any]
+
+    def run(self) -> Any:
+        work = Workspace(Cache(self.cache))
+        work.clock.deadline = self.seconds
+        with _ONE_JOB_AT_A_TIME, threads(cores()):
+            return self.job(work, checked(self.tables, "On a worker"), *self.arguments)
+
+
+def _complaint(token: Path, image: Path, recipes: Sequence[Tables]) -> str | None:
+    for what, file in (("cache", token), ("data", image)):
+        if not os.access(file, os.R_OK):
+            return f"cannot see the {what} in {file.parent}. Put it on a shared file system."
+    try:
+        for tables in recipes:
+            checked(tables, "its recipe")
+    except AutomedError as error:
+        return f"lacks a plugin. {error}"
+    return None

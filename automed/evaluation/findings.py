@@ -1,0 +1,140 @@
+"""What the audit has to say of balance, copies, look-alikes and a split of the user's."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from automed.data.dataset import Finding, Sample
+from automed.data.grouping import group, in_company
+from automed.data.likeness import Links
+from automed.plugin.exhibits import Array
+from automed.recipe.schema import Split
+
+_UNEVEN = 3
+_LEAST_LOOK_ALIKE_SHARE = 0.05
+_SUPPLY_IDS = (
+    "Supply real ids with a patient column in a table of labels, or with data.patient_pattern."
+)
+
+
+def balance(samples: Sequence[Sample]) -> Iterator[Finding]:
+    """Whether one class far outnumbers another."""
+    counts = Counter(sample.label for sample in samples).most_common()
+    (common, most), (rare, fewest) = counts[0], counts[-1]
+    if most >= _UNEVEN * fewest:
+        yield Finding(
+            "imbalance",
+            f'The classes are uneven: {most} images of "{common}" and {fewest} of "{rare}". '
+            f'Always answering "{common}" is right {most / len(samples):.0%} of the time, so read '
+            "balanced accuracy and the results per class, not accuracy.",
+        )
+
+
+def copies(samples: Sequence[Sample], links: Links) -> Iterator[Finding]:
+    """Images that occur more than once, under one label or several."""
+    groups = group(samples, links)
+    copied = in_company(groups)
+    if copied.any():
+        yield Finding(
+            "duplicates",
+            f"{copied.sum()} images are exact or near copies, of {len(set(groups[copied]))} "
+            "originals. An image and its copies are never put on both sides of a split, but each "
+            "still counts. Remove the copies if they are not meant.",
+            _paths(samples, copied, groups),
+        )
+    labelled = Counter(g for g, _ in {(g, s.label) for g, s in zip(groups, samples, strict=True)})
+    conflicting = np.array([labelled[each] > 1 for each in groups])
+    if conflicting.any():
+        yield Finding(
+            "label_conflict",
+            f"{conflicting.sum()} images are copies of each other under different labels, so some "
+            "of those labels are wrong. Mend them, or leave the files out with data.exclude.",
+            _paths(samples, conflicting, groups),
+        )
+
+
+def patients(samples: Sequence[Sample], links: Links, options: Split) -> Iterator[Finding]:
+    """How far the groups can be trusted to keep a patient on one side."""
+    unknown = np.array([sample.patient is None for sample in samples])
+    if options.by == "image" and len({s.patient for s in samples} - {None}) < (~unknown).sum():
+        yield Finding(
+            "image_split",
+            'split.by = "image" lets one patient lie on both sides of the split, so the score says '
+            'little about new patients. Use "auto" for that.',
+        )
+    if not unknown.any():
+        return
+    estimated = group(samples, links, patients=True, look_alikes=True)
+    firm = group(samples, links, patients=True)
+    alike = np.bincount(estimated)[estimated] > np.bincount(firm)[firm]
+    lacking = "Patients are unknown" + ("" if unknown.all() else f" for {unknown.sum()} images")
+    if alike.sum() < _LEAST_LOOK_ALIKE_SHARE * unknown.sum():
+        yield Finding(
+            "unknown_patients",
+            f"{lacking}, and few images look alike, so the groups are an estimate. If a patient "
+            f"gave several images, the score may be optimistic. {_SUPPLY_IDS}",
+        )
+        return
+    consequence = (
+        'split.by = "image" lets them lie on both sides of the split, so the score is optimistic.'
+        if options.by == "image"
+        else "automed never divides such a group, but the groups are an estimate, so the score "
+        "may still be optimistic."
+    )
+    yield Finding(
+        "look_alikes",
+        f"{lacking}, and {alike.sum()} of {len(samples)} images fall into "
+        f"{len(set(estimated[alike]))} groups of look-alikes, as the slices of one patient do. "
+        f"{consequence} {_SUPPLY_IDS}",
+        _paths(samples, alike, estimated),
+    )
+
+
+def given_split(
+    samples: Sequence[Sample], links: Links, test: Array, options: Split
+) -> Iterator[Finding]:
+    """What a split that the user chose puts on both sides."""
+    firm = group(samples, links, patients=True)
+    shared = np.isin(firm, firm[test]) & np.isin(firm, firm[~test])
+    if shared.any():
+        dropped = "copies among them" if options.by == "image" else "others"
+        yield Finding(
+            "split_overlap",
+            f"The given split puts the same patient or image on both sides: {(shared & test).sum()}"
+            f" test images and {(shared & ~test).sum()} others. A run keeps the test set and drops "
+            f"the {dropped}. Mend the split to use them.",
+            _paths(samples, shared, firm),
+        )
+    validation = np.array([sample.part == "validation" for sample in samples]) & ~test & ~shared
+    straddling = validation & np.isin(firm, firm[~validation])
+    if straddling.any() and options.by != "image":
+        yield Finding(
+            "split_overlap",
+            f"{straddling.sum()} validation images share a patient or an image with the training "
+            "part. A run counts them as training images.",
+            _paths(samples, straddling, firm),
+        )
+    divided = with_look_alike_in(samples, links, ~test & ~shared) & test
+    if divided.any():
+        yield Finding(
+            "look_alikes",
+            f"The given split divides look-alikes: {divided.sum()} of {test.sum()} test images "
+            "have one among the development images, perhaps of the same patient. A run keeps the "
+            f"split, and also gives the score on the other test images. {_SUPPLY_IDS}",
+            _paths(samples, divided, firm),
+        )
+
+
+def with_look_alike_in(samples: Sequence[Sample], links: Links, others: Array) -> Array:
+    """Whether each row has a look-alike among `others`, leaving out pairs of known patients."""
+    unknown = np.array([sample.patient is None for sample in samples])
+    pairs = links.look_alikes[unknown[links.look_alikes].any(axis=1)]
+    pairs = np.concatenate([pairs, pairs[:, ::-1]])
+    return np.isin(np.arange(len(samples)), pairs[others[pairs[:, 1]], 0])
+
+
+def _paths(samples: Sequence[Sample], chosen: Array, groups: Array) -> tuple[str, ...]:
+    """The chosen rows' paths, with each group's together."""
+    rows = np.flatnonzero(chosen)
+    return tuple(samples[row].path for row in rows[np.argsort(groups[rows], kind="stable")])

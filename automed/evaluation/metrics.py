@@ -1,0 +1,108 @@
+"""Metrics of weighted rows, for many weightings at once. What is undefined is NaN."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from automed.plugin.exhibits import Array
+
+PER_CLASS = ("sensitivity", "specificity", "precision", "npv", "f1", "false_positive_rate", "auc")
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a model said of some rows, beside the truth."""
+
+    labels: Array
+    probabilities: Array
+    predicted: Array
+    groups: Array
+
+    def __getitem__(self, rows: Array) -> "Predictions":
+        return Predictions(*(array[rows] for array in vars(self).values()))
+
+    @property
+    def classes(self) -> int:
+        """How many classes the model has."""
+        return int(self.probabilities.shape[1])
+
+
+def per_class(said: Predictions, weights: Array) -> dict[str, Array]:
+    """Each class against the rest. `weights` is draws × rows, and each result draws × classes."""
+    matrices = confusion(said, weights)
+    hits = np.einsum("dkk->dk", matrices)
+    actual, called = matrices.sum(axis=2), matrices.sum(axis=1)
+    others = actual.sum(axis=1, keepdims=True) - actual
+    rejected = others - (called - hits)
+    aucs = [_auc(said.probabilities[:, k], said.labels == k, weights) for k in range(said.classes)]
+    return {
+        "sensitivity": _ratio(hits, actual),
+        "specificity": _ratio(rejected, others),
+        "precision": _ratio(hits, called),
+        "npv": _ratio(rejected, rejected + actual - hits),
+        "f1": _ratio(2 * hits, actual + called),
+        "false_positive_rate": _ratio(called - hits, others),
+        "auc": np.column_stack(aucs),
+    }
+
+
+def overall(said: Predictions, weights: Array) -> dict[str, Array]:
+    """Metrics of all classes together. Means over classes leave out those with no rows."""
+    matrices, total = confusion(said, weights), weights.sum(axis=1)
+    hits, actual, called = np.einsum("dkk->d", matrices), matrices.sum(2), matrices.sum(1)
+    spread = (total**2 - (called**2).sum(axis=1)) * (total**2 - (actual**2).sum(axis=1))
+    agreement = hits * total - (actual * called).sum(axis=1)
+    truth = np.eye(said.classes)[said.labels]
+    squared = ((said.probabilities - truth) ** 2).sum(axis=1) / (2 if said.classes == 2 else 1)
+    means = {
+        name: np.nan_to_num(values[:, np.unique(said.labels)]).mean(axis=1)
+        if name in ("precision", "f1")  # a class that is never called counts as 0
+        else values[:, np.unique(said.labels)].mean(axis=1)
+        for name, values in per_class(said, weights).items()
+    }
+    return {
+        "accuracy": hits / total,
+        "balanced_accuracy": means["sensitivity"],
+        **means,
+        "mcc": np.nan_to_num(_ratio(agreement, np.sqrt(spread.clip(0)))).clip(-1, 1),
+        "brier": weights @ squared / total,
+        "calibration_error": _calibration_error(said, weights) / total,
+        "log_loss": weights @ -np.log((said.probabilities * truth).sum(1).clip(1e-12)) / total,
+    }
+
+
+def values(said: Predictions) -> dict[str, float]:
+    """`overall`, with every row counted once."""
+    once = np.ones((1, len(said.labels)))
+    return {name: float(value[0]) for name, value in overall(said, once).items()}
+
+
+def confusion(said: Predictions, weights: Array) -> Array:
+    """Draws × true class × predicted class."""
+    cells = said.labels * said.classes + said.predicted
+    sums = [np.bincount(cells, row, said.classes**2) for row in weights]
+    return np.reshape(sums, (-1, said.classes, said.classes))
+
+
+def _auc(scores: Array, is_positive: Array, weights: Array) -> Array:
+    order = np.argsort(scores)
+    ties = np.flatnonzero(np.diff(scores[order], prepend=-np.inf))
+    positives, negatives = (
+        np.add.reduceat(weights[:, order] * side[order], ties, axis=1)
+        for side in (is_positive, ~is_positive)
+    )
+    below = negatives.cumsum(axis=1) - negatives / 2
+    return _ratio((positives * below).sum(axis=1), positives.sum(axis=1) * negatives.sum(axis=1))
+
+
+def _calibration_error(said: Predictions, weights: Array) -> Array:
+    """Over ten bins of confidence, the summed gap between confidence and being right."""
+    confidence = said.probabilities.max(axis=1)
+    gaps = confidence - (said.probabilities.argmax(axis=1) == said.labels)
+    bins = np.eye(_BINS)[np.minimum((confidence * _BINS).astype(int), _BINS - 1)]
+    return np.abs(weights @ (bins * gaps[:, None])).sum(axis=1)
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 1e-9)

@@ -1,0 +1,99 @@
+"""Whether the label can be told from things that hold no disease."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+
+from automed.data.dataset import Finding
+from automed.data.dealing import make_folds
+from automed.data.survey import SIDE, Survey
+from automed.evaluation.intervals import estimate, overall_draws
+from automed.evaluation.metrics import Predictions, values
+from automed.machine import parallel_map
+from automed.plugin.exhibits import Array
+from automed.plugin.task import Fold
+
+MOST_ROWS = 5000
+_LEAST_GAIN = 0.2
+"""How much of the way from chance to a perfect score makes a shortcut."""
+
+
+def measure_shortcuts(
+    survey: Survey, labels: Array, groups: Array, columns: Mapping[str, Array]
+) -> list[dict[str, object]]:
+    """For each possible shortcut, its balanced accuracy on grouped folds, and chance."""
+    rng = np.random.default_rng(0)
+    rows = np.sort(rng.permutation(len(labels))[:MOST_ROWS])
+    present, labels = np.unique(labels[rows], return_inverse=True)
+    groups = groups[rows]
+    if len(present) < 2 or len(set(groups)) < 4:
+        return []
+    folds = make_folds(labels, groups, np.ones(len(rows), bool), 5, rng)
+    measured: list[dict[str, object]] = []
+    for source, name, features in _suspects(survey[rows], {n: c[rows] for n, c in columns.items()}):
+        if not np.ptp(features, axis=0).any():
+            continue
+        said = _cross_predict(features, labels, groups, folds)
+        draws = overall_draws(said, 0)["balanced_accuracy"]
+        score, chance = estimate(values(said)["balanced_accuracy"], draws), 1 / len(present)
+        # Several things are tried, so the evidence must be stronger than a 95% interval.
+        sure = np.quantile(draws, 0.002) > chance
+        found = bool(sure and score["value"] >= chance + _LEAST_GAIN * (1 - chance))
+        measured.append(
+            {"source": source, "name": name, "balanced_accuracy": score, "chance": chance}
+            | {"found": found}
+        )
+    return measured
+
+
+def shortcut_finding(measured: Mapping[str, object]) -> Finding:
+    """What a shortcut means, and what to do."""
+    advice = {
+        "border": "The classes differ in framing, marks or processing, and a model can score well "
+        "by that without seeing disease. Unless the border shows tissue that matters, take all "
+        "classes from the same sources, and validate on another hospital's images.",
+        "file": "The classes probably come from different sources, which a model can learn in "
+        "place of the disease. Take all classes from the same sources, and validate on another "
+        "hospital's images.",
+        "column": "A model can learn this in place of the disease. Read the results by this "
+        "column, and test on values that it never saw, with split.hold_out.",
+    }[str(measured["source"])]
+    score, chance = measured["balanced_accuracy"], measured["chance"]
+    assert isinstance(score, dict)
+    return Finding(
+        "shortcut",
+        f"The label can be told from {measured['name']} alone, with {score['value']:.0%} balanced "
+        f"accuracy where chance gives {chance:.0%}. {advice}",
+    )
+
+
+def _suspects(survey: Survey, columns: Mapping[str, Array]) -> Iterator[tuple[str, str, Array]]:
+    from_edge = np.minimum(np.arange(SIDE), np.arange(SIDE)[::-1])
+    border = np.minimum.outer(from_edge, from_edge) < SIDE // 16
+    corners = np.maximum.outer(from_edge, from_edge) < SIDE // 8
+    yield "border", "the image's border", survey.thumbnails[:, border | corners]
+    height, width = survey.shapes[:, 0], survey.shapes[:, 1]
+    file = np.column_stack([height, width, height / width, _one_hot(survey.formats)])
+    yield "file", "image size and file format", file
+    for name, levels in columns.items():
+        yield "column", f'the column "{name}"', _one_hot(levels)
+
+
+def _one_hot(levels: Array) -> Array:
+    return levels[:, None] == np.unique(levels)
+
+
+def _cross_predict(features: Array, labels: Array, groups: Array, folds: list[Fold]) -> Predictions:
+    probabilities = np.zeros((len(labels), labels.max() + 1))
+
+    def predict(fold: Fold) -> None:
+        trees = ExtraTreesClassifier(
+            60, min_samples_leaf=2, class_weight="balanced", random_state=0
+        ).fit(features[fold.fit], labels[fold.fit])
+        probabilities[np.ix_(fold.score, trees.classes_)] = trees.predict_proba(
+            features[fold.score]
+        )
+
+    parallel_map(predict, folds)
+    return Predictions(labels, probabilities, probabilities.argmax(axis=1), groups)

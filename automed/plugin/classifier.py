@@ -1,0 +1,69 @@
+"""Classifiers turn features into probabilities."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from automed.plugin.component import Component
+from automed.plugin.exhibits import Array, Exhibit
+from automed.plugin.task import Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a classifier learned."""
+
+    state: Mapping[str, Array]
+    """Numeric arrays: all that `predict` needs."""
+    exhibits: Sequence[Exhibit] = ()
+    out_of_fold: Array | None = None
+    """Probabilities for `task.scored`, if fitting gave them anyway. It saves a refit per fold."""
+
+
+class Classifier(Component):
+    """Learns probabilities from features."""
+
+    kind: ClassVar[str] = "classifier"
+    uses_head: ClassVar[bool] = False
+    """Whether its features are the class scores of the network's own trained head."""
+
+    @abstractmethod
+    def fit(self, task: Task) -> Fitted:
+        """Learn from all of the task's rows."""
+
+    @abstractmethod
+    def predict(self, state: Mapping[str, Array], features: Array) -> Array:
+        """Rows × classes of probabilities."""
+
+    def cross_fit(self, task: Task) -> tuple[Fitted, Array]:
+        """The fit to all rows, and probabilities for `task.scored` from fits that left them out."""
+        fitted = self.fit(task)
+        if fitted.out_of_fold is not None:
+            return fitted, fitted.out_of_fold
+        scored = [
+            self.predict(self.fit(task.within(fold)).state, task.features[fold.score])
+            for fold in task.folds
+        ]
+        return fitted, np.concatenate(scored or [np.empty((0, task.classes))])
+
+
+class TensorClassifier(Classifier):
+    """A classifier whose prediction is written in torch, so that it can be exported to ONNX."""
+
+    @abstractmethod
+    def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
+        """Rows × classes of probabilities, from float64 features."""
+
+    def predict(self, state: Mapping[str, Array], features: Array) -> Array:
+        """`forward`, on arrays."""
+        import torch
+
+        return self.forward(state, torch.tensor(features, dtype=torch.float64)).numpy()

@@ -1,0 +1,43 @@
+"""What all five kinds of component share."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from automed.plugin.options import Options
+
+
+class Component(Options):
+    """A named method whose fields are its options.
+
+    A field whose type is a kind of component takes `{use = "name", ...}`, or just the name.
+    """
+
+    name: ClassVar[str]
+    """What a recipe's `use` calls it."""
+    kind: ClassVar[str]
+    kept_on_change: ClassVar[tuple[str, ...]] = ()
+    """Options of the kind itself, which stay when a recipe changes `use`."""
+
+    @classmethod
+    def _from_table(cls, given: Any, validate: Callable[[Any], Self], context: Any) -> Self:
+        if hasattr(cls, "name") or isinstance(given, Component):
+            return super()._from_table(given, validate, context)
+        from automed.plugin.registry import Registry
+
+        table = {"use": given} if isinstance(given, str) else given
+        if not isinstance(table, Mapping) or not isinstance(table.get("use"), str):
+            raise ValueError(f'needs the name of a {cls.kind}, as in use = "name".')
+        registry = context if isinstance(context, Registry) else Registry()
+        chosen: Any = registry.find(cls.kind, table["use"])
+        options = {key: value for key, value in table.items() if key != "use"}
+        return chosen.model_validate(options, context=registry)
+
+    def table(self, path: Callable[[Path], str] = Path.as_posix) -> dict[str, Any]:
+        """The name and every option as plain values, as a recipe writes them."""
+        return {"use": self.name, **super().table(path)}
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first line of the docstring."""
+        return (cls.__doc__ or "").strip().partition("\n")[0]

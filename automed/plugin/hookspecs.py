@@ -1,0 +1,44 @@
+"""The five hooks. Each returns component classes."""
+
+from collections.abc import Sequence
+
+import pluggy
+
+from automed.plugin.backbone import Backbone
+from automed.plugin.classifier import Classifier
+from automed.plugin.optimizer import Optimizer
+from automed.plugin.pretraining import Pretraining
+from automed.plugin.selector import Selector
+
+hookspec = pluggy.HookspecMarker("automed")
+hookimpl = pluggy.HookimplMarker("automed")
+
+
+@hookspec
+def automed_backbones() -> Sequence[type[Backbone]]:
+    """Networks, for `[backbone]`."""
+    return ()
+
+
+@hookspec
+def automed_pretraining() -> Sequence[type[Pretraining]]:
+    """Ways to learn without labels, for `[pretraining]`."""
+    return ()
+
+
+@hookspec
+def automed_selectors() -> Sequence[type[Selector]]:
+    """Ways to choose features, for `[selector]`."""
+    return ()
+
+
+@hookspec
+def automed_classifiers() -> Sequence[type[Classifier]]:
+    """Ways from features to probabilities, for `[classifier]`."""
+    return ()
+
+
+@hookspec
+def automed_optimizers() -> Sequence[type[Optimizer]]:
+    """Ways to search settings, for `[optimizer]`."""
+    return ()

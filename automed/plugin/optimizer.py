@@ -1,0 +1,104 @@
+"""Optimizers propose settings. The engine runs, records and resumes the trials."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pydantic
+
+from automed.plugin.component import Component
+from automed.plugin.exhibits import Exhibit
+from automed.plugin.space import Range, Settings, Space
+
+Metric = Literal["balanced_accuracy", "accuracy", "auc", "mcc", "log_loss"]
+
+
+class Proposal(NamedTuple):
+    """Settings, with a name for the part of the search that they belong to."""
+
+    settings: Settings
+    stage: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Settings that were proposed, and how they did on development rows."""
+
+    settings: Settings
+    status: Literal["done", "failed", "running"] = "done"
+    loss: float = math.nan
+    """Lower is better. A number only when done, and on the same rows for all trials."""
+    log_loss: float = math.nan
+    """Cross-entropy after calibration: a steadier guide than accuracy where rows are few."""
+    seconds: float = 0.0
+    stage: str = ""
+
+
+class Cost(NamedTuple):
+    """Estimated seconds on this machine, given what is in the cache."""
+
+    trial: float
+    """To try the settings."""
+    finish: float
+    """To save, test and report them, should they win."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """The state of a search. An optimizer keeps none of its own."""
+
+    space: Space
+    history: Sequence[Trial]
+    rng: np.random.Generator
+    """Seeded anew for each proposal."""
+    seed: int = 0
+    """The same for all proposals, for designs that span several."""
+    seconds_left: float = math.inf
+    cost: Callable[[Settings], Cost] = lambda settings: Cost(0.0, 0.0)
+
+    @property
+    def done(self) -> list[Trial]:
+        """The trials that gave a loss, best first."""
+        finished = [trial for trial in self.history if trial.status == "done"]
+        return sorted(finished, key=lambda trial: trial.loss)
+
+    def has_tried(self, settings: Settings) -> bool:
+        """Whether these settings were proposed before."""
+        return any(trial.settings == settings for trial in self.history)
+
+
+class Optimizer(Component):
+    """Proposes what to try next."""
+
+    kind: ClassVar[str] = "optimizer"
+    kept_on_change: ClassVar = ("trials", "minutes", "metric", "prefer_simple", "space", "trial")
+    searches: ClassVar[bool] = True
+    """False only of an optimizer that stands for no search."""
+
+    trials: pydantic.PositiveInt | None = None
+    """The most trials to run."""
+    minutes: pydantic.PositiveFloat | None = None
+    """The time for the whole run, downloads aside."""
+    metric: Metric = "balanced_accuracy"
+    """What the trials are judged by, on development rows."""
+    prefer_simple: bool = False
+    """Of two trials that nearly tie, let the simpler win."""
+    space: Mapping[str, Range] = pydantic.Field(default_factory=dict)
+    """Ranges by dotted key."""
+    trial: Mapping[str, Any] = pydantic.Field(default_factory=dict)
+    """Settings by dotted key that hold in trials but not in the final fit."""
+
+    @abstractmethod
+    def propose(self, search: Search) -> Settings | Proposal | None:
+        """The next settings to try, or None if there are none until running trials end."""
+
+    def most_trials(self) -> int | None:
+        """The most trials that there can be. An optimizer that ends by itself says when."""
+        return self.trials
+
+    def exhibits(self, search: Search) -> Sequence[Exhibit]:
+        """What the report should show of the finished search."""
+        return ()

@@ -1,0 +1,33 @@
+"""Selectors choose which features the classifier sees."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from automed.plugin.component import Component
+from automed.plugin.exhibits import Array, Exhibit
+from automed.plugin.task import Task
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The numbers of the columns to keep."""
+
+    columns: Array
+    exhibits: Sequence[Exhibit] = ()
+
+
+class Selector(Component):
+    """Chooses columns of the features."""
+
+    kind: ClassVar[str] = "selector"
+    keeps_all: ClassVar[bool] = False
+    """True only of a selector that selects nothing away."""
+    in_folds: ClassVar[bool] = False
+    """Set it if selecting is cheap. The engine then selects anew inside each fold, so that the
+    development score is free of the selection's optimism."""
+
+    @abstractmethod
+    def select(self, task: Task) -> Selection:
+        """Choose at least one column."""

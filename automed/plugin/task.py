@@ -1,0 +1,51 @@
+"""What selectors and classifiers are given. It never holds a test row."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from automed.plugin.exhibits import Array
+
+
+class Fold(NamedTuple):
+    """Row numbers to fit on, and row numbers to score. No group lies in both."""
+
+    fit: Array
+    score: Array
+
+
+@dataclass(frozen=True)
+class Task:
+    """The development rows."""
+
+    features: Array
+    """Rows × features, float32."""
+    labels: Array
+    """A number below `classes` for each row."""
+    folds: list[Fold]
+    """After fine-tuning, they score only rows whose labels the network has not trained on."""
+    rng: np.random.Generator
+    classes: int
+    """How many classes there are. A fold may lack a rare one."""
+
+    @property
+    def scored(self) -> Array:
+        """The rows that the folds score, fold after fold: the order of out-of-fold results."""
+        return np.concatenate([fold.score for fold in self.folds] or [np.empty(0, int)])
+
+    def with_columns(self, columns: Array) -> "Task":
+        """The same rows with fewer features."""
+        return replace(self, features=self.features[:, columns])
+
+    def within(self, fold: Fold) -> "Task":
+        """The task made of a fold's rows to fit, with the other folds as its own."""
+        place = np.full(len(self.labels), -1)
+        place[fold.fit] = np.arange(len(fold.fit))
+        inner = [Fold(*(place[rows][place[rows] >= 0] for rows in other)) for other in self.folds]
+        return replace(
+            self,
+            features=self.features[fold.fit],
+            labels=self.labels[fold.fit],
+            folds=[each for each in inner if len(each.fit) and len(each.score)],
+        )

@@ -1,0 +1,88 @@
+"""Laying one set of settings over another."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from automed.errors import AutomedError
+from automed.plugin.registry import KINDS
+
+Tables = dict[str, Any]
+
+# Tables whose keys are themselves dotted recipe keys.
+_KEYED = ("space", "trial")
+_RANGE_KEYS = {"low", "high", "log", "choices", "when"}
+
+
+def parse_assignments(assignments: Iterable[str]) -> Tables:
+    """`KEY=VALUE` texts as settings. A value is TOML if it reads as TOML, else text."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = (piece.strip() for piece in assignment.partition("="))
+        if not (key and equals):
+            raise AutomedError(f'--set takes KEY=VALUE, as in train.epochs=5, not "{assignment}".')
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        if key == "data.patient_pattern" and not isinstance(value, str):
+            value = text  # "[0]" is a pattern here, not a list
+        settings[key.replace('"', "")] = value
+    return settings
+
+
+def overlay(base: Tables, changes: Mapping[str, Any]) -> Tables:
+    """`base` with `changes`, whose keys may be dotted. Neither is altered."""
+    return _merged(base, _nested(changes, ()), None)
+
+
+def _nested(changes: Mapping[str, Any], place: tuple[str, ...]) -> Tables:
+    if len(place) == 2 and place[0] == "variants":
+        place = ()
+    nested: Tables = {}
+    for dotted, value in changes.items():
+        names_are_free = place in (("variants",), ("split", "hold_out"))
+        key, *rest = [dotted] if names_are_free else dotted.split(".")
+        for inner in reversed(rest):
+            value = {inner: value}
+        if isinstance(value, Mapping) and place == ("optimizer",) and key in _KEYED:
+            value = _dotted(value, _RANGE_KEYS if key == "space" else set())
+        elif isinstance(value, Mapping):
+            value = _nested(value, (*place, key))
+        elif isinstance(value, str) and not place and key in KINDS:
+            value = {"use": value}
+        nested[key] = _joined(nested.get(key), value)
+    return nested
+
+
+def _joined(first: Any, second: Any) -> Any:
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return second
+    return first | {key: _joined(first.get(key), value) for key, value in second.items()}
+
+
+def _dotted(table: Mapping[str, Any], leaf_keys: set[str], prefix: str = "") -> Tables:
+    """The same, whether a recipe quoted `"train.epochs"` or let TOML nest it."""
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and not leaf_keys & value.keys():
+            flat |= _dotted(value, leaf_keys, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _merged(base: Tables, changes: Tables, name: str | None) -> Tables:
+    if name == "variants":  # they are changes themselves, to be laid over the recipe later
+        return _joined(base, changes)
+    if "use" in base and changes.get("use", base["use"]) != base["use"]:
+        kept = KINDS[name].kept_on_change if name in KINDS else ()
+        base = {key: value for key, value in base.items() if key in kept}
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        if isinstance(value, dict) and isinstance(old, dict):
+            other_kind_of_range = name == "space" and ("choices" in old) != ("choices" in value)
+            value = value if other_kind_of_range else _merged(old, value, key)
+        merged[key] = value
+    return merged

@@ -1,0 +1,132 @@
+"""From a recipe file and `--set` to checked recipes, before any work starts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import tomli_w
+
+from automed.errors import AutomedError, suggestion
+from automed.plugin.options import Options
+from automed.plugin.registry import Registry
+from automed.plugin.space import Settings
+from automed.recipe.files import locate, read_tables
+from automed.recipe.layering import Tables, overlay
+from automed.recipe.messages import explain
+from automed.recipe.schema import Recipe
+
+_SEARCHABLE = {
+    "preprocess", "augment", "backbone", "pretraining", "train", "selector", "classifier"
+}  # fmt: skip
+
+
+class _PluginFiles(Options):
+    plugins: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A recipe and the variants that run beside it, on the same split."""
+
+    name: str
+    recipe: Recipe
+    variants: Mapping[str, Recipe] = field(default_factory=dict)
+
+    def possibilities(self) -> Iterator[Recipe]:
+        """The recipe and its variants, and each of them at every end and choice of its search."""
+        for recipe in (self.recipe, *self.variants.values()):
+            yield recipe
+            for _, settings in _extremes(recipe):
+                yield without_search(recipe, settings)
+
+    def toml(self) -> str:
+        """The text of a recipe that repeats this one, with every default filled in."""
+        tables = self.recipe.table()
+        variants = {name: _changes(tables, each.table()) for name, each in self.variants.items()}
+        return tomli_w.dumps(tables | ({"variants": variants} if variants else {}))
+
+
+def load_experiment(recipe: str | Path, settings: Mapping[str, Any] | None = None) -> Experiment:
+    """Read a recipe, lay `settings` and then each variant over it, and check them all."""
+    file = locate(recipe)
+    where = f"{file.name} with your settings" if settings else file.name
+    tables = overlay(read_tables(file), settings or {})
+    changes = tables.pop("variants", {})
+    if not isinstance(changes, dict) or not all(isinstance(c, dict) for c in changes.values()):
+        raise AutomedError(f"{where}: each variant is a table, as in [variants.my_variant].")
+    base = checked(tables, where)
+    _check_whole(base, where)
+    variants = {}
+    for name, change in changes.items():
+        place = f'{where}, variant "{name}"'
+        variant = variants[name] = checked(overlay(tables, change), place)
+        _check_whole(variant, place)
+        same_folds = variant.split.table() | {"folds": base.split.folds}
+        if variant.data != base.data or same_folds != base.split.table():
+            raise AutomedError(
+                f"{place}: a variant runs on the recipe's own data and split, so of [data] and "
+                "[split] it can change only split.folds. Make it a run of its own."
+            )
+    return Experiment(file.stem, base, variants)
+
+
+def without_search(recipe: Recipe, *layers: Settings, where: str = "A trial") -> Recipe:
+    """The recipe with a trial's settings in place of its optimizer."""
+    tables = recipe.table() | {"optimizer": {"use": "none"}}
+    for settings in layers:
+        tables = overlay(tables, settings)
+    return checked(tables, where)
+
+
+def checked(tables: Tables, where: str) -> Recipe:
+    """The tables as a recipe, or an error that names each wrong place."""
+    try:
+        files = _PluginFiles.model_validate({"plugins": tables.get("plugins", ())}).plugins
+        return Recipe.model_validate(tables, context=Registry(files))
+    except pydantic.ValidationError as error:
+        problems = explain(error, tables)
+        raise AutomedError("\n".join(f"{where}: {each}" for each in problems)) from None
+
+
+def _check_whole(recipe: Recipe, where: str) -> None:
+    """What no single table can tell: that files exist, and that the search can run."""
+    for component in (recipe.backbone, recipe.pretraining, recipe.selector, recipe.classifier):
+        for value in component.walk():
+            if isinstance(value, Path) and not value.exists():
+                raise AutomedError(f"{where}: [{component.kind}] names {value}, which is missing.")
+    optimizer = recipe.optimizer
+    if not optimizer.searches:
+        return
+    if not optimizer.space:
+        raise AutomedError(f"{where}: [optimizer.space] is empty. Give it a range to search.")
+    if not (optimizer.most_trials() or optimizer.minutes):
+        raise AutomedError(f"{where}: [optimizer] needs a budget. Set trials or minutes.")
+    for key in (*optimizer.space, *optimizer.trial):
+        if (table := key.partition(".")[0]) not in _SEARCHABLE:
+            raise AutomedError(
+                f'{where}: [optimizer] cannot vary "{key}", only what lies after the split. '
+                + suggestion(table, _SEARCHABLE)
+            )
+    for key, each in optimizer.space.items():
+        for other in each.when or ():
+            if other not in optimizer.space:
+                raise AutomedError(
+                    f'{where}: [optimizer.space] "{key}" depends on "{other}", which is not '
+                    f"searched. {suggestion(other, optimizer.space)}"
+                )
+    for key, settings in _extremes(recipe):
+        without_search(recipe, settings, dict(optimizer.trial), where=f'{where}, searching "{key}"')
+
+
+def _extremes(recipe: Recipe) -> Iterator[tuple[str, Settings]]:
+    """Each range's ends or choices, together with the settings that make it apply."""
+    for key, each in recipe.optimizer.space.items() if recipe.optimizer.searches else ():
+        needed = {k: v[0] if isinstance(v, list) else v for k, v in (each.when or {}).items()}
+        for value in each.choices or (each.value(0), each.value(0.37), each.value(1)):
+            yield key, needed | {key: value}
+
+
+def _changes(base: Tables, variant: Tables) -> Tables:
+    return {key: value for key, value in variant.items() if value != base.get(key)}

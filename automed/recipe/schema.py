@@ -1,0 +1,186 @@
+"""Every table of a recipe."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from automed.plugin.backbone import Backbone
+from automed.plugin.classifier import Classifier
+from automed.plugin.optimizer import Optimizer
+from automed.plugin.options import Options
+from automed.plugin.pretraining import Pretraining
+from automed.plugin.selector import Selector
+from automed.recipe.data import Data, Preprocess
+
+FORMAT = 1
+DEFAULT_COMPONENTS = {
+    "backbone": "densenet201",
+    "pretraining": "none",
+    "selector": "none",
+    "classifier": "logistic",
+    "optimizer": "none",
+}
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+Amount = Annotated[float, Field(ge=-1, le=1)]
+
+
+class Split(Options):
+    """How rows are divided. A group is never divided."""
+
+    test: Share | Literal["kfold"] = 0.3
+    """The share of test rows, unless the data gives a split. "kfold" tests every row in turn."""
+    validation: Share = 0.2
+    """The share of the other rows that fine-tuning does not train on."""
+    folds: int = Field(5, ge=2)
+    """Folds over the development rows. There are fewer where the groups are too few."""
+    outer_folds: int = Field(5, ge=2)
+    """How many times `test = "kfold"` repeats the whole pipeline."""
+    by: Literal["auto", "patient", "image"] = "auto"
+    """What stays together, besides copies. "auto" is patients, else look-alikes."""
+    hold_out: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Columns and their values that make the test set, as in { site = ["B"] }."""
+
+    @pydantic.field_validator("hold_out", mode="before")
+    @classmethod
+    def _as_lists_of_text(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        lists = {key: each if isinstance(each, list) else [each] for key, each in given.items()}
+        return {key: [str(value) for value in values] for key, values in lists.items()}
+
+    @pydantic.model_validator(mode="after")
+    def _one_kind_of_test(self) -> Self:
+        if self.hold_out and self.test == "kfold":
+            raise ValueError('has both hold_out and test = "kfold". Keep one.')
+        return self
+
+
+class Augment(Options):
+    """Random changes to training images. As in Keras, an amount of −x means the same as x."""
+
+    rotation: float = Field(0.0, ge=0, le=360)
+    """The most degrees to turn, either way."""
+    zoom: Amount = 0.0
+    """The most to enlarge or shrink, as a share."""
+    width_shift: Amount = 0.0
+    """The most to move sideways, as a share of the width."""
+    height_shift: Amount = 0.0
+    """The most to move up or down, as a share of the height."""
+    horizontal_flip: bool = False
+    """Mirror half of the images left to right."""
+    vertical_flip: bool = False
+    """Turn half of the images upside down."""
+    brightness: Amount = 0.0
+    """The most to change brightness, as a share."""
+    contrast: Amount = 0.0
+    """The most to change contrast, as a share."""
+    saturation: Amount = 0.0
+    """The most to change saturation, as a share."""
+
+    @property
+    def active(self) -> bool:
+        """Whether it changes anything."""
+        return any(value for _, value in self)
+
+
+class Train(Options):
+    """Fine-tuning. The epoch with the lowest validation loss is kept."""
+
+    epochs: int = Field(0, ge=0)
+    """Passes over the training rows. 0 freezes the network."""
+    stages: pydantic.PositiveInt | Literal["all", "auto"] = "auto"
+    """How many of the last stages train. "auto" is 1 from learned weights, else all."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """The update rule."""
+    learning_rate: pydantic.PositiveFloat = 3e-4
+    """The size of the updates."""
+    schedule: Literal["constant", "cosine"] = "constant"
+    """How the rate changes. "cosine" warms up for a tenth of the steps, then decays to 0."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """SGD's momentum."""
+    weight_decay: pydantic.NonNegativeFloat = 0.0
+    """The L2 penalty, on all but biases and normalisation layers."""
+    batch: pydantic.PositiveInt = 32
+    """Samples to a step."""
+    loss: Literal["cross_entropy", "sigmoid"] = "cross_entropy"
+    """Softmax cross-entropy, or a binary cross-entropy for each class."""
+    balance: bool = True
+    """Weigh the classes equally in the loss."""
+    components: int = Field(0, ge=0)
+    """Train on images rebuilt from this many principal components. 0 leaves them whole."""
+
+
+class Evaluation(Options):
+    """How probabilities become decisions, and what is reported of them."""
+
+    calibration: Literal["temperature", "prevalence", "none"] = "temperature"
+    """One fitted temperature, or also an offset for each class, so that rare ones stay rare."""
+    sensitivity: Annotated[float, Field(gt=0, le=1)] | None = None
+    """For two classes: set the threshold to reach this sensitivity on development rows."""
+    prevalence: Share | None = None
+    """For two classes: also give PPV and NPV where this share of people is positive."""
+    by: tuple[str, ...] | None = None
+    """The table's columns to give results by. By default, all that are not identifiers."""
+
+    @pydantic.field_validator("by", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given
+
+
+class Report(Options):
+    """What the report shows."""
+
+    images: bool | Literal["auto"] = "auto"
+    """Whether to show pictures. "auto" leaves out DICOM's, which can have names burned in."""
+
+
+class Compute(Options):
+    """Where the networks run. Test rows are always scored in float32."""
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """By default CUDA or MPS where present, else the CPU."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """By default bfloat16 where the hardware has it, else float32."""
+
+
+class Recipe(Options):
+    """One way from images to a model."""
+
+    format: int = FORMAT
+    """The version of the recipe format."""
+    title: str = ""
+    """What the report is headed."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides the split and every other random choice."""
+    plugins: tuple[Path, ...] = ()
+    """Python files that supply components."""
+    quick: str | None = None
+    """A smaller recipe to point to, where this one would take long. It is not inherited."""
+    data: Data = Data()
+    split: Split = Split()
+    preprocess: Preprocess = Preprocess()
+    augment: Augment = Augment()
+    backbone: Backbone
+    pretraining: Pretraining
+    train: Train = Train()
+    selector: Selector
+    classifier: Classifier
+    optimizer: Optimizer
+    evaluation: Evaluation = Evaluation()
+    report: Report = Report()
+    compute: Compute = Compute()
+
+    @pydantic.model_validator(mode="after")
+    def _head_is_usable(self) -> Self:
+        if not self.classifier.uses_head:
+            return self
+        head = f'the classifier "{self.classifier.name}" is the network\'s own head, which needs'
+        if self.train.epochs == 0:
+            raise ValueError(f'{head} training. Raise train.epochs, or use "logistic".')
+        if not self.selector.keeps_all:
+            raise ValueError(f'{head} all the features. Drop the selector, or use "logistic".')
+        return self

@@ -1,0 +1,1 @@
+"""What a person reads: the printed summary and report.html."""

@@ -1,0 +1,146 @@
+"""The report's figures, as SVG, and its pictures, as JPEG."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from automed.evaluation.metrics import Predictions
+from automed.plugin.exhibits import Array, Curve
+
+Arguments = ParamSpec("Arguments")
+
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31"]
+_STYLE: Any = {
+    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.family": ["DejaVu Sans", "sans-serif"],
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "automed",
+    "text.parse_math": False,  # a class may be named with dollar signs
+    "text.usetex": False,
+}
+_DIAGONAL: Any = {"color": "#999999", "linestyle": ":", "linewidth": 1}
+_MOST_IN_LEGEND = 10
+
+
+def _svg(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, bytes]:
+    """Turn a function that draws on axes into one that gives SVG."""
+
+    @wraps(draw)
+    def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> bytes:
+        file = io.BytesIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs
+            figure = Figure((4.2, 3.4), layout="constrained")
+            draw(figure.add_subplot(), *args, **kwargs)
+            figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+        return file.getvalue()
+
+    return drawn
+
+
+@_svg
+def confusion(axes: Axes, matrix: Sequence[Sequence[int]], classes: Sequence[str]) -> None:
+    """Counts, shaded by their share of the true class."""
+    counts = np.array(matrix)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    for (row, column), count in np.ndenumerate(counts) if len(classes) <= 15 else ():
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column + 0.5, row + 0.5, str(count), ha="center", va="center", color=colour)
+    middles, names = np.arange(len(classes)) + 0.5, list(map(_short, classes))
+    slanted: Any = {"rotation": 35, "ha": "right"} if sum(map(len, names)) > 30 else {}
+    axes.set_xticks(middles, names, **slanted)
+    axes.set_yticks(middles, names)
+    axes.set(xlabel="predicted", ylabel="true", ylim=(len(classes), 0))
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+
+
+@_svg
+def roc(axes: Axes, said: Predictions, classes: dict[int, str]) -> None:
+    """Each of some classes against the rest."""
+    for k in classes:
+        axes.plot(*roc_curve(said.labels == k, said.probabilities[:, k])[:2])
+    _legend(axes, list(classes.values()), "lower right")
+    axes.plot([0, 1], [0, 1], **_DIAGONAL)
+    axes.set(xlabel="1 − specificity", ylabel="sensitivity")
+
+
+@_svg
+def precision_recall(axes: Axes, said: Predictions, classes: dict[int, str]) -> None:
+    """Each of some classes against the rest."""
+    for k in classes:
+        precision, recall, _ = precision_recall_curve(said.labels == k, said.probabilities[:, k])
+        axes.plot(recall, precision, drawstyle="steps-post")
+    _legend(axes, list(classes.values()), "lower left")
+    axes.set(xlabel="sensitivity (recall)", ylabel="precision (PPV)", ylim=(0, 1.04))
+
+
+@_svg
+def calibration(axes: Axes, said: Predictions, positive: int | None) -> None:
+    """Stated probabilities against how often they came true, in bins of equal count."""
+    if positive is None:
+        stated, true = said.probabilities.max(1), said.probabilities.argmax(1) == said.labels
+    else:
+        stated, true = said.probabilities[:, positive], said.labels == positive
+    bins = np.array_split(np.argsort(stated), int(np.clip(len(stated) // 15, 1, 10)))
+    axes.plot([0, 1], [0, 1], **_DIAGONAL)
+    axes.plot([stated[rows].mean() for rows in bins], [true[rows].mean() for rows in bins], "o-")
+    axes.set(xlabel="stated probability", ylabel="share that came true")
+
+
+@_svg
+def curve(axes: Axes, exhibit: Curve) -> None:
+    """A component's own lines."""
+    for values in exhibit.lines.values():
+        axes.plot(range(1, len(values) + 1), values, marker="o" if len(values) <= 20 else "", ms=3)
+    _legend(axes, list(exhibit.lines), "best")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel=exhibit.x_label, ylabel=exhibit.y_label)
+
+
+@_svg
+def search_progress(axes: Axes, losses: Sequence[float | None], label: str) -> None:
+    """Each trial's loss, and the best so far."""
+    values, numbers = np.array(losses, float), range(1, len(losses) + 1)
+    axes.plot(numbers, values, "o", ms=4)
+    axes.plot(numbers, np.fmin.accumulate(values), drawstyle="steps-post")
+    _legend(axes, ["trial", "best so far"], "best")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="trial", ylabel=label)
+
+
+def jpeg(image: Array, heat: Array | None = None) -> bytes:
+    """An image of values in [0, 1], with a heat map laid over it if there is one."""
+    colour = image * np.ones(3)
+    if heat is not None:
+        opacity = 0.6 * heat[..., None]
+        colour = (1 - opacity) * colour + opacity * matplotlib.colormaps["autumn"](heat)[..., :3]
+    file = io.BytesIO()
+    Image.fromarray(np.round(colour * 255).astype(np.uint8)).save(file, "JPEG", quality=88)
+    return file.getvalue()
+
+
+def _legend(axes: Axes, names: Sequence[str], where: Any) -> None:
+    if 0 < len(names) <= _MOST_IN_LEGEND:
+        axes.legend(
+            axes.lines, [f" {_short(name)}" for name in names], loc=where
+        )  # "_x" would hide
+
+
+def _short(name: str) -> str:
+    printable = "".join(letter if letter.isprintable() else " " for letter in name)
+    return printable if len(printable) <= 22 else printable[:21] + "…"

@@ -1,0 +1,75 @@
+"""Tables and paragraphs that show alike in a terminal, a notebook and the report."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of text."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Section = Grid | str
+
+
+class Shown(ABC):
+    """A result that prints, and shows in a notebook, as its sections."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """What to show."""
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        show(self.sections(), Console(file=text, width=100, force_jupyter=False))
+        return text.getvalue()
+
+    def _repr_html_(self) -> str:
+        return templates().get_template("sections.html").render(sections=self.sections())
+
+
+def show(sections: Sequence[Section], console: Console | None = None) -> None:
+    """Print to stdout. Nothing is read as markup, and no cell is cut short."""
+    console = console or Console()
+    if not console.is_terminal:
+        console.width = max(console.width, 120)
+    for section in sections:
+        if isinstance(section, str):
+            console.print(Text(section), end="\n\n", soft_wrap=not console.is_terminal)
+            continue
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, show_header=any(section.header))
+        for name in section.header:
+            table.add_column(Text(name), overflow="fold")
+        for row in section.rows:
+            table.add_row(*map(Text, row))
+        console.print(Text(section.title, "bold"), table, "", sep="\n")
+
+
+@cache
+def templates() -> "Environment":
+    """The templates. They escape every value."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    return Environment(
+        loader=PackageLoader("automed.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

@@ -1,0 +1,140 @@
+"""Ant-colony feature selection.
+
+From "An Automated Classification Technique for COVID-19 Using Optimized Deep Learning Features".
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+import pydantic
+from pydantic import Field
+
+import automed
+from automed import Array
+from automed_plugins import numerics
+
+
+class AntColony(automed.Selector):
+    """Ants draw subsets of features, an SVM judges them, and good subsets leave pheromone."""
+
+    name = "aco"
+    iterations: pydantic.PositiveInt = 60
+    """How many times the ants set out."""
+    ants: pydantic.PositiveInt = 10
+    """Subsets in each iteration."""
+    evaporation: float = Field(0.5, gt=0, le=1)
+    """ρ, the share of pheromone lost in each iteration."""
+    a: pydantic.NonNegativeFloat = 1.0
+    """The exponent of a feature's pheromone τ."""
+    b: pydantic.NonNegativeFloat = 0.5
+    """The exponent of a feature's quality η, which is its Fisher score."""
+    first_pheromone: pydantic.PositiveFloat = 100.0
+    """The first τ. The default is about what the ants leave in one iteration."""
+    smallest: float = Field(0.1, gt=0, le=1)
+    """The least share of the features that an ant takes."""
+    largest: float = Field(0.5, gt=0, le=1)
+    """The greatest share of the features that an ant takes."""
+    size_charge: pydantic.PositiveFloat = 0.02
+    """A subset's cost is its balanced error, plus this times its share of the features."""
+    degree: int = Field(3, ge=1, le=5)
+    """The degree of the judging SVM's polynomial kernel."""
+    most_rows: pydantic.PositiveInt = 3000
+    """Past this many rows, the SVM is fitted on a sample."""
+
+    @pydantic.model_validator(mode="after")
+    def _sizes_in_order(self) -> Self:
+        if self.smallest > self.largest:
+            raise ValueError("needs smallest to be no greater than largest.")
+        return self
+
+    def select(self, task: automed.Task) -> automed.Selection:
+        """The cheapest subset that any ant found."""
+        judge = Judge(task, self.degree, self.size_charge, self.most_rows)
+        quality = numerics.fisher_scores(judge.fit_rows, judge.fit_labels)
+        pheromone = np.full(len(quality), self.first_pheromone)
+        curve: dict[str, list[float]] = {"best so far": [], "mean of the ants": []}
+        with automed.progress("Ant colony", self.iterations) as advance:
+            for _ in range(self.iterations):
+                subsets = [self._walk(pheromone, quality, task.rng) for _ in range(self.ants)]
+                costs = judge.costs(subsets)
+                pheromone = (1 - self.evaporation) * pheromone + deposits(subsets, costs)
+                curve["best so far"].append(judge.best()[1])
+                curve["mean of the ants"].append(costs.mean())
+                advance(1)
+        shown = automed.Curve("Ant-colony convergence", "iteration", "cost of a subset", curve)
+        return automed.Selection(np.flatnonzero(judge.best()[0]), [shown])
+
+    def _walk(self, pheromone: Array, quality: Array, rng: np.random.Generator) -> Array:
+        """Draw features one by one, each with a probability in proportion to τ^a · η^b.
+
+        Adding Gumbel noise to the logarithms and taking the largest does just that, all at once.
+        """
+        appeal = self.a * np.log(pheromone + 1e-300) + self.b * np.log(quality + 1e-30)
+        count = math.ceil(rng.uniform(self.smallest, self.largest) * len(appeal))
+        subset = np.zeros(len(appeal), bool)
+        subset[np.argsort(appeal + rng.gumbel(size=len(appeal)))[-count:]] = True
+        return subset
+
+
+def deposits(subsets: list[Array], costs: Array) -> Array:
+    """Each ant adds 1 / its cost to each feature that it chose."""
+    return (1 / costs) @ np.array(subsets)
+
+
+class Judge:
+    """Costs subsets by one SVM each, scored on folds that make about a fifth of the rows."""
+
+    def __init__(self, task: automed.Task, degree: int, size_charge: float, most_rows: int) -> None:
+        self.degree, self.size_charge = degree, size_charge
+        sample, folds = numerics.folds_within(task, most_rows)
+        sizes = np.cumsum([len(fold.score) for fold in folds])
+        folds = folds[: 1 + int(np.abs(sizes - len(task.labels) / 5).argmin())]
+        fit = sample[sorted(set.intersection(*(set(fold.fit) for fold in folds)))]
+        score = np.concatenate([fold.score for fold in folds])
+        self.fit_rows, scaling = numerics.standardise(task.features[fit])
+        self.score_rows = (task.features[score] - scaling["mean"]) / scaling["scale"]
+        self.fit_labels, self.score_labels = task.labels[fit], task.labels[score]
+        self.seed = int(task.rng.integers(2**31))
+        self.known: dict[bytes, float] = {}
+
+    def costs(self, subsets: list[Array]) -> Array:
+        """Subsets are judged side by side, and none twice."""
+        from threadpoolctl import threadpool_limits
+
+        new = {each.tobytes(): each for each in subsets if each.tobytes() not in self.known}
+        with threadpool_limits(1):
+            self.known |= zip(new, automed.parallel_map(self._cost, new.values()), strict=True)
+        return np.array([self.known[each.tobytes()] for each in subsets])
+
+    def best(self) -> tuple[Array, float]:
+        """The cheapest subset so far, and its cost."""
+        subset, cost = min(self.known.items(), key=lambda known: known[1])
+        return np.frombuffer(subset, bool), cost
+
+    def predict(self, subset: Array) -> Array:
+        """The SVM's answers for the scored rows. BLAS builds its kernel far faster than libsvm."""
+        import sklearn
+        from sklearn.svm import SVC
+
+        if len(set(self.fit_labels)) < 2:
+            return np.full(len(self.score_labels), self.fit_labels[0])
+        fit, score = (rows.compress(subset, axis=1) for rows in (self.fit_rows, self.score_rows))
+        scale = numerics.kernel_scale(fit, self.fit_labels, np.random.default_rng(self.seed))
+        square, across = (
+            numerics.polynomial_kernel(rows @ fit.T, scale, self.degree) for rows in (fit, score)
+        )
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            svm = SVC(kernel="precomputed", random_state=0).fit(square, self.fit_labels)
+            return svm.predict(across)
+
+    def _cost(self, subset: Array) -> float:
+        wrong = self.predict(subset) != self.score_labels
+        error = np.average(wrong, weights=numerics.class_weights(self.score_labels))
+        return float(error + self.size_charge * subset.mean())
+
+
+@automed.hookimpl
+def automed_selectors() -> list[type[automed.Selector]]:
+    """The ant colony."""
+    return [AntColony]

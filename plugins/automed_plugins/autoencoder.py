@@ -1,0 +1,36 @@
+"""CORONA-Net's re-initialisation: the network first learns as the encoder of an autoencoder."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+import automed
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class Reinitialisation(automed.Pretraining):
+    """Learn to reproduce the images through a bottleneck of one number for each class."""
+
+    name = "autoencoder"
+    activation: Literal["tanh", "relu", "leaky_relu", "maxout", "siren"] = "tanh"
+    """What follows each of the decoder's layers."""
+
+    def objective(self, network: automed.Network) -> nn.Module:
+        """The mean squared error of the reconstruction."""
+        from automed_plugins.decoder import Autoencoder
+
+        return Autoencoder(network, self.activation)
+
+    def exhibits(self, objective: nn.Module, images: Tensor) -> list[automed.Exhibit]:
+        """Some validation images above their reconstructions."""
+        strips = {"image": images, "reconstruction": objective.reconstruct(images)}  # type: ignore[operator]
+        shown = {name: strip.permute(0, 2, 3, 1).cpu().numpy() for name, strip in strips.items()}
+        return [automed.Pictures("Reconstructions", shown)]
+
+
+@automed.hookimpl
+def automed_pretraining() -> list[type[automed.Pretraining]]:
+    """Re-initialisation."""
+    return [Reinitialisation]

@@ -1,0 +1,61 @@
+"""CORONA-Net's encoder."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+import automed
+from automed_plugins import weights
+from automed_plugins.weights import Weights
+
+_HIDDEN_WIDTHS = {1: (), 2: (50,), 3: (50, 30), 4: (50, 30, 20), 5: (50, 30, 20, 10)}
+
+
+class CoronaNet(automed.Backbone):
+    """VGG16's 13 convolutions, a 1 × 1 convolution to 100 channels, then linear layers."""
+
+    name = "corona_net"
+    size: int = pydantic.Field(224, ge=32, le=2048)
+    """The side, in pixels, that whole images are resized to."""
+    model: Literal["vgg16_bn.tv_in1k", "vgg16.tv_in1k"] = "vgg16_bn.tv_in1k"
+    """VGG16 with batch norm, as in the paper, or without."""
+    weights: Weights = "pretrained"
+    """"pretrained" for ImageNet's, "none" for random ones, or a file."""
+    linear_layers: int = pydantic.Field(4, ge=1, le=5)
+    """How many linear layers there are. The features are the input to the first."""
+
+    def download(self) -> None:
+        """Fetch the ImageNet weights."""
+        self._file()
+
+    def build(self, classes: int, load_weights: bool) -> automed.Layers:
+        """A stage for each of VGG's five poolings. The last includes the 1 × 1 convolution."""
+        from torch import nn
+        from torchvision.models import vgg
+
+        body = vgg.make_layers(vgg.cfgs["D"], batch_norm="_bn" in self.model)
+        body_and_head = [*body, nn.Conv2d(512, 100, 1)]
+        widths = (100 * (self.size // 32) ** 2, *_HIDDEN_WIDTHS[self.linear_layers], classes)
+        head = [each for pair in pairwise(widths) for each in (nn.Linear(*pair), nn.ReLU())][:-1]
+        for layer in body:
+            if isinstance(layer, nn.Conv2d):  # torch's default fades out over 13 plain layers
+                nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+        if load_weights and (file := self._file()):
+            weights.load(nn.ModuleDict({"features": body}), weights.read(file), file)
+        ends = [n + 1 for n, layer in enumerate(body) if isinstance(layer, nn.MaxPool2d)]
+        stages = [nn.Sequential(*body_and_head[a:b]) for a, b in pairwise([0, *ends[:-1], None])]
+        learned = self.weights != "none"
+        return automed.Layers(stages, nn.Flatten(), nn.Sequential(*head), pretrained=learned)
+
+    def _file(self) -> Path | None:
+        if self.weights == "pretrained":
+            return weights.hub_file(self.model)
+        return None if self.weights == "none" else self.weights
+
+
+@automed.hookimpl
+def automed_backbones() -> list[type[automed.Backbone]]:
+    """CORONA-Net's encoder."""
+    return [CoronaNet]

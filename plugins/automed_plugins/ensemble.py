@@ -1,0 +1,86 @@
+"""A weighted mean of classifiers, chosen greedily (Caruana and others, 2004)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pydantic
+
+import automed
+from automed import Array
+from automed_plugins import numerics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+State = Mapping[str, Array]
+
+
+class Ensemble(automed.TensorClassifier):
+    """Average classifiers' calibrated probabilities, with weights chosen out of fold."""
+
+    name = "ensemble"
+    members: tuple[automed.Classifier, ...] = pydantic.Field(
+        ("kernel_ridge", "logistic"), min_length=1, validate_default=True
+    )
+    """The classifiers."""
+    rounds: pydantic.PositiveInt = 6
+    """How many times a member is added, each time the one that most lowers cross-entropy."""
+
+    _no_head = pydantic.field_validator("members")(numerics.without_head)
+
+    def fit(self, task: automed.Task) -> automed.Fitted:
+        """Fit every member, and weigh them."""
+        truth = task.labels[task.scored]
+        fits, raw = zip(*(member.cross_fit(task) for member in self.members), strict=True)
+        logs = [np.log(each.clip(1e-12)) for each in raw]
+        sharpness = np.array([automed.fit_sharpness(each, truth) for each in logs])
+        said = np.array(
+            [automed.softmax(s * each) for s, each in zip(sharpness, logs, strict=True)]
+        )
+        right, counts = said[:, np.arange(len(truth)), truth], np.zeros(len(self.members))
+        for _ in range(self.rounds):
+            counts[np.log((counts @ right + right).clip(1e-12)).sum(axis=1).argmax()] += 1
+        shares = counts / self.rounds
+        state = {"shares": shares, "sharpness": sharpness}
+        for number in np.flatnonzero(shares):
+            state |= {f"{number}.{name}": array for name, array in fits[number].state.items()}
+        table = [
+            {"classifier": member.name, **numerics.rates(truth, each), "weight": share}
+            for member, each, share in zip(self.members, said, shares, strict=True)
+        ]
+        shown = [automed.Table("The ensemble, on development folds", table)]
+        return automed.Fitted(state, shown, np.tensordot(shares, said, 1))
+
+    def predict(self, state: State, features: Array) -> Array:
+        """The weighted mean."""
+        return np.sum(
+            [
+                share * automed.softmax(s * np.log(member.predict(own, features).clip(1e-12)))
+                for member, own, share, s in self._chosen(state)
+            ],
+            axis=0,
+        )
+
+    def forward(self, state: State, features: Tensor) -> Tensor:
+        """As `predict`, where all members are written in torch."""
+        mean = features.new_zeros(())
+        for member, own, share, sharpness in self._chosen(state):
+            logs = numerics.in_torch(member).forward(own, features).clamp(min=1e-12).log()
+            mean = mean + share * (sharpness * logs).softmax(dim=1)
+        return mean
+
+    def _chosen(self, state: State) -> Iterator[tuple[automed.Classifier, State, float, float]]:
+        for number in np.flatnonzero(state["shares"]):
+            prefix = f"{number}."
+            own = {n.removeprefix(prefix): a for n, a in state.items() if n.startswith(prefix)}
+            share, sharpness = (float(state[name][number]) for name in ("shares", "sharpness"))
+            yield self.members[number], own, share, sharpness
+
+
+@automed.hookimpl
+def automed_classifiers() -> list[type[automed.Classifier]]:
+    """The ensemble."""
+    return [Ensemble]

@@ -1,0 +1,30 @@
+"""Several backbones as one."""
+
+import pydantic
+
+import automed
+
+
+class Fused(automed.Backbone):
+    """Several backbones, each trained by itself, with their features side by side."""
+
+    name = "fused"
+    size: int = pydantic.Field(0, ge=0, le=2048)
+    """One size for all members. 0 leaves each its own."""
+    members: tuple[automed.Backbone, ...] = pydantic.Field(min_length=1)
+    """The backbones."""
+
+    def parts(self) -> list[automed.Backbone]:
+        """The members."""
+        parts = [part for member in self.members for part in member.parts()]
+        return [type(p)(**dict(p) | {"size": self.size or p.size}) for p in parts]
+
+    def build(self, classes: int, load_weights: bool) -> automed.Layers:
+        """The engine builds the parts, never the whole."""
+        raise TypeError("A fused backbone has no network of its own. Build each of its parts().")
+
+
+@automed.hookimpl
+def automed_backbones() -> list[type[automed.Backbone]]:
+    """The fused backbone."""
+    return [Fused]

@@ -1,0 +1,85 @@
+"""Kernel ridge regression onto the classes: a least-squares SVM, solved in closed form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pydantic
+
+import automed
+from automed import Array
+from automed_plugins import numerics
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class KernelRidge(automed.TensorClassifier):
+    """Ridge regression with a Gaussian kernel, whose width and penalty are chosen out of fold."""
+
+    name = "kernel_ridge"
+    gammas: tuple[pydantic.PositiveFloat, ...] = pydantic.Field((0.15, 0.6), min_length=1)
+    """The kernels to try: exp(−gamma ‖x − z‖² / P), for P standardised features."""
+    penalties: tuple[pydantic.PositiveFloat, ...] = pydantic.Field((0.01, 0.1, 1.0), min_length=1)
+    """The ridge penalties to try."""
+    balance: bool = True
+    """Weigh the classes equally."""
+    most_rows: pydantic.PositiveInt = 5000
+    """Past this many rows, it learns from a sample, taken from the large classes."""
+
+    def fit(self, task: automed.Task) -> automed.Fitted:
+        """Try each kernel and penalty on the folds, then solve for all rows with the best."""
+        import torch
+
+        sample, folds = numerics.folds_within(task, self.most_rows)
+        rows, state = numerics.standardise(task.features, floor=0.1)
+        tensor = torch.from_numpy(rows)
+        distances = numerics.squared_distances(tensor, tensor[sample]) / rows.shape[1]
+        labels, truth = task.labels[sample], task.labels[task.scored]
+        held_out: dict[tuple[float, float], list[Array]] = {
+            pair: [np.empty((0, task.classes))] for pair in product(self.gammas, self.penalties)
+        }
+        for gamma, (fit, score) in product(self.gammas, folds):
+            square, across = ((-gamma * distances[r][:, fit]).exp() for r in (sample[fit], score))
+            for penalty in self.penalties:
+                weights = self._solve(square, labels[fit], penalty, task.classes)
+                held_out[gamma, penalty].append((across @ weights).numpy())
+        scores = {pair: np.concatenate(each) for pair, each in held_out.items()}
+        gamma, penalty = best = min(
+            scores,
+            key=lambda p: numerics.cross_entropy(scores[p], truth, self.balance) if folds else 0,
+        )
+        weights = self._solve((-gamma * distances[sample]).exp(), labels, penalty, task.classes)
+        sharpness = automed.fit_sharpness(scores[best], truth)
+        state |= {"rows": rows[sample], "weights": sharpness * weights.numpy()}
+        state["gamma"] = np.array([gamma / rows.shape[1]])
+        return automed.Fitted(state, (), automed.softmax(sharpness * scores[best]))
+
+    def _solve(self, kernel: Tensor, labels: Array, penalty: float, classes: int) -> Tensor:
+        """With balance, a rare class's rows weigh more, and its target is higher by the rest.
+
+        Weights alone would do little, because a weak penalty fits every row whatever its weight.
+        """
+        import torch
+
+        share = np.sqrt(numerics.class_weights(labels)) if self.balance else np.ones(len(labels))
+        targets = (np.eye(classes)[labels] - 1 / classes) * share[:, None]
+        system = kernel.clone()
+        system.diagonal().add_(kernel.new_tensor(penalty / share))
+        return torch.cholesky_solve(kernel.new_tensor(targets), torch.linalg.cholesky(system))
+
+    def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
+        """The softmax of the regression's outputs."""
+        rows, tensor = numerics.standardised(state, features), features.new_tensor
+        distances = numerics.squared_distances(rows, tensor(state["rows"]))
+        kernel = (-float(state["gamma"][0]) * distances).exp()
+        return (kernel @ tensor(state["weights"])).softmax(dim=1)
+
+
+@automed.hookimpl
+def automed_classifiers() -> list[type[automed.Classifier]]:
+    """Kernel ridge regression."""
+    return [KernelRidge]

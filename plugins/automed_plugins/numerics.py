@@ -1,0 +1,117 @@
+"""The arithmetic that the bundled selectors and classifiers share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import automed
+from automed import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def fisher_scores(features: Array, labels: Array) -> Array:
+    """For each feature, its variance between the classes over its variance within them."""
+    classes = [features[labels == label] for label in np.unique(labels)]
+    between = sum(len(rows) * (rows.mean(axis=0) - features.mean(axis=0)) ** 2 for rows in classes)
+    within = sum(len(rows) * rows.var(axis=0) for rows in classes)
+    return np.asarray(between / (within + 1e-12))
+
+
+def standardise(features: Array, floor: float = 0.0) -> tuple[Array, dict[str, Array]]:
+    """The features with mean 0 and deviation 1, and the state that `standardised` repeats it by.
+
+    `floor` is added to each deviation, as a share of the median one. It keeps a feature that is
+    nearly constant in training from swamping the others when a new image moves it.
+    """
+    mean, spread = features.mean(axis=0), features.std(axis=0)
+    varies = spread > 1e-6 * np.abs(mean) + 1e-12
+    typical = np.median(spread[varies]) if varies.any() else 0.0
+    scale = np.where(varies, spread + floor * typical, np.inf).astype(features.dtype)
+    return (features - mean) / scale, {"mean": mean, "scale": scale}
+
+
+def standardised(state: Mapping[str, Array], features: Tensor) -> Tensor:
+    """New rows, standardised as the training rows were."""
+    return (features - features.new_tensor(state["mean"])) / features.new_tensor(state["scale"])
+
+
+def squared_distances(rows: Tensor, others: Tensor) -> Tensor:
+    """Rows × others."""
+    lengths = (rows * rows).sum(dim=1, keepdim=True) + (others * others).sum(dim=1)
+    return (lengths - 2 * rows @ others.T).clamp(min=0)
+
+
+def class_weights(labels: Array) -> Array:
+    """Weights with a mean of 1 that make each class count alike."""
+    inverse = 1 / np.bincount(labels)[labels]
+    return inverse / inverse.mean()
+
+
+def folds_within(task: automed.Task, rows: int) -> tuple[Array, list[automed.Fold]]:
+    """A sample of at most `rows` rows, taken from the large classes, for kernels to be built on.
+
+    The folds still score all their own rows. Their rows to fit are places in the sample.
+    """
+    shuffled = task.rng.permutation(len(task.labels))
+    rank = np.empty(len(shuffled), int)
+    for label in np.unique(task.labels):
+        members = shuffled[task.labels[shuffled] == label]
+        rank[members] = np.arange(len(members))
+    sample = np.sort(np.argsort(rank, kind="stable")[:rows])
+    fits = (np.flatnonzero(np.isin(sample, fold.fit)) for fold in task.folds)
+    return sample, [automed.Fold(fit, f.score) for fit, f in zip(fits, task.folds, strict=True)]
+
+
+def kernel_scale(features: Array, labels: Array, rng: np.random.Generator) -> float:
+    """MATLAB's automatic s²: the median squared distance to the nearest row of another class."""
+    rows = np.concatenate(
+        [rng.permutation(np.flatnonzero(labels == label))[:100] for label in np.unique(labels)]
+    )
+    gram = features[rows] @ features[rows].T
+    squared = gram.diagonal()[:, None] + gram.diagonal() - 2 * gram
+    nearest = np.where(labels[rows, None] != labels[rows], squared, np.inf).min(axis=1)
+    scale = float(np.median(np.sqrt(nearest.clip(0))) ** 2)
+    return scale if 1e-9 < scale < np.inf else float(features.shape[1])
+
+
+def polynomial_kernel(products: Array, scale: float, degree: int) -> Array:
+    """(1 + x·z / s²) to a degree, by multiplying, which is far faster than a power."""
+    base = products / np.float32(scale)
+    base += 1
+    kernel = base * base if degree > 1 else base
+    for _ in range(degree - 2):
+        kernel *= base
+    return kernel
+
+
+def rates(labels: Array, probabilities: Array) -> dict[str, float]:
+    """Accuracy and balanced accuracy, for a table. Empty where no row was scored."""
+    right = probabilities.argmax(axis=1) == labels
+    recalls = [right[labels == label].mean() for label in np.unique(labels)]
+    return {"accuracy": right.mean(), "balanced accuracy": np.mean(recalls)} if recalls else {}
+
+
+def without_head(members: tuple[automed.Classifier, ...]) -> tuple[automed.Classifier, ...]:
+    """A validator for classifiers that share one set of features."""
+    if any(member.uses_head for member in members):
+        raise ValueError('cannot hold the network\'s own head. Use "logistic" in its place.')
+    return members
+
+
+def in_torch(member: automed.Classifier) -> automed.TensorClassifier:
+    """The member, if it can be exported."""
+    if not isinstance(member, automed.TensorClassifier):
+        raise automed.AutomedError(f'"{member.name}" is no TensorClassifier, so it has no graph.')
+    return member
+
+
+def cross_entropy(scores: Array, labels: Array, balance: bool) -> float:
+    """How well out-of-fold scores fit the labels, at the sharpness that suits them best."""
+    probabilities = automed.softmax(automed.fit_sharpness(scores, labels) * scores)
+    losses = -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-12))
+    return float(np.average(losses, weights=class_weights(labels) if balance else None))

@@ -1,0 +1,143 @@
+"""The search behind `automed fit`: few trials, each planned from its cost on this machine."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import pydantic
+
+import automed
+from automed import Proposal, Search, Settings
+
+_BACKBONE, _SIZE = "backbone", "backbone.size"
+
+
+class Planner(automed.Optimizer):
+    """Get an early answer, add and fuse backbones, then try each other setting on the best.
+
+    The space lists choices, the most promising first. The first `backbone` is a cheap one, for the
+    early answer. `backbone.size` runs from large to small. The first choice of every other key is
+    where the search starts.
+    """
+
+    name = "planner"
+    backbones: pydantic.PositiveInt = 2
+    """How many backbones, after the cheap one, the input size must leave time for."""
+    share: float = pydantic.Field(0.85, gt=0, le=1)
+    """The most of the time left that they may take."""
+
+    @pydantic.model_validator(mode="after")
+    def _space_is_of_choices(self) -> Self:
+        lists = all(each.choices for each in self.space.values())
+        if not (lists and {_BACKBONE, _SIZE} <= set(self.space)):
+            raise ValueError(
+                f'needs a space of lists, with "{_BACKBONE}" and "{_SIZE}" among them.'
+            )
+        return self
+
+    def propose(self, search: Search) -> Proposal | None:
+        """The first idea that is new and that there is time for."""
+        cheap = self._choices(_BACKBONE)[0]
+        if not search.history:
+            return Proposal(self._using([cheap], self._choices(_SIZE)[-1]), "early answer")
+        for idea in self._ideas(search):
+            if not search.has_tried(idea.settings) and _needs(search, idea) <= search.seconds_left:
+                return idea
+        return None
+
+    def _ideas(self, search: Search) -> Iterator[Proposal]:
+        cheap, *strong = self._choices(_BACKBONE)
+        sizes = self._choices(_SIZE)
+        for number, backbone in enumerate(strong):
+            yield from self._fusions(search)
+            if not any(_is(backbone, member) for member in _singles(search.history)):
+                if number == self.backbones:
+                    yield from self._refinements(search, "classifier")
+                for size in self._sizes_for(
+                    search, strong[number : max(self.backbones, number + 1)]
+                ):
+                    yield Proposal(self._using([backbone], size), "backbone")
+        if any(trial.status == "running" for trial in search.history):
+            return
+        yield from self._fusions(search)
+        yield from self._refinements(search, "classifier")
+        if len(_singles(search.history)) == 1:  # there was no time for a strong one
+            yield from (Proposal(self._using([cheap], size), "backbone") for size in sizes)
+        yield from self._refinements(search, *self.space)
+
+    def _sizes_for(self, search: Search, together: list[Any]) -> Iterator[int]:
+        """The largest size that leaves time for these backbones, else the smallest."""
+        held = [_member(t) for t in search.done if t.stage == "backbone"]
+        sizes = self._choices(_SIZE)
+        for size in sizes[:-1]:
+            members = [*held, *(_sized(each, size) for each in together)]
+            if _needs(search, Proposal(self._using(members))) <= self.share * search.seconds_left:
+                yield size
+        yield sizes[-1]
+
+    def _fusions(self, search: Search) -> Iterator[Proposal]:
+        """The best two backbones together, then the best three, and so on."""
+        singles = sorted(
+            (t for t in search.done if t.stage == "backbone"), key=lambda t: t.log_loss
+        )
+        for count in range(2, len(singles) + 1):
+            members = sorted(map(_member, singles[:count]), key=str)
+            yield Proposal(self._using(members), "fusion")
+
+    def _refinements(self, search: Search, *keys: str) -> Iterator[Proposal]:
+        """The best settings so far, with one key changed.
+
+        Each is tried once for a backbone. Once a trial has fine-tuned, all are compared on the
+        few validation rows, so that ends the search.
+        """
+        if not search.done or any(trial.settings.get("train.epochs") for trial in search.done):
+            return
+        best = min(search.done, key=lambda trial: trial.log_loss).settings
+        kin = [t.settings for t in search.history if t.settings[_BACKBONE] == best[_BACKBONE]]
+        for key in (key for key in keys if key in self.space and key not in (_BACKBONE, _SIZE)):
+            for choice in self._choices(key):
+                if all(settings[key] != choice for settings in kin):
+                    yield Proposal(best | {key: choice}, key)
+                    if key == "train.epochs":  # one network may be affordable where all are not
+                        yield from self._on_best_single(search, {key: choice})
+
+    def _on_best_single(self, search: Search, change: Settings) -> Iterator[Proposal]:
+        singles = [trial for trial in search.done if trial.stage == "backbone"]
+        for trial in sorted(singles, key=lambda trial: trial.log_loss)[:1]:
+            yield Proposal(trial.settings | change, *change)
+
+    def _using(self, members: list[Any], size: int | None = None) -> Settings:
+        """The starting settings, with one backbone or a fusion of several."""
+        sized = [_sized(each, size) for each in members]
+        backbone = sized[0] if len(sized) == 1 else {"use": "fused", "members": sized}
+        others = {key: self._choices(key)[0] for key in self.space if key not in (_BACKBONE, _SIZE)}
+        return {_BACKBONE: backbone, **others}
+
+    def _choices(self, key: str) -> list[Any]:
+        return list(self.table()["space"][key]["choices"])
+
+
+def _needs(search: Search, idea: Proposal) -> float:
+    return sum(search.cost(idea.settings))
+
+
+def _sized(backbone: Any, size: int | None) -> dict[str, Any]:
+    table = {"use": backbone} if isinstance(backbone, str) else backbone
+    return table | ({"size": size} if size else {})
+
+
+def _member(trial: automed.Trial) -> dict[str, Any]:
+    return trial.settings[_BACKBONE]
+
+
+def _singles(history: Any) -> list[dict[str, Any]]:
+    return [_member(trial) for trial in history if trial.stage in ("early answer", "backbone")]
+
+
+def _is(backbone: Any, member: dict[str, Any]) -> bool:
+    return _sized(backbone, member["size"]) == member
+
+
+@automed.hookimpl
+def automed_optimizers() -> list[type[automed.Optimizer]]:
+    """The planner."""
+    return [Planner]
