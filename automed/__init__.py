@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
+from automed.plugin.adapters import SklearnClassifier, SklearnSelector
 from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
 from automed.plugin.exhibits import Array, Curve, Exhibit, Pictures, Table
@@ -46,10 +47,10 @@ _LAZY = {
 __all__ = [
     "Array", "Audit", "AutomedError", "Backbone", "Classifier", "Cost", "Curve", "Exhibit",
     "Fitted", "Fold", "Layers", "Network", "Optimizer", "Pictures", "Predictor", "Pretraining",
-    "Proposal", "Range", "Result", "Search", "Selection", "Selector", "Settings", "Space", "Table",
-    "Task", "TensorClassifier", "Trial", "UnreadableImage", "audit", "compare", "evaluate", "fit",
-    "fit_sharpness", "hookimpl", "load", "parallel_map", "progress", "read_image",
-    "read_volume", "run", "softmax",
+    "Proposal", "Range", "Result", "Search", "Selection", "Selector", "Settings",
+    "SklearnClassifier", "SklearnSelector", "Space", "Table", "Task", "TensorClassifier", "Trial",
+    "UnreadableImage", "audit", "compare", "evaluate", "fit", "fit_sharpness", "hookimpl", "load",
+    "parallel_map", "progress", "read_image", "read_volume", "run", "softmax",
 ]  # fmt: skip
 
 

@@ -47,7 +47,7 @@ def draw_slice(patient: int, number: int) -> Array:
         return np.clip((1 - radius) * 25, 0, 1)
 
     width, height = own.uniform(0.7, 0.82), own.uniform(0.56, 0.74)
-    breath = 0.94 + 0.02 * number
+    breath = 0.88 + 0.04 * number
     lungs = sum(
         ellipse(side * 0.46 * width, -0.03, 0.38 * width * breath, 0.72 * height * breath)
         for side in (-1, 1)
@@ -55,8 +55,8 @@ def draw_slice(patient: int, number: int) -> Array:
     vessels = np.clip(0.8 * _texture(own, 1.2) + 0.6 * _texture(fresh, 1.2) - 1.3, 0, 1)
     air = own.uniform(0.08, 0.16) + 0.45 * vessels
     if patient % 2:
-        patches = np.clip(0.85 * _texture(own, 5) + 0.5 * _texture(fresh, 5) - 0.5, 0, 1)
-        air += own.uniform(0.05, 0.45) * patches
+        patches = np.clip(0.85 * _texture(own, 5) + 0.5 * _texture(fresh, 5) - 0.3, 0, 1)
+        air += own.uniform(0.1, 0.5) * patches
     tissue = own.uniform(0.5, 0.62) + 0.03 * _texture(own, 4)
     tissue += 0.35 * ellipse(0, 0.68 * height, 0.1, 0.1)
     image = ellipse(0, 0, width, height) * (lungs * air + (1 - lungs) * tissue)

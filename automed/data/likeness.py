@@ -11,8 +11,8 @@ from automed.plugin.exhibits import Array
 _NEIGHBOURS = 10
 _LOOK_ALIKE_RATIO = 0.85
 _COPY_RATIO = 0.5
-_COPY_CORRELATION = 0.99
-_COPY_DETAIL_CORRELATION = 0.97
+_COPY_CORRELATION = 0.9
+_COPY_UNEXPLAINED = 0.15
 _COPY_TINT_DIFFERENCE = 0.04
 _BLOCK = 1024
 
@@ -81,9 +81,24 @@ def _neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
 
 def _is_copy(pair: Survey) -> bool:
     """Neighbouring slices share their outline; copies also share fine detail and colour."""
-    images = pair.thumbnails.astype(np.float32)
-    first, second = unit_vectors(images - gaussian_filter(images, (0, 1.5, 1.5)))
+    first, second = pair.thumbnails / 255
     tints = pair.tints.astype(np.float32) + 1
     hues = (tints - tints.mean(axis=3, keepdims=True)) / tints.mean(axis=(1, 2, 3), keepdims=True)
     same_colour = np.abs(hues[0] - hues[1]).mean() < _COPY_TINT_DIFFERENCE
-    return bool(first @ second > _COPY_DETAIL_CORRELATION and same_colour)
+    unexplained = min(_unexplained(first, second), _unexplained(second, first))
+    return bool(same_colour and unexplained < _COPY_UNEXPLAINED)
+
+
+def _unexplained(original: Array, copy: Array) -> float:
+    """The share of the copy's detail that no blur or change of tone of the original gives."""
+    blurred = [gaussian_filter(original, sigma) for sigma in (0.6, 1.2)]
+    toned = [np.minimum(original, level * original.max()) for level in (0.5, 0.7, 0.8, 0.9)]
+    *causes, effect = detail(np.stack([original, *blurred, *toned, copy]))
+    basis = np.transpose(causes)
+    return float(np.linalg.norm(effect - basis @ np.linalg.lstsq(basis, effect)[0]))
+
+
+def detail(images: Array) -> Array:
+    """Unit vectors of the images' fine structure, without their outline or their finest noise."""
+    fine, coarse = (gaussian_filter(images.astype(np.float32), (0, s, s)) for s in (0.7, 2))
+    return unit_vectors(fine - coarse)

@@ -5,7 +5,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STEPS = ("download", "read", "audit", "pretrain", "train", "embed", "select", "classify", "report")
+STEPS = (
+    "download",
+    "read",
+    "audit",
+    "pretrain",
+    "train",
+    "compile",
+    "embed",
+    "select",
+    "classify",
+    "report",
+)
 
 
 class OutOfTime(Exception):

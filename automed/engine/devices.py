@@ -17,6 +17,7 @@ from automed.plugin.exhibits import Array
 from automed.recipe.schema import Compute
 
 Module = TypeVar("Module", bound=nn.Module)
+_WORTH_COMPILING = 700  # images of 224 pixels
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Runtime:
 
     device: str = "cpu"
     precision: str = "float32"
+    openvino: bool = False
 
     @classmethod
     def choose(cls, options: Compute) -> "Runtime":
@@ -43,7 +45,12 @@ class Runtime:
     @property
     def exact(self) -> "Runtime":
         """The same device in float32."""
-        return replace(self, precision="float32")
+        return Runtime(self.device)
+
+    def for_work(self, images: float, size: int) -> "Runtime":
+        """With OpenVINO, where there is enough work to repay compiling. In float32 it is no gain."""
+        suited = (self.device, self.precision) == ("cpu", "bfloat16") and _has_bfloat16("cpu")
+        return replace(self, openvino=suited and images * (size / 224) ** 2 >= _WORTH_COMPILING)
 
     def autocast(self) -> torch.autocast:
         """The context for forward passes."""

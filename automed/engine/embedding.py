@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from automed.engine.compiling import Compiled
 from automed.engine.devices import Runtime
 from automed.engine.shelves import Row
 from automed.errors import Diverged
@@ -14,7 +15,7 @@ from automed.plugin.network import Network
 
 
 def embed(
-    network: Network, samples: Sequence[Array], runtime: Runtime, mirrored: bool = False
+    network: Network | Compiled, samples: Sequence[Array], runtime: Runtime, mirrored: bool = False
 ) -> Array:
     """Each sample's features: the mean over its views."""
     views = [view[:, ::-1] if mirrored else view for sample in samples for view in sample]
@@ -26,7 +27,9 @@ def embed(
     return _pooled(features, [len(sample) for sample in samples])
 
 
-def run_front(network: Network, samples: Sequence[Array], stop: int, runtime: Runtime) -> list[Row]:
+def run_front(
+    network: Network | Compiled, samples: Sequence[Array], stop: int, runtime: Runtime
+) -> list[Row]:
     """For each sample, what the stages before `stop` give, as arrays that can be stored."""
     views = [view for sample in samples for view in sample]
 

@@ -123,7 +123,7 @@ class Estimator:
             views *= runtime.batch_for(network.size) * cores()
             return _timed(lambda: embedding.embed(network, views, runtime)) / len(views) / area
 
-        name = key(learner.backbone.table() | {"size": None}, runtime)
+        name = key(learner.backbone.table() | {"size": None}, runtime.precision)
         return self._rate(name, measure) * area * self.dev.views
 
     def _time_reading(self) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from automed.engine import embedding
+from automed.engine.compiling import Compiled, fastest
 from automed.engine.development import Workspace
 from automed.engine.devices import Runtime
 from automed.engine.images import Images, Pixels, shards
@@ -53,6 +54,7 @@ class Extractor:
         if missing:
             self._read(images, missing)
             network = self.network().eval()
+            whole = network if fronts else self._fastest(None)
         with progress(f"Features from {self.title}", len(missing)) as advance:
             for shard in shards(missing, fronts.shard if fronts else SHARD):
                 self.work.clock.check()
@@ -63,7 +65,7 @@ class Extractor:
                 else:
                     samples = self.pixels.views(shard)
                     with self.work.clock.step("embed"):
-                        made = embedding.embed(network, samples, self.runtime, mirrored)
+                        made = embedding.embed(whole, samples, self.runtime, mirrored)
                 if keep:
                     shelf.add({d: {"features": row} for d, row in zip(shard, made, strict=True)})
                 else:
@@ -82,15 +84,20 @@ class Extractor:
             return None
         fronts = StoredFronts(self, stop, example["hidden"].nbytes)
         missing = fronts.missing(images.digests)
+        front = self._fastest(stop) if missing else network
         with progress(f"Frozen stages of {self.title}", len(missing)) as advance:
             for shard in shards(missing, fronts.shard):
                 self.work.clock.check()
                 samples = self.pixels.views(shard)
                 with self.work.clock.step("embed"):
-                    rows = embedding.run_front(network, samples, stop, self.runtime)
+                    rows = embedding.run_front(front, samples, stop, self.runtime)
                 fronts.add(dict(zip(shard, rows, strict=True)))
                 advance(len(shard))
         return fronts
+
+    def _fastest(self, stop: int | None) -> Network | Compiled:
+        with self.work.clock.step("compile"):
+            return fastest(self.network(), self.runtime, stop)
 
     def _read(self, images: Images, digests: Sequence[str]) -> None:
         wanted = set(digests)

@@ -48,7 +48,8 @@ class Learner:
 
     def __init__(self, work: Workspace, recipe: Recipe, backbone: Backbone, dev: Development):
         self.work, self.recipe, self.backbone, self.dev = work, recipe, backbone, dev
-        self.runtime = Runtime.choose(recipe.compute)
+        views = len(dev.labels) * dev.views
+        self.runtime = Runtime.choose(recipe.compute).for_work(views, backbone.size)
         self.pixels = Pixels(work.cache, backbone.size, recipe.preprocess)
         self.initial = key(backbone, dev.classes, recipe.seed)
         shared = key(training, self.initial, recipe.augment, self.pixels.name, self.runtime)

@@ -4,16 +4,15 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
-from automed.data.likeness import unit_vectors
+from automed.data.likeness import detail
 from automed.data.survey import SIDE, Survey
 from automed.plugin.exhibits import Array
 
 _MOST_ROWS = 2000
 _MARGIN = 1.25
 _BITS = 1024
-_COPY_BITS = 80  # the share of bits that differ is the angle between two images over π
+_COPY_BITS = 64  # the share of bits that differ is the angle between two images over π
 _BLOCK = 128
 
 
@@ -90,9 +89,8 @@ def _codes(survey: Survey) -> Array:
     planes = np.random.RandomState(0).standard_normal((SIDE**2, _BITS)).astype(np.float32)
     codes = []
     for start in range(0, len(survey), _BLOCK):
-        images = survey.thumbnails[start : start + _BLOCK].astype(np.float32)
-        detail = unit_vectors(images - gaussian_filter(images, (0, 1.5, 1.5)))
-        codes.append(np.packbits(detail @ planes > 0, axis=1))
+        vectors = detail(survey.thumbnails[start : start + _BLOCK])
+        codes.append(np.packbits(vectors @ planes > 0, axis=1))
     return np.concatenate(codes)
 
 

@@ -6,7 +6,7 @@ right in half of the draws and wholly wrong in the others. For independent rows 
 binomial interval.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
@@ -19,7 +19,9 @@ from automed.plugin.exhibits import Array
 DRAWS = 2000
 _CHUNK = 250
 Draws = dict[str, Array]
-_OF_PROBABILITIES = ("calibration_error", "log_loss")  # which an unseen certain error would swamp
+# The unseen group errs with certainty, which no real row does. So it counts by half toward AUC, as
+# if it were ranked at random, and not at all toward measures that certainty would swamp.
+_UNSEEN_SHARE = {"auc": 0.5, "brier": 0.5, "calibration_error": 0.0, "log_loss": 0.0}
 
 
 class Estimate(TypedDict):
@@ -35,27 +37,18 @@ def estimate(value: float, draws: Array) -> Estimate:
     draws = draws[np.isfinite(draws)]
     if not (np.isfinite(value) and len(draws)):
         return {"value": np.nan, "low": np.nan, "high": np.nan}
-    low, high = np.clip(np.quantile(draws, [0.025, 0.975]).round(12), -1, np.inf)
+    low, high = np.quantile(draws, [0.025, 0.975]).round(12)
     return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
 
 
 def overall_draws(said: Predictions, seed: int, mirror: bool = False) -> Draws:
     """Draws of the overall metrics. With `mirror`, the unseen group is right where it was wrong."""
-    draws = _draws(metrics.overall, said, seed, every_class=False, mirror=mirror)
-    plain = _joined(metrics.overall(said, weights) for weights, _ in _weights(said, seed))
-    return draws | {name: plain[name] for name in _OF_PROBABILITIES}
+    return _draws(metrics.overall, said, seed, every_class=False, mirror=mirror)
 
 
 def per_class_draws(said: Predictions, seed: int) -> Draws:
-    """Draws of each class's metrics, each draws × classes."""
+    """Draws of each class's metrics, each draws × classes. Every class has an unseen group."""
     return _draws(metrics.per_class, said, seed, every_class=True, mirror=False)
-
-
-def _weights(said: Predictions, seed: int) -> Iterator[tuple[Array, np.random.Generator]]:
-    groups = renumbered(said.groups)
-    for chunk in range(DRAWS // _CHUNK):
-        rng = np.random.default_rng([seed, chunk])
-        yield rng.exponential(size=(_CHUNK, groups.max() + 1))[:, groups], rng
 
 
 def _draws(
@@ -65,32 +58,35 @@ def _draws(
     every_class: bool,
     mirror: bool,
 ) -> Draws:
-    present = np.unique(said.labels)
-    sizes = np.array([np.mean(said.labels == k) / len(set(said.groups[said.labels == k]))
-                      for k in present]) * len(said.labels)  # fmt: skip
+    groups, present = renumbered(said.groups), np.unique(said.labels)
     true, called = np.repeat(present, said.classes), np.tile(range(said.classes), len(present))
-    extended = Predictions(
+    extended = Predictions(  # with a row for each answer that an unseen group could get
         np.concatenate([said.labels, true]),
         np.concatenate([said.probabilities, np.eye(said.classes)[called]]),
         np.concatenate([said.predicted, called]),
-        said.groups,
+        groups,
     )
-
-    def unseen(rng: np.random.Generator) -> Array:
-        shape = (_CHUNK, len(present))
-        weight = rng.exponential(size=shape) * sizes
-        if not every_class:
-            weight *= np.eye(len(present))[rng.integers(len(present), size=_CHUNK)]
-        wrong = (rng.random(shape) < 0.5) != mirror
-        answer = (present + wrong * rng.integers(1, said.classes, shape)) % said.classes
-        return (np.eye(said.classes)[answer] * weight[..., None]).reshape(_CHUNK, -1)
-
-    return _joined(
-        measure(extended, np.hstack([weights, unseen(rng)]))
-        for weights, rng in _weights(said, seed)
-    )
+    chunks = []
+    for chunk in range(DRAWS // _CHUNK):
+        rng = np.random.default_rng([seed, chunk])
+        weights = rng.exponential(size=(_CHUNK, groups.max() + 1))[:, groups]
+        unseen = _unseen_weights(said, rng, every_class, mirror)
+        plain, drawn = measure(said, weights), measure(extended, np.hstack([weights, unseen]))
+        for name in drawn.keys() & _UNSEEN_SHARE:
+            drawn[name] = plain[name] + _UNSEEN_SHARE[name] * (drawn[name] - plain[name])
+        chunks.append(drawn)
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
-def _joined(chunks: Iterator[Draws]) -> Draws:
-    listed = list(chunks)
-    return {name: np.concatenate([chunk[name] for chunk in listed]) for name in listed[0]}
+def _unseen_weights(
+    said: Predictions, rng: np.random.Generator, every_class: bool, mirror: bool
+) -> Array:
+    present, rows = np.unique(said.labels, return_counts=True)
+    mean_sizes = rows / [len(set(said.groups[said.labels == label])) for label in present]
+    shape = (_CHUNK, len(present))
+    weight = rng.exponential(size=shape) * mean_sizes
+    if not every_class:
+        weight *= np.eye(len(present))[rng.integers(len(present), size=_CHUNK)]
+    wrong = (rng.random(shape) < 0.5) != mirror
+    answer = (present + wrong * rng.integers(1, said.classes, shape)) % said.classes
+    return (np.eye(said.classes)[answer] * weight[..., None]).reshape(_CHUNK, -1)

@@ -5,11 +5,6 @@ import pytest
 from PIL import Image
 
 
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("AUTOMED_CACHE", str(tmp_path_factory.mktemp("cache")))
-
-
 @pytest.fixture
 def real_data():
     folder = Path(__file__).resolve().parents[3] / "shared" / "data"

@@ -1,0 +1,100 @@
+"""Running a fixed network in OpenVINO, which is faster than torch on CPUs with bfloat16."""
+
+import sys
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from automed.data.demo import draw_slice
+from automed.data.preprocessing import prepare
+from automed.engine.devices import Runtime
+from automed.machine import cores
+from automed.plugin.network import Network
+from automed.progress import note
+from automed.recipe.data import Preprocess
+
+LEAST_COSINE = 0.998
+"""To float32's features, on probe images. The promise on real ones is 0.995."""
+
+
+def import_openvino() -> Any:
+    """OpenVINO without its telemetry, which would report to its makers on import."""
+    hidden = "openvino_telemetry" not in sys.modules
+    if hidden:
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    try:
+        import openvino
+    finally:
+        if hidden:
+            del sys.modules["openvino_telemetry"]
+    return openvino
+
+
+class _Portion(nn.Module):
+    def __init__(self, network: Network, stop: int | None) -> None:
+        super().__init__()
+        self.network, self.stop = network, stop
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        if self.stop is None:
+            return (self.network.features(images),)
+        return self.network.front(images, self.stop)
+
+
+class Compiled:
+    """Stands in for a network's `features` or, given `stop`, for its `front`."""
+
+    def __init__(self, network: Network, stop: int | None, example: Tensor) -> None:
+        openvino = import_openvino()
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            traced = torch.jit.trace(_Portion(network, stop).eval(), example, check_trace=False)
+            model = openvino.convert_model(traced, example_input=example, input=list(example.shape))
+        options = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores()}
+        options |= {"INFERENCE_PRECISION_HINT": "bf16"}  # type: ignore[dict-item]
+        self._model = openvino.compile_model(model, "CPU", options)
+        self._local = threading.local()
+        self.size = network.size
+
+    def features(self, images: Tensor) -> Tensor:
+        """As the network's."""
+        return self._run(images)[0]
+
+    def front(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
+        """As the network's."""
+        hidden, tapped = self._run(images)
+        return hidden.bfloat16(), tapped
+
+    def _run(self, images: Tensor) -> list[Tensor]:
+        if not hasattr(self._local, "request"):
+            self._local.request = self._model.create_infer_request()
+        results = [self._local.request.infer(each[None]) for each in images.contiguous().numpy()]
+        outputs = zip(*(result.to_tuple() for result in results), strict=True)
+        return [torch.from_numpy(np.concatenate(each)) for each in outputs]
+
+
+def fastest(network: Network, runtime: Runtime, stop: int | None = None) -> Network | Compiled:
+    """The network in OpenVINO, if the runtime asks for that and it is faithful there."""
+    if not runtime.openvino:
+        return network
+    drawn = [draw_slice(patient, 0).astype(np.float32) for patient in range(3)]
+    probes = runtime.images(list(prepare(drawn, network.size, Preprocess())))
+    try:
+        compiled = Compiled(network, stop, probes[:1].contiguous())
+        with torch.no_grad():
+            if stop is None:
+                given = compiled.features(probes)
+            else:
+                hidden, tapped = compiled.front(probes, stop)
+                given = network.back(hidden.float(), tapped, stop)
+            cosine = float(torch.cosine_similarity(given, network.features(probes)).min())
+    except Exception as error:
+        note(f"This network runs in torch: OpenVINO cannot take it ({type(error).__name__}).")
+        return network
+    if cosine >= LEAST_COSINE:
+        return compiled
+    note(f"This network runs in torch: OpenVINO is too inexact on it (cosine {cosine:.4f}).")
+    return network

@@ -1,0 +1,97 @@
+"""Any scikit-learn classifier or selector as a component."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from automed.errors import AutomedError
+from automed.plugin.classifier import Classifier, Fitted
+from automed.plugin.exhibits import Array
+from automed.plugin.probabilities import fit_sharpness, softmax
+from automed.plugin.selector import Selection, Selector
+from automed.plugin.task import Task
+
+_SKLEARN_CLASS = re.compile(r"sklearn(\.\w+)*\._?[A-Z]\w*")
+
+
+def _fitted(estimator: Any, task: Task) -> Any:
+    """The estimator, fitted with each `random_state` that was left open drawn from the task."""
+    open_seeds = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+    estimator.set_params(**{name: int(task.rng.integers(2**31)) for name in open_seeds})
+    return estimator.fit(task.features, task.labels)
+
+
+class SklearnSelector(Selector):
+    """A selector made of an estimator that has `get_support`."""
+
+    @abstractmethod
+    def estimator(self) -> Any:
+        """A new, unfitted estimator."""
+
+    def select(self, task: Task) -> Selection:
+        """The columns that it supports."""
+        return Selection(_fitted(self.estimator(), task).get_support(indices=True))
+
+
+class SklearnClassifier(Classifier):
+    """A classifier made of an estimator, which is stored with skops."""
+
+    trusted: ClassVar[tuple[str, ...]] = ()
+    """Dotted names that its stored form may hold, besides scikit-learn's classes and its own."""
+
+    @abstractmethod
+    def estimator(self) -> Any:
+        """A new, unfitted estimator with `predict_proba` or `decision_function`."""
+
+    def fit(self, task: Task) -> Fitted:
+        """Fit it. Scores that are not probabilities get a factor, fitted out of fold."""
+        import skops.io
+
+        estimator = _fitted(self.estimator(), task)
+        held_out = [
+            _scores(_fitted(self.estimator(), task.within(f)), task.features[f.score], task.classes)
+            for f in task.folds
+        ]
+        scores = np.concatenate(held_out or [np.empty((0, task.classes))])
+        has_own = hasattr(estimator, "predict_proba")
+        sharpness = 1.0 if has_own else fit_sharpness(scores, task.labels[task.scored])
+        state = {
+            "estimator": np.frombuffer(skops.io.dumps(estimator), np.uint8),
+            "sharpness": np.array([sharpness]),
+            "classes": np.array([task.classes]),
+        }
+        return Fitted(state, out_of_fold=softmax(sharpness * scores))
+
+    def predict(self, state: Mapping[str, Array], features: Array) -> Array:
+        """The stored estimator's probabilities."""
+        import skops.io
+
+        stored, own = state["estimator"].tobytes(), type(self.estimator())
+        types = skops.io.get_untrusted_types(data=stored)
+        allowed = (*self.trusted, f"{own.__module__}.{own.__name__}")
+        if unknown := [t for t in types if t not in allowed and not _SKLEARN_CLASS.fullmatch(t)]:
+            raise AutomedError(
+                f'The stored state of "{self.name}" holds {", ".join(unknown)}. If that is right, '
+                "list it in the component's `trusted`."
+            )
+        scores = _scores(skops.io.loads(stored, types), features, state["classes"][0])
+        return softmax(state["sharpness"][0] * scores)
+
+
+def _scores(estimator: Any, features: Array, classes: int) -> Array:
+    """Rows × classes. A class that the estimator never saw scores far below the rest."""
+    if hasattr(estimator, "predict_proba"):
+        given = np.log(estimator.predict_proba(features).clip(1e-12))
+    else:
+        given = estimator.decision_function(features)
+        given = np.column_stack([-given, given]) / 2 if given.ndim == 1 else given
+    scores = np.repeat(given.min(axis=1, keepdims=True) - 20.0, classes, axis=1).astype(float)
+    scores[:, estimator.classes_] = given
+    return scores

@@ -1,0 +1,59 @@
+"""What each ingredient of `automed fit` adds, on development folds. No test row is scored.
+
+python benchmarks/ingredients.py DATA...
+"""
+
+import sys
+
+import numpy as np
+
+from automed.data.splitting import divide
+from automed.engine.development import Workspace
+from automed.engine.study import Study
+from automed.engine.trials import Record, attempt
+from automed.recipe.loading import load_experiment, without_search
+
+AUTO = load_experiment("auto").recipe
+MOBILENET, DINOV2, CONVNEXT, DENSENET = AUTO.optimizer.table()["space"]["backbone"]["choices"]
+TWO = {"backbone": {"use": "fused", "members": [DINOV2, CONVNEXT]}}
+INGREDIENTS = {
+    "MobileNetV3, 112 px": {"backbone": MOBILENET | {"size": 112}},
+    "DenseNet201": {"backbone": DENSENET},
+    "ConvNeXt, last layer": {"backbone": {"use": "convnext"}},
+    "ConvNeXt, two layers": {"backbone": CONVNEXT},
+    "DINOv2, last layer": {"backbone": {"use": "dinov2"}},
+    "DINOv2, three layers": {"backbone": DINOV2},
+    "DINOv2, three layers, 112 px": {"backbone": DINOV2 | {"size": 112}},
+    "DINOv2 and ConvNeXt fused": TWO,
+    "… with DenseNet201 too": {
+        "backbone": {"use": "fused", "members": [DINOV2, CONVNEXT, DENSENET]}
+    },
+    "… with logistic regression": TWO | {"classifier": "logistic"},
+    "… with the ensemble": TWO | {"classifier": "ensemble"},
+    "… with the top 1,000 features": TWO | {"selector": {"use": "top_k", "keep": 1000}},
+    "… with flips": TWO | {"preprocess.flips": True},
+    "DINOv2, three layers, fine-tuned": {"backbone": DINOV2, "train.epochs": 4},
+}
+
+
+def main(*sources):
+    print("| ingredient | balanced accuracy (cross-entropy): all rows; validation rows |")
+    for source in sources:
+        work, recipe = Workspace(), load_experiment("auto", {"data.source": source}).recipe
+        study = Study.read(work, recipe.data, recipe.preprocess)
+        division, _ = divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
+        dev = study.development(work, division, [recipe])
+        for name, settings in INGREDIENTS.items():
+            trial = without_search(recipe, {"classifier": "kernel_ridge"}, settings)
+            record = Record(settings, "", trial, **attempt(work, trial, dev))
+            cells = [
+                "{balanced_accuracy:.1%} ({calibrated_log_loss:.3f})".format(
+                    **record.scores(dev, rows)
+                )
+                for rows in (np.sort(record.rows), np.flatnonzero(dev.validation))
+            ]
+            print(f"| {name} | {'; '.join(cells)} | {record.seconds:.0f} s |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

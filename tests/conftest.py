@@ -1,0 +1,68 @@
+"""Every test has a cache of its own. `run` runs a recipe that takes about a second."""
+
+import itertools
+
+import pytest
+from click.testing import CliRunner
+
+import automed
+from automed.cli import main
+from automed.engine.cache import Cache
+from scans import TINY, write_scans
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("AUTOMED_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def no_figures(request, monkeypatch):
+    """Figures take most of a tiny run's time, so only tests marked `figures` draw them."""
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("automed.report.page._curves", lambda *_: [])
+        monkeypatch.setattr("automed.report.figures.curve", lambda *_: b"")
+        monkeypatch.setattr("automed.report.figures.search_progress", lambda *_: b"")
+
+
+@pytest.fixture(scope="session")
+def scans(tmp_path_factory):
+    """Two classes of 30 images that are easy to tell apart. Tests must not change them."""
+    return write_scans(tmp_path_factory.mktemp("scans"))
+
+
+@pytest.fixture
+def run(tmp_path, scans):
+    numbers = itertools.count()
+
+    def run_tiny(settings=None, data=scans, recipe=TINY, **options):
+        return automed.run(
+            recipe, data, out=tmp_path / f"run{next(numbers)}", set=settings, **options
+        )
+
+    return run_tiny
+
+
+@pytest.fixture
+def cli():
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """Call it for the steps that were computed, not found in the cache, since the last call."""
+    steps, build = [], Cache._build
+
+    def noting(self, folder, builder):
+        steps.append(folder.parent.name)
+        build(self, folder, builder)
+
+    def since_last_call():
+        found = [step for step in steps if step != "audit"]
+        steps.clear()
+        return found
+
+    monkeypatch.setattr(Cache, "_build", noting)
+    return since_last_call

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from sklearn.svm import SVC
+
+from automed_plugins import numerics
+from automed_plugins.aco import AntColony, Judge, deposits
+from automed_plugins.baselines import TopK
+from scans import planted_task
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_aco_finds_planted_features(seed):
+    task = planted_task(rows=300, width=200, planted=10, shift=0.7, seed=seed)
+    selection = AntColony(iterations=20, smallest=0.05, largest=0.15).select(task)
+    by_chance = len(selection.columns) * 10 / 200
+    assert np.sum(selection.columns < 10) >= max(7, 4 * by_chance)
+    curve = selection.exhibits[0].lines
+    assert curve["mean of the ants"][-1] < curve["mean of the ants"][0]
+    assert (np.diff(curve["best so far"]) <= 0).all()
+
+
+def test_deposits_are_the_inverse_costs_of_the_ants_that_chose_a_feature():
+    subsets = [np.array([True, True, False]), np.array([True, False, False])]
+    assert list(deposits(subsets, np.array([0.5, 0.25]))) == [6, 2, 0]
+
+
+def test_an_ant_draws_in_proportion_to_pheromone_and_quality():
+    colony, rng = AntColony(a=2, b=1, smallest=0.3, largest=0.3), np.random.default_rng(0)
+    walks = [colony._walk(np.array([1, 2, 1]), np.array([1, 1, 5]), rng) for _ in range(4000)]
+    assert np.mean(walks, axis=0) == pytest.approx([0.1, 0.4, 0.5], abs=0.025)
+
+
+def test_the_judge_answers_as_libsvms_own_kernel_does_on_a_fifth_of_the_rows():
+    judge, subset = Judge(planted_task(shift=0.6, folds=10), 3, 0.02, 3000), np.arange(20) < 12
+    fit, score = judge.fit_rows[:, subset], judge.score_rows[:, subset]
+    scale = numerics.kernel_scale(fit, judge.fit_labels, np.random.default_rng(0))
+    svm = SVC(kernel="poly", degree=3, coef0=1, gamma=1 / scale).fit(fit, judge.fit_labels)
+    assert len(score) == pytest.approx(30, abs=2)
+    assert len(fit) + len(score) == 150
+    assert (judge.predict(subset) == svm.predict(score)).all()
+
+
+def test_no_subset_is_judged_twice(monkeypatch):
+    judged = []
+    monkeypatch.setattr(Judge, "_cost", lambda self, subset: judged.append(subset.tobytes()) or 1.0)
+    AntColony(iterations=5).select(planted_task(width=5))
+    assert len(judged) == len(set(judged)) < 50
+
+
+def test_top_k_keeps_the_planted_features():
+    assert sorted(TopK(keep=5).select(planted_task()).columns) == [0, 1, 2, 3, 4]

@@ -1,0 +1,163 @@
+import errno
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import automed
+from automed.engine import loop
+from automed.engine.cache import Cache
+from scans import TINY, digests, save, scan, write_split_scans
+
+TUNED = {"train.epochs": 2, "train.stages": 1, "selector": {"use": "top_k", "keep": 20}}
+PLUGIN = """
+import automed
+
+class First(automed.Selector):
+    name = "first"
+
+    def select(self, task):
+        return automed.Selection(columns=range({}))
+
+@automed.hookimpl
+def automed_selectors():
+    return [First]
+"""
+
+
+def test_a_second_run_computes_nothing(run, built):
+    first = run(TUNED)
+    assert {"activations", "training", "features", "selection", "classifier"} <= set(built())
+    assert run(TUNED).predictions == first.predictions
+    assert built() == []
+
+
+@pytest.mark.parametrize(
+    ("change", "steps"),
+    [
+        ({"title": "Other", "evaluation.calibration": "none"}, set()),
+        ({"classifier.c": 0.5}, {"classifier"}),
+        ({"selector.keep": 10}, {"selection", "classifier"}),
+        ({"train.learning_rate": 0.01}, {"training", "features", "selection", "classifier"}),
+    ],
+)
+def test_changing_an_option_recomputes_just_what_follows_it(run, built, change, steps):
+    run(TUNED)
+    built()
+    run(TUNED | change)
+    assert set(built()) == steps
+
+
+def test_changing_an_image_recomputes_just_what_depends_on_it(run, built, tmp_path, cache):
+    data = write_split_scans(tmp_path / "data")
+    run(data=data)
+    built()
+    save(scan(np.random.default_rng(1), 0), next((data / "test" / "normal").iterdir()))
+    run(data=data)
+    assert built() == ["survey", "pixels", "features"]
+    save(scan(np.random.default_rng(2), 0), next((data / "train" / "normal").iterdir()))
+    run(data=data)
+    assert built() == ["survey", "pixels", "features", "selection", "classifier"]
+    sizes = sorted(len(pq.read_table(file)) for file in cache.glob("features/*/*.parquet"))
+    assert sizes == [1, 1, 16, 56]
+
+
+def test_changing_a_plugins_code_recomputes_its_step(run, built, tmp_path):
+    file = tmp_path / "first.py"
+    for count in (4, 5):
+        built()
+        file.write_text(PLUGIN.format(count))
+        result = run({"plugins": [file], "selector.use": "first"})
+        assert result.results["development"]["selected"] == count
+    assert built() == ["selection", "classifier"]
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-9] + b"\1" * 9, lambda b: b""])
+@pytest.mark.parametrize("pattern", ["*.safetensors", "*.parquet", "*.json"])
+def test_damaged_entries_are_rebuilt(run, cache, damage, pattern):
+    first = run(TUNED)
+    for file in cache.rglob(pattern):
+        file.write_bytes(damage(file.read_bytes()))
+    assert run(TUNED).predictions == first.predictions
+
+
+def test_only_the_owner_can_read_the_cache(run, cache):
+    run(TUNED)
+    assert [entry for entry in cache.rglob("*") if entry.stat().st_mode & 0o077] == []
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_training_goes_on_from_its_last_epoch_to_the_same_model(run, monkeypatch, cache, optimizer):
+    settings = {"train.epochs": 4, "train.optimizer": optimizer, "augment.rotation": 10}
+    unbroken = run(settings)
+    shutil.rmtree(cache / "training")
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    epochs, validate = [], loop.Loop._validate
+
+    def killed_once_in_the_third(self):
+        epochs.append(len(self.losses))
+        if epochs == [0, 1, 2]:
+            raise SystemExit
+        return validate(self)
+
+    monkeypatch.setattr(loop.Loop, "_validate", killed_once_in_the_third)
+    with pytest.raises(SystemExit):
+        run(settings)
+    assert digests(run(settings).folder / "model") == digests(unbroken.folder / "model")
+    assert epochs == [0, 1, 2, 2, 3]
+
+
+def test_a_killed_run_and_two_that_share_the_cache_give_the_same_result(run, scans, tmp_path):
+    shared = tmp_path / "shared"
+
+    def start(name):
+        words = ["run", TINY, "--data", scans, "--out", tmp_path / name, "--set", "train.epochs=9"]
+        environment = os.environ | {"AUTOMED_CACHE": str(shared), "OMP_NUM_THREADS": "1"}
+        return subprocess.Popen([sys.executable, "-m", "automed", *words], env=environment)
+
+    killed = start("one")
+    while killed.poll() is None and not any(shared.glob("training/*")):
+        time.sleep(0.005)
+    killed.kill()
+    assert killed.wait() != 0
+    assert [each.wait() for each in (start("one"), start("two"))] == [0, 0]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        unbroken = run({"train.epochs": 9})
+    for name in ("one", "two"):
+        assert automed.Result(tmp_path / name).predictions == unbroken.predictions
+
+
+def test_the_limit_evicts_the_oldest_but_nothing_that_a_live_run_uses(cache, cli):
+    store = Cache()
+    for age, name in ((300, "oldest"), (200, "old"), (100, "used")):
+        folder = store.entry("features", name, lambda draft: (draft / "f").write_bytes(bytes(1000)))
+        os.utime(folder, (time.time() - age,) * 2)
+    Cache().shrink(2500)
+    assert sorted(entry.name for entry in store.contents()) == ["old", "used"]
+    with store.in_use():
+        assert store.has("features", "used")
+        cli("cache", "--clear")
+        assert [entry.name for entry in store.contents()] == ["used"]
+    assert "0.00 GB" in cli("cache", "--clear").stdout
+    assert not store.contents()
+
+
+def test_a_full_disk_gives_a_clear_error_and_damages_nothing(run, cli, scans, tmp_path, cache):
+    def full(table, file, **options):
+        file.write_bytes(b"PAR1")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pq, "write_table", full)
+        failed = cli("run", TINY, "--data", scans, "--out", tmp_path / "out")
+    assert failed.exit_code == 2
+    assert "The disk is full" in failed.stderr
+    assert not (tmp_path / "out").exists()
+    assert not list(cache.glob("features/*"))
+    assert run().test["n"] == 18

@@ -1,0 +1,49 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from automed.engine import compiling
+from automed.engine.devices import Runtime
+from automed.engine.embedding import embed, embed_from_front, run_front
+from automed.engine.learning import build_network
+from automed_plugins.preact_resnet import PreactResNet
+
+FAST = Runtime("cpu", "bfloat16").for_work(10_000, 224)
+SAMPLES = list(np.random.default_rng(0).integers(256, size=(5, 1, 32, 32, 1), dtype=np.uint8))
+pytestmark = pytest.mark.skipif(not FAST.openvino, reason="this processor has no bfloat16")
+
+
+@pytest.fixture
+def network():
+    return FAST.place(build_network(PreactResNet(size=32, blocks=[1, 1], filters=8), 2, 0))
+
+
+def test_fast_features_keep_their_cosine_to_float32s(network):
+    whole, front = compiling.fastest(network, FAST), compiling.fastest(network, FAST, stop=2)
+    assert isinstance(whole, compiling.Compiled)
+    assert isinstance(front, compiling.Compiled)
+    exact = torch.tensor(embed(network, SAMPLES, Runtime()))
+    halves = embed_from_front(network, run_front(front, SAMPLES, 2, FAST), 2, FAST)
+    for fast in (embed(whole, SAMPLES, FAST), halves, embed(network, SAMPLES, FAST)):
+        assert torch.cosine_similarity(torch.tensor(fast), exact).min() >= 0.995
+
+
+def test_an_unfaithful_network_stays_in_torch_and_says_so(network, monkeypatch, capsys):
+    monkeypatch.setattr(compiling.Compiled, "features", lambda _, x: -network.features(x))
+    assert compiling.fastest(network, FAST) is network
+    assert "too inexact" in capsys.readouterr().err
+
+
+def test_openvino_loads_without_its_telemetry():
+    program = """
+import sys
+from automed.engine.compiling import import_openvino
+import_openvino()
+users = [m for name, m in sys.modules.items() if name.startswith("openvino.") and "tm" in vars(m)]
+assert users and all(user.tm.__name__.endswith("telemetry_stub") for user in users)
+assert not any(name.startswith("openvino_telemetry") for name in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -1,0 +1,77 @@
+"""The planner on a simulated machine, and `fit` on a real one."""
+
+import numpy as np
+import pytest
+
+import automed
+from automed import Cost, Search, Space, Trial
+from automed.recipe.loading import load_experiment
+
+PLANNER = load_experiment("auto").recipe.optimizer
+
+
+def members(settings):
+    backbone = settings["backbone"]
+    return backbone.get("members", [backbone])
+
+
+def simulate(budget):
+    """A network takes 50 s at 224 pixels, MobileNet a tenth, and more networks do better."""
+    history, embedded, spent = [], set(), 0.0
+
+    def seconds(member):
+        return (5 if member["use"] == "mobilenet" else 50) * (member["size"] / 224) ** 2
+
+    def passes(settings):
+        sides = range(1 + settings["preprocess.flips"])
+        return {(str(m), side): seconds(m) for m in members(settings) for side in sides}
+
+    def cost(settings):
+        every = passes(settings)
+        fresh = sum(each for name, each in every.items() if name not in embedded)
+        training = settings["train.epochs"] * sum(every.values())
+        return Cost(1 + fresh + training, 5 + sum(every.values()) / 2)
+
+    while True:
+        rng = np.random.default_rng(0)
+        proposal = PLANNER.propose(
+            Search(Space(PLANNER.space), history, rng, 0, budget - spent, cost)
+        )
+        if proposal is None:
+            return history
+        assert spent + sum(cost(proposal.settings)) <= budget
+        spent += cost(proposal.settings).trial
+        embedded |= set(passes(proposal.settings))
+        loss = 1 / sum(passes(proposal.settings).values())
+        history.append(Trial(proposal.settings, "done", loss, loss, stage=proposal.stage))
+
+
+@pytest.mark.parametrize("budget", [10, 20, 40, 90, 200, 600, 6000])
+def test_the_planner_starts_cheap_repeats_nothing_and_keeps_to_its_budget(budget):
+    history = simulate(budget)
+    assert history[0].settings["backbone"] == {"use": "mobilenet", "size": 112}
+    assert len({str(trial.settings) for trial in history}) == len(history)
+
+
+def test_with_less_time_the_planner_fuses_smaller_images():
+    def fused_size(budget):
+        fusion = next(trial for trial in simulate(budget) if trial.stage == "fusion")
+        return members(fusion.settings)[0]["size"]
+
+    assert fused_size(90) < fused_size(600) == 224
+
+
+def test_with_time_to_spare_the_planner_tries_every_ingredient():
+    stages = {trial.stage for trial in simulate(6000)}
+    assert stages >= {"fusion", "classifier", "preprocess.flips", "selector", "train.epochs"}
+
+
+def test_fit_gives_a_leaderboard_and_a_recipe_that_repeats_the_winner(scans, tmp_path):
+    tiny = [{"use": "preact_resnet", "blocks": [1], "filters": n} for n in (2, 4, 6)]
+    space = {"backbone": tiny, "backbone.size": [32, 16], "train.epochs": [0, 1]}
+    result = automed.fit(scans, 5, out=tmp_path / "fit", set={"optimizer.space": space})
+    assert "fusion" in result.trials["stage"].to_pylist()
+    assert "Leaderboard" in (result.folder / "report.html").read_text()
+    assert result.test["balanced_accuracy"]["value"] > 0.85
+    again = automed.run(result.folder / "best.toml", out=tmp_path / "again")
+    assert again.predictions == result.predictions

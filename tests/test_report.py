@@ -1,0 +1,73 @@
+import base64
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pydicom
+import pytest
+from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
+
+import automed
+from automed.data.reading import Decoded
+from automed.engine.heat_maps import heat_map
+from scans import scan, write_scans
+
+HOSTILE = ("<script>alert(1)<script>", "$x^$ & [red]{{7}}")
+
+
+def page(result):
+    return (result.folder / "report.html").read_text()
+
+
+@pytest.mark.figures
+def test_the_report_is_one_file_in_which_names_stay_text_and_no_path_appears(run, tmp_path):
+    data = write_scans(tmp_path / "data", (20, 20), names=HOSTILE, slices=2)
+    settings = {
+        "title": HOSTILE[0],
+        "selector": {"use": "aco", "iterations": 2},
+        "report.images": "auto",
+    }
+    result = run(settings | {"variants": {HOSTILE[0]: {"selector.use": "none"}}}, data)
+    html = page(result)
+    assert "<script" not in html + result._repr_html_()
+    assert "&lt;script&gt;" in html
+    assert HOSTILE[1] in repr(result)
+    assert not any(word in html for word in ("case0x", str(tmp_path), "http"))
+    assert all(source.startswith("data:") for source in re.findall('src="(.*?)"', html))
+    assert "Ant-colony convergence" in html
+    assert "image/jpeg" in html
+    saved = {file.read_bytes() for file in (result.folder / "figures").glob("*.svg")}
+    assert saved == {base64.b64decode(each) for each in re.findall(r'svg\+xml;base64,(.*?)"', html)}
+    assert len(saved) == 5
+    confusion = ElementTree.parse(result.folder / "figures" / "confusion.svg")
+    assert HOSTILE[1] in list(confusion.getroot().itertext())
+
+
+@pytest.mark.parametrize(("images", "shown"), [("auto", False), (True, True)])
+def test_pictures_from_dicom_need_asking_for_and_names_never_appear(run, tmp_path, images, shown):
+    rng = np.random.default_rng(0)
+    for number in range(16):
+        file = pydicom.Dataset()
+        file.PatientName, file.PatientID = "Doe^Jane", f"MRN77{number}"
+        file.SOPClassUID, file.SOPInstanceUID = SecondaryCaptureImageStorage, generate_uid()
+        file.set_pixel_data(
+            (scan(rng, number % 2).clip(0, 1) * 255).astype(np.uint8), "MONOCHROME2", 8
+        )
+        (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        file.save_as(folder / f"{number}.dcm", enforce_file_format=True)
+    settings = {"report.images": images, "pretraining": {"use": "autoencoder", "epochs": 1}}
+    html = page(run(settings, tmp_path / "data"))
+    assert ("image/jpeg" in html) == ("Reconstructions" in html) == shown
+    assert not re.search("Doe\\^|MRN77", html)
+
+
+@pytest.mark.parametrize("classifier", ["softmax", "cubic_svm", "weighted_knn"])
+def test_the_heat_lies_on_the_planted_square(run, classifier):
+    model = automed.load(run({"classifier.use": classifier, "train.epochs": 8}).folder).model
+    rng, heats = np.random.default_rng(1), []
+    for _ in range(5):
+        pixels = model.pixels(Decoded([scan(rng, 1).astype(np.float32)], "PNG"))
+        features = [each[0] for each in model.features([pixels])]
+        heats.append(heat_map(model, [each[0] for each in pixels], features, 64))
+    heat = np.mean(heats, axis=0)
+    assert heat[14:30, 14:30].mean() > 3 * heat.mean()

@@ -1,0 +1,65 @@
+"""Nothing that fits or chooses sees a test row."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from automed_plugins.baselines import AllFeatures
+from scans import digests, save, scan, write_scans, write_split_scans
+
+EVERY_STEP = {
+    "pretraining": {"use": "autoencoder", "epochs": 1},
+    "train.epochs": 1,
+    "selector": {"use": "aco", "iterations": 2, "ants": 2},
+    "classifier.use": "svm_knn_bank",
+    "optimizer": {"use": "random", "trials": 2, "space": {"train.components": [3, 5]}},
+    "evaluation.sensitivity": 0.8,
+}
+
+
+@pytest.mark.parametrize("settings", [{}, EVERY_STEP], ids=["frozen", "every step"])
+def test_changing_test_images_leaves_the_model_unchanged(run, tmp_path, monkeypatch, settings):
+    first = run(settings, write_split_scans(tmp_path / "one"))
+    monkeypatch.setenv("AUTOMED_CACHE", str(tmp_path / "cold"))
+    second = run(settings, write_split_scans(tmp_path / "other", test_seed=9))
+    assert first.predictions["tumour"] != second.predictions["tumour"]
+    assert digests(first.folder / "model") == digests(second.folder / "model")
+
+
+def test_shuffled_labels_score_at_chance(run, tmp_path):
+    rng = np.random.default_rng(0)
+    for number, shown in enumerate(rng.permutation(400) % 2):
+        save(scan(rng, shown), tmp_path / "data" / "ab"[number % 2] / f"{number}.png")
+    settings = {"selector": {"use": "aco", "iterations": 5}, "classifier.use": "svm_knn_bank"}
+    result = run(settings | {"split.test": 0.5}, tmp_path / "data")
+    assert abs(result.test["accuracy"]["value"] - 0.5) < 3 * 0.5 / 200**0.5
+
+
+@pytest.mark.parametrize(("epochs", "scored"), [(0, 56), (1, 16)])
+def test_folds_score_only_rows_that_the_network_did_not_train_on(
+    run, tmp_path, monkeypatch, epochs, scored
+):
+    tasks, select = [], AllFeatures.select
+    monkeypatch.setattr(
+        AllFeatures, "select", lambda s, task: tasks.append(task) or select(s, task)
+    )
+    run({"train.epochs": epochs}, write_split_scans(tmp_path / "data"))
+    [task] = tasks
+    assert len(task.features) == 56
+    assert sorted(task.scored) == list(range(56 - scored, 56))  # val/ sorts after train/
+
+
+def test_copies_of_test_images_are_left_out_of_the_unlabelled_ones(run, tmp_path, built):
+    data, extra = (
+        write_split_scans(tmp_path / "data"),
+        write_scans(tmp_path / "extra", (4,), seed=7),
+    )
+    settings = {"pretraining": {"use": "autoencoder", "epochs": 1}}
+    without = run(settings, data)
+    settings["pretraining"]["unlabelled"] = extra
+    clean = run(settings, data)
+    shutil.copytree(data / "test", extra / "more")
+    polluted = run(settings, data)
+    assert digests(clean.folder / "model") == digests(polluted.folder / "model")
+    assert digests(clean.folder / "model") != digests(without.folder / "model")
