@@ -47,9 +47,7 @@ def main(*sources):
             trial = without_search(recipe, {"classifier": "kernel_ridge"}, settings)
             record = Record(settings, "", trial, **attempt(work, trial, dev))
             cells = [
-                "{balanced_accuracy:.1%} ({calibrated_log_loss:.3f})".format(
-                    **record.scores(dev, rows)
-                )
+                "{balanced_accuracy:.1%} ({balanced:.3f})".format(**record.scores(dev, rows))
                 for rows in (np.sort(record.rows), np.flatnonzero(dev.validation))
             ]
             print(f"| {name} | {'; '.join(cells)} | {record.seconds:.0f} s |", flush=True)

@@ -27,6 +27,14 @@ def no_figures(request, monkeypatch):
         monkeypatch.setattr("automed.report.figures.search_progress", lambda *_: b"")
 
 
+@pytest.fixture(autouse=True)
+def less_resampling(request, monkeypatch):
+    """Intervals and shortcuts take much of the rest, so only their own tests have them in full."""
+    if request.module.__name__ not in ("test_audit", "test_statistics", "test_backbones"):
+        monkeypatch.setattr("automed.evaluation.intervals.DRAWS", 250)
+        monkeypatch.setattr("automed.evaluation.shortcuts.measure_shortcuts", lambda *_: [])
+
+
 @pytest.fixture(scope="session")
 def scans(tmp_path_factory):
     """Two classes of 30 images that are easy to tell apart. Tests must not change them."""

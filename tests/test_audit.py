@@ -112,9 +112,16 @@ def test_a_planted_patient_leak_is_found_and_closed(run, tmp_path):
     assert len(sides) == 40
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTOMED_CACHE", str(tmp_path_factory.mktemp("cache")))
+        return Study.read(Workspace(), Data(), Preprocess())
+
+
 @pytest.mark.parametrize("patients", [8, 20, 60])
-def test_look_alikes_keep_the_demos_patients_whole(patients):
-    study = Study.read(Workspace(), Data(), Preprocess()).only(np.arange(5 * patients))
+def test_look_alikes_keep_the_demos_patients_whole(demo, patients):
+    study = demo.only(np.arange(5 * patients))
     unknown = [replace(sample, patient=None) for sample in study.dataset.samples]
     groups = group(unknown, study.links, look_alikes=True).reshape(patients, 5)
     assert np.mean((groups == groups[:, :1]).all(axis=1)) >= 0.9

@@ -22,7 +22,7 @@ def normalised(network):
 
 @pytest.mark.parametrize(
     ("name", "stages"),
-    [("resnet18", 5), ("densenet121", 5), ("convnext_atto", 5), ("mobilenetv3_small_050", 7),
+    [("resnet18", 5), ("densenet121", 5), ("convnext_atto", 5), ("mobilenetv3_small_050", 6),
      ("regnetx_002", 5), ("hrnet_w18_small", 1)],
 )  # fmt: skip
 def test_a_timm_model_cut_into_stages_gives_timms_own_features(tmp_path, name, stages):

@@ -57,10 +57,10 @@ def test_changing_an_image_recomputes_just_what_depends_on_it(run, built, tmp_pa
     data = write_split_scans(tmp_path / "data")
     run(data=data)
     built()
-    save(scan(np.random.default_rng(1), 0), next((data / "test" / "normal").iterdir()))
+    save(scan(np.random.default_rng(11), 0), next((data / "test" / "normal").iterdir()))
     run(data=data)
     assert built() == ["survey", "pixels", "features"]
-    save(scan(np.random.default_rng(2), 0), next((data / "train" / "normal").iterdir()))
+    save(scan(np.random.default_rng(12), 0), next((data / "train" / "normal").iterdir()))
     run(data=data)
     assert built() == ["survey", "pixels", "features", "selection", "classifier"]
     sizes = sorted(len(pq.read_table(file)) for file in cache.glob("features/*/*.parquet"))

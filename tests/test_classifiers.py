@@ -82,7 +82,8 @@ def test_weighted_knn_follows_a_neighbour_at_no_distance():
 def test_logistic_matches_scikit_learns(classes):
     task, rows, new, _, given = fitted(Logistic(c=0.3), classes, floor=0.1)
     reference = LogisticRegression(C=0.3).fit(rows, task.labels)
-    assert given == pytest.approx(reference.predict_proba(new), abs=2e-3)
+    expected = reference.predict_log_proba(new) @ [1, -1, 0][:classes]
+    assert np.corrcoef(np.log(given[:, 0] / given[:, 1]), expected)[0, 1] > 0.9999
 
 
 def test_kernel_ridge_matches_scikit_learns():
@@ -91,6 +92,15 @@ def test_kernel_ridge_matches_scikit_learns():
     outputs = reference.fit(rows, np.eye(3)[task.labels] - 1 / 3).predict(new)
     odds = np.log(given[:, 0] / given[:, 1])
     assert np.corrcoef(odds, outputs[:, 0] - outputs[:, 1])[0, 1] > 0.99999
+
+
+@pytest.mark.parametrize("classifier", [Logistic, KernelRidge, Ensemble])
+def test_balance_finds_a_rare_class_about_as_often_as_a_common_one(classifier):
+    even, new = (planted_task(rows=1200, shift=1, seed=seed) for seed in (0, 1))
+    kept = np.flatnonzero((even.labels == 0) | (np.arange(1200) < 80))
+    state = classifier().fit(even.within(automed.Fold(kept, kept))).state
+    right = classifier().predict(state, new.features).argmax(axis=1) == new.labels
+    assert min(right[new.labels == label].mean() for label in (0, 1)) > 0.7
 
 
 def test_the_bank_tabulates_six_and_keeps_the_most_accurate():

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from automed.plugin.registry import Registry
+from automed_plugins.svm_knn_bank import PRESETS
 from scans import probabilities, write_scans
 
 RESNET = {"use": "preact_resnet", "size": 32, "blocks": [1], "filters": 4}
 SMALL = {"size": 32, "weights": "none"}
 SEARCH = {"trials": 1, "space": {"train.batch": [8, 9]}}
+OTHERS = ("softmax", "logistic", "kernel_ridge", "ensemble", "svm_knn_bank")
 OPTIONS = {
     "backbone": {
         "preact_resnet": RESNET,
@@ -30,10 +32,7 @@ OPTIONS = {
         "top_k": {"keep": 5},
         "mrmr": {"keep": 5},
     },
-    "classifier": {
-        name: {}
-        for name in ["softmax", "logistic", "kernel_ridge", "ensemble", "svm_knn_bank", "quadratic_svm", "cubic_svm", "gaussian_svm", "fine_knn", "weighted_knn", "subspace_knn"]
-    },
+    "classifier": {name: {} for name in (*OTHERS, *(preset.name for preset in PRESETS))},
     "optimizer": {
         "none": {},
         "random": SEARCH,

@@ -143,7 +143,7 @@ def test_evaluate_matches_classes_by_name_and_leaves_out_training_images(run, tm
     assert result.test["accuracy"]["value"] > 0.8
     assert "untested_class" in kinds(result)
     (other / "TUMOUR").rename(other / "tumor")
-    with pytest.raises(AutomedError, match='no class "tumor". Did you mean "tumour"'):
+    with pytest.raises(AutomedError, match=r'no class "tumor"\. Did you mean "tumour"'):
         automed.evaluate(trained.folder, other, out=tmp_path / "refused")
 
 

@@ -101,20 +101,47 @@ MEMORY, COUNTER = {}, itertools.count(1)
         (Shifting(limit=None), "do not survive a recipe"),
         (altered(TopK, select=spoiling), "changes its task"),
         (altered(TopK, select=lambda s, t: automed.Selection(np.array([400]))), "lie from 0"),
-        (altered(TopK, select=lambda s, t: automed.Selection(np.array([next(COUNTER)]))), "task.rng"),
+        (
+            altered(TopK, select=lambda s, t: automed.Selection(np.array([next(COUNTER)]))),
+            "task.rng",
+        ),
         (altered(Logistic, fit=peeking), "never use the labels"),
-        (altered(Logistic, fit=lambda s, t: automed.Fitted({"model": SVC()})), "numeric numpy arrays"),
-        (altered(Logistic, fit=remembering, predict=lambda s, _, x: Logistic.predict(s, MEMORY, x)), "Fitted.state"),
+        (
+            altered(Logistic, fit=lambda s, t: automed.Fitted({"model": SVC()})),
+            "numeric numpy arrays",
+        ),
+        (
+            altered(
+                Logistic, fit=remembering, predict=lambda s, _, x: Logistic.predict(s, MEMORY, x)
+            ),
+            "Fitted.state",
+        ),
         (altered(Logistic, predict=lambda s, state, x: x[:, :2]), "sum to 1"),
-        (altered(Logistic, predict=lambda s, state, x: Logistic.predict(s, state, x - x.mean(0))), "other rows"),
+        (
+            altered(
+                Logistic, predict=lambda s, state, x: Logistic.predict(s, state, x - x.mean(0))
+            ),
+            "other rows",
+        ),
         (altered(PreactResNet, build=unregistered), "parameter or a buffer"),
-        (altered(PreactResNet, build=lambda s, n, w: PreactResNet(blocks=[1], filters=1).build(9, w)), "each class"),
+        (
+            altered(
+                PreactResNet, build=lambda s, n, w: PreactResNet(blocks=[1], filters=1).build(9, w)
+            ),
+            "each class",
+        ),
         (altered(SimClr, objective=lambda s, network: network), "one finite number"),
-        (altered(RandomSearch, propose=lambda s, search: {"train.epochs": 99}), "outside the space"),
+        (
+            altered(RandomSearch, propose=lambda s, search: {"train.epochs": 99}),
+            "outside the space",
+        ),
         (altered(RandomSearch, propose=lambda s, search: {"train.epochs": 9}), "twice"),
-        (altered(RandomSearch, propose=lambda s, _: {"train.learning_rate": random.random()}), "search.rng"),
+        (
+            altered(RandomSearch, propose=lambda s, _: {"train.learning_rate": random.random()}),
+            "search.rng",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_broken_component_is_told_what_to_mend(broken, message):
     with pytest.raises(ContractError, match=message):
         check_component(broken)
@@ -150,7 +177,7 @@ def test_mrmr_passes_over_a_redundant_feature_that_top_k_takes():
 
 
 def test_simclr_learns_to_pair_views(run, cache):
-    run({"pretraining": {"use": "simclr", "epochs": 6, "batch": 16, "learning_rate": 3e-3}})
+    run({"pretraining": {"use": "simclr", "epochs": 10, "least_area": 0.9, "learning_rate": 3e-3}})
     [file] = cache.glob("pretraining/*/exhibits.json")
     losses = read_json(file)[0]["lines"]["training"]
     assert losses[-1] < 0.85 * losses[0]

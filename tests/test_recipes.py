@@ -20,7 +20,10 @@ def load(tmp_path, text, *assignments, name="recipe.toml"):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('selector = {use = "aco", iteration = 3}', '[selector] has no option "iteration". Did you mean "iterations"?'),
+        (
+            'selector = {use = "aco", iteration = 3}',
+            '[selector] has no option "iteration". Did you mean "iterations"?',
+        ),
         ('selector.use = "acco"', 'no selector named "acco". Did you mean "aco"?'),
         ("[trian]", 'the recipe has no option "trian". Did you mean "train"?'),
         ('train.optimizer = "sdg"', '[train] optimizer is "sdg"'),
@@ -37,10 +40,16 @@ def load(tmp_path, text, *assignments, name="recipe.toml"):
         ("format = 2", "Upgrade automed"),
         ('optimizer = {use = "random", space = {"train.epochs" = [1]}}', "needs a budget"),
         ('optimizer = {use = "three_step", space = {"split.folds" = [2]}}', "after the split"),
-        ('optimizer = {use = "three_step", space = {"train.epoch" = [2]}}', 'Did you mean "epochs"'),
-        ('optimizer = {use = "three_step", space = {"train.batch" = {low = 0, high = 4}}}', "batch is 0"),
+        (
+            'optimizer = {use = "three_step", space = {"train.epoch" = [2]}}',
+            'Did you mean "epochs"',
+        ),
+        (
+            'optimizer = {use = "three_step", space = {"train.batch" = {low = 0, high = 4}}}',
+            "batch is 0",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_mistake_is_named_with_its_place(tmp_path, text, message):
     with pytest.raises(AutomedError, match=re.escape(message)):
         load(tmp_path, text)

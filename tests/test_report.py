@@ -32,7 +32,7 @@ def test_the_report_is_one_file_in_which_names_stay_text_and_no_path_appears(run
     assert "<script" not in html + result._repr_html_()
     assert "&lt;script&gt;" in html
     assert HOSTILE[1] in repr(result)
-    assert not any(word in html for word in ("case0x", str(tmp_path), "http"))
+    assert not any(word in html for word in ("case0x", str(tmp_path), "://"))
     assert all(source.startswith("data:") for source in re.findall('src="(.*?)"', html))
     assert "Ant-colony convergence" in html
     assert "image/jpeg" in html

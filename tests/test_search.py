@@ -75,11 +75,11 @@ def test_explicit_bounds_need_not_lie_inside_the_step_before():
     assert all(4 <= trial.settings["x"] <= 9 for trial in search.history[6:])
 
 
-def test_a_step_ends_when_a_proposal_repeats_the_one_before():
-    line = Space(x=Range(low=0.0, high=1.0))
-    search = drive(ThreeStep(steps=1, points=4, iterations=30), lambda at: at["x"], line)
-    assert len(search.history) < 10
-    assert search.history[-1].settings == {"x": 0}
+def test_a_step_ends_when_a_proposal_repeats_the_one_before(monkeypatch):
+    points = iter([{"x": x, "y": 1.0} for x in (1.0, 1.001, 1.001 + 1e-9)])
+    monkeypatch.setattr("automed_plugins.three_step.most_promising", lambda *_: next(points))
+    search = drive(ThreeStep(points=4), bowl, limit=7)
+    assert [trial.stage for trial in search.history] == ["step 1"] * 6 + ["step 2"]
 
 
 def test_failed_trials_do_not_spoil_the_gaussian_process():

@@ -12,6 +12,7 @@ _NEIGHBOURS = 10
 _LOOK_ALIKE_RATIO = 0.85
 _COPY_RATIO = 0.5
 _COPY_CORRELATION = 0.9
+_COPY_DETAIL_CORRELATION = 0.95
 _COPY_UNEXPLAINED = 0.15
 _COPY_TINT_DIFFERENCE = 0.04
 _BLOCK = 1024
@@ -49,7 +50,7 @@ def find_links(survey: Survey) -> Links:
     # Where all images are nearly the same, as with a phantom, a copy must be nearer still.
     stands_out = ratio(distances[:, :_NEIGHBOURS][:, -1]) < _COPY_RATIO
     suspects = pairs[(stands_out | (len(survey) < 5)) & (distance**2 < 2 - 2 * _COPY_CORRELATION)]
-    copies = suspects[[_is_copy(survey[pair]) for pair in suspects]]
+    copies = _copies_among(np.unique(np.sort(suspects), axis=0), survey)
     closeness = ratio(distances[:, usual_rank - 1])
     order = np.argsort(closeness, kind="stable")
     alike = pairs[order[closeness[order] < _LOOK_ALIKE_RATIO]]
@@ -77,6 +78,17 @@ def _neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
         nearest.append(np.take_along_axis(near, order, axis=1))
         distances.append(np.sqrt(np.take_along_axis(squared, order, axis=1).clip(0)))
     return np.concatenate(nearest), np.concatenate(distances)
+
+
+def _copies_among(pairs: Array, survey: Survey) -> Array:
+    """A cheap test of each pair's detail comes before the costly one."""
+    kept = []
+    for block in np.split(pairs, range(_BLOCK, len(pairs), _BLOCK)) if len(pairs) else ():
+        rows, places = np.unique(block, return_inverse=True)
+        first, second = detail(survey.thumbnails[rows])[places.reshape(-1, 2).T]
+        close = block[(first * second).sum(axis=1) > _COPY_DETAIL_CORRELATION]
+        kept += [pair for pair in close if _is_copy(survey[pair])]
+    return np.array(kept, int).reshape(-1, 2)
 
 
 def _is_copy(pair: Survey) -> bool:

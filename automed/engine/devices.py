@@ -48,7 +48,7 @@ class Runtime:
         return Runtime(self.device)
 
     def for_work(self, images: float, size: int) -> "Runtime":
-        """With OpenVINO, where there is enough work to repay compiling. In float32 it is no gain."""
+        """With OpenVINO, where the work repays compiling. In float32 it gains nothing."""
         suited = (self.device, self.precision) == ("cpu", "bfloat16") and _has_bfloat16("cpu")
         return replace(self, openvino=suited and images * (size / 224) ** 2 >= _WORTH_COMPILING)
 

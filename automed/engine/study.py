@@ -150,7 +150,7 @@ class Study:
 
 
 def positive_class(classes: Sequence[str], chosen: str | None) -> int | None:
-    """Of two classes: the chosen one, else the one whose name isn't like "normal", else the last."""
+    """Of two classes: the chosen one, else the one not named like "normal", else the last."""
     if chosen is not None and chosen not in classes:
         raise AutomedError(f'[data] positive "{chosen}" is no class. {suggestion(chosen, classes)}')
     if chosen is not None and len(classes) != 2:

@@ -77,15 +77,18 @@ class Record:
             raw, labels = np.array(self.probabilities)[chosen], dev.labels[self.rows][chosen]
             said = metrics.Predictions(labels, raw, raw.argmax(axis=1), labels)
             calibrated = calibrate(raw, labels, Evaluation(), None).probabilities(raw)
-            loss = -np.log(calibrated[np.arange(len(labels)), labels].clip(1e-12)).mean()
-            self._scores[rows.tobytes()] = metrics.values(said) | {"calibrated_log_loss": loss}
+            losses = -np.log(calibrated[np.arange(len(labels)), labels].clip(1e-12))
+            self._scores[rows.tobytes()] = metrics.values(said) | {
+                "calibrated": losses.mean(),
+                "balanced": np.average(losses, weights=1 / np.bincount(labels)[labels]),
+            }
         return self._scores[rows.tobytes()]
 
     def losses(self, dev: Development, rows: Array, metric: Metric) -> tuple[float, float]:
         """The metric as a loss, and the calibrated cross-entropy, which breaks ties."""
         scores = self.scores(dev, rows)
         loss = scores[metric] if metric == "log_loss" else 1 - scores[metric]
-        return loss, float(scores["calibrated_log_loss"])
+        return loss, float(scores["balanced" if metric == "balanced_accuracy" else "calibrated"])
 
     @property
     def complexity(self) -> tuple[int, ...]:

@@ -32,7 +32,7 @@ def measure_shortcuts(
     folds = make_folds(labels, groups, np.ones(len(rows), bool), 5, rng)
     measured: list[dict[str, object]] = []
     for source, name, features in _suspects(survey[rows], {n: c[rows] for n, c in columns.items()}):
-        if not np.ptp(features, axis=0).any():
+        if (features == features[0]).all():
             continue
         said = _cross_predict(features, labels, groups, folds)
         draws = overall_draws(said, 0)["balanced_accuracy"]

@@ -74,7 +74,7 @@ def roc(axes: Axes, said: Predictions, classes: dict[int, str]) -> None:
     """Each of some classes against the rest."""
     for k in classes:
         axes.plot(*roc_curve(said.labels == k, said.probabilities[:, k])[:2])
-    _legend(axes, list(classes.values()), "lower right")
+    _legend(axes, list(classes.values()))
     axes.plot([0, 1], [0, 1], **_DIAGONAL)
     axes.set(xlabel="1 − specificity", ylabel="sensitivity")
 
@@ -85,7 +85,7 @@ def precision_recall(axes: Axes, said: Predictions, classes: dict[int, str]) -> 
     for k in classes:
         precision, recall, _ = precision_recall_curve(said.labels == k, said.probabilities[:, k])
         axes.plot(recall, precision, drawstyle="steps-post")
-    _legend(axes, list(classes.values()), "lower left")
+    _legend(axes, list(classes.values()))
     axes.set(xlabel="sensitivity (recall)", ylabel="precision (PPV)", ylim=(0, 1.04))
 
 
@@ -107,7 +107,7 @@ def curve(axes: Axes, exhibit: Curve) -> None:
     """A component's own lines."""
     for values in exhibit.lines.values():
         axes.plot(range(1, len(values) + 1), values, marker="o" if len(values) <= 20 else "", ms=3)
-    _legend(axes, list(exhibit.lines), "best")
+    _legend(axes, list(exhibit.lines))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel=exhibit.x_label, ylabel=exhibit.y_label)
 
@@ -118,7 +118,7 @@ def search_progress(axes: Axes, losses: Sequence[float | None], label: str) -> N
     values, numbers = np.array(losses, float), range(1, len(losses) + 1)
     axes.plot(numbers, values, "o", ms=4)
     axes.plot(numbers, np.fmin.accumulate(values), drawstyle="steps-post")
-    _legend(axes, ["trial", "best so far"], "best")
+    _legend(axes, ["trial", "best so far"])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel="trial", ylabel=label)
 
@@ -134,11 +134,17 @@ def jpeg(image: Array, heat: Array | None = None) -> bytes:
     return file.getvalue()
 
 
-def _legend(axes: Axes, names: Sequence[str], where: Any) -> None:
+def stamped(svg: bytes) -> bytes:
+    """The figure, saying that its data is synthetic."""
+    stamp = b'<text x="2" y="99%" font-size="7" font-family="sans-serif">synthetic data</text>'
+    return svg.replace(b"</svg>", stamp + b"</svg>")
+
+
+def _legend(axes: Axes, names: Sequence[str]) -> None:
     if 0 < len(names) <= _MOST_IN_LEGEND:
-        axes.legend(
-            axes.lines, [f" {_short(name)}" for name in names], loc=where
-        )  # "_x" would hide
+        labels = [f" {_short(name)}" for name in names]  # matplotlib hides one that starts with _
+        columns = 3 if max(map(len, labels)) < 12 else 2
+        axes.legend(axes.lines, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
 
 
 def _short(name: str) -> str:

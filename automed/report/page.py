@@ -42,7 +42,8 @@ class _Plate:
 
 def write_report(folder: Path, content: Content) -> None:
     """Write report.html, and each figure as SVG under figures/."""
-    results, plates = content.results, _Plates(folder / "figures")
+    results = content.results
+    plates = _Plates(folder / "figures", results["synthetic"])
     findings = [
         {
             "heading": _HEADINGS.get(each["kind"], each["kind"].replace("_", " ").capitalize()),
@@ -71,11 +72,12 @@ def write_report(folder: Path, content: Content) -> None:
 class _Plates:
     """Saves figures as it places them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, synthetic: bool) -> None:
+        self.folder, self.synthetic = folder, synthetic
         folder.mkdir()
 
     def add(self, name: str, caption: str, svg: bytes) -> _Plate:
+        svg = figures.stamped(svg) if self.synthetic else svg
         stem = re.sub("[^a-z0-9]+", "_", name.lower()).strip("_")[:80] or "figure"
         taken = len(list(self.folder.glob(f"{stem}*.svg")))
         (self.folder / (f"{stem}-{taken + 1}.svg" if taken else f"{stem}.svg")).write_bytes(svg)
@@ -103,9 +105,8 @@ def _curves(content: Content, plates: _Plates) -> list[_Plate]:
     classes, positive = results["classes"], results["calibration"]["positive"]
     shown = range(len(classes)) if positive is None else [positive]
     named = {k: classes[k] for k in shown if 0 < np.sum(said.labels == k) < len(said.labels)}
-    mark = " Synthetic data." * results["synthetic"]
     return [
-        plates.add(name, caption + mark, svg)
+        plates.add(name, caption, svg)
         for name, caption, svg in (
             (
                 "confusion",

@@ -23,6 +23,20 @@ NAMES = {
     "brier": "Brier score",
     "calibration_error": "calibration error",
 }
+_MEANINGS = {
+    "accuracy": "images called right",
+    "balanced_accuracy": "the same, with each class counting equally",
+    "sensitivity": "of positive images, those found",
+    "specificity": "of negative images, those cleared",
+    "precision": "of positive calls, those right",
+    "npv": "of negative calls, those right",
+    "f1": "sensitivity and precision in one figure",
+    "mcc": "agreement with the truth: 0 is chance, 1 is perfect",
+    "false_positive_rate": "of negative images, those called positive",
+    "auc": "how often a positive image ranks above a negative one",
+    "brier": "squared error of the probabilities: 0 is perfect",
+    "calibration_error": "mean gap between confidence and being right",
+}
 _PLAIN_NUMBERS = ("mcc", "auc", "brier", "calibration_error")
 SYNTHETIC = "Synthetic data: automed drew these scans, so the scores say nothing of medicine."
 
@@ -59,11 +73,12 @@ def of_run(results: Results) -> list[Section]:
     return [each for each in sections if each]
 
 
-def metrics(results: Results) -> Grid:
+def metrics(results: Results, explained: bool = False) -> Grid:
     """Every test metric."""
     test = results["test"]
     title = f"Test scores on {test['n']} images in {test['groups']} groups, with 95% intervals"
-    return Grid(title, ["", ""], [[words, interval(test, name)] for name, words in NAMES.items()])
+    rows = [[NAMES[m], interval(test, m), *[_MEANINGS[m]] * explained] for m in NAMES]
+    return Grid(title, [""] * len(rows[0]), rows)
 
 
 def about_rates(results: Results) -> str:

@@ -27,7 +27,7 @@ class Ensemble(automed.TensorClassifier):
     )
     """The classifiers."""
     rounds: pydantic.PositiveInt = 6
-    """How many times a member is added, each time the one that most lowers cross-entropy."""
+    """How many times a member is added, each time the one that most lowers balanced log loss."""
 
     _no_head = pydantic.field_validator("members")(numerics.without_head)
 
@@ -41,8 +41,9 @@ class Ensemble(automed.TensorClassifier):
             [automed.softmax(s * each) for s, each in zip(sharpness, logs, strict=True)]
         )
         right, counts = said[:, np.arange(len(truth)), truth], np.zeros(len(self.members))
+        weights = numerics.class_weights(truth) if len(truth) else truth
         for _ in range(self.rounds):
-            counts[np.log((counts @ right + right).clip(1e-12)).sum(axis=1).argmax()] += 1
+            counts[(np.log((counts @ right + right).clip(1e-12)) @ weights).argmax()] += 1
         shares = counts / self.rounds
         state = {"shares": shares, "sharpness": sharpness}
         for number in np.flatnonzero(shares):

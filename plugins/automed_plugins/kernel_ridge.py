@@ -26,7 +26,7 @@ class KernelRidge(automed.TensorClassifier):
     penalties: tuple[pydantic.PositiveFloat, ...] = pydantic.Field((0.01, 0.1, 1.0), min_length=1)
     """The ridge penalties to try."""
     balance: bool = True
-    """Weigh the classes equally."""
+    """Give the odds of equally common classes, which suits balanced accuracy."""
     most_rows: pydantic.PositiveInt = 5000
     """Past this many rows, it learns from a sample, taken from the large classes."""
 
@@ -45,38 +45,32 @@ class KernelRidge(automed.TensorClassifier):
         for gamma, (fit, score) in product(self.gammas, folds):
             square, across = ((-gamma * distances[r][:, fit]).exp() for r in (sample[fit], score))
             for penalty in self.penalties:
-                weights = self._solve(square, labels[fit], penalty, task.classes)
+                weights = _solve(square, labels[fit], penalty, task.classes)
                 held_out[gamma, penalty].append((across @ weights).numpy())
         scores = {pair: np.concatenate(each) for pair, each in held_out.items()}
-        gamma, penalty = best = min(
-            scores,
-            key=lambda p: numerics.cross_entropy(scores[p], truth, self.balance) if folds else 0,
-        )
-        weights = self._solve((-gamma * distances[sample]).exp(), labels, penalty, task.classes)
-        sharpness = automed.fit_sharpness(scores[best], truth)
-        state |= {"rows": rows[sample], "weights": sharpness * weights.numpy()}
+        levels = {p: numerics.levelled(each, truth, self.balance) for p, each in scores.items()}
+        gamma, penalty = best = min(levels, key=lambda pair: levels[pair][2])
+        sharpness, offsets, _ = levels[best]
+        weights = _solve((-gamma * distances[sample]).exp(), labels, penalty, task.classes)
+        state |= {"rows": rows[sample], "weights": sharpness * weights.numpy(), "offsets": offsets}
         state["gamma"] = np.array([gamma / rows.shape[1]])
-        return automed.Fitted(state, (), automed.softmax(sharpness * scores[best]))
-
-    def _solve(self, kernel: Tensor, labels: Array, penalty: float, classes: int) -> Tensor:
-        """With balance, a rare class's rows weigh more, and its target is higher by the rest.
-
-        Weights alone would do little, because a weak penalty fits every row whatever its weight.
-        """
-        import torch
-
-        share = np.sqrt(numerics.class_weights(labels)) if self.balance else np.ones(len(labels))
-        targets = (np.eye(classes)[labels] - 1 / classes) * share[:, None]
-        system = kernel.clone()
-        system.diagonal().add_(kernel.new_tensor(penalty / share))
-        return torch.cholesky_solve(kernel.new_tensor(targets), torch.linalg.cholesky(system))
+        return automed.Fitted(state, (), automed.softmax(sharpness * scores[best] + offsets))
 
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
         """The softmax of the regression's outputs."""
         rows, tensor = numerics.standardised(state, features), features.new_tensor
         distances = numerics.squared_distances(rows, tensor(state["rows"]))
         kernel = (-float(state["gamma"][0]) * distances).exp()
-        return (kernel @ tensor(state["weights"])).softmax(dim=1)
+        return (kernel @ tensor(state["weights"]) + tensor(state["offsets"])).softmax(dim=1)
+
+
+def _solve(kernel: Tensor, labels: Array, penalty: float, classes: int) -> Tensor:
+    import torch
+
+    system = kernel.clone()
+    system.diagonal().add_(penalty)
+    targets = kernel.new_tensor(np.eye(classes)[labels] - 1 / classes)
+    return torch.cholesky_solve(targets, torch.linalg.cholesky(system))
 
 
 @automed.hookimpl

@@ -110,8 +110,28 @@ def in_torch(member: automed.Classifier) -> automed.TensorClassifier:
     return member
 
 
-def cross_entropy(scores: Array, labels: Array, balance: bool) -> float:
-    """How well out-of-fold scores fit the labels, at the sharpness that suits them best."""
-    probabilities = automed.softmax(automed.fit_sharpness(scores, labels) * scores)
-    losses = -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-12))
-    return float(np.average(losses, weights=class_weights(labels) if balance else None))
+def levelled(scores: Array, labels: Array, balance: bool) -> tuple[float, Array, float]:
+    """A factor and class offsets that make out-of-fold scores log-odds, and their cross-entropy.
+
+    With `balance` the odds are those of equally common classes. Weighting rows would do little for
+    that, because with many features a weak penalty fits every row whatever its weight.
+    """
+    from scipy.optimize import minimize
+
+    rows, classes = scores.shape
+    if not rows:
+        return 1.0, np.zeros(classes), 0.0
+    sharp = (sharpness := automed.fit_sharpness(scores, labels)) * scores.astype(float)
+    truth = np.eye(classes)[labels]
+
+    def loss(offsets: Array) -> tuple[float, Array]:
+        said = automed.softmax(sharp + offsets)
+        misfit = -np.log(said[truth > 0].clip(1e-12)).sum()
+        return misfit + offsets @ offsets, (said - truth).sum(axis=0) + 2 * offsets
+
+    offsets = minimize(loss, np.zeros(classes), jac=True).x
+    if balance:
+        offsets -= np.log(truth.sum(axis=0) + 5)  # a handful of rows says little of a share
+    losses = -np.log(automed.softmax(sharp + offsets)[truth > 0].clip(1e-12))
+    mean = np.average(losses, weights=class_weights(labels) if balance else None)
+    return sharpness, offsets, float(mean)

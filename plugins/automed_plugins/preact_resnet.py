@@ -42,7 +42,7 @@ class PreactResNet(automed.Backbone):
 
 
 def _block(width: int, wider: int, kernel: int) -> Any:
-    """(Batch norm, ReLU, convolution) twice, with a convolution on a shortcut that changes shape."""
+    """(Batch norm, ReLU, convolution) twice, and one more on a shortcut that changes shape."""
     from torch import Tensor, nn
 
     stride = 1 if wider == width else 2
