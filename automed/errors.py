@@ -1,6 +1,7 @@
 """The errors that a user can mend, and the wording that they share."""
 
 import difflib
+import math
 from collections.abc import Iterable
 
 
@@ -18,6 +19,17 @@ class TooFewGroups(AutomedError):
 
 class Diverged(AutomedError):
     """Training gave a loss or features that are not numbers."""
+
+
+class TooShort(AutomedError):
+    """A time budget that not even the first model fits in."""
+
+    def __init__(self, minutes: float, needed: float) -> None:
+        enough = math.ceil(11 * needed) / 10
+        super().__init__(
+            f"{minutes:g} minutes is too short: on this machine even the first model needs about "
+            f"{enough:g}. Give it at least that, as in --minutes {enough:g}."
+        )
 
 
 def suggestion(given: str, known: Iterable[str]) -> str:

@@ -19,7 +19,6 @@ TWO = {"backbone": {"use": "fused", "members": [DINOV2, CONVNEXT]}}
 INGREDIENTS = {
     "MobileNetV3, 112 px": {"backbone": MOBILENET | {"size": 112}},
     "DenseNet201": {"backbone": DENSENET},
-    "ConvNeXt, last layer": {"backbone": {"use": "convnext"}},
     "ConvNeXt, two layers": {"backbone": CONVNEXT},
     "DINOv2, last layer": {"backbone": {"use": "dinov2"}},
     "DINOv2, three layers": {"backbone": DINOV2},

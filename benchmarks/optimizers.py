@@ -59,7 +59,7 @@ def regret(name, optimizer, budget, seed):
     return min(trial.loss for trial in history) - least, len(history)
 
 
-def main(points=20, iterations=30):
+def main(points=8, iterations=12):
     budget = 3 * (points + iterations)
     optimizers = {
         "three steps": ThreeStep(points=points, iterations=iterations),

@@ -12,6 +12,7 @@ import pytest
 import automed
 from automed.engine import loop
 from automed.engine.cache import Cache
+from automed.engine.keys import key
 from scans import TINY, digests, save, scan, write_split_scans
 
 TUNED = {"train.epochs": 2, "train.stages": 1, "selector": {"use": "top_k", "keep": 20}}
@@ -136,16 +137,35 @@ def test_a_killed_run_and_two_that_share_the_cache_give_the_same_result(run, sca
 def test_the_limit_evicts_the_oldest_but_nothing_that_a_live_run_uses(cache, cli):
     store = Cache()
     for age, name in ((300, "oldest"), (200, "old"), (100, "used")):
-        folder = store.entry("features", name, lambda draft: (draft / "f").write_bytes(bytes(1000)))
+        folder = store.entry(
+            "features", key(name), lambda draft: (draft / "f").write_bytes(bytes(1000))
+        )
         os.utime(folder, (time.time() - age,) * 2)
     Cache().shrink(2500)
-    assert sorted(entry.name for entry in store.contents()) == ["old", "used"]
+    assert {entry.name for entry in store.contents()} == {key("old"), key("used")}
     with store.in_use():
-        assert store.has("features", "used")
+        assert store.has("features", key("used"))
         cli("cache", "--clear")
-        assert [entry.name for entry in store.contents()] == ["used"]
+        assert [entry.name for entry in store.contents()] == [key("used")]
     assert "0.00 GB" in cli("cache", "--clear").stdout
     assert not store.contents()
+
+
+def test_clearing_spares_a_users_folders_in_the_caches_place(cache, cli):
+    image = save(np.zeros((4, 4)), cache / "training" / "covid" / "1.png")
+    cli("cache", "--clear")
+    assert image.exists()
+
+
+def test_changing_a_module_that_a_plugin_imports_lazily_changes_its_key(tmp_path):
+    (package := tmp_path / "mine").mkdir()
+    (package / "__init__.py").write_text(PLUGIN.format("4") + "    from . import helper\n")
+    program = "import mine; from automed.engine.keys import key; print(key(mine.First()))"
+    keys = set()
+    for text in ("", "changed = True"):
+        (package / "helper.py").write_text(text)
+        keys.add(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path))
+    assert len(keys) == 2
 
 
 def test_a_full_disk_gives_a_clear_error_and_damages_nothing(run, cli, scans, tmp_path, cache):

@@ -129,3 +129,10 @@ def test_past_its_limit_a_kernel_is_built_on_a_sample_and_still_scores_all_rows(
     result = classifier(most_rows=40).fit(task)
     assert max(len(array) for array in result.state.values()) <= 40
     assert np.mean(result.out_of_fold.argmax(axis=1) == task.labels[task.scored]) > 0.95
+
+
+def test_a_bank_inside_a_bank_predicts_with_its_own_winner():
+    task, inner = planted_task(), bank.Bank(members=["fine_knn", "cubic_svm"])
+    outer = bank.Bank(members=[inner])
+    said = [each.predict(each.fit(planted_task()).state, task.features) for each in (inner, outer)]
+    assert said[0] == pytest.approx(said[1])

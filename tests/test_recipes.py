@@ -100,3 +100,14 @@ def test_the_schema_accepts_the_shipped_recipes_and_rejects_a_misspelt_option(cl
     for file in shipped_recipes().values():
         validator.validate(tomllib.loads(file.read_text()))
     assert not validator.is_valid({"selector": {"use": "aco", "iteration": 3}})
+
+
+def test_setting_a_searched_key_fixes_it(tmp_path):
+    settings = {"train.epochs": 2, "classifier": "logistic", "variants.a.train.momentum": 0.5}
+    experiment = load_experiment("auto", settings)
+    space = experiment.recipe.optimizer.space
+    assert space["train.epochs"].choices == (2,)
+    assert space["classifier"].choices == ({"use": "logistic"},)
+    assert load(tmp_path, experiment.toml()).variants == experiment.variants
+    with pytest.raises(AutomedError, match="would have no effect"):
+        load_experiment("auto", {"backbone.layers": 2})

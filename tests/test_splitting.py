@@ -89,6 +89,7 @@ def test_a_class_with_too_few_patients_is_named(run, tmp_path):
         ("non-COVID", "COVID"), ("NORMAL", "PNEUMONIA"), ("normal", "abnormal"), ("0", "1"),
         ("benign", "malignant"), ("no", "yes"), ("notumor", "glioma"), ("Normal", "Covid"),
         ("No Finding", "Nodule"), ("normal", "not_normal"), ("Uninfected", "Parasitized"),
+        ("CT_NonCOVID", "CT_COVID"),
     ],
 )  # fmt: skip
 def test_the_positive_class_is_the_disease_unless_the_recipe_says(negative, positive):

@@ -120,7 +120,9 @@ def test_a_threshold_from_development_rows_reaches_its_sensitivity_on_new_ones()
 
 def test_columns_that_could_name_a_person_are_not_reported(tmp_path):
     def columns(n):
-        people = dict.fromkeys(("PatientName", "surname", "MRN", "study_id"), f"x{n % 3}")
+        people = dict.fromkeys(
+            ("PatientName", "surname", "MRN", "study_id", "hospital_patient_id"), f"x{n % 3}"
+        )
         return people | {"site_name": "AB"[n % 2], "age": str(20 + n), "remark": f"text {n}"}
 
     found = scoring.reportable_columns(

@@ -11,8 +11,7 @@ from automed.data.splitting import divide
 from automed.engine.development import Workspace
 from automed.engine.study import Study
 from automed.errors import TooFewGroups
-from automed.recipe.files import shipped_recipes
-from automed.recipe.loading import load_experiment
+from automed.recipe.loading import default_recipe
 from automed.report import summary
 from automed.report.sections import Section, Shown
 
@@ -46,8 +45,7 @@ class Audit(Shown):
 
 def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
     """Read every image, and look for copies, look-alikes, overlap and shortcuts."""
-    settings = dict(set or {}) | {"data.source": data}
-    recipe, work = load_experiment(shipped_recipes()["auto"], settings).recipe, Workspace()
+    recipe, work = default_recipe({**(set or {}), "data.source": data}), Workspace()
     with work.cache.in_use():
         study = Study.read(work, recipe.data, recipe.preprocess)
         findings, shortcuts = study.audit(work, recipe.split)

@@ -22,6 +22,7 @@ from automed.engine.execution import Job, Outcome, execute, pooled
 from automed.engine.images import Pixels
 from automed.engine.study import Study, positive_class
 from automed.engine.workers import connect
+from automed.errors import TooShort
 from automed.evaluation import scoring
 from automed.evaluation.findings import with_look_alike_in
 from automed.machine import cores
@@ -29,6 +30,7 @@ from automed.progress import duration, note
 from automed.recipe.loading import Experiment
 from automed.report.content import Content
 
+_MOST_SIZES_AT_ONCE = 4
 _LONG_SECONDS = 60
 _TOO_LONG_SECONDS = 30 * 60
 
@@ -84,19 +86,33 @@ def _prepare(
 ) -> tuple[Study, list[Job]]:
     """Read and divide the data, and refuse all that can be refused before training."""
     recipe = experiment.recipe
-    recipes = {None: recipe, **experiment.variants}
-    settled = [r for r in recipes.values() if for_training and not r.optimizer.searches]
-    pixels = [Pixels(work.cache, p.size, r.preprocess) for r in settled for p in r.backbone.parts()]
-    study = Study.read(work, recipe.data, recipe.preprocess, pixels)
-    study.refuse_if_untrainable(experiment.possibilities())
-    final, outer = divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
+    recipes = [(None, recipe), *experiment.variants.items()]
     possible = list(experiment.possibilities())
+    shelves = [
+        Pixels(work.cache, p.size, r.preprocess) for r in possible for p in r.backbone.parts()
+    ]
+    few = len({each.name for each in shelves}) <= _MOST_SIZES_AT_ONCE
+
+    def watch(seconds_of_reading: float, images: int) -> None:
+        minutes = (work.clock.elapsed + seconds_of_reading) / 60
+        if recipe.optimizer.minutes and minutes > recipe.optimizer.minutes:
+            raise TooShort(recipe.optimizer.minutes, minutes + _least_minutes_to_fit(images))
+
+    meanwhile = shelves if for_training and few else []
+    study = Study.read(work, recipe.data, recipe.preprocess, meanwhile, watch)
+    study.refuse_if_untrainable(possible)
+    final, outer = divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
     jobs = []
     for fold, division in [(None, final), *enumerate(outer)]:
         dev = study.development(work, division, possible)
-        wanted = {None: recipe} if outer and fold is None else recipes
-        jobs += [Job(name, each, division, dev, fold) for name, each in wanted.items()]
+        wanted = recipes[:1] if outer and fold is None else recipes
+        jobs += [Job(name, each, division, dev, fold) for name, each in wanted]
     return study, jobs
+
+
+def _least_minutes_to_fit(images: int) -> float:
+    """A rough figure for all that follows reading, before anything has been timed."""
+    return 0.5 + images / 3000
 
 
 def _estimate(work: Workspace, jobs: Sequence[Job]) -> float:

@@ -21,8 +21,7 @@ from automed.engine.study import Study
 from automed.errors import AutomedError, suggestion
 from automed.evaluation.metrics import Predictions
 from automed.plugin.exhibits import Array
-from automed.recipe.files import shipped_recipes
-from automed.recipe.loading import load_experiment
+from automed.recipe.loading import default_recipe
 from automed.report.content import Content
 
 _SETTABLE = ("data.", "evaluation.by", "evaluation.prevalence", "report.", "split.by")
@@ -37,10 +36,7 @@ def evaluate(
     plugins: Sequence[str | Path] = (),
 ) -> Result:
     """Test a saved model on every image of `data` that it was not trained on."""
-    for key in set or {}:
-        if not key.startswith(_SETTABLE) or key == "data.positive":
-            raise AutomedError(f'"{key}" is fixed in the model. Set only {", ".join(_SETTABLE)}')
-    recipe = load_experiment(shipped_recipes()["auto"], {**(set or {}), "data.source": data}).recipe
+    recipe = default_recipe({**(set or {}), "data.source": data}, only=_SETTABLE)
     folder, work = choose_folder(out, "evaluation", recipe.data.source), Workspace()
     model = load(run, plugins).model
     with work.cache.in_use():
@@ -93,7 +89,11 @@ def _with_models_classes(study: Study, classes: Sequence[str]) -> Study:
 
 
 def _noticed(study: Study, seen: Array, unlike: Array, model: Model) -> list[Finding]:
-    samples, findings = study.dataset.samples, []
+    unchecked = (
+        "The model holds no patient ids, so new images of a patient that it was trained on go "
+        "unnoticed. Make sure that this data is of other patients."
+    )
+    samples, findings = study.dataset.samples, [Finding("patients", unchecked)]
     if seen.any():
         message = (
             f"{seen.sum()} images were left out: the model was trained on them, on copies of them, "

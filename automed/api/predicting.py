@@ -1,6 +1,6 @@
 """`load`, and predicting with what it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
 from automed.plugin.exhibits import Array
 from automed.progress import progress
+from automed.recipe.loading import default_recipe
 from automed.report.sections import Grid, Section, Shown
 
 
@@ -31,12 +32,15 @@ class Predictor(Shown):
         """The class names."""
         return self.model.classes
 
-    def predict(self, *paths: str | Path | Sequence[str | Path]) -> pa.Table:
+    def predict(
+        self, *paths: str | Path | Sequence[str | Path], set: Mapping[str, Any] | None = None
+    ) -> pa.Table:
         """For files, folders or tables: `path`, `predicted`, a probability for each class,
         `unlike_training` and `error`. An unreadable file has an error and no prediction."""
+        data = default_recipe(set, only=("data.",)).data
         listed = [p for each in paths for p in ([each] if isinstance(each, str | Path) else each)]
         samples, columns = (
-            find_unlabelled(list(map(Path, listed))),
+            find_unlabelled(list(map(Path, listed)), data),
             probability_columns(self.classes),
         )
         rows = []

@@ -62,7 +62,8 @@ class Tested:
         model, dataset, parts = self.models[0][0], self.study.dataset, self.division.parts
         samples = [dataset.samples[row] for row in self.rows]
         test = self.score(self.said, options, seed)
-        if patients := scoring.per_patient(self.said, samples, model.calibration):
+        judge = {row: each.calibration for each, rows in self.models for row in rows}
+        if patients := scoring.per_patient(self.said, samples, [judge[row] for row in self.rows]):
             test["per_patient"] = scoring.brief_score(patients, seed)
         test["by"] = {
             name: {

@@ -1,7 +1,7 @@
 """A run's folder: choosing it, and making it appear whole without harming anything there."""
 
 import os
-import re
+import secrets
 import shutil
 import tempfile
 import time
@@ -20,9 +20,8 @@ def choose_folder(out: str | Path | None, name: str, source: object) -> Path:
     if out is None:
         here = Path.cwd().resolve()
         runs = data.parent / "runs" if data and here.is_relative_to(data) else Path("runs")
-        folder = _unused(
-            runs / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)}-{time.strftime('%Y%m%d-%H%M%S')}"
-        )
+        moment = time.strftime("%Y%m%d-%H%M%S")
+        folder = runs / f"{name}-{moment}-{secrets.token_hex(2)}"
     else:
         folder = Path(out).expanduser()
     if not _is_free(folder):

@@ -18,8 +18,15 @@ from automed.report.sections import show
 @click.argument("run")
 @click.argument("paths", nargs=-1, required=True)
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE.csv", help="Else stdout.")
+@options.settings
 @options.plugins
-def predict(run: str, paths: tuple[str, ...], out: Path | None, plugins: tuple[Path, ...]) -> None:
+def predict(
+    run: str,
+    paths: tuple[str, ...],
+    out: Path | None,
+    set: dict[str, Any],
+    plugins: tuple[Path, ...],
+) -> None:
     """Predict for files, folders or a table. Exits with 1 if an image could not be read."""
     if out and not _may_write(out):
         raise AutomedError(
@@ -28,7 +35,7 @@ def predict(run: str, paths: tuple[str, ...], out: Path | None, plugins: tuple[P
     from automed.api.predicting import load
 
     predictor = load(run, plugins)
-    table = predictor.predict(paths)
+    table = predictor.predict(paths, set=set)
     text = io.StringIO()
     lines = [table.column_names, *(row.values() for row in table.to_pylist())]
     csv.writer(text).writerows(map(_as_text, line) for line in lines)
@@ -50,8 +57,8 @@ def _may_write(file: Path) -> bool:
     if not file.is_file():
         return file.parent.is_dir() and not file.is_dir()
     with file.open("rb") as earlier:
-        header = earlier.readline(100_000).rstrip()
-    return not header or header.endswith(b",unlike_training,error")
+        header = earlier.readline(100_000)
+    return not header or header.rstrip().endswith(b",unlike_training,error")
 
 
 def _as_text(cell: object) -> object:

@@ -33,7 +33,7 @@ def resized(image: Array, size: int) -> Array:
     """The whole image as a square: never cropped, for disease lies at the edges too."""
     if image.ndim == 3:
         return np.dstack([resized(image[..., channel], size) for channel in range(3)])
-    square = Image.fromarray(image).resize((size, size), Image.Resampling.BICUBIC)
+    square = Image.fromarray(image).resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3)
     return np.clip(np.asarray(square), 0, 1)
 
 

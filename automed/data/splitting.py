@@ -119,7 +119,7 @@ def _with_validation(
     """The parts with validation rows: the user's own, if they leave every class on both sides."""
     parts = parts.astype(object)
     rows = np.flatnonzero(parts == "train")
-    validation = np.array([samples[row].part == "validation" for row in rows])
+    validation = np.array([sample.part == "validation" for sample in samples])[rows]
     firm = firm_groups(samples, links, options)[rows]
     validation &= ~np.isin(firm, firm[~validation])
     usable = set(labels[rows][validation]) == set(labels[rows][~validation])

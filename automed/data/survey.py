@@ -41,12 +41,12 @@ class Survey:
     def of(cls, digests: Iterable[str], summaries: Iterable[Mapping[str, Array]]) -> "Survey":
         """The survey of what `summarise` gave."""
         rows = list(summaries)
-        return cls(
-            np.array(list(digests)),
-            *(np.array([row[name] for row in rows]) for name in ("thumbnail", "tint", "shape")),
-            np.array([row["format"].tobytes().decode() for row in rows]),
-            np.array([row["windowed"][0] for row in rows]),
+        thumbnails, tints, shapes, windowed = (
+            np.array([row[name] for row in rows])
+            for name in ("thumbnail", "tint", "shape", "windowed")
         )
+        formats = np.array([row["format"].tobytes().decode() for row in rows])
+        return cls(np.array(list(digests)), thumbnails, tints, shapes, formats, windowed.ravel())
 
 
 def summarise(decoded: Decoded) -> dict[str, Array]:

@@ -5,7 +5,9 @@ manifest of checksums. Its modification time says when it was last used, and a r
 `live/` for as long as it lasts. So whatever was used since the oldest live run began is in use.
 """
 
+import math
 import os
+import re
 import shutil
 import time
 import uuid
@@ -23,6 +25,7 @@ from automed.folders import cache_folder
 
 MANIFEST = "manifest.json"
 DEFAULT_LIMIT_GB = 20.0
+_OWN_NAME = re.compile(r"(draft-|\d+-)?[0-9a-f]{32}(-[0-9a-f]{32})?")
 STEPS = (
     "survey", "pixels", "pretraining", "activations", "training", "features", "selection",
     "classifier", "audit", "search",
@@ -102,7 +105,7 @@ class Cache:
     def contents(self) -> dict[Path, int]:
         """Every entry and draft, with its size in bytes."""
         sizes = {}
-        for folder in (each for step in STEPS for each in (self.folder / step).glob("*")):
+        for folder in (each for step in STEPS for each in _own(self.folder / step)):
             with suppress(OSError):  # another run has just renamed or removed it
                 sizes[folder] = sum(file.stat().st_size for file in folder.iterdir())
         return sizes
@@ -114,7 +117,8 @@ class Cache:
             for folder in sizes:
                 with suppress(OSError):
                     ages[folder] = folder.stat().st_mtime
-            in_use_since, excess, freed = self._oldest_live_run(), sum(sizes.values()) - limit, 0
+            in_use_since = min(self._live_runs(), default=math.inf)
+            excess, freed = sum(sizes.values()) - limit, 0
             for folder in sorted(ages, key=ages.__getitem__):
                 if freed >= excess or ages[folder] >= in_use_since:
                     break
@@ -122,16 +126,22 @@ class Cache:
                 freed += sizes[folder]
         return freed
 
-    def _oldest_live_run(self) -> float:
-        oldest = time.time() + 1
-        for marker in (self.folder / "live").glob("*"):
+    def is_shared(self) -> bool:
+        """Whether more than one run is live."""
+        with self._lock("eviction"):
+            return len(self._live_runs()) > 1
+
+    def _live_runs(self) -> list[int]:
+        """When each began."""
+        starts = []
+        for marker in _own(self.folder / "live"):
             try:
                 with FileLock(marker, timeout=0):
                     pass
                 marker.unlink(missing_ok=True)  # its run was killed
             except Timeout:
-                oldest = min(oldest, int(marker.name.partition("-")[0]))
-        return oldest
+                starts.append(int(marker.name.partition("-")[0]))
+        return starts
 
     def _build(self, folder: Path, build: Callable[[Path], Any]) -> None:
         self.discard(folder)
@@ -169,6 +179,11 @@ def size_limit() -> float:
         return float(text) * 1e9
     except ValueError:
         raise AutomedError(f'AUTOMED_CACHE_GB is "{text}". Give a number, as in 20.') from None
+
+
+def _own(folder: Path) -> list[Path]:
+    """What automed put in a folder. The cache's place may hold a user's `training/` too."""
+    return [each for each in folder.glob("*") if _OWN_NAME.fullmatch(each.name)]
 
 
 def _checksums(folder: Path) -> dict[str, str]:

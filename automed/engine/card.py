@@ -26,8 +26,10 @@ with their intervals and the findings that qualify them, are in the run's `repor
 ## Limits
 
 - It knows only its classes, and gives one of them to any image. Heed `unlike_training`.
-- Its probabilities hold for the mix of classes, scanners and patients that it was trained on.
-  Evaluate it on your own hospital's images first.
+- Its probabilities hold for the scanners and patients that it was trained on. Evaluate it on your
+  own hospital's images first.
+- Where classes were balanced, as they are by default, its probabilities treat them as equally
+  common, and so overstate a rare one. `evaluation.calibration = "prevalence"` undoes that.
 - It holds no images, paths or patient ids. It does hold a fingerprint of each training image and,
   for SVM, KNN and kernel classifiers, features of training images. Share it as you would other
   data derived from patients.

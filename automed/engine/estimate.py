@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
 from torch import Tensor
 
+from automed.data.preprocessing import prepare
 from automed.data.reading import read_sample
 from automed.engine import embedding, training
 from automed.engine.development import Development, Workspace
@@ -14,11 +16,14 @@ from automed.engine.devices import Runtime, seeded
 from automed.engine.keys import key
 from automed.engine.learning import Learner
 from automed.engine.pipeline import learners_for
+from automed.errors import AutomedError
 from automed.machine import cores
+from automed.plugin.classifier import Classifier
 from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.plugin.optimizer import Cost
 from automed.plugin.space import Space
+from automed.recipe.data import Preprocess
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
 
@@ -40,6 +45,10 @@ class Estimator:
         """To try one recipe, and then to finish with another if it wins."""
         in_trial, in_final = self._steps(trial), self._steps(final)
         remaining = sum(seconds for name, seconds in in_final.items() if name not in in_trial)
+        for learner in learners_for(self.work, final, self.dev):
+            if learner.learns:  # a trial keeps no features for the saved model
+                passes = len(self.dev.images) * (1 + final.preprocess.flips)
+                remaining += passes * self._forward(learner, learner.runtime)
         trying = sum(in_trial.values()) + self._classifying(trial)
         return Cost(trying, remaining + self._testing(final) + _REPORT_SECONDS)
 
@@ -55,9 +64,17 @@ class Estimator:
         budget = 60 * (options.minutes or np.inf)
         if not trials:
             return budget
-        typical = space.settings([0.5] * len(space))
-        trial = without_search(recipe, typical, dict(options.trial))
-        steps, other = self._steps(trial), self._steps(without_search(recipe, _corner(space)))
+        rng, valid = np.random.default_rng(0), []
+        for settings in (
+            space.settings([0.5] * len(space)),
+            *(space.sample(rng) for _ in range(20)),
+        ):
+            with suppress(AutomedError):  # settings that make no recipe take no time
+                valid.append((without_search(recipe, settings, dict(options.trial)), settings))
+        if not valid:
+            return 0.0
+        trial, typical = valid[0]
+        steps, other = self._steps(trial), self._steps(valid[-1][0])
         shared = sum(seconds for name, seconds in steps.items() if name in other)
         each = sum(steps.values()) - shared + self._classifying(trial)
         final = self.cost(trial, without_search(recipe, typical)).finish
@@ -103,9 +120,11 @@ class Estimator:
         )
 
     def _classifying(self, recipe: Recipe) -> float:
-        """A rough allowance: a dozen decompositions of a kernel matrix in each fold."""
-        rows = min(len(self.dev.labels), 4000)
-        return 1 + 12 * recipe.split.folds * rows**3 / 3 * _seconds_per_operation()
+        """A rough allowance: a few kernel decompositions for each fold of each classifier."""
+        fits = sum(isinstance(each, Classifier) for each in recipe.classifier.walk())
+        fits *= recipe.split.folds ** (1 + recipe.selector.in_folds)
+        operations = min(len(self.dev.labels), 5000) ** 3
+        return fits * (0.1 + operations * _seconds_per_operation())
 
     def _rate(self, name: str, measure: Callable[[], float]) -> float:
         if name not in self._rates:
@@ -128,7 +147,9 @@ class Estimator:
 
     def _time_reading(self) -> float:
         samples = self.dev.images.samples[:: -(-len(self.dev.images) // 3)]
-        seconds = _timed(lambda: [read_sample(sample, None, 8) for sample in samples])
+        seconds = _timed(
+            lambda: [prepare(read_sample(s, None, 8).views, 224, Preprocess()) for s in samples]
+        )
         return (seconds / len(samples) + 0.002) / cores()
 
     def _examples(self, learner: Learner, batch: int) -> Array:
@@ -163,10 +184,6 @@ class Estimator:
         given = None if recipe.augment.active else stored
         loop = training.fine_tuning_loop(network, recipe, self.dev, learner.pixels, runtime, given)
         return _timed(lambda: loop.step(rows)) / len(rows)
-
-
-def _corner(space: Space) -> dict[str, object]:
-    return space.settings([0.01] * len(space))
 
 
 def _unloaded(learner: Learner) -> Network:

@@ -134,15 +134,15 @@ def _finish(
         "selected": len(candidate.columns),
         **{name: round(scores[name], 6) for name in (*HEADLINE, "log_loss")},
     }
+    survey = study.survey[job.division.rows("train", "validation")]
     about = {
         "classes": classes,
         "positive": None if positive is None else classes[positive],
         "synthetic": study.dataset.synthetic,
-        "volumes": dev.views > 1,
+        "volumes": bool(np.median(survey.shapes[:, 3]) > 1),
         "trained_on": np.bincount(dev.labels).tolist(),
         "development": development,
     }
-    survey = study.survey[job.division.rows("train", "validation")]
     save_model(to, candidate, calibration, dev, survey, about)
     shown = [each for learner in candidate.learners for each in learner.exhibits()]
     outcome = Outcome(job, recipe, to, None, development, shown + candidate.exhibits, None, 0.0)
@@ -157,7 +157,8 @@ def _spread(work: Workspace, jobs: Sequence[Job], workers: Workers) -> None:
     """Have the workers embed shards, then take whole jobs. A search spreads its trials later."""
     workers.check(work, [job.recipe for job in jobs], jobs[0].dev)
     plain = [job for job in jobs if not job.recipe.optimizer.searches]
-    pieces, claimed = [], set()
+    pieces = []
+    claimed: set[tuple[str, str]] = set()
     for job in plain:
         for part, learner in enumerate(learners_for(work, job.recipe, job.dev)):
             if not learner.learns:

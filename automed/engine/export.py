@@ -53,13 +53,13 @@ def export_onnx(model: Model, file: Path) -> float:
     """Write the graph once ONNX Runtime agrees with the model. Returns their largest difference."""
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise AutomedError('Export needs ONNX. Install the extra: pip install ".[onnx]"')
+    model = Model(model.folder, model.plugins, Compute(device="cpu"))
     if not isinstance(model.classifier, TensorClassifier):
         raise AutomedError(f'"{model.classifier.name}" is no TensorClassifier, so it has no graph.')
     if file.exists() or not file.parent.is_dir():
         raise AutomedError(f"{file} must be a new file in a folder that exists.")
     import onnxruntime
 
-    model = Model(model.folder, model.plugins, Compute(device="cpu"))
     whole = _Whole(model, model.classifier).eval()
     names = ["pixels"] if len(whole.sizes) == 1 else [f"pixels_{size}" for size in whole.sizes]
     views = [draw_slice(patient, 0).astype(np.float32) for patient in range(5)]

@@ -1,5 +1,6 @@
 """Decoding each image once, into the cache: its summary, and its pixels at each size needed."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,8 @@ from automed.recipe.data import Preprocess
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Watch = Callable[[float, int], None]
+"""Is told, after each shard, the seconds of reading still to come and the number of images."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,11 @@ class Pixels(_Decodings):
 
 
 def survey_samples(
-    cache: Cache, samples: Sequence[Sample], options: Preprocess, meanwhile: Sequence[Pixels] = ()
+    cache: Cache,
+    samples: Sequence[Sample],
+    options: Preprocess,
+    meanwhile: Sequence[Pixels] = (),
+    watch: Watch | None = None,
 ) -> tuple[Images, Survey, dict[str, str]]:
     """The readable samples, their survey, and the errors of the others by path."""
     digested = parallel_map(partial(_or_error, reading.sample_digest), samples)
@@ -85,7 +92,7 @@ def survey_samples(
         cache, "survey", key(survey, options.window, options.slices), options, survey.summarise
     )
     unique = {each.name: each for each in meanwhile}
-    broken = _decode(images, [shelf, *unique.values()])
+    broken = _decode(images, [shelf, *unique.values()], watch)
     errors = {
         sample.path: str(digest) if isinstance(digest, UnreadableImage) else broken[digest]
         for sample, digest in zip(samples, digested, strict=True)
@@ -101,7 +108,9 @@ def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _decode(images: Images, shelves: Sequence[_Decodings]) -> dict[str, str]:
+def _decode(
+    images: Images, shelves: Sequence[_Decodings], watch: Watch | None = None
+) -> dict[str, str]:
     """Fill the shelves. Returns the errors by digest."""
     sample_of = dict(zip(images.digests, images.samples, strict=True))
     missing = {shelf: set(shelf.missing(images.digests)) for shelf in shelves}
@@ -116,7 +125,8 @@ def _decode(images: Images, shelves: Sequence[_Decodings]) -> dict[str, str]:
             rows[shelf] = shelf.make(decodings[shelf.reading])
         return rows
 
-    errors = {}
+    errors: dict[str, str] = {}
+    began, done = time.monotonic(), 0
     with progress("Reading images", len(todo)) as advance:
         for shard in shards(todo):
             made = dict(zip(shard, parallel_map(partial(_or_error, rows_for), shard), strict=True))
@@ -125,6 +135,9 @@ def _decode(images: Images, shelves: Sequence[_Decodings]) -> dict[str, str]:
             for shelf in shelves:
                 shelf.add({digest: rows[shelf] for digest, rows in sound.items() if shelf in rows})
             advance(len(shard))
+            done += len(shard)
+            if watch:
+                watch((time.monotonic() - began) * (len(todo) / done - 1), len(images))
     return errors
 
 

@@ -1,7 +1,7 @@
 """Cache keys: digests of options, code and inputs."""
 
+import ast
 import hashlib
-import inspect
 import json
 import marshal
 import sys
@@ -17,7 +17,17 @@ import pydantic_core
 from automed.plugin.component import Component
 from automed.plugin.options import Options
 
-_LIBRARIES = ("numpy", "pillow", "pydicom", "scikit-learn", "timm", "torch", "torchvision")
+_LIBRARIES = (
+    "nibabel",
+    "numpy",
+    "pillow",
+    "pydicom",
+    "scikit-image",
+    "scikit-learn",
+    "timm",
+    "torch",
+    "torchvision",
+)
 
 
 def key(*ingredients: Any, versions: bool = True) -> str:
@@ -78,24 +88,30 @@ def _class_code(component: type) -> list[str]:
 
 @cache
 def _module_code(module: ModuleType) -> str:
-    package = module.__name__.partition(".")[0]
-    found, queue = {module.__name__: module}, [module]
+    """The module's file and all that it imports from its own package, inside functions too."""
+    file = Path(module.__file__ or "")
+    root = file.parents[module.__name__.count(".") + (file.name == "__init__.py")]
+    found, queue = {file}, [file]
     while queue:
-        current = queue.pop()
-        for value in list(vars(current).values()):
-            used = value if isinstance(value, ModuleType) else _home(value)
-            if not used or used.__name__ in found or used.__name__.partition(".")[0] != package:
-                continue
-            # A package's submodules become its attributes as they load, which is no import.
-            if not (used is value and used.__name__.startswith(f"{current.__name__}.")):
-                found[used.__name__] = used
-                queue.append(used)
-    files = {Path(getattr(each, "__file__", None) or "") for each in found.values()}
-    files |= {f for file in files if file.name == "__init__.py" for f in file.parent.rglob("*.py")}
-    digests = [file_digest(file) for file in files if file.is_file()]
-    return hashlib.sha256(str([module.__name__, sorted(digests)]).encode()).hexdigest()
+        fresh = _imported(queue.pop(), root) - found
+        found |= fresh
+        queue += fresh
+    digests = sorted(file_digest(each) for each in found if each.is_file())
+    return hashlib.sha256(str([module.__name__, digests]).encode()).hexdigest()
 
 
-def _home(value: Any) -> ModuleType | None:
-    is_code = inspect.isclass(value) or inspect.isroutine(value)
-    return sys.modules.get(getattr(value, "__module__", "")) if is_code else None
+@cache
+def _imported(file: Path, root: Path) -> set[Path]:
+    if not (file.suffix == ".py" and file.is_file()):
+        return set()
+    place, names = file.relative_to(root).parts, []
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            names += [alias.name.split(".") for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            start = [*(place[: -node.level] if node.level else ()), *(node.module or "").split(".")]
+            names += [start, *([*start, alias.name] for alias in node.names)]
+    own = [root.joinpath(*name) for name in names if name[0] == place[0]]
+    return {
+        f for path in own for f in (path.with_suffix(".py"), path / "__init__.py") if f.is_file()
+    }

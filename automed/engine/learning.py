@@ -62,6 +62,11 @@ class Learner:
         )  # fmt: skip
 
     @property
+    def front_key(self) -> str:
+        """The same for learners whose frozen stages give the same output."""
+        return key(self.initial, self.pixels.name, self.pretraining_key, self.recipe.train.stages)
+
+    @property
     def learns(self) -> bool:
         """Whether the network differs from the backbone's first one."""
         return bool(self.pretraining_key or self.training_key)
@@ -178,7 +183,12 @@ class Learner:
 
         with self.work.clock.step("train"):
             loop = training.fine_tuning_loop(
-                network, self.recipe, self.dev, self.pixels, self.runtime, fronts and stored
+                network,
+                self.recipe,
+                self.dev,
+                self.pixels,
+                self.runtime,
+                stored if fronts else None,
             )
             loop.run(self.recipe.seed, self.work.clock, draft / "resume")
         self._store(draft, network, loop, ())

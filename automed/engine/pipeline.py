@@ -1,5 +1,6 @@
 """The one path: features, selection, classifier. It sees development rows only."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from automed.engine.keys import key
 from automed.engine.learning import Learner
 from automed.engine.storage import read_arrays, read_json, write_arrays, write_json
 from automed.errors import AutomedError
+from automed.plugin import probabilities
 from automed.plugin.exhibits import Array, Exhibit, pack, unpack
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.task import Task
@@ -45,7 +47,15 @@ def develop(work: Workspace, recipe: Recipe, dev: Development, trial: bool = Fal
     learners = learners_for(work, recipe, dev)
     inputs = joined([learner.inputs(trial) for learner in learners], recipe.classifier.uses_head)
     folds = dev.folds(recipe)
-    given = key(inputs, dev.labels, folds, recipe.seed, recipe.selector)
+    given = key(
+        sys.modules[__name__],
+        probabilities,
+        inputs,
+        dev.labels,
+        folds,
+        recipe.seed,
+        recipe.selector,
+    )
 
     def task(stream: int) -> Task:  # a copy each time, so that no component can harm the next
         rng = np.random.default_rng([recipe.seed, stream])

@@ -16,10 +16,11 @@ import pyarrow as pa
 from automed.engine.development import Development, Workspace
 from automed.engine.estimate import Estimator
 from automed.engine.keys import key
+from automed.engine.learning import Learner
 from automed.engine.pipeline import learners_for
 from automed.engine.trials import Record, attempt, common_rows, trial_key, winner
 from automed.engine.workers import Workers
-from automed.errors import AutomedError
+from automed.errors import AutomedError, TooShort
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial
 from automed.plugin.options import describe
@@ -126,11 +127,7 @@ class Searcher:
         if needed <= self.ends_at or self._winner():
             return needed <= self.ends_at
         minutes = self.recipe.optimizer.minutes or 0
-        enough = math.ceil(11 * minutes * needed / max(self.ends_at, 1e-9)) / 10
-        raise AutomedError(
-            f"{minutes:g} minutes is too short: on this machine even the first model needs about "
-            f"{enough:g}. Give it at least that, as in --minutes {enough:g}."
-        )
+        raise TooShort(minutes, minutes * needed / max(self.ends_at, 1e-9))
 
     def _try(self, proposals: Sequence[Proposal]) -> None:
         records = []
@@ -159,15 +156,19 @@ class Searcher:
     def _discard_checkpoints(self, but: Sequence[Record | None]) -> None:
         """Remove the weights that this search made, except those that some trials rest on."""
 
-        def needs(record: Record | None) -> set[object]:
+        def learners(record: Record | None) -> list[Learner]:
             recipe = record.recipe if record else None
-            learners = learners_for(self.work, recipe, self.dev) if recipe else []
-            return {name for each in learners for name in (each.pretraining_key, each.training_key)}
+            return learners_for(self.work, recipe, self.dev) if recipe else []
 
-        needed = set().union(*map(needs, but)) - {0}
+        if self.work.cache.is_shared():
+            return
+        kept = [learner for record in but for learner in learners(record)]
+        needed = {name for e in kept for name in (e.pretraining_key, e.training_key, e.front_key)}
         for entry, maker in list(self._checkpoints.items()):
-            rests_on = needs(maker) if entry.parent.name == "activations" else {entry.name}
-            if not rests_on & needed:
+            names = {entry.name}
+            if entry.parent.name == "activations":
+                names = {learner.front_key for learner in learners(maker)}
+            if not names & needed:
                 self.work.cache.discard(entry)
                 del self._checkpoints[entry]
 

@@ -72,7 +72,8 @@ class VectorShelf(Shelf):
 
     def matrix(self, digests: Iterable[str], name: str) -> Array:
         """One vector of each row, as rows × length."""
-        digests, rows = list(digests), {}
+        digests = list(digests)
+        rows: dict[str, Array] = {}
         for shard in self._by_shard(digests):
             table = pq.read_table(shard / "features.parquet", columns=["digest", name])
             vectors = table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1)

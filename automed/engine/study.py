@@ -16,7 +16,7 @@ from automed.data.likeness import Links, find_links
 from automed.data.splitting import Division, given_test, groups_for, numbered_labels
 from automed.data.survey import Survey
 from automed.engine.development import Development, Workspace
-from automed.engine.images import Images, Pixels, survey_samples
+from automed.engine.images import Images, Pixels, Watch, survey_samples
 from automed.engine.keys import key
 from automed.errors import AutomedError, suggestion
 from automed.evaluation import findings, shortcuts
@@ -27,7 +27,7 @@ from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe, Split
 
 _NEGATIVE = re.compile(
-    r"(non?|not|without)([\W_].*)?|non.+|.*(\b|_)(normal|healthy|negative|neg|benign|controls?|clear"
+    r"(.*[\W_])?((no|not|without)([\W_].*)?|non.*)|.*(\b|_)(normal|healthy|negative|neg|benign|controls?|clear"
     r"|absent|uninfected|false)(\b|_).*|0|notumou?r|nofinding",
     re.IGNORECASE,
 )
@@ -45,13 +45,20 @@ class Study:
 
     @classmethod
     def read(
-        cls, work: Workspace, data: Data, options: Preprocess, meanwhile: Sequence[Pixels] = ()
+        cls,
+        work: Workspace,
+        data: Data,
+        options: Preprocess,
+        meanwhile: Sequence[Pixels] = (),
+        watch: Watch | None = None,
     ) -> "Study":
         """Find the samples and decode each, also for the `meanwhile` shelves."""
         with work.clock.step("read" if isinstance(data.source, Path) else "download"):
             dataset = demo_dataset() if data.source == "demo" else find_dataset(data)
         with work.clock.step("read"):
-            images, survey, errors = survey_samples(work.cache, dataset.samples, options, meanwhile)
+            images, survey, errors = survey_samples(
+                work.cache, dataset.samples, options, meanwhile, watch
+            )
         if errors:
             dataset = _without_unreadable(dataset, images, errors, data)
         if options.window and (others := np.flatnonzero(~survey.windowed)).size:
@@ -110,7 +117,7 @@ class Study:
             groups = division.groups if division else groups_for(samples, links, options)
             columns = reportable_columns([samples[row] for row in rows])
             given = (self.survey[rows], numbered_labels(self.dataset)[rows], groups[rows], columns)
-            name = key(shortcuts, self.images[rows].digests, given[1:])
+            name = key(shortcuts, vars(given[0]), given[1:])
             measured = work.cache.value("audit", name, lambda: shortcuts.measure_shortcuts(*given))
         return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
 
@@ -138,13 +145,18 @@ class Study:
         samples = find_unlabelled([folder], Data(**dict(data) | {"images": None}))
         images, survey, errors = survey_samples(work.cache, samples, recipe.preprocess)
         _stop_unless_skipping(errors, data)
-        test = division.rows("test")
-        both = self.images[test] + images
-        groups = group(both.samples, find_links(self.survey[test] + survey), patients=True)
-        kept = np.flatnonzero(~np.isin(groups[len(test) :], groups[: len(test)]))
+        sealed = division.rows("test", "dropped")
+        both, links = self.images[sealed] + images, find_links(self.survey[sealed] + survey)
+        is_sealed = np.arange(len(both)) < len(sealed)
+        groups = group(both.samples, links, patients=True)
+        near = np.isin(groups, groups[is_sealed])
+        if recipe.split.by == "auto":
+            near |= findings.with_look_alike_in(both.samples, links, is_sealed)
+        kept = np.flatnonzero(~near[len(sealed) :])
         note(
-            f"Unlabelled images: {len(kept)} used, {len(images) - len(kept)} left out as copies "
-            f"of test images or of their patients, {len(errors)} unreadable."
+            f"Unlabelled images: {len(kept)} used, {len(errors)} unreadable, and "
+            f"{len(images) - len(kept)} left out for sharing a picture, a look or a patient id "
+            "with a test image."
         )
         return images[kept]
 
@@ -159,7 +171,7 @@ def positive_class(classes: Sequence[str], chosen: str | None) -> int | None:
         return None
     if chosen is not None:
         return classes.index(chosen)
-    negative = [bool(_NEGATIVE.fullmatch(n) and not _NOT_NORMAL.match(n)) for n in classes]
+    negative = [bool(_NEGATIVE.fullmatch(n) and not _NOT_NORMAL.search(n)) for n in classes]
     return 0 if negative == [False, True] else 1
 
 

@@ -1,6 +1,7 @@
 """Setting the loop to work: on a pretraining objective, or on the labels."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -135,7 +136,7 @@ def _row_weights(dev: Development, balance: bool) -> Array:
 
 def _optimizer(network: Network, options: Train) -> torch.optim.Optimizer:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": options.weight_decay},
         {"params": [p for p in trained if p.ndim <= 1]},
     ]

@@ -11,6 +11,7 @@ import numpy as np
 
 from automed.engine import pipeline
 from automed.engine.development import Development, Workspace
+from automed.engine.devices import Runtime
 from automed.engine.keys import key
 from automed.errors import Diverged
 from automed.evaluation import metrics
@@ -24,7 +25,8 @@ from automed.recipe.schema import Evaluation, Recipe
 def trial_key(recipe: Recipe, dev: Development) -> str:
     """A digest of all that a trial's outcome depends on."""
     beside_the_point = ("title", "quick", "plugins", "data", "evaluation", "report")
-    return key(pipeline, dev.key, {n: v for n, v in recipe if n not in beside_the_point})
+    tables = {name: table for name, table in recipe if name not in beside_the_point}
+    return key(pipeline, dev.key, tables, Runtime.choose(recipe.compute))
 
 
 def attempt(work: Workspace, recipe: Recipe, dev: Development) -> dict[str, Any]:
@@ -49,7 +51,7 @@ def attempt(work: Workspace, recipe: Recipe, dev: Development) -> dict[str, Any]
         raise
     except Exception as error:
         outcome = {"error": f"{type(error).__name__}: {error}", "seconds": time.monotonic() - began}
-    bulky = ("pretraining", "training") + ("activations",) * bool(recipe.pretraining.epochs)
+    bulky = ("pretraining", "activations", "training")
     built = [entry for entry in work.cache.built[before:] if entry.parent.name in bulky]
     return outcome | {"checkpoints": built}
 
@@ -108,19 +110,30 @@ def winner(records: Sequence[Record], dev: Development, recipe: Recipe) -> Recor
     """The best trial. Frozen ones first meet each other, on the many rows that they scored."""
     sound = [each for each in records if not each.error]
     leagues = ([r for r in sound if len(r.rows) == n] for n in {len(r.rows) for r in sound})
-    return _best([_best(each, dev, recipe) for each in leagues], dev, recipe) if sound else None
+    finalists = [_best(each, dev, recipe) for each in leagues]
+    if len(finalists) > 1 and recipe.optimizer.prefer_simple:
+        # They meet on the few rows that chose the fine-tuned one's epoch, so it must win clearly.
+        return min(_near_ties(finalists, dev, recipe), key=lambda tie: tie[0].complexity)[0]
+    return _best(finalists, dev, recipe) if finalists else None
 
 
 def _best(records: Sequence[Record], dev: Development, recipe: Recipe) -> Record:
-    rows, options = common_rows(records), recipe.optimizer
-    losses = [each.losses(dev, rows, options.metric) for each in records]
-    loss, log_loss = min(losses)
-    if not options.prefer_simple:
-        return records[losses.index((loss, log_loss))]
-    half_an_error = math.sqrt(max(loss * (1 - loss), 0) / len(rows)) / 2
-    near = [
-        (record.complexity, its, number)
-        for number, (record, its) in enumerate(zip(records, losses, strict=True))
-        if its[0] <= loss + max(half_an_error, 1.001 / len(rows)) and its[1] <= 1.05 * log_loss
-    ]
-    return records[min(near)[2]]
+    if not recipe.optimizer.prefer_simple:
+        rows = common_rows(records)
+        return min(records, key=lambda each: each.losses(dev, rows, recipe.optimizer.metric))
+    near = _near_ties(records, dev, recipe)
+    least = min(log_loss for _, log_loss in near)
+    close = [(record, log_loss) for record, log_loss in near if log_loss <= 1.03 * least]
+    return min(close, key=lambda tie: (tie[0].complexity, tie[1]))[0]
+
+
+def _near_ties(
+    records: Sequence[Record], dev: Development, recipe: Recipe
+) -> list[tuple[Record, float]]:
+    """Those within half a standard error, or one row, of the best, with their cross-entropy."""
+    rows, metric = common_rows(records), recipe.optimizer.metric
+    losses = [each.losses(dev, rows, metric) for each in records]
+    best, counts = min(losses)[0], np.unique(dev.labels[rows], return_counts=True)[1]
+    size = len(counts) ** 2 / (1 / counts).sum() if metric == "balanced_accuracy" else len(rows)
+    band = max(math.sqrt(max(best * (1 - best), 0) / size) / 2, 1.001 / size)
+    return [(r, its[1]) for r, its in zip(records, losses, strict=True) if its[0] <= best + band]

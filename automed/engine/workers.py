@@ -77,7 +77,8 @@ def connect(scheduler: str | None, local: int | None) -> Iterator[Workers]:
             share = {"OMP_NUM_THREADS": str(max(cores() // local, 1))}
             address = stack.enter_context(
                 LocalCluster(
-                    n_workers=local, threads_per_worker=1, memory_limit=0, dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False},
+                    n_workers=local, threads_per_worker=1, memory_limit=0,
+                    dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False},
                     host="127.0.0.1", env=share, silence_logs=50,
                 )
             )  # fmt: skip

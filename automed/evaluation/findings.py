@@ -27,7 +27,9 @@ def balance(samples: Sequence[Sample]) -> Iterator[Finding]:
             "imbalance",
             f'The classes are uneven: {most} images of "{common}" and {fewest} of "{rare}". '
             f'Always answering "{common}" is right {most / len(samples):.0%} of the time, so read '
-            "balanced accuracy and the results per class, not accuracy.",
+            "balanced accuracy and the results per class, not accuracy. A model that balances the "
+            "classes overstates the odds of a rare one, unless evaluation.calibration is "
+            '"prevalence".',
         )
 
 
@@ -79,8 +81,8 @@ def patients(samples: Sequence[Sample], links: Links, options: Split) -> Iterato
     consequence = (
         'split.by = "image" lets them lie on both sides of the split, so the score is optimistic.'
         if options.by == "image"
-        else "automed never divides such a group, but the groups are an estimate, so the score "
-        "may still be optimistic."
+        else "The splits that automed draws keep such a group whole, but the groups are an "
+        "estimate, so the score may still be optimistic."
     )
     yield Finding(
         "look_alikes",
@@ -115,6 +117,10 @@ def given_split(
             "part. A run counts them as training images.",
             _paths(samples, straddling, firm),
         )
+    labels = np.array([sample.label for sample in samples])
+    if validation.any() and set(labels[validation & ~straddling]) != set(labels[~test]):
+        message = "The given validation part lacks a class, so a run draws its own validation rows."
+        yield Finding("split", message)
     divided = with_look_alike_in(samples, links, ~test & ~shared) & test
     if divided.any():
         yield Finding(

@@ -22,7 +22,9 @@ _IDENTIFYING = re.compile(
     r"comment|note|report|physician",
     re.IGNORECASE,
 )
-_NOT_A_PERSON = re.compile(r"site|hospital|cent(er|re)|scanner|device|model|source", re.IGNORECASE)
+_NOT_A_PERSON = re.compile(
+    r"(site|hospital|cent(er|re)|scanner|device|model|source)[\W_]*(id|name)", re.IGNORECASE
+)
 
 
 def score(
@@ -70,7 +72,7 @@ def difference(first: Predictions, second: Predictions, seed: int) -> dict[str, 
 
 
 def per_patient(
-    said: Predictions, samples: Sequence[Sample], calibration: Calibration
+    said: Predictions, samples: Sequence[Sample], calibrations: Sequence[Calibration]
 ) -> Predictions | None:
     """One row for each patient and label, with the mean of its images' probabilities."""
     rows: dict[tuple[str, str], list[int]] = {}
@@ -81,7 +83,10 @@ def per_patient(
         return None
     first = [each[0] for each in rows.values()]
     mean = np.array([said.probabilities[each].mean(axis=0) for each in rows.values()])
-    return Predictions(said.labels[first], mean, calibration.decide(mean), said.groups[first])
+    called = [
+        calibrations[row].decide(each[None])[0] for row, each in zip(first, mean, strict=True)
+    ]
+    return Predictions(said.labels[first], mean, np.array(called), said.groups[first])
 
 
 def reportable_columns(
@@ -95,7 +100,7 @@ def reportable_columns(
     for name in dict.fromkeys(name for sample in samples for name in sample.columns):
         values = np.array([sample.columns.get(name, "") for sample in samples])
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-        if _IDENTIFYING.search(spaced) and not _NOT_A_PERSON.search(name):
+        if _IDENTIFYING.search(spaced) and not _NOT_A_PERSON.fullmatch(name):
             continue
         levels = _levels(values)
         count = len(set(levels))

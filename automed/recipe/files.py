@@ -35,6 +35,11 @@ def locate(recipe: str | Path, folder: Path = Path()) -> Path:
     )
 
 
+def default_tables() -> Tables:
+    """What every recipe starts from."""
+    return {kind: {"use": name} for kind, name in DEFAULT_COMPONENTS.items()}
+
+
 def read_tables(file: Path, extended_by: tuple[Path, ...] = ()) -> Tables:
     """A recipe's tables, laid over those of the recipe that it extends."""
     if file.resolve() in extended_by:
@@ -51,7 +56,7 @@ def read_tables(file: Path, extended_by: tuple[Path, ...] = ()) -> Tables:
         raise AutomedError(
             f"{file} has format {version}, and this automed reads up to {FORMAT}. Upgrade automed."
         )
-    base: Tables = {kind: {"use": name} for kind, name in DEFAULT_COMPONENTS.items()}
+    base = default_tables()
     if "extends" in tables:
         parent = locate(str(tables.pop("extends")), file.parent)
         inherited = read_tables(parent, (*extended_by, file.resolve()))

@@ -2,6 +2,8 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from automed.errors import AutomedError
@@ -36,6 +38,28 @@ def overlay(base: Tables, changes: Mapping[str, Any]) -> Tables:
     return _merged(base, _nested(changes, ()), None)
 
 
+def pinning(base: Tables, changes: Mapping[str, Any]) -> Tables:
+    """As `overlay`, and a searched key is fixed at the value that `changes` gives it."""
+    tables, nested = overlay(base, changes), _nested(changes, ())
+    optimizer, given = tables.get("optimizer"), _dotted(nested, set())
+    if not isinstance(optimizer, dict) or optimizer["use"] == "none":
+        return tables
+    pinned = {}
+    for key in optimizer.get("space", ()):
+        if any(name.startswith(f"optimizer.space.{key}") for name in given):
+            continue
+        if key in given:
+            pinned[key] = {"choices": [given[key]]}
+        elif f"{key}.use" in given:
+            pinned[key] = {"choices": [reduce(getitem, key.split("."), tables)]}
+        elif lost := [n for n in given if n.startswith(f"{key}.") and n not in optimizer["space"]]:
+            raise AutomedError(
+                f'"{lost[0]}" would have no effect, because the search chooses the {key}. Set '
+                f"{key}.use as well."
+            )
+    return overlay(tables, {"optimizer": {"space": pinned}}) if pinned else tables
+
+
 def _nested(changes: Mapping[str, Any], place: tuple[str, ...]) -> Tables:
     if len(place) == 2 and place[0] == "variants":
         place = ()
@@ -63,7 +87,7 @@ def _joined(first: Any, second: Any) -> Any:
 
 def _dotted(table: Mapping[str, Any], leaf_keys: set[str], prefix: str = "") -> Tables:
     """The same, whether a recipe quoted `"train.epochs"` or let TOML nest it."""
-    flat = {}
+    flat: Tables = {}
     for key, value in table.items():
         if isinstance(value, Mapping) and not leaf_keys & value.keys():
             flat |= _dotted(value, leaf_keys, f"{prefix}{key}.")

@@ -12,8 +12,8 @@ from automed.errors import AutomedError, suggestion
 from automed.plugin.options import Options
 from automed.plugin.registry import Registry
 from automed.plugin.space import Settings
-from automed.recipe.files import locate, read_tables
-from automed.recipe.layering import Tables, overlay
+from automed.recipe.files import default_tables, locate, read_tables
+from automed.recipe.layering import Tables, overlay, pinning
 from automed.recipe.messages import explain
 from automed.recipe.schema import Recipe
 
@@ -52,7 +52,7 @@ def load_experiment(recipe: str | Path, settings: Mapping[str, Any] | None = Non
     """Read a recipe, lay `settings` and then each variant over it, and check them all."""
     file = locate(recipe)
     where = f"{file.name} with your settings" if settings else file.name
-    tables = overlay(read_tables(file), settings or {})
+    tables = pinning(read_tables(file), settings or {})
     changes = tables.pop("variants", {})
     if not isinstance(changes, dict) or not all(isinstance(c, dict) for c in changes.values()):
         raise AutomedError(f"{where}: each variant is a table, as in [variants.my_variant].")
@@ -61,7 +61,7 @@ def load_experiment(recipe: str | Path, settings: Mapping[str, Any] | None = Non
     variants = {}
     for name, change in changes.items():
         place = f'{where}, variant "{name}"'
-        variant = variants[name] = checked(overlay(tables, change), place)
+        variant = variants[name] = checked(pinning(tables, change), place)
         _check_whole(variant, place)
         same_folds = variant.split.table() | {"folds": base.split.folds}
         if variant.data != base.data or same_folds != base.split.table():
@@ -70,6 +70,14 @@ def load_experiment(recipe: str | Path, settings: Mapping[str, Any] | None = Non
                 "[split] it can change only split.folds. Make it a run of its own."
             )
     return Experiment(file.stem, base, variants)
+
+
+def default_recipe(settings: Mapping[str, Any] | None, only: tuple[str, ...] = ("",)) -> Recipe:
+    """The defaults under some settings, for commands that take no recipe."""
+    for key in settings or {}:
+        if not key.startswith(only):
+            raise AutomedError(f'"{key}" is fixed in the model. Set only: {", ".join(only)}')
+    return checked(overlay(default_tables(), settings or {}), "Your settings")
 
 
 def without_search(recipe: Recipe, *layers: Settings, where: str = "A trial") -> Recipe:
@@ -129,4 +137,13 @@ def _extremes(recipe: Recipe) -> Iterator[tuple[str, Settings]]:
 
 
 def _changes(base: Tables, variant: Tables) -> Tables:
-    return {key: value for key, value in variant.items() if value != base.get(key)}
+    """What to lay over `base` to get `variant`."""
+    if base.get("use") != variant.get("use"):
+        return variant
+    return {
+        key: _changes(old, value)
+        if isinstance(old, dict) and key not in ("space", "trial")
+        else value
+        for key, value in variant.items()
+        if value != (old := base.get(key))
+    }

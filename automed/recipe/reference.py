@@ -34,7 +34,7 @@ def _written(value: Any) -> str:
 
 def json_schema(registry: Registry) -> dict[str, Any]:
     """A schema of recipe files, with the options of every component in the registry."""
-    classes = [Recipe, *(entry.component for entry in registry.entries)]
+    classes: list[type[Options]] = [Recipe, *(entry.component for entry in registry.entries)]
     references, schema = models_json_schema(
         [(each, "validation") for each in classes], schema_generator=_Quiet
     )

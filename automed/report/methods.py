@@ -46,7 +46,7 @@ def _split(content: Content, recipe: Recipe) -> Iterator[str]:
             f"of them, giving {data['groups']} groups."
         )
     else:
-        yield "All images of a patient, and all copies of an image, were kept together."
+        yield "Images with the same patient id, and copies of an image, were kept together."
     if options.test == "kfold":
         yield (
             f"The whole procedure was repeated in each of up to {options.outer_folds} outer folds, "
@@ -87,7 +87,10 @@ def _fitting(content: Content, recipe: Recipe) -> Iterator[str]:
         )
     yield f"The classifier was {_named(recipe.classifier)}."
     if recipe.evaluation.calibration != "none":
-        yield f"Its probabilities were calibrated on {scores['folds']} grouped development folds."
+        how = "a temperature" + " and class offsets" * (
+            recipe.evaluation.calibration != "temperature"
+        )
+        yield f"Its probabilities were scaled by {how}, from {scores['folds']} development folds."
 
 
 def _named(component: Component) -> str:

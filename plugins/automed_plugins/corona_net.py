@@ -39,9 +39,10 @@ class CoronaNet(automed.Backbone):
         body_and_head = [*body, nn.Conv2d(512, 100, 1)]
         widths = (100 * (self.size // 32) ** 2, *_HIDDEN_WIDTHS[self.linear_layers], classes)
         head = [each for pair in pairwise(widths) for each in (nn.Linear(*pair), nn.ReLU())][:-1]
-        for layer in body:
-            if isinstance(layer, nn.Conv2d):  # torch's default fades out over 13 plain layers
-                nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+        for layer in (*body, *head[:-1]):  # under torch's default the signal fades layer by layer
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+                nn.init.zeros_(layer.bias)
         if load_weights and (file := self._file()):
             weights.load(nn.ModuleDict({"features": body}), weights.read(file), file)
         ends = [n + 1 for n, layer in enumerate(body) if isinstance(layer, nn.MaxPool2d)]

@@ -63,6 +63,9 @@ def decoder(classes: int, size: int, activation: str) -> nn.Sequential:
         normalisation = nn.BatchNorm2d(made, eps=1e-3)
         blocks.append(nn.Sequential(convolution, normalisation, _ACTIVATIONS[activation]()))
         before = channels
+    # The first reconstructions are grey, so that no epochs go on finding the pixels' range.
+    nn.init.constant_(normalisation.weight, 0.2)
+    nn.init.constant_(normalisation.bias, 0.5)
     return nn.Sequential(*blocks)
 
 

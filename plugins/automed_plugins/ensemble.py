@@ -46,8 +46,8 @@ class Ensemble(automed.TensorClassifier):
             counts[(np.log((counts @ right + right).clip(1e-12)) @ weights).argmax()] += 1
         shares = counts / self.rounds
         state = {"shares": shares, "sharpness": sharpness}
-        for number in np.flatnonzero(shares):
-            state |= {f"{number}.{name}": array for name, array in fits[number].state.items()}
+        for number in np.flatnonzero(shares).tolist():
+            state |= numerics.nest(number, fits[number].state)
         table = [
             {"classifier": member.name, **numerics.rates(truth, each), "weight": share}
             for member, each, share in zip(self.members, said, shares, strict=True)
@@ -74,11 +74,9 @@ class Ensemble(automed.TensorClassifier):
         return mean
 
     def _chosen(self, state: State) -> Iterator[tuple[automed.Classifier, State, float, float]]:
-        for number in np.flatnonzero(state["shares"]):
-            prefix = f"{number}."
-            own = {n.removeprefix(prefix): a for n, a in state.items() if n.startswith(prefix)}
+        for number in np.flatnonzero(state["shares"]).tolist():
             share, sharpness = (float(state[name][number]) for name in ("shares", "sharpness"))
-            yield self.members[number], own, share, sharpness
+            yield self.members[number], numerics.unnest(number, state), share, sharpness
 
 
 @automed.hookimpl

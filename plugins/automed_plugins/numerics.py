@@ -103,6 +103,17 @@ def without_head(members: tuple[automed.Classifier, ...]) -> tuple[automed.Class
     return members
 
 
+def nest(number: int, state: Mapping[str, Array]) -> dict[str, Array]:
+    """A member's state, named so that it can lie beside others."""
+    return {f"{number}.{name}": array for name, array in state.items()}
+
+
+def unnest(number: int, state: Mapping[str, Array]) -> dict[str, Array]:
+    """The reverse of `nest`."""
+    prefix = f"{number}."
+    return {n.removeprefix(prefix): array for n, array in state.items() if n.startswith(prefix)}
+
+
 def in_torch(member: automed.Classifier) -> automed.TensorClassifier:
     """The member, if it can be exported."""
     if not isinstance(member, automed.TensorClassifier):

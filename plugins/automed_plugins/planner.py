@@ -46,42 +46,38 @@ class Planner(automed.Optimizer):
 
     def _ideas(self, search: Search) -> Iterator[Proposal]:
         cheap, *strong = self._choices(_BACKBONE)
-        sizes = self._choices(_SIZE)
         for number, backbone in enumerate(strong):
             yield from self._fusions(search)
-            if not any(_is(backbone, member) for member in _singles(search.history)):
-                if number == self.backbones:
-                    yield from self._refinements(search, "classifier")
-                for size in self._sizes_for(
-                    search, strong[number : max(self.backbones, number + 1)]
-                ):
+            if number == self.backbones:
+                yield from self._refinements(search, "classifier")
+            if not any(_is(backbone, _member(t)) for t in search.history if t.stage == "backbone"):
+                together = strong[number : max(self.backbones, number + 1)]
+                for size in self._sizes_for(search, together):
                     yield Proposal(self._using([backbone], size), "backbone")
         if any(trial.status == "running" for trial in search.history):
             return
         yield from self._fusions(search)
         yield from self._refinements(search, "classifier")
-        if len(_singles(search.history)) == 1:  # there was no time for a strong one
-            yield from (Proposal(self._using([cheap], size), "backbone") for size in sizes)
+        leader = _ranked(search)[0] if _ranked(search) else _sized(cheap, 1)
+        for size in (size for size in self._choices(_SIZE) if size > leader["size"]):
+            yield Proposal(self._using([leader], size), "backbone")
         yield from self._refinements(search, *self.space)
 
     def _sizes_for(self, search: Search, together: list[Any]) -> Iterator[int]:
-        """The largest size that leaves time for these backbones, else the smallest."""
-        held = [_member(t) for t in search.done if t.stage == "backbone"]
-        sizes = self._choices(_SIZE)
-        for size in sizes[:-1]:
-            members = [*held, *(_sized(each, size) for each in together)]
-            if _needs(search, Proposal(self._using(members))) <= self.share * search.seconds_left:
+        """The sizes that leave time to fuse these with the backbones so far, largest first."""
+        held, sizes = _ranked(search), self._choices(_SIZE)
+        for size in sizes:
+            fusion = Proposal(self._using([*held, *(_sized(each, size) for each in together)]))
+            if _needs(search, fusion) <= self.share * search.seconds_left:
                 yield size
-        yield sizes[-1]
+        if not held:
+            yield sizes[-1]
 
     def _fusions(self, search: Search) -> Iterator[Proposal]:
         """The best two backbones together, then the best three, and so on."""
-        singles = sorted(
-            (t for t in search.done if t.stage == "backbone"), key=lambda t: t.log_loss
-        )
-        for count in range(2, len(singles) + 1):
-            members = sorted(map(_member, singles[:count]), key=str)
-            yield Proposal(self._using(members), "fusion")
+        ranked = _ranked(search)
+        for count in range(2, len(ranked) + 1):
+            yield Proposal(self._using(sorted(ranked[:count], key=str)), "fusion")
 
     def _refinements(self, search: Search, *keys: str) -> Iterator[Proposal]:
         """The best settings so far, with one key changed.
@@ -97,13 +93,9 @@ class Planner(automed.Optimizer):
             for choice in self._choices(key):
                 if all(settings[key] != choice for settings in kin):
                     yield Proposal(best | {key: choice}, key)
-                    if key == "train.epochs":  # one network may be affordable where all are not
-                        yield from self._on_best_single(search, {key: choice})
-
-    def _on_best_single(self, search: Search, change: Settings) -> Iterator[Proposal]:
-        singles = [trial for trial in search.done if trial.stage == "backbone"]
-        for trial in sorted(singles, key=lambda trial: trial.log_loss)[:1]:
-            yield Proposal(trial.settings | change, *change)
+                    # One network may be affordable to fine-tune where all are not.
+                    for leader in _ranked(search)[:1] if key == "train.epochs" else ():
+                        yield Proposal(self._using([leader]) | {key: choice}, key)
 
     def _using(self, members: list[Any], size: int | None = None) -> Settings:
         """The starting settings, with one backbone or a fusion of several."""
@@ -129,8 +121,10 @@ def _member(trial: automed.Trial) -> dict[str, Any]:
     return trial.settings[_BACKBONE]
 
 
-def _singles(history: Any) -> list[dict[str, Any]]:
-    return [_member(trial) for trial in history if trial.stage in ("early answer", "backbone")]
+def _ranked(search: Search) -> list[dict[str, Any]]:
+    """The single backbones tried after the early answer, best first."""
+    singles = (trial for trial in search.done if trial.stage == "backbone")
+    return [_member(trial) for trial in sorted(singles, key=lambda trial: trial.log_loss)]
 
 
 def _is(backbone: Any, member: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """SqueezeNet, from torchvision."""
 
+from pathlib import Path
 from typing import Any
 
 import pydantic
@@ -31,7 +32,7 @@ class SqueezeNet(automed.Backbone):
         model = squeezenet1_1()
         if load_weights and self.weights == "pretrained":
             model.load_state_dict(_published())
-        elif load_weights and self.weights != "none":
+        elif load_weights and isinstance(self.weights, Path):
             weights.load(model, weights.read(self.weights), self.weights)
         body, last = model.features, model.classifier
         stages = [body[:3], body[3:6], body[6:9], nn.Sequential(*body[9:], *last[:3])]

@@ -301,15 +301,18 @@ class Bank(automed.TensorClassifier):
         ]
         fitted, out_of_fold = results[best]
         shown = [automed.Table("The bank, on development folds", table), *fitted.exhibits]
-        return automed.Fitted({**fitted.state, "winner": np.array([best])}, shown, out_of_fold)
+        state = numerics.nest(best, fitted.state) | {"winner": np.array([best])}
+        return automed.Fitted(state, shown, out_of_fold)
 
     def predict(self, state: State, features: Array) -> Array:
         """The winner's probabilities."""
-        return self.members[state["winner"][0]].predict(state, features)
+        [best] = state["winner"]
+        return self.members[best].predict(numerics.unnest(best, state), features)
 
     def forward(self, state: State, features: Tensor) -> Tensor:
         """The winner's probabilities."""
-        return numerics.in_torch(self.members[state["winner"][0]]).forward(state, features)
+        [best] = state["winner"]
+        return numerics.in_torch(self.members[best]).forward(numerics.unnest(best, state), features)
 
 
 @automed.hookimpl

@@ -83,8 +83,9 @@ class Timm(automed.Backbone):
         import timm
 
         name = self._known_name()
-        fixed = timm.models.get_pretrained_cfg(name).fixed_input_size
-        return timm.create_model(name, num_classes=0, **({"img_size": self.size} if fixed else {}))
+        fixed = timm.models.get_pretrained_cfg_value(name, "fixed_input_size")
+        options: dict[str, Any] = {"img_size": self.size} if fixed else {}
+        return timm.create_model(name, num_classes=0, **options)
 
     def _adapted(self, tensors: dict[str, Any], model: Any) -> dict[str, Any]:
         """timm's own conversions: of other libraries' names, and of positions to this size."""

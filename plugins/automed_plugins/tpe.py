@@ -18,7 +18,7 @@ class Tpe(automed.Optimizer):
         from optuna.distributions import CategoricalDistribution, FloatDistribution
 
         space = search.space
-        ranges = {
+        ranges: dict[str, optuna.distributions.BaseDistribution] = {
             key: CategoricalDistribution([each.position(choice) for choice in each.choices])
             if each.choices
             else FloatDistribution(0, 1)

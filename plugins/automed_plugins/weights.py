@@ -18,7 +18,7 @@ def hub_file(model: str) -> Path:
     import huggingface_hub
     import timm
 
-    repository = timm.models.get_pretrained_cfg(model).hf_hub_id
+    repository = timm.models.get_pretrained_cfg_value(model, "hf_hub_id")
     if not repository:
         raise automed.AutomedError(f'"{model}" has no published weights. Set backbone.weights.')
     cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
@@ -34,7 +34,7 @@ def not_downloaded(source: str, error: Exception) -> automed.AutomedError:
     """The error for weights that could not be fetched."""
     return automed.AutomedError(
         f"The weights could not be downloaded from {source} ({type(error).__name__}). Check the "
-        "network, or fetch the file elsewhere and name it with --set backbone.weights=FILE."
+        "network. Without one, name a file in backbone.weights, or see Installing in the manual."
     )
 
 

@@ -123,7 +123,6 @@ def test_classes_that_cannot_be_learnt_block_a_run(tree, paths, kinds):
         (["1.png", "2.png"], "no class folder"),
         (["train/a/1.png", "train/b/2.png", "test/3.png"], "lack a class folder.*test/3.png"),
         (["train/a/1.png", "test/a/2.png", "extra/a/3.png"], "extra is not train"),
-        (["val/a/1.png", "test/a/2.png"], "no images to train on"),
     ],
 )
 def test_an_unclear_layout_is_refused_with_its_cause(tree, paths, cause):
@@ -190,3 +189,9 @@ def test_unlabelled_images_keep_the_paths_that_the_user_gave(tree, monkeypatch):
         ("more/3.png", False),
         ("more/a b.png", True),
     ]
+
+
+def test_validation_and_test_parts_alone_cannot_be_trained_on(tree):
+    root = tree("val/a/1.png", "val/b/2.png", "test/a/3.png", "test/b/4.png")
+    blocking = [each.message for each in find_dataset(Data(source=root)).findings if each.blocks]
+    assert "no images to train on" in blocking[0]

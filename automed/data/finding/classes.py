@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from automed.data.dataset import Finding, Sample
 from automed.data.finding.names import counted, looks_like_mask, some, usual_spellings
-from automed.errors import AutomedError
 
 
 def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
@@ -26,10 +25,11 @@ def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
     """A split has a train part and another. One part alone is no split."""
     parts = {sample.part for sample in samples}
     if len(parts) > 1 and "train" not in parts:
-        raise AutomedError(
+        message = (
             "The data has validation and test parts, but no images to train on. Add a train "
             "part, or give one part alone as the data."
         )
+        return list(samples), [Finding("split", message, blocks=True)]
     if len(parts) > 1 or parts == {None}:
         return list(samples), []
     message = f"Every image is in the {parts.pop()} part, so the data gives no split of its own."

@@ -72,6 +72,11 @@ def roles_in(cells: Sequence[str], data: Data) -> set[Role]:
     }
 
 
+def stands_in_for_patient(name: str) -> bool:
+    """Whether a column names cases, lesions or studies, of which one person may have several."""
+    return bool(re.match("case|lesion|study|exam", plain(name)))
+
+
 def identifies(name: str) -> bool:
     """Whether a column may name a file or a person, so that reports must not get it."""
     personal = re.fullmatch(_PERSONAL, plain(name))

@@ -19,10 +19,14 @@ _PLACEHOLDER = re.compile(
 )
 
 
-def with_patients(samples: Sequence[Sample], data: Data) -> tuple[list[Sample], list[Finding]]:
+def with_patients(
+    samples: Sequence[Sample], data: Data, table_stands_in: bool = False
+) -> tuple[list[Sample], list[Finding]]:
     """The samples with their patients, without ids that tell no one apart."""
     findings = []
     sources = _sources(samples, data)
+    if table_stands_in:  # then the header knows better
+        sources["table"] = sources.pop("table")
     if data.patient_pattern is not None:
         findings += _check_pattern(samples, sources["path"], data.patient_pattern)
     for source, ids in sources.items():

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from automed.data.dataset import Dataset, Finding, Part, Sample
-from automed.data.finding.columns import find_column, identifies, named, plain, rank
+from automed.data.finding.columns import (
+    find_column,
+    identifies,
+    named,
+    plain,
+    rank,
+    stands_in_for_patient,
+)
 from automed.data.finding.listing import excluded_findings, is_excluded
 from automed.data.finding.locating import Locator
 from automed.data.finding.names import (
@@ -41,7 +48,7 @@ def from_tables(tables: Sequence[Table], locator: Locator, data: Data) -> Datase
     repeated, excluded, findings = [], [], []
     for table in tables:
         places = _places(table, data, labelled=True)
-        findings += _rival_labels(table, places, data)
+        findings += _rival_labels(table, places, data) + _stand_in(table, places, data)
         whole = part_mentioned(table.file.stem) if len(tables) > 1 else None
         for number, sample in _samples(table, places, locator):
             if is_excluded(sample.path, data.exclude):
@@ -60,9 +67,12 @@ def from_tables(tables: Sequence[Table], locator: Locator, data: Data) -> Datase
     return Dataset(tuple(found), (*findings, *excluded_findings(excluded)))
 
 
-def unlabelled_rows(table: Table, locator: Locator, data: Data) -> list[Sample]:
-    """A sample for each file in a table, in its order."""
-    rows = _samples(table, _places(table, data, labelled=False), locator)
+def unlabelled_rows(
+    table: Table, locator: Locator, data: Data, split: bool = False
+) -> list[Sample]:
+    """A sample for each file in a table, in its order. With `split`, also its part."""
+    places = _places(table, data, labelled=False)
+    rows = _samples(table, places if split else replace(places, split=None), locator)
     return [sample for _, sample in rows if not is_excluded(sample.path, data.exclude)]
 
 
@@ -84,17 +94,15 @@ def _places(table: Table, data: Data, labelled: bool) -> _Places:
         raise AutomedError(f"{file} has no rows below its header. List one image to a row.")
     if not labelled:  # the recipe's names describe the table of labels, which this may not be
         keys = set(map(plain, header))
-        gone = [r for r in ("path", "patient") if plain(named(r, data) or "") not in keys]
+        gone = [r for r in ("path", "patient", "split") if plain(named(r, data) or "") not in keys]
         data = data.model_copy(update={f"{role}_column": None for role in gone})
     path = find_column("path", header, data, file)
     if path is None:
         raise _no_column("path", table)
     rest = ["" if at == path else name for at, name in enumerate(header)]
     patient = find_column("patient", header if data.patient_column else rest, data, file)
-    if not labelled:
-        return _Places(path, None, patient, None)
-    label = find_column("label", rest, data, file)
-    if label is None:
+    label = find_column("label", rest, data, file) if labelled else None
+    if labelled and label is None:
         _check_not_one_hot(table)
         raise _no_column("label", table)
     if data.split_column is None:  # "phase" or "set" is the split only if its values say so
@@ -127,6 +135,15 @@ def _rival_labels(table: Table, places: _Places, data: Data) -> list[Finding]:
         "data.label_column chooses another."
     )
     return [Finding("columns", message)]
+
+
+def _stand_in(table: Table, places: _Places, data: Data) -> list[Finding]:
+    name = "" if places.patient is None or data.patient_column else table.header[places.patient]
+    message = (
+        f'The table names no patients. Where DICOM headers don\'t either, its column "{name}" '
+        "stands in, and one person with several of those may fall on both sides of the split."
+    )
+    return [Finding("stand_in", message)] if stands_in_for_patient(name) else []
 
 
 def _samples(table: Table, places: _Places, locator: Locator) -> list[tuple[int, Sample]]:

@@ -14,7 +14,7 @@ from automed.data.finding.classes import (
 )
 from automed.data.finding.columns import named, roles_in
 from automed.data.finding.downloads import SETS, fetch
-from automed.data.finding.listing import Listing, list_folder
+from automed.data.finding.listing import OTHER_IMAGE_SUFFIX, Listing, list_folder
 from automed.data.finding.locating import Locator
 from automed.data.finding.medmnist import from_medmnist
 from automed.data.finding.names import counted, folded, part_mentioned, some
@@ -35,7 +35,9 @@ def find_dataset(data: Data) -> Dataset:
         raise AutomedError(f"No image is left in {source}. Check it, and data.exclude.")
     samples, spelling = with_one_spelling(found.samples)
     samples, parts = with_usable_parts(samples)
-    samples, patients = with_patients(samples, data)
+    samples, patients = with_patients(
+        samples, data, any(f.kind == "stand_in" for f in found.findings)
+    )
     checks = (*class_findings(samples), *mask_findings(samples))
     return Dataset(tuple(samples), (*found.findings, *spelling, *parts, *patients, *checks))
 
@@ -44,13 +46,15 @@ def find_unlabelled(paths: Sequence[Path], data: Data | None = None) -> list[Sam
     """The images in files, folders and tables, each once, in the order given."""
     data = data or Data()
     samples = {s.path: s for path in paths for s in _unlabelled(Path(path), data)}
-    return with_known_patients(list(samples.values()), data)
+    return list(samples.values())
 
 
 def _unlabelled(path: Path, data: Data) -> list[Sample]:
     file = path.expanduser().absolute()
     if file.is_dir():
-        found = [Sample(name, file / name) for name in list_folder(file, data.exclude).images]
+        listing = list_folder(file, data.exclude)
+        foreign = filter(OTHER_IMAGE_SUFFIX.search, listing.others)  # each will get its error
+        found = [Sample(name, file / name) for name in (*listing.images, *foreign)]
     elif file.is_file() and file.suffix.lower() == ".npz":
         found = from_medmnist(file, labelled=False)
     elif file.is_file() and _is_table(file.name):
@@ -58,9 +62,10 @@ def _unlabelled(path: Path, data: Data) -> list[Sample]:
         found = unlabelled_rows(read_table(file, data), locator, data)
         path = data.images or path.parent
     else:
-        return [Sample(path.as_posix(), file)]
+        return with_known_patients([Sample(path.as_posix(), file)], data)
     if not found:
         raise AutomedError(f"{file} holds no images that automed reads.")
+    found = with_known_patients(found, data)  # from paths as relative as the labelled ones'
     return [replace(sample, path=(path / sample.path).as_posix()) for sample in found]
 
 
@@ -101,22 +106,40 @@ def _from_folder(listing: Listing, data: Data) -> Dataset:
         roles = roles_in(table.header, data)
         if {"path", "label"} <= roles and table.rows:
             tables.append(table)
-        elif {"path", "patient"} <= roles and table.rows:
+        elif "path" in roles and roles & {"patient", "split"} and table.rows:
             patient_tables.append(table)
         elif not path.lower().endswith(".txt"):
             unused[path] = f"{path} has no columns of paths and labels that automed knows."
+    used = [table.file.relative_to(listing.root).as_posix() for table in patient_tables]
+    listing = replace(listing, others=[path for path in listing.others if path not in used])
     if tables:
-        return _from_folder_with_tables(listing, tables, data)
-    dataset = _from_folder_alone(listing, patient_tables, unused, data)
-    locator = Locator(listing.root, data.exclude)
-    rows = {s.file: s for table in patient_tables for s in unlabelled_rows(table, locator, data)}
-    samples = (
-        replace(sample, patient=row.patient, columns=row.columns)
+        dataset = _from_folder_with_tables(listing, tables, data)
+    else:
+        dataset = _from_folder_alone(listing, used, unused, data)
+    for table in patient_tables:
+        rows = unlabelled_rows(table, Locator(listing.root, data.exclude), data, split=True)
+        dataset = _joined(dataset, {row.file: row for row in rows}, table)
+    return dataset
+
+
+def _joined(dataset: Dataset, rows: dict[Path, Sample], table: Table) -> Dataset:
+    """The data set with the patients, parts and columns that a table with no labels adds."""
+    samples = tuple(
+        replace(
+            sample,
+            patient=sample.patient or row.patient,
+            part=sample.part or row.part,
+            columns={**row.columns, **sample.columns},
+        )
         if (row := rows.get(sample.file))
         else sample
         for sample in dataset.samples
     )
-    return replace(dataset, samples=tuple(samples))
+    if 0 < len(partless := [sample.path for sample in samples if not sample.part]) < len(samples):
+        raise AutomedError(
+            f"{table.file} gives a split, but leaves out {some(partless)}. Add them."
+        )
+    return replace(dataset, samples=samples)
 
 
 def _tables_near_top(listing: Listing) -> Iterator[str]:
@@ -133,10 +156,8 @@ def _tables_near_top(listing: Listing) -> Iterator[str]:
 
 
 def _from_folder_alone(
-    listing: Listing, patient_tables: list[Table], unused: dict[str, str], data: Data
+    listing: Listing, used: list[str], unused: dict[str, str], data: Data
 ) -> Dataset:
-    used = [table.file.relative_to(listing.root).as_posix() for table in patient_tables]
-    listing = replace(listing, others=[path for path in listing.others if path not in used])
     reasons = "".join(f" {reason}" for reason in unused.values())
     if not listing.images:
         arrays = [path for path in listing.others if path.lower().endswith(".npz")]
@@ -145,7 +166,7 @@ def _from_folder_alone(
         left = "".join(f" {finding.message}" for finding in listing.findings())
         raise AutomedError(f"{listing.root} holds no images. Give {_KINDS}.{left}{reasons}")
     for role in ("label", "patient", "split"):
-        if named(role, data) and not (role == "patient" and used):
+        if named(role, data) and not (role != "label" and used):
             raise AutomedError(
                 f"data.{role}_column is set, but {listing.root} holds no table of paths and "
                 f"labels. Give the table itself as the data.{reasons}"

@@ -51,7 +51,7 @@ def read_table(file: Path, data: Data) -> Table:
         raise
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise NotATable(
+        raise AutomedError(
             f'{file} is not UTF-8 text (line {line}). Save it as "CSV UTF-8", or as .xlsx.'
         ) from None
     except Exception as error:  # openpyxl and pyarrow raise errors of many types

@@ -1,0 +1,29 @@
+site_name: automed
+theme:
+  name: readthedocs
+  highlightjs: false
+hooks:
+  - docs/hooks.py
+exclude_docs: |
+  hooks.py
+  __pycache__/
+validation:
+  anchors: warn
+nav:
+  - A first run: index.md
+  - Installing: installing.md
+  - Your own data: data.md
+  - Splits and the audit: audit.md
+  - Reading the report: report.md
+  - Recipes and mixing: recipes.md
+  - automed fit: fit.md
+  - Using a model: models.md
+  - The papers:
+      - Ant-colony selection: papers/aco.md
+      - CORONA-Net: papers/corona-net.md
+      - The three-step search: papers/three-step.md
+  - Writing a plugin: plugins.md
+  - Reference: reference.md
+  - Performance and the cache: performance.md
+  - Clusters: clusters.md
+  - Architecture: architecture.md

@@ -1,0 +1,46 @@
+"""Patients and parts that lie beside the labels must not be lost."""
+
+import numpy as np
+import pytest
+
+from automed import AutomedError
+from automed.data.finding import find_dataset, find_unlabelled
+from automed.recipe.data import Data
+
+IMAGES = ("a/1.png", "a/2.png", "b/3.png", "b/4.png")
+
+
+def test_the_dicom_patient_outranks_a_column_of_studies(tmp_path, write_dicom):
+    for number in range(4):
+        write_dicom(
+            tmp_path / f"{number}.dcm", np.eye(4, dtype=np.uint8), PatientID="PQ"[number // 2]
+        )
+    rows = [f"{number}.dcm,{'ab'[number // 2]},S{number}" for number in range(4)]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,study_id", *rows]))
+    dataset = find_dataset(Data(source=tmp_path))
+    assert [sample.patient for sample in dataset.samples] == list("PPQQ")
+
+
+@pytest.mark.parametrize("label_table", [False, True])
+def test_a_table_without_labels_adds_its_patients_and_split(tree, label_table):
+    root = tree(*IMAGES)
+    rows = [f"{path},P{n},{('train', 'test')[n % 2]}" for n, path in enumerate(IMAGES)]
+    (root / "people.csv").write_text("\n".join(["file,patient,split", *rows]))
+    if label_table:
+        (root / "labels.csv").write_text(
+            "\n".join(["path,label", *(f"{p},{p[0]}" for p in IMAGES)])
+        )
+    found = [(sample.patient, sample.part) for sample in find_dataset(Data(source=root)).samples]
+    assert found == [("P0", "train"), ("P1", "test"), ("P2", "train"), ("P3", "test")]
+
+
+def test_a_table_beside_class_folders_that_is_not_utf8_stops_the_run(tree):
+    root = tree(*IMAGES)
+    (root / "metadata.csv").write_text("file,patient\na/1.png,Müller", "cp1252")
+    with pytest.raises(AutomedError, match="not UTF-8"):
+        find_dataset(Data(source=root))
+
+
+def test_unlabelled_images_get_patients_from_relative_paths_and_foreign_formats_a_row(tree):
+    samples = find_unlabelled([tree(*IMAGES, "c/5.heic")], Data(patient_pattern=r"^(\w)/"))
+    assert [sample.patient for sample in samples] == list("aabbc")

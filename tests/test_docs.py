@@ -1,0 +1,57 @@
+"""The manual's examples, run as written. Only the networks and the searches are made tiny."""
+
+import re
+import runpy
+import shlex
+
+import pytest
+
+from automed.recipe.loading import load_experiment
+from automed_plugins.aco import AntColony
+from automed_plugins.planner import Planner
+from automed_plugins.preact_resnet import PreactResNet
+from automed_plugins.timm_models import Timm
+from scans import ROOT, write_scans
+
+BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if BLOCK.search(page.read_text())]
+
+
+@pytest.fixture
+def tiny_world(tmp_path, monkeypatch):
+    def tiny(self, classes, load_weights):
+        return PreactResNet(size=self.size, blocks=[1] * 4, filters=1).build(classes, load_weights)
+
+    select = AntColony.select
+    monkeypatch.setattr(Timm, "build", tiny)
+    monkeypatch.setattr(Timm, "download", lambda self: None)
+    monkeypatch.setattr(Planner, "most_trials", lambda self: 2)
+    monkeypatch.setattr(AntColony, "select", lambda _, task: select(AntColony(iterations=1), task))
+    monkeypatch.setattr("automed.data.demo.PATIENTS", 8)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for seed, name in enumerate(("scans", "new_scans", "other_hospital")):
+        write_scans(tmp_path / name, (12, 12), seed=seed, slices=2)
+    files = sorted((tmp_path / "scans").rglob("*.png"))
+    rows = [f"{f},{f.parent.name},{n // 2},{'ABC'[n // 2 % 3]}" for n, f in enumerate(files)]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,patient,site", *rows]))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_examples_run(page, tiny_world, cli, tmp_path):
+    for language, text in BLOCK.findall(page.read_text()):
+        if language == "sh":
+            for program, *words in map(shlex.split, text.splitlines()):
+                result = cli(*words)
+                assert (program, result.exit_code) == ("automed", 0), result.stderr
+            continue
+        named = re.match(r"# (\w+\.(py|toml))\n", text)
+        file = tmp_path / (named[1] if named else f"example.{language}")
+        file.write_text(text)
+        assert load_experiment(file) if language == "toml" else runpy.run_path(str(file))
+
+
+def test_the_reference_has_every_option():
+    hooks = runpy.run_path(str(ROOT / "docs" / "hooks.py"))
+    page = hooks["on_page_markdown"](hooks["MARK"])
+    assert all(f"`{name}`" in page for name in (*AntColony.model_fields, "patient_pattern", "seed"))
