@@ -37,6 +37,7 @@ def load(tmp_path, text, *assignments, name="recipe.toml"):
         ('data.patient_pattern = "("', "is not a regular expression"),
         ('extends = "recipe.toml"', "extends itself"),
         ('data.source = "C:\\Users\\me"', "single quotes"),
+        ("", "is empty"),
         ("format = 2", "Upgrade automed"),
         ('optimizer = {use = "random", space = {"train.epochs" = [1]}}', "needs a budget"),
         ('optimizer = {use = "three_step", space = {"split.folds" = [2]}}', "after the split"),
