@@ -2,7 +2,7 @@ PYTHON ?= python3
 CT ?= sars-cov-2-ct
 BIN := .venv/bin
 
-.PHONY: demo test lint docs wheel bench
+.PHONY: demo test lint docs wheel lowest bench
 
 demo: .venv/installed
 	$(BIN)/automed run recipes/aco_densenet.toml
@@ -21,6 +21,14 @@ docs: .venv/installed-dev
 
 wheel: .venv/installed-dev
 	bash .ci/check-wheel $(abspath $(BIN))/python
+
+# The tests again, on the oldest versions that pyproject.toml allows. It downloads several GB.
+lowest: | $(BIN)/python
+	$(BIN)/python -m pip install uv
+	$(BIN)/uv venv --clear --seed --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,onnx]'
+	$(BIN)/uv pip install --python .venv/lowest hatchling hypothesis jsonschema pytest
+	.venv/lowest/bin/pytest
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(CT)

@@ -1,13 +1,17 @@
 """The planner on a simulated machine, and `fit` on a real one."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import automed
 from automed import Cost, Search, Space, Trial
-from automed.recipe.loading import load_experiment
+from automed.engine.trials import Record, winner
+from automed.recipe.loading import load_experiment, without_search
 
-PLANNER = load_experiment("auto").recipe.optimizer
+AUTO = load_experiment("auto").recipe
+PLANNER = AUTO.optimizer
 
 
 def members(settings):
@@ -75,3 +79,24 @@ def test_fit_gives_a_leaderboard_and_a_recipe_that_repeats_the_winner(scans, tmp
     assert result.test["balanced_accuracy"]["value"] > 0.85
     again = automed.run(result.folder / "best.toml", out=tmp_path / "again")
     assert again.predictions == result.predictions
+
+
+def record(wrong, rows, sureness=0.9, **settings):
+    labels = np.arange(rows) % 2
+    called = np.where(np.arange(rows) < wrong, 1 - labels, labels)
+    said = np.where(np.eye(2)[called], sureness, 1 - sureness)
+    return Record(settings, "", without_search(AUTO, settings), 0, None, list(range(rows)), said)
+
+
+@pytest.mark.parametrize(
+    ("simple", "elaborate", "simple_wins"),
+    [
+        (record(40, 400), record(39, 400, **{"preprocess.flips": True}), True),
+        (record(40, 400), record(25, 400, **{"preprocess.flips": True}), False),
+        (record(4, 400), record(2, 64, **{"train.epochs": 1}), True),
+        (record(14, 400), record(2, 64, **{"train.epochs": 1}), False),
+    ],
+)
+def test_the_simpler_trial_wins_a_near_tie_and_only_that(simple, elaborate, simple_wins):
+    dev = SimpleNamespace(labels=np.arange(400) % 2)
+    assert winner([elaborate, simple], dev, AUTO) is (simple if simple_wins else elaborate)

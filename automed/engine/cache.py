@@ -118,6 +118,8 @@ class Cache:
                 with suppress(OSError):
                     ages[folder] = folder.stat().st_mtime
             in_use_since = min(self._live_runs(), default=math.inf)
+            for lock in _own(self.folder / "locks") if in_use_since == math.inf else ():
+                lock.unlink()
             excess, freed = sum(sizes.values()) - limit, 0
             for folder in sorted(ages, key=ages.__getitem__):
                 if freed >= excess or ages[folder] >= in_use_since:

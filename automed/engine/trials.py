@@ -113,7 +113,9 @@ def winner(records: Sequence[Record], dev: Development, recipe: Recipe) -> Recor
     finalists = [_best(each, dev, recipe) for each in leagues]
     if len(finalists) > 1 and recipe.optimizer.prefer_simple:
         # They meet on the few rows that chose the fine-tuned one's epoch, so it must win clearly.
-        return min(_near_ties(finalists, dev, recipe), key=lambda tie: tie[0].complexity)[0]
+        return min(_near_ties(finalists, dev, recipe, errors=2), key=lambda tie: tie[0].complexity)[
+            0
+        ]
     return _best(finalists, dev, recipe) if finalists else None
 
 
@@ -121,19 +123,19 @@ def _best(records: Sequence[Record], dev: Development, recipe: Recipe) -> Record
     if not recipe.optimizer.prefer_simple:
         rows = common_rows(records)
         return min(records, key=lambda each: each.losses(dev, rows, recipe.optimizer.metric))
-    near = _near_ties(records, dev, recipe)
+    near = _near_ties(records, dev, recipe, errors=0.5)
     least = min(log_loss for _, log_loss in near)
     close = [(record, log_loss) for record, log_loss in near if log_loss <= 1.03 * least]
     return min(close, key=lambda tie: (tie[0].complexity, tie[1]))[0]
 
 
 def _near_ties(
-    records: Sequence[Record], dev: Development, recipe: Recipe
+    records: Sequence[Record], dev: Development, recipe: Recipe, errors: float
 ) -> list[tuple[Record, float]]:
-    """Those within half a standard error, or one row, of the best, with their cross-entropy."""
+    """Those within so many standard errors, or one row, of the best, with their cross-entropy."""
     rows, metric = common_rows(records), recipe.optimizer.metric
     losses = [each.losses(dev, rows, metric) for each in records]
     best, counts = min(losses)[0], np.unique(dev.labels[rows], return_counts=True)[1]
     size = len(counts) ** 2 / (1 / counts).sum() if metric == "balanced_accuracy" else len(rows)
-    band = max(math.sqrt(max(best * (1 - best), 0) / size) / 2, 1.001 / size)
+    band = max(errors * math.sqrt(max(best * (1 - best), 1 / size) / size), 1.001 / size)
     return [(r, its[1]) for r, its in zip(records, losses, strict=True) if its[0] <= best + band]

@@ -53,7 +53,9 @@ def read_tables(file: Path, extended_by: tuple[Path, ...] = ()) -> Tables:
         escaped = any(word in str(error) for word in ("Unescaped", "hex value"))
         raise AutomedError(f"{file} is not valid TOML: {error}.{hint * escaped}") from None
     if not tables:
-        raise AutomedError(f"{file} is empty. `automed recipes NAME` prints a recipe to start from.")
+        raise AutomedError(
+            f"{file} is empty. `automed recipes NAME` prints a recipe to start from."
+        )
     if isinstance(version := tables.get("format"), int) and version > FORMAT:
         raise AutomedError(
             f"{file} has format {version}, and this automed reads up to {FORMAT}. Upgrade automed."

@@ -39,6 +39,8 @@ class Planner(automed.Optimizer):
         cheap = self._choices(_BACKBONE)[0]
         if not search.history:
             return Proposal(self._using([cheap], self._choices(_SIZE)[-1]), "early answer")
+        if any(trial.stage == "train.epochs" for trial in search.done):
+            return None  # from here on, trials would be compared on the few validation rows
         for idea in self._ideas(search):
             if not search.has_tried(idea.settings) and _needs(search, idea) <= search.seconds_left:
                 return idea
@@ -80,12 +82,8 @@ class Planner(automed.Optimizer):
             yield Proposal(self._using(sorted(ranked[:count], key=str)), "fusion")
 
     def _refinements(self, search: Search, *keys: str) -> Iterator[Proposal]:
-        """The best settings so far, with one key changed.
-
-        Each is tried once for a backbone. Once a trial has fine-tuned, all are compared on the
-        few validation rows, so that ends the search.
-        """
-        if not search.done or any(trial.settings.get("train.epochs") for trial in search.done):
+        """The best settings so far, with one key changed. Each is tried once for a backbone."""
+        if not search.done:
             return
         best = min(search.done, key=lambda trial: trial.log_loss).settings
         kin = [t.settings for t in search.history if t.settings[_BACKBONE] == best[_BACKBONE]]
