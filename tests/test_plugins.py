@@ -18,7 +18,8 @@ from sklearn.svm import SVC
 
 import automed
 from automed import AutomedError
-from automed.engine.storage import read_json
+from automed.engine.devices import seeded
+from automed.engine.learning import build_network
 from automed.plugin import registry
 from automed.plugin.registry import KINDS, Registry
 from automed.recipe.loading import load_experiment
@@ -176,11 +177,19 @@ def test_mrmr_passes_over_a_redundant_feature_that_top_k_takes():
     assert 1 in Mrmr(keep=2).select(task).columns
 
 
-def test_simclr_learns_to_pair_views(run, cache):
-    run({"pretraining": {"use": "simclr", "epochs": 10, "least_area": 0.9, "learning_rate": 3e-3}})
-    [file] = cache.glob("pretraining/*/exhibits.json")
-    losses = read_json(file)[0]["lines"]["training"]
-    assert losses[-1] < 0.85 * losses[0]
+def test_simclr_learns_to_pair_views_of_images_that_differ_in_colour():
+    with seeded(0):
+        images = torch.rand(16, 3, 1, 1).expand(-1, -1, 16, 16)
+        network = build_network(PreactResNet(size=16, blocks=[1], filters=8), 2, 0)
+        objective = SimClr().objective(network).train()
+        optimizer, losses = torch.optim.Adam(objective.parameters(), 3e-3), []
+        for _ in range(30):
+            optimizer.zero_grad()
+            (loss := objective(images)).backward()
+            optimizer.step()
+            losses.append(loss.item())
+    by_chance = np.log(2 * 16 - 1)
+    assert np.mean(losses[-5:]) < 0.6 * by_chance
 
 
 @pytest.fixture

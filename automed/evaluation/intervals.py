@@ -1,9 +1,9 @@
 """95% intervals, by resampling groups.
 
 Each draw gives every group a random weight (the Bayesian bootstrap). A plain bootstrap of flawless
-predictions is flawless, so each draw also holds one unseen group of the mean size, which is wholly
-right in half of the draws and wholly wrong in the others. For independent rows this gives the mid-p
-binomial interval.
+predictions is flawless, so each draw also holds one unseen group, as large as one of the seen ones.
+It is wholly right in half of the draws and wholly wrong in the others. For independent rows this
+gives the mid-p binomial interval.
 """
 
 from collections.abc import Callable
@@ -81,10 +81,12 @@ def _draws(
 def _unseen_weights(
     said: Predictions, rng: np.random.Generator, every_class: bool, mirror: bool
 ) -> Array:
-    present, rows = np.unique(said.labels, return_counts=True)
-    mean_sizes = rows / [len(set(said.groups[said.labels == label])) for label in present]
+    present = np.unique(said.labels)
+    sizes = [np.unique(said.groups[said.labels == k], return_counts=True)[1] for k in present]
     shape = (_CHUNK, len(present))
-    weight = rng.exponential(size=shape) * mean_sizes
+    weight = rng.exponential(size=shape) * np.transpose(
+        [rng.choice(each, _CHUNK) for each in sizes]
+    )
     if not every_class:
         weight *= np.eye(len(present))[rng.integers(len(present), size=_CHUNK)]
     wrong = (rng.random(shape) < 0.5) != mirror

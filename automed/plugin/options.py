@@ -73,7 +73,7 @@ def describe(value: Any) -> str:
             return options
         return f"{value['use']}({options})" if options else str(value["use"])
     if isinstance(value, list):
-        return " + ".join(map(describe, value))
+        return f"[{', '.join(map(describe, value))}]"
     if isinstance(value, str):
         return Path(value).name
     return f"{value:.3g}" if isinstance(value, float) else json.dumps(value)

@@ -90,7 +90,7 @@ def _address(kind: str, image: bytes) -> str:
 
 def _rows_in_words(rows: Sequence[int]) -> str:
     more = f" and {len(rows) - _MOST_ROWS_NAMED} more" * (len(rows) > _MOST_ROWS_NAMED)
-    return ", ".join(map(str, rows[:_MOST_ROWS_NAMED])) + more
+    return ", ".join(map(str, sorted(rows)[:_MOST_ROWS_NAMED])) + more
 
 
 def _parts(results: dict[str, Any]) -> Grid:
@@ -186,12 +186,12 @@ def _search(trials: pa.Table, plates: _Plates) -> dict[str, Any]:
         ]
         for row in done[:_LEADERS]
     ]
-    caption = "The search's progress, on the development rows that all trials scored."
+    most = max(row["rows"] for row in rows)
+    caption = f"The search's progress, in the trials that scored {most} development rows."
+    losses = [(sign < 0) + sign * row["score"] if row["rows"] == most else None for row in rows]
     header = ["trial", metric, "rows", "seconds", "settings"]
     return {
-        "plate": plates.add(
-            "search", caption, figures.search_progress([r["loss"] for r in rows], label)
-        ),
+        "plate": plates.add("search", caption, figures.search_progress(losses, label)),
         "leaders": Grid("Leaderboard, on development rows", header, leaders),
         "failed": len(rows) - len(done),
     }
