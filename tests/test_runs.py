@@ -40,8 +40,7 @@ def test_the_demo_prints_the_closing_table_and_says_it_is_synthetic(cli, tmp_pat
 
 
 def test_a_dry_run_estimates_the_time_and_names_the_quick_recipe(cli, scans, tmp_path):
-    settings = ["backbone.size=32", "train.epochs=1000000"]
-    words = [word for each in settings for word in ("--set", each)]
+    words = ["--set", "backbone.size=32"]
     result = cli("run", "corona_net", "--data", scans, "--out", tmp_path / "o", "--dry-run", *words)
     assert "Estimated time on this machine" in result.stdout
     assert "automed run quick/corona_net" in result.stdout
@@ -61,6 +60,12 @@ def test_a_run_overwrites_nothing_and_keeps_out_of_the_data(cli, tmp_path):
 def test_run_from_inside_the_data_puts_its_folder_beside_it(tmp_path, monkeypatch):
     monkeypatch.chdir(write_scans(tmp_path / "data", (6, 6)))
     assert automed.run(TINY, ".").folder.parent == tmp_path / "runs"
+
+
+def test_a_folder_named_like_a_known_set_is_the_one_that_is_read(tmp_path, monkeypatch):
+    write_scans(tmp_path / "demo", (4, 4))
+    monkeypatch.chdir(tmp_path)
+    assert automed.audit("demo").images == 8
 
 
 def test_all_unreadable_images_are_named_at_once_or_skipped_and_listed(run, tmp_path, built):

@@ -11,7 +11,7 @@ from automed.data.splitting import divide
 from automed.engine.development import Workspace
 from automed.engine.study import Study
 from automed.errors import TooFewGroups
-from automed.recipe.loading import default_recipe
+from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
 from automed.report.sections import Section, Shown
 
@@ -45,8 +45,8 @@ class Audit(Shown):
 
 def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
     """Read every image, and look for copies, look-alikes, overlap and shortcuts."""
-    recipe, work = default_recipe({**(set or {}), "data.source": data}), Workspace()
-    with work.cache.in_use():
+    recipe, work = default_recipe(with_data(set, data)), Workspace()
+    with work.opened():
         study = Study.read(work, recipe.data, recipe.preprocess)
         findings, shortcuts = study.audit(work, recipe.split)
     try:

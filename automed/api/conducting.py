@@ -32,7 +32,6 @@ from automed.report.content import Content
 
 _MOST_SIZES_AT_ONCE = 4
 _LONG_SECONDS = 60
-_TOO_LONG_SECONDS = 30 * 60
 
 
 def conduct(
@@ -41,7 +40,7 @@ def conduct(
     """Run the recipe and its variants, and write the run's folder."""
     work, recipe = Workspace(clock=clock), experiment.recipe
     with (
-        work.cache.in_use(),
+        work.opened(),
         threads(cores()),
         connect(scheduler, local) as workers,
         tempfile.TemporaryDirectory(prefix="automed-") as scratch,
@@ -74,7 +73,7 @@ def conduct(
 def rehearse(experiment: Experiment) -> str:
     """What a run would do. It reads the data and times a few steps, but downloads no weights."""
     work = Workspace()
-    with work.cache.in_use(), threads(cores()):
+    with work.opened(), threads(cores()):
         study, jobs = _prepare(work, experiment, for_training=False)
         estimate = _estimate_in_words(_estimate(work, jobs), experiment.recipe.quick)
     lines = f"{_split_in_words(study, jobs)}\n{estimate}".splitlines()
@@ -127,7 +126,7 @@ def _estimate(work: Workspace, jobs: Sequence[Job]) -> float:
 
 def _estimate_in_words(seconds: float, quick: str | None) -> str:
     words = f"Estimated time on this machine: {duration(seconds)}, plus selection and classifiers."
-    if quick and seconds > _TOO_LONG_SECONDS:
+    if quick:
         words += f"\nThere is a quick recipe: automed run {quick}"
     return words
 

@@ -21,7 +21,7 @@ from automed.engine.study import Study
 from automed.errors import AutomedError, suggestion
 from automed.evaluation.metrics import Predictions
 from automed.plugin.exhibits import Array
-from automed.recipe.loading import default_recipe
+from automed.recipe.loading import default_recipe, with_data
 from automed.report.content import Content
 
 _SETTABLE = ("data.", "evaluation.by", "evaluation.prevalence", "report.", "split.by")
@@ -36,10 +36,10 @@ def evaluate(
     plugins: Sequence[str | Path] = (),
 ) -> Result:
     """Test a saved model on every image of `data` that it was not trained on."""
-    recipe = default_recipe({**(set or {}), "data.source": data}, only=_SETTABLE)
+    recipe = default_recipe(with_data(set, data), only=_SETTABLE)
     folder, work = choose_folder(out, "evaluation", recipe.data.source), Workspace()
     model = load(run, plugins).model
-    with work.cache.in_use():
+    with work.opened():
         pixels = [Pixels(work.cache, each.size, model.preprocess) for each in model.backbones]
         study = _with_models_classes(
             Study.read(work, recipe.data, model.preprocess, pixels), model.classes

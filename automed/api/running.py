@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from automed.api.run_folder import choose_folder
 from automed.engine.clock import Clock
 from automed.recipe.files import shipped_recipes
-from automed.recipe.loading import Experiment, load_experiment
+from automed.recipe.loading import load_experiment, with_data
 
 if TYPE_CHECKING:
     from automed.api.result import Result
@@ -35,7 +35,7 @@ def run(
         scheduler: The address of a Dask scheduler to use.
     """
     clock = Clock()
-    experiment = _load(recipe, data, set)
+    experiment = load_experiment(recipe, with_data(set, data))
     folder = choose_folder(out, experiment.name, experiment.recipe.data.source)
     from automed.api.conducting import conduct
 
@@ -65,15 +65,8 @@ def dry_run(
     set: Mapping[str, Any] | None = None,
 ) -> str:
     """The recipe with every default, the split and the time that a run would take, as TOML."""
-    experiment = _load(recipe, data, set)
+    experiment = load_experiment(recipe, with_data(set, data))
     choose_folder(out, experiment.name, experiment.recipe.data.source)
     from automed.api.conducting import rehearse
 
     return rehearse(experiment)
-
-
-def _load(
-    recipe: str | Path, data: str | Path | None, settings: Mapping[str, Any] | None
-) -> Experiment:
-    source = {} if data is None else {"data.source": data}
-    return load_experiment(recipe, dict(settings or {}) | source)

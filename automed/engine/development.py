@@ -1,16 +1,19 @@
 """The rows that fitting and choosing may see, and the tools that they work with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from automed.data.dealing import make_folds
 from automed.engine.cache import Cache
 from automed.engine.clock import Clock
 from automed.engine.images import Images
 from automed.engine.keys import key
+from automed.machine import cores
 from automed.plugin.exhibits import Array
 from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
@@ -22,6 +25,12 @@ class Workspace:
 
     cache: Cache = field(default_factory=Cache)
     clock: Clock = field(default_factory=Clock)
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Hold the cache, and keep the numeric libraries to the cores that a container allows."""
+        with self.cache.in_use(), threadpool_limits(cores()):
+            yield
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,12 @@ def load_experiment(recipe: str | Path, settings: Mapping[str, Any] | None = Non
     return Experiment(file.stem, base, variants)
 
 
+def with_data(settings: Mapping[str, Any] | None, data: str | Path | None) -> dict[str, Any]:
+    """The settings, with `data` as the source. A folder of the user's outranks a set's name."""
+    source = Path(data) if data and Path(data).exists() else data
+    return dict(settings or {}) | ({} if data is None else {"data.source": source})
+
+
 def default_recipe(settings: Mapping[str, Any] | None, only: tuple[str, ...] = ("",)) -> Recipe:
     """The defaults under some settings, for commands that take no recipe."""
     for key in settings or {}:
