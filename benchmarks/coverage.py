@@ -10,7 +10,7 @@ from automed.evaluation import metrics, scoring
 
 REPEATS = 400
 SHOWN = ("accuracy", "balanced_accuracy", "sensitivity", "auc", "mcc")
-# patients, their possible numbers of images, share of a patient in an image's noise, skill, class shares
+# patients, their possible numbers of images, their share of the noise, skill, class shares
 CASES = {
     "60 independent images": (60, [1], 0.0, 1.8, (0.5, 0.5)),
     "60 independent images, 98% right": (60, [1], 0.0, 3.0, (0.5, 0.5)),

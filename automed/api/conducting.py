@@ -53,7 +53,8 @@ def conduct(
             if seconds > _LONG_SECONDS:
                 note(_estimate_in_words(seconds, recipe.quick))
         with clock.step("download"):
-            for part in {p for each in experiment.possibilities() for p in each.backbone.parts()}:
+            parts = (part for each in experiment.possibilities() for part in each.backbone.parts())
+            for part in {repr(part): part for part in parts}.values():
                 part.download()
         findings, shortcuts = study.audit(work, recipe.split, jobs[0].division)
         positive = positive_class(study.dataset.classes, recipe.data.positive)

@@ -90,7 +90,7 @@ class Searcher:
         while len(proposals) < room:
             given = options.propose(self._state(proposals))
             proposal = Proposal(given) if isinstance(given, dict) else given
-            if proposal is None or not self._affordable(proposal.settings):
+            if proposal is None or not self._affordable(proposal.settings, first=not proposals):
                 break
             proposals.append(proposal)
         return proposals
@@ -120,11 +120,11 @@ class Searcher:
         except AutomedError:  # the trial fails at once, and its record says why
             return Cost(0.0, 0.0)
 
-    def _affordable(self, settings: Settings) -> bool:
+    def _affordable(self, settings: Settings, first: bool) -> bool:
         if self.ends_at == math.inf:
             return True
         needed = sum(self._cost(settings)) + self.work.clock.elapsed
-        if needed <= self.ends_at or self._winner():
+        if needed <= self.ends_at or self._winner() or not first:
             return needed <= self.ends_at
         minutes = self.recipe.optimizer.minutes or 0
         raise TooShort(minutes, minutes * needed / max(self.ends_at, 1e-9))
