@@ -29,7 +29,7 @@ from automed.recipe.loading import load_experiment
 from automed_plugins import numerics
 from automed_plugins.aco import AntColony, Judge
 
-IMAGES, TUNING_IMAGES, ITERATIONS = 128, 240, 3
+IMAGES, TUNING_IMAGES, ITERATIONS = 128, 240, 10
 
 
 def timed(work):

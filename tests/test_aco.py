@@ -30,7 +30,8 @@ def test_an_ant_draws_in_proportion_to_pheromone_and_quality():
     assert np.mean(walks, axis=0) == pytest.approx([0.1, 0.4, 0.5], abs=0.025)
 
 
-def test_the_judge_answers_as_libsvms_own_kernel_does_on_a_fifth_of_the_rows():
+def test_the_judge_answers_as_libsvms_own_kernel_does_on_a_fifth_of_the_rows(monkeypatch):
+    monkeypatch.setattr("automed_plugins.aco._BLOCK", 50)
     judge, subset = Judge(planted_task(shift=0.6, folds=10), 3, 0.02, 3000), np.arange(20) < 12
     fit, score = judge.fit_rows[:, subset], judge.score_rows[:, subset]
     scale = numerics.kernel_scale(fit, judge.fit_labels, np.random.default_rng(0))

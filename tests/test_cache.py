@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import automed
 from automed.engine import loop
 from automed.engine.cache import Cache
 from automed.engine.keys import key
+from automed_plugins.preact_resnet import PreactResNet
 from scans import TINY, digests, save, scan, write_split_scans
 
 TUNED = {"train.epochs": 2, "train.stages": 1, "selector": {"use": "top_k", "keep": 20}}
@@ -36,6 +38,20 @@ def test_a_second_run_computes_nothing(run, built):
     assert {"activations", "training", "features", "selection", "classifier"} <= set(built())
     assert run(TUNED).predictions == first.predictions
     assert built() == []
+
+
+@pytest.mark.parametrize("settings", [{}, TUNED])
+def test_a_second_run_saves_the_same_model_and_pictures_with_no_network(run, monkeypatch, settings):
+    def pictures(result):
+        return re.findall(r'data:image/jpeg[^"]+', (result.folder / "report.html").read_text())
+
+    settings = settings | {"report.images": True}
+    first = run(settings)
+    with monkeypatch.context() as patch:
+        patch.setattr(PreactResNet, "build", None)
+        second = run(settings)
+    assert digests(second.folder / "model") == digests(first.folder / "model")
+    assert pictures(second) == pictures(first) != pictures(run(settings | {"backbone.filters": 3}))
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,9 @@ import pyarrow.parquet as pq
 
 from automed.api.result import FORMAT, probability_columns
 from automed.data.dataset import Finding
-from automed.data.preprocessing import prepare
-from automed.data.reading import read_sample
 from automed.data.splitting import Division
 from automed.engine.development import Workspace
-from automed.engine.heat_maps import heat_map
+from automed.engine.heat_maps import illustrate
 from automed.engine.model import Model
 from automed.engine.storage import write_json
 from automed.engine.study import Study
@@ -30,7 +28,7 @@ from automed.report.content import Case, Content
 from automed.report.page import write_report
 
 _LIBRARIES = ("automed", "numpy", "scikit-learn", "timm", "torch", "torchvision")
-_MISTAKES, _SUCCESSES, _PICTURE_SIDE = 6, 4, 192
+_MISTAKES, _SUCCESSES = 6, 4
 
 
 @dataclass(frozen=True)
@@ -148,10 +146,4 @@ class Tested:
 
     def _pictures(self, row: int) -> tuple[Array, Array]:
         model = next(model for model, rows in self.models if row in rows)
-        options = model.preprocess
-        decoded = read_sample(self.study.dataset.samples[row], options.window, options.slices)
-        middle = len(decoded.views) // 2
-        views = [each[middle] for each in model.pixels(decoded)]
-        features = [each[0] for each in model.cached_features(self.work, self.study.images[[row]])]
-        picture = prepare(decoded.views[middle : middle + 1], _PICTURE_SIDE, options)[0]
-        return picture, heat_map(model, views, features, _PICTURE_SIDE)
+        return illustrate(self.work, model, self.study.images[[row]])

@@ -1,6 +1,8 @@
 """Thin commands over the Python API. Each imports what it needs, so that help is instant."""
 
+import atexit
 import errno
+import gc
 from typing import Any
 
 import click
@@ -34,3 +36,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="automed")
 def main() -> None:
     """Train a classifier on medical images, and learn how far its score can be trusted."""
+    atexit.register(gc.freeze)  # collecting torch's objects would hold up the exit by a second

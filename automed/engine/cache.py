@@ -28,7 +28,7 @@ DEFAULT_LIMIT_GB = 20.0
 _OWN_NAME = re.compile(r"(draft-|\d+-)?[0-9a-f]{32}(-[0-9a-f]{32})?")
 STEPS = (
     "survey", "pixels", "pretraining", "activations", "training", "features", "selection",
-    "classifier", "audit", "search",
+    "classifier", "audit", "search", "weights", "heat_maps",
 )  # fmt: skip
 
 

@@ -5,19 +5,48 @@ training clusters. The map is that stand-in's gradient times the activations of 
 """
 
 import math
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from automed.data.preprocessing import prepare
+from automed.data.reading import read_sample
+from automed.engine.development import Workspace
+from automed.engine.images import Images
+from automed.engine.keys import key
 from automed.engine.model import Model
+from automed.engine.storage import read_arrays, write_arrays
 from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 
 _PROBES = 192
 _LEAST_SIDE = 4
+_PICTURE_SIDE = 192
+
+
+def illustrate(work: Workspace, model: Model, image: Images) -> tuple[Array, Array]:
+    """The middle view of one sample, and its heat map, through the cache."""
+
+    def build(draft: Path) -> None:
+        options = model.preprocess
+        decoded = read_sample(image.samples[0], options.window, options.slices)
+        middle = len(decoded.views) // 2
+        views = [each[middle] for each in model.pixels(decoded)]
+        features = [each[0] for each in model.cached_features(work, image)]
+        picture = prepare(decoded.views[middle : middle + 1], _PICTURE_SIDE, options)[0]
+        heat = heat_map(model, views, features, _PICTURE_SIDE)
+        write_arrays(draft / "arrays.safetensors", {"picture": picture, "heat": heat})
+
+    files = sorted(model.folder.glob("*.safetensors"))
+    name = key(sys.modules[__name__], files, model.description, model.backbones, model.classifier,
+               image.digests)  # fmt: skip
+    arrays = read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
+    return arrays["picture"], arrays["heat"]
 
 
 def heat_map(model: Model, pixels: Sequence[Array], features: Sequence[Array], side: int) -> Array:

@@ -82,6 +82,16 @@ class Learner:
         """The network after all its learning."""
         return self._extractor(self._trained or self._pretrained)
 
+    @property
+    def weights(self) -> Path:
+        """The file of its weights. A model copies it, which spares building the network."""
+
+        def build(draft: Path) -> None:
+            write_weights(draft / WEIGHTS, weights_of(self.learned.network()))
+
+        entry, name = self._trained or self._pretrained, key(training, self.initial)
+        return (entry or self.work.cache.entry("weights", name, build)) / WEIGHTS
+
     def inputs(self, trial: bool) -> Array:
         """What the classifier is given for the development rows: features, or class scores.
 

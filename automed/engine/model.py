@@ -1,5 +1,6 @@
 """A saved model: all that prediction needs, with no pickle, no path and no patient id."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -20,9 +21,8 @@ from automed.engine.devices import Runtime
 from automed.engine.embedding import embed, head_scores
 from automed.engine.extraction import Extractor
 from automed.engine.images import Images, Pixels
-from automed.engine.keys import file_digest, key
+from automed.engine.keys import key
 from automed.engine.learning import build_network, title_of
-from automed.engine.loop import weights_of, write_weights
 from automed.engine.pipeline import Candidate, joined
 from automed.engine.storage import read_arrays, read_json, write_arrays, write_json
 from automed.errors import AutomedError
@@ -54,8 +54,7 @@ def save_model(
     recipe, registry = candidate.recipe, Registry(candidate.recipe.plugins)
     folder.mkdir(parents=True)
     for number, learner in enumerate(candidate.learners):
-        weights = weights_of(learner.learned.network())
-        write_weights(folder / f"network_{number}.safetensors", weights)
+        shutil.copyfile(learner.weights, folder / f"network_{number}.safetensors")
     features = np.hstack([learner.features() for learner in candidate.learners])
     write_arrays(folder / "familiar.safetensors", vars(Familiar.fit(features, dev.groups)))
     write_arrays(folder / "fingerprints.safetensors", vars(Fingerprints.of(survey)))
@@ -152,7 +151,7 @@ class Model:
         """As `features`, through the cache."""
 
         def extractor(number: int, backbone: Backbone) -> Extractor:
-            identity = key(backbone, file_digest(self._weights(number)))
+            identity = key(backbone, self._weights(number))
             pixels = Pixels(work.cache, backbone.size, self.preprocess)
             title = f"the saved {title_of(backbone)}"
             return Extractor(

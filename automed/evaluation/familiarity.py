@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -84,13 +85,17 @@ class Fingerprints:
         return np.concatenate([(_differences(b, self.codes) <= self.reach).any(1) for b in blocks])
 
 
+@cache
+def _planes() -> Array:
+    """Saved models rely on these. Only the legacy generator's stream is fixed for good."""
+    return np.random.RandomState(0).standard_normal((SIDE**2, _BITS)).astype(np.float32)
+
+
 def _codes(survey: Survey) -> Array:
-    # Saved models rely on these planes. Only the legacy generator's stream is fixed for good.
-    planes = np.random.RandomState(0).standard_normal((SIDE**2, _BITS)).astype(np.float32)
     codes = []
     for start in range(0, len(survey), _BLOCK):
         vectors = detail(survey.thumbnails[start : start + _BLOCK])
-        codes.append(np.packbits(vectors @ planes > 0, axis=1))
+        codes.append(np.packbits(vectors @ _planes() > 0, axis=1))
     return np.concatenate(codes)
 
 

@@ -4,6 +4,7 @@ From "An Automated Classification Technique for COVID-19 Using Optimized Deep Le
 """
 
 import math
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,9 @@ from pydantic import Field
 import automed
 from automed import Array
 from automed_plugins import numerics
+
+_TOLERANCE = 0.01  # libsvm's own 0.001 takes longer, and changes about one answer in 4,000
+_BLOCK = 200
 
 
 class AntColony(automed.Selector):
@@ -99,10 +103,11 @@ class Judge:
         self.known: dict[bytes, float] = {}
 
     def costs(self, subsets: list[Array]) -> Array:
-        """Subsets are judged side by side, and none twice."""
+        """Subsets are judged side by side, the largest first, and none twice."""
         from threadpoolctl import threadpool_limits
 
-        new = {each.tobytes(): each for each in subsets if each.tobytes() not in self.known}
+        ordered = sorted(subsets, key=np.count_nonzero, reverse=True)
+        new = {each.tobytes(): each for each in ordered if each.tobytes() not in self.known}
         with threadpool_limits(1):
             self.known |= zip(new, automed.parallel_map(self._cost, new.values()), strict=True)
         return np.array([self.known[each.tobytes()] for each in subsets])
@@ -121,17 +126,31 @@ class Judge:
             return np.full(len(self.score_labels), self.fit_labels[0])
         fit, score = (rows.compress(subset, axis=1) for rows in (self.fit_rows, self.score_rows))
         scale = numerics.kernel_scale(fit, self.fit_labels, np.random.default_rng(self.seed))
-        square, across = (
-            numerics.polynomial_kernel(rows @ fit.T, scale, self.degree) for rows in (fit, score)
-        )
+
+        def kernel(rows: Array, others: Array) -> Array:
+            return numerics.polynomial_kernel(rows @ others.T, scale, self.degree)
+
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            svm = SVC(kernel="precomputed", random_state=0).fit(square, self.fit_labels)
+            svm = SVC(kernel="precomputed", tol=_TOLERANCE, random_state=0)
+            support = svm.fit(_symmetric(kernel, fit), self.fit_labels).support_
+            across = np.zeros((len(score), len(fit)))  # only the support vectors have a say
+            across[:, support] = kernel(score, fit[support])
             return svm.predict(across)
 
     def _cost(self, subset: Array) -> float:
         wrong = self.predict(subset) != self.score_labels
         error = np.average(wrong, weights=numerics.class_weights(self.score_labels))
         return float(error + self.size_charge * subset.mean())
+
+
+def _symmetric(kernel: Callable[[Array, Array], Array], rows: Array) -> Array:
+    """The kernel of the rows with themselves, from one triangle, in blocks that stay in cache."""
+    square = np.empty((len(rows), len(rows)))
+    for start in range(0, len(rows), _BLOCK):
+        end = start + _BLOCK
+        square[start:end, :end] = block = kernel(rows[start:end], rows[:end])
+        square[:start, start:end] = block[:, :start].T
+    return square
 
 
 @automed.hookimpl

@@ -26,8 +26,9 @@ class Timm(automed.Backbone):
     """With several layers, the distance between those stages."""
 
     def download(self) -> None:
-        """Fetch the published weights."""
-        self._file()
+        """Fetch the published weights. If they are at hand, timm's slow import is spared."""
+        if not (self.weights == "pretrained" and weights.downloaded(f"timm/{self.model}")):
+            self._file()
 
     def build(self, classes: int, load_weights: bool) -> automed.Layers:
         """The model's stages under a new linear head."""

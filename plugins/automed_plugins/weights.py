@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +12,17 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 Weights = Literal["pretrained", "none"] | Path
+_HUB_FILE = "model.safetensors"
+
+
+def downloaded(repository: str) -> Path | None:
+    """A repository's weights, if they are on this machine."""
+    import huggingface_hub
+
+    with suppress(ValueError):  # no repository could have this name
+        found = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
+        return Path(found) if isinstance(found, str) else None
+    return None
 
 
 def hub_file(model: str) -> Path:
@@ -21,11 +33,10 @@ def hub_file(model: str) -> Path:
     repository = timm.models.get_pretrained_cfg_value(model, "hf_hub_id")
     if not repository:
         raise automed.AutomedError(f'"{model}" has no published weights. Set backbone.weights.')
-    cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
-    if isinstance(cached, str):
-        return Path(cached)
+    if file := downloaded(repository):
+        return file
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(repository, _HUB_FILE))
     except Exception as error:
         raise not_downloaded(f"huggingface.co/{repository}", error) from None
 
