@@ -26,8 +26,8 @@ wheel: .venv/installed-dev
 lowest: | $(BIN)/python
 	$(BIN)/python -m pip install uv
 	$(BIN)/uv venv --clear --seed --python $(BIN)/python .venv/lowest
-	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,onnx]'
-	$(BIN)/uv pip install --python .venv/lowest hatchling hypothesis jsonschema pytest
+	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,onnx]' \
+		'hatchling>=1.27' 'hypothesis>=6.130' 'jsonschema>=4.23' 'pytest>=8.3'
 	.venv/lowest/bin/pytest
 
 bench: .venv/installed

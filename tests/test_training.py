@@ -163,3 +163,13 @@ def test_a_containers_cpu_limit_is_respected(tmp_path, monkeypatch, quota, expec
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     (tmp_path / "cpu.max").write_text(quota)
     assert cores(tmp_path) == expected
+
+
+@pytest.mark.parametrize("channels", [2, 4, 12])
+def test_a_narrow_strided_shortcut_gets_the_right_gradient(channels):
+    layer = devices.Runtime().place(torch.nn.Conv2d(channels, 2 * channels, 1, stride=2))
+    images = torch.rand(8, channels, 55, 56, generator=torch.Generator().manual_seed(0))
+    for _ in range(20):
+        layer(images.contiguous(memory_format=torch.channels_last)).sum().backward()
+    expected = 20 * images[..., ::2, ::2].sum(dim=(0, 2, 3))
+    assert torch.allclose(layer.weight.grad[0].flatten(), expected, rtol=1e-4)

@@ -62,6 +62,9 @@ class Runtime:
         for parameter in module.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        for layer in module.modules():
+            if type(layer) is nn.Conv2d:
+                _unstride_if_narrow(layer)
         return module
 
     def images(self, views: Sequence[Array]) -> Tensor:
@@ -119,6 +122,18 @@ def threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def _unstride_if_narrow(layer: nn.Conv2d) -> None:
+    """Have a narrow, strided 1 × 1 convolution skip pixels first, which gives the same result.
+
+    Channels last, oneDNN's backward pass of one corrupts memory if the channels don't fill a vector
+    register (seen on AVX2, in torch 2.9 and 2.14).
+    """
+    pointwise = (layer.kernel_size, layer.padding) == ((1, 1), (0, 0))
+    if pointwise and layer.stride != (1, 1) and layer.in_channels < 16:
+        (down, across), layer.stride = layer.stride, (1, 1)
+        layer.register_forward_pre_hook(lambda _, given: given[0][..., ::down, ::across])
 
 
 def _a_stream_per_core(
