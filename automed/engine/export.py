@@ -32,7 +32,7 @@ class _Whole(nn.Module):
         self.networks = nn.ModuleList(model.networks)
         self.sizes = sorted({backbone.size for backbone in model.backbones})
 
-    def forward(self, *pixels: Tensor) -> Tensor:
+    def forward(self, pixels: list[Tensor]) -> Tensor:
         model, outputs = self.model, []
         for network in model.networks:
             images = pixels[self.sizes.index(network.size)]
@@ -93,10 +93,10 @@ def _traced(whole: _Whole, names: Sequence[str], examples: Sequence[Array]) -> b
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 whole,
-                tuple(map(torch.tensor, examples)),
+                ([torch.tensor(each) for each in examples],),
                 input_names=list(names),
                 output_names=["probabilities"],
-                dynamic_shapes=(tuple(any_number for _ in names),),
+                dynamic_shapes=([any_number for _ in names],),
                 dynamo=True,
                 verbose=False,
             )
