@@ -8,6 +8,7 @@ import io
 import sys
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def torch_float32(network, samples, images):
 
 
 def openvino(network, samples, images):
-    runtime = Runtime.choose(Compute(device="cpu")).for_work(WORKLOAD, 224)
+    runtime = replace(Runtime.choose(Compute(device="cpu")), openvino=True)
     compiled = fastest(network, runtime)
     return lambda: embed(compiled, samples, runtime)
 
