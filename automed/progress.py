@@ -35,9 +35,15 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(
-        *columns, TimeRemainingColumn(), console=_console, transient=True, redirect_stdout=False
+        *columns,
+        TimeRemainingColumn(),
+        console=_console,
+        transient=True,
+        redirect_stdout=False,
+        speed_estimate_period=3600,  # one step can take minutes
     ) as bar:
         task = bar.add_task(title, total=total)
+        bar.advance(task, 0)  # rich times from the first advance
         yield lambda amount: bar.advance(task, amount)
 
 

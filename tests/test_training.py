@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -173,3 +175,18 @@ def test_a_narrow_strided_shortcut_gets_the_right_gradient(channels):
         layer(images.contiguous(memory_format=torch.channels_last)).sum().backward()
     expected = 20 * images[..., ::2, ::2].sum(dim=(0, 2, 3))
     assert torch.allclose(layer.weight.grad[0].flatten(), expected, rtol=1e-4)
+
+
+def test_an_interrupted_forward_pass_stops_on_every_core():
+    started = []
+
+    def forward(rows):
+        started.append(rows)
+        if rows == [0]:
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+        return [torch.zeros(1)]
+
+    with pytest.raises(KeyboardInterrupt):
+        devices.Runtime().infer(forward, 10_000, 1)
+    assert len(started) < 2_000

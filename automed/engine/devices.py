@@ -1,10 +1,12 @@
 """Choosing the device and the precision, and running a network well on them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from threading import Event
 from typing import TypeVar
 
 import numpy as np
@@ -86,7 +88,7 @@ class Runtime:
         """
         batches = np.minimum(np.arange(-(-count // batch) * batch), count - 1).reshape(-1, batch)
 
-        def stream(some: Array) -> list[list[Tensor]]:
+        def stream(some: Iterable[Array]) -> list[list[Tensor]]:
             with torch.no_grad(), self.autocast():
                 return [[output.cpu() for output in forward(rows.tolist())] for rows in some]
 
@@ -137,12 +139,17 @@ def _unstride_if_narrow(layer: nn.Conv2d) -> None:
 
 
 def _a_stream_per_core(
-    stream: Callable[[Array], list[list[Tensor]]], batches: Array
+    stream: Callable[[Iterable[Array]], list[list[Tensor]]], batches: Array
 ) -> list[list[list[Tensor]]]:
     """Cores that each take whole batches never wait for each other, as they do within a layer."""
-    shares = np.array_split(batches, min(cores(), len(batches)))
+    shares, ended = np.array_split(batches, min(cores(), len(batches))), Event()
     with threads(1), ThreadPoolExecutor(cores(), "", torch.set_num_threads, (1,)) as pool:
-        return list(pool.map(stream, shares))
+        try:
+            return list(
+                pool.map(stream, (takewhile(lambda _: not ended.is_set(), s) for s in shares))
+            )
+        finally:
+            ended.set()  # so that Ctrl-C waits for one batch only
 
 
 @contextmanager
