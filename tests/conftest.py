@@ -68,7 +68,7 @@ def built(monkeypatch):
         build(self, folder, builder)
 
     def since_last_call():
-        found = [step for step in steps if step not in ("audit", "heat_maps")]
+        found = [step for step in steps if step != "audit"]
         steps.clear()
         return found
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from automed.plugin.exhibits import Array
 
-PER_CLASS = ("sensitivity", "specificity", "precision", "npv", "f1", "false_positive_rate", "auc")
 _BINS = 10
 
 
