@@ -11,7 +11,7 @@ import tomli_w
 import torch
 
 from automed.data.dealing import make_folds
-from automed.engine.devices import seeded
+from automed.encoders.devices import seeded
 from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Component

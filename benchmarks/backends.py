@@ -16,10 +16,10 @@ import torch
 
 import automed
 from automed.data.preprocessing import prepare
-from automed.engine.compiling import fastest
-from automed.engine.devices import Runtime
-from automed.engine.embedding import embed
-from automed.engine.learning import build_network
+from automed.encoders.compiling import fastest
+from automed.encoders.devices import Runtime
+from automed.encoders.forward import embed
+from automed.encoders.learning import build_network
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Compute
 from automed_plugins.timm_models import DenseNet201

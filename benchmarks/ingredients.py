@@ -8,10 +8,10 @@ import sys
 import numpy as np
 
 from automed.data.splitting import divide
-from automed.engine.development import Workspace
-from automed.engine.study import Study
-from automed.engine.trials import Record, attempt
+from automed.experiment.cohort import Study
+from automed.pipeline.development import Workspace
 from automed.recipe.loading import load_experiment, without_search
+from automed.search.trials import Record, attempt
 
 AUTO = load_experiment("auto").recipe
 MOBILENET, DINOV2, CONVNEXT, DENSENET = AUTO.optimizer.table()["space"]["backbone"]["choices"]

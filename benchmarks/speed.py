@@ -18,13 +18,13 @@ from sklearn.svm import SVC
 
 from automed import Task
 from automed.data.splitting import divide
-from automed.engine import extraction
-from automed.engine.compiling import fastest
-from automed.engine.development import Workspace
-from automed.engine.devices import Runtime
-from automed.engine.embedding import embed
-from automed.engine.learning import Learner
-from automed.engine.study import Study
+from automed.encoders import embedding as extraction
+from automed.encoders.compiling import fastest
+from automed.encoders.devices import Runtime
+from automed.encoders.forward import embed
+from automed.encoders.learning import Learner
+from automed.experiment.cohort import Study
+from automed.pipeline.development import Workspace
 from automed.recipe.loading import load_experiment
 from automed_plugins import numerics
 from automed_plugins.aco import AntColony, Judge

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 import automed
+from automed.cache.store import Cache
 from automed.cli import main
-from automed.engine.cache import Cache
 from scans import TINY, write_scans
 
 
@@ -32,7 +32,7 @@ def less_resampling(request, monkeypatch):
     """Intervals and shortcuts take much of the rest, so only their own tests have them in full."""
     if request.module.__name__ not in ("test_audit", "test_statistics", "test_backbones"):
         monkeypatch.setattr("automed.evaluation.intervals.DRAWS", 250)
-        monkeypatch.setattr("automed.evaluation.shortcuts.measure_shortcuts", lambda *_: [])
+        monkeypatch.setattr("automed.auditing.shortcuts.measure_shortcuts", lambda *_: [])
 
 
 @pytest.fixture(scope="session")

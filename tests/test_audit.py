@@ -8,8 +8,8 @@ from PIL import Image, ImageEnhance
 
 import automed
 from automed.data.grouping import group
-from automed.engine.development import Workspace
-from automed.engine.study import Study
+from automed.experiment.cohort import Study
+from automed.pipeline.development import Workspace
 from automed.recipe.data import Data, Preprocess
 from scans import anatomy, kinds, save, scan, write_scans, write_split_scans
 

@@ -5,7 +5,7 @@ import torch
 import torchvision
 
 from automed import AutomedError
-from automed.engine.learning import build_network
+from automed.encoders.learning import build_network
 from automed_plugins.corona_net import CoronaNet
 from automed_plugins.decoder import Autoencoder, decoder
 from automed_plugins.preact_resnet import PreactResNet

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import automed
-from automed.engine import loop
-from automed.engine.cache import Cache
-from automed.engine.keys import key
+from automed.cache.keys import key
+from automed.cache.store import Cache
+from automed.encoders import epochs as loop
 from automed_plugins.preact_resnet import PreactResNet
 from scans import TINY, digests, save, scan, write_split_scans
 
@@ -176,7 +176,7 @@ def test_clearing_spares_a_users_folders_in_the_caches_place(cache, cli):
 def test_changing_a_module_that_a_plugin_imports_lazily_changes_its_key(tmp_path):
     (package := tmp_path / "mine").mkdir()
     (package / "__init__.py").write_text(PLUGIN.format("4") + "    from . import helper\n")
-    program = "import mine; from automed.engine.keys import key; print(key(mine.First()))"
+    program = "import mine; from automed.cache.keys import key; print(key(mine.First()))"
     keys = set()
     for text in ("", "changed = True"):
         (package / "helper.py").write_text(text)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from automed.engine import compiling
-from automed.engine.devices import Runtime
-from automed.engine.embedding import embed, embed_from_front, run_front
-from automed.engine.learning import build_network
+from automed.encoders import compiling
+from automed.encoders.devices import Runtime
+from automed.encoders.forward import embed, embed_from_front, run_front
+from automed.encoders.learning import build_network
 from automed_plugins.preact_resnet import PreactResNet
 
 FAST = Runtime("cpu", "bfloat16").for_work(10_000, 224)
@@ -40,7 +40,7 @@ def test_an_unfaithful_network_stays_in_torch_and_says_so(network, monkeypatch, 
 def test_openvino_loads_without_its_telemetry():
     program = """
 import sys
-from automed.engine.compiling import import_openvino
+from automed.encoders.compiling import import_openvino
 import_openvino()
 users = [m for name, m in sys.modules.items() if name.startswith("openvino.") and "tm" in vars(m)]
 assert users and all(user.tm.__name__.endswith("telemetry_stub") for user in users)

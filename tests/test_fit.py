@@ -7,8 +7,8 @@ import pytest
 
 import automed
 from automed import Cost, Search, Space, Trial
-from automed.engine.trials import Record, winner
 from automed.recipe.loading import load_experiment, without_search
+from automed.search.trials import Record, winner
 
 AUTO = load_experiment("auto").recipe
 PLANNER = AUTO.optimizer

@@ -77,7 +77,7 @@ def test_the_mixes_name_every_bundled_component():
 def test_components_mix(run, shared_data, monkeypatch, mix):
     data, cache = shared_data
     monkeypatch.setenv("AUTOMED_CACHE", str(cache))
-    monkeypatch.setattr("automed.api.conducting._estimate", lambda *_: 0)
+    monkeypatch.setattr("automed.experiment.runner._estimate", lambda *_: 0)
     tables = {kind: {"use": n} | OPTIONS[kind][n] for kind, n in zip(OPTIONS, mix, strict=True)}
     if mix[4] == "planner":
         space = tables["optimizer"]["space"] | {"backbone": [tables["backbone"]]}

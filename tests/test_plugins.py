@@ -18,8 +18,8 @@ from sklearn.svm import SVC
 
 import automed
 from automed import AutomedError
-from automed.engine.devices import seeded
-from automed.engine.learning import build_network
+from automed.encoders.devices import seeded
+from automed.encoders.learning import build_network
 from automed.plugin import registry
 from automed.plugin.registry import KINDS, Registry
 from automed.recipe.loading import load_experiment

@@ -9,7 +9,7 @@ from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 import automed
 from automed.data.reading import Decoded
-from automed.engine.heat_maps import heat_map
+from automed.model.heat_maps import heat_map
 from scans import scan, write_scans
 
 HOSTILE = ("<script>alert(1)<script>", "$x^$ & [red]{{7}}")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import automed
 from automed import AutomedError, Range, Search, Space, Trial
-from automed.engine import pipeline
+from automed.pipeline import fit as pipeline
 from automed_plugins.baselines import RandomSearch
 from automed_plugins.three_step import ThreeStep
 from automed_plugins.tpe import Tpe

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from automed import AutomedError
 from automed.data.dealing import deal, make_folds
-from automed.engine.study import positive_class
+from automed.experiment.cohort import positive_class
 from scans import kinds, write_scans, write_split_scans
 
 group_sizes = st.lists(

@@ -9,13 +9,15 @@ from sklearn.decomposition import PCA
 
 from automed import AutomedError
 from automed.data.preprocessing import prepare
-from automed.engine import devices, extraction, loop
-from automed.engine.augmentation import Rebuilder, augment
-from automed.engine.learning import build_network
-from automed.engine.storage import read_json
+from automed.encoders import devices
+from automed.encoders import embedding as extraction
+from automed.encoders import epochs as loop
+from automed.encoders.augmentation import Rebuilder, augment
+from automed.encoders.learning import build_network
 from automed.machine import cores
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Compute
+from automed.storage import read_json
 from automed_plugins.preact_resnet import PreactResNet
 from scans import probabilities, write_scans
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from automed.data.dataset import Finding
 from automed.data.splitting import divide
-from automed.engine.development import Workspace
-from automed.engine.study import Study
 from automed.errors import TooFewGroups
+from automed.experiment.cohort import Study
+from automed.pipeline.development import Workspace
 from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
 from automed.report.sections import Section, Shown

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from automed.api.predicting import load
-from automed.api.recording import Tested
 from automed.api.result import Result
-from automed.api.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.cache.decoding import Pixels
 from automed.data.dataset import Finding
 from automed.data.grouping import group
 from automed.data.splitting import Division, groups_for
-from automed.engine.development import Workspace
-from automed.engine.images import Pixels
-from automed.engine.model import Model
-from automed.engine.study import Study
 from automed.errors import AutomedError, suggestion
 from automed.evaluation.metrics import Predictions
+from automed.experiment.cohort import Study
+from automed.experiment.recording import Tested
+from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.model.model import Model
+from automed.pipeline.development import Workspace
 from automed.plugin.exhibits import Array
 from automed.recipe.loading import default_recipe, with_data
 from automed.report.content import Content

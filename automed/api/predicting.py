@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from automed.api.result import probability_columns
+from automed.cache.decoding import shards
 from automed.data.dataset import Sample
 from automed.data.finding import find_unlabelled
 from automed.data.reading import read_sample
-from automed.engine.images import shards
-from automed.engine.model import Model
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
+from automed.model.model import Model
 from automed.plugin.exhibits import Array
 from automed.progress import progress
 from automed.recipe.loading import default_recipe
@@ -55,7 +55,7 @@ class Predictor(Shown):
 
     def export(self, file: str | Path) -> float:
         """Write an ONNX graph. Returns the largest difference from the model that its check saw."""
-        from automed.engine.export import export_onnx
+        from automed.model.export import export_onnx
 
         return export_onnx(self.model, Path(file))
 

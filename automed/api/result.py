@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from automed.data.dataset import Finding
-from automed.engine.storage import read_json
 from automed.errors import AutomedError
 from automed.report import summary
 from automed.report.sections import Section, Shown
+from automed.storage import read_json
 
 FORMAT = 1
 _RESERVED = ("path", "label", "predicted", "unlike_training", "error")

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from automed.api.run_folder import choose_folder
-from automed.engine.clock import Clock
+from automed.clock import Clock
+from automed.experiment.run_folder import choose_folder
 from automed.recipe.files import shipped_recipes
 from automed.recipe.loading import load_experiment, with_data
 
@@ -37,7 +37,7 @@ def run(
     clock = Clock()
     experiment = load_experiment(recipe, with_data(set, data))
     folder = choose_folder(out, experiment.name, experiment.recipe.data.source)
-    from automed.api.conducting import conduct
+    from automed.experiment.runner import conduct
 
     return conduct(experiment, folder, clock, scheduler, workers)
 
@@ -67,6 +67,6 @@ def dry_run(
     """The recipe with every default, the split and the time that a run would take, as TOML."""
     experiment = load_experiment(recipe, with_data(set, data))
     choose_folder(out, experiment.name, experiment.recipe.data.source)
-    from automed.api.conducting import rehearse
+    from automed.experiment.runner import rehearse
 
     return rehearse(experiment)

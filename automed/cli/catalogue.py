@@ -72,7 +72,7 @@ def new_plugin(name: str, kind: str) -> None:
 @click.option("--clear", is_flag=True, help="Remove all that no live run is using.")
 def cache(clear: bool) -> None:
     """Show what the cache holds, or clear it."""
-    from automed.engine.cache import Cache, size_limit
+    from automed.cache.store import Cache, size_limit
 
     store = Cache()
     if clear:

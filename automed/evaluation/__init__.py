@@ -1,1 +1,1 @@
-"""Metrics, intervals, calibration and the audit."""
+"""Scores and their intervals."""

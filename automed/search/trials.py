@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from automed.engine import pipeline
-from automed.engine.development import Development, Workspace
-from automed.engine.devices import Runtime
-from automed.engine.keys import key
+from automed.cache.keys import key
+from automed.encoders.devices import Runtime
 from automed.errors import Diverged
 from automed.evaluation import metrics
 from automed.evaluation.calibration import calibrate
+from automed.pipeline import fit as pipeline
+from automed.pipeline.development import Development, Workspace
 from automed.plugin.exhibits import Array
 from automed.plugin.optimizer import Metric
 from automed.plugin.space import Settings

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from automed.cache.decoding import shards
+from automed.cache.shards import SHARD
 from automed.data.splitting import Division, numbered_labels
-from automed.engine.development import Development, Workspace
-from automed.engine.estimate import Estimator
-from automed.engine.images import shards
-from automed.engine.model import Model, Verdicts, save_model
-from automed.engine.pipeline import Candidate, develop, learners_for
-from automed.engine.search import Searched, Searcher
-from automed.engine.shelves import SHARD
-from automed.engine.study import Study
-from automed.engine.workers import Workers
 from automed.evaluation import metrics
 from automed.evaluation.calibration import calibrate
 from automed.evaluation.metrics import Predictions
 from automed.evaluation.scoring import HEADLINE
+from automed.experiment.cohort import Study
+from automed.model.model import Model, Verdicts, save_model
+from automed.pipeline.development import Development, Workspace
+from automed.pipeline.fit import Candidate, develop, learners_for
 from automed.plugin.exhibits import Array, Exhibit
 from automed.progress import note
 from automed.recipe.schema import Recipe
+from automed.search.cost_model import Estimator
+from automed.search.searcher import Searched, Searcher
+from automed.search.workers import Workers
 
 
 @dataclass(frozen=True)

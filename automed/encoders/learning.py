@@ -11,18 +11,19 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from automed.engine import embedding, training
-from automed.engine.development import Development, Workspace
-from automed.engine.devices import Runtime, seeded
-from automed.engine.extraction import Extractor, StoredFronts
-from automed.engine.images import Images, Pixels
-from automed.engine.keys import key
-from automed.engine.loop import Loop, weights_of, write_weights
-from automed.engine.storage import read_json, write_json
+from automed.cache.decoding import Images, Pixels
+from automed.cache.keys import key
+from automed.encoders import forward as embedding
+from automed.encoders import objectives as training
+from automed.encoders.devices import Runtime, seeded
+from automed.encoders.embedding import Extractor, StoredFronts
+from automed.encoders.epochs import Loop, weights_of, write_weights
+from automed.pipeline.development import Development, Workspace
 from automed.plugin.backbone import Backbone
 from automed.plugin.exhibits import Array, Curve, Exhibit, pack, unpack
 from automed.plugin.network import Network
 from automed.recipe.schema import Recipe
+from automed.storage import read_json, write_json
 
 WEIGHTS = "weights.safetensors"
 

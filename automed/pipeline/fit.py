@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from automed.engine.development import Development, Workspace
-from automed.engine.keys import key
-from automed.engine.learning import Learner
-from automed.engine.storage import read_arrays, read_json, write_arrays, write_json
+from automed.cache.keys import key
+from automed.encoders.learning import Learner
 from automed.errors import AutomedError
+from automed.pipeline.development import Development, Workspace
 from automed.plugin import probabilities
 from automed.plugin.exhibits import Array, Exhibit, pack, unpack
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.task import Task
 from automed.recipe.schema import Recipe
+from automed.storage import read_arrays, read_json, write_arrays, write_json
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,17 @@ from functools import cache, partial
 import numpy as np
 from torch import Tensor
 
+from automed.cache.keys import key
 from automed.data.preprocessing import prepare
 from automed.data.reading import read_sample
-from automed.engine import embedding, training
-from automed.engine.development import Development, Workspace
-from automed.engine.devices import Runtime, seeded
-from automed.engine.keys import key
-from automed.engine.learning import Learner
-from automed.engine.pipeline import learners_for
+from automed.encoders import forward as embedding
+from automed.encoders import objectives as training
+from automed.encoders.devices import Runtime, seeded
+from automed.encoders.learning import Learner
 from automed.errors import AutomedError
 from automed.machine import cores
+from automed.pipeline.development import Development, Workspace
+from automed.pipeline.fit import learners_for
 from automed.plugin.classifier import Classifier
 from automed.plugin.exhibits import Array
 from automed.plugin.network import Network

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from automed.data.demo import draw_slice
 from automed.data.preprocessing import prepare
-from automed.engine.devices import Runtime
+from automed.encoders.devices import Runtime
 from automed.machine import cores
 from automed.plugin.network import Network
 from automed.progress import note

@@ -12,22 +12,20 @@ import numpy as np
 import pydantic
 from safetensors import SafetensorError
 
+from automed.cache.decoding import Images, Pixels
+from automed.cache.keys import key
 from automed.data.preprocessing import prepare
 from automed.data.reading import Decoded
 from automed.data.survey import Survey
-from automed.engine.card import model_card
-from automed.engine.development import Development, Workspace
-from automed.engine.devices import Runtime
-from automed.engine.embedding import embed, head_scores
-from automed.engine.extraction import Extractor
-from automed.engine.images import Images, Pixels
-from automed.engine.keys import key
-from automed.engine.learning import build_network, title_of
-from automed.engine.pipeline import Candidate, joined
-from automed.engine.storage import read_arrays, read_json, write_arrays, write_json
+from automed.encoders.devices import Runtime
+from automed.encoders.embedding import Extractor
+from automed.encoders.forward import embed, head_scores
+from automed.encoders.learning import build_network, title_of
 from automed.errors import AutomedError
 from automed.evaluation.calibration import Calibration
-from automed.evaluation.familiarity import Familiar, Fingerprints
+from automed.model.outliers import Familiar, Fingerprints
+from automed.pipeline.development import Development, Workspace
+from automed.pipeline.fit import Candidate, joined
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Component
@@ -37,6 +35,8 @@ from automed.plugin.registry import Registry
 from automed.recipe.data import Preprocess
 from automed.recipe.messages import explain
 from automed.recipe.schema import Compute
+from automed.report.model_card import model_card
+from automed.storage import read_arrays, read_json, write_arrays, write_json
 
 FORMAT = 1
 Kind = TypeVar("Kind", bound=Component)

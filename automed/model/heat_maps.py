@@ -14,15 +14,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from automed.cache.decoding import Images
+from automed.cache.keys import key
 from automed.data.preprocessing import prepare
 from automed.data.reading import read_sample
-from automed.engine.development import Workspace
-from automed.engine.images import Images
-from automed.engine.keys import key
-from automed.engine.model import Model
-from automed.engine.storage import read_arrays, write_arrays
+from automed.model.model import Model
+from automed.pipeline.development import Workspace
 from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
+from automed.storage import read_arrays, write_arrays
 
 _PROBES = 192
 _LEAST_SIDE = 4

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import safe_open
 
-from automed.engine.cache import Cache
-from automed.engine.keys import key
-from automed.engine.storage import read_json, write_arrays, write_json
+from automed.cache.keys import key
+from automed.cache.store import Cache
 from automed.plugin.exhibits import Array
+from automed.storage import read_json, write_arrays, write_json
 
 SHARD = 128
 Row = Mapping[str, Array]

@@ -13,8 +13,8 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from automed.engine.clock import Clock
-from automed.engine.devices import seeded
+from automed.clock import Clock
+from automed.encoders.devices import seeded
 from automed.errors import Diverged
 from automed.plugin.exhibits import Array
 from automed.progress import note, progress

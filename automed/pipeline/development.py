@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from automed.cache.decoding import Images
+from automed.cache.keys import key
+from automed.cache.store import Cache
+from automed.clock import Clock
 from automed.data.dealing import make_folds
-from automed.engine.cache import Cache
-from automed.engine.clock import Clock
-from automed.engine.images import Images
-from automed.engine.keys import key
 from automed.machine import cores
 from automed.plugin.exhibits import Array
 from automed.plugin.task import Fold

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from automed.auditing import findings, shortcuts
+from automed.cache.decoding import Images, Pixels, Watch, survey_samples
+from automed.cache.keys import key
 from automed.data.dataset import Dataset, Finding
 from automed.data.demo import demo_dataset
 from automed.data.finding import find_dataset, find_unlabelled
@@ -15,12 +18,9 @@ from automed.data.grouping import group, renumbered
 from automed.data.likeness import Links, find_links
 from automed.data.splitting import Division, given_test, groups_for, numbered_labels
 from automed.data.survey import Survey
-from automed.engine.development import Development, Workspace
-from automed.engine.images import Images, Pixels, Watch, survey_samples
-from automed.engine.keys import key
 from automed.errors import AutomedError, suggestion
-from automed.evaluation import findings, shortcuts
 from automed.evaluation.scoring import reportable_columns
+from automed.pipeline.development import Development, Workspace
 from automed.plugin.exhibits import Array
 from automed.progress import note
 from automed.recipe.data import Data, Preprocess

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from automed.data.demo import draw_slice
 from automed.data.reading import Decoded
-from automed.engine.model import Model
 from automed.errors import AutomedError
 from automed.evaluation.calibration import FLOOR
+from automed.model.model import Model
 from automed.plugin.classifier import TensorClassifier
 from automed.plugin.exhibits import Array
 from automed.recipe.schema import Compute

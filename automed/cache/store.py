@@ -18,10 +18,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from automed.engine.keys import file_digest, key
-from automed.engine.storage import read_json, write_json
+from automed.cache.keys import file_digest, key
 from automed.errors import AutomedError
 from automed.folders import cache_folder
+from automed.storage import read_json, write_json
 
 MANIFEST = "manifest.json"
 DEFAULT_LIMIT_GB = 20.0

@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from automed.api.recording import Tested
 from automed.api.result import Result
-from automed.api.run_folder import drafted, keep_out_of_images
+from automed.auditing.findings import with_look_alike_in
+from automed.cache.decoding import Pixels
+from automed.clock import Clock
 from automed.data.splitting import Division, divide, given_test
-from automed.engine.clock import Clock
-from automed.engine.development import Workspace
-from automed.engine.devices import Runtime, threads
-from automed.engine.estimate import Estimator
-from automed.engine.execution import Job, Outcome, execute, pooled
-from automed.engine.images import Pixels
-from automed.engine.study import Study, positive_class
-from automed.engine.workers import connect
+from automed.encoders.devices import Runtime, threads
 from automed.errors import TooShort
 from automed.evaluation import scoring
-from automed.evaluation.findings import with_look_alike_in
+from automed.experiment.cohort import Study, positive_class
+from automed.experiment.evaluate import Job, Outcome, execute, pooled
+from automed.experiment.recording import Tested
+from automed.experiment.run_folder import drafted, keep_out_of_images
 from automed.machine import cores
+from automed.pipeline.development import Workspace
 from automed.progress import duration, note
 from automed.recipe.loading import Experiment
 from automed.report.content import Content
+from automed.search.cost_model import Estimator
+from automed.search.workers import connect
 
 _MOST_SIZES_AT_ONCE = 4
 _LONG_SECONDS = 60

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from automed.engine.cache import Cache
-from automed.engine.development import Development, Workspace
-from automed.engine.devices import threads
+from automed.cache.store import Cache
+from automed.encoders.devices import threads
 from automed.errors import AutomedError
 from automed.machine import cores
+from automed.pipeline.development import Development, Workspace
 from automed.recipe.layering import Tables
 from automed.recipe.loading import checked
 from automed.recipe.schema import Recipe

@@ -15,17 +15,17 @@ import pyarrow.parquet as pq
 from automed.api.result import FORMAT, probability_columns
 from automed.data.dataset import Finding
 from automed.data.splitting import Division
-from automed.engine.development import Workspace
-from automed.engine.heat_maps import illustrate
-from automed.engine.model import Model
-from automed.engine.storage import write_json
-from automed.engine.study import Study
 from automed.evaluation import scoring
 from automed.evaluation.metrics import Predictions
+from automed.experiment.cohort import Study
+from automed.model.heat_maps import illustrate
+from automed.model.model import Model
+from automed.pipeline.development import Workspace
 from automed.plugin.exhibits import Array
 from automed.recipe.schema import Evaluation, Report
 from automed.report.content import Case, Content
 from automed.report.page import write_report
+from automed.storage import write_json
 
 _LIBRARIES = ("automed", "numpy", "scikit-learn", "timm", "torch", "torchvision")
 _MISTAKES, _SUCCESSES = 6, 4

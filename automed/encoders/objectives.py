@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from automed.engine.augmentation import Rebuilder, augment
-from automed.engine.development import Development
-from automed.engine.devices import Runtime
-from automed.engine.images import Pixels
-from automed.engine.loop import Loop
+from automed.cache.decoding import Pixels
+from automed.encoders.augmentation import Rebuilder, augment
+from automed.encoders.devices import Runtime
+from automed.encoders.epochs import Loop
+from automed.pipeline.development import Development
 from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.recipe.schema import Recipe, Train

@@ -13,14 +13,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from automed.engine.development import Development, Workspace
-from automed.engine.estimate import Estimator
-from automed.engine.keys import key
-from automed.engine.learning import Learner
-from automed.engine.pipeline import learners_for
-from automed.engine.trials import Record, attempt, common_rows, trial_key, winner
-from automed.engine.workers import Workers
+from automed.cache.keys import key
+from automed.encoders.learning import Learner
 from automed.errors import AutomedError, TooShort
+from automed.pipeline.development import Development, Workspace
+from automed.pipeline.fit import learners_for
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial
 from automed.plugin.options import describe
@@ -28,6 +25,9 @@ from automed.plugin.space import Settings, Space
 from automed.progress import duration, note
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
+from automed.search.cost_model import Estimator
+from automed.search.trials import Record, attempt, common_rows, trial_key, winner
+from automed.search.workers import Workers
 
 
 @dataclass(frozen=True)

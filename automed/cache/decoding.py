@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from automed.cache.keys import key
+from automed.cache.shards import SHARD, Row, Shelf
+from automed.cache.store import Cache
 from automed.data import preprocessing, reading, survey
 from automed.data.dataset import Sample
 from automed.data.survey import Survey
-from automed.engine.cache import Cache
-from automed.engine.keys import key
-from automed.engine.shelves import SHARD, Row, Shelf
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
 from automed.plugin.exhibits import Array

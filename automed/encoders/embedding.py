@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from automed.engine import embedding
-from automed.engine.compiling import Compiled, fastest
-from automed.engine.development import Workspace
-from automed.engine.devices import Runtime
-from automed.engine.images import Images, Pixels, shards
-from automed.engine.keys import key
-from automed.engine.shelves import SHARD, Shelf, VectorShelf
+from automed.cache.decoding import Images, Pixels, shards
+from automed.cache.keys import key
+from automed.cache.shards import SHARD, Shelf, VectorShelf
+from automed.encoders import forward as embedding
+from automed.encoders.compiling import Compiled, fastest
+from automed.encoders.devices import Runtime
+from automed.pipeline.development import Workspace
 from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.progress import progress

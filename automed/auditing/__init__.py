@@ -1,0 +1,1 @@
+"""The audit: findings and shortcuts."""

@@ -1,0 +1,1 @@
+"""From pixels to features: devices, pretraining, fine-tuning and embedding."""

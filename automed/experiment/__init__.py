@@ -1,0 +1,1 @@
+"""A run from end to end: splits, variants, results and the run's folder."""

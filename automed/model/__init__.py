@@ -1,0 +1,1 @@
+"""A fitted model: predicting, saving and loading, ONNX, heat maps and outliers."""

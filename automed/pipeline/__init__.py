@@ -1,0 +1,1 @@
+"""From development cases to a model."""

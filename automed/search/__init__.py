@@ -1,0 +1,1 @@
+"""Trials, their ranking and their cost, and the workers that run them."""
