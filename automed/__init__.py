@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from automed.api.predicting import Predictor, load
     from automed.api.result import Result
     from automed.api.running import fit, run
-    from automed.data.reading import read_image, read_volume
+    from automed.data.readers import read_image, read_volume
     from automed.plugin.network import Network
 
 # These bring in heavy libraries, so they load on first use.
@@ -39,8 +39,8 @@ _LAZY = {
     "evaluate": "api.evaluating",
     "fit": "api.running",
     "load": "api.predicting",
-    "read_image": "data.reading",
-    "read_volume": "data.reading",
+    "read_image": "data.readers",
+    "read_volume": "data.readers",
     "run": "api.running",
 }
 

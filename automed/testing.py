@@ -10,7 +10,7 @@ import safetensors.numpy
 import tomli_w
 import torch
 
-from automed.data.dealing import make_folds
+from automed.data.stratification import make_folds
 from automed.encoders.devices import seeded
 from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier

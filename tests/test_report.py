@@ -8,7 +8,7 @@ import pytest
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 import automed
-from automed.data.reading import Decoded
+from automed.data.readers import Decoded
 from automed.model.heat_maps import heat_map
 from scans import scan, write_scans
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from automed import AutomedError
-from automed.data.dealing import deal, make_folds
+from automed.data.stratification import deal, make_folds
 from automed.experiment.cohort import positive_class
 from scans import kinds, write_scans, write_split_scans
 

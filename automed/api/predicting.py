@@ -10,8 +10,8 @@ import pyarrow as pa
 from automed.api.result import probability_columns
 from automed.cache.decoding import shards
 from automed.data.dataset import Sample
-from automed.data.finding import find_unlabelled
-from automed.data.reading import read_sample
+from automed.data.readers import read_sample
+from automed.data.sources import find_unlabelled
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
 from automed.model.model import Model

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from automed.data.dataset import Finding, Sample
+from automed.data.duplicates import Links
 from automed.data.grouping import group, in_company
-from automed.data.likeness import Links
 from automed.plugin.exhibits import Array
 from automed.recipe.schema import Split
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
 from automed.data.dataset import Finding
-from automed.data.dealing import make_folds
-from automed.data.survey import SIDE, Survey
+from automed.data.stratification import make_folds
+from automed.data.thumbnails import SIDE, Survey
 from automed.evaluation.intervals import estimate, overall_draws
 from automed.evaluation.metrics import Predictions, values
 from automed.machine import parallel_map

@@ -9,9 +9,11 @@ from typing import TypeVar
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, Row, Shelf
 from automed.cache.store import Cache
-from automed.data import preprocessing, reading, survey
+from automed.data import preprocessing
+from automed.data import readers as reading
+from automed.data import thumbnails as survey
 from automed.data.dataset import Sample
-from automed.data.survey import Survey
+from automed.data.thumbnails import Survey
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
 from automed.plugin.exhibits import Array

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from automed.data.dataset import Sample
-from automed.data.likeness import Links
+from automed.data.duplicates import Links
 from automed.plugin.exhibits import Array
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from automed.data.dataset import Dataset, Sample
-from automed.data.dealing import deal
+from automed.data.duplicates import Links, find_links
 from automed.data.grouping import group
-from automed.data.likeness import Links, find_links
-from automed.data.survey import Survey
+from automed.data.stratification import deal
+from automed.data.thumbnails import Survey
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.plugin.exhibits import Array
 from automed.recipe.schema import Split

@@ -13,11 +13,11 @@ from automed.cache.decoding import Images, Pixels, Watch, survey_samples
 from automed.cache.keys import key
 from automed.data.dataset import Dataset, Finding
 from automed.data.demo import demo_dataset
-from automed.data.finding import find_dataset, find_unlabelled
+from automed.data.duplicates import Links, find_links
 from automed.data.grouping import group, renumbered
-from automed.data.likeness import Links, find_links
+from automed.data.sources import find_dataset, find_unlabelled
 from automed.data.splitting import Division, given_test, groups_for, numbered_labels
-from automed.data.survey import Survey
+from automed.data.thumbnails import Survey
 from automed.errors import AutomedError, suggestion
 from automed.evaluation.scoring import reportable_columns
 from automed.pipeline.development import Development, Workspace

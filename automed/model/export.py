@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from automed.data.demo import draw_slice
-from automed.data.reading import Decoded
+from automed.data.readers import Decoded
 from automed.errors import AutomedError
 from automed.evaluation.calibration import FLOOR
 from automed.model.model import Model

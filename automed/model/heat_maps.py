@@ -17,7 +17,7 @@ from torch.nn import functional
 from automed.cache.decoding import Images
 from automed.cache.keys import key
 from automed.data.preprocessing import prepare
-from automed.data.reading import read_sample
+from automed.data.readers import read_sample
 from automed.model.model import Model
 from automed.pipeline.development import Workspace
 from automed.plugin.exhibits import Array

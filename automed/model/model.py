@@ -15,8 +15,8 @@ from safetensors import SafetensorError
 from automed.cache.decoding import Images, Pixels
 from automed.cache.keys import key
 from automed.data.preprocessing import prepare
-from automed.data.reading import Decoded
-from automed.data.survey import Survey
+from automed.data.readers import Decoded
+from automed.data.thumbnails import Survey
 from automed.encoders.devices import Runtime
 from automed.encoders.embedding import Extractor
 from automed.encoders.forward import embed, head_scores

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from automed.data.likeness import detail
-from automed.data.survey import SIDE, Survey
+from automed.data.duplicates import detail
+from automed.data.thumbnails import SIDE, Survey
 from automed.plugin.exhibits import Array
 
 _MOST_ROWS = 2000

@@ -12,7 +12,7 @@ from automed.cache.decoding import Images
 from automed.cache.keys import key
 from automed.cache.store import Cache
 from automed.clock import Clock
-from automed.data.dealing import make_folds
+from automed.data.stratification import make_folds
 from automed.machine import cores
 from automed.plugin.exhibits import Array
 from automed.plugin.task import Fold

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from automed.cache.keys import key
 from automed.data.preprocessing import prepare
-from automed.data.reading import read_sample
+from automed.data.readers import read_sample
 from automed.encoders import forward as embedding
 from automed.encoders import objectives as training
 from automed.encoders.devices import Runtime, seeded

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from automed.data.finding import downloads, find_dataset
+from automed.data.sources import downloads, find_dataset
 from automed.errors import AutomedError
 from automed.folders import cache_folder
 from automed.recipe.data import Data

@@ -6,7 +6,7 @@ import pytest
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
-from automed.data.finding import find_dataset, find_unlabelled
+from automed.data.sources import find_dataset, find_unlabelled
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 

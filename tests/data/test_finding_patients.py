@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from automed import AutomedError
-from automed.data.finding import find_dataset, find_unlabelled
+from automed.data.sources import find_dataset, find_unlabelled
 from automed.recipe.data import Data
 
 IMAGES = ("a/1.png", "a/2.png", "b/3.png", "b/4.png")

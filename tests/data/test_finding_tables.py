@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from automed.data.finding import find_dataset
+from automed.data.sources import find_dataset
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 

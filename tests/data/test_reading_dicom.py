@@ -9,7 +9,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from automed.data.dataset import Sample
-from automed.data.reading import read_image, read_sample, read_volume
+from automed.data.readers import read_image, read_sample, read_volume
 from automed.errors import UnreadableImage
 
 STEPS = np.array([[0, 100], [300, 400]], np.uint16)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from automed.data.dataset import Sample
-from automed.data.reading import read_image, read_sample, read_volume, sample_digest
+from automed.data.readers import read_image, read_sample, read_volume, sample_digest
 from automed.errors import AutomedError, UnreadableImage
 
 RAMP = np.linspace(10, 240, 24 * 32).reshape(24, 32).astype(np.uint8)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from automed.data.dataset import Sample
-from automed.data.reading import read_image, read_sample, read_volume, sample_digest
+from automed.data.readers import read_image, read_sample, read_volume, sample_digest
 from automed.errors import UnreadableImage
 
 # Indexed towards the patient's right, front and head.

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from automed.data.dataset import Sample
-from automed.data.reading.formats import sniff
-from automed.data.reading.npz import item_values, read_item
-from automed.data.reading.pictures import read_picture
-from automed.data.reading.views import Decoded, Pixels, Refusal, Request, window_range
+from automed.data.readers.formats import sniff
+from automed.data.readers.npz import item_values, read_item
+from automed.data.readers.pictures import read_picture
+from automed.data.readers.views import Decoded, Pixels, Refusal, Request, window_range
 from automed.errors import AutomedError, UnreadableImage
 from automed.recipe.data import Window
 
@@ -95,11 +95,11 @@ def _read(file: Path, request: Request) -> Decoded:
     _check_is_file(file)
     match sniff(file):
         case "DICOM":
-            from automed.data.reading.dicom import read_dicom
+            from automed.data.readers.dicom import read_dicom
 
             return read_dicom(file, request)
         case "NIfTI":
-            from automed.data.reading.nifti import read_nifti
+            from automed.data.readers.nifti import read_nifti
 
             return read_nifti(file, request)
         case str(kind):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from automed.data.dataset import Finding
-from automed.data.finding.headers import holds_image
-from automed.data.finding.names import counted
+from automed.data.sources.headers import holds_image
+from automed.data.sources.names import counted
 from automed.errors import AutomedError
 
 _LITTER = re.compile(

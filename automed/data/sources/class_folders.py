@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from automed.data.dataset import Dataset, Finding, Part, Sample
-from automed.data.finding.listing import OTHER_IMAGE_SUFFIX, Listing
-from automed.data.finding.names import counted, folded, is_split, part_named, some
+from automed.data.sources.listing import OTHER_IMAGE_SUFFIX, Listing
+from automed.data.sources.names import counted, folded, is_split, part_named, some
 from automed.errors import AutomedError
 
 _LAYOUT = "Put each image in a folder named for its class, or give a table of paths and labels."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.data.dataset import Finding, Sample
-from automed.data.finding.names import counted, looks_like_mask, some, usual_spellings
+from automed.data.sources.names import counted, looks_like_mask, some, usual_spellings
 
 
 def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:

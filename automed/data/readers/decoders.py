@@ -7,7 +7,7 @@ only what no other permissive decoder reads, and only once the stream's outline 
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 
-from automed.data.reading.views import Refusal
+from automed.data.readers.views import Refusal
 
 JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
 

@@ -18,7 +18,7 @@ from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
-from automed.data.reading.views import Decoded, Extent, Pixels, Refusal, Request, shade
+from automed.data.readers.views import Decoded, Extent, Pixels, Refusal, Request, shade
 
 # Image.open would apply Pillow's limit on pixels, with its warning, before ours.
 _OPENERS: dict[str, type[ImageFile]] = {

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from automed.data.reading.formats import IMAGE_SUFFIX, sniff
+from automed.data.readers.formats import IMAGE_SUFFIX, sniff
 
 _IDS = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID")
 _DRAWN_NOT_SCANNED = ("SEG", "RTDOSE")

@@ -8,10 +8,10 @@ from pathlib import Path
 from unicodedata import normalize
 
 from automed.data.dataset import Part
-from automed.data.finding.headers import holds_image
-from automed.data.finding.listing import Listing, is_excluded, list_folder, walk
-from automed.data.finding.names import folded, looks_like_mask, part_named, some
-from automed.data.reading.formats import IMAGE_SUFFIX
+from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.data.sources.headers import holds_image
+from automed.data.sources.listing import Listing, is_excluded, list_folder, walk
+from automed.data.sources.names import folded, looks_like_mask, part_named, some
 from automed.errors import AutomedError
 
 

@@ -13,8 +13,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.data.reading.pictures import shade_frames
-from automed.data.reading.views import Decoded, Refusal, Request
+from automed.data.readers.pictures import shade_frames
+from automed.data.readers.views import Decoded, Refusal, Request
 from automed.folders import cache_folder
 
 MAX_ARRAY_BYTES = 64 * 2**30

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from automed.data.preprocessing import as_bytes, grey, resized
-from automed.data.reading import Decoded
+from automed.data.readers import Decoded
 from automed.plugin.exhibits import Array
 
 SIDE = 64

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from automed.data.dataset import Dataset, Finding, Part, Sample
-from automed.data.finding.columns import (
+from automed.data.sources.columns import (
     find_column,
     identifies,
     named,
@@ -14,9 +14,9 @@ from automed.data.finding.columns import (
     rank,
     stands_in_for_patient,
 )
-from automed.data.finding.listing import excluded_findings, is_excluded
-from automed.data.finding.locating import Locator
-from automed.data.finding.names import (
+from automed.data.sources.listing import excluded_findings, is_excluded
+from automed.data.sources.locating import Locator
+from automed.data.sources.names import (
     counted,
     folded,
     is_blank,
@@ -25,7 +25,7 @@ from automed.data.finding.names import (
     part_named,
     some,
 )
-from automed.data.finding.tables import Table
+from automed.data.sources.tables import Table
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 

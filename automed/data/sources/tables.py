@@ -10,8 +10,8 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from automed.data.finding.columns import roles_in
-from automed.data.reading.formats import IMAGE_SUFFIX
+from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.data.sources.columns import roles_in
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 

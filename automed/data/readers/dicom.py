@@ -12,8 +12,8 @@ from pydicom.multival import MultiValue
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import iter_pixels
 
-from automed.data.reading.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
-from automed.data.reading.views import Decoded, Extent, Pixels, Range, Refusal, Request, shade
+from automed.data.readers.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
+from automed.data.readers.views import Decoded, Extent, Pixels, Range, Refusal, Request, shade
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from automed.data.dataset import Part, Sample
-from automed.data.finding.rows import ONE_LABEL
-from automed.data.finding.tables import as_text, check_rows
-from automed.data.reading.files import failures_named
-from automed.data.reading.npz import MAX_ARRAY_BYTES, array_header, check_images
-from automed.data.reading.views import Refusal
+from automed.data.readers.files import failures_named
+from automed.data.readers.npz import MAX_ARRAY_BYTES, array_header, check_images
+from automed.data.readers.views import Refusal
+from automed.data.sources.rows import ONE_LABEL
+from automed.data.sources.tables import as_text, check_rows
 from automed.errors import AutomedError
 
 _PARTS: dict[str, Part] = {"train": "train", "val": "validation", "test": "test"}

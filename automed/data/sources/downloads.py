@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from automed.data.reading.formats import IMAGE_SUFFIX, sniff
+from automed.data.readers.formats import IMAGE_SUFFIX, sniff
 from automed.errors import AutomedError
 from automed.folders import cache_folder
 from automed.progress import note, progress

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.data.dataset import Finding, Sample
-from automed.data.finding.headers import dicom_ids
-from automed.data.finding.names import counted, is_blank, some, usual_spellings
+from automed.data.sources.headers import dicom_ids
+from automed.data.sources.names import counted, is_blank, some, usual_spellings
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 

@@ -5,22 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from automed.data.dataset import Dataset, Finding, Sample
-from automed.data.finding.class_folders import from_class_folders
-from automed.data.finding.classes import (
+from automed.data.sources.class_folders import from_class_folders
+from automed.data.sources.classes import (
     class_findings,
     mask_findings,
     with_one_spelling,
     with_usable_parts,
 )
-from automed.data.finding.columns import named, roles_in
-from automed.data.finding.downloads import SETS, fetch
-from automed.data.finding.listing import OTHER_IMAGE_SUFFIX, Listing, list_folder
-from automed.data.finding.locating import Locator
-from automed.data.finding.medmnist import from_medmnist
-from automed.data.finding.names import counted, folded, part_mentioned, some
-from automed.data.finding.patients import with_known_patients, with_patients
-from automed.data.finding.rows import check_some_exist, from_tables, unlabelled_rows
-from automed.data.finding.tables import TABLE_SUFFIXES, NotATable, Table, read_table
+from automed.data.sources.columns import named, roles_in
+from automed.data.sources.downloads import SETS, fetch
+from automed.data.sources.listing import OTHER_IMAGE_SUFFIX, Listing, list_folder
+from automed.data.sources.locating import Locator
+from automed.data.sources.medmnist import from_medmnist
+from automed.data.sources.names import counted, folded, part_mentioned, some
+from automed.data.sources.patients import with_known_patients, with_patients
+from automed.data.sources.rows import check_some_exist, from_tables, unlabelled_rows
+from automed.data.sources.tables import TABLE_SUFFIXES, NotATable, Table, read_table
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from automed.data.survey import Survey
+from automed.data.thumbnails import Survey
 from automed.plugin.exhibits import Array
 
 _NEIGHBOURS = 10

@@ -8,8 +8,8 @@ import nibabel
 import numpy as np
 from nibabel import orientations
 
-from automed.data.reading.formats import GZIP
-from automed.data.reading.views import Decoded, Extent, Refusal, Request, shade
+from automed.data.readers.formats import GZIP
+from automed.data.readers.views import Decoded, Extent, Refusal, Request, shade
 
 # NIfTI names no modality. Fat and air lie below this, and MRI hardly ever does.
 _FAT = -50
