@@ -22,7 +22,7 @@ from automed.encoders.forward import embed
 from automed.encoders.learning import build_network
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Compute
-from automed_plugins.timm_models import DenseNet201
+from automed_plugins.backbones.timm_models import DenseNet201
 
 IMAGES, WORKLOAD = 96, 2500
 

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from automed import Proposal, Range, Search, Space, Trial
-from automed_plugins.baselines import RandomSearch
-from automed_plugins.three_step import ThreeStep
+from automed_plugins.optimizers.baselines import RandomSearch
+from automed_plugins.optimizers.three_step import ThreeStep
 
 HARTMANN_A = np.array(
     [

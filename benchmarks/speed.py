@@ -27,7 +27,7 @@ from automed.experiment.cohort import Study
 from automed.pipeline.development import Workspace
 from automed.recipe.loading import load_experiment
 from automed_plugins import numerics
-from automed_plugins.aco import AntColony, Judge
+from automed_plugins.selectors.aco import AntColony, Judge
 
 IMAGES, TUNING_IMAGES, ITERATIONS = 128, 240, 10
 

@@ -3,8 +3,8 @@ import pytest
 from sklearn.svm import SVC
 
 from automed_plugins import numerics
-from automed_plugins.aco import AntColony, Judge, deposits
-from automed_plugins.baselines import TopK
+from automed_plugins.selectors.aco import AntColony, Judge, deposits
+from automed_plugins.selectors.baselines import TopK
 from scans import planted_task
 
 
@@ -31,7 +31,7 @@ def test_an_ant_draws_in_proportion_to_pheromone_and_quality():
 
 
 def test_the_judge_answers_as_libsvms_own_kernel_does_on_a_fifth_of_the_rows(monkeypatch):
-    monkeypatch.setattr("automed_plugins.aco._BLOCK", 50)
+    monkeypatch.setattr("automed_plugins.selectors.aco._BLOCK", 50)
     judge, subset = Judge(planted_task(shift=0.6, folds=10), 3, 0.02, 3000), np.arange(20) < 12
     fit, score = judge.fit_rows[:, subset], judge.score_rows[:, subset]
     scale = numerics.kernel_scale(fit, judge.fit_labels, np.random.default_rng(0))

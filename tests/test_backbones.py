@@ -6,11 +6,11 @@ import torchvision
 
 from automed import AutomedError
 from automed.encoders.learning import build_network
-from automed_plugins.corona_net import CoronaNet
-from automed_plugins.decoder import Autoencoder, decoder
-from automed_plugins.preact_resnet import PreactResNet
-from automed_plugins.squeezenet import SqueezeNet
-from automed_plugins.timm_models import DenseNet201, Timm
+from automed_plugins.backbones.corona_net import CoronaNet
+from automed_plugins.backbones.preact_resnet import PreactResNet
+from automed_plugins.backbones.squeezenet import SqueezeNet
+from automed_plugins.backbones.timm_models import DenseNet201, Timm
+from automed_plugins.pretraining.decoder import Autoencoder, decoder
 from scans import shared
 
 IMAGES = torch.rand(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))

@@ -14,7 +14,7 @@ import automed
 from automed.cache.keys import key
 from automed.cache.store import Cache
 from automed.encoders import epochs as loop
-from automed_plugins.preact_resnet import PreactResNet
+from automed_plugins.backbones.preact_resnet import PreactResNet
 from scans import TINY, digests, save, scan, write_split_scans
 
 TUNED = {"train.epochs": 2, "train.stages": 1, "selector": {"use": "top_k", "keep": 20}}

@@ -13,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import automed
-from automed_plugins import svm_knn_bank as bank
-from automed_plugins.ensemble import Ensemble
-from automed_plugins.kernel_ridge import KernelRidge
-from automed_plugins.logistic import Logistic
+from automed_plugins.classifiers import svm_knn_bank as bank
+from automed_plugins.classifiers.ensemble import Ensemble
+from automed_plugins.classifiers.kernel_ridge import KernelRidge
+from automed_plugins.classifiers.logistic import Logistic
 from scans import planted_task
 
 

@@ -9,7 +9,7 @@ from automed.encoders import compiling
 from automed.encoders.devices import Runtime
 from automed.encoders.forward import embed, embed_from_front, run_front
 from automed.encoders.learning import build_network
-from automed_plugins.preact_resnet import PreactResNet
+from automed_plugins.backbones.preact_resnet import PreactResNet
 
 FAST = Runtime("cpu", "bfloat16").for_work(10_000, 224)
 SAMPLES = list(np.random.default_rng(0).integers(256, size=(5, 1, 32, 32, 1), dtype=np.uint8))

@@ -7,10 +7,10 @@ import shlex
 import pytest
 
 from automed.recipe.loading import load_experiment
-from automed_plugins.aco import AntColony
-from automed_plugins.planner import Planner
-from automed_plugins.preact_resnet import PreactResNet
-from automed_plugins.timm_models import Timm
+from automed_plugins.backbones.preact_resnet import PreactResNet
+from automed_plugins.backbones.timm_models import Timm
+from automed_plugins.optimizers.planner import Planner
+from automed_plugins.selectors.aco import AntColony
 from scans import ROOT, write_scans
 
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from automed.plugin.registry import Registry
-from automed_plugins.svm_knn_bank import PRESETS
+from automed_plugins.classifiers.svm_knn_bank import PRESETS
 from scans import probabilities, write_scans
 
 RESNET = {"use": "preact_resnet", "size": 32, "blocks": [1], "filters": 4}

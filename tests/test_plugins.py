@@ -24,11 +24,12 @@ from automed.plugin import registry
 from automed.plugin.registry import KINDS, Registry
 from automed.recipe.loading import load_experiment
 from automed.testing import ContractError, check_component
-from automed_plugins.baselines import RandomSearch, TopK
-from automed_plugins.logistic import Logistic
-from automed_plugins.mrmr import Mrmr
-from automed_plugins.preact_resnet import PreactResNet
-from automed_plugins.simclr import SimClr
+from automed_plugins.backbones.preact_resnet import PreactResNet
+from automed_plugins.classifiers.logistic import Logistic
+from automed_plugins.optimizers.baselines import RandomSearch
+from automed_plugins.pretraining.simclr import SimClr
+from automed_plugins.selectors.baselines import TopK
+from automed_plugins.selectors.mrmr import Mrmr
 from scans import planted_task
 from test_mixing import OPTIONS
 

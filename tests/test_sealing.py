@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from automed_plugins.baselines import AllFeatures
+from automed_plugins.selectors.baselines import AllFeatures
 from scans import digests, save, scan, write_scans, write_split_scans
 
 EVERY_STEP = {

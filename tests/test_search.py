@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import automed
 from automed import AutomedError, Range, Search, Space, Trial
 from automed.pipeline import fit as pipeline
-from automed_plugins.baselines import RandomSearch
-from automed_plugins.three_step import ThreeStep
-from automed_plugins.tpe import Tpe
+from automed_plugins.optimizers.baselines import RandomSearch
+from automed_plugins.optimizers.three_step import ThreeStep
+from automed_plugins.optimizers.tpe import Tpe
 from scans import digests
 
 PLANE = Space(x=Range(low=-5.0, high=5.0), y=Range(low=1e-3, high=1e3, log=True))
@@ -77,7 +77,9 @@ def test_explicit_bounds_need_not_lie_inside_the_step_before():
 
 def test_a_step_ends_when_a_proposal_repeats_the_one_before(monkeypatch):
     points = iter([{"x": x, "y": 1.0} for x in (1.0, 1.001, 1.001 + 1e-9)])
-    monkeypatch.setattr("automed_plugins.three_step.most_promising", lambda *_: next(points))
+    monkeypatch.setattr(
+        "automed_plugins.optimizers.three_step.most_promising", lambda *_: next(points)
+    )
     search = drive(ThreeStep(points=4), bowl, limit=7)
     assert [trial.stage for trial in search.history] == ["step 1"] * 6 + ["step 2"]
 

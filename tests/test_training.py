@@ -18,7 +18,7 @@ from automed.machine import cores
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Compute
 from automed.storage import read_json
-from automed_plugins.preact_resnet import PreactResNet
+from automed_plugins.backbones.preact_resnet import PreactResNet
 from scans import probabilities, write_scans
 
 HEAD = {"classifier.use": "softmax", "train.epochs": 8}

@@ -8,7 +8,7 @@ import numpy as np
 import pydantic
 
 import automed
-from automed_plugins.gaussian_process import most_promising
+from automed_plugins.optimizers.gaussian_process import most_promising
 
 
 class ThreeStep(automed.Optimizer):

@@ -7,8 +7,8 @@ from typing import Literal
 import pydantic
 
 import automed
-from automed_plugins import weights
-from automed_plugins.weights import Weights
+from automed_plugins.backbones import weights
+from automed_plugins.backbones.weights import Weights
 
 _HIDDEN_WIDTHS = {1: (), 2: (50,), 3: (50, 30), 4: (50, 30, 20), 5: (50, 30, 20, 10)}
 

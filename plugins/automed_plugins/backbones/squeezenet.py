@@ -6,8 +6,8 @@ from typing import Any
 import pydantic
 
 import automed
-from automed_plugins import weights
-from automed_plugins.weights import Weights
+from automed_plugins.backbones import weights
+from automed_plugins.backbones.weights import Weights
 
 
 class SqueezeNet(automed.Backbone):

@@ -8,8 +8,8 @@ from typing import Any
 import pydantic
 
 import automed
-from automed_plugins import weights
-from automed_plugins.weights import Weights
+from automed_plugins.backbones import weights
+from automed_plugins.backbones.weights import Weights
 
 
 class Timm(automed.Backbone):
@@ -34,7 +34,7 @@ class Timm(automed.Backbone):
         """The model's stages under a new linear head."""
         import torch
 
-        from automed_plugins.timm_stages import Tap, cut
+        from automed_plugins.backbones.timm_stages import Tap, cut
 
         model = self._create()
         if load_weights and (file := self._file()):

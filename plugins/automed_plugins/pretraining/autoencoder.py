@@ -19,7 +19,7 @@ class Reinitialisation(automed.Pretraining):
 
     def objective(self, network: automed.Network) -> nn.Module:
         """The mean squared error of the reconstruction."""
-        from automed_plugins.decoder import Autoencoder
+        from automed_plugins.pretraining.decoder import Autoencoder
 
         return Autoencoder(network, self.activation)
 

@@ -1,0 +1,1 @@
+"""Ways from features to probabilities."""
