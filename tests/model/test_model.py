@@ -10,8 +10,8 @@ from PIL import Image
 
 import automed
 from automed import AutomedError
+from components import OPTIONS
 from scans import ROOT, kinds, probabilities, save, write_scans
-from test_mixing import OPTIONS
 
 STORED = ROOT / "tests" / "stored" / "format_1"
 MEAN_CLASSIFIER = """

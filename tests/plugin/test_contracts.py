@@ -30,8 +30,8 @@ from automed_plugins.optimizers.baselines import RandomSearch
 from automed_plugins.pretraining.simclr import SimClr
 from automed_plugins.selectors.baselines import TopK
 from automed_plugins.selectors.mrmr import Mrmr
+from components import OPTIONS
 from scans import planted_task
-from test_mixing import OPTIONS
 
 BUNDLED = [(kind, name) for kind, names in OPTIONS.items() for name in names]
 SELECTOR = """

@@ -1,0 +1,36 @@
+"""Every bundled component, with options that make it tiny."""
+
+from automed_plugins.classifiers.svm_knn_bank import PRESETS
+
+RESNET = {"use": "preact_resnet", "size": 32, "blocks": [1], "filters": 4}
+SMALL = {"size": 32, "weights": "none"}
+SEARCH = {"trials": 1, "space": {"train.batch": [8, 9]}}
+OTHERS = ("softmax", "logistic", "kernel_ridge", "ensemble", "svm_knn_bank")
+OPTIONS = {
+    "backbone": {
+        "preact_resnet": RESNET,
+        "fused": {"members": [RESNET, RESNET | {"size": 16}]},
+        "timm": SMALL | {"model": "test_resnet"},
+        "densenet201": SMALL | {"model": "densenet121"},
+        "convnext": SMALL | {"model": "test_convnext"},
+        "dinov2": SMALL | {"model": "test_vit"},
+        "mobilenet": SMALL | {"model": "mobilenetv3_small_050"},
+        "squeezenet": SMALL,
+        "corona_net": SMALL,
+    },
+    "pretraining": {"none": {}, "autoencoder": {"epochs": 1}, "simclr": {"epochs": 1}},
+    "selector": {
+        "none": {},
+        "aco": {"iterations": 1, "ants": 2},
+        "top_k": {"keep": 5},
+        "mrmr": {"keep": 5},
+    },
+    "classifier": {name: {} for name in (*OTHERS, *(preset.name for preset in PRESETS))},
+    "optimizer": {
+        "none": {},
+        "random": SEARCH,
+        "tpe": SEARCH,
+        "three_step": SEARCH,
+        "planner": {"trials": 1, "space": {"backbone.size": [32]}},
+    },
+}
