@@ -7,8 +7,8 @@ import sys
 
 import numpy as np
 
-from automed.data.splitting import divide
-from automed.experiment.cohort import Study
+from automed.data.splitting import split_cohort
+from automed.experiment.cohort import Cohort
 from automed.pipeline.development import Workspace
 from automed.recipe.loading import load_experiment, without_search
 from automed.search.trials import Record, attempt
@@ -39,9 +39,11 @@ def main(*sources):
     print("| ingredient | balanced accuracy (cross-entropy): all rows; validation rows |")
     for source in sources:
         work, recipe = Workspace(), load_experiment("auto", {"data.source": source}).recipe
-        study = Study.read(work, recipe.data, recipe.preprocess)
-        division, _ = divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
-        dev = study.development(work, division, [recipe])
+        cohort = Cohort.read(work, recipe.data, recipe.preprocess)
+        split, _ = split_cohort(
+            cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
+        )
+        dev = cohort.development(work, split, [recipe])
         for name, settings in INGREDIENTS.items():
             trial = without_search(recipe, {"classifier": "kernel_ridge"}, settings)
             record = Record(settings, "", trial, **attempt(work, trial, dev))

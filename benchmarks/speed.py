@@ -17,13 +17,13 @@ import torch
 from sklearn.svm import SVC
 
 from automed import Task
-from automed.data.splitting import divide
+from automed.data.splitting import split_cohort
 from automed.encoders import embedding as extraction
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
 from automed.encoders.forward import embed
 from automed.encoders.learning import Learner
-from automed.experiment.cohort import Study
+from automed.experiment.cohort import Cohort
 from automed.pipeline.development import Workspace
 from automed.recipe.loading import load_experiment
 from automed_plugins import numerics
@@ -45,9 +45,11 @@ def row(name, baseline, own, remark=""):
     )
 
 
-def learner_of(recipe, study, work):
-    division, _ = divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
-    return Learner(work, recipe, recipe.backbone, study.development(work, division, [recipe]))
+def learner_of(recipe, cohort, work):
+    split, _ = split_cohort(
+        cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
+    )
+    return Learner(work, recipe, recipe.backbone, cohort.development(work, split, [recipe]))
 
 
 def features(learner):
@@ -71,8 +73,8 @@ def features(learner):
         row(name, baseline, own, f"least cosine {cosine:.4f}")
 
 
-def fine_tuning(recipe, study):
-    few = study.only(np.arange(TUNING_IMAGES) * (len(study.images) // TUNING_IMAGES))
+def fine_tuning(recipe, cohort):
+    few = cohort.only(np.arange(TUNING_IMAGES) * (len(cohort.images) // TUNING_IMAGES))
     times, limit = [], extraction._MOST_STORED_BYTES
     for extraction._MOST_STORED_BYTES in (0, limit):
         work = Workspace()
@@ -129,11 +131,11 @@ def main(source):
         os.environ["AUTOMED_CACHE"] = f"{scratch}/cache"
         experiment = load_experiment("aco_densenet", {"data.source": source})
         recipe, work = experiment.recipe, Workspace()
-        study = Study.read(work, recipe.data, recipe.preprocess)
-        frozen = learner_of(experiment.variants["frozen"], study, work)
+        cohort = Cohort.read(work, recipe.data, recipe.preprocess)
+        frozen = learner_of(experiment.variants["frozen"], cohort, work)
         print("| work | baseline | automed | ratio | |")
         features(frozen)
-        fine_tuning(recipe, study)
+        fine_tuning(recipe, cohort)
         ants(frozen)
         commands(Path(scratch))
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from automed.data.dataset import Finding
-from automed.data.splitting import divide
+from automed.data.splitting import split_cohort
 from automed.errors import TooFewGroups
-from automed.experiment.cohort import Study
+from automed.experiment.cohort import Cohort
 from automed.pipeline.development import Workspace
 from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
@@ -47,21 +47,23 @@ def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
     """Read every image, and look for copies, look-alikes, overlap and shortcuts."""
     recipe, work = default_recipe(with_data(set, data)), Workspace()
     with work.opened():
-        study = Study.read(work, recipe.data, recipe.preprocess)
-        findings, shortcuts = study.audit(work, recipe.split)
+        cohort = Cohort.read(work, recipe.data, recipe.preprocess)
+        findings, shortcuts = cohort.audit(work, recipe.split)
     try:
         if not any(finding.blocks for finding in findings):
-            divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
+            split_cohort(
+                cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
+            )
     except TooFewGroups as error:
         findings.append(Finding("too_few_patients", str(error), blocks=True))
-    samples = study.dataset.samples
+    samples = cohort.dataset.samples
     return Audit(
-        study.dataset.classes,
+        cohort.dataset.classes,
         len(samples),
         dict(sorted(Counter(sample.label for sample in samples).items())),
         dict(Counter(sample.part for sample in samples if sample.part)),
         len({sample.patient for sample in samples} - {None}),
-        study.dataset.synthetic,
+        cohort.dataset.synthetic,
         findings,
         shortcuts,
     )

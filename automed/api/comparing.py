@@ -40,11 +40,14 @@ def compare(*runs: str | Path | Result) -> Comparison:
 
 
 def _paired(one: Result, other: Result) -> dict[str, Any] | None:
-    (rows, said), (other_rows, other_said) = _predictions(one), _predictions(other)
+    (rows, predictions), (other_rows, other_said) = _predictions(one), _predictions(other)
     if one.classes != other.classes or rows != other_rows:
         return None
-    groups = _coarsest(said.groups, other_said.groups)
-    both = (Predictions(e.labels, e.probabilities, e.predicted, groups) for e in (said, other_said))
+    groups = _coarsest(predictions.groups, other_said.groups)
+    both = (
+        Predictions(e.labels, e.probabilities, e.predicted, groups)
+        for e in (predictions, other_said)
+    )
     return difference(next(both), next(both), seed=0)
 
 
@@ -54,13 +57,13 @@ def _predictions(run: Result) -> tuple[list[tuple[str, str]], Predictions]:
     splits = {row["path"]: row for row in run.splits.to_pylist()}
     listed = [splits[path] for path in table["path"].to_pylist()]
     rows = [(row["digest"], row["label"]) for row in listed]
-    said = Predictions(
+    predictions = Predictions(
         np.array([number[label] for _, label in rows]),
         np.column_stack(table.columns[3:]),
         np.array([number[name] for name in table["predicted"].to_pylist()]),
         np.array([row["group"] for row in listed]),
     )
-    return sorted(rows), said[np.array(sorted(range(len(rows)), key=rows.__getitem__))]
+    return sorted(rows), predictions[np.array(sorted(range(len(rows)), key=rows.__getitem__))]
 
 
 def _coarsest(first: Array, second: Array) -> Array:

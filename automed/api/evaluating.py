@@ -9,13 +9,13 @@ import numpy as np
 
 from automed.api.predicting import load
 from automed.api.result import Result
-from automed.cache.decoding import Pixels
+from automed.cache.decoding import PixelStore
 from automed.data.dataset import Finding
 from automed.data.grouping import group
-from automed.data.splitting import Division, groups_for
+from automed.data.splitting import Split, groups_for
 from automed.errors import AutomedError, suggestion
 from automed.evaluation.metrics import Predictions
-from automed.experiment.cohort import Study
+from automed.experiment.cohort import Cohort
 from automed.experiment.recording import Tested
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.model.model import Model
@@ -40,33 +40,35 @@ def evaluate(
     folder, work = choose_folder(out, "evaluation", recipe.data.source), Workspace()
     model = load(run, plugins).model
     with work.opened():
-        pixels = [Pixels(work.cache, each.size, model.preprocess) for each in model.backbones]
-        study = _with_models_classes(
-            Study.read(work, recipe.data, model.preprocess, pixels), model.classes
+        pixels = [PixelStore(work.cache, each.size, model.preprocess) for each in model.backbones]
+        cohort = _with_models_classes(
+            Cohort.read(work, recipe.data, model.preprocess, pixels), model.classes
         )
-        samples = study.dataset.samples
+        samples = cohort.dataset.samples
         keep_out_of_images(folder, samples)
-        firm = group(samples, study.links, patients=True)
-        seen = np.isin(firm, firm[model.fingerprints.recognise(study.survey)])
+        firm = group(samples, cohort.similar, patients=True)
+        seen = np.isin(firm, firm[model.fingerprints.recognise(cohort.thumbnails)])
         if seen.all():
             raise AutomedError("The model was trained on all of these images. Give it others.")
         rows = np.flatnonzero(~seen)
-        findings, shortcuts = study.only(rows).audit(work, recipe.split)
-        verdicts = model.judge(model.cached_features(work, study.images[rows]))
-        findings = [*_noticed(study, seen, rows[verdicts.unlike], model), *findings]
-        groups = groups_for(samples, study.links, recipe.split)
+        findings, shortcuts = cohort.only(rows).audit(work, recipe.split)
+        verdicts = model.judge(model.cached_features(work, cohort.images[rows]))
+        findings = [*_noticed(cohort, seen, rows[verdicts.unlike], model), *findings]
+        groups = groups_for(samples, cohort.similar, recipe.split)
         labels = np.array([model.classes.index(samples[row].label) for row in rows])
-        said = Predictions(labels, verdicts.probabilities, verdicts.predicted, groups[rows])
-        division = Division(groups, np.where(seen, "dropped", "test").astype(object))
-        tested = Tested(work, study, division, rows, said, [(model, rows)], findings, shortcuts)
+        predictions = Predictions(labels, verdicts.probabilities, verdicts.predicted, groups[rows])
+        split = Split(groups, np.where(seen, "dropped", "test").astype(object))
+        tested = Tested(
+            work, cohort, split, rows, predictions, [(model, rows)], findings, shortcuts
+        )
         results = tested.results("External validation", recipe.evaluation, recipe.seed)
         with drafted(folder) as draft:
-            content = Content(results, said, model=model.description)
+            content = Content(results, predictions, model=model.description)
             tested.write(draft, content, recipe.report)
     return Result(folder)
 
 
-def _with_models_classes(study: Study, classes: Sequence[str]) -> Study:
+def _with_models_classes(cohort: Cohort, classes: Sequence[str]) -> Cohort:
     """The study with the model's spellings, and with no split: all of it is test."""
 
     def plain(name: str) -> str:
@@ -74,7 +76,7 @@ def _with_models_classes(study: Study, classes: Sequence[str]) -> Study:
 
     spelling = {plain(name): name for name in classes} | {name: name for name in classes}
     names = {
-        name: spelling.get(name) or spelling.get(plain(name)) for name in study.dataset.classes
+        name: spelling.get(name) or spelling.get(plain(name)) for name in cohort.dataset.classes
     }
     for name in (name for name, match in names.items() if match is None):
         raise AutomedError(
@@ -82,18 +84,20 @@ def _with_models_classes(study: Study, classes: Sequence[str]) -> Study:
             "or leave it out with --set data.exclude."
         )
     samples = tuple(
-        replace(s, label=names[s.label] or "", part=None) for s in study.dataset.samples
+        replace(s, label=names[s.label] or "", part=None) for s in cohort.dataset.samples
     )
-    relevant = [f for f in study.dataset.findings if not f.blocks and f.kind != "untested_class"]
-    return replace(study, dataset=replace(study.dataset, samples=samples, findings=tuple(relevant)))
+    relevant = [f for f in cohort.dataset.findings if not f.blocks and f.kind != "untested_class"]
+    return replace(
+        cohort, dataset=replace(cohort.dataset, samples=samples, findings=tuple(relevant))
+    )
 
 
-def _noticed(study: Study, seen: Array, unlike: Array, model: Model) -> list[Finding]:
+def _noticed(cohort: Cohort, seen: Array, unlike: Array, model: Model) -> list[Finding]:
     unchecked = (
         "The model holds no patient ids, so new images of a patient that it was trained on go "
         "unnoticed. Make sure that this data is of other patients."
     )
-    samples, findings = study.dataset.samples, [Finding("patients", unchecked)]
+    samples, findings = cohort.dataset.samples, [Finding("patients", unchecked)]
     if seen.any():
         message = (
             f"{seen.sum()} images were left out: the model was trained on them, on copies of them, "

@@ -37,9 +37,9 @@ def run(
     clock = Clock()
     experiment = load_experiment(recipe, with_data(set, data))
     folder = choose_folder(out, experiment.name, experiment.recipe.data.source)
-    from automed.experiment.runner import conduct
+    from automed.experiment.runner import run_experiment
 
-    return conduct(experiment, folder, clock, scheduler, workers)
+    return run_experiment(experiment, folder, clock, scheduler, workers)
 
 
 def fit(

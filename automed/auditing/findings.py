@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from automed.data.dataset import Finding, Sample
-from automed.data.duplicates import Links
+from automed.data.duplicates import SimilarPairs
 from automed.data.grouping import group, in_company
 from automed.plugin.exhibits import Array
-from automed.recipe.schema import Split
+from automed.recipe.schema import SplitOptions
 
 _UNEVEN = 3
 _LEAST_LOOK_ALIKE_SHARE = 0.05
@@ -33,9 +33,9 @@ def balance(samples: Sequence[Sample]) -> Iterator[Finding]:
         )
 
 
-def copies(samples: Sequence[Sample], links: Links) -> Iterator[Finding]:
+def copies(samples: Sequence[Sample], similar: SimilarPairs) -> Iterator[Finding]:
     """Images that occur more than once, under one label or several."""
-    groups = group(samples, links)
+    groups = group(samples, similar)
     copied = in_company(groups)
     if copied.any():
         yield Finding(
@@ -56,7 +56,9 @@ def copies(samples: Sequence[Sample], links: Links) -> Iterator[Finding]:
         )
 
 
-def patients(samples: Sequence[Sample], links: Links, options: Split) -> Iterator[Finding]:
+def patients(
+    samples: Sequence[Sample], similar: SimilarPairs, options: SplitOptions
+) -> Iterator[Finding]:
     """How far the groups can be trusted to keep a patient on one side."""
     unknown = np.array([sample.patient is None for sample in samples])
     if options.by == "image" and len({s.patient for s in samples} - {None}) < (~unknown).sum():
@@ -67,8 +69,8 @@ def patients(samples: Sequence[Sample], links: Links, options: Split) -> Iterato
         )
     if not unknown.any():
         return
-    estimated = group(samples, links, patients=True, look_alikes=True)
-    firm = group(samples, links, patients=True)
+    estimated = group(samples, similar, patients=True, look_alikes=True)
+    firm = group(samples, similar, patients=True)
     alike = np.bincount(estimated)[estimated] > np.bincount(firm)[firm]
     lacking = "Patients are unknown" + ("" if unknown.all() else f" for {unknown.sum()} images")
     if alike.sum() < _LEAST_LOOK_ALIKE_SHARE * unknown.sum():
@@ -94,10 +96,10 @@ def patients(samples: Sequence[Sample], links: Links, options: Split) -> Iterato
 
 
 def given_split(
-    samples: Sequence[Sample], links: Links, test: Array, options: Split
+    samples: Sequence[Sample], similar: SimilarPairs, test: Array, options: SplitOptions
 ) -> Iterator[Finding]:
     """What a split that the user chose puts on both sides."""
-    firm = group(samples, links, patients=True)
+    firm = group(samples, similar, patients=True)
     shared = np.isin(firm, firm[test]) & np.isin(firm, firm[~test])
     if shared.any():
         dropped = "copies among them" if options.by == "image" else "others"
@@ -121,7 +123,7 @@ def given_split(
     if validation.any() and set(labels[validation & ~straddling]) != set(labels[~test]):
         message = "The given validation part lacks a class, so a run draws its own validation rows."
         yield Finding("split", message)
-    divided = with_look_alike_in(samples, links, ~test & ~shared) & test
+    divided = with_look_alike_in(samples, similar, ~test & ~shared) & test
     if divided.any():
         yield Finding(
             "look_alikes",
@@ -132,10 +134,10 @@ def given_split(
         )
 
 
-def with_look_alike_in(samples: Sequence[Sample], links: Links, others: Array) -> Array:
+def with_look_alike_in(samples: Sequence[Sample], similar: SimilarPairs, others: Array) -> Array:
     """Whether each row has a look-alike among `others`, leaving out pairs of known patients."""
     unknown = np.array([sample.patient is None for sample in samples])
-    pairs = links.look_alikes[unknown[links.look_alikes].any(axis=1)]
+    pairs = similar.look_alikes[unknown[similar.look_alikes].any(axis=1)]
     pairs = np.concatenate([pairs, pairs[:, ::-1]])
     return np.isin(np.arange(len(samples)), pairs[others[pairs[:, 1]], 0])
 

@@ -7,7 +7,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from automed.data.dataset import Finding
 from automed.data.stratification import make_folds
-from automed.data.thumbnails import SIDE, Survey
+from automed.data.thumbnails import SIDE, Thumbnails
 from automed.evaluation.intervals import estimate, overall_draws
 from automed.evaluation.metrics import Predictions, values
 from automed.machine import parallel_map
@@ -20,7 +20,7 @@ _LEAST_GAIN = 0.2
 
 
 def measure_shortcuts(
-    survey: Survey, labels: Array, groups: Array, columns: Mapping[str, Array]
+    thumbnails: Thumbnails, labels: Array, groups: Array, columns: Mapping[str, Array]
 ) -> list[dict[str, object]]:
     """For each possible shortcut, its balanced accuracy on grouped folds, and chance."""
     rng = np.random.default_rng(0)
@@ -31,12 +31,14 @@ def measure_shortcuts(
         return []
     folds = make_folds(labels, groups, np.ones(len(rows), bool), 5, rng)
     measured: list[dict[str, object]] = []
-    for source, name, features in _suspects(survey[rows], {n: c[rows] for n, c in columns.items()}):
+    for source, name, features in _suspects(
+        thumbnails[rows], {n: c[rows] for n, c in columns.items()}
+    ):
         if (features == features[0]).all():
             continue
-        said = _cross_predict(features, labels, groups, folds)
-        draws = overall_draws(said, 0)["balanced_accuracy"]
-        score, chance = estimate(values(said)["balanced_accuracy"], draws), 1 / len(present)
+        predictions = _cross_predict(features, labels, groups, folds)
+        draws = overall_draws(predictions, 0)["balanced_accuracy"]
+        score, chance = estimate(values(predictions)["balanced_accuracy"], draws), 1 / len(present)
         # Several things are tried, so the evidence must be stronger than a 95% interval.
         sure = np.quantile(draws, 0.002) > chance
         found = bool(sure and score["value"] >= chance + _LEAST_GAIN * (1 - chance))
@@ -68,13 +70,15 @@ def shortcut_finding(measured: Mapping[str, object]) -> Finding:
     )
 
 
-def _suspects(survey: Survey, columns: Mapping[str, Array]) -> Iterator[tuple[str, str, Array]]:
+def _suspects(
+    thumbnails: Thumbnails, columns: Mapping[str, Array]
+) -> Iterator[tuple[str, str, Array]]:
     from_edge = np.minimum(np.arange(SIDE), np.arange(SIDE)[::-1])
     border = np.minimum.outer(from_edge, from_edge) < SIDE // 16
     corners = np.maximum.outer(from_edge, from_edge) < SIDE // 8
-    yield "border", "the image's border", survey.thumbnails[:, border | corners]
-    height, width = survey.shapes[:, 0], survey.shapes[:, 1]
-    file = np.column_stack([height, width, height / width, _one_hot(survey.formats)])
+    yield "border", "the image's border", thumbnails.grey[:, border | corners]
+    height, width = thumbnails.shapes[:, 0], thumbnails.shapes[:, 1]
+    file = np.column_stack([height, width, height / width, _one_hot(thumbnails.formats)])
     yield "file", "image size and file format", file
     for name, levels in columns.items():
         yield "column", f'the column "{name}"', _one_hot(levels)

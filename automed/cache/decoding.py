@@ -7,13 +7,11 @@ from functools import partial
 from typing import TypeVar
 
 from automed.cache.keys import key
-from automed.cache.shards import SHARD, Row, Shelf
+from automed.cache.shards import SHARD, Row, ShardStore
 from automed.cache.store import Cache
-from automed.data import preprocessing
-from automed.data import readers as reading
-from automed.data import thumbnails as survey
+from automed.data import preprocessing, readers, thumbnails
 from automed.data.dataset import Sample
-from automed.data.thumbnails import Survey
+from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
 from automed.plugin.exhibits import Array
@@ -43,7 +41,7 @@ class Images:
         return Images(self.samples + other.samples, self.digests + other.digests)
 
 
-class _Decodings(Shelf):
+class _Decodings(ShardStore):
     """A shelf of something made from decoded images."""
 
     def __init__(
@@ -52,18 +50,18 @@ class _Decodings(Shelf):
         step: str,
         name: str,
         options: Preprocess,
-        make: Callable[[reading.Decoded], Row],
+        make: Callable[[readers.Decoded], Row],
     ) -> None:
-        super().__init__(cache, step, key(reading, preprocessing, name))
+        super().__init__(cache, step, key(readers, preprocessing, name))
         self.reading = (options.window, options.slices)
         self.make = make
 
 
-class Pixels(_Decodings):
+class PixelStore(_Decodings):
     """Preprocessed images of one size."""
 
     def __init__(self, cache: Cache, size: int, options: Preprocess) -> None:
-        def make(decoded: reading.Decoded) -> Row:
+        def make(decoded: readers.Decoded) -> Row:
             return {"views": preprocessing.prepare(decoded.views, size, options)}
 
         name = key(size, {option: value for option, value in options if option != "flips"})
@@ -79,30 +77,34 @@ class Pixels(_Decodings):
         return [row["views"] for row in self.read(digests, "views")]
 
 
-def survey_samples(
+def read_thumbnails(
     cache: Cache,
     samples: Sequence[Sample],
     options: Preprocess,
-    meanwhile: Sequence[Pixels] = (),
+    prefetch: Sequence[PixelStore] = (),
     watch: Watch | None = None,
-) -> tuple[Images, Survey, dict[str, str]]:
+) -> tuple[Images, Thumbnails, dict[str, str]]:
     """The readable samples, their survey, and the errors of the others by path."""
-    digested = parallel_map(partial(_or_error, reading.sample_digest), samples)
+    digested = parallel_map(partial(_or_error, readers.sample_digest), samples)
     found = [row for row, digest in enumerate(digested) if isinstance(digest, str)]
     images = Images(tuple(samples), tuple(map(str, digested)))[found]
-    shelf = _Decodings(
-        cache, "survey", key(survey, options.window, options.slices), options, survey.summarise
+    store = _Decodings(
+        cache,
+        "survey",
+        key(thumbnails, options.window, options.slices),
+        options,
+        thumbnails.summarise,
     )
-    unique = {each.name: each for each in meanwhile}
-    broken = _decode(images, [shelf, *unique.values()], watch)
+    unique = {each.name: each for each in prefetch}
+    broken = _decode(images, [store, *unique.values()], watch)
     errors = {
         sample.path: str(digest) if isinstance(digest, UnreadableImage) else broken[digest]
         for sample, digest in zip(samples, digested, strict=True)
         if isinstance(digest, UnreadableImage) or digest in broken
     }
     images = images[[row for row, digest in enumerate(images.digests) if digest not in broken]]
-    summaries = shelf.read(images.digests, "thumbnail", "tint", "shape", "format", "windowed")
-    return images, Survey.of(images.digests, summaries), errors
+    summaries = store.read(images.digests, "thumbnail", "tint", "shape", "format", "windowed")
+    return images, Thumbnails.of(images.digests, summaries), errors
 
 
 def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]:
@@ -111,20 +113,20 @@ def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]
 
 
 def _decode(
-    images: Images, shelves: Sequence[_Decodings], watch: Watch | None = None
+    images: Images, stores: Sequence[_Decodings], watch: Watch | None = None
 ) -> dict[str, str]:
     """Fill the shelves. Returns the errors by digest."""
     sample_of = dict(zip(images.digests, images.samples, strict=True))
-    missing = {shelf: set(shelf.missing(images.digests)) for shelf in shelves}
+    missing = {store: set(store.missing(images.digests)) for store in stores}
     todo = [digest for digest in sample_of if any(digest in each for each in missing.values())]
 
     def rows_for(digest: str) -> dict[_Decodings, Row]:
-        decodings: dict[object, reading.Decoded] = {}
+        decodings: dict[object, readers.Decoded] = {}
         rows = {}
-        for shelf in (each for each in shelves if digest in missing[each]):
-            if shelf.reading not in decodings:
-                decodings[shelf.reading] = reading.read_sample(sample_of[digest], *shelf.reading)
-            rows[shelf] = shelf.make(decodings[shelf.reading])
+        for store in (each for each in stores if digest in missing[each]):
+            if store.reading not in decodings:
+                decodings[store.reading] = readers.read_sample(sample_of[digest], *store.reading)
+            rows[store] = store.make(decodings[store.reading])
         return rows
 
     errors: dict[str, str] = {}
@@ -134,8 +136,8 @@ def _decode(
             made = dict(zip(shard, parallel_map(partial(_or_error, rows_for), shard), strict=True))
             errors |= {d: str(e) for d, e in made.items() if isinstance(e, UnreadableImage)}
             sound = {digest: rows for digest, rows in made.items() if isinstance(rows, dict)}
-            for shelf in shelves:
-                shelf.add({digest: rows[shelf] for digest, rows in sound.items() if shelf in rows})
+            for store in stores:
+                store.add({digest: rows[store] for digest, rows in sound.items() if store in rows})
             advance(len(shard))
             done += len(shard)
             if watch:

@@ -18,7 +18,7 @@ SHARD = 128
 Row = Mapping[str, Array]
 
 
-class Shelf:
+class ShardStore:
     """Named arrays by image digest, for one step under one key."""
 
     def __init__(self, cache: Cache, step: str, name: str) -> None:
@@ -67,7 +67,7 @@ class Shelf:
         write_arrays(draft / "arrays.safetensors", flat)
 
 
-class VectorShelf(Shelf):
+class VectorStore(ShardStore):
     """A shelf of vectors, kept as Parquet."""
 
     def matrix(self, digests: Iterable[str], name: str) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from automed.data.thumbnails import Survey
+from automed.data.thumbnails import Thumbnails
 from automed.plugin.exhibits import Array
 
 _NEIGHBOURS = 10
@@ -19,7 +19,7 @@ _BLOCK = 1024
 
 
 @dataclass(frozen=True)
-class Links:
+class SimilarPairs:
     """Pairs of rows, as arrays of N × 2."""
 
     copies: Array
@@ -28,19 +28,19 @@ class Links:
     """Much nearer each other than is usual for them, the closest first."""
 
 
-def find_links(survey: Survey) -> Links:
+def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
     """Compare every image with every other, in blocks."""
-    _, firsts, same_as = np.unique(survey.digests, return_index=True, return_inverse=True)
-    exact = np.column_stack([firsts[same_as], np.arange(len(survey))])
+    _, firsts, same_as = np.unique(thumbnails.digests, return_index=True, return_inverse=True)
+    exact = np.column_stack([firsts[same_as], np.arange(len(thumbnails))])
     exact = exact[exact[:, 0] != exact[:, 1]]
     distinct = np.sort(firsts)
     if len(distinct) < 2:
-        return Links(exact, exact[:0])
-    survey = survey[distinct]
+        return SimilarPairs(exact, exact[:0])
+    thumbnails = thumbnails[distinct]
     # "Usual" is the 50th neighbour. In a small set that would be another class, or nobody.
-    usual_rank = min(50, max(len(survey) // 4, 1))
-    nearest, distances = _neighbours(unit_vectors(survey.thumbnails), max(usual_rank, _NEIGHBOURS))
-    rows = np.repeat(np.arange(len(survey)), nearest[:, :_NEIGHBOURS].shape[1])
+    usual_rank = min(50, max(len(thumbnails) // 4, 1))
+    nearest, distances = _neighbours(unit_vectors(thumbnails.grey), max(usual_rank, _NEIGHBOURS))
+    rows = np.repeat(np.arange(len(thumbnails)), nearest[:, :_NEIGHBOURS].shape[1])
     pairs = np.column_stack([rows, nearest[:, :_NEIGHBOURS].ravel()])
     distance = distances[:, :_NEIGHBOURS].ravel()
 
@@ -49,12 +49,14 @@ def find_links(survey: Survey) -> Links:
 
     # Where all images are nearly the same, as with a phantom, a copy must be nearer still.
     stands_out = ratio(distances[:, :_NEIGHBOURS][:, -1]) < _COPY_RATIO
-    suspects = pairs[(stands_out | (len(survey) < 5)) & (distance**2 < 2 - 2 * _COPY_CORRELATION)]
-    copies = _copies_among(np.unique(np.sort(suspects), axis=0), survey)
+    suspects = pairs[
+        (stands_out | (len(thumbnails) < 5)) & (distance**2 < 2 - 2 * _COPY_CORRELATION)
+    ]
+    copies = _copies_among(np.unique(np.sort(suspects), axis=0), thumbnails)
     closeness = ratio(distances[:, usual_rank - 1])
     order = np.argsort(closeness, kind="stable")
     alike = pairs[order[closeness[order] < _LOOK_ALIKE_RATIO]]
-    return Links(np.concatenate([exact, distinct[copies]]), distinct[alike])
+    return SimilarPairs(np.concatenate([exact, distinct[copies]]), distinct[alike])
 
 
 def unit_vectors(images: Array) -> Array:
@@ -80,20 +82,20 @@ def _neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
     return np.concatenate(nearest), np.concatenate(distances)
 
 
-def _copies_among(pairs: Array, survey: Survey) -> Array:
+def _copies_among(pairs: Array, thumbnails: Thumbnails) -> Array:
     """A cheap test of each pair's detail comes before the costly one."""
     kept = []
     for block in np.split(pairs, range(_BLOCK, len(pairs), _BLOCK)) if len(pairs) else ():
         rows, places = np.unique(block, return_inverse=True)
-        first, second = detail(survey.thumbnails[rows])[places.reshape(-1, 2).T]
+        first, second = detail(thumbnails.grey[rows])[places.reshape(-1, 2).T]
         close = block[(first * second).sum(axis=1) > _COPY_DETAIL_CORRELATION]
-        kept += [pair for pair in close if _is_copy(survey[pair])]
+        kept += [pair for pair in close if _is_copy(thumbnails[pair])]
     return np.array(kept, int).reshape(-1, 2)
 
 
-def _is_copy(pair: Survey) -> bool:
+def _is_copy(pair: Thumbnails) -> bool:
     """Neighbouring slices share their outline; copies also share fine detail and colour."""
-    first, second = pair.thumbnails / 255
+    first, second = pair.grey / 255
     tints = pair.tints.astype(np.float32) + 1
     hues = (tints - tints.mean(axis=3, keepdims=True)) / tints.mean(axis=(1, 2, 3), keepdims=True)
     same_colour = np.abs(hues[0] - hues[1]).mean() < _COPY_TINT_DIFFERENCE

@@ -6,16 +6,20 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from automed.data.dataset import Sample
-from automed.data.duplicates import Links
+from automed.data.duplicates import SimilarPairs
 from automed.plugin.exhibits import Array
 
 
 def group(
-    samples: Sequence[Sample], links: Links, *, patients: bool = False, look_alikes: bool = False
+    samples: Sequence[Sample],
+    similar: SimilarPairs,
+    *,
+    patients: bool = False,
+    look_alikes: bool = False,
 ) -> Array:
     """A group number for each sample. Copies always share one."""
     sets = DisjointSet(range(len(samples)))
-    for one, other in links.copies.tolist():
+    for one, other in similar.copies.tolist():
         sets.merge(one, other)
     if patients:
         first_row: dict[str, int] = {}
@@ -23,7 +27,7 @@ def group(
             if sample.patient is not None:
                 sets.merge(row, first_row.setdefault(sample.patient, row))
     if look_alikes:
-        _join_look_alikes(sets, samples, links.look_alikes)
+        _join_look_alikes(sets, samples, similar.look_alikes)
     return renumbered(np.array([sets[row] for row in range(len(samples))]))
 
 

@@ -9,7 +9,7 @@ from automed.plugin.exhibits import Array
 from automed.plugin.task import Fold
 
 
-def deal(
+def stratified_group_split(
     labels: Array,
     groups: Array,
     shares: Sequence[float],
@@ -27,17 +27,17 @@ def deal(
     wanted = np.outer(shares, np.maximum(counts.sum(axis=0), 1))
     held = np.zeros_like(wanted)
     owed = np.outer(least or [1] * len(shares), np.ones(counts.shape[1]))
-    undealt = (counts > 0).sum(axis=0)
+    unassigned = (counts > 0).sum(axis=0)
     parts = np.empty(len(counts), int)
     for each in np.argsort(-counts.sum(axis=1) * rng.uniform(0.5, 1.5, len(counts))):
         has = counts[each] > 0
         fullness = ((held + counts[each] / 2) / wanted) @ (counts[each] / wanted.sum(axis=0))
-        last_chance = has & (undealt <= owed.sum(axis=0))
+        last_chance = has & (unassigned <= owed.sum(axis=0))
         urgency = (owed[:, last_chance] > 0).sum(axis=1)
         part = parts[each] = np.lexsort((held.sum(axis=1), fullness.round(9), -urgency))[0]
         held[part] += counts[each]
         owed[part] = np.maximum(owed[part] - has, 0)
-        undealt -= has
+        unassigned -= has
     return parts[groups]
 
 
@@ -47,6 +47,6 @@ def make_folds(
     """Folds that score each `scorable` row once, and fit on every row outside its groups."""
     rows = np.flatnonzero(scorable)
     count = min(count, len(np.unique(groups[rows])))
-    parts = deal(labels[rows], groups[rows], [1 / count] * count, rng)
+    parts = stratified_group_split(labels[rows], groups[rows], [1 / count] * count, rng)
     scored = (rows[parts == part] for part in np.unique(parts))
     return [Fold(np.flatnonzero(~np.isin(groups, groups[score])), score) for score in scored]

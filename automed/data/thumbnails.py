@@ -13,11 +13,11 @@ SIDE = 64
 
 
 @dataclass(frozen=True)
-class Survey:
+class Thumbnails:
     """Arrays with a row for each sample."""
 
     digests: Array
-    thumbnails: Array
+    grey: Array
     """64 × 64 grey bytes, of a volume's middle slice."""
     tints: Array
     """8 × 8 × 3 bytes."""
@@ -30,15 +30,15 @@ class Survey:
     def __len__(self) -> int:
         return len(self.digests)
 
-    def __getitem__(self, rows: Array) -> "Survey":
-        return Survey(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: Array) -> "Thumbnails":
+        return Thumbnails(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: "Thumbnails") -> "Thumbnails":
         names = (field.name for field in fields(self))
-        return Survey(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+        return Thumbnails(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
     @classmethod
-    def of(cls, digests: Iterable[str], summaries: Iterable[Mapping[str, Array]]) -> "Survey":
+    def of(cls, digests: Iterable[str], summaries: Iterable[Mapping[str, Array]]) -> "Thumbnails":
         """The survey of what `summarise` gave."""
         rows = list(summaries)
         thumbnails, tints, shapes, windowed = (

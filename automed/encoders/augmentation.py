@@ -40,7 +40,7 @@ def augment(images: Tensor, options: Augment) -> Tensor:
     return images.clamp(0, 1).contiguous(memory_format=torch.channels_last)
 
 
-class Rebuilder:
+class PcaReconstruction:
     """Projects images onto the first principal components of some examples, and back."""
 
     MOST_EXAMPLES = 1000

@@ -42,11 +42,11 @@ class _Portion(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         if self.stop is None:
             return (self.network.features(images),)
-        return self.network.front(images, self.stop)
+        return self.network.frozen_forward(images, self.stop)
 
 
 class Compiled:
-    """Stands in for a network's `features` or, given `stop`, for its `front`."""
+    """Stands in for a network's `features` or, given `stop`, for its `frozen_forward`."""
 
     def __init__(self, network: Network, stop: int | None, example: Tensor) -> None:
         openvino = import_openvino()
@@ -63,7 +63,7 @@ class Compiled:
         """As the network's."""
         return self._run(images)[0]
 
-    def front(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
+    def frozen_forward(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
         """As the network's."""
         hidden, tapped = self._run(images)
         return hidden.bfloat16(), tapped
@@ -88,8 +88,8 @@ def fastest(network: Network, runtime: Runtime, stop: int | None = None) -> Netw
             if stop is None:
                 given = compiled.features(probes)
             else:
-                hidden, tapped = compiled.front(probes, stop)
-                given = network.back(hidden.float(), tapped, stop)
+                hidden, tapped = compiled.frozen_forward(probes, stop)
+                given = network.trainable_forward(hidden.float(), tapped, stop)
             cosine = float(torch.cosine_similarity(given, network.features(probes)).min())
     except Exception as error:
         note(f"This network runs in torch: OpenVINO cannot take it ({type(error).__name__}).")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from automed.cache.decoding import Images, Pixels, shards
+from automed.cache.decoding import Images, PixelStore, shards
 from automed.cache.keys import key
-from automed.cache.shards import SHARD, Shelf, VectorShelf
+from automed.cache.shards import SHARD, ShardStore, VectorStore
 from automed.encoders import forward as embedding
 from automed.encoders.compiling import Compiled, fastest
 from automed.encoders.devices import Runtime
@@ -28,14 +28,14 @@ class Extractor:
     identity: str
     """A digest of the network's weights and code."""
     network: Callable[[], Network]
-    pixels: Pixels
+    pixels: PixelStore
     runtime: Runtime
     title: str
 
-    def shelf(self, mirrored: bool) -> VectorShelf:
+    def store(self, mirrored: bool) -> VectorStore:
         """Where its features are kept."""
         name = key(embedding, self.identity, self.pixels.name, self.runtime, mirrored)
-        return VectorShelf(self.work.cache, "features", name)
+        return VectorStore(self.work.cache, "features", name)
 
     def features(
         self, images: Images, flips: bool, fronts: "StoredFronts | None" = None, keep: bool = True
@@ -49,8 +49,8 @@ class Extractor:
     def _side(
         self, images: Images, mirrored: bool, fronts: "StoredFronts | None", keep: bool
     ) -> Array:
-        shelf, fresh = self.shelf(mirrored), []
-        missing = shelf.missing(images.digests) if keep else list(images.digests)
+        store, fresh = self.store(mirrored), []
+        missing = store.missing(images.digests) if keep else list(images.digests)
         if missing:
             self._read(images, missing)
             network = self.network().eval()
@@ -67,11 +67,11 @@ class Extractor:
                     with self.work.clock.step("embed"):
                         made = embedding.embed(whole, samples, self.runtime, mirrored)
                 if keep:
-                    shelf.add({d: {"features": row} for d, row in zip(shard, made, strict=True)})
+                    store.add({d: {"features": row} for d, row in zip(shard, made, strict=True)})
                 else:
                     fresh.append(made)
                 advance(len(shard))
-        return shelf.matrix(images.digests, "features") if keep else np.concatenate(fresh)
+        return store.matrix(images.digests, "features") if keep else np.concatenate(fresh)
 
     def fronts(self, images: Images, stop: int) -> "StoredFronts | None":
         """The stored output of the stages before `stop`, unless it would fill the disk."""
@@ -105,10 +105,10 @@ class Extractor:
             self.pixels.fill(images[[r for r, d in enumerate(images.digests) if d in wanted]])
 
 
-class StoredFronts(Shelf):
+class StoredFronts(ShardStore):
     """What an extractor's stages before `stop` give."""
 
     def __init__(self, of: Extractor, stop: int, row_bytes: int) -> None:
-        super().__init__(of.work.cache, "activations", key(of.shelf(False).name, stop))
+        super().__init__(of.work.cache, "activations", key(of.store(False).name, stop))
         self.stop = stop
         self.shard = int(np.clip(_SHARD_BYTES // row_bytes, 16, SHARD))

@@ -34,7 +34,7 @@ def run_front(
     views = [view for sample in samples for view in sample]
 
     def forward(rows: Sequence[int]) -> Sequence[Tensor]:
-        return network.front(runtime.images([views[row] for row in rows]), stop)
+        return network.frozen_forward(runtime.images([views[row] for row in rows]), stop)
 
     hidden, tapped = runtime.infer(forward, len(views), runtime.batch_for(network.size))
     if hidden.dtype == torch.bfloat16:  # which numpy lacks
@@ -62,7 +62,7 @@ def embed_from_front(network: Network, rows: Sequence[Row], start: int, runtime:
     hidden, tapped, counts = restore_front(rows, runtime)
 
     def forward(rows: Sequence[int]) -> list[Tensor]:
-        return [network.back(hidden[rows], tapped[rows], start)]
+        return [network.trainable_forward(hidden[rows], tapped[rows], start)]
 
     [features] = runtime.infer(forward, len(hidden), runtime.batch_for(network.size))
     return _pooled(features, counts)

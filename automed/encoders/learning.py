@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from automed.cache.decoding import Images, Pixels
+from automed.cache.decoding import Images, PixelStore
 from automed.cache.keys import key
 from automed.encoders import forward as embedding
 from automed.encoders import objectives as training
@@ -51,7 +51,7 @@ class Learner:
         self.work, self.recipe, self.backbone, self.dev = work, recipe, backbone, dev
         views = len(dev.labels) * dev.views
         self.runtime = Runtime.choose(recipe.compute).for_work(views, backbone.size)
-        self.pixels = Pixels(work.cache, backbone.size, recipe.preprocess)
+        self.pixels = PixelStore(work.cache, backbone.size, recipe.preprocess)
         self.initial = key(backbone, dev.classes, recipe.seed)
         shared = key(training, self.initial, recipe.augment, self.pixels.name, self.runtime)
         self.pretraining_key = recipe.pretraining.epochs and key(
@@ -119,7 +119,7 @@ class Learner:
     def features(self, keep: bool = True) -> Array:
         """The development rows' features."""
         images, flips = self.dev.images, self.recipe.preprocess.flips
-        needed = not keep or self.learned.shelf(False).missing(images.digests)
+        needed = not keep or self.learned.store(False).missing(images.digests)
         fronts = self._fronts if needed and self.training_key else None
         return self.learned.features(images, flips, fronts, keep)
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from automed.cache.decoding import Pixels
-from automed.encoders.augmentation import Rebuilder, augment
+from automed.cache.decoding import PixelStore
+from automed.encoders.augmentation import PcaReconstruction, augment
 from automed.encoders.devices import Runtime
 from automed.encoders.epochs import Loop
 from automed.pipeline.development import Development
@@ -34,7 +34,7 @@ def pretraining_loop(
     recipe: Recipe,
     digests: Sequence[str],
     validation: Array,
-    pixels: Pixels,
+    pixels: PixelStore,
     runtime: Runtime,
 ) -> Loop:
     """The loop that minimises a pretraining objective. A volume gives one slice at a time."""
@@ -66,7 +66,7 @@ def fine_tuning_loop(
     network: Network,
     recipe: Recipe,
     dev: Development,
-    pixels: Pixels,
+    pixels: PixelStore,
     runtime: Runtime,
     stored: Fronts | None,
 ) -> Loop:
@@ -87,9 +87,9 @@ def fine_tuning_loop(
             images = runtime.images([view for views in samples for view in views])
             images = augment(rebuild(images), recipe.augment) if training else images
             with torch.no_grad(), runtime.autocast():
-                hidden, tapped = network.front(images, start)
+                hidden, tapped = network.frozen_forward(images, start)
         with runtime.autocast():
-            features = network.back(hidden, tapped, start)
+            features = network.trainable_forward(hidden, tapped, start)
         scores = network.head(torch.stack([each.mean(dim=0) for each in features.split(counts)]))
         return (_losses(scores, labels[rows], options.loss) * weights[rows]).mean()
 
@@ -146,11 +146,13 @@ def _optimizer(network: Network, options: Train) -> torch.optim.Optimizer:
 
 
 def _rebuilder(
-    dev: Development, pixels: Pixels, runtime: Runtime, components: int
+    dev: Development, pixels: PixelStore, runtime: Runtime, components: int
 ) -> Callable[[Tensor], Tensor]:
     if not components:
         return lambda images: images
     rows = np.flatnonzero(~dev.validation)
-    spread = rows[:: -(-len(rows) // Rebuilder.MOST_EXAMPLES)]
+    spread = rows[:: -(-len(rows) // PcaReconstruction.MOST_EXAMPLES)]
     samples = pixels.views(dev.images[spread].digests)
-    return Rebuilder(runtime.images([views[len(views) // 2] for views in samples]), components)
+    return PcaReconstruction(
+        runtime.images([views[len(views) // 2] for views in samples]), components
+    )

@@ -41,37 +41,43 @@ def estimate(value: float, draws: Array) -> Estimate:
     return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
 
 
-def overall_draws(said: Predictions, seed: int, mirror: bool = False) -> Draws:
+def overall_draws(predictions: Predictions, seed: int, mirror: bool = False) -> Draws:
     """Draws of the overall metrics. With `mirror`, the unseen group is right where it was wrong."""
-    return _draws(metrics.overall, said, seed, every_class=False, mirror=mirror)
+    return _draws(metrics.overall, predictions, seed, every_class=False, mirror=mirror)
 
 
-def per_class_draws(said: Predictions, seed: int) -> Draws:
+def per_class_draws(predictions: Predictions, seed: int) -> Draws:
     """Draws of each class's metrics, each draws × classes. Every class has an unseen group."""
-    return _draws(metrics.per_class, said, seed, every_class=True, mirror=False)
+    return _draws(metrics.per_class, predictions, seed, every_class=True, mirror=False)
 
 
 def _draws(
     measure: Callable[[Predictions, Array], Draws],
-    said: Predictions,
+    predictions: Predictions,
     seed: int,
     every_class: bool,
     mirror: bool,
 ) -> Draws:
-    groups, present = renumbered(said.groups), np.unique(said.labels)
-    true, called = np.repeat(present, said.classes), np.tile(range(said.classes), len(present))
+    groups, present = renumbered(predictions.groups), np.unique(predictions.labels)
+    true, called = (
+        np.repeat(present, predictions.classes),
+        np.tile(range(predictions.classes), len(present)),
+    )
     extended = Predictions(  # with a row for each answer that an unseen group could get
-        np.concatenate([said.labels, true]),
-        np.concatenate([said.probabilities, np.eye(said.classes)[called]]),
-        np.concatenate([said.predicted, called]),
+        np.concatenate([predictions.labels, true]),
+        np.concatenate([predictions.probabilities, np.eye(predictions.classes)[called]]),
+        np.concatenate([predictions.predicted, called]),
         groups,
     )
     chunks = []
     for chunk in range(DRAWS // _CHUNK):
         rng = np.random.default_rng([seed, chunk])
         weights = rng.exponential(size=(_CHUNK, groups.max() + 1))[:, groups]
-        unseen = _unseen_weights(said, rng, every_class, mirror)
-        plain, drawn = measure(said, weights), measure(extended, np.hstack([weights, unseen]))
+        unseen = _unseen_weights(predictions, rng, every_class, mirror)
+        plain, drawn = (
+            measure(predictions, weights),
+            measure(extended, np.hstack([weights, unseen])),
+        )
         for name in drawn.keys() & _UNSEEN_SHARE:
             drawn[name] = plain[name] + _UNSEEN_SHARE[name] * (drawn[name] - plain[name])
         chunks.append(drawn)
@@ -79,10 +85,13 @@ def _draws(
 
 
 def _unseen_weights(
-    said: Predictions, rng: np.random.Generator, every_class: bool, mirror: bool
+    predictions: Predictions, rng: np.random.Generator, every_class: bool, mirror: bool
 ) -> Array:
-    present = np.unique(said.labels)
-    sizes = [np.unique(said.groups[said.labels == k], return_counts=True)[1] for k in present]
+    present = np.unique(predictions.labels)
+    sizes = [
+        np.unique(predictions.groups[predictions.labels == k], return_counts=True)[1]
+        for k in present
+    ]
     shape = (_CHUNK, len(present))
     weight = rng.exponential(size=shape) * np.transpose(
         [rng.choice(each, _CHUNK) for each in sizes]
@@ -90,5 +99,5 @@ def _unseen_weights(
     if not every_class:
         weight *= np.eye(len(present))[rng.integers(len(present), size=_CHUNK)]
     wrong = (rng.random(shape) < 0.5) != mirror
-    answer = (present + wrong * rng.integers(1, said.classes, shape)) % said.classes
-    return (np.eye(said.classes)[answer] * weight[..., None]).reshape(_CHUNK, -1)
+    answer = (present + wrong * rng.integers(1, predictions.classes, shape)) % predictions.classes
+    return (np.eye(predictions.classes)[answer] * weight[..., None]).reshape(_CHUNK, -1)

@@ -27,14 +27,17 @@ class Predictions:
         return int(self.probabilities.shape[1])
 
 
-def per_class(said: Predictions, weights: Array) -> dict[str, Array]:
+def per_class(predictions: Predictions, weights: Array) -> dict[str, Array]:
     """Each class against the rest. `weights` is draws × rows, and each result draws × classes."""
-    matrices = confusion(said, weights)
+    matrices = confusion(predictions, weights)
     hits = np.einsum("dkk->dk", matrices)
     actual, called = matrices.sum(axis=2), matrices.sum(axis=1)
     others = actual.sum(axis=1, keepdims=True) - actual
     rejected = others - (called - hits)
-    aucs = [_auc(said.probabilities[:, k], said.labels == k, weights) for k in range(said.classes)]
+    aucs = [
+        _auc(predictions.probabilities[:, k], predictions.labels == k, weights)
+        for k in range(predictions.classes)
+    ]
     return {
         "sensitivity": _ratio(hits, actual),
         "specificity": _ratio(rejected, others),
@@ -46,19 +49,21 @@ def per_class(said: Predictions, weights: Array) -> dict[str, Array]:
     }
 
 
-def overall(said: Predictions, weights: Array) -> dict[str, Array]:
+def overall(predictions: Predictions, weights: Array) -> dict[str, Array]:
     """Metrics of all classes together. Means over classes leave out those with no rows."""
-    matrices, total = confusion(said, weights), weights.sum(axis=1)
+    matrices, total = confusion(predictions, weights), weights.sum(axis=1)
     hits, actual, called = np.einsum("dkk->d", matrices), matrices.sum(2), matrices.sum(1)
     spread = (total**2 - (called**2).sum(axis=1)) * (total**2 - (actual**2).sum(axis=1))
     agreement = hits * total - (actual * called).sum(axis=1)
-    truth = np.eye(said.classes)[said.labels]
-    squared = ((said.probabilities - truth) ** 2).sum(axis=1) / (2 if said.classes == 2 else 1)
+    truth = np.eye(predictions.classes)[predictions.labels]
+    squared = ((predictions.probabilities - truth) ** 2).sum(axis=1) / (
+        2 if predictions.classes == 2 else 1
+    )
     means = {
-        name: np.nan_to_num(values[:, np.unique(said.labels)]).mean(axis=1)
+        name: np.nan_to_num(values[:, np.unique(predictions.labels)]).mean(axis=1)
         if name in ("precision", "f1")  # a class that is never called counts as 0
-        else values[:, np.unique(said.labels)].mean(axis=1)
-        for name, values in per_class(said, weights).items()
+        else values[:, np.unique(predictions.labels)].mean(axis=1)
+        for name, values in per_class(predictions, weights).items()
     }
     return {
         "accuracy": hits / total,
@@ -66,22 +71,24 @@ def overall(said: Predictions, weights: Array) -> dict[str, Array]:
         **means,
         "mcc": np.nan_to_num(_ratio(agreement, np.sqrt(spread.clip(0)))).clip(-1, 1),
         "brier": weights @ squared / total,
-        "calibration_error": _calibration_error(said, weights) / total,
-        "log_loss": weights @ -np.log((said.probabilities * truth).sum(1).clip(1e-12)) / total,
+        "calibration_error": _calibration_error(predictions, weights) / total,
+        "log_loss": weights
+        @ -np.log((predictions.probabilities * truth).sum(1).clip(1e-12))
+        / total,
     }
 
 
-def values(said: Predictions) -> dict[str, float]:
+def values(predictions: Predictions) -> dict[str, float]:
     """`overall`, with every row counted once."""
-    once = np.ones((1, len(said.labels)))
-    return {name: float(value[0]) for name, value in overall(said, once).items()}
+    once = np.ones((1, len(predictions.labels)))
+    return {name: float(value[0]) for name, value in overall(predictions, once).items()}
 
 
-def confusion(said: Predictions, weights: Array) -> Array:
+def confusion(predictions: Predictions, weights: Array) -> Array:
     """Draws × true class × predicted class."""
-    cells = said.labels * said.classes + said.predicted
-    sums = [np.bincount(cells, row, said.classes**2) for row in weights]
-    return np.reshape(sums, (-1, said.classes, said.classes))
+    cells = predictions.labels * predictions.classes + predictions.predicted
+    sums = [np.bincount(cells, row, predictions.classes**2) for row in weights]
+    return np.reshape(sums, (-1, predictions.classes, predictions.classes))
 
 
 def _auc(scores: Array, is_positive: Array, weights: Array) -> Array:
@@ -95,10 +102,10 @@ def _auc(scores: Array, is_positive: Array, weights: Array) -> Array:
     return _ratio((positives * below).sum(axis=1), positives.sum(axis=1) * negatives.sum(axis=1))
 
 
-def _calibration_error(said: Predictions, weights: Array) -> Array:
+def _calibration_error(predictions: Predictions, weights: Array) -> Array:
     """Over ten bins of confidence, the summed gap between confidence and being right."""
-    confidence = said.probabilities.max(axis=1)
-    gaps = confidence - (said.probabilities.argmax(axis=1) == said.labels)
+    confidence = predictions.probabilities.max(axis=1)
+    gaps = confidence - (predictions.probabilities.argmax(axis=1) == predictions.labels)
     bins = np.eye(_BINS)[np.minimum((confidence * _BINS).astype(int), _BINS - 1)]
     return np.abs(weights @ (bins * gaps[:, None])).sum(axis=1)
 

@@ -28,25 +28,26 @@ _NOT_A_PERSON = re.compile(
 
 
 def score(
-    said: Predictions,
+    predictions: Predictions,
     classes: Sequence[str],
     positive: int | None,
     seed: int,
     prevalence: float | None = None,
 ) -> dict[str, Any]:
     """Every metric with its interval. Rates are the positive class's, or means over classes."""
-    once = np.ones((1, len(said.labels)))
-    point, draws = metrics.per_class(said, once), per_class_draws(said, seed)
+    once = np.ones((1, len(predictions.labels)))
+    point, draws = metrics.per_class(predictions, once), per_class_draws(predictions, seed)
     by_class = [
         {name: estimate(point[name][0, k], draws[name][:, k]) for name in point}
         for k in range(len(classes))
     ]
-    scores = brief_score(said, seed, names=None)
+    scores = brief_score(predictions, seed, names=None)
     if positive is not None:
         scores |= {name: each for name, each in by_class[positive].items() if name != "auc"}
-    scores["confusion"] = metrics.confusion(said, once)[0].astype(int).tolist()
+    scores["confusion"] = metrics.confusion(predictions, once)[0].astype(int).tolist()
     scores["per_class"] = {
-        name: {"n": int((said.labels == k).sum()), **by_class[k]} for k, name in enumerate(classes)
+        name: {"n": int((predictions.labels == k).sum()), **by_class[k]}
+        for k, name in enumerate(classes)
     }
     if prevalence and positive is not None:
         at, drawn = (_predictive_values(each, positive, prevalence) for each in (point, draws))
@@ -56,11 +57,11 @@ def score(
 
 
 def brief_score(
-    said: Predictions, seed: int, names: Sequence[str] | None = HEADLINE
+    predictions: Predictions, seed: int, names: Sequence[str] | None = HEADLINE
 ) -> dict[str, Any]:
     """The counts, and some overall metrics with their intervals."""
-    point, draws = metrics.values(said), overall_draws(said, seed)
-    counts = {"n": len(said.labels), "groups": len(set(said.groups.tolist()))}
+    point, draws = metrics.values(predictions), overall_draws(predictions, seed)
+    counts = {"n": len(predictions.labels), "groups": len(set(predictions.groups.tolist()))}
     return counts | {name: estimate(point[name], draws[name]) for name in names or point}
 
 
@@ -72,7 +73,7 @@ def difference(first: Predictions, second: Predictions, seed: int) -> dict[str, 
 
 
 def per_patient(
-    said: Predictions, samples: Sequence[Sample], calibrations: Sequence[Calibration]
+    predictions: Predictions, samples: Sequence[Sample], calibrations: Sequence[Calibration]
 ) -> Predictions | None:
     """One row for each patient and label, with the mean of its images' probabilities."""
     rows: dict[tuple[str, str], list[int]] = {}
@@ -82,11 +83,11 @@ def per_patient(
     if not rows:
         return None
     first = [each[0] for each in rows.values()]
-    mean = np.array([said.probabilities[each].mean(axis=0) for each in rows.values()])
+    mean = np.array([predictions.probabilities[each].mean(axis=0) for each in rows.values()])
     called = [
         calibrations[row].decide(each[None])[0] for row, each in zip(first, mean, strict=True)
     ]
-    return Predictions(said.labels[first], mean, np.array(called), said.groups[first])
+    return Predictions(predictions.labels[first], mean, np.array(called), predictions.groups[first])
 
 
 def reportable_columns(

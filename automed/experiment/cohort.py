@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from automed.auditing import findings, shortcuts
-from automed.cache.decoding import Images, Pixels, Watch, survey_samples
+from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.data.dataset import Dataset, Finding
 from automed.data.demo import demo_dataset
-from automed.data.duplicates import Links, find_links
+from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import group, renumbered
 from automed.data.sources import find_dataset, find_unlabelled
-from automed.data.splitting import Division, given_test, groups_for, numbered_labels
-from automed.data.thumbnails import Survey
+from automed.data.splitting import Split, given_test, groups_for, numbered_labels
+from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, suggestion
 from automed.evaluation.scoring import reportable_columns
 from automed.pipeline.development import Development, Workspace
 from automed.plugin.exhibits import Array
 from automed.progress import note
 from automed.recipe.data import Data, Preprocess
-from automed.recipe.schema import Recipe, Split
+from automed.recipe.schema import Recipe, SplitOptions
 
 _NEGATIVE = re.compile(
     r"(.*[\W_])?((no|not|without)([\W_].*)?|non.*)|.*(\b|_)(normal|healthy|negative|neg|benign|controls?|clear"
@@ -35,13 +35,13 @@ _NOT_NORMAL = re.compile(r"(non?|not)[\W_]*(normal|healthy|benign)", re.IGNORECA
 
 
 @dataclass(frozen=True)
-class Study:
+class Cohort:
     """The readable samples, with what is known of them before any training."""
 
     dataset: Dataset
     images: Images
-    survey: Survey
-    links: Links
+    thumbnails: Thumbnails
+    similar: SimilarPairs
 
     @classmethod
     def read(
@@ -49,19 +49,19 @@ class Study:
         work: Workspace,
         data: Data,
         options: Preprocess,
-        meanwhile: Sequence[Pixels] = (),
+        prefetch: Sequence[PixelStore] = (),
         watch: Watch | None = None,
-    ) -> "Study":
+    ) -> "Cohort":
         """Find the samples and decode each, also for the `meanwhile` shelves."""
         with work.clock.step("read" if isinstance(data.source, Path) else "download"):
             dataset = demo_dataset() if data.source == "demo" else find_dataset(data)
         with work.clock.step("read"):
-            images, survey, errors = survey_samples(
-                work.cache, dataset.samples, options, meanwhile, watch
+            images, thumbnails, errors = read_thumbnails(
+                work.cache, dataset.samples, options, prefetch, watch
             )
         if errors:
             dataset = _without_unreadable(dataset, images, errors, data)
-        if options.window and (others := np.flatnonzero(~survey.windowed)).size:
+        if options.window and (others := np.flatnonzero(~thumbnails.windowed)).size:
             message = (
                 f"preprocess.window does not apply to {len(others)} of {len(images)} images, which "
                 "hold no Hounsfield units. They are read as a viewer shows them. Check that they "
@@ -70,13 +70,13 @@ class Study:
             unwindowed = Finding("window", message, tuple(images.samples[r].path for r in others))
             dataset = replace(dataset, findings=(*dataset.findings, unwindowed))
         with work.clock.step("audit"):
-            return cls(dataset, images, survey, find_links(survey))
+            return cls(dataset, images, thumbnails, find_similar_pairs(thumbnails))
 
-    def only(self, rows: Array) -> "Study":
+    def only(self, rows: Array) -> "Cohort":
         """The study of some of the rows."""
-        images, survey = self.images[rows], self.survey[rows]
+        images, thumbnails = self.images[rows], self.thumbnails[rows]
         dataset = replace(self.dataset, samples=images.samples)
-        return Study(dataset, images, survey, find_links(survey))
+        return Cohort(dataset, images, thumbnails, find_similar_pairs(thumbnails))
 
     @property
     def digest(self) -> str:
@@ -100,58 +100,62 @@ class Study:
             reportable_columns(samples, options.by or ())
 
     def audit(
-        self, work: Workspace, options: Split, division: Division | None = None
+        self, work: Workspace, options: SplitOptions, split: Split | None = None
     ) -> tuple[list[Finding], list[dict[str, Any]]]:
         """The findings, and each possible shortcut's score. With a division, none sees the test."""
-        samples, links = self.dataset.samples, self.links
+        samples, similar = self.dataset.samples, self.similar
         with work.clock.step("audit"):
             found = [
                 *self.dataset.findings,
                 *findings.balance(samples),
-                *findings.copies(samples, links),
-                *findings.patients(samples, links, options),
+                *findings.copies(samples, similar),
+                *findings.patients(samples, similar, options),
             ]
             if (test := given_test(self.dataset, options)) is not None:
-                found += findings.given_split(samples, links, test, options)
-            rows = division.rows("train", "validation") if division else np.arange(len(samples))
-            groups = division.groups if division else groups_for(samples, links, options)
+                found += findings.given_split(samples, similar, test, options)
+            rows = split.rows("train", "validation") if split else np.arange(len(samples))
+            groups = split.groups if split else groups_for(samples, similar, options)
             columns = reportable_columns([samples[row] for row in rows])
-            given = (self.survey[rows], numbered_labels(self.dataset)[rows], groups[rows], columns)
+            given = (
+                self.thumbnails[rows],
+                numbered_labels(self.dataset)[rows],
+                groups[rows],
+                columns,
+            )
             name = key(shortcuts, vars(given[0]), given[1:])
             measured = work.cache.value("audit", name, lambda: shortcuts.measure_shortcuts(*given))
         return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
 
-    def development(
-        self, work: Workspace, division: Division, recipes: Iterable[Recipe]
-    ) -> Development:
+    def development(self, work: Workspace, split: Split, recipes: Iterable[Recipe]) -> Development:
         """All that fitting and choosing will be given."""
-        rows = division.rows("train", "validation")
+        rows = split.rows("train", "validation")
         folders = {each.pretraining.unlabelled: each for each in recipes}
         return Development(
             self.images[rows],
             numbered_labels(self.dataset)[rows],
-            renumbered(division.groups[rows]),
-            division.parts[rows] == "validation",
+            renumbered(split.groups[rows]),
+            split.parts[rows] == "validation",
             len(self.dataset.classes),
-            float(self.survey.shapes[rows, 3].mean()),
-            {f: self._unlabelled(work, f, each, division) for f, each in folders.items() if f},
+            float(self.thumbnails.shapes[rows, 3].mean()),
+            {f: self._unlabelled(work, f, each, split) for f, each in folders.items() if f},
         )
 
-    def _unlabelled(
-        self, work: Workspace, folder: Path, recipe: Recipe, division: Division
-    ) -> Images:
+    def _unlabelled(self, work: Workspace, folder: Path, recipe: Recipe, split: Split) -> Images:
         """The folder's images, less copies of test images and other images of their patients."""
         data = recipe.data
         samples = find_unlabelled([folder], Data(**dict(data) | {"images": None}))
-        images, survey, errors = survey_samples(work.cache, samples, recipe.preprocess)
+        images, thumbnails, errors = read_thumbnails(work.cache, samples, recipe.preprocess)
         _stop_unless_skipping(errors, data)
-        sealed = division.rows("test", "dropped")
-        both, links = self.images[sealed] + images, find_links(self.survey[sealed] + survey)
+        sealed = split.rows("test", "dropped")
+        both, similar = (
+            self.images[sealed] + images,
+            find_similar_pairs(self.thumbnails[sealed] + thumbnails),
+        )
         is_sealed = np.arange(len(both)) < len(sealed)
-        groups = group(both.samples, links, patients=True)
+        groups = group(both.samples, similar, patients=True)
         near = np.isin(groups, groups[is_sealed])
         if recipe.split.by == "auto":
-            near |= findings.with_look_alike_in(both.samples, links, is_sealed)
+            near |= findings.with_look_alike_in(both.samples, similar, is_sealed)
         kept = np.flatnonzero(~near[len(sealed) :])
         note(
             f"Unlabelled images: {len(kept)} used, {len(errors)} unreadable, and "

@@ -10,19 +10,19 @@ import numpy as np
 
 from automed.cache.decoding import shards
 from automed.cache.shards import SHARD
-from automed.data.splitting import Division, numbered_labels
+from automed.data.splitting import Split, numbered_labels
 from automed.evaluation import metrics
 from automed.evaluation.calibration import calibrate
 from automed.evaluation.metrics import Predictions
 from automed.evaluation.scoring import HEADLINE
-from automed.experiment.cohort import Study
+from automed.experiment.cohort import Cohort
 from automed.model.model import Model, Verdicts, save_model
 from automed.pipeline.development import Development, Workspace
 from automed.pipeline.fit import Candidate, develop, learners_for
 from automed.plugin.exhibits import Array, Exhibit
 from automed.progress import note
 from automed.recipe.schema import Recipe
-from automed.search.cost_model import Estimator
+from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher
 from automed.search.workers import Workers
 
@@ -34,14 +34,14 @@ class Job:
     name: str | None
     """The variant's name, or None for the recipe itself."""
     recipe: Recipe
-    division: Division
+    split: Split
     dev: Development
     fold: int | None = None
 
     @property
     def test_rows(self) -> Array:
         """The rows that it is tested on."""
-        return self.division.rows("test")
+        return self.split.rows("test")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Outcome:
 
 def execute(
     work: Workspace,
-    study: Study,
+    cohort: Cohort,
     jobs: Sequence[Job],
     positive: int | None,
     workers: Workers,
@@ -86,24 +86,24 @@ def execute(
             ends_at = began + _seconds_left(work, job.recipe) / to_come
             searched = _search(work, job.recipe, job.dev, len(job.test_rows), ends_at, workers)
         candidate = develop(work, searched.best if searched else job.recipe, job.dev)
-        outcome = _finish(work, study, job, candidate, positive, scratch / str(number))
+        outcome = _finish(work, cohort, job, candidate, positive, scratch / str(number))
         shown = [*outcome.exhibits, *(searched.exhibits if searched else ())]
         seconds = work.clock.elapsed - began
         outcomes.append(replace(outcome, searched=searched, exhibits=shown, seconds=seconds))
     return outcomes
 
 
-def pooled(outcomes: Sequence[Outcome], study: Study) -> tuple[Array, Predictions]:
+def pooled(outcomes: Sequence[Outcome], cohort: Cohort) -> tuple[Array, Predictions]:
     """The test rows of one recipe's outcomes, in order, and what was said of them."""
     tested = [(each.job, each.verdicts) for each in outcomes if each.verdicts]
     rows = np.concatenate([job.test_rows for job, _ in tested])
-    said = Predictions(
-        numbered_labels(study.dataset)[rows],
+    predictions = Predictions(
+        numbered_labels(cohort.dataset)[rows],
         np.concatenate([verdicts.probabilities for _, verdicts in tested]),
         np.concatenate([verdicts.predicted for _, verdicts in tested]),
-        tested[0][0].division.groups[rows],
+        tested[0][0].split.groups[rows],
     )
-    return np.sort(rows), said[np.argsort(rows)]
+    return np.sort(rows), predictions[np.argsort(rows)]
 
 
 def _seconds_left(work: Workspace, recipe: Recipe) -> float:
@@ -113,14 +113,14 @@ def _seconds_left(work: Workspace, recipe: Recipe) -> float:
 def _search(
     work: Workspace, recipe: Recipe, dev: Development, tests: int, ends_at: float, workers: Workers
 ) -> Searched:
-    return Searcher(work, recipe, dev, Estimator(work, dev, tests), workers, ends_at).run()
+    return Searcher(work, recipe, dev, CostModel(work, dev, tests), workers, ends_at).run()
 
 
 def _finish(
-    work: Workspace, study: Study, job: Job, candidate: Candidate, positive: int | None, to: Path
+    work: Workspace, cohort: Cohort, job: Job, candidate: Candidate, positive: int | None, to: Path
 ) -> Outcome:
     """Calibrate and save the model. Only then, and through the saved model, score the test rows."""
-    recipe, dev, classes = candidate.recipe, job.dev, study.dataset.classes
+    recipe, dev, classes = candidate.recipe, job.dev, cohort.dataset.classes
     labels = dev.labels[candidate.scored]
     calibration = calibrate(candidate.out_of_fold, labels, recipe.evaluation, positive)
     probabilities = calibration.probabilities(candidate.out_of_fold)
@@ -134,22 +134,22 @@ def _finish(
         "selected": len(candidate.columns),
         **{name: round(scores[name], 6) for name in (*HEADLINE, "log_loss")},
     }
-    survey = study.survey[job.division.rows("train", "validation")]
+    thumbnails = cohort.thumbnails[job.split.rows("train", "validation")]
     about = {
         "classes": classes,
         "positive": None if positive is None else classes[positive],
-        "synthetic": study.dataset.synthetic,
-        "volumes": bool(np.median(survey.shapes[:, 3]) > 1),
+        "synthetic": cohort.dataset.synthetic,
+        "volumes": bool(np.median(thumbnails.shapes[:, 3]) > 1),
         "trained_on": np.bincount(dev.labels).tolist(),
         "development": development,
     }
-    save_model(to, candidate, calibration, dev, survey, about)
+    save_model(to, candidate, calibration, dev, thumbnails, about)
     shown = [each for learner in candidate.learners for each in learner.exhibits()]
     outcome = Outcome(job, recipe, to, None, development, shown + candidate.exhibits, None, 0.0)
     if not len(job.test_rows):
         return outcome
     model = outcome.model()
-    features = model.cached_features(work, study.images[job.test_rows])
+    features = model.cached_features(work, cohort.images[job.test_rows])
     return replace(outcome, verdicts=model.judge(features))
 
 
@@ -162,10 +162,10 @@ def _spread(work: Workspace, jobs: Sequence[Job], workers: Workers) -> None:
     for job in plain:
         for part, learner in enumerate(learners_for(work, job.recipe, job.dev)):
             if not learner.learns:
-                shelf, digests = learner.learned.shelf(False), job.dev.images.digests
-                wanted = {(shelf.name, each) for each in shelf.missing(digests)} - claimed
+                store, digests = learner.learned.store(False), job.dev.images.digests
+                wanted = {(store.name, each) for each in store.missing(digests)} - claimed
                 claimed |= wanted
-                rows = [row for row, each in enumerate(digests) if (shelf.name, each) in wanted]
+                rows = [row for row, each in enumerate(digests) if (store.name, each) in wanted]
                 few = (replace(job.dev, images=job.dev.images[s]) for s in shards(rows, SHARD))
                 pieces += [(job.recipe, dev, part) for dev in few]
     workers.map(_embed_shard, work, pieces)

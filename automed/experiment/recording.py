@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 
 from automed.api.result import FORMAT, probability_columns
 from automed.data.dataset import Finding
-from automed.data.splitting import Division
+from automed.data.splitting import Split
 from automed.evaluation import scoring
 from automed.evaluation.metrics import Predictions
-from automed.experiment.cohort import Study
+from automed.experiment.cohort import Cohort
 from automed.model.heat_maps import illustrate
 from automed.model.model import Model
 from automed.pipeline.development import Workspace
@@ -36,10 +36,10 @@ class Tested:
     """What some models said of a study's test rows."""
 
     work: Workspace
-    study: Study
-    division: Division
+    cohort: Cohort
+    split: Split
     rows: Array
-    said: Predictions
+    predictions: Predictions
     models: Sequence[tuple[Model, Array]]
     """Each model, with the rows that it judged."""
     findings: Sequence[Finding]
@@ -50,22 +50,24 @@ class Tested:
         """The models' classes."""
         return self.models[0][0].classes
 
-    def score(self, said: Predictions, options: Evaluation, seed: int) -> dict[str, Any]:
+    def score(self, predictions: Predictions, options: Evaluation, seed: int) -> dict[str, Any]:
         """The metrics of some predictions for these rows."""
         positive = self.models[0][0].calibration.positive
-        return scoring.score(said, self.classes, positive, seed, options.prevalence)
+        return scoring.score(predictions, self.classes, positive, seed, options.prevalence)
 
     def results(self, title: str, options: Evaluation, seed: int) -> dict[str, Any]:
         """What results.json holds of any test."""
-        model, dataset, parts = self.models[0][0], self.study.dataset, self.division.parts
+        model, dataset, parts = self.models[0][0], self.cohort.dataset, self.split.parts
         samples = [dataset.samples[row] for row in self.rows]
-        test = self.score(self.said, options, seed)
+        test = self.score(self.predictions, options, seed)
         judge = {row: each.calibration for each, rows in self.models for row in rows}
-        if patients := scoring.per_patient(self.said, samples, [judge[row] for row in self.rows]):
+        if patients := scoring.per_patient(
+            self.predictions, samples, [judge[row] for row in self.rows]
+        ):
             test["per_patient"] = scoring.brief_score(patients, seed)
         test["by"] = {
             name: {
-                level: scoring.brief_score(self.said[levels[self.rows] == level], seed)
+                level: scoring.brief_score(self.predictions[levels[self.rows] == level], seed)
                 for level in np.unique(levels[self.rows]).tolist()
             }
             for name, levels in scoring.reportable_columns(dataset.samples, options.by).items()
@@ -83,10 +85,10 @@ class Tested:
             "findings": [each.entry() for each in self.findings],
             "shortcuts": self.shortcuts,
             "data": {
-                "digest": self.study.digest,
+                "digest": self.cohort.digest,
                 "images": len(parts),
                 "patients": len({sample.patient for sample in dataset.samples} - {None}),
-                "groups": len(set(self.division.groups.tolist())),
+                "groups": len(set(self.split.groups.tolist())),
                 "parts": {
                     part: {name: counts[part, name] for name in self.classes}
                     for part in ("train", "validation", "test", "dropped")
@@ -101,25 +103,25 @@ class Tested:
 
     def write(self, folder: Path, content: Content, options: Report) -> None:
         """The splits, the predictions, the report and, last, results.json."""
-        samples, names = self.study.dataset.samples, np.array(self.classes)
+        samples, names = self.cohort.dataset.samples, np.array(self.classes)
         splits = pa.table({
             "path": [sample.path for sample in samples],
             "label": [sample.label for sample in samples],
-            "group": self.division.groups,
-            "part": self.division.parts.tolist(),
+            "group": self.split.groups,
+            "part": self.split.parts.tolist(),
             "row": np.arange(len(samples)),
-            "digest": list(self.study.images.digests),
+            "digest": list(self.cohort.images.digests),
         })  # fmt: skip
         pq.write_table(splits, folder / "splits.parquet")
-        predictions = splits.select(["path", "label"]).take(self.rows)
-        predictions = predictions.append_column("predicted", pa.array(names[self.said.predicted]))
+        table = splits.select(["path", "label"]).take(self.rows)
+        table = table.append_column("predicted", pa.array(names[self.predictions.predicted]))
         for name, column in zip(
-            probability_columns(self.classes), self.said.probabilities.T, strict=True
+            probability_columns(self.classes), self.predictions.probabilities.T, strict=True
         ):
-            predictions = predictions.append_column(name, pa.array(column))
-        pq.write_table(predictions, folder / "predictions.parquet")
+            table = table.append_column(name, pa.array(column))
+        pq.write_table(table, folder / "predictions.parquet")
         with self.work.clock.step("report"):
-            dicom = "DICOM" in self.study.survey.formats
+            dicom = "DICOM" in self.cohort.thumbnails.formats
             shown = not dicom if options.images == "auto" else options.images
             row_of = {sample.path: row for row, sample in enumerate(samples)}
             rows = [[row_of[f] for f in each.files if f in row_of] for each in self.findings]
@@ -131,14 +133,14 @@ class Tested:
 
     def _cases(self, with_pictures: bool) -> list[Case]:
         """The most confident mistakes, and the most confident success of a few classes."""
-        said = self.said
-        confidence = said.probabilities[np.arange(len(self.rows)), said.predicted]
+        predictions = self.predictions
+        confidence = predictions.probabilities[np.arange(len(self.rows)), predictions.predicted]
         order = np.argsort(-confidence, kind="stable")
-        wrong = said.predicted[order] != said.labels[order]
-        _, first_of_class = np.unique(said.labels[order[~wrong]], return_index=True)
+        wrong = predictions.predicted[order] != predictions.labels[order]
+        _, first_of_class = np.unique(predictions.labels[order[~wrong]], return_index=True)
         cases = []
         for at in (*order[wrong][:_MISTAKES], *order[~wrong][first_of_class][:_SUCCESSES]):
-            row, label, called = self.rows[at], said.labels[at], said.predicted[at]
+            row, label, called = self.rows[at], predictions.labels[at], predictions.predicted[at]
             pictures = self._pictures(row) if with_pictures else ()
             names = self.classes[label], self.classes[called]
             cases.append(Case(int(row), *names, float(confidence[at]), *pictures))
@@ -146,4 +148,4 @@ class Tested:
 
     def _pictures(self, row: int) -> tuple[Array, Array]:
         model = next(model for model, rows in self.models if row in rows)
-        return illustrate(self.work, model, self.study.images[[row]])
+        return illustrate(self.work, model, self.cohort.images[[row]])

@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 
 from automed.api.result import Result
 from automed.auditing.findings import with_look_alike_in
-from automed.cache.decoding import Pixels
+from automed.cache.decoding import PixelStore
 from automed.clock import Clock
-from automed.data.splitting import Division, divide, given_test
+from automed.data.splitting import Split, given_test, split_cohort
 from automed.encoders.devices import Runtime, threads
 from automed.errors import TooShort
 from automed.evaluation import scoring
-from automed.experiment.cohort import Study, positive_class
+from automed.experiment.cohort import Cohort, positive_class
 from automed.experiment.evaluate import Job, Outcome, execute, pooled
 from automed.experiment.recording import Tested
 from automed.experiment.run_folder import drafted, keep_out_of_images
@@ -27,14 +27,14 @@ from automed.pipeline.development import Workspace
 from automed.progress import duration, note
 from automed.recipe.loading import Experiment
 from automed.report.content import Content
-from automed.search.cost_model import Estimator
+from automed.search.cost_model import CostModel
 from automed.search.workers import connect
 
 _MOST_SIZES_AT_ONCE = 4
 _LONG_SECONDS = 60
 
 
-def conduct(
+def run_experiment(
     experiment: Experiment, folder: Path, clock: Clock, scheduler: str | None, local: int | None
 ) -> Result:
     """Run the recipe and its variants, and write the run's folder."""
@@ -45,9 +45,9 @@ def conduct(
         connect(scheduler, local) as workers,
         tempfile.TemporaryDirectory(prefix="automed-") as scratch,
     ):
-        study, jobs = _prepare(work, experiment, for_training=True)
-        keep_out_of_images(folder, study.dataset.samples)
-        note(_split_in_words(study, jobs))
+        cohort, jobs = _prepare(work, experiment, for_training=True)
+        keep_out_of_images(folder, cohort.dataset.samples)
+        note(_split_in_words(cohort, jobs))
         if not recipe.optimizer.minutes:
             seconds = _estimate(work, jobs)
             if seconds > _LONG_SECONDS:
@@ -56,16 +56,16 @@ def conduct(
             parts = (part for each in experiment.possibilities() for part in each.backbone.parts())
             for part in {repr(part): part for part in parts}.values():
                 part.download()
-        findings, shortcuts = study.audit(work, recipe.split, jobs[0].division)
-        positive = positive_class(study.dataset.classes, recipe.data.positive)
-        outcomes = execute(work, study, jobs, positive, workers, Path(scratch))
+        findings, shortcuts = cohort.audit(work, recipe.split, jobs[0].split)
+        positive = positive_class(cohort.dataset.classes, recipe.data.positive)
+        outcomes = execute(work, cohort, jobs, positive, workers, Path(scratch))
         own = [each for each in outcomes if each.job.name is None]
-        rows, said = pooled(own, study)
-        division = jobs[0].division
+        rows, predictions = pooled(own, cohort)
+        split = jobs[0].split
         if recipe.split.test == "kfold":
-            division = Division(division.groups, np.full(len(rows), "test", object))
+            split = Split(split.groups, np.full(len(rows), "test", object))
         models = [(each.model(), each.job.test_rows) for each in own if each.verdicts]
-        tested = Tested(work, study, division, rows, said, models, findings, shortcuts)
+        tested = Tested(work, cohort, split, rows, predictions, models, findings, shortcuts)
         with drafted(folder) as draft:
             _record(draft, experiment, tested, outcomes)
     return Result(folder)
@@ -75,39 +75,41 @@ def rehearse(experiment: Experiment) -> str:
     """What a run would do. It reads the data and times a few steps, but downloads no weights."""
     work = Workspace()
     with work.opened(), threads(cores()):
-        study, jobs = _prepare(work, experiment, for_training=False)
+        cohort, jobs = _prepare(work, experiment, for_training=False)
         estimate = _estimate_in_words(_estimate(work, jobs), experiment.recipe.quick)
-    lines = f"{_split_in_words(study, jobs)}\n{estimate}".splitlines()
+    lines = f"{_split_in_words(cohort, jobs)}\n{estimate}".splitlines()
     return experiment.toml() + "".join(f"\n# {line}" for line in lines)
 
 
 def _prepare(
     work: Workspace, experiment: Experiment, for_training: bool
-) -> tuple[Study, list[Job]]:
+) -> tuple[Cohort, list[Job]]:
     """Read and divide the data, and refuse all that can be refused before training."""
     recipe = experiment.recipe
     recipes = [(None, recipe), *experiment.variants.items()]
     possible = list(experiment.possibilities())
-    shelves = [
-        Pixels(work.cache, p.size, r.preprocess) for r in possible for p in r.backbone.parts()
+    stores = [
+        PixelStore(work.cache, p.size, r.preprocess) for r in possible for p in r.backbone.parts()
     ]
-    few = len({each.name for each in shelves}) <= _MOST_SIZES_AT_ONCE
+    few = len({each.name for each in stores}) <= _MOST_SIZES_AT_ONCE
 
     def watch(seconds_of_reading: float, images: int) -> None:
         minutes = (work.clock.elapsed + seconds_of_reading) / 60
         if recipe.optimizer.minutes and minutes > recipe.optimizer.minutes:
             raise TooShort(recipe.optimizer.minutes, minutes + _least_minutes_to_fit(images))
 
-    meanwhile = shelves if for_training and few else []
-    study = Study.read(work, recipe.data, recipe.preprocess, meanwhile, watch)
-    study.refuse_if_untrainable(possible)
-    final, outer = divide(study.dataset, study.survey, study.links, recipe.split, recipe.seed)
+    prefetch = stores if for_training and few else []
+    cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch, watch)
+    cohort.refuse_if_untrainable(possible)
+    final, outer = split_cohort(
+        cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
+    )
     jobs = []
-    for fold, division in [(None, final), *enumerate(outer)]:
-        dev = study.development(work, division, possible)
+    for fold, split in [(None, final), *enumerate(outer)]:
+        dev = cohort.development(work, split, possible)
         wanted = recipes[:1] if outer and fold is None else recipes
-        jobs += [Job(name, each, division, dev, fold) for name, each in wanted]
-    return study, jobs
+        jobs += [Job(name, each, split, dev, fold) for name, each in wanted]
+    return cohort, jobs
 
 
 def _least_minutes_to_fit(images: int) -> float:
@@ -116,7 +118,7 @@ def _least_minutes_to_fit(images: int) -> float:
 
 
 def _estimate(work: Workspace, jobs: Sequence[Job]) -> float:
-    estimator = Estimator(work, jobs[-1].dev, len(jobs[-1].test_rows))
+    estimator = CostModel(work, jobs[-1].dev, len(jobs[-1].test_rows))
     last = [job for job in jobs if job.fold == jobs[-1].fold]
     divisions = len({job.fold for job in jobs})
     repeats = [
@@ -132,16 +134,16 @@ def _estimate_in_words(seconds: float, quick: str | None) -> str:
     return words
 
 
-def _split_in_words(study: Study, jobs: Sequence[Job]) -> str:
-    division, outer = jobs[0].division, len({job.fold for job in jobs} - {None})
-    counts = Counter(division.parts.tolist())
+def _split_in_words(cohort: Cohort, jobs: Sequence[Job]) -> str:
+    split, outer = jobs[0].split, len({job.fold for job in jobs} - {None})
+    counts = Counter(split.parts.tolist())
     parts = ", ".join(
         f"{counts[p]} {p}" for p in ("train", "validation", "test", "dropped") if counts[p]
     )
     runtime = Runtime.choose(jobs[0].recipe.compute)
     return (
-        f"{len(division.parts)} {'synthetic ' * study.dataset.synthetic}images of "
-        f"{len(study.dataset.classes)} classes, in {len(set(division.groups.tolist()))} groups: "
+        f"{len(split.parts)} {'synthetic ' * cohort.dataset.synthetic}images of "
+        f"{len(cohort.dataset.classes)} classes, in {len(set(split.groups.tolist()))} groups: "
         f"{f'{outer} outer folds' if outer else parts}. On {runtime.device}, {runtime.precision}."
     )
 
@@ -149,22 +151,22 @@ def _split_in_words(study: Study, jobs: Sequence[Job]) -> str:
 def _record(
     folder: Path, experiment: Experiment, tested: Tested, outcomes: Sequence[Outcome]
 ) -> None:
-    recipe, study, final = experiment.recipe, tested.study, outcomes[0]
+    recipe, cohort, final = experiment.recipe, tested.cohort, outcomes[0]
     results = tested.results(recipe.title or experiment.name, recipe.evaluation, recipe.seed)
     results |= _about(final) | {"calibration": final.model().description["calibration"]}
-    if (test := given_test(study.dataset, recipe.split)) is not None:
-        others = np.isin(tested.division.parts, ("train", "validation"))
-        alone = ~with_look_alike_in(study.dataset.samples, study.links, others)[test]
+    if (test := given_test(cohort.dataset, recipe.split)) is not None:
+        others = np.isin(tested.split.parts, ("train", "validation"))
+        alone = ~with_look_alike_in(cohort.dataset.samples, cohort.similar, others)[test]
         if alone.any() and not alone.all():
-            unseen = scoring.brief_score(tested.said[alone], recipe.seed)
+            unseen = scoring.brief_score(tested.predictions[alone], recipe.seed)
             results["test"]["without_look_alikes"] = unseen
     exhibits = {"": final.exhibits}
     for name, variant in experiment.variants.items():
         its = [each for each in outcomes if each.job.name == name]
-        _, said = pooled(its, study)
+        _, predictions = pooled(its, cohort)
         results["variants"][name] = _about(its[0]) | {
-            "test": tested.score(said, variant.evaluation, recipe.seed),
-            "difference": scoring.difference(said, tested.said, recipe.seed),
+            "test": tested.score(predictions, variant.evaluation, recipe.seed),
+            "difference": scoring.difference(predictions, tested.predictions, recipe.seed),
         }
         exhibits[name] = its[0].exhibits
     (folder / "recipe.toml").write_text(experiment.toml(), "utf-8")
@@ -173,7 +175,7 @@ def _record(
     if trials:
         pq.write_table(trials, folder / "trials.parquet")
         (folder / "best.toml").write_text(Experiment("best", final.recipe).toml(), "utf-8")
-    content = Content(results, tested.said, recipe, final.recipe, exhibits, trials)
+    content = Content(results, tested.predictions, recipe, final.recipe, exhibits, trials)
     tested.write(folder, content, recipe.report)
 
 

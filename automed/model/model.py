@@ -12,18 +12,18 @@ import numpy as np
 import pydantic
 from safetensors import SafetensorError
 
-from automed.cache.decoding import Images, Pixels
+from automed.cache.decoding import Images, PixelStore
 from automed.cache.keys import key
 from automed.data.preprocessing import prepare
 from automed.data.readers import Decoded
-from automed.data.thumbnails import Survey
+from automed.data.thumbnails import Thumbnails
 from automed.encoders.devices import Runtime
 from automed.encoders.embedding import Extractor
 from automed.encoders.forward import embed, head_scores
 from automed.encoders.learning import build_network, title_of
 from automed.errors import AutomedError
 from automed.evaluation.calibration import Calibration
-from automed.model.outliers import Familiar, Fingerprints
+from automed.model.outliers import Fingerprints, OutlierDetector
 from automed.pipeline.development import Development, Workspace
 from automed.pipeline.fit import Candidate, joined
 from automed.plugin.backbone import Backbone
@@ -47,7 +47,7 @@ def save_model(
     candidate: Candidate,
     calibration: Calibration,
     dev: Development,
-    survey: Survey,
+    thumbnails: Thumbnails,
     about: dict[str, Any],
 ) -> None:
     """Write a model. `survey` is of the development rows; `about` has the classes, and more."""
@@ -56,8 +56,8 @@ def save_model(
     for number, learner in enumerate(candidate.learners):
         shutil.copyfile(learner.weights, folder / f"network_{number}.safetensors")
     features = np.hstack([learner.features() for learner in candidate.learners])
-    write_arrays(folder / "familiar.safetensors", vars(Familiar.fit(features, dev.groups)))
-    write_arrays(folder / "fingerprints.safetensors", vars(Fingerprints.of(survey)))
+    write_arrays(folder / "familiar.safetensors", vars(OutlierDetector.fit(features, dev.groups)))
+    write_arrays(folder / "fingerprints.safetensors", vars(Fingerprints.of(thumbnails)))
     write_arrays(folder / "columns.safetensors", {"columns": candidate.columns})
     write_arrays(folder / "classifier.safetensors", candidate.state)
     needed = (*recipe.backbone.parts(), recipe.classifier)
@@ -117,7 +117,7 @@ class Model:
             )
             self.state = read_arrays(folder / "classifier.safetensors")
             self.columns = read_arrays(folder / "columns.safetensors")["columns"]
-            self.familiar = Familiar(**read_arrays(folder / "familiar.safetensors"))
+            self.familiar = OutlierDetector(**read_arrays(folder / "familiar.safetensors"))
             self.fingerprints = Fingerprints(**read_arrays(folder / "fingerprints.safetensors"))
         except (OSError, ValueError, KeyError, SafetensorError) as error:
             raise self._damaged(error) from None
@@ -152,7 +152,7 @@ class Model:
 
         def extractor(number: int, backbone: Backbone) -> Extractor:
             identity = key(backbone, self._weights(number))
-            pixels = Pixels(work.cache, backbone.size, self.preprocess)
+            pixels = PixelStore(work.cache, backbone.size, self.preprocess)
             title = f"the saved {title_of(backbone)}"
             return Extractor(
                 work, identity, lambda: self.networks[number], pixels, self.runtime, title

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from automed.data.duplicates import detail
-from automed.data.thumbnails import SIDE, Survey
+from automed.data.thumbnails import SIDE, Thumbnails
 from automed.plugin.exhibits import Array
 
 _MOST_ROWS = 2000
@@ -18,7 +18,7 @@ _BLOCK = 128
 
 
 @dataclass(frozen=True)
-class Familiar:
+class OutlierDetector:
     """Clusters of the training features, and how far from them a familiar image may lie."""
 
     mean: Array
@@ -27,7 +27,7 @@ class Familiar:
     limit: Array
 
     @classmethod
-    def fit(cls, features: Array, groups: Array) -> "Familiar":
+    def fit(cls, features: Array, groups: Array) -> "OutlierDetector":
         """The limit comes from rows whose groups were left out of the clusters."""
         rows = np.random.default_rng(0).permutation(len(features))[:_MOST_ROWS]
         features, thirds = features[rows], np.unique(groups[rows], return_inverse=True)[1] % 3
@@ -38,7 +38,7 @@ class Familiar:
         return cls._clusters(features, _MARGIN * np.quantile(np.concatenate(held_out), 0.95))
 
     @classmethod
-    def _clusters(cls, features: Array, limit: float) -> "Familiar":
+    def _clusters(cls, features: Array, limit: float) -> "OutlierDetector":
         from sklearn.cluster import KMeans
 
         mean, spread = features.mean(axis=0), features.std(axis=0)
@@ -68,9 +68,9 @@ class Fingerprints:
     """How many bits a copy of each may differ by: fewer where distinct images are alike."""
 
     @classmethod
-    def of(cls, survey: Survey) -> "Fingerprints":
+    def of(cls, thumbnails: Thumbnails) -> "Fingerprints":
         """The fingerprints of some images."""
-        codes = _codes(survey)
+        codes = _codes(thumbnails)
         rank = min(10, len(codes) - 1)
         usual = [
             np.partition(_differences(codes[start : start + _BLOCK], codes), rank)[:, rank]
@@ -78,9 +78,9 @@ class Fingerprints:
         ]
         return cls(codes, np.minimum(np.concatenate(usual) / 2, _COPY_BITS))
 
-    def recognise(self, survey: Survey) -> Array:
+    def recognise(self, thumbnails: Thumbnails) -> Array:
         """Whether each image is one of these, or a copy."""
-        codes = _codes(survey)
+        codes = _codes(thumbnails)
         blocks = (codes[start : start + _BLOCK] for start in range(0, len(codes), _BLOCK))
         return np.concatenate([(_differences(b, self.codes) <= self.reach).any(1) for b in blocks])
 
@@ -91,10 +91,10 @@ def _planes() -> Array:
     return np.random.RandomState(0).standard_normal((SIDE**2, _BITS)).astype(np.float32)
 
 
-def _codes(survey: Survey) -> Array:
+def _codes(thumbnails: Thumbnails) -> Array:
     codes = []
-    for start in range(0, len(survey), _BLOCK):
-        vectors = detail(survey.thumbnails[start : start + _BLOCK])
+    for start in range(0, len(thumbnails), _BLOCK):
+        vectors = detail(thumbnails.grey[start : start + _BLOCK])
         codes.append(np.packbits(vectors @ _planes() > 0, axis=1))
     return np.concatenate(codes)
 

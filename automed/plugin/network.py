@@ -24,20 +24,20 @@ class Network(nn.Module):
         for name, values in (("mean", layers.mean), ("std", layers.std)):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1))
 
-    def front(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
+    def frozen_forward(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
         """The input to stage `stop`, and the features tapped before it."""
         normalised = (images - self.mean) / self.std
         return self._through(normalised, images.flatten(1)[:, :0], range(stop))
 
-    def back(self, hidden: Tensor, tapped: Tensor, start: int) -> Tensor:
-        """The features, from what `front` gave."""
+    def trainable_forward(self, hidden: Tensor, tapped: Tensor, start: int) -> Tensor:
+        """The features, from what `frozen_forward` gave."""
         hidden, tapped = self._through(hidden, tapped, range(start, len(self.stages)))
         pooled = self.pool(hidden).float()
         return torch.cat([tapped, pooled], dim=1) if self.taps else pooled
 
     def features(self, images: Tensor) -> Tensor:
         """N × features."""
-        return self.back(*self.front(images, 0), 0)
+        return self.trainable_forward(*self.frozen_forward(images, 0), 0)
 
     def forward(self, images: Tensor) -> Tensor:
         """N × classes of scores."""

@@ -27,7 +27,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Amount = Annotated[float, Field(ge=-1, le=1)]
 
 
-class Split(Options):
+class SplitOptions(Options):
     """How rows are divided. A group is never divided."""
 
     test: Share | Literal["kfold"] = 0.3
@@ -161,7 +161,7 @@ class Recipe(Options):
     quick: str | None = None
     """A smaller recipe to point to, where this one would take long. It is not inherited."""
     data: Data = Data()
-    split: Split = Split()
+    split: SplitOptions = SplitOptions()
     preprocess: Preprocess = Preprocess()
     augment: Augment = Augment()
     backbone: Backbone

@@ -28,7 +28,7 @@ class Content:
     """A run's report has the recipes. An evaluation's has the model's description instead."""
 
     results: dict[str, Any]
-    said: Predictions
+    predictions: Predictions
     recipe: Recipe | None = None
     fitted: Recipe | None = None
     """The recipe that gave the model: after a search, the winner."""

@@ -71,32 +71,37 @@ def confusion(axes: Axes, matrix: Sequence[Sequence[int]], classes: Sequence[str
 
 
 @_svg
-def roc(axes: Axes, said: Predictions, classes: dict[int, str]) -> None:
+def roc(axes: Axes, predictions: Predictions, classes: dict[int, str]) -> None:
     """Each of some classes against the rest."""
     for k in classes:
-        axes.plot(*roc_curve(said.labels == k, said.probabilities[:, k])[:2])
+        axes.plot(*roc_curve(predictions.labels == k, predictions.probabilities[:, k])[:2])
     _legend(axes, list(classes.values()))
     axes.plot([0, 1], [0, 1], **_DIAGONAL)
     axes.set(xlabel="1 − specificity", ylabel="sensitivity")
 
 
 @_svg
-def precision_recall(axes: Axes, said: Predictions, classes: dict[int, str]) -> None:
+def precision_recall(axes: Axes, predictions: Predictions, classes: dict[int, str]) -> None:
     """Each of some classes against the rest."""
     for k in classes:
-        precision, recall, _ = precision_recall_curve(said.labels == k, said.probabilities[:, k])
+        precision, recall, _ = precision_recall_curve(
+            predictions.labels == k, predictions.probabilities[:, k]
+        )
         axes.plot(recall, precision, drawstyle="steps-post")
     _legend(axes, list(classes.values()))
     axes.set(xlabel="sensitivity (recall)", ylabel="precision (PPV)", ylim=(0, 1.04))
 
 
 @_svg
-def calibration(axes: Axes, said: Predictions, positive: int | None) -> None:
+def calibration(axes: Axes, predictions: Predictions, positive: int | None) -> None:
     """Stated probabilities against how often they came true, in bins of equal count."""
     if positive is None:
-        stated, true = said.probabilities.max(1), said.probabilities.argmax(1) == said.labels
+        stated, true = (
+            predictions.probabilities.max(1),
+            predictions.probabilities.argmax(1) == predictions.labels,
+        )
     else:
-        stated, true = said.probabilities[:, positive], said.labels == positive
+        stated, true = predictions.probabilities[:, positive], predictions.labels == positive
     bins = np.array_split(np.argsort(stated), int(np.clip(len(stated) // 15, 1, 10)))
     axes.plot([0, 1], [0, 1], **_DIAGONAL)
     axes.plot([stated[rows].mean() for rows in bins], [true[rows].mean() for rows in bins], "o-")

@@ -101,10 +101,14 @@ def _parts(results: dict[str, Any]) -> Grid:
 
 
 def _curves(content: Content, plates: _Plates) -> list[_Plate]:
-    results, said = content.results, content.said
+    results, predictions = content.results, content.predictions
     classes, positive = results["classes"], results["calibration"]["positive"]
     shown = range(len(classes)) if positive is None else [positive]
-    named = {k: classes[k] for k in shown if 0 < np.sum(said.labels == k) < len(said.labels)}
+    named = {
+        k: classes[k]
+        for k in shown
+        if 0 < np.sum(predictions.labels == k) < len(predictions.labels)
+    }
     return [
         plates.add(name, caption, svg)
         for name, caption, svg in (
@@ -116,17 +120,17 @@ def _curves(content: Content, plates: _Plates) -> list[_Plate]:
             (
                 "roc",
                 "ROC curve. The nearer the top left, the better; the dotted line is chance.",
-                figures.roc(said, named),
+                figures.roc(predictions, named),
             ),
             (
                 "precision_recall",
                 "Precision against sensitivity, at this test set's mix of classes.",
-                figures.precision_recall(said, named),
+                figures.precision_recall(predictions, named),
             ),
             (
                 "calibration",
                 "Calibration. On the dotted line, a stated 80% comes true 80% of the time.",
-                figures.calibration(said, positive),
+                figures.calibration(predictions, positive),
             ),
         )
     ]

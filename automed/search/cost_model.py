@@ -34,7 +34,7 @@ _REPORT_SECONDS = 6.0
 _SECONDS_TO_SAVE_A_NETWORK = 3.0
 
 
-class Estimator:
+class CostModel:
     """Estimates seconds. Of the test rows it knows only how many there are."""
 
     def __init__(self, work: Workspace, dev: Development, test_rows: int) -> None:
@@ -94,8 +94,8 @@ class Estimator:
             for mirrored in (False, True)[: 1 + recipe.preprocess.flips]:
                 if learner.learns:
                     lacking[key(learner.trial_key, mirrored)] = len(images)
-                elif missing := (shelf := learner.learned.shelf(mirrored)).missing(images.digests):
-                    lacking[shelf.name] = len(missing)
+                elif missing := (kept := learner.learned.store(mirrored)).missing(images.digests):
+                    lacking[kept.name] = len(missing)
             for name, rows in lacking.items():
                 steps[name] = rows * self._forward(learner, learner.runtime)
             if lacking and (unread := len(learner.pixels.missing(images.digests))):

@@ -25,7 +25,7 @@ from automed.plugin.space import Settings, Space
 from automed.progress import duration, note
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
-from automed.search.cost_model import Estimator
+from automed.search.cost_model import CostModel
 from automed.search.trials import Record, attempt, common_rows, trial_key, winner
 from automed.search.workers import Workers
 
@@ -48,7 +48,7 @@ class Searcher:
     work: Workspace
     recipe: Recipe
     dev: Development
-    estimator: Estimator
+    estimator: CostModel
     workers: Workers
     ends_at: float = math.inf
     """The clock's `elapsed` by which the winner must be fitted, tested and reported."""

@@ -77,10 +77,10 @@ class Record:
         if rows.tobytes() not in self._scores:
             chosen = np.isin(self.rows, rows)
             raw, labels = np.array(self.probabilities)[chosen], dev.labels[self.rows][chosen]
-            said = metrics.Predictions(labels, raw, raw.argmax(axis=1), labels)
+            predictions = metrics.Predictions(labels, raw, raw.argmax(axis=1), labels)
             calibrated = calibrate(raw, labels, Evaluation(), None).probabilities(raw)
             losses = -np.log(calibrated[np.arange(len(labels)), labels].clip(1e-12))
-            self._scores[rows.tobytes()] = metrics.values(said) | {
+            self._scores[rows.tobytes()] = metrics.values(predictions) | {
                 "calibrated": losses.mean(),
                 "balanced": np.average(losses, weights=1 / np.bincount(labels)[labels]),
             }

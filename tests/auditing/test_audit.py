@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance
 
 import automed
 from automed.data.grouping import group
-from automed.experiment.cohort import Study
+from automed.experiment.cohort import Cohort
 from automed.pipeline.development import Workspace
 from automed.recipe.data import Data, Preprocess
 from scans import anatomy, kinds, save, scan, write_scans, write_split_scans
@@ -116,14 +116,14 @@ def test_a_planted_patient_leak_is_found_and_closed(run, tmp_path):
 def demo(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUTOMED_CACHE", str(tmp_path_factory.mktemp("cache")))
-        return Study.read(Workspace(), Data(), Preprocess())
+        return Cohort.read(Workspace(), Data(), Preprocess())
 
 
 @pytest.mark.parametrize("patients", [8, 20, 60])
 def test_look_alikes_keep_the_demos_patients_whole(demo, patients):
-    study = demo.only(np.arange(5 * patients))
-    unknown = [replace(sample, patient=None) for sample in study.dataset.samples]
-    groups = group(unknown, study.links, look_alikes=True).reshape(patients, 5)
+    cohort = demo.only(np.arange(5 * patients))
+    unknown = [replace(sample, patient=None) for sample in cohort.dataset.samples]
+    groups = group(unknown, cohort.similar, look_alikes=True).reshape(patients, 5)
     assert np.mean((groups == groups[:, :1]).all(axis=1)) >= 0.9
     assert len(np.unique(groups)) >= patients / 2
 

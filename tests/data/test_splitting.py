@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from automed import AutomedError
-from automed.data.stratification import deal, make_folds
+from automed.data.stratification import make_folds, stratified_group_split
 from automed.experiment.cohort import positive_class
 from scans import kinds, write_scans, write_split_scans
 
@@ -25,7 +25,12 @@ def rows_of(sizes):
 @given(group_sizes, st.floats(0.05, 0.9), st.integers(0, 99))
 def test_a_split_divides_no_group_and_has_every_class_on_both_sides(sizes, share, seed):
     labels, groups = rows_of(sizes)
-    test = deal(labels, groups, [1 - share, share], np.random.default_rng(seed), [2, 1]) == 1
+    test = (
+        stratified_group_split(
+            labels, groups, [1 - share, share], np.random.default_rng(seed), [2, 1]
+        )
+        == 1
+    )
     assert not set(groups[test]) & set(groups[~test])
     for label in range(len(sizes)):
         assert len(set(groups[test & (labels == label)])) >= 1
@@ -46,7 +51,9 @@ def test_folds_score_each_scorable_row_once_and_never_fit_on_its_group(sizes, co
 
 def test_single_images_are_split_in_proportion():
     labels = np.repeat([0, 1], [1252, 1229])
-    test = deal(labels, np.arange(2481), [0.7, 0.3], np.random.default_rng(0)) == 1
+    test = (
+        stratified_group_split(labels, np.arange(2481), [0.7, 0.3], np.random.default_rng(0)) == 1
+    )
     assert list(np.bincount(labels[test])) == [376, 369]
 
 

@@ -12,7 +12,7 @@ from automed.data.preprocessing import prepare
 from automed.encoders import devices
 from automed.encoders import embedding as extraction
 from automed.encoders import epochs as loop
-from automed.encoders.augmentation import Rebuilder, augment
+from automed.encoders.augmentation import PcaReconstruction, augment
 from automed.encoders.learning import build_network
 from automed.machine import cores
 from automed.recipe.data import Preprocess
@@ -142,7 +142,9 @@ def test_rebuilding_matches_scikit_learns_pca():
     images = 0.3 + 0.4 * torch.rand(30, 3, 6, 6, generator=torch.Generator().manual_seed(0))
     rows, pca = images.flatten(1).numpy(), PCA(5, svd_solver="full")
     expected = pca.inverse_transform(pca.fit_transform(rows))
-    assert Rebuilder(images, 5)(images).flatten(1).numpy() == pytest.approx(expected, abs=1e-4)
+    assert PcaReconstruction(images, 5)(images).flatten(1).numpy() == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_preprocessing_keeps_the_edges_and_applies_grey_and_clahe():

@@ -28,18 +28,18 @@ def marked(right, groups=None):
 
 @pytest.mark.parametrize(("classes", "seed"), [(2, 0), (2, 1), (3, 2), (6, 3)])
 def test_metrics_match_scikit_learns(classes, seed):
-    said = drawn(120, classes, seed)
-    pair, one_hot = (said.labels, said.predicted), np.eye(classes)[said.labels]
+    predictions = drawn(120, classes, seed)
+    pair, one_hot = (predictions.labels, predictions.predicted), np.eye(classes)[predictions.labels]
     expected = {
         "accuracy": reference.accuracy_score(*pair),
         "balanced_accuracy": reference.balanced_accuracy_score(*pair),
         "precision": reference.precision_score(*pair, average="macro"),
         "f1": reference.f1_score(*pair, average="macro"),
         "mcc": reference.matthews_corrcoef(*pair),
-        "auc": reference.roc_auc_score(one_hot, said.probabilities),
-        "log_loss": reference.log_loss(said.labels, said.probabilities),
+        "auc": reference.roc_auc_score(one_hot, predictions.probabilities),
+        "log_loss": reference.log_loss(predictions.labels, predictions.probabilities),
     }
-    assert {name: metrics.values(said)[name] for name in expected} == pytest.approx(expected)
+    assert {name: metrics.values(predictions)[name] for name in expected} == pytest.approx(expected)
 
 
 def test_rates_are_those_of_the_positive_class():
@@ -47,8 +47,8 @@ def test_rates_are_those_of_the_positive_class():
         np.repeat([0, 0, 1, 1], [8, 2, 5, 15]),
         np.repeat([0, 1, 0, 1], [8, 2, 5, 15]),
     )
-    said = Predictions(labels, np.eye(2)[predicted], predicted, np.arange(30))
-    scores = scoring.score(said, ["ill", "well"], positive=0, seed=0, prevalence=0.1)
+    predictions = Predictions(labels, np.eye(2)[predicted], predicted, np.arange(30))
+    scores = scoring.score(predictions, ["ill", "well"], positive=0, seed=0, prevalence=0.1)
     expected = {"sensitivity": 0.8, "specificity": 0.75, "precision": 8 / 13, "brier": 7 / 30}
     assert {name: scores[name]["value"] for name in expected} == pytest.approx(expected)
     assert scores["confusion"] == [[8, 2], [5, 15]]
@@ -57,8 +57,10 @@ def test_rates_are_those_of_the_positive_class():
 
 
 def test_a_class_with_no_rows_does_not_skew_the_means():
-    said = marked(np.ones(20, bool))
-    wider = Predictions(said.labels, np.eye(3)[said.labels], said.predicted, said.groups)
+    predictions = marked(np.ones(20, bool))
+    wider = Predictions(
+        predictions.labels, np.eye(3)[predictions.labels], predictions.predicted, predictions.groups
+    )
     assert metrics.values(wider)["balanced_accuracy"] == metrics.values(wider)["auc"] == 1
 
 
@@ -96,19 +98,21 @@ def test_pairing_finds_a_difference_that_separate_intervals_miss():
 
 
 def test_calibration_undoes_overconfidence_and_changes_no_answer():
-    said = drawn(3000, 3)
-    raw = automed.softmax(3 * np.log(said.probabilities))
-    calibration = calibrate(raw, said.labels, Evaluation(), None)
+    predictions = drawn(3000, 3)
+    raw = automed.softmax(3 * np.log(predictions.probabilities))
+    calibration = calibrate(raw, predictions.labels, Evaluation(), None)
     assert calibration.sharpness == pytest.approx(1 / 3, rel=0.1)
     assert (calibration.decide(calibration.probabilities(raw)) == raw.argmax(axis=1)).all()
 
 
 def test_calibrating_for_prevalence_makes_a_rare_class_rare():
-    said = drawn(6000, 2)
-    said = said[(said.labels == 0) | (np.arange(6000) % 10 == 0)]
-    fitted = calibrate(said.probabilities, said.labels, Evaluation(calibration="prevalence"), 1)
-    mean = fitted.probabilities(said.probabilities)[:, 1].mean()
-    assert mean == pytest.approx(said.labels.mean(), abs=0.005)
+    predictions = drawn(6000, 2)
+    predictions = predictions[(predictions.labels == 0) | (np.arange(6000) % 10 == 0)]
+    fitted = calibrate(
+        predictions.probabilities, predictions.labels, Evaluation(calibration="prevalence"), 1
+    )
+    mean = fitted.probabilities(predictions.probabilities)[:, 1].mean()
+    assert mean == pytest.approx(predictions.labels.mean(), abs=0.005)
 
 
 def test_a_threshold_from_development_rows_reaches_its_sensitivity_on_new_ones():

@@ -112,7 +112,7 @@ def test_the_full_size_networks_take_a_training_step(backbone):
 
 def test_densenet201_ends_with_its_last_dense_block_and_1920_features():
     network = build_network(DenseNet201(weights="none", size=64), 2, 0)
-    hidden, _ = network.front(IMAGES, len(network.stages) - 1)
+    hidden, _ = network.frozen_forward(IMAGES, len(network.stages) - 1)
     assert hidden.shape[1:] == (896, 2, 2)
     assert network.features(IMAGES).shape == (2, 1920)
 

@@ -13,7 +13,7 @@ from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import iter_pixels
 
 from automed.data.readers.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
-from automed.data.readers.views import Decoded, Extent, Pixels, Range, Refusal, Request, shade
+from automed.data.readers.views import Decoded, Extent, Refusal, Request, Shades, ValueRange, shade
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
@@ -80,7 +80,7 @@ def _frames(
         ) from error
 
 
-def _colour(frame: NDArray[Any], header: Dataset) -> Pixels:
+def _colour(frame: NDArray[Any], header: Dataset) -> Shades:
     if header.PhotometricInterpretation != "PALETTE COLOR":
         return shade(frame, 0, 2**header.BitsStored - 1)  # pydicom has turned YBR into RGB
     colours = apply_color_lut(frame, header)[..., :3]
@@ -89,8 +89,8 @@ def _colour(frame: NDArray[Any], header: Dataset) -> Pixels:
 
 
 def _grey(
-    file: Path, header: Dataset, count: int, chosen: list[int], window: Range | None
-) -> list[Pixels]:
+    file: Path, header: Dataset, count: int, chosen: list[int], window: ValueRange | None
+) -> list[Shades]:
     voi = _group(header, count // 2, "FrameVOILUTSequence")
     sigmoid = window is None and voi.get("VOILUTFunction") == "SIGMOID"
     window = window or _own_window(voi)
@@ -124,7 +124,7 @@ def _grey(
     return views
 
 
-def _own_window(voi: Dataset) -> Range | None:
+def _own_window(voi: Dataset) -> ValueRange | None:
     centre, width = _first(voi.get("WindowCenter")), _first(voi.get("WindowWidth"))
     if centre in (None, "") or not width or width < 0:
         return None
@@ -189,7 +189,7 @@ def _frame_order(header: Dataset, count: int) -> list[int]:
     return sorted(order, key=lambda i: places[i][axis]) if all(places) else order
 
 
-def _upright(view: Pixels, header: Dataset) -> Pixels:
+def _upright(view: Shades, header: Dataset) -> Shades:
     """The slice as radiologists hang it: left or back to the right, and back or feet down."""
     if (directions := _directions(header)) is None:
         return view

@@ -13,12 +13,12 @@ from automed.data.dataset import Sample
 from automed.data.readers.formats import sniff
 from automed.data.readers.npz import item_values, read_item
 from automed.data.readers.pictures import read_picture
-from automed.data.readers.views import Decoded, Pixels, Refusal, Request, window_range
+from automed.data.readers.views import Decoded, Refusal, Request, Shades, window_range
 from automed.errors import AutomedError, UnreadableImage
 from automed.recipe.data import Window
 
 
-def read_image(path: str | os.PathLike[str], window: Window | None = None) -> Pixels:
+def read_image(path: str | os.PathLike[str], window: Window | None = None) -> Shades:
     """An image as a viewer shows it: float32 in [0, 1], H × W or H × W × 3.
 
     `window` is a CT window's name, or its centre and width. It leaves other images alone.
@@ -30,7 +30,7 @@ def read_image(path: str | os.PathLike[str], window: Window | None = None) -> Pi
 
 def read_volume(
     path: str | os.PathLike[str], window: Window | None = None, slices: int | None = None
-) -> Pixels:
+) -> Shades:
     """A volume's slices, on one scale: float32 in [0, 1], N × H × W or N × H × W × 3.
 
     It gives all the slices, or as many as `slices`, evenly spaced.

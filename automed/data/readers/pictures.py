@@ -18,7 +18,7 @@ from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
-from automed.data.readers.views import Decoded, Extent, Pixels, Refusal, Request, shade
+from automed.data.readers.views import Decoded, Extent, Refusal, Request, Shades, shade
 
 # Image.open would apply Pillow's limit on pixels, with its warning, before ours.
 _OPENERS: dict[str, type[ImageFile]] = {
@@ -57,7 +57,7 @@ def read_picture(file: Path, kind: str, request: Request) -> Decoded:
     return Decoded(views, kind)
 
 
-def shade_frames(frames: Iterable[NDArray[Any]], chosen: list[int]) -> list[Pixels]:
+def shade_frames(frames: Iterable[NDArray[Any]], chosen: list[int]) -> list[Shades]:
     """The chosen frames, on one scale that all the frames set."""
     extent, kept, wanted = Extent(), [], set(chosen)
     for index, frame in enumerate(frames):
@@ -128,7 +128,7 @@ def _deep_colour_png(file: Path, image: ImageFile) -> NDArray[Any]:
     return _over_black(values) if image.mode == "RGBA" else values
 
 
-def _deep_tiff(file: Path, request: Request) -> list[Pixels] | None:
+def _deep_tiff(file: Path, request: Request) -> list[Shades] | None:
     """The views of a TIFF that Pillow would narrow or refuse, or None for any other."""
     import tifffile
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from automed.errors import AutomedError, suggestion
 from automed.recipe.data import Window
 
-Pixels = NDArray[np.float32]
-Range = tuple[float, float]
+Shades = NDArray[np.float32]
+ValueRange = tuple[float, float]
 
 MAX_PIXELS = 80_000_000
 MAX_FRAMES = 10_000
@@ -36,7 +36,7 @@ class Refusal(Exception):
 class Decoded:
     """What one sample looks like."""
 
-    views: list[Pixels]
+    views: list[Shades]
     """One for an image, several for a volume. Each is H × W or H × W × 3, from 0 to 1."""
     format: str
     windowed: bool = False
@@ -47,7 +47,7 @@ class Decoded:
 class Request:
     """How much of a file is wanted, and through which window."""
 
-    window: Range | None = None
+    window: ValueRange | None = None
     """The Hounsfield units that become black and white."""
     slices: int | None = None
     flat: bool = False
@@ -79,7 +79,7 @@ class Request:
         return [(2 * slab + 1) * frames // (2 * count) for slab in range(count)]
 
 
-def window_range(window: Window | None) -> Range | None:
+def window_range(window: Window | None) -> ValueRange | None:
     """The Hounsfield units at the two ends of a window."""
     if window is None:
         return None
@@ -105,13 +105,13 @@ class Extent:
             self._low = min(self._low, float(values.min()))
             self._high = max(self._high, float(values.max()))
 
-    def full(self) -> Range:
+    def full(self) -> ValueRange:
         """From the lowest value to the highest."""
         if self._low > self._high:
             raise Refusal("has no pixel that is a finite number. Export it again.")
         return self._low, self._high
 
-    def customary(self) -> Range:
+    def customary(self) -> ValueRange:
         """The range for a picture of more than 8 bits, whose file does not say what white is.
 
         Values that fill a customary range keep their brightness, so that a deeper copy of a
@@ -124,7 +124,7 @@ class Extent:
         return low, high
 
 
-def shade(values: NDArray[Any], black: float, white: float) -> Pixels:
+def shade(values: NDArray[Any], black: float, white: float) -> Shades:
     """The values on a scale from 0 to 1. What is not a number, as outside a mask, is 0."""
     pixels = np.array(values, dtype=np.float32, order="C")
     if black:

@@ -20,7 +20,7 @@ from automed.data.sources.medmnist import from_medmnist
 from automed.data.sources.names import counted, folded, part_mentioned, some
 from automed.data.sources.patients import with_known_patients, with_patients
 from automed.data.sources.rows import check_some_exist, from_tables, unlabelled_rows
-from automed.data.sources.tables import TABLE_SUFFIXES, NotATable, Table, read_table
+from automed.data.sources.tables import TABLE_SUFFIXES, NotATable, Sheet, read_table
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 
@@ -122,7 +122,7 @@ def _from_folder(listing: Listing, data: Data) -> Dataset:
     return dataset
 
 
-def _joined(dataset: Dataset, rows: dict[Path, Sample], table: Table) -> Dataset:
+def _joined(dataset: Dataset, rows: dict[Path, Sample], table: Sheet) -> Dataset:
     """The data set with the patients, parts and columns that a table with no labels adds."""
     samples = tuple(
         replace(
@@ -185,7 +185,7 @@ def _from_folder_alone(
     return replace(dataset, findings=(*dataset.findings, Finding("skipped", message, (*unused,))))
 
 
-def _from_folder_with_tables(listing: Listing, tables: list[Table], data: Data) -> Dataset:
+def _from_folder_with_tables(listing: Listing, tables: list[Sheet], data: Data) -> Dataset:
     names = [table.file.relative_to(listing.root).as_posix() for table in tables]
     parts = {part_mentioned(table.file.stem) for table in tables} - {None}
     if len(tables) > 1 and len(parts) < len(tables):

@@ -25,7 +25,7 @@ from automed.data.sources.names import (
     part_named,
     some,
 )
-from automed.data.sources.tables import Table
+from automed.data.sources.tables import Sheet
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 
@@ -42,7 +42,7 @@ class _Places:
     split: int | None
 
 
-def from_tables(tables: Sequence[Table], locator: Locator, data: Data) -> Dataset:
+def from_tables(tables: Sequence[Sheet], locator: Locator, data: Data) -> Dataset:
     """The samples of one table, or of one table for each part."""
     samples: dict[str, Sample] = {}
     repeated, excluded, findings = [], [], []
@@ -68,7 +68,7 @@ def from_tables(tables: Sequence[Table], locator: Locator, data: Data) -> Datase
 
 
 def unlabelled_rows(
-    table: Table, locator: Locator, data: Data, split: bool = False
+    table: Sheet, locator: Locator, data: Data, split: bool = False
 ) -> list[Sample]:
     """A sample for each file in a table, in its order. With `split`, also its part."""
     places = _places(table, data, labelled=False)
@@ -76,7 +76,7 @@ def unlabelled_rows(
     return [sample for _, sample in rows if not is_excluded(sample.path, data.exclude)]
 
 
-def check_some_exist(dataset: Dataset, table: Table, locator: Locator) -> None:
+def check_some_exist(dataset: Dataset, table: Sheet, locator: Locator) -> None:
     """Refuse a table none of whose images is found: the folder is wrong, not the files."""
     if dataset.samples and not any(os.path.exists(s.file) for s in dataset.samples):  # noqa: PTH110
         raise AutomedError(
@@ -86,7 +86,7 @@ def check_some_exist(dataset: Dataset, table: Table, locator: Locator) -> None:
         )
 
 
-def _places(table: Table, data: Data, labelled: bool) -> _Places:
+def _places(table: Sheet, data: Data, labelled: bool) -> _Places:
     file, header = str(table.file), table.header
     if not header:
         raise AutomedError(f'{file} has no header. Start it with a row such as "path,label".')
@@ -112,13 +112,13 @@ def _places(table: Table, data: Data, labelled: bool) -> _Places:
     return _Places(path, label, patient, find_column("split", rest, data, file))
 
 
-def _may_be_split(table: Table, at: int) -> bool:
+def _may_be_split(table: Sheet, at: int) -> bool:
     sureness = rank("split", table.header[at])
     values = set() if sureness is None else {cells[at] for _, cells in table.rows} - {""}
     return bool(values) and (sureness == 0 or any(map(part_named, values)))
 
 
-def _no_column(role: str, table: Table) -> AutomedError:
+def _no_column(role: str, table: Sheet) -> AutomedError:
     names = some([f'"{name}"' for name in table.header if name], 20)
     return AutomedError(
         f'{table.file} has no column of {role}s that automed knows. Call one "{role}", or name '
@@ -126,7 +126,7 @@ def _no_column(role: str, table: Table) -> AutomedError:
     )
 
 
-def _rival_labels(table: Table, places: _Places, data: Data) -> list[Finding]:
+def _rival_labels(table: Sheet, places: _Places, data: Data) -> list[Finding]:
     rivals = [name for name in table.header if rank("label", name) is not None]
     if data.label_column or places.label is None or len(rivals) < 2:
         return []
@@ -137,7 +137,7 @@ def _rival_labels(table: Table, places: _Places, data: Data) -> list[Finding]:
     return [Finding("columns", message)]
 
 
-def _stand_in(table: Table, places: _Places, data: Data) -> list[Finding]:
+def _stand_in(table: Sheet, places: _Places, data: Data) -> list[Finding]:
     name = "" if places.patient is None or data.patient_column else table.header[places.patient]
     message = (
         f'The table names no patients. Where DICOM headers don\'t either, its column "{name}" '
@@ -146,7 +146,7 @@ def _stand_in(table: Table, places: _Places, data: Data) -> list[Finding]:
     return [Finding("stand_in", message)] if stands_in_for_patient(name) else []
 
 
-def _samples(table: Table, places: _Places, locator: Locator) -> list[tuple[int, Sample]]:
+def _samples(table: Sheet, places: _Places, locator: Locator) -> list[tuple[int, Sample]]:
     for role, at in (("path", places.path), ("label", places.label), ("split", places.split)):
         if at is not None and (blank := [n for n, cells in table.rows if is_blank(cells[at])]):
             first = dict(table.rows)[blank[0]][places.path]
@@ -181,7 +181,7 @@ def _whole(cell: str) -> str:
     return cell[:-2] if re.fullmatch(r"-?(0|[1-9]\d*)\.0", cell) else cell
 
 
-def _parts(table: Table, at: int | None) -> dict[str, Part | None]:
+def _parts(table: Sheet, at: int | None) -> dict[str, Part | None]:
     parts: dict[str, Part | None] = {}
     for number, cells in table.rows:
         if at is not None and cells[at] not in parts:
@@ -221,7 +221,7 @@ def _check_repeat(where: str, first: Sample, again: Sample) -> None:
         raise AutomedError(f"{where}: {first.path} is listed for two patients. Keep one row.")
 
 
-def _check_one_label(table: Table, labels: set[str]) -> None:
+def _check_one_label(table: Sheet, labels: set[str]) -> None:
     known = set(map(folded, labels))
     for label in sorted(labels):
         pieces = {folded(piece) for piece in re.split(r"\s*[,+&]\s*", label)}
@@ -230,7 +230,7 @@ def _check_one_label(table: Table, labels: set[str]) -> None:
             raise AutomedError(f'{table.file}: "{label}" is several labels at once. {ONE_LABEL}')
 
 
-def _check_not_one_hot(table: Table) -> None:
+def _check_not_one_hot(table: Sheet) -> None:
     flags = [
         at
         for at in range(len(table.header))

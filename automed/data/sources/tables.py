@@ -29,7 +29,7 @@ class NotATable(AutomedError):
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     """Rows as wide as the header, without the blank ones and whatever stood above it."""
 
     file: Path
@@ -37,7 +37,7 @@ class Table:
     rows: list[Row]
 
 
-def read_table(file: Path, data: Data) -> Table:
+def read_table(file: Path, data: Data) -> Sheet:
     """The table in a file. `data` helps to tell its header from a title."""
     suffix = file.suffix.lower()
     if suffix in (".xls", ".ods"):
@@ -89,7 +89,7 @@ def _names_no_image(row: Row) -> bool:
     return not any(IMAGE_SUFFIX.search(piece) and " ." not in piece for piece in pieces)
 
 
-def _table(file: Path, header: Row, rows: Iterable[Row]) -> Table:
+def _table(file: Path, header: Row, rows: Iterable[Row]) -> Sheet:
     start, names = header
     kept = []
     for number, cells in rows:
@@ -102,7 +102,7 @@ def _table(file: Path, header: Row, rows: Iterable[Row]) -> Table:
             )
         kept.append((number, (cells + [""] * len(names))[: len(names)]))
         check_rows(file, len(kept))
-    return Table(file, names, kept)
+    return Sheet(file, names, kept)
 
 
 def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
@@ -111,7 +111,7 @@ def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
             yield number, cells
 
 
-def _text(file: Path, data: Data) -> Table:
+def _text(file: Path, data: Data) -> Sheet:
     text = file.read_text(encoding="utf-8-sig")
     check_rows(file, text.count("\n") - _HEADER_WITHIN)
     if "\0" in text:
@@ -138,7 +138,7 @@ def _text(file: Path, data: Data) -> Table:
     return _table(file, header, rows(delimiter, True))
 
 
-def _covidx(file: Path, text: str) -> Table | None:
+def _covidx(file: Path, text: str) -> Sheet | None:
     """Lines of "patient file label [source]". The patient may hold spaces, so the file anchors."""
     lines = list(_filled(line.split() for line in text.split("\n")))
     rows: list[Row] = []
@@ -159,13 +159,13 @@ def _covidx(file: Path, text: str) -> Table | None:
         )
     if not any(cells[2] for _, cells in rows):  # a bare list of paths, which may hold spaces
         paths = text.split("\n")
-        return Table(file, ["file"], [(n, [paths[n - 1].strip()]) for n, _ in rows])
+        return Sheet(file, ["file"], [(n, [paths[n - 1].strip()]) for n, _ in rows])
     width = 4 if any(cells[3] for _, cells in rows) else 3
     header = ["patient", "file", "label", "source"][:width]
-    return Table(file, header, [(number, cells[:width]) for number, cells in rows])
+    return Sheet(file, header, [(number, cells[:width]) for number, cells in rows])
 
 
-def _workbook(file: Path, data: Data) -> Table:
+def _workbook(file: Path, data: Data) -> Sheet:
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[Row]:
@@ -199,7 +199,7 @@ def _cell(cell: Any) -> str:
     return text.zfill(len(cell.number_format)) if padded else text
 
 
-def _parquet(file: Path) -> Table:
+def _parquet(file: Path) -> Sheet:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
