@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from automed.arrays import Array
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
 from automed.plugin.adapters import SklearnClassifier, SklearnSelector
 from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
-from automed.plugin.exhibits import Array, Curve, Exhibit, Pictures, Table
+from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
 from automed.plugin.hookspecs import hookimpl
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
 from automed.plugin.pretraining import Pretraining

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from automed.plugin.exhibits import Array
+from automed.arrays import Array
 
 
 def write_json(file: Path, value: Any, indent: int | None = None) -> None:

@@ -10,12 +10,12 @@ import safetensors.numpy
 import tomli_w
 import torch
 
+from automed.arrays import Array
 from automed.data.stratification import make_folds
 from automed.encoders.devices import seeded
 from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Component
-from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.plugin.optimizer import Optimizer, Proposal, Search, Trial
 from automed.plugin.pretraining import Pretraining

@@ -9,10 +9,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from automed.api.result import Result
+from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.evaluation.metrics import Predictions
 from automed.evaluation.scoring import difference
-from automed.plugin.exhibits import Array
 from automed.report import summary
 from automed.report.sections import Section, Shown
 

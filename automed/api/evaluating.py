@@ -9,6 +9,7 @@ import numpy as np
 
 from automed.api.predicting import load
 from automed.api.result import Result
+from automed.arrays import Array
 from automed.cache.decoding import PixelStore
 from automed.data.dataset import Finding
 from automed.data.grouping import group
@@ -20,7 +21,6 @@ from automed.experiment.recording import Tested
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.model.model import Model
 from automed.pipeline.development import Workspace
-from automed.plugin.exhibits import Array
 from automed.recipe.loading import default_recipe, with_data
 from automed.report.content import Content
 

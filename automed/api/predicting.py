@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from automed.api.result import probability_columns
+from automed.arrays import Array
 from automed.cache.decoding import shards
 from automed.data.dataset import Sample
 from automed.data.readers import read_sample
@@ -15,7 +16,6 @@ from automed.data.sources import find_unlabelled
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
 from automed.model.model import Model
-from automed.plugin.exhibits import Array
 from automed.progress import progress
 from automed.recipe.loading import default_recipe
 from automed.report.sections import Grid, Section, Shown

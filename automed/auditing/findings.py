@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.data.dataset import Finding, Sample
 from automed.data.duplicates import SimilarPairs
 from automed.data.grouping import group, in_company
-from automed.plugin.exhibits import Array
 from automed.recipe.schema import SplitOptions
 
 _UNEVEN = 3

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
+from automed.arrays import Array
 from automed.data.dataset import Finding
 from automed.data.stratification import make_folds
 from automed.data.thumbnails import SIDE, Thumbnails
 from automed.evaluation.intervals import estimate, overall_draws
 from automed.evaluation.metrics import Predictions, values
 from automed.machine import parallel_map
-from automed.plugin.exhibits import Array
 from automed.plugin.task import Fold
 
 MOST_ROWS = 5000

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, Row, ShardStore
 from automed.cache.store import Cache
@@ -14,7 +15,6 @@ from automed.data.dataset import Sample
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
-from automed.plugin.exhibits import Array
 from automed.progress import progress
 from automed.recipe.data import Preprocess
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import safe_open
 
+from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.store import Cache
-from automed.plugin.exhibits import Array
 from automed.storage import read_json, write_arrays, write_json
 
 SHARD = 128

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from automed.arrays import Array
 from automed.data.dataset import Dataset, Finding, Sample
 from automed.folders import cache_folder
-from automed.plugin.exhibits import Array
 
 CLASSES = ("clear", "opacity")
 PATIENTS = 60

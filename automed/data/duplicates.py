@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from automed.arrays import Array
 from automed.data.thumbnails import Thumbnails
-from automed.plugin.exhibits import Array
 
 _NEIGHBOURS = 10
 _LOOK_ALIKE_RATIO = 0.85

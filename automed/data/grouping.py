@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from automed.arrays import Array
 from automed.data.dataset import Sample
 from automed.data.duplicates import SimilarPairs
-from automed.plugin.exhibits import Array
 
 
 def group(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from automed.plugin.exhibits import Array
+from automed.arrays import Array
 from automed.recipe.data import Preprocess
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

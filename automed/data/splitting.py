@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.data.dataset import Dataset, Sample
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import group
 from automed.data.stratification import stratified_group_split
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, TooFewGroups, suggestion
-from automed.plugin.exhibits import Array
 from automed.recipe.schema import SplitOptions
 
 

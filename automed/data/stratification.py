@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.data.grouping import renumbered
-from automed.plugin.exhibits import Array
 from automed.plugin.task import Fold
 
 

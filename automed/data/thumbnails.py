@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.data.preprocessing import as_bytes, grey, resized
 from automed.data.readers import Decoded
-from automed.plugin.exhibits import Array
 
 SIDE = 64
 

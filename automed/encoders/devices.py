@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.machine import cores
-from automed.plugin.exhibits import Array
 from automed.recipe.schema import Compute
 
 Module = TypeVar("Module", bound=nn.Module)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore, shards
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, ShardStore, VectorStore
@@ -12,7 +13,6 @@ from automed.encoders import forward as embedding
 from automed.encoders.compiling import Compiled, fastest
 from automed.encoders.devices import Runtime
 from automed.pipeline.development import Workspace
-from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.progress import progress
 

@@ -13,10 +13,10 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from automed.arrays import Array
 from automed.clock import Clock
 from automed.encoders.devices import seeded
 from automed.errors import Diverged
-from automed.plugin.exhibits import Array
 from automed.progress import note, progress
 
 SECONDS_BETWEEN_CHECKPOINTS = 60.0

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from automed.arrays import Array
 from automed.cache.shards import Row
 from automed.encoders.compiling import Compiled
 from automed.encoders.devices import Runtime
 from automed.errors import Diverged
-from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 
 

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore
 from automed.cache.keys import key
 from automed.encoders import forward as embedding
@@ -20,7 +21,7 @@ from automed.encoders.embedding import Extractor, StoredFronts
 from automed.encoders.epochs import Loop, weights_of, write_weights
 from automed.pipeline.development import Development, Workspace
 from automed.plugin.backbone import Backbone
-from automed.plugin.exhibits import Array, Curve, Exhibit, pack, unpack
+from automed.plugin.exhibits import Curve, Exhibit, pack, unpack
 from automed.plugin.network import Network
 from automed.recipe.schema import Recipe
 from automed.storage import read_json, write_json

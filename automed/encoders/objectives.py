@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from automed.arrays import Array
 from automed.cache.decoding import PixelStore
 from automed.encoders.augmentation import PcaReconstruction, augment
 from automed.encoders.devices import Runtime
 from automed.encoders.epochs import Loop
 from automed.pipeline.development import Development
-from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.recipe.schema import Recipe, Train
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.plugin.exhibits import Array
 from automed.plugin.probabilities import fit_sharpness, softmax
 from automed.recipe.schema import Evaluation
 

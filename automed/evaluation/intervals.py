@@ -11,10 +11,10 @@ from typing import TypedDict
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.data.grouping import renumbered
 from automed.evaluation import metrics
 from automed.evaluation.metrics import Predictions
-from automed.plugin.exhibits import Array
 
 DRAWS = 2000
 _CHUNK = 250

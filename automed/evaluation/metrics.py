@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from automed.plugin.exhibits import Array
+from automed.arrays import Array
 
 _BINS = 10
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.data.dataset import Sample
 from automed.data.splitting import column_values
 from automed.evaluation import metrics
 from automed.evaluation.calibration import Calibration
 from automed.evaluation.intervals import Estimate, estimate, overall_draws, per_class_draws
 from automed.evaluation.metrics import Predictions
-from automed.plugin.exhibits import Array
 
 HEADLINE = ("accuracy", "balanced_accuracy", "auc", "mcc")
 _MOST_LEVELS = 12

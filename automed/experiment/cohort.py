@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.auditing import findings, shortcuts
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
@@ -21,7 +22,6 @@ from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, suggestion
 from automed.evaluation.scoring import reportable_columns
 from automed.pipeline.development import Development, Workspace
-from automed.plugin.exhibits import Array
 from automed.progress import note
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe, SplitOptions

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.cache.decoding import shards
 from automed.cache.shards import SHARD
 from automed.data.splitting import Split, numbered_labels
@@ -19,7 +20,7 @@ from automed.experiment.cohort import Cohort
 from automed.model.model import Model, Verdicts, save_model
 from automed.pipeline.development import Development, Workspace
 from automed.pipeline.fit import Candidate, develop, learners_for
-from automed.plugin.exhibits import Array, Exhibit
+from automed.plugin.exhibits import Exhibit
 from automed.progress import note
 from automed.recipe.schema import Recipe
 from automed.search.cost_model import CostModel

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from automed.api.result import FORMAT, probability_columns
+from automed.arrays import Array
 from automed.data.dataset import Finding
 from automed.data.splitting import Split
 from automed.evaluation import scoring
@@ -21,7 +22,6 @@ from automed.experiment.cohort import Cohort
 from automed.model.heat_maps import illustrate
 from automed.model.model import Model
 from automed.pipeline.development import Workspace
-from automed.plugin.exhibits import Array
 from automed.recipe.schema import Evaluation, Report
 from automed.report.content import Case, Content
 from automed.report.page import write_report

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from automed.arrays import Array
 from automed.data.demo import draw_slice
 from automed.data.readers import Decoded
 from automed.errors import AutomedError
 from automed.evaluation.calibration import FLOOR
 from automed.model.model import Model
 from automed.plugin.classifier import TensorClassifier
-from automed.plugin.exhibits import Array
 from automed.recipe.schema import Compute
 
 TOLERANCE = 1e-3

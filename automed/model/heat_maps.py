@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from automed.arrays import Array
 from automed.cache.decoding import Images
 from automed.cache.keys import key
 from automed.data.preprocessing import prepare
 from automed.data.readers import read_sample
 from automed.model.model import Model
 from automed.pipeline.development import Workspace
-from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.storage import read_arrays, write_arrays
 

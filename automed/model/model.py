@@ -12,6 +12,7 @@ import numpy as np
 import pydantic
 from safetensors import SafetensorError
 
+from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore
 from automed.cache.keys import key
 from automed.data.preprocessing import prepare
@@ -29,7 +30,6 @@ from automed.pipeline.fit import Candidate, joined
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Component
-from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.plugin.registry import Registry
 from automed.recipe.data import Preprocess

@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.data.duplicates import detail
 from automed.data.thumbnails import SIDE, Thumbnails
-from automed.plugin.exhibits import Array
 
 _MOST_ROWS = 2000
 _MARGIN = 1.25

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from automed.arrays import Array
 from automed.cache.decoding import Images
 from automed.cache.keys import key
 from automed.cache.store import Cache
 from automed.clock import Clock
 from automed.data.stratification import make_folds
 from automed.machine import cores
-from automed.plugin.exhibits import Array
 from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.cache.keys import key
 from automed.encoders.learning import Learner
 from automed.errors import AutomedError
 from automed.pipeline.development import Development, Workspace
 from automed.plugin import probabilities
-from automed.plugin.exhibits import Array, Exhibit, pack, unpack
+from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.task import Task
 from automed.recipe.schema import Recipe

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.plugin.classifier import Classifier, Fitted
-from automed.plugin.exhibits import Array
 from automed.plugin.probabilities import fit_sharpness, softmax
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.task import Task

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.plugin.component import Component
-from automed.plugin.exhibits import Array, Exhibit
+from automed.plugin.exhibits import Exhibit
 from automed.plugin.task import Task
 
 if TYPE_CHECKING:

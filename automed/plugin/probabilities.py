@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from automed.plugin.exhibits import Array
+from automed.arrays import Array
 
 
 def softmax(scores: Array) -> Array:

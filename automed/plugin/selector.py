@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from automed.arrays import Array
 from automed.plugin.component import Component
-from automed.plugin.exhibits import Array, Exhibit
+from automed.plugin.exhibits import Exhibit
 from automed.plugin.task import Task
 
 

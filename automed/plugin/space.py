@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pydantic
 
-from automed.plugin.exhibits import Array
+from automed.arrays import Array
 from automed.plugin.options import Options
 
 Settings = dict[str, Any]

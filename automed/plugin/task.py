@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from automed.plugin.exhibits import Array
+from automed.arrays import Array
 
 
 class Fold(NamedTuple):

@@ -15,8 +15,9 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from automed.arrays import Array
 from automed.evaluation.metrics import Predictions
-from automed.plugin.exhibits import Array, Curve
+from automed.plugin.exhibits import Curve
 
 Arguments = ParamSpec("Arguments")
 

@@ -8,6 +8,7 @@ from functools import cache, partial
 import numpy as np
 from torch import Tensor
 
+from automed.arrays import Array
 from automed.cache.keys import key
 from automed.data.preprocessing import prepare
 from automed.data.readers import read_sample
@@ -20,7 +21,6 @@ from automed.machine import cores
 from automed.pipeline.development import Development, Workspace
 from automed.pipeline.fit import learners_for
 from automed.plugin.classifier import Classifier
-from automed.plugin.exhibits import Array
 from automed.plugin.network import Network
 from automed.plugin.optimizer import Cost
 from automed.plugin.space import Space

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.cache.keys import key
 from automed.encoders.devices import Runtime
 from automed.errors import Diverged
@@ -16,7 +17,6 @@ from automed.evaluation import metrics
 from automed.evaluation.calibration import calibrate
 from automed.pipeline import fit as pipeline
 from automed.pipeline.development import Development, Workspace
-from automed.plugin.exhibits import Array
 from automed.plugin.optimizer import Metric
 from automed.plugin.space import Settings
 from automed.recipe.schema import Evaluation, Recipe
