@@ -7,9 +7,10 @@ import sys
 
 import numpy as np
 
+from automed.cache.workspace import Workspace
 from automed.data.splitting import split_cohort
 from automed.experiment.cohort import Cohort
-from automed.pipeline.development import Workspace
+from automed.experiment.sealing import development_of
 from automed.recipe.loading import load_experiment, without_search
 from automed.search.trials import Record, attempt
 
@@ -43,7 +44,7 @@ def main(*sources):
         split, _ = split_cohort(
             cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
         )
-        dev = cohort.development(work, split, [recipe])
+        dev = development_of(cohort, work, split, [recipe])
         for name, settings in INGREDIENTS.items():
             trial = without_search(recipe, {"classifier": "kernel_ridge"}, settings)
             record = Record(settings, "", trial, **attempt(work, trial, dev))

@@ -17,6 +17,7 @@ import torch
 from sklearn.svm import SVC
 
 from automed import Task
+from automed.cache.workspace import Workspace
 from automed.data.splitting import split_cohort
 from automed.encoders import embedding as extraction
 from automed.encoders.compiling import fastest
@@ -24,7 +25,7 @@ from automed.encoders.devices import Runtime
 from automed.encoders.forward import embed
 from automed.encoders.learning import Learner
 from automed.experiment.cohort import Cohort
-from automed.pipeline.development import Workspace
+from automed.experiment.sealing import development_of
 from automed.recipe.loading import load_experiment
 from automed_plugins import numerics
 from automed_plugins.selectors.aco import AntColony, Judge
@@ -49,7 +50,7 @@ def learner_of(recipe, cohort, work):
     split, _ = split_cohort(
         cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
     )
-    return Learner(work, recipe, recipe.backbone, cohort.development(work, split, [recipe]))
+    return Learner(work, recipe, recipe.backbone, development_of(cohort, work, split, [recipe]))
 
 
 def features(learner):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from automed.cache.workspace import Workspace
 from automed.data.dataset import Finding
 from automed.data.splitting import split_cohort
 from automed.errors import TooFewGroups
 from automed.experiment.cohort import Cohort
-from automed.pipeline.development import Workspace
 from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
 from automed.report.sections import Section, Shown

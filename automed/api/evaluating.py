@@ -11,6 +11,7 @@ from automed.api.predicting import load
 from automed.api.result import Result
 from automed.arrays import Array
 from automed.cache.decoding import PixelStore
+from automed.cache.workspace import Workspace
 from automed.data.dataset import Finding
 from automed.data.grouping import group
 from automed.data.splitting import Split, groups_for
@@ -20,7 +21,6 @@ from automed.experiment.cohort import Cohort
 from automed.experiment.recording import Tested
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.model.model import Model
-from automed.pipeline.development import Workspace
 from automed.recipe.loading import default_recipe, with_data
 from automed.report.content import Content
 

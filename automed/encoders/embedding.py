@@ -9,10 +9,10 @@ from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore, shards
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, ShardStore, VectorStore
+from automed.cache.workspace import Workspace
 from automed.encoders import forward as embedding
 from automed.encoders.compiling import Compiled, fastest
 from automed.encoders.devices import Runtime
-from automed.pipeline.development import Workspace
 from automed.plugin.network import Network
 from automed.progress import progress
 

@@ -14,12 +14,13 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore
 from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.encoders import forward as embedding
 from automed.encoders import objectives as training
 from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import Extractor, StoredFronts
 from automed.encoders.epochs import Loop, weights_of, write_weights
-from automed.pipeline.development import Development, Workspace
+from automed.pipeline.development import Development
 from automed.plugin.backbone import Backbone
 from automed.plugin.exhibits import Curve, Exhibit, pack, unpack
 from automed.plugin.network import Network

@@ -12,16 +12,15 @@ from automed.arrays import Array
 from automed.auditing import findings, shortcuts
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.data.dataset import Dataset, Finding
 from automed.data.demo import demo_dataset
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
-from automed.data.grouping import group, renumbered
-from automed.data.sources import find_dataset, find_unlabelled
+from automed.data.sources import find_dataset
 from automed.data.splitting import Split, given_test, groups_for, numbered_labels
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, suggestion
-from automed.evaluation.scoring import reportable_columns
-from automed.pipeline.development import Development, Workspace
+from automed.evaluation.subgroups import reportable_columns
 from automed.progress import note
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe, SplitOptions
@@ -126,44 +125,6 @@ class Cohort:
             measured = work.cache.value("audit", name, lambda: shortcuts.measure_shortcuts(*given))
         return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
 
-    def development(self, work: Workspace, split: Split, recipes: Iterable[Recipe]) -> Development:
-        """All that fitting and choosing will be given."""
-        rows = split.rows("train", "validation")
-        folders = {each.pretraining.unlabelled: each for each in recipes}
-        return Development(
-            self.images[rows],
-            numbered_labels(self.dataset)[rows],
-            renumbered(split.groups[rows]),
-            split.parts[rows] == "validation",
-            len(self.dataset.classes),
-            float(self.thumbnails.shapes[rows, 3].mean()),
-            {f: self._unlabelled(work, f, each, split) for f, each in folders.items() if f},
-        )
-
-    def _unlabelled(self, work: Workspace, folder: Path, recipe: Recipe, split: Split) -> Images:
-        """The folder's images, less copies of test images and other images of their patients."""
-        data = recipe.data
-        samples = find_unlabelled([folder], Data(**dict(data) | {"images": None}))
-        images, thumbnails, errors = read_thumbnails(work.cache, samples, recipe.preprocess)
-        _stop_unless_skipping(errors, data)
-        sealed = split.rows("test", "dropped")
-        both, similar = (
-            self.images[sealed] + images,
-            find_similar_pairs(self.thumbnails[sealed] + thumbnails),
-        )
-        is_sealed = np.arange(len(both)) < len(sealed)
-        groups = group(both.samples, similar, patients=True)
-        near = np.isin(groups, groups[is_sealed])
-        if recipe.split.by == "auto":
-            near |= findings.with_look_alike_in(both.samples, similar, is_sealed)
-        kept = np.flatnonzero(~near[len(sealed) :])
-        note(
-            f"Unlabelled images: {len(kept)} used, {len(errors)} unreadable, and "
-            f"{len(images) - len(kept)} left out for sharing a picture, a look or a patient id "
-            "with a test image."
-        )
-        return images[kept]
-
 
 def positive_class(classes: Sequence[str], chosen: str | None) -> int | None:
     """Of two classes: the chosen one, else the one not named like "normal", else the last."""
@@ -179,7 +140,8 @@ def positive_class(classes: Sequence[str], chosen: str | None) -> int | None:
     return 0 if negative == [False, True] else 1
 
 
-def _stop_unless_skipping(errors: dict[str, str], data: Data) -> None:
+def stop_unless_skipping(errors: dict[str, str], data: Data) -> None:
+    """Name the unreadable images, unless the recipe goes on without them."""
     if errors and not data.skip_unreadable:
         listed = "".join(f"\n  {error}" for error in errors.values())
         raise AutomedError(
@@ -191,7 +153,7 @@ def _stop_unless_skipping(errors: dict[str, str], data: Data) -> None:
 def _without_unreadable(
     dataset: Dataset, images: Images, errors: dict[str, str], data: Data
 ) -> Dataset:
-    _stop_unless_skipping(errors, data)
+    stop_unless_skipping(errors, data)
     for error in errors.values():
         note(f"Skipped: {error}")
     if not images:

@@ -11,6 +11,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.cache.decoding import shards
 from automed.cache.shards import SHARD
+from automed.cache.workspace import Workspace
 from automed.data.splitting import Split, numbered_labels
 from automed.evaluation import metrics
 from automed.evaluation.calibration import calibrate
@@ -18,7 +19,7 @@ from automed.evaluation.metrics import Predictions
 from automed.evaluation.scoring import HEADLINE
 from automed.experiment.cohort import Cohort
 from automed.model.model import Model, Verdicts, save_model
-from automed.pipeline.development import Development, Workspace
+from automed.pipeline.development import Development
 from automed.pipeline.fit import Candidate, develop, learners_for
 from automed.plugin.exhibits import Exhibit
 from automed.progress import note

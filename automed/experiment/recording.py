@@ -14,14 +14,15 @@ import pyarrow.parquet as pq
 
 from automed.api.result import FORMAT, probability_columns
 from automed.arrays import Array
+from automed.cache.workspace import Workspace
 from automed.data.dataset import Finding
 from automed.data.splitting import Split
 from automed.evaluation import scoring
 from automed.evaluation.metrics import Predictions
+from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.model.heat_maps import illustrate
 from automed.model.model import Model
-from automed.pipeline.development import Workspace
 from automed.recipe.schema import Evaluation, Report
 from automed.report.content import Case, Content
 from automed.report.page import write_report
@@ -70,7 +71,7 @@ class Tested:
                 level: scoring.brief_score(self.predictions[levels[self.rows] == level], seed)
                 for level in np.unique(levels[self.rows]).tolist()
             }
-            for name, levels in scoring.reportable_columns(dataset.samples, options.by).items()
+            for name, levels in reportable_columns(dataset.samples, options.by).items()
         }
         counts = Counter(zip(parts, (sample.label for sample in dataset.samples), strict=True))
         return {

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from automed.api.result import Result
 from automed.auditing.findings import with_look_alike_in
 from automed.cache.decoding import PixelStore
+from automed.cache.workspace import Workspace
 from automed.clock import Clock
 from automed.data.splitting import Split, given_test, split_cohort
 from automed.encoders.devices import Runtime, threads
@@ -22,8 +23,8 @@ from automed.experiment.cohort import Cohort, positive_class
 from automed.experiment.evaluate import Job, Outcome, execute, pooled
 from automed.experiment.recording import Tested
 from automed.experiment.run_folder import drafted, keep_out_of_images
+from automed.experiment.sealing import development_of
 from automed.machine import cores
-from automed.pipeline.development import Workspace
 from automed.progress import duration, note
 from automed.recipe.loading import Experiment
 from automed.report.content import Content
@@ -106,7 +107,7 @@ def _prepare(
     )
     jobs = []
     for fold, split in [(None, final), *enumerate(outer)]:
-        dev = cohort.development(work, split, possible)
+        dev = development_of(cohort, work, split, possible)
         wanted = recipes[:1] if outer and fold is None else recipes
         jobs += [Job(name, each, split, dev, fold) for name, each in wanted]
     return cohort, jobs

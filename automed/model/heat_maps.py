@@ -17,10 +17,10 @@ from torch.nn import functional
 from automed.arrays import Array
 from automed.cache.decoding import Images
 from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.data.preprocessing import prepare
 from automed.data.readers import read_sample
 from automed.model.model import Model
-from automed.pipeline.development import Workspace
 from automed.plugin.network import Network
 from automed.storage import read_arrays, write_arrays
 

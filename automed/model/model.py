@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore
 from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.data.preprocessing import prepare
 from automed.data.readers import Decoded
 from automed.data.thumbnails import Thumbnails
@@ -24,8 +25,9 @@ from automed.encoders.forward import embed, head_scores
 from automed.encoders.learning import build_network, title_of
 from automed.errors import AutomedError
 from automed.evaluation.calibration import Calibration
-from automed.model.outliers import Fingerprints, OutlierDetector
-from automed.pipeline.development import Development, Workspace
+from automed.model.fingerprints import Fingerprints
+from automed.model.outliers import OutlierDetector
+from automed.pipeline.development import Development
 from automed.pipeline.fit import Candidate, joined
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier

@@ -1,36 +1,17 @@
 """The rows that fitting and choosing may see, and the tools that they work with."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from automed.arrays import Array
 from automed.cache.decoding import Images
 from automed.cache.keys import key
-from automed.cache.store import Cache
-from automed.clock import Clock
 from automed.data.stratification import make_folds
-from automed.machine import cores
 from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """What all steps of a run share."""
-
-    cache: Cache = field(default_factory=Cache)
-    clock: Clock = field(default_factory=Clock)
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Hold the cache, and keep the numeric libraries to the cores that a container allows."""
-        with self.cache.in_use(), threadpool_limits(cores()):
-            yield
 
 
 @dataclass(frozen=True)

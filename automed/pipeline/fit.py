@@ -9,9 +9,10 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.encoders.learning import Learner
 from automed.errors import AutomedError
-from automed.pipeline.development import Development, Workspace
+from automed.pipeline.development import Development
 from automed.plugin import probabilities
 from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.selector import Selection, Selector

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from automed.arrays import Array
 from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.data.preprocessing import prepare
 from automed.data.readers import read_sample
 from automed.encoders import forward as embedding
@@ -18,7 +19,7 @@ from automed.encoders.devices import Runtime, seeded
 from automed.encoders.learning import Learner
 from automed.errors import AutomedError
 from automed.machine import cores
-from automed.pipeline.development import Development, Workspace
+from automed.pipeline.development import Development
 from automed.pipeline.fit import learners_for
 from automed.plugin.classifier import Classifier
 from automed.plugin.network import Network

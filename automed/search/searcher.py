@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.encoders.learning import Learner
 from automed.errors import AutomedError, TooShort
-from automed.pipeline.development import Development, Workspace
+from automed.pipeline.development import Development
 from automed.pipeline.fit import learners_for
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial

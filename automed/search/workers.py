@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from automed.cache.store import Cache
+from automed.cache.workspace import Workspace
 from automed.encoders.devices import threads
 from automed.errors import AutomedError
 from automed.machine import cores
-from automed.pipeline.development import Development, Workspace
+from automed.pipeline.development import Development
 from automed.recipe.layering import Tables
 from automed.recipe.loading import checked
 from automed.recipe.schema import Recipe

@@ -8,6 +8,7 @@ from automed.data.dataset import Sample
 from automed.evaluation import metrics, scoring
 from automed.evaluation.calibration import calibrate
 from automed.evaluation.metrics import Predictions
+from automed.evaluation.subgroups import reportable_columns
 from automed.recipe.schema import Evaluation
 
 
@@ -129,8 +130,6 @@ def test_columns_that_could_name_a_person_are_not_reported(tmp_path):
         )
         return people | {"site_name": "AB"[n % 2], "age": str(20 + n), "remark": f"text {n}"}
 
-    found = scoring.reportable_columns(
-        [Sample(str(n), tmp_path, columns=columns(n)) for n in range(40)]
-    )
+    found = reportable_columns([Sample(str(n), tmp_path, columns=columns(n)) for n in range(40)])
     assert list(found) == ["site_name", "age"]
     assert set(found["age"]) == {"20 to 29", "30 to 39", "40 to 49", "50 to 59"}
