@@ -13,7 +13,7 @@ from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
 from automed.plugin.hookspecs import hookimpl
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
 from automed.plugin.pretraining import Pretraining
-from automed.plugin.probabilities import fit_sharpness, softmax
+from automed.plugin.probabilities import class_weights, fit_sharpness, fit_temperature, softmax
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.space import Range, Settings, Space
 from automed.plugin.task import Fold, Task
@@ -50,8 +50,9 @@ __all__ = [
     "Fitted", "Fold", "Layers", "Network", "Optimizer", "Pictures", "Predictor", "Pretraining",
     "Proposal", "Range", "Result", "Search", "Selection", "Selector", "Settings",
     "SklearnClassifier", "SklearnSelector", "Space", "Table", "Task", "TensorClassifier", "Trial",
-    "UnreadableImage", "audit", "compare", "evaluate", "fit", "fit_sharpness", "hookimpl", "load",
-    "parallel_map", "progress", "read_image", "read_volume", "run", "softmax",
+    "UnreadableImage", "audit", "class_weights", "compare", "evaluate", "fit", "fit_sharpness",
+    "fit_temperature", "hookimpl", "load", "parallel_map", "progress", "read_image", "read_volume",
+    "run", "softmax",
 ]  # fmt: skip
 
 

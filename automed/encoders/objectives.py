@@ -15,6 +15,7 @@ from automed.encoders.devices import Runtime
 from automed.encoders.epochs import Loop
 from automed.pipeline.development import Development
 from automed.plugin.network import Network
+from automed.plugin.probabilities import class_weights
 from automed.recipe.schema import Recipe, Train
 
 Fronts = Callable[[Sequence[str]], tuple[Tensor, Tensor, list[int]]]
@@ -129,8 +130,7 @@ def _row_weights(dev: Development, balance: bool) -> Array:
     """Weights with a mean of 1, in the training rows and in the validation rows."""
     weights = np.ones(len(dev.labels), np.float32)
     for side in (dev.validation, ~dev.validation) if balance else ():
-        inverse = 1 / np.bincount(dev.labels[side])[dev.labels[side]]
-        weights[side] = inverse / inverse.mean()
+        weights[side] = class_weights(dev.labels[side])
     return weights
 
 

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.plugin.probabilities import fit_sharpness, softmax
+from automed.plugin.probabilities import fit_temperature, softmax
 from automed.recipe.schema import Evaluation
 
 FLOOR = 1e-12
@@ -38,10 +36,10 @@ class Calibration:
 
 def calibrate(raw: Array, labels: Array, options: Evaluation, positive: int | None) -> Calibration:
     """Fit to out-of-fold probabilities."""
-    logs, offsets = _logs(raw), np.zeros(raw.shape[1])
-    sharpness = 1.0 if options.calibration == "none" else fit_sharpness(logs, labels)
-    if options.calibration == "prevalence":
-        sharpness, offsets = _with_offsets(logs, labels, sharpness)
+    sharpness, offsets = 1.0, np.zeros(raw.shape[1])
+    if options.calibration != "none":
+        for_prevalence = options.calibration == "prevalence"
+        sharpness, offsets = fit_temperature(_logs(raw), labels, offsets=for_prevalence)
     calibration = Calibration(sharpness, offsets.tolist(), positive)
     if options.sensitivity is None or positive is None:
         return calibration
@@ -55,12 +53,3 @@ def calibrate(raw: Array, labels: Array, options: Evaluation, positive: int | No
 
 def _logs(raw: Array) -> Array:
     return np.log(np.maximum(raw.astype(np.float64), FLOOR))
-
-
-def _with_offsets(logs: Array, labels: Array, sharpness: float) -> tuple[float, Array]:
-    def loss(shifts: Array) -> float:
-        fitted = log_softmax(sharpness * np.exp(shifts[0]) * logs + shifts[1:], axis=1)
-        return -fitted[np.arange(len(labels)), labels].sum() + shifts @ shifts / 2
-
-    shifts = minimize(loss, np.zeros(logs.shape[1] + 1)).x
-    return float(sharpness * np.exp(shifts[0])), shifts[1:]

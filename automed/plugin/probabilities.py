@@ -1,4 +1,4 @@
-"""From class scores to probabilities, with one fitted number."""
+"""From class scores to probabilities, and weighing classes alike."""
 
 import numpy as np
 
@@ -11,23 +11,50 @@ def softmax(scores: Array) -> Array:
     return raised / raised.sum(axis=1, keepdims=True)
 
 
+def class_weights(labels: Array) -> Array:
+    """A weight for each row, with a mean of 1, that makes each class count alike."""
+    counts = np.bincount(labels)
+    return len(labels) / (np.count_nonzero(counts) * counts[labels])
+
+
 def fit_sharpness(scores: Array, labels: Array) -> float:
     """The factor that makes `softmax(factor * scores)` fit out-of-fold labels best.
 
-    It never changes which class scores highest. As in Platt's scaling, the targets allow for one
-    error more than was seen, so that a flawless fold does not give certainty.
+    It never changes which class scores highest.
     """
-    from scipy.optimize import minimize_scalar
+    return fit_temperature(scores, labels, offsets=False)[0]
+
+
+def fit_temperature(scores: Array, labels: Array, *, offsets: bool) -> tuple[float, Array]:
+    """Temperature scaling: the factor and offsets for `softmax(factor * scores + offsets)`.
+
+    As in Platt's scaling, the targets allow for one error more than was seen, so that a flawless
+    fold does not give certainty.
+
+    Args:
+        scores: Out-of-fold scores, rows × classes.
+        labels: Each row's class.
+        offsets: Whether to fit an offset for each class, under a weak pull toward 0.
+    """
+    from scipy.optimize import minimize
     from scipy.special import log_softmax
 
     rows, classes = scores.shape
-    spread = float(scores.std(axis=1).mean()) if rows else 0.0
-    if not spread > 0:
-        return 1.0
+    if not rows:
+        return 1.0, np.zeros(classes)
+    spread = float(scores.std(axis=1).mean()) or 1.0
+    scaled = (scores - scores.mean(axis=1, keepdims=True)).astype(float) / spread
     targets = np.full((rows, classes), 1 / (rows + 2) / (classes - 1))
     targets[np.arange(rows), labels] = (rows + 1) / (rows + 2)
 
-    def cross_entropy(log_factor: float) -> float:
-        return -(targets * log_softmax(np.exp(log_factor) * scores / spread, axis=1)).sum()
+    def cross_entropy(point: Array) -> tuple[float, Array]:
+        factor, shifts = point[0], point[1:]
+        logs = log_softmax(factor * scaled + shifts, axis=1)
+        errors = np.exp(logs) - targets
+        gradient = np.r_[(errors * scaled).sum(), errors.sum(axis=0) + 2 * shifts]
+        return shifts @ shifts - (targets * logs).sum(), gradient
 
-    return float(np.exp(minimize_scalar(cross_entropy, bounds=(-6, 5)).x) / spread)
+    bounds = [(np.exp(-6), np.exp(5)), *[(None, None) if offsets else (0, 0)] * classes]
+    start = np.r_[1.0, np.zeros(classes)]
+    best = minimize(cross_entropy, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(best[0] / spread), best[1:]

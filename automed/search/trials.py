@@ -19,6 +19,7 @@ from automed.evaluation.calibration import calibrate
 from automed.pipeline import fit as pipeline
 from automed.pipeline.development import Development
 from automed.plugin.optimizer import Metric
+from automed.plugin.probabilities import class_weights
 from automed.plugin.space import Settings
 from automed.recipe.schema import Evaluation, Recipe
 
@@ -83,7 +84,7 @@ class Record:
             losses = -np.log(calibrated[np.arange(len(labels)), labels].clip(1e-12))
             self._scores[rows.tobytes()] = metrics.values(predictions) | {
                 "calibrated": losses.mean(),
-                "balanced": np.average(losses, weights=1 / np.bincount(labels)[labels]),
+                "balanced": np.average(losses, weights=class_weights(labels)),
             }
         return self._scores[rows.tobytes()]
 

@@ -46,12 +46,6 @@ def squared_distances(rows: Tensor, others: Tensor) -> Tensor:
     return (lengths - 2 * rows @ others.T).clamp(min=0)
 
 
-def class_weights(labels: Array) -> Array:
-    """Weights with a mean of 1 that make each class count alike."""
-    inverse = 1 / np.bincount(labels)[labels]
-    return inverse / inverse.mean()
-
-
 def folds_within(task: automed.Task, rows: int) -> tuple[Array, list[automed.Fold]]:
     """A sample of at most `rows` rows, taken from the large classes, for kernels to be built on.
 
@@ -127,22 +121,12 @@ def levelled(scores: Array, labels: Array, balance: bool) -> tuple[float, Array,
     With `balance` the odds are those of equally common classes. Weighting rows would do little for
     that, because with many features a weak penalty fits every row whatever its weight.
     """
-    from scipy.optimize import minimize
-
     rows, classes = scores.shape
     if not rows:
         return 1.0, np.zeros(classes), 0.0
-    sharp = (sharpness := automed.fit_sharpness(scores, labels)) * scores.astype(float)
-    truth = np.eye(classes)[labels]
-
-    def loss(offsets: Array) -> tuple[float, Array]:
-        said = automed.softmax(sharp + offsets)
-        misfit = -np.log(said[truth > 0].clip(1e-12)).sum()
-        return misfit + offsets @ offsets, (said - truth).sum(axis=0) + 2 * offsets
-
-    offsets = minimize(loss, np.zeros(classes), jac=True).x
-    if balance:
-        offsets -= np.log(truth.sum(axis=0) + 5)  # a handful of rows says little of a share
-    losses = -np.log(automed.softmax(sharp + offsets)[truth > 0].clip(1e-12))
-    mean = np.average(losses, weights=class_weights(labels) if balance else None)
-    return sharpness, offsets, float(mean)
+    sharpness, offsets = automed.fit_temperature(scores, labels, offsets=True)
+    if balance:  # a handful of rows says little of a share
+        offsets = offsets - np.log(np.bincount(labels, minlength=classes) + 5)
+    right = automed.softmax(sharpness * scores + offsets)[np.arange(rows), labels]
+    weights = automed.class_weights(labels) if balance else None
+    return sharpness, offsets, float(np.average(-np.log(right.clip(1e-12)), weights=weights))

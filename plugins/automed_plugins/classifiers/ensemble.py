@@ -41,7 +41,7 @@ class Ensemble(automed.TensorClassifier):
             [automed.softmax(s * each) for s, each in zip(sharpness, logs, strict=True)]
         )
         right, counts = said[:, np.arange(len(truth)), truth], np.zeros(len(self.members))
-        weights = numerics.class_weights(truth) if len(truth) else truth
+        weights = automed.class_weights(truth)
         for _ in range(self.rounds):
             counts[(np.log((counts @ right + right).clip(1e-12)) @ weights).argmax()] += 1
         shares = counts / self.rounds

@@ -139,7 +139,7 @@ class Judge:
 
     def _cost(self, subset: Array) -> float:
         wrong = self.predict(subset) != self.score_labels
-        error = np.average(wrong, weights=numerics.class_weights(self.score_labels))
+        error = np.average(wrong, weights=automed.class_weights(self.score_labels))
         return float(error + self.size_charge * subset.mean())
 
 
