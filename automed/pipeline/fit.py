@@ -16,7 +16,7 @@ from automed.pipeline.development import Development
 from automed.plugin import probabilities
 from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.selector import Selection, Selector
-from automed.plugin.task import Task
+from automed.plugin.task import Fold, Task
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 
@@ -119,13 +119,13 @@ def _select(selector: Selector, task: Task) -> Selection:
 
 
 def _selecting_in_folds(recipe: Recipe, task: Task) -> Array:
-    scored = []
-    for fold in task.folds:
+    def predict(fold: Fold) -> Array:
         inner = task.within(fold)
         columns = _select(recipe.selector, inner).columns
         state = recipe.classifier.fit(inner.with_columns(columns)).state
-        scored.append(recipe.classifier.predict(state, task.features[fold.score][:, columns]))
-    return np.concatenate(scored)
+        return recipe.classifier.predict(state, task.features[fold.score][:, columns])
+
+    return task.out_of_fold(predict)
 
 
 def _check_probabilities(recipe: Recipe, given: Array, rows: int, classes: int) -> None:

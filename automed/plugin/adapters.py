@@ -12,7 +12,7 @@ from automed.errors import AutomedError
 from automed.plugin.classifier import Classifier, Fitted
 from automed.plugin.probabilities import fit_sharpness, softmax
 from automed.plugin.selector import Selection, Selector
-from automed.plugin.task import Task
+from automed.plugin.task import Fold, Task
 
 _SKLEARN_CLASS = re.compile(r"sklearn(\.\w+)*\._?[A-Z]\w*")
 
@@ -54,12 +54,11 @@ class SklearnClassifier(Classifier):
         """Fit it. Scores that are not probabilities get a factor, fitted out of fold."""
         import skops.io
 
-        estimator = _fitted(self.estimator(), task)
-        held_out = [
-            _scores(_fitted(self.estimator(), task.within(f)), task.features[f.score], task.classes)
-            for f in task.folds
-        ]
-        scores = np.concatenate(held_out or [np.empty((0, task.classes))])
+        def held_out(fold: Fold) -> Array:
+            estimator = _fitted(self.estimator(), task.within(fold))
+            return _scores(estimator, task.features[fold.score], task.classes)
+
+        estimator, scores = _fitted(self.estimator(), task), task.out_of_fold(held_out)
         has_own = hasattr(estimator, "predict_proba")
         sharpness = 1.0 if has_own else fit_sharpness(scores, task.labels[task.scored])
         state = {

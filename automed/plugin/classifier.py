@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-
 from automed.arrays import Array
 from automed.plugin.component import Component
 from automed.plugin.exhibits import Exhibit
@@ -49,11 +47,9 @@ class Classifier(Component):
         fitted = self.fit(task)
         if fitted.out_of_fold is not None:
             return fitted, fitted.out_of_fold
-        scored = [
-            self.predict(self.fit(task.within(fold)).state, task.features[fold.score])
-            for fold in task.folds
-        ]
-        return fitted, np.concatenate(scored or [np.empty((0, task.classes))])
+        return fitted, task.out_of_fold(
+            lambda fold: self.predict(self.fit(task.within(fold)).state, task.features[fold.score])
+        )
 
 
 class TensorClassifier(Classifier):

@@ -1,5 +1,6 @@
 """What selectors and classifiers are given. It never holds a test row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -49,3 +50,12 @@ class Task:
             labels=self.labels[fold.fit],
             folds=[each for each in inner if len(each.fit) and len(each.score)],
         )
+
+    def out_of_fold(self, predict: Callable[[Fold], Array]) -> Array:
+        """Cross-fitting: results for the `scored` rows, each from a fit that left its group out.
+
+        Args:
+            predict: Learns from a fold's `fit` rows, and gives a result for each of its `score`
+                rows. `within(fold)` is the task to learn from.
+        """
+        return np.concatenate([*map(predict, self.folds)] or [np.empty((0, self.classes))])
