@@ -88,7 +88,7 @@ class Predictor(Shown):
     def _read(self, sample: Sample) -> list[Array] | str:
         options = self.model.preprocess
         try:
-            return self.model.pixels(read_sample(sample, options.window, options.slices))
+            return self.model.pixels(read_sample(sample, options))
         except UnreadableImage as error:
             return str(error)
 

@@ -52,8 +52,8 @@ class _Decodings(ShardStore):
         options: Preprocess,
         make: Callable[[readers.Decoded], Row],
     ) -> None:
-        super().__init__(cache, step, key(readers, preprocessing, name))
-        self.reading = (options.window, options.slices)
+        super().__init__(cache, step, key(readers.VERSION, name))
+        self.reading = options.reading
         self.make = make
 
 
@@ -125,7 +125,7 @@ def _decode(
         rows = {}
         for store in (each for each in stores if digest in missing[each]):
             if store.reading not in decodings:
-                decodings[store.reading] = readers.read_sample(sample_of[digest], *store.reading)
+                decodings[store.reading] = readers.read_sample(sample_of[digest], store.reading)
             rows[store] = store.make(decodings[store.reading])
         return rows
 

@@ -34,7 +34,7 @@ def illustrate(work: Workspace, model: Model, image: Images) -> tuple[Array, Arr
 
     def build(draft: Path) -> None:
         options = model.preprocess
-        decoded = read_sample(image.samples[0], options.window, options.slices)
+        decoded = read_sample(image.samples[0], options)
         middle = len(decoded.views) // 2
         views = [each[middle] for each in model.pixels(decoded)]
         features = [each[0] for each in model.cached_features(work, image)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import pydantic
@@ -47,6 +48,10 @@ class Backbone(Component):
 
     def download(self) -> None:
         """Fetch what `build` needs. It runs before any work, and outside any time budget."""
+
+    def weight_files(self) -> Sequence[Path]:
+        """The downloaded files that `build` reads, if they are at hand. They key the cache."""
+        return ()
 
     def parts(self) -> Sequence[Backbone]:
         """The backbones that the engine builds and trains one by one, joining their features."""

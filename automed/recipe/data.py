@@ -69,3 +69,12 @@ class Preprocess(Options):
     """Equalise contrast locally (CLAHE)."""
     flips: bool = False
     """Pool each image's features with those of its mirror image."""
+    reader_version: Literal[1, 2] = 2
+    """1 shows files as automed 0.1.0 did, which the models of that version need."""
+
+    @property
+    def reading(self) -> "Preprocess":
+        """Just the options that decoding a file depends on."""
+        return Preprocess(
+            window=self.window, slices=self.slices, reader_version=self.reader_version
+        )

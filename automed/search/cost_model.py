@@ -150,7 +150,9 @@ class CostModel:
     def _time_reading(self) -> float:
         samples = self.dev.images.samples[:: -(-len(self.dev.images) // 3)]
         seconds = _timed(
-            lambda: [prepare(read_sample(s, None, 8).views, 224, Preprocess()) for s in samples]
+            lambda: [
+                prepare(read_sample(s, Preprocess()).views, 224, Preprocess()) for s in samples
+            ]
         )
         return (seconds / len(samples) + 0.002) / cores()
 

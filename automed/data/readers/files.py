@@ -15,7 +15,7 @@ from automed.data.readers.npz import item_values, read_item
 from automed.data.readers.pictures import read_picture
 from automed.data.readers.views import Decoded, Refusal, Request, Shades, window_range
 from automed.errors import AutomedError, UnreadableImage
-from automed.recipe.data import Window
+from automed.recipe.data import Preprocess, Window
 
 
 def read_image(path: str | os.PathLike[str], window: Window | None = None) -> Shades:
@@ -42,9 +42,9 @@ def read_volume(
         return np.stack(_read(Path(path).expanduser(), request).views)
 
 
-def read_sample(sample: Sample, window: Window | None, slices: int) -> Decoded:
+def read_sample(sample: Sample, options: Preprocess) -> Decoded:
     """A sample's views. Several threads may call this at once."""
-    request = Request(window_range(window), slices)
+    request = Request(window_range(options.window), options.slices)
     with failures_named(sample.path):
         if sample.item:
             return read_item(sample.file, sample.item, request)

@@ -11,6 +11,7 @@ from pydicom.encaps import encapsulate
 from automed.data.dataset import Sample
 from automed.data.readers import read_image, read_sample, read_volume
 from automed.errors import UnreadableImage
+from automed.recipe.data import Preprocess
 
 STEPS = np.array([[0, 100], [300, 400]], np.uint16)
 NOISE = np.random.default_rng(0).integers(0, 4096, (5, 40, 40), np.uint16)
@@ -91,7 +92,10 @@ def test_a_fixed_window_replaces_the_files_own_for_ct_alone(tmp_path, write_dico
     assert_allclose(read_image(ct, (200, 800)), [[0, 0.25], [0.75, 1]])
     assert_allclose(read_image(ct, "brain"), [[0, 0], [1, 1]])
     assert_allclose(read_image(mr, "brain"), [[0, 0.5], [1, 1]])
-    assert [read_sample(Sample("", f), "brain", 1).windowed for f in (ct, mr)] == [True, False]
+    assert [read_sample(Sample("", f), Preprocess(window="brain")).windowed for f in (ct, mr)] == [
+        True,
+        False,
+    ]
 
 
 def test_a_sigmoid_window_follows_the_standards_formula(tmp_path, write_dicom):

@@ -14,6 +14,7 @@ from PIL import Image
 from automed.data.dataset import Sample
 from automed.data.readers import read_image, read_sample, read_volume, sample_digest
 from automed.errors import AutomedError, UnreadableImage
+from automed.recipe.data import Preprocess
 
 RAMP = np.linspace(10, 240, 24 * 32).reshape(24, 32).astype(np.uint8)
 COLOUR = np.dstack([RAMP, RAMP[::-1], RAMP[:, ::-1]])
@@ -34,7 +35,7 @@ def png(width, height, depth, colour_type, rows):
 def test_the_format_comes_from_the_content_not_the_name(tmp_path, kind):
     file = tmp_path / "scan.jpg"
     Image.fromarray(COLOUR).save(file, kind.replace(" ", ""), quality=98, lossless=True)
-    decoded = read_sample(Sample("scan.jpg", file), None, 8)
+    decoded = read_sample(Sample("scan.jpg", file), Preprocess())
     assert decoded.format == kind
     assert decoded.views[0].dtype == np.float32
     assert_allclose(decoded.views[0], COLOUR / 255, atol=0.04 if kind == "JPEG" else 1e-6)
@@ -141,7 +142,7 @@ def test_a_file_without_an_image_is_named_with_the_cause(tmp_path, content, caus
     if content is not None:
         (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(UnreadableImage, match=rf"^covid/a\.png .*{cause}"):
-        read_sample(Sample("covid/a.png", tmp_path / "a.png"), None, 8)
+        read_sample(Sample("covid/a.png", tmp_path / "a.png"), Preprocess())
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.bmp", "a.webp"])
@@ -182,7 +183,7 @@ def test_a_digest_is_the_sha256_of_the_file(tmp_path):
 def test_pictures_are_read_without_the_medical_libraries(tree):
     script = (
         "import sys; from pathlib import Path; from automed.data import finding, reading;"
-        "reading.read_sample(finding.find_unlabelled([Path(sys.argv[1])])[0], None, 8);"
+        "reading.read_sample(finding.find_unlabelled([Path(sys.argv[1])])[0], Preprocess());"
         "assert not {'pydicom', 'nibabel'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tree("a.png")], check=True)

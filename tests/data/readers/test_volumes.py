@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from automed.data.dataset import Sample
 from automed.data.readers import read_image, read_sample, read_volume, sample_digest
 from automed.errors import UnreadableImage
+from automed.recipe.data import Preprocess
 
 # Indexed towards the patient's right, front and head.
 BODY = np.random.default_rng(0).permutation(4 * 5 * 6).reshape(4, 5, 6).astype(np.int16)
@@ -68,7 +69,7 @@ def test_npz_items_are_read_from_many_threads(tmp_path, shape, views, order):
     np.savez_compressed(tmp_path / "a.npz", train_images=np.asarray(images, order=order))
     samples = [Sample("", tmp_path / "a.npz", item=("train_images", i)) for i in range(30)]
     with ThreadPoolExecutor(4) as pool:
-        decoded = list(pool.map(lambda sample: read_sample(sample, None, 8), samples))
+        decoded = list(pool.map(lambda sample: read_sample(sample, Preprocess()), samples))
     assert {len(one.views) for one in decoded} == {views}
     assert_allclose(np.squeeze([one.views for one in decoded]), images / 255, atol=1e-6)
     assert len(set(map(sample_digest, samples))) == 29
@@ -77,4 +78,4 @@ def test_npz_items_are_read_from_many_threads(tmp_path, shape, views, order):
 def test_an_npz_of_objects_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "a.npz", train_images=np.full((2, 2, 2), None))
     with pytest.raises(UnreadableImage, match="holds object"):
-        read_sample(Sample("a", tmp_path / "a.npz", item=("train_images", 0)), None, 8)
+        read_sample(Sample("a", tmp_path / "a.npz", item=("train_images", 0)), Preprocess())
