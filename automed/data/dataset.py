@@ -23,6 +23,8 @@ class Sample:
     """The table's other columns, as text. Never the path, label, patient or split."""
     item: tuple[str, int] | None = None
     """For a file of many samples, the array's name and the index in it."""
+    masks: tuple[Path, ...] = ()
+    """The segmentation masks found for it."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Dataset:
     samples: tuple[Sample, ...]
     findings: tuple[Finding, ...] = ()
     synthetic: bool = False
+    notes: tuple[str, ...] = ()
+    """Short sentences on what was read, for the terminal. They may name files and columns."""
 
     @property
     def classes(self) -> list[str]:

@@ -1,49 +1,91 @@
-"""What a file's header says, before any pixel is decoded."""
+"""What a file's header says, before any pixel is decoded. A file is opened once."""
 
+import stat
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from automed.data.readers.formats import IMAGE_SUFFIX, sniff
 
-_IDS = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID")
+Content = Literal["image", "other"]
+
+_IDS = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "SeriesInstanceUID")
+_KIND = ("Rows", "Modality", "SOPClassUID")
 _DRAWN_NOT_SCANNED = ("SEG", "RTDOSE")
+_REMEMBERED_FILES = 2**18
+
+
+class DicomIds(NamedTuple):
+    """Whose a DICOM file is, and from which scan. Each is empty where there is none."""
+
+    patient: str = ""
+    issuer: str = ""
+    study: str = ""
+    series: str = ""
+
+
+class Header(NamedTuple):
+    """What a file holds."""
+
+    content: Content
+    ids: DicomIds = DicomIds()
 
 
 def holds_image(file: Path) -> bool:
     """Whether a file is meant as an image. A broken one is, so that reading it names the fault."""
+    return read_header(file).content == "image"
+
+
+def dicom_ids(file: Path) -> DicomIds:
+    """A DICOM file's patient, issuer, study and series. Other files have none."""
+    return read_header(file).ids
+
+
+def read_header(file: Path) -> Header:
+    """What the file holds, remembered until it changes."""
     try:
-        kind = sniff(file) if file.is_file() else None
+        status = file.stat()
+    except (OSError, ValueError):
+        return _by_name(file)
+    if not stat.S_ISREG(status.st_mode):
+        return _by_name(file)
+    return _header(file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _by_name(file: Path) -> Header:
+    return Header("image" if IMAGE_SUFFIX.search(file.name) else "other")
+
+
+@lru_cache(maxsize=_REMEMBERED_FILES)
+def _header(file: Path, _version: tuple[int, ...]) -> Header:
+    try:
+        kind = sniff(file)
     except OSError:
-        return True
+        return Header("image")
     if kind != "DICOM":
-        return kind is not None or bool(IMAGE_SUFFIX.search(file.name))
-    tags = _dicom_tags(file, "Rows", "Modality", "SOPClassUID")
+        return Header("image") if kind else _by_name(file)
+    tags = _dicom_tags(file)
+    return Header(_content(tags), DicomIds(*(str(tags.get(key) or "").strip() for key in _IDS)))
+
+
+def _content(tags: dict[str, Any]) -> Content:
     if tags.get("Modality") in _DRAWN_NOT_SCANNED:
-        return False
+        return "other"
     stored = tags.get("SOPClassUID") or tags.get("MediaStorageSOPClassUID")
     if tags.get("Rows") or not stored:
-        return True
+        return "image"
     # Without rows it is a plan, a report or a directory, unless it is an image cut short.
     name = getattr(stored, "name", "")
-    return "Image" in name or ("Storage" not in name and not tags.get("Modality"))
+    cut_short = "Image" in name or ("Storage" not in name and not tags.get("Modality"))
+    return "image" if cut_short else "other"
 
 
-def dicom_ids(file: Path) -> tuple[str, ...]:
-    """A DICOM file's patient, study and series. Each is empty where there is none."""
-    try:
-        tags = _dicom_tags(file, *_IDS) if file.is_file() and sniff(file) == "DICOM" else {}
-    except OSError:
-        tags = {}
-    return tuple(str(tags.get(keyword) or "").strip() for keyword in _IDS)
-
-
-def _dicom_tags(file: Path, *keywords: str) -> dict[str, Any]:
+def _dicom_tags(file: Path) -> dict[str, Any]:
     import pydicom
 
+    keywords = [*_IDS, *_KIND]
     try:
-        header = pydicom.dcmread(
-            file, force=True, stop_before_pixels=True, specific_tags=list(keywords)
-        )
+        header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=keywords)
         tags = {keyword: header.get(keyword) for keyword in keywords}
         tags["MediaStorageSOPClassUID"] = header.file_meta.get("MediaStorageSOPClassUID")
     except Exception:  # the file stays a sample, and reading it reports the damage

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.data.dataset import Finding, Sample
-from automed.data.sources.headers import dicom_ids
+from automed.data.sources.headers import DicomIds, dicom_ids
 from automed.data.sources.names import counted, is_blank, some, usual_spellings
 from automed.errors import AutomedError
 from automed.recipe.data import Data
@@ -67,12 +67,12 @@ def _assigned(samples: Sequence[Sample], patients: Ids) -> list[Sample]:
 
 def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:
     """The ids from each source, the most trusted first. What the recipe asks for leads."""
-    headers = [("", "", "") if sample.item else dicom_ids(sample.file) for sample in samples]
+    headers = [DicomIds() if sample.item else dicom_ids(sample.file) for sample in samples]
     table = {"table": [sample.patient or "" for sample in samples]}
     path = {"path": [_in_path(sample.path, data.patient_pattern) for sample in samples]}
     sources = table | path if data.patient_column else path | table
-    for at, source in enumerate(("DICOM header", "study", "series")):
-        sources[source] = [ids[at] for ids in headers]
+    for source, name in (("DICOM header", "patient"), ("study", "study"), ("series", "series")):
+        sources[source] = [getattr(ids, name) for ids in headers]
     return {source: _tidy(ids) for source, ids in sources.items()}
 
 
