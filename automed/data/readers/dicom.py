@@ -27,16 +27,17 @@ def read_dicom(file: Path, request: Request) -> Decoded:
     places = request.choose(count, header.Rows, header.Columns)
     order = _frame_order(header, count)
     chosen = [order[place] for place in places]
-    window = request.window if header.get("Modality") == "CT" else None
-    if str(header.get("PhotometricInterpretation")).startswith("MONOCHROME"):
+    grey = str(header.get("PhotometricInterpretation")).startswith("MONOCHROME")
+    hounsfield = grey and header.get("Modality") == "CT"
+    window = request.window if hounsfield else None
+    if grey:
         views = _grey(file, header, count, chosen, window)
     else:
-        window = None
         frames = dict(_frames(file, header, count, chosen))
         views = [_colour(frames[index], header) for index in chosen]
     if count > 1:
         views = [_upright(view, header) for view in views]
-    return Decoded(views, "DICOM", windowed=window is not None)
+    return Decoded(views, "DICOM", windowed=window is not None, hounsfield=hounsfield)
 
 
 def _frames(

@@ -1,16 +1,25 @@
 """What a file holds, told by its first bytes."""
 
 import gzip
+import os
 import re
 import zlib
 from pathlib import Path
 
 IMAGE_SUFFIX = re.compile(
-    r"\.(png|jpe?g|jpe|jfif|tiff?|bmp|webp|gif|jp2|j2k|p[gpn]m|dcm|dicom|ima|nii|nii\.gz)$",
+    r"\.(png|jpe?g|jpe|jfif|tiff?|bmp|webp|gif|jp2|j2k|p[gpn]m|dcm|dicom|ima|nii|nii\.gz"
+    r"|npy|nrrd|nhdr|mha|mhd)$",
     re.IGNORECASE,
 )
 GZIP = b"\x1f\x8b"
 _HEAD = 352
+_LONGEST_TEXT_HEADER = 2**20
+# Bare voxels have no signature, and may by chance begin as an old DICOM file does.
+_BARE_VOXELS = (".raw", ".zraw")
+_DATA_FILE = {
+    "NRRD": re.compile(rb"(?:[^\r\n]+\r?\n)*?data ?file: ([^\r\n]+)"),
+    "MetaImage": re.compile(rb"(?:.*\n)*?[ \t]*ElementDataFile[ \t]*=[ \t]*([^\r\n]+)"),
+}
 
 # DICOM comes first, because its preamble may itself be a TIFF header.
 _SIGNATURES = [
@@ -26,6 +35,9 @@ _SIGNATURES = [
         ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
         ("PNM", rb"P[2356]\s+(#|\d+\s+\d+\s)"),
         ("NIfTI", rb".{344}n\+1\0|.{4}n\+2\0"),
+        ("NumPy", rb"\x93NUMPY"),
+        ("NRRD", rb"NRRD000\d\r?\n"),
+        ("MetaImage", rb"(\w+ *=[^\n]*\n\s*)*(ObjectType *= *Image\s|NDims *= *\d)"),
         # Old exports have no preamble, and start with a low tag of group 2 or 8.
         ("DICOM", rb"[\x02\x08]\0[\0-\x18]\0([A-Z]{2}|.\0\0\0)"),
     ]
@@ -36,6 +48,8 @@ def sniff(file: Path) -> str | None:
     """The file's image format, whatever its name says, or None if it has none that we read."""
     with file.open("rb") as stream:
         head = stream.read(_HEAD)
+    if file.suffix.lower() in _BARE_VOXELS:
+        return None
     if not head.startswith(GZIP):
         return _format(head)
     try:
@@ -43,6 +57,19 @@ def sniff(file: Path) -> str | None:
             return "NIfTI" if _format(unpacked.read(_HEAD)) == "NIfTI" else None
     except (EOFError, gzip.BadGzipFile, zlib.error):
         return None
+
+
+def data_file(file: Path) -> Path | None:
+    """The file that holds the voxels of a detached NRRD or MetaImage header, else None.
+
+    It is part of the header's image, and no sample of its own.
+    """
+    if not (pattern := _DATA_FILE.get(sniff(file) or "")):
+        return None
+    with file.open("rb") as stream:
+        named = pattern.match(stream.read(_LONGEST_TEXT_HEADER))
+    name = os.fsdecode(named[1]).strip() if named else "LOCAL"
+    return None if name.upper() == "LOCAL" else file.parent / name
 
 
 def _format(head: bytes) -> str | None:

@@ -66,4 +66,4 @@ def _slices(image: Any, request: Request) -> Decoded:
         black, white = _AIR, min(white, _DENSEST)
     window = request.window if ct else None
     views = [shade(values, *(window or (black, white))) for values in slices]
-    return Decoded(views, "NIfTI", windowed=window is not None)
+    return Decoded(views, "NIfTI", windowed=window is not None, hounsfield=bool(ct))

@@ -41,6 +41,8 @@ class Decoded:
     format: str
     windowed: bool = False
     """Whether the fixed CT window was applied. It is not, to anything but CT."""
+    hounsfield: bool = False
+    """Whether the values are CT's, so that a window applies if one is asked for."""
 
 
 @dataclass(frozen=True)
