@@ -11,7 +11,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,17 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from automed.cache.keys import file_digest, key
+from automed.clock import OutOfTime
 from automed.errors import AutomedError
 from automed.folders import cache_folder
 from automed.storage import read_json, write_json
 
 MANIFEST = "manifest.json"
 DEFAULT_LIMIT_GB = 20.0
+_BUILDING = ".building"
+"""Lies in a draft while it is built, so that only a process's death leaves it behind."""
+_PASSING_TROUBLE = (KeyboardInterrupt, SystemExit, OutOfTime, OSError, MemoryError)
+"""What need not happen again, and so spares a draft's checkpoint."""
 _OWN_NAME = re.compile(r"(draft-|\d+-)?[0-9a-f]{32}(-[0-9a-f]{32})?")
 STEPS = (
     "survey", "pixels", "pretraining", "activations", "training", "features", "selection",
@@ -40,11 +45,13 @@ class Cache:
         self.built: list[Path] = []
         """The entries that this object built, in order."""
         self._verified: set[Path] = set()
+        self._markers: set[Path] = set()
 
     def entry(self, step: str, name: str, build: Callable[[Path], Any]) -> Path:
         """The entry's folder. If it is absent or damaged, `build` fills a draft of it first.
 
-        A draft survives a kill, and `build` may resume from a file in it named `resume*`.
+        `build` may resume from a file in the draft named `resume*`. That survives a kill, Ctrl-C,
+        a full disk and running out of time, but no error that would recur.
         """
         folder = self._private(step) / name
         if self.is_sound(folder):
@@ -62,6 +69,17 @@ class Cache:
     def has(self, step: str, name: str) -> bool:
         """Whether a sound entry is there."""
         return self.is_sound(self.folder / step / name)
+
+    def was_killed(self, step: str, name: str) -> bool:
+        """Whether a process died while it built this entry, and nobody is building it now."""
+        mark = self.folder / step / f"draft-{name}" / _BUILDING
+        if not mark.exists():
+            return False
+        try:
+            with self._lock(name).acquire(timeout=0):
+                return mark.exists()
+        except Timeout:
+            return False
 
     def is_sound(self, folder: Path) -> bool:
         """Whether an entry is there and undamaged. Asking marks it as in use."""
@@ -86,6 +104,15 @@ class Cache:
         self._verified.discard(folder)
         shutil.rmtree(folder, ignore_errors=True)
 
+    def discard_unless_shared(self, folders: Iterable[Path]) -> bool:
+        """Remove entries, unless another run is live and may need them. Says whether it did."""
+        with self._lock("eviction"):
+            if self._live_runs().keys() - self._markers:
+                return False
+            for folder in folders:
+                self.discard(folder)
+        return True
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Keep what is used meanwhile from eviction, and keep the cache to its limit."""
@@ -94,11 +121,13 @@ class Cache:
         lock = FileLock(marker, mode=0o600)
         with self._lock("eviction"):
             lock.acquire()
+        self._markers.add(marker)
         try:
             self.shrink(limit)
             yield
         finally:
             lock.release()
+            self._markers.remove(marker)
             marker.unlink(missing_ok=True)
             self.shrink(limit)
 
@@ -117,7 +146,7 @@ class Cache:
             for folder in sizes:
                 with suppress(OSError):
                     ages[folder] = folder.stat().st_mtime
-            in_use_since = min(self._live_runs(), default=math.inf)
+            in_use_since = min(self._live_runs().values(), default=math.inf)
             for lock in _own(self.folder / "locks") if in_use_since == math.inf else ():
                 lock.unlink()
             excess, freed = sum(sizes.values()) - limit, 0
@@ -133,16 +162,16 @@ class Cache:
         with self._lock("eviction"):
             return len(self._live_runs()) > 1
 
-    def _live_runs(self) -> list[int]:
-        """When each began."""
-        starts = []
+    def _live_runs(self) -> dict[Path, int]:
+        """Each one's marker, and when it began."""
+        starts = {}
         for marker in _own(self.folder / "live"):
             try:
                 with FileLock(marker, timeout=0):
                     pass
                 marker.unlink(missing_ok=True)  # its run was killed
             except Timeout:
-                starts.append(int(marker.name.partition("-")[0]))
+                starts[marker] = int(marker.name.partition("-")[0])
         return starts
 
     def _build(self, folder: Path, build: Callable[[Path], Any]) -> None:
@@ -150,15 +179,18 @@ class Cache:
         draft = folder.with_name(f"draft-{folder.name}")
         draft.mkdir(mode=0o700, exist_ok=True)
         os.utime(draft)
-        for file in set(draft.iterdir()) - set(draft.glob("resume*")):
-            file.unlink()
+        _keep_only_checkpoints(draft)
         try:
+            (draft / _BUILDING).touch(0o600)
             build(draft)
-            for file in draft.glob("resume*"):
-                file.unlink()
             write_json(draft / MANIFEST, _checksums(draft))
-        except Exception:
-            self.discard(draft)
+            for file in (*draft.glob("resume*"), draft / _BUILDING):
+                file.unlink()
+        except BaseException as error:
+            if isinstance(error, _PASSING_TROUBLE) and any(draft.glob("resume*")):
+                _keep_only_checkpoints(draft)
+            else:
+                self.discard(draft)
             raise
         for file in draft.iterdir():
             file.chmod(0o600)
@@ -188,5 +220,11 @@ def _own(folder: Path) -> list[Path]:
     return [each for each in folder.glob("*") if _OWN_NAME.fullmatch(each.name)]
 
 
+def _keep_only_checkpoints(draft: Path) -> None:
+    for file in set(draft.iterdir()) - set(draft.glob("resume*")):
+        file.unlink()
+
+
 def _checksums(folder: Path) -> dict[str, str]:
-    return {file.name: file_digest(file) for file in folder.iterdir() if file.name != MANIFEST}
+    files = set(folder.iterdir()) - {folder / MANIFEST, folder / _BUILDING, *folder.glob("resume*")}
+    return {file.name: file_digest(file) for file in sorted(files)}
