@@ -1,5 +1,6 @@
 """Recognising a model's training images, and copies of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -38,6 +39,15 @@ class Fingerprints:
         codes = _codes(thumbnails)
         blocks = (codes[start : start + _BLOCK] for start in range(0, len(codes), _BLOCK))
         return np.concatenate([(_differences(b, self.codes) <= self.reach).any(1) for b in blocks])
+
+    def arrays(self) -> dict[str, Array]:
+        """What a model stores, for `read_fingerprints`."""
+        return {"codes": self.codes, "reach": self.reach}
+
+
+def read_fingerprints(arrays: Mapping[str, Array]) -> Fingerprints:
+    """The fingerprints that a model stored."""
+    return Fingerprints(arrays["codes"], arrays["reach"])
 
 
 @cache

@@ -25,7 +25,7 @@ from automed.encoders.forward import embed, head_scores
 from automed.encoders.learning import build_network, title_of
 from automed.errors import AutomedError
 from automed.evaluation.calibration import Calibration
-from automed.model.fingerprints import Fingerprints
+from automed.model.fingerprints import Fingerprints, read_fingerprints
 from automed.model.outliers import OutlierDetector
 from automed.pipeline.development import Development
 from automed.pipeline.fit import Candidate, joined
@@ -59,7 +59,7 @@ def save_model(
         shutil.copyfile(learner.weights, folder / f"network_{number}.safetensors")
     features = np.hstack([learner.features() for learner in candidate.learners])
     write_arrays(folder / "familiar.safetensors", vars(OutlierDetector.fit(features, dev.groups)))
-    write_arrays(folder / "fingerprints.safetensors", vars(Fingerprints.of(thumbnails)))
+    write_arrays(folder / "fingerprints.safetensors", Fingerprints.of(thumbnails).arrays())
     write_arrays(folder / "columns.safetensors", {"columns": candidate.columns})
     write_arrays(folder / "classifier.safetensors", candidate.state)
     needed = (*recipe.backbone.parts(), recipe.classifier)
@@ -120,7 +120,7 @@ class Model:
             self.state = read_arrays(folder / "classifier.safetensors")
             self.columns = read_arrays(folder / "columns.safetensors")["columns"]
             self.familiar = OutlierDetector(**read_arrays(folder / "familiar.safetensors"))
-            self.fingerprints = Fingerprints(**read_arrays(folder / "fingerprints.safetensors"))
+            self.fingerprints = read_fingerprints(read_arrays(folder / "fingerprints.safetensors"))
         except (OSError, ValueError, KeyError, SafetensorError) as error:
             raise self._damaged(error) from None
 
