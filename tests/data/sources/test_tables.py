@@ -12,7 +12,7 @@ from automed.errors import AutomedError
 from automed.recipe.data import Data
 
 ROWS = [
-    ["Image Path", "Diagnosis", "Patient ID", "SplitOptions", "site", "Patient Name"],
+    ["Image Path", "Diagnosis", "Patient ID", "Split", "site", "Patient Name"],
     ["img/1.png", "covid", "007", "Train", "Köln, Süd", "A"],
     ["img/2.png", "normal", "7", "training", "Oslo", "B"],
     ["img/3.png", "covid", "", "TEST", "", "C"],
