@@ -6,7 +6,8 @@ python benchmarks/coverage.py
 import numpy as np
 
 import automed
-from automed.evaluation import metrics, scoring
+from automed.evaluation import scoring
+from automed.targets.classes import metrics
 
 REPEATS = 400
 SHOWN = ("accuracy", "balanced_accuracy", "sensitivity", "auc", "mcc")

@@ -11,10 +11,10 @@ from scipy.sparse.csgraph import connected_components
 from automed.api.result import Result
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.evaluation.metrics import Predictions
 from automed.evaluation.scoring import difference
 from automed.report import summary
 from automed.report.sections import Section, Shown
+from automed.targets.classes.metrics import Predictions
 
 
 @dataclass(frozen=True, repr=False)

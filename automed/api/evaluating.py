@@ -16,13 +16,13 @@ from automed.data.dataset import Finding
 from automed.data.grouping import group
 from automed.data.splitting import Split, groups_for
 from automed.errors import AutomedError, suggestion
-from automed.evaluation.metrics import Predictions
 from automed.experiment.cohort import Cohort
 from automed.experiment.recording import Tested
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.model.model import Model
 from automed.recipe.loading import default_recipe, with_data
 from automed.report.content import Content
+from automed.targets.classes.metrics import Predictions
 
 _SETTABLE = ("data.", "evaluation.by", "evaluation.prevalence", "report.", "split.by")
 

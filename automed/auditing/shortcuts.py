@@ -10,9 +10,9 @@ from automed.data.dataset import Finding
 from automed.data.stratification import make_folds
 from automed.data.thumbnails import SIDE, Thumbnails
 from automed.evaluation.intervals import estimate, overall_draws
-from automed.evaluation.metrics import Predictions, values
 from automed.machine import parallel_map
 from automed.plugin.task import Fold
+from automed.targets.classes.metrics import Predictions, values
 
 MOST_ROWS = 5000
 _LEAST_GAIN = 0.2

@@ -13,8 +13,8 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.grouping import renumbered
-from automed.evaluation import metrics
-from automed.evaluation.metrics import Predictions
+from automed.targets.classes import metrics
+from automed.targets.classes.metrics import Predictions
 
 DRAWS = 2000
 _CHUNK = 250

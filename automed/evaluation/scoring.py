@@ -7,10 +7,10 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.dataset import Sample
-from automed.evaluation import metrics
-from automed.evaluation.calibration import Calibration
 from automed.evaluation.intervals import Estimate, estimate, overall_draws, per_class_draws
-from automed.evaluation.metrics import Predictions
+from automed.targets.classes import metrics
+from automed.targets.classes.calibration import Calibration
+from automed.targets.classes.metrics import Predictions
 
 HEADLINE = ("accuracy", "balanced_accuracy", "auc", "mcc")
 

@@ -13,9 +13,6 @@ from automed.cache.decoding import shards
 from automed.cache.shards import SHARD
 from automed.cache.workspace import Workspace
 from automed.data.splitting import Split, numbered_labels
-from automed.evaluation import metrics
-from automed.evaluation.calibration import calibrate
-from automed.evaluation.metrics import Predictions
 from automed.evaluation.scoring import HEADLINE
 from automed.experiment.cohort import Cohort
 from automed.model.model import Model, Verdicts, save_model
@@ -27,6 +24,9 @@ from automed.recipe.schema import Recipe
 from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher
 from automed.search.workers import Workers
+from automed.targets.classes import metrics
+from automed.targets.classes.calibration import calibrate
+from automed.targets.classes.metrics import Predictions
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from automed.cache.workspace import Workspace
 from automed.data.dataset import Finding
 from automed.data.splitting import Split
 from automed.evaluation import scoring
-from automed.evaluation.metrics import Predictions
 from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.model.heat_maps import illustrate
@@ -27,6 +26,7 @@ from automed.recipe.schema import Evaluation, Report
 from automed.report.content import Case, Content
 from automed.report.page import write_report
 from automed.storage import write_json
+from automed.targets.classes.metrics import Predictions
 
 _LIBRARIES = ("automed", "numpy", "scikit-learn", "timm", "torch", "torchvision")
 _MISTAKES, _SUCCESSES = 6, 4

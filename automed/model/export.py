@@ -15,10 +15,10 @@ from automed.arrays import Array
 from automed.data.demo import draw_slice
 from automed.data.readers import Decoded
 from automed.errors import AutomedError
-from automed.evaluation.calibration import FLOOR
 from automed.model.model import Model
 from automed.plugin.classifier import TensorClassifier
 from automed.recipe.schema import Compute
+from automed.targets.classes.calibration import FLOOR
 
 TOLERANCE = 1e-3
 

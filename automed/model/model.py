@@ -24,8 +24,7 @@ from automed.encoders.embedding import Extractor
 from automed.encoders.forward import embed, head_scores
 from automed.encoders.learning import build_network, title_of
 from automed.errors import AutomedError
-from automed.evaluation.calibration import Calibration
-from automed.model.fingerprints import Fingerprints, read_fingerprints
+from automed.model.fingerprints import Fingerprints
 from automed.model.outliers import OutlierDetector
 from automed.pipeline.development import Development
 from automed.pipeline.fit import Candidate, joined
@@ -39,6 +38,7 @@ from automed.recipe.messages import explain
 from automed.recipe.schema import Compute
 from automed.report.model_card import model_card
 from automed.storage import read_arrays, read_json, write_arrays, write_json
+from automed.targets.classes.calibration import Calibration
 
 FORMAT = 1
 Kind = TypeVar("Kind", bound=Component)

@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from automed.arrays import Array
-from automed.evaluation.metrics import Predictions
 from automed.plugin.exhibits import Exhibit
 from automed.recipe.schema import Recipe
+from automed.targets.classes.metrics import Predictions
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from PIL import Image
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from automed.arrays import Array
-from automed.evaluation.metrics import Predictions
 from automed.plugin.exhibits import Curve
+from automed.targets.classes.metrics import Predictions
 
 Arguments = ParamSpec("Arguments")
 

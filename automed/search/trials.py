@@ -14,14 +14,14 @@ from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.encoders.devices import Runtime
 from automed.errors import Diverged
-from automed.evaluation import metrics
-from automed.evaluation.calibration import calibrate
 from automed.pipeline import fit as pipeline
 from automed.pipeline.development import Development
 from automed.plugin.optimizer import Metric
 from automed.plugin.probabilities import class_weights
 from automed.plugin.space import Settings
 from automed.recipe.schema import Evaluation, Recipe
+from automed.targets.classes import metrics
+from automed.targets.classes.calibration import calibrate
 
 
 def trial_key(recipe: Recipe, dev: Development) -> str:

@@ -5,11 +5,12 @@ from sklearn import metrics as reference
 
 import automed
 from automed.data.dataset import Sample
-from automed.evaluation import metrics, scoring
-from automed.evaluation.calibration import calibrate
-from automed.evaluation.metrics import Predictions
+from automed.evaluation import scoring
 from automed.evaluation.subgroups import reportable_columns
 from automed.recipe.schema import Evaluation
+from automed.targets.classes import metrics
+from automed.targets.classes.calibration import calibrate
+from automed.targets.classes.metrics import Predictions
 
 
 def drawn(rows, classes, seed=0, skill=1.5):

@@ -1,0 +1,1 @@
+"""One class to a case."""
