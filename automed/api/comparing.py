@@ -14,7 +14,7 @@ from automed.errors import AutomedError
 from automed.evaluation.scoring import difference
 from automed.report import summary
 from automed.report.sections import Section, Shown
-from automed.targets.classes.metrics import Predictions
+from automed.targets.base import Predictions
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,8 +45,7 @@ def _paired(one: Result, other: Result) -> dict[str, Any] | None:
         return None
     groups = _coarsest(predictions.groups, other_said.groups)
     both = (
-        Predictions(e.labels, e.probabilities, e.predicted, groups)
-        for e in (predictions, other_said)
+        Predictions(e.labels, e.outputs, e.predicted, groups) for e in (predictions, other_said)
     )
     return difference(next(both), next(both), seed=0)
 

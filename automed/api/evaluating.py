@@ -22,7 +22,7 @@ from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_im
 from automed.model.model import Model
 from automed.recipe.loading import default_recipe, with_data
 from automed.report.content import Content
-from automed.targets.classes.metrics import Predictions
+from automed.targets.base import Predictions
 
 _SETTABLE = ("data.", "evaluation.by", "evaluation.prevalence", "report.", "split.by")
 

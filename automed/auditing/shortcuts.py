@@ -12,7 +12,8 @@ from automed.data.thumbnails import SIDE, Thumbnails
 from automed.evaluation.intervals import estimate, overall_draws
 from automed.machine import parallel_map
 from automed.plugin.task import Fold
-from automed.targets.classes.metrics import Predictions, values
+from automed.targets.base import Predictions
+from automed.targets.classes.metrics import values
 
 MOST_ROWS = 5000
 _LEAST_GAIN = 0.2

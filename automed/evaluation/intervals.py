@@ -13,8 +13,8 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.grouping import renumbered
+from automed.targets.base import Predictions
 from automed.targets.classes import metrics
-from automed.targets.classes.metrics import Predictions
 
 DRAWS = 2000
 _CHUNK = 250
@@ -60,12 +60,12 @@ def _draws(
 ) -> Draws:
     groups, present = renumbered(predictions.groups), np.unique(predictions.labels)
     true, called = (
-        np.repeat(present, predictions.classes),
-        np.tile(range(predictions.classes), len(present)),
+        np.repeat(present, predictions.outputs.shape[1]),
+        np.tile(range(predictions.outputs.shape[1]), len(present)),
     )
     extended = Predictions(  # with a row for each answer that an unseen group could get
         np.concatenate([predictions.labels, true]),
-        np.concatenate([predictions.probabilities, np.eye(predictions.classes)[called]]),
+        np.concatenate([predictions.outputs, np.eye(predictions.outputs.shape[1])[called]]),
         np.concatenate([predictions.predicted, called]),
         groups,
     )
@@ -99,5 +99,7 @@ def _unseen_weights(
     if not every_class:
         weight *= np.eye(len(present))[rng.integers(len(present), size=_CHUNK)]
     wrong = (rng.random(shape) < 0.5) != mirror
-    answer = (present + wrong * rng.integers(1, predictions.classes, shape)) % predictions.classes
-    return (np.eye(predictions.classes)[answer] * weight[..., None]).reshape(_CHUNK, -1)
+    answer = (
+        present + wrong * rng.integers(1, predictions.outputs.shape[1], shape)
+    ) % predictions.outputs.shape[1]
+    return (np.eye(predictions.outputs.shape[1])[answer] * weight[..., None]).reshape(_CHUNK, -1)

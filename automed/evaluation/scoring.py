@@ -8,9 +8,8 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.dataset import Sample
 from automed.evaluation.intervals import Estimate, estimate, overall_draws, per_class_draws
+from automed.targets.base import Calibration, Predictions
 from automed.targets.classes import metrics
-from automed.targets.classes.calibration import Calibration
-from automed.targets.classes.metrics import Predictions
 
 HEADLINE = ("accuracy", "balanced_accuracy", "auc", "mcc")
 
@@ -71,7 +70,7 @@ def per_patient(
     if not rows:
         return None
     first = [each[0] for each in rows.values()]
-    mean = np.array([predictions.probabilities[each].mean(axis=0) for each in rows.values()])
+    mean = np.array([predictions.outputs[each].mean(axis=0) for each in rows.values()])
     called = [
         calibrations[row].decide(each[None])[0] for row, each in zip(first, mean, strict=True)
     ]

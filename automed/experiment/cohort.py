@@ -1,7 +1,6 @@
 """A data set, read, audited and divided: the one place that holds test rows beside the others."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,18 +18,11 @@ from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.sources import find_dataset
 from automed.data.splitting import Split, given_test, groups_for, numbered_labels
 from automed.data.thumbnails import Thumbnails
-from automed.errors import AutomedError, suggestion
+from automed.errors import AutomedError
 from automed.evaluation.subgroups import reportable_columns
 from automed.progress import note
 from automed.recipe.data import Data, Preprocess
-from automed.recipe.schema import Recipe, SplitOptions
-
-_NEGATIVE = re.compile(
-    r"(.*[\W_])?((no|not|without)([\W_].*)?|non.*)|.*(\b|_)(normal|healthy|negative|neg|benign|controls?|clear"
-    r"|absent|uninfected|false)(\b|_).*|0|notumou?r|nofinding",
-    re.IGNORECASE,
-)
-_NOT_NORMAL = re.compile(r"(non?|not)[\W_]*(normal|healthy|benign)", re.IGNORECASE)
+from automed.recipe.schema import SplitOptions
 
 
 @dataclass(frozen=True)
@@ -83,21 +75,6 @@ class Cohort:
         labels = (sample.label for sample in self.dataset.samples)
         return key(sorted(zip(self.images.digests, labels, strict=True)), versions=False)
 
-    def refuse_if_untrainable(self, recipes: Iterable[Recipe]) -> None:
-        """Stop now at whatever in the data would stop these recipes later, or make them wrong."""
-        if blocking := [each.message for each in self.dataset.findings if each.blocks]:
-            raise AutomedError("\n".join(blocking))
-        classes, samples = self.dataset.classes, self.dataset.samples
-        for recipe in recipes:
-            options = recipe.evaluation
-            binary = positive_class(classes, recipe.data.positive) is not None
-            if (options.sensitivity or options.prevalence) and not binary:
-                raise AutomedError(
-                    "[evaluation] sensitivity and prevalence are for two classes, and there are "
-                    f"{len(classes)}."
-                )
-            reportable_columns(samples, options.by or ())
-
     def audit(
         self, work: Workspace, options: SplitOptions, split: Split | None = None
     ) -> tuple[list[Finding], list[dict[str, Any]]]:
@@ -124,20 +101,6 @@ class Cohort:
             name = key(shortcuts, vars(given[0]), given[1:])
             measured = work.cache.value("audit", name, lambda: shortcuts.measure_shortcuts(*given))
         return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
-
-
-def positive_class(classes: Sequence[str], chosen: str | None) -> int | None:
-    """Of two classes: the chosen one, else the one not named like "normal", else the last."""
-    if chosen is not None and chosen not in classes:
-        raise AutomedError(f'[data] positive "{chosen}" is no class. {suggestion(chosen, classes)}')
-    if chosen is not None and len(classes) != 2:
-        raise AutomedError(f"[data] positive is for two classes, and there are {len(classes)}.")
-    if len(classes) != 2:
-        return None
-    if chosen is not None:
-        return classes.index(chosen)
-    negative = [bool(_NEGATIVE.fullmatch(n) and not _NOT_NORMAL.search(n)) for n in classes]
-    return 0 if negative == [False, True] else 1
 
 
 def stop_unless_skipping(errors: dict[str, str], data: Data) -> None:

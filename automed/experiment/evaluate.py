@@ -24,9 +24,9 @@ from automed.recipe.schema import Recipe
 from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher
 from automed.search.workers import Workers
+from automed.targets.base import Predictions
 from automed.targets.classes import metrics
 from automed.targets.classes.calibration import calibrate
-from automed.targets.classes.metrics import Predictions
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _finish(
     recipe, dev, classes = candidate.recipe, job.dev, cohort.dataset.classes
     labels = dev.labels[candidate.scored]
     calibration = calibrate(candidate.out_of_fold, labels, recipe.evaluation, positive)
-    probabilities = calibration.probabilities(candidate.out_of_fold)
+    probabilities = calibration.predictions(candidate.out_of_fold, labels, labels).outputs
     scores = metrics.values(
         Predictions(labels, probabilities, calibration.decide(probabilities), labels)
     )

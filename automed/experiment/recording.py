@@ -26,7 +26,7 @@ from automed.recipe.schema import Evaluation, Report
 from automed.report.content import Case, Content
 from automed.report.page import write_report
 from automed.storage import write_json
-from automed.targets.classes.metrics import Predictions
+from automed.targets.base import Predictions
 
 _LIBRARIES = ("automed", "numpy", "scikit-learn", "timm", "torch", "torchvision")
 _MISTAKES, _SUCCESSES = 6, 4
@@ -117,7 +117,7 @@ class Tested:
         table = splits.select(["path", "label"]).take(self.rows)
         table = table.append_column("predicted", pa.array(names[self.predictions.predicted]))
         for name, column in zip(
-            probability_columns(self.classes), self.predictions.probabilities.T, strict=True
+            probability_columns(self.classes), self.predictions.outputs.T, strict=True
         ):
             table = table.append_column(name, pa.array(column))
         pq.write_table(table, folder / "predictions.parquet")
@@ -135,7 +135,7 @@ class Tested:
     def _cases(self, with_pictures: bool) -> list[Case]:
         """The most confident mistakes, and the most confident success of a few classes."""
         predictions = self.predictions
-        confidence = predictions.probabilities[np.arange(len(self.rows)), predictions.predicted]
+        confidence = predictions.outputs[np.arange(len(self.rows)), predictions.predicted]
         order = np.argsort(-confidence, kind="stable")
         wrong = predictions.predicted[order] != predictions.labels[order]
         _, first_of_class = np.unique(predictions.labels[order[~wrong]], return_index=True)

@@ -17,9 +17,10 @@ from automed.cache.workspace import Workspace
 from automed.clock import Clock
 from automed.data.splitting import Split, given_test, split_cohort
 from automed.encoders.devices import Runtime, threads
-from automed.errors import TooShort
+from automed.errors import AutomedError, TooShort
 from automed.evaluation import scoring
-from automed.experiment.cohort import Cohort, positive_class
+from automed.evaluation.subgroups import reportable_columns
+from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import Job, Outcome, execute, pooled
 from automed.experiment.recording import Tested
 from automed.experiment.run_folder import drafted, keep_out_of_images
@@ -30,6 +31,8 @@ from automed.recipe.loading import Experiment
 from automed.report.content import Content
 from automed.search.cost_model import CostModel
 from automed.search.workers import connect
+from automed.targets.classes.positive import positive_class
+from automed.targets.tasks import target_of
 
 _MOST_SIZES_AT_ONCE = 4
 _LONG_SECONDS = 60
@@ -101,7 +104,11 @@ def _prepare(
 
     prefetch = stores if for_training and few else []
     cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch, watch)
-    cohort.refuse_if_untrainable(possible)
+    if blocking := [each.message for each in cohort.dataset.findings if each.blocks]:
+        raise AutomedError("\n".join(blocking))
+    for each in possible:
+        target_of(cohort.dataset.classes, each.data).check(each.evaluation)
+        reportable_columns(cohort.dataset.samples, each.evaluation.by or ())
     final, outer = split_cohort(
         cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
     )

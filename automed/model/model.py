@@ -24,7 +24,7 @@ from automed.encoders.embedding import Extractor
 from automed.encoders.forward import embed, head_scores
 from automed.encoders.learning import build_network, title_of
 from automed.errors import AutomedError
-from automed.model.fingerprints import Fingerprints
+from automed.model.fingerprints import Fingerprints, read_fingerprints
 from automed.model.outliers import OutlierDetector
 from automed.pipeline.development import Development
 from automed.pipeline.fit import Candidate, joined
@@ -38,7 +38,7 @@ from automed.recipe.messages import explain
 from automed.recipe.schema import Compute
 from automed.report.model_card import model_card
 from automed.storage import read_arrays, read_json, write_arrays, write_json
-from automed.targets.classes.calibration import Calibration
+from automed.targets.classes.calibration import TemperatureScaling as Calibration
 
 FORMAT = 1
 Kind = TypeVar("Kind", bound=Component)
@@ -171,7 +171,7 @@ class Model:
         inputs = joined(outputs, self.classifier.uses_head)[:, self.columns]
         blocks = np.split(inputs, range(512, len(inputs), 512))
         raw = np.concatenate([self.classifier.predict(self.state, block) for block in blocks])
-        probabilities = self.calibration.probabilities(raw)
+        probabilities = self.calibration.predictions(raw, raw, raw).outputs
         unlike = self.familiar.is_unlike(np.hstack(features))
         return Verdicts(probabilities, self.calibration.decide(probabilities), unlike)
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from automed.arrays import Array
 from automed.plugin.exhibits import Exhibit
 from automed.recipe.schema import Recipe
-from automed.targets.classes.metrics import Predictions
+from automed.targets.base import Predictions
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from automed.arrays import Array
 from automed.plugin.exhibits import Curve
-from automed.targets.classes.metrics import Predictions
+from automed.targets.base import Predictions
 
 Arguments = ParamSpec("Arguments")
 
@@ -75,7 +75,7 @@ def confusion(axes: Axes, matrix: Sequence[Sequence[int]], classes: Sequence[str
 def roc(axes: Axes, predictions: Predictions, classes: dict[int, str]) -> None:
     """Each of some classes against the rest."""
     for k in classes:
-        axes.plot(*roc_curve(predictions.labels == k, predictions.probabilities[:, k])[:2])
+        axes.plot(*roc_curve(predictions.labels == k, predictions.outputs[:, k])[:2])
     _legend(axes, list(classes.values()))
     axes.plot([0, 1], [0, 1], **_DIAGONAL)
     axes.set(xlabel="1 − specificity", ylabel="sensitivity")
@@ -86,7 +86,7 @@ def precision_recall(axes: Axes, predictions: Predictions, classes: dict[int, st
     """Each of some classes against the rest."""
     for k in classes:
         precision, recall, _ = precision_recall_curve(
-            predictions.labels == k, predictions.probabilities[:, k]
+            predictions.labels == k, predictions.outputs[:, k]
         )
         axes.plot(recall, precision, drawstyle="steps-post")
     _legend(axes, list(classes.values()))
@@ -98,11 +98,11 @@ def calibration(axes: Axes, predictions: Predictions, positive: int | None) -> N
     """Stated probabilities against how often they came true, in bins of equal count."""
     if positive is None:
         stated, true = (
-            predictions.probabilities.max(1),
-            predictions.probabilities.argmax(1) == predictions.labels,
+            predictions.outputs.max(1),
+            predictions.outputs.argmax(1) == predictions.labels,
         )
     else:
-        stated, true = predictions.probabilities[:, positive], predictions.labels == positive
+        stated, true = predictions.outputs[:, positive], predictions.labels == positive
     bins = np.array_split(np.argsort(stated), int(np.clip(len(stated) // 15, 1, 10)))
     axes.plot([0, 1], [0, 1], **_DIAGONAL)
     axes.plot([stated[rows].mean() for rows in bins], [true[rows].mean() for rows in bins], "o-")

@@ -20,6 +20,7 @@ from automed.plugin.optimizer import Metric
 from automed.plugin.probabilities import class_weights
 from automed.plugin.space import Settings
 from automed.recipe.schema import Evaluation, Recipe
+from automed.targets.base import Predictions
 from automed.targets.classes import metrics
 from automed.targets.classes.calibration import calibrate
 
@@ -79,8 +80,10 @@ class Record:
         if rows.tobytes() not in self._scores:
             chosen = np.isin(self.rows, rows)
             raw, labels = np.array(self.probabilities)[chosen], dev.labels[self.rows][chosen]
-            predictions = metrics.Predictions(labels, raw, raw.argmax(axis=1), labels)
-            calibrated = calibrate(raw, labels, Evaluation(), None).probabilities(raw)
+            predictions = Predictions(labels, raw, raw.argmax(axis=1), labels)
+            calibrated = (
+                calibrate(raw, labels, Evaluation(), None).predictions(raw, labels, labels).outputs
+            )
             losses = -np.log(calibrated[np.arange(len(labels)), labels].clip(1e-12))
             self._scores[rows.tobytes()] = metrics.values(predictions) | {
                 "calibrated": losses.mean(),

@@ -8,9 +8,9 @@ from automed.data.dataset import Sample
 from automed.evaluation import scoring
 from automed.evaluation.subgroups import reportable_columns
 from automed.recipe.schema import Evaluation
+from automed.targets.base import Predictions
 from automed.targets.classes import metrics
 from automed.targets.classes.calibration import calibrate
-from automed.targets.classes.metrics import Predictions
 
 
 def drawn(rows, classes, seed=0, skill=1.5):
@@ -38,8 +38,8 @@ def test_metrics_match_scikit_learns(classes, seed):
         "precision": reference.precision_score(*pair, average="macro"),
         "f1": reference.f1_score(*pair, average="macro"),
         "mcc": reference.matthews_corrcoef(*pair),
-        "auc": reference.roc_auc_score(one_hot, predictions.probabilities),
-        "log_loss": reference.log_loss(predictions.labels, predictions.probabilities),
+        "auc": reference.roc_auc_score(one_hot, predictions.outputs),
+        "log_loss": reference.log_loss(predictions.labels, predictions.outputs),
     }
     assert {name: metrics.values(predictions)[name] for name in expected} == pytest.approx(expected)
 
@@ -101,7 +101,7 @@ def test_pairing_finds_a_difference_that_separate_intervals_miss():
 
 def test_calibration_undoes_overconfidence_and_changes_no_answer():
     predictions = drawn(3000, 3)
-    raw = automed.softmax(3 * np.log(predictions.probabilities))
+    raw = automed.softmax(3 * np.log(predictions.outputs))
     calibration = calibrate(raw, predictions.labels, Evaluation(), None)
     assert calibration.sharpness == pytest.approx(1 / 3, rel=0.1)
     assert (calibration.decide(calibration.probabilities(raw)) == raw.argmax(axis=1)).all()
@@ -111,9 +111,9 @@ def test_calibrating_for_prevalence_makes_a_rare_class_rare():
     predictions = drawn(6000, 2)
     predictions = predictions[(predictions.labels == 0) | (np.arange(6000) % 10 == 0)]
     fitted = calibrate(
-        predictions.probabilities, predictions.labels, Evaluation(calibration="prevalence"), 1
+        predictions.outputs, predictions.labels, Evaluation(calibration="prevalence"), 1
     )
-    mean = fitted.probabilities(predictions.probabilities)[:, 1].mean()
+    mean = fitted.probabilities(predictions.outputs)[:, 1].mean()
     assert mean == pytest.approx(predictions.labels.mean(), abs=0.005)
 
 

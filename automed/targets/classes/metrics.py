@@ -1,30 +1,11 @@
 """Metrics of weighted rows, for many weightings at once. What is undefined is NaN."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from automed.arrays import Array
+from automed.targets.base import Predictions
 
 _BINS = 10
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """What a model said of some rows, beside the truth."""
-
-    labels: Array
-    probabilities: Array
-    predicted: Array
-    groups: Array
-
-    def __getitem__(self, rows: Array) -> "Predictions":
-        return Predictions(*(array[rows] for array in vars(self).values()))
-
-    @property
-    def classes(self) -> int:
-        """How many classes the model has."""
-        return int(self.probabilities.shape[1])
 
 
 def per_class(predictions: Predictions, weights: Array) -> dict[str, Array]:
@@ -35,8 +16,8 @@ def per_class(predictions: Predictions, weights: Array) -> dict[str, Array]:
     others = actual.sum(axis=1, keepdims=True) - actual
     rejected = others - (called - hits)
     aucs = [
-        _auc(predictions.probabilities[:, k], predictions.labels == k, weights)
-        for k in range(predictions.classes)
+        _auc(predictions.outputs[:, k], predictions.labels == k, weights)
+        for k in range(predictions.outputs.shape[1])
     ]
     return {
         "sensitivity": _ratio(hits, actual),
@@ -55,9 +36,9 @@ def overall(predictions: Predictions, weights: Array) -> dict[str, Array]:
     hits, actual, called = np.einsum("dkk->d", matrices), matrices.sum(2), matrices.sum(1)
     spread = (total**2 - (called**2).sum(axis=1)) * (total**2 - (actual**2).sum(axis=1))
     agreement = hits * total - (actual * called).sum(axis=1)
-    truth = np.eye(predictions.classes)[predictions.labels]
-    squared = ((predictions.probabilities - truth) ** 2).sum(axis=1) / (
-        2 if predictions.classes == 2 else 1
+    truth = np.eye(predictions.outputs.shape[1])[predictions.labels]
+    squared = ((predictions.outputs - truth) ** 2).sum(axis=1) / (
+        2 if predictions.outputs.shape[1] == 2 else 1
     )
     means = {
         name: np.nan_to_num(values[:, np.unique(predictions.labels)]).mean(axis=1)
@@ -72,9 +53,7 @@ def overall(predictions: Predictions, weights: Array) -> dict[str, Array]:
         "mcc": np.nan_to_num(_ratio(agreement, np.sqrt(spread.clip(0)))).clip(-1, 1),
         "brier": weights @ squared / total,
         "calibration_error": _calibration_error(predictions, weights) / total,
-        "log_loss": weights
-        @ -np.log((predictions.probabilities * truth).sum(1).clip(1e-12))
-        / total,
+        "log_loss": weights @ -np.log((predictions.outputs * truth).sum(1).clip(1e-12)) / total,
     }
 
 
@@ -86,9 +65,9 @@ def values(predictions: Predictions) -> dict[str, float]:
 
 def confusion(predictions: Predictions, weights: Array) -> Array:
     """Draws × true class × predicted class."""
-    cells = predictions.labels * predictions.classes + predictions.predicted
-    sums = [np.bincount(cells, row, predictions.classes**2) for row in weights]
-    return np.reshape(sums, (-1, predictions.classes, predictions.classes))
+    cells = predictions.labels * predictions.outputs.shape[1] + predictions.predicted
+    sums = [np.bincount(cells, row, predictions.outputs.shape[1] ** 2) for row in weights]
+    return np.reshape(sums, (-1, predictions.outputs.shape[1], predictions.outputs.shape[1]))
 
 
 def _auc(scores: Array, is_positive: Array, weights: Array) -> Array:
@@ -104,8 +83,8 @@ def _auc(scores: Array, is_positive: Array, weights: Array) -> Array:
 
 def _calibration_error(predictions: Predictions, weights: Array) -> Array:
     """Over ten bins of confidence, the summed gap between confidence and being right."""
-    confidence = predictions.probabilities.max(axis=1)
-    gaps = confidence - (predictions.probabilities.argmax(axis=1) == predictions.labels)
+    confidence = predictions.outputs.max(axis=1)
+    gaps = confidence - (predictions.outputs.argmax(axis=1) == predictions.labels)
     bins = np.eye(_BINS)[np.minimum((confidence * _BINS).astype(int), _BINS - 1)]
     return np.abs(weights @ (bins * gaps[:, None])).sum(axis=1)
 

@@ -1,0 +1,113 @@
+"""The target of one class to a case."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.errors import AutomedError
+from automed.plugin.probabilities import class_weights
+from automed.recipe.data import Data
+from automed.recipe.schema import Evaluation
+from automed.targets.base import Calibration, Predictions, Target
+from automed.targets.classes import metrics
+from automed.targets.classes.calibration import FLOOR, TemperatureScaling, calibrate
+from automed.targets.classes.positive import positive_class
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Classes(Target):
+    """One of several unordered classes. A label is encoded as its place among them."""
+
+    task: ClassVar = "classes"
+    headline: ClassVar = ("accuracy", "balanced_accuracy", "auc", "mcc")
+
+    classes: list[str]
+    positive: int | None = None
+    """Of two classes, the one that sensitivity is about."""
+
+    @classmethod
+    def of(cls, labels: Sequence[str], data: Data) -> Self:
+        classes = sorted(set(labels))
+        return cls(classes, positive_class(classes, data.positive))
+
+    @classmethod
+    def read(cls, description: Mapping[str, Any]) -> Self:
+        classes, positive = description["classes"], description["positive"]
+        return cls(classes, None if positive is None else classes.index(positive))
+
+    def description(self) -> dict[str, Any]:
+        positive = None if self.positive is None else self.classes[self.positive]
+        return {"task": self.task, "classes": self.classes, "positive": positive}
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    def check(self, options: Evaluation) -> None:
+        if (options.sensitivity or options.prevalence) and self.positive is None:
+            raise AutomedError(
+                "[evaluation] sensitivity and prevalence are for two classes, and there are "
+                f"{len(self.classes)}."
+            )
+
+    def encode(self, labels: Sequence[str]) -> Array:
+        number = {name: place for place, name in enumerate(self.classes)}
+        return np.array([number[label] for label in labels], int)
+
+    def decode(self, labels: Array) -> list[str]:
+        return [self.classes[label] for label in labels]
+
+    def strata(self, labels: Array) -> Array:
+        return labels
+
+    def weights(self, labels: Array) -> Array:
+        return class_weights(labels)
+
+    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
+        from torch.nn import functional
+
+        if kind == "cross_entropy":
+            return functional.cross_entropy(scores, labels, reduction="none")
+        truth = functional.one_hot(labels, scores.shape[1]).float()
+        return functional.binary_cross_entropy_with_logits(scores, truth, reduction="none").mean(1)
+
+    def fault_in(self, raw: Array, cases: int) -> str | None:
+        if raw.shape == (cases, self.outputs) and np.allclose(raw.sum(axis=1), 1, atol=1e-3):
+            return None
+        return f"{cases} × {self.outputs} probabilities that sum to 1 in each row"
+
+    def calibrate(self, raw: Array, labels: Array, options: Evaluation) -> Calibration:
+        return calibrate(raw, labels, options, self.positive)
+
+    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
+        return TemperatureScaling(**description)
+
+    def metrics(self, predictions: Predictions, weights: Array) -> dict[str, Array]:
+        return metrics.overall(predictions, weights)
+
+    def as_loss(self, metric: str, value: float) -> float:
+        return value if metric == "log_loss" else 1 - value
+
+    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
+        right = predictions.outputs[np.arange(len(predictions)), predictions.labels]
+        weights = self.weights(predictions.labels) if metric == "balanced_accuracy" else None
+        return float(np.average(-np.log(right.clip(FLOOR)), weights=weights))
+
+    def confidence(self, predictions: Predictions) -> Array:
+        return predictions.outputs[np.arange(len(predictions)), predictions.predicted]
+
+    def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
+        prefix = "p_" if {"predicted", *taken} & set(self.classes) else ""
+        probabilities = {prefix + name: outputs[:, k] for k, name in enumerate(self.classes)}
+        return {"predicted": self.decode(predicted), **probabilities}
+
+    def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        return np.column_stack(columns[1 : 1 + self.outputs]), self.encode(list(columns[0]))
