@@ -5,7 +5,7 @@ From "An Automated Classification Technique for COVID-19 Using Optimized Deep Le
 
 import math
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pydantic
@@ -23,6 +23,7 @@ class AntColony(automed.Selector):
     """Ants draw subsets of features, an SVM judges them, and good subsets leave pheromone."""
 
     name = "aco"
+    in_folds: ClassVar[bool] = False
     iterations: pydantic.PositiveInt = 60
     """How many times the ants set out."""
     ants: pydantic.PositiveInt = 10
