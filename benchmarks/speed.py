@@ -27,7 +27,7 @@ from automed.encoders.learning import Learner
 from automed.experiment.cohort import Cohort
 from automed.experiment.sealing import development_of
 from automed.recipe.loading import load_experiment
-from automed_plugins import numerics
+from automed_plugins.kernels import kernel_scale
 from automed_plugins.selectors.aco import AntColony, Judge
 
 IMAGES, TUNING_IMAGES, ITERATIONS = 128, 240, 10
@@ -100,7 +100,7 @@ def ants(learner):
 
     def plainly(judge, subset, answers):
         fit, score = judge.fit_rows[:, subset], judge.score_rows[:, subset]
-        scale = numerics.kernel_scale(fit, judge.fit_labels, np.random.default_rng(judge.seed))
+        scale = kernel_scale(fit, judge.fit_labels, np.random.default_rng(judge.seed))
         svm = SVC(kernel="poly", coef0=1, gamma=1 / scale).fit(fit, judge.fit_labels)
         return svm.predict(score) == answers
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from automed_plugins import numerics
+from automed_plugins.kernels import kernel_scale
 from automed_plugins.selectors.aco import AntColony, Judge, deposits
 from automed_plugins.selectors.baselines import TopK
 from scans import planted_task
@@ -34,7 +34,7 @@ def test_the_judge_answers_as_libsvms_own_kernel_does_on_a_fifth_of_the_rows(mon
     monkeypatch.setattr("automed_plugins.selectors.aco._BLOCK", 50)
     judge, subset = Judge(planted_task(shift=0.6, folds=10), 3, 0.02, 3000), np.arange(20) < 12
     fit, score = judge.fit_rows[:, subset], judge.score_rows[:, subset]
-    scale = numerics.kernel_scale(fit, judge.fit_labels, np.random.default_rng(0))
+    scale = kernel_scale(fit, judge.fit_labels, np.random.default_rng(0))
     svm = SVC(kernel="poly", degree=3, coef0=1, gamma=1 / scale).fit(fit, judge.fit_labels)
     assert len(score) == pytest.approx(30, abs=2)
     assert len(fit) + len(score) == 150

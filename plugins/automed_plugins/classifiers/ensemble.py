@@ -10,7 +10,7 @@ import pydantic
 
 import automed
 from automed import Array
-from automed_plugins import numerics
+from automed_plugins.classifiers.members import in_torch, nest, rates, unnest, without_head
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,7 +29,7 @@ class Ensemble(automed.TensorClassifier):
     rounds: pydantic.PositiveInt = 6
     """How many times a member is added, each time the one that most lowers balanced log loss."""
 
-    _no_head = pydantic.field_validator("members")(numerics.without_head)
+    _no_head = pydantic.field_validator("members")(without_head)
 
     def fit(self, task: automed.Task) -> automed.Fitted:
         """Fit every member, and weigh them."""
@@ -47,9 +47,9 @@ class Ensemble(automed.TensorClassifier):
         shares = counts / self.rounds
         state = {"shares": shares, "sharpness": sharpness}
         for number in np.flatnonzero(shares).tolist():
-            state |= numerics.nest(number, fits[number].state)
+            state |= nest(number, fits[number].state)
         table = [
-            {"classifier": member.name, **numerics.rates(truth, each), "weight": share}
+            {"classifier": member.name, **rates(truth, each), "weight": share}
             for member, each, share in zip(self.members, said, shares, strict=True)
         ]
         shown = [automed.Table("The ensemble, on development folds", table)]
@@ -69,14 +69,14 @@ class Ensemble(automed.TensorClassifier):
         """As `predict`, where all members are written in torch."""
         mean = features.new_zeros(())
         for member, own, share, sharpness in self._chosen(state):
-            logs = numerics.in_torch(member).forward(own, features).clamp(min=1e-12).log()
+            logs = in_torch(member).forward(own, features).clamp(min=1e-12).log()
             mean = mean + share * (sharpness * logs).softmax(dim=1)
         return mean
 
     def _chosen(self, state: State) -> Iterator[tuple[automed.Classifier, State, float, float]]:
         for number in np.flatnonzero(state["shares"]).tolist():
             share, sharpness = (float(state[name][number]) for name in ("shares", "sharpness"))
-            yield self.members[number], numerics.unnest(number, state), share, sharpness
+            yield self.members[number], unnest(number, state), share, sharpness
 
 
 @automed.hookimpl

@@ -11,7 +11,9 @@ import pydantic
 
 import automed
 from automed import Array
-from automed_plugins import numerics
+from automed_plugins.classifiers.log_odds import levelled
+from automed_plugins.kernels import folds_within, squared_distances
+from automed_plugins.standardisation import standardise, standardised
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,10 +36,10 @@ class KernelRidge(automed.TensorClassifier):
         """Try each kernel and penalty on the folds, then solve for all rows with the best."""
         import torch
 
-        sample, folds = numerics.folds_within(task, self.most_rows)
-        rows, state = numerics.standardise(task.features, floor=0.1)
+        sample, folds = folds_within(task, self.most_rows)
+        rows, state = standardise(task.features, floor=0.1)
         tensor = torch.from_numpy(rows)
-        distances = numerics.squared_distances(tensor, tensor[sample]) / rows.shape[1]
+        distances = squared_distances(tensor, tensor[sample]) / rows.shape[1]
         labels, truth = task.labels[sample], task.labels[task.scored]
         held_out: dict[tuple[float, float], list[Array]] = {
             pair: [np.empty((0, task.classes))] for pair in product(self.gammas, self.penalties)
@@ -48,7 +50,7 @@ class KernelRidge(automed.TensorClassifier):
                 weights = _solve(square, labels[fit], penalty, task.classes)
                 held_out[gamma, penalty].append((across @ weights).numpy())
         scores = {pair: np.concatenate(each) for pair, each in held_out.items()}
-        levels = {p: numerics.levelled(each, truth, self.balance) for p, each in scores.items()}
+        levels = {p: levelled(each, truth, self.balance) for p, each in scores.items()}
         gamma, penalty = best = min(levels, key=lambda pair: levels[pair][2])
         sharpness, offsets, _ = levels[best]
         weights = _solve((-gamma * distances[sample]).exp(), labels, penalty, task.classes)
@@ -58,8 +60,8 @@ class KernelRidge(automed.TensorClassifier):
 
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
         """The softmax of the regression's outputs."""
-        rows, tensor = numerics.standardised(state, features), features.new_tensor
-        distances = numerics.squared_distances(rows, tensor(state["rows"]))
+        rows, tensor = standardised(state, features), features.new_tensor
+        distances = squared_distances(rows, tensor(state["rows"]))
         kernel = (-float(state["gamma"][0]) * distances).exp()
         return (kernel @ tensor(state["weights"]) + tensor(state["offsets"])).softmax(dim=1)
 

@@ -11,7 +11,8 @@ import pydantic
 
 import automed
 from automed import Array
-from automed_plugins import numerics
+from automed_plugins.classifiers.log_odds import levelled
+from automed_plugins.standardisation import standardise, standardised
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,7 +33,7 @@ class Logistic(automed.TensorClassifier):
         """Fit each fold along the path of penalties, then all rows with the best."""
         from threadpoolctl import threadpool_limits
 
-        rows, scaling = numerics.standardise(task.features, floor=0.1)
+        rows, scaling = standardise(task.features, floor=0.1)
         path = [c / rows.shape[1] for c in _PATH] if self.c == "auto" else [self.c]
         truth = task.labels[task.scored]
 
@@ -45,7 +46,7 @@ class Logistic(automed.TensorClassifier):
                 by_fold = automed.parallel_map(scores, task.folds)
             none = np.empty((0, task.classes))
             held_out = [np.vstack([none, *(s[n] for s in by_fold)]) for n in range(len(path))]
-            levels = [numerics.levelled(each, truth, self.balance) for each in held_out]
+            levels = [levelled(each, truth, self.balance) for each in held_out]
             best = int(np.argmin([loss for _, _, loss in levels]))
             weights, biases = _along(path[: best + 1], rows, task.labels, task.classes)[-1]
         sharpness, offsets, _ = levels[best]
@@ -55,7 +56,7 @@ class Logistic(automed.TensorClassifier):
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
         """The softmax of the linear scores."""
         weights, biases = (features.new_tensor(state[name]) for name in ("weights", "biases"))
-        return (numerics.standardised(state, features) @ weights.T + biases).softmax(dim=1)
+        return (standardised(state, features) @ weights.T + biases).softmax(dim=1)
 
 
 def _along(

@@ -13,7 +13,9 @@ from pydantic import Field
 
 import automed
 from automed import Array
-from automed_plugins import numerics
+from automed_plugins.kernels import folds_within, kernel_scale, polynomial_kernel
+from automed_plugins.selectors.fisher import fisher_scores
+from automed_plugins.standardisation import standardise
 
 _TOLERANCE = 0.01  # libsvm's own 0.001 takes longer, and changes about one answer in 4,000
 _BLOCK = 200
@@ -56,7 +58,7 @@ class AntColony(automed.Selector):
     def select(self, task: automed.Task) -> automed.Selection:
         """The cheapest subset that any ant found."""
         judge = Judge(task, self.degree, self.size_charge, self.most_rows)
-        quality = numerics.fisher_scores(judge.fit_rows, judge.fit_labels)
+        quality = fisher_scores(judge.fit_rows, judge.fit_labels)
         pheromone = np.full(len(quality), self.first_pheromone)
         curve: dict[str, list[float]] = {"best so far": [], "mean of the ants": []}
         with automed.progress("Ant colony", self.iterations) as advance:
@@ -92,12 +94,12 @@ class Judge:
 
     def __init__(self, task: automed.Task, degree: int, size_charge: float, most_rows: int) -> None:
         self.degree, self.size_charge = degree, size_charge
-        sample, folds = numerics.folds_within(task, most_rows)
+        sample, folds = folds_within(task, most_rows)
         sizes = np.cumsum([len(fold.score) for fold in folds])
         folds = folds[: 1 + int(np.abs(sizes - len(task.labels) / 5).argmin())]
         fit = sample[sorted(set.intersection(*(set(fold.fit) for fold in folds)))]
         score = np.concatenate([fold.score for fold in folds])
-        self.fit_rows, scaling = numerics.standardise(task.features[fit])
+        self.fit_rows, scaling = standardise(task.features[fit])
         self.score_rows = (task.features[score] - scaling["mean"]) / scaling["scale"]
         self.fit_labels, self.score_labels = task.labels[fit], task.labels[score]
         self.seed = int(task.rng.integers(2**31))
@@ -126,10 +128,10 @@ class Judge:
         if len(set(self.fit_labels)) < 2:
             return np.full(len(self.score_labels), self.fit_labels[0])
         fit, score = (rows.compress(subset, axis=1) for rows in (self.fit_rows, self.score_rows))
-        scale = numerics.kernel_scale(fit, self.fit_labels, np.random.default_rng(self.seed))
+        scale = kernel_scale(fit, self.fit_labels, np.random.default_rng(self.seed))
 
         def kernel(rows: Array, others: Array) -> Array:
-            return numerics.polynomial_kernel(rows @ others.T, scale, self.degree)
+            return polynomial_kernel(rows @ others.T, scale, self.degree)
 
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             svm = SVC(kernel="precomputed", tol=_TOLERANCE, random_state=0)

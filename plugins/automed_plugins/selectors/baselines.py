@@ -6,7 +6,7 @@ import numpy as np
 import pydantic
 
 import automed
-from automed_plugins.numerics import fisher_scores
+from automed_plugins.selectors.fisher import fisher_scores
 
 
 class AllFeatures(automed.Selector):

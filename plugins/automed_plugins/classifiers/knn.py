@@ -1,0 +1,116 @@
+"""MATLAB's three nearest-neighbour presets."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pydantic
+
+from automed import Array
+from automed_plugins.classifiers.preset import Geometry, Preset, State
+from automed_plugins.kernels import squared_distances
+from automed_plugins.standardisation import standardised
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class _Knn(Preset):
+    """Scores from the squared distances to standardised training rows."""
+
+    @abstractmethod
+    def vote(self, distances: Tensor, members: Tensor) -> Tensor:
+        """Rows × classes, from rows × training rows and the latter's one-hot labels."""
+
+    def learn(self, geometry: Geometry) -> tuple[dict[str, Array], list[Array]]:
+        members = np.eye(geometry.task.classes, dtype=np.float32)[geometry.labels]
+        state = {"rows": geometry.rows[geometry.sample], "members": members}
+        return state, self.vote_in_folds(geometry.distances, members, geometry)
+
+    def vote_in_folds(self, distances: Array, members: Array, geometry: Geometry) -> list[Array]:
+        """Each fold's scores, from the distances of all rows to the sample."""
+        from torch import from_numpy
+
+        return [
+            self.vote(from_numpy(distances[score][:, fit]), from_numpy(members[fit])).numpy()
+            for fit, score in geometry.folds
+        ]
+
+    def scores(self, state: State, features: Tensor) -> Tensor:
+        rows, tensor = standardised(state, features), features.new_tensor
+        distances = squared_distances(rows, tensor(state["rows"]))
+        return self.vote(distances, tensor(state["members"]))
+
+
+class FineKnn(_Knn):
+    """The one nearest neighbour, on standardised features."""
+
+    name = "fine_knn"
+
+    def vote(self, distances: Tensor, members: Tensor) -> Tensor:
+        """The nearer a class's nearest row, the higher its score."""
+        import torch
+
+        never = 2 * distances.amax(dim=1, keepdim=True) + 1
+        each = [torch.where(member > 0, distances, never).amin(dim=1) for member in members.T]
+        nearest = (torch.stack(each, dim=1) + 1e-9).sqrt()
+        return -nearest / nearest.mean(dim=1, keepdim=True)
+
+
+class WeightedKnn(_Knn):
+    """The nearest neighbours, each weighted by 1 / d², on standardised features."""
+
+    name = "weighted_knn"
+    neighbours: pydantic.PositiveInt = 10
+    """How many neighbours vote."""
+
+    def vote(self, distances: Tensor, members: Tensor) -> Tensor:
+        """Each class's share of the weight. A neighbour at no distance takes it all."""
+        near, rows = distances.topk(min(self.neighbours, len(members)), dim=1, largest=False)
+        weights = 1 / near.clamp(min=1e-12)
+        return (members[rows] * weights[..., None]).sum(dim=1) / weights.sum(dim=1, keepdim=True)
+
+
+class SubspaceKnn(_Knn):
+    """One-neighbour learners, each on a random half of the features, which are not standardised."""
+
+    name = "subspace_knn"
+    learners: pydantic.PositiveInt = 30
+    """How many learners vote."""
+
+    def vote(self, distances: Tensor, members: Tensor) -> Tensor:
+        """One learner's share of the vote."""
+        return members[distances.argmin(dim=1)] / self.learners
+
+    def learn(self, geometry: Geometry) -> tuple[dict[str, Array], list[Array]]:
+        """Draw the subspaces. Rows are centred, which keeps distances and their precision."""
+        rows, rng = (
+            geometry.task.features - geometry.scaling["mean"],
+            np.random.default_rng(geometry.seed),
+        )
+        width, sample = rows.shape[1], rows[geometry.sample]
+        subspaces = np.array(
+            [rng.permutation(width)[: -(-width // 2)] for _ in range(self.learners)]
+        )
+        members = np.eye(geometry.task.classes, dtype=np.float32)[geometry.labels]
+        votes = []
+        for columns in subspaces:
+            part = sample.take(columns, axis=1)
+            distances = (part**2).sum(axis=1) - 2 * rows.take(columns, axis=1) @ part.T  # less |x|²
+            votes.append(self.vote_in_folds(distances, members, geometry))
+        state = {"rows": sample, "members": members, "subspaces": subspaces}
+        return state, [np.sum(of_fold, axis=0) for of_fold in zip(*votes, strict=True)]
+
+    def scores(self, state: State, features: Tensor) -> Tensor:
+        """The learners' votes."""
+        import torch
+
+        tensor = features.new_tensor
+        rows, sample = features - tensor(state["mean"]), tensor(state["rows"])
+        squares, members, votes = sample * sample, tensor(state["members"]), []
+        for columns in state["subspaces"]:
+            mask = tensor(np.bincount(columns, minlength=sample.shape[1]))[None]
+            votes.append(self.vote(mask @ squares.T - 2 * (rows * mask) @ sample.T, members))
+        return torch.stack(votes).sum(dim=0)
