@@ -1,6 +1,7 @@
 """Whether the label can be told from things that hold no disease."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
@@ -9,13 +10,14 @@ from automed.arrays import Array
 from automed.data.dataset import Finding
 from automed.data.stratification import make_folds
 from automed.data.thumbnails import SIDE, Thumbnails
-from automed.evaluation.intervals import estimate, overall_draws
-from automed.machine import parallel_map
-from automed.plugin.task import Fold
+from automed.evaluation.intervals import draw, estimate
+from automed.machine import cores
+from automed.plugin.task import Fold, Task
 from automed.targets.base import Predictions
-from automed.targets.classes.metrics import values
+from automed.targets.classes.target import Classes
 
 MOST_ROWS = 5000
+_METRIC = "balanced_accuracy"
 _LEAST_GAIN = 0.2
 """How much of the way from chance to a perfect score makes a shortcut."""
 
@@ -31,15 +33,22 @@ def measure_shortcuts(
     if len(present) < 2 or len(set(groups)) < 4:
         return []
     folds = make_folds(labels, groups, np.ones(len(rows), bool), 5, rng)
+    target, chance = Classes([str(label) for label in present]), 1 / len(present)
     measured: list[dict[str, object]] = []
     for source, name, features in _suspects(
         thumbnails[rows], {n: c[rows] for n, c in columns.items()}
     ):
         if (features == features[0]).all():
             continue
-        predictions = _cross_predict(features, labels, groups, folds)
-        draws = overall_draws(predictions, 0)["balanced_accuracy"]
-        score, chance = estimate(values(predictions)["balanced_accuracy"], draws), 1 / len(present)
+        task = Task(features.astype(np.float32), labels, folds, rng, len(present))
+        outputs = _out_of_fold_probabilities(task)
+        predictions = Predictions(
+            labels[task.scored], outputs, outputs.argmax(axis=1), groups[task.scored]
+        )
+        draws = draw(partial(target.measure, predictions, names=[_METRIC]), predictions, seed=0)[
+            _METRIC
+        ]
+        score = estimate(target.values(predictions, [_METRIC])[_METRIC], draws)
         # Several things are tried, so the evidence must be stronger than a 95% interval.
         sure = np.quantile(draws, 0.002) > chance
         found = bool(sure and score["value"] >= chance + _LEAST_GAIN * (1 - chance))
@@ -89,16 +98,14 @@ def _one_hot(levels: Array) -> Array:
     return levels[:, None] == np.unique(levels)
 
 
-def _cross_predict(features: Array, labels: Array, groups: Array, folds: list[Fold]) -> Predictions:
-    probabilities = np.zeros((len(labels), labels.max() + 1))
-
-    def predict(fold: Fold) -> None:
+def _out_of_fold_probabilities(task: Task) -> Array:
+    def predict(fold: Fold) -> Array:
         trees = ExtraTreesClassifier(
-            60, min_samples_leaf=2, class_weight="balanced", random_state=0
-        ).fit(features[fold.fit], labels[fold.fit])
-        probabilities[np.ix_(fold.score, trees.classes_)] = trees.predict_proba(
-            features[fold.score]
-        )
+            60, min_samples_leaf=2, class_weight="balanced", random_state=0, n_jobs=cores()
+        ).fit(task.features[fold.fit], task.labels[fold.fit])
+        trees.n_jobs = 1  # threads would add up the votes in any order
+        probabilities = np.zeros((len(fold.score), task.classes))
+        probabilities[:, trees.classes_] = trees.predict_proba(task.features[fold.score])
+        return probabilities
 
-    parallel_map(predict, folds)
-    return Predictions(labels, probabilities, probabilities.argmax(axis=1), groups)
+    return task.out_of_fold(predict)

@@ -1,35 +1,36 @@
-"""95% intervals, by resampling groups.
+"""95% intervals, by resampling groups."""
 
-Each draw gives every group a random weight (the Bayesian bootstrap). A plain bootstrap of flawless
-predictions is flawless, so each draw also holds one unseen group, as large as one of the seen ones.
-It is wholly right in half of the draws and wholly wrong in the others. For independent rows this
-gives the mid-p binomial interval.
-"""
-
-from collections.abc import Callable
-from typing import TypedDict
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from automed.arrays import Array
 from automed.data.grouping import renumbered
 from automed.targets.base import Predictions
-from automed.targets.classes import metrics
+from automed.targets.resampling import Estimate, Resample
 
 DRAWS = 2000
-_CHUNK = 250
-Draws = dict[str, Array]
-# The unseen group errs with certainty, which no real row does. So it counts by half toward AUC, as
-# if it were ranked at random, and not at all toward measures that certainty would swamp.
-_UNSEEN_SHARE = {"auc": 0.5, "brier": 0.5, "calibration_error": 0.0, "log_loss": 0.0}
+_WEIGHTS_AT_ONCE = 500_000
+_LEAST_DRAWS_AT_ONCE = 50
+_QUANTILES = 4096
+
+Measure = Callable[[Resample], Mapping[str, Array]]
+"""Gives some metrics, each with a row for each draw."""
 
 
-class Estimate(TypedDict):
-    """A metric and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+def estimates(measure: Measure, predictions: Predictions, *, seed: int) -> dict[str, Any]:
+    """An `Estimate` of each metric, or a list of them where a metric has several columns."""
+    values = measure(Resample.once(predictions.groups))
+    draws = draw(measure, predictions, seed=seed)
+    return {
+        name: estimate(value, draws[name])
+        if np.ndim(value) == 0
+        else [*map(estimate, value, draws[name].T)]
+        for name, (value,) in values.items()
+    }
 
 
 def estimate(value: float, draws: Array) -> Estimate:
@@ -41,65 +42,44 @@ def estimate(value: float, draws: Array) -> Estimate:
     return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
 
 
-def overall_draws(predictions: Predictions, seed: int, mirror: bool = False) -> Draws:
-    """Draws of the overall metrics. With `mirror`, the unseen group is right where it was wrong."""
-    return _draws(metrics.overall, predictions, seed, every_class=False, mirror=mirror)
-
-
-def per_class_draws(predictions: Predictions, seed: int) -> Draws:
-    """Draws of each class's metrics, each draws × classes. Every class has an unseen group."""
-    return _draws(metrics.per_class, predictions, seed, every_class=True, mirror=False)
-
-
-def _draws(
-    measure: Callable[[Predictions, Array], Draws],
+def draw(
+    measure: Measure,
     predictions: Predictions,
+    *,
     seed: int,
-    every_class: bool,
-    mirror: bool,
-) -> Draws:
-    groups, present = renumbered(predictions.groups), np.unique(predictions.labels)
-    true, called = (
-        np.repeat(present, predictions.outputs.shape[1]),
-        np.tile(range(predictions.outputs.shape[1]), len(present)),
-    )
-    extended = Predictions(  # with a row for each answer that an unseen group could get
-        np.concatenate([predictions.labels, true]),
-        np.concatenate([predictions.outputs, np.eye(predictions.outputs.shape[1])[called]]),
-        np.concatenate([predictions.predicted, called]),
-        groups,
-    )
+    draws: int | None = None,
+    mirror: bool = False,
+) -> dict[str, Array]:
+    """Some metrics under random weights of the groups. The same seed gives the same weights."""
+    groups, draws = renumbered(predictions.groups), draws or DRAWS
+    possible = _possible_weights(variance_factor(predictions))
+    at_once = draws_at_once(len(groups))
     chunks = []
-    for chunk in range(DRAWS // _CHUNK):
-        rng = np.random.default_rng([seed, chunk])
-        weights = rng.exponential(size=(_CHUNK, groups.max() + 1))[:, groups]
-        unseen = _unseen_weights(predictions, rng, every_class, mirror)
-        plain, drawn = (
-            measure(predictions, weights),
-            measure(extended, np.hstack([weights, unseen])),
-        )
-        for name in drawn.keys() & _UNSEEN_SHARE:
-            drawn[name] = plain[name] + _UNSEEN_SHARE[name] * (drawn[name] - plain[name])
-        chunks.append(drawn)
+    for number, chunk in enumerate(np.array_split(range(draws), -(-draws // at_once))):
+        rng = np.random.default_rng([seed, number])
+        picked = rng.integers(_QUANTILES, size=(groups.max() + 1, len(chunk)), dtype=np.uint16)
+        chunks.append(measure(Resample(possible.take(picked[groups]).T, groups, rng, mirror)))
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
-def _unseen_weights(
-    predictions: Predictions, rng: np.random.Generator, every_class: bool, mirror: bool
-) -> Array:
-    present = np.unique(predictions.labels)
-    sizes = [
-        np.unique(predictions.groups[predictions.labels == k], return_counts=True)[1]
-        for k in present
-    ]
-    shape = (_CHUNK, len(present))
-    weight = rng.exponential(size=shape) * np.transpose(
-        [rng.choice(each, _CHUNK) for each in sizes]
+def draws_at_once(cases: int) -> int:
+    """How many draws are measured together, so that their weights take little memory."""
+    return max(_WEIGHTS_AT_ONCE // cases, _LEAST_DRAWS_AT_ONCE)
+
+
+def variance_factor(predictions: Predictions) -> float:
+    """How many times the variance of a score may be that of as many independent groups.
+
+    Under cross-validation, two groups in different folds each train the model that judges the
+    other. Whatever they share by chance counts twice, and (k - 1) / k of all pairs are such.
+    """
+    folds = 1 if predictions.folds is None else len(np.unique(predictions.folds))
+    return 1 + (folds - 1) / folds
+
+
+@cache
+def _possible_weights(variance: float) -> Array:
+    """Quantiles of a gamma distribution with a mean of 1, which are quick to pick from."""
+    return np.asarray(
+        variance * gammaincinv(1 / variance, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     )
-    if not every_class:
-        weight *= np.eye(len(present))[rng.integers(len(present), size=_CHUNK)]
-    wrong = (rng.random(shape) < 0.5) != mirror
-    answer = (
-        present + wrong * rng.integers(1, predictions.outputs.shape[1], shape)
-    ) % predictions.outputs.shape[1]
-    return (np.eye(predictions.outputs.shape[1])[answer] * weight[..., None]).reshape(_CHUNK, -1)

@@ -1,4 +1,4 @@
-"""The table's columns that results are given by."""
+"""The table's columns that results are given by, and that shortcuts are looked for in."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,41 +10,104 @@ from automed.data.dataset import Sample
 from automed.data.splitting import column_values
 
 _MOST_LEVELS = 12
-_IDENTIFYING = re.compile(
-    r"(^|[^a-z])(u?id|mrn|dob|ssn|nhs|name)s?($|[^a-z])|patient.?(name|id|n[or])|"
-    r"(first|last|sur|family|given|full).?name|accession|birth|address|phone|mail|file|path$|"
-    r"comment|note|report|physician",
-    re.IGNORECASE,
-)
-_NOT_A_PERSON = re.compile(
-    r"(site|hospital|cent(er|re)|scanner|device|model|source)[\W_]*(id|name)", re.IGNORECASE
-)
+_UNKNOWN = "unknown"
+_YEARS = r"(0?\d\d?|1[01]\d)([.,]\d+)?"
+# A place or a machine, unless it has the marks of a person, a path, a date or a record's number.
+_NAME = r"(?!.*(\b(dr|prof|mr?s|md)\b|\bmr\.|[@^/\\]|\d{5}|\d{4}-\d\d)).{1,60}"
+_SAFE = {
+    r"(patient|subject)?s?(sex|gender)": r"[mfwoux012]|(fe)?male|(wo)?m[ae]n|other|diverse",
+    r"(patient|subject)?s?age(in)?(years|yrs|group|band|range|approx)?": (
+        rf"[<>≤≥]?=? ?{_YEARS}( ?(-|–|to) ?{_YEARS})? ?(\+|[ymwd]|years?)?"
+    ),
+    r"view(position)?|projection|plane|(image)?laterality|side|eye": (
+        r"((ap|pa|[lr]?(l|cc|mlo?|ao|po)|[rb]|o[dsu]|lat(eral)?|frontal|oblique|supine|prone|erect"
+        r"|portable|axial|coronal|sagittal|left|right|both|bilateral|\d)(\b[ /-]*|_))+"
+    ),
+    r"modality": r"[a-z]{2,3}|x-?ray|ultrasound|mammography|dermoscopy|fundus",
+    r"bodypart(examined)?|organ|locali[sz]ation|anatom(y|ic|ical)?(site|region)(general)?": (
+        r"[a-z /_-]{1,40}"
+    ),
+    r"(site|cent(er|re)|hospital|institution|dataset)(id|name|code)?": _NAME,
+    r"(scanner|device|machine|camera|vendor|manufacturer)s?(model|type)?(id|name)?": _NAME,
+}
+"""Columns that say nothing of who a person is: what they are named, and what they hold."""
+_MISSING = r"|unknown|n/?a|nan|none|null|[?-]"
 
 
 def reportable_columns(
-    samples: Sequence[Sample], wanted: Sequence[str] | None = None
+    samples: Sequence[Sample], wanted: Sequence[str] | None = None, *, also: Sequence[str] = ()
 ) -> Mapping[str, Array]:
-    """The table's columns as a few levels each. Unless asked for, none that could name a person."""
-    if wanted is not None:
-        return {name: _levels(column_values(samples, name, "[evaluation] by")) for name in wanted}
-    columns = {}
-    people = [sample.patient or sample.path for sample in samples]
-    for name in dict.fromkeys(name for sample in samples for name in sample.columns):
-        values = np.array([sample.columns.get(name, "") for sample in samples])
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-        if _IDENTIFYING.search(spaced) and not _NOT_A_PERSON.fullmatch(name):
-            continue
-        levels = _levels(values)
-        count = len(set(levels))
-        if 1 < count <= min(_MOST_LEVELS, len(set(people)) / 3):
-            columns[name] = levels
+    """The columns whose values a report may show, with each sample's level.
+
+    Args:
+        samples: The rows of the table.
+        wanted: The columns of `evaluation.by`. Without it, those that are known to be safe.
+        also: Columns that the user split by. Each value is a level, and one that these samples
+            lack is passed over.
+    """
+    table = _table(samples)
+    if wanted is None:
+        columns = _with_few_levels({n: v for n, v in table.items() if _is_safe(n, v)}, samples)
+    else:
+        columns = {n: _levels(column_values(samples, n, "[evaluation] by")) for n in wanted}
+    spelt = {name.casefold(): name for name in (*table, *columns)}
+    for name in also:
+        if name.casefold() in spelt:
+            values = column_values(samples, name, "[split]")
+            columns[spelt[name.casefold()]] = np.where(values == "", _UNKNOWN, values)
     return columns
+
+
+def shortcut_columns(samples: Sequence[Sample]) -> Mapping[str, Array]:
+    """Every column of few levels. The levels are numbered, so that no value can be shown."""
+    people = _count_people(samples)
+    table = {
+        name: values
+        for name, values in _table(samples).items()
+        if _is_safe(name, values) or not _is_serial_number(values, people)
+    }
+    return {
+        name: np.unique(levels, return_inverse=True)[1]
+        for name, levels in _with_few_levels(table, samples).items()
+    }
+
+
+def _table(samples: Sequence[Sample]) -> dict[str, Array]:
+    names = dict.fromkeys(name for sample in samples for name in sample.columns)
+    return {name: np.array([each.columns.get(name, "") for each in samples]) for name in names}
+
+
+def _count_people(samples: Sequence[Sample]) -> int:
+    return len({sample.patient or sample.path for sample in samples})
+
+
+def _is_safe(name: str, values: Array) -> bool:
+    letters = re.sub(r"[\W_]", "", name).casefold()
+    return any(
+        all(
+            re.fullmatch(f"{holds}|{_MISSING}", each.strip(), re.IGNORECASE) for each in set(values)
+        )
+        for named, holds in _SAFE.items()
+        if re.fullmatch(named, letters)
+    )
+
+
+def _is_serial_number(values: Array, people: int) -> bool:
+    """Whether whole numbers differ for each person. Their order tells how a table was typed."""
+    distinct = set(values)
+    return len(distinct) >= people and all(each.isdigit() for each in distinct)
+
+
+def _with_few_levels(table: Mapping[str, Array], samples: Sequence[Sample]) -> dict[str, Array]:
+    most = min(_MOST_LEVELS, _count_people(samples) / 3)
+    levels = {name: _levels(values) for name, values in table.items()}
+    return {name: each for name, each in levels.items() if 1 < len(set(each)) <= most}
 
 
 def _levels(values: Array) -> Array:
     """Text as it is, and numbers of many values, such as ages, in quartiles."""
     known = values != ""
-    levels = np.where(known, values, "unknown").astype(object)
+    levels = np.where(known, values, _UNKNOWN).astype(object)
     is_number = all(re.fullmatch(r"-?\d{1,4}([.,]\d+)?", value) for value in values[known])
     if is_number and len(set(values[known])) > _MOST_LEVELS:
         numbers = np.char.replace(values[known], ",", ".").astype(float)

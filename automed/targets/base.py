@@ -12,6 +12,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
+from automed.targets.resampling import Resample
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -129,8 +130,26 @@ class Target(ABC):
         """The calibration of a stored model."""
 
     @abstractmethod
-    def metrics(self, predictions: Predictions, weights: Array) -> dict[str, Array]:
-        """Each overall metric, for each row of `weights`, which is draws × cases."""
+    def measure(
+        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        """Some overall metrics, or all, in each draw, with the resample's unseen group counted."""
+
+    @abstractmethod
+    def measure_all(
+        self, predictions: Predictions, resample: Resample, options: Evaluation
+    ) -> dict[str, Array]:
+        """Each number of the test section that has an interval: draws, or draws × columns."""
+
+    @abstractmethod
+    def section(
+        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
+    ) -> Mapping[str, Any]:
+        """The test section, from an `Estimate`, or a list of them, for each of `measure_all`."""
+
+    @abstractmethod
+    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+        """Random predictions, to time the scoring on."""
 
     @abstractmethod
     def as_loss(self, metric: str, value: float) -> float:
@@ -152,7 +171,13 @@ class Target(ABC):
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """The outputs and decisions in the columns of a table, from `predicted` on."""
 
-    def values(self, predictions: Predictions) -> dict[str, float]:
-        """The overall metrics, with every case counted once."""
-        once = np.ones((1, len(predictions)))
-        return {name: float(each[0]) for name, each in self.metrics(predictions, once).items()}
+    def metrics(self, predictions: Predictions, weights: Array) -> dict[str, Array]:
+        """Each overall metric, for each row of `weights`, which is draws × cases."""
+        return self.measure(predictions, Resample(weights, predictions.groups))
+
+    def values(
+        self, predictions: Predictions, names: Sequence[str] | None = None
+    ) -> dict[str, float]:
+        """Some overall metrics, or all, with every case counted once."""
+        measured = self.measure(predictions, Resample.once(predictions.groups), names)
+        return {name: float(each[0]) for name, each in measured.items()}

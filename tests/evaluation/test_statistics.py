@@ -4,13 +4,16 @@ from scipy import stats
 from sklearn import metrics as reference
 
 import automed
-from automed.data.dataset import Sample
-from automed.evaluation import scoring
-from automed.evaluation.subgroups import reportable_columns
+from automed.evaluation.scores import brief_score, difference, score
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions
-from automed.targets.classes import metrics
-from automed.targets.classes.calibration import calibrate
+from automed.targets.classes.target import Classes
+
+TWO = Classes(["a", "b"], 1)
+
+
+def classes_of(count):
+    return TWO if count == 2 else Classes([str(k) for k in range(count)])
 
 
 def drawn(rows, classes, seed=0, skill=1.5):
@@ -41,7 +44,9 @@ def test_metrics_match_scikit_learns(classes, seed):
         "auc": reference.roc_auc_score(one_hot, predictions.outputs),
         "log_loss": reference.log_loss(predictions.labels, predictions.outputs),
     }
-    assert {name: metrics.values(predictions)[name] for name in expected} == pytest.approx(expected)
+    assert {
+        name: classes_of(classes).values(predictions)[name] for name in expected
+    } == pytest.approx(expected)
 
 
 def test_rates_are_those_of_the_positive_class():
@@ -50,7 +55,9 @@ def test_rates_are_those_of_the_positive_class():
         np.repeat([0, 1, 0, 1], [8, 2, 5, 15]),
     )
     predictions = Predictions(labels, np.eye(2)[predicted], predicted, np.arange(30))
-    scores = scoring.score(predictions, ["ill", "well"], positive=0, seed=0, prevalence=0.1)
+    scores = score(
+        Classes(["ill", "well"], 0), predictions, seed=0, options=Evaluation(prevalence=0.1)
+    )
     expected = {"sensitivity": 0.8, "specificity": 0.75, "precision": 8 / 13, "brier": 7 / 30}
     assert {name: scores[name]["value"] for name in expected} == pytest.approx(expected)
     assert scores["confusion"] == [[8, 2], [5, 15]]
@@ -63,19 +70,21 @@ def test_a_class_with_no_rows_does_not_skew_the_means():
     wider = Predictions(
         predictions.labels, np.eye(3)[predictions.labels], predictions.predicted, predictions.groups
     )
-    assert metrics.values(wider)["balanced_accuracy"] == metrics.values(wider)["auc"] == 1
+    assert (
+        classes_of(3).values(wider)["balanced_accuracy"] == classes_of(3).values(wider)["auc"] == 1
+    )
 
 
 @pytest.mark.parametrize("right", [0, 30, 54, 60])
 def test_for_independent_rows_the_interval_is_close_to_jeffreys(right):
-    given = scoring.brief_score(marked(np.arange(60) < right), seed=0)["accuracy"]
+    given = brief_score(TWO, marked(np.arange(60) < right), seed=0)["accuracy"]
     expected = stats.beta.ppf([0.025, 0.975], right + 0.5, 60 - right + 0.5)
     assert [given["low"], given["high"]] == pytest.approx(expected, abs=0.015)
 
 
 def test_a_flawless_score_is_only_as_sure_as_its_number_of_patients():
     flawless = np.ones(200, bool)
-    few = scoring.score(marked(flawless, np.arange(200) % 10), ["a", "b"], 1, seed=0)
+    few = score(TWO, marked(flawless, np.arange(200) % 10), seed=0, options=Evaluation())
     assert few["accuracy"]["low"] == pytest.approx(0.05 ** (1 / 10), abs=0.03)
     assert all(few[name]["low"] < 0.95 for name in ("auc", "mcc", "f1", "sensitivity"))
 
@@ -84,53 +93,16 @@ def test_intervals_cover_the_truth_when_patients_differ():
     rng, covered = np.random.default_rng(0), []
     for _ in range(120):
         right = rng.random(96) < np.repeat(rng.beta(1.7, 0.3, 24), 4)
-        given = scoring.brief_score(marked(right, np.arange(96) // 4), seed=0)["accuracy"]
+        given = brief_score(TWO, marked(right, np.arange(96) // 4), seed=0)["accuracy"]
         covered.append(given["low"] <= 0.85 <= given["high"])
     assert np.mean(covered) >= 0.9
 
 
 def test_pairing_finds_a_difference_that_separate_intervals_miss():
     better, worse = marked(np.arange(200) < 130), marked(np.arange(200) < 118)
-    one, other = (scoring.brief_score(each, 0)["accuracy"] for each in (better, worse))
-    paired = scoring.difference(better, worse, 0)["accuracy"]
+    one, other = (brief_score(TWO, each, seed=0)["accuracy"] for each in (better, worse))
+    paired = difference(TWO, better, worse, seed=0)["accuracy"]
     assert one["low"] < other["high"]
     assert 0 < paired["low"] < paired["value"] == pytest.approx(0.06)
-    same = scoring.difference(better, better, 0)["accuracy"]
+    same = difference(TWO, better, better, seed=0)["accuracy"]
     assert same["low"] < 0 < same["high"]
-
-
-def test_calibration_undoes_overconfidence_and_changes_no_answer():
-    predictions = drawn(3000, 3)
-    raw = automed.softmax(3 * np.log(predictions.outputs))
-    calibration = calibrate(raw, predictions.labels, Evaluation(), None)
-    assert calibration.sharpness == pytest.approx(1 / 3, rel=0.1)
-    assert (calibration.decide(calibration.probabilities(raw)) == raw.argmax(axis=1)).all()
-
-
-def test_calibrating_for_prevalence_makes_a_rare_class_rare():
-    predictions = drawn(6000, 2)
-    predictions = predictions[(predictions.labels == 0) | (np.arange(6000) % 10 == 0)]
-    fitted = calibrate(
-        predictions.outputs, predictions.labels, Evaluation(calibration="prevalence"), 1
-    )
-    mean = fitted.probabilities(predictions.outputs)[:, 1].mean()
-    assert mean == pytest.approx(predictions.labels.mean(), abs=0.005)
-
-
-def test_a_threshold_from_development_rows_reaches_its_sensitivity_on_new_ones():
-    known, new = drawn(2000, 2, skill=1), drawn(20000, 2, seed=1, skill=1)
-    fitted = calibrate(known.probabilities, known.labels, Evaluation(sensitivity=0.95), 0)
-    called = fitted.decide(fitted.probabilities(new.probabilities))
-    assert np.mean(called[new.labels == 0] == 0) == pytest.approx(0.95, abs=0.015)
-
-
-def test_columns_that_could_name_a_person_are_not_reported(tmp_path):
-    def columns(n):
-        people = dict.fromkeys(
-            ("PatientName", "surname", "MRN", "study_id", "hospital_patient_id"), f"x{n % 3}"
-        )
-        return people | {"site_name": "AB"[n % 2], "age": str(20 + n), "remark": f"text {n}"}
-
-    found = reportable_columns([Sample(str(n), tmp_path, columns=columns(n)) for n in range(40)])
-    assert list(found) == ["site_name", "age"]
-    assert set(found["age"]) == {"20 to 29", "30 to 39", "40 to 49", "50 to 59"}

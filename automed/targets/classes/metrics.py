@@ -1,93 +1,179 @@
-"""Metrics of weighted rows, for many weightings at once. What is undefined is NaN."""
+"""The metrics of classes, for many draws at once. What is undefined is NaN."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.targets.base import Predictions
+from automed.targets.classes.calibration import FLOOR
+from automed.targets.classes.calibration_error import calibration_error
+from automed.targets.resampling import Resample, Unseen, ratio
 
-_BINS = 10
-
-
-def per_class(predictions: Predictions, weights: Array) -> dict[str, Array]:
-    """Each class against the rest. `weights` is draws × rows, and each result draws × classes."""
-    matrices = confusion(predictions, weights)
-    hits = np.einsum("dkk->dk", matrices)
-    actual, called = matrices.sum(axis=2), matrices.sum(axis=1)
-    others = actual.sum(axis=1, keepdims=True) - actual
-    rejected = others - (called - hits)
-    aucs = [
-        _auc(predictions.outputs[:, k], predictions.labels == k, weights)
-        for k in range(predictions.outputs.shape[1])
-    ]
-    return {
-        "sensitivity": _ratio(hits, actual),
-        "specificity": _ratio(rejected, others),
-        "precision": _ratio(hits, called),
-        "npv": _ratio(rejected, rejected + actual - hits),
-        "f1": _ratio(2 * hits, actual + called),
-        "false_positive_rate": _ratio(called - hits, others),
-        "auc": np.column_stack(aucs),
-    }
+_FEW_GROUPS = 10
 
 
-def overall(predictions: Predictions, weights: Array) -> dict[str, Array]:
-    """Metrics of all classes together. Means over classes leave out those with no rows."""
-    matrices, total = confusion(predictions, weights), weights.sum(axis=1)
-    hits, actual, called = np.einsum("dkk->d", matrices), matrices.sum(2), matrices.sum(1)
-    spread = (total**2 - (called**2).sum(axis=1)) * (total**2 - (actual**2).sum(axis=1))
-    agreement = hits * total - (actual * called).sum(axis=1)
-    truth = np.eye(predictions.outputs.shape[1])[predictions.labels]
-    squared = ((predictions.outputs - truth) ** 2).sum(axis=1) / (
-        2 if predictions.outputs.shape[1] == 2 else 1
-    )
-    means = {
-        name: np.nan_to_num(values[:, np.unique(predictions.labels)]).mean(axis=1)
-        if name in ("precision", "f1")  # a class that is never called counts as 0
-        else values[:, np.unique(predictions.labels)].mean(axis=1)
-        for name, values in per_class(predictions, weights).items()
-    }
-    return {
-        "accuracy": hits / total,
-        "balanced_accuracy": means["sensitivity"],
-        **means,
-        "mcc": np.nan_to_num(_ratio(agreement, np.sqrt(spread.clip(0)))).clip(-1, 1),
-        "brier": weights @ squared / total,
-        "calibration_error": _calibration_error(predictions, weights) / total,
-        "log_loss": weights @ -np.log((predictions.outputs * truth).sum(1).clip(1e-12)) / total,
-    }
+class Counts(NamedTuple):
+    """True and false positives and negatives of each class against the rest: draws × classes."""
+
+    tp: Array
+    fn: Array
+    fp: Array
+    tn: Array
+
+    def plus(self, other: "Counts") -> "Counts":
+        """The counts of both together."""
+        return Counts(*map(np.add, self, other))
+
+
+_RATES: dict[str, Callable[[Counts], Array]] = {
+    "sensitivity": lambda c: ratio(c.tp, c.tp + c.fn),
+    "specificity": lambda c: ratio(c.tn, c.tn + c.fp),
+    "precision": lambda c: ratio(c.tp, c.tp + c.fp),
+    "npv": lambda c: ratio(c.tn, c.tn + c.fn),
+    "f1": lambda c: ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn),
+    "false_positive_rate": lambda c: ratio(c.fp, c.tn + c.fp),
+}
+PER_CLASS = (*_RATES, "auc")
+OVERALL = (
+    "accuracy",
+    "balanced_accuracy",
+    *PER_CLASS,
+    "mcc",
+    "brier",
+    "calibration_error",
+    "log_loss",
+)
+
+
+class Metrics:
+    """The metrics of some predictions in each draw. Only what is asked for is computed."""
+
+    def __init__(self, predictions: Predictions, resample: Resample, positive: int | None) -> None:
+        self._predictions, self._resample, self._positive = predictions, resample, positive
+        self._classes = predictions.outputs.shape[1]
+        self._present = np.unique(predictions.labels)
+        self._seen = self._count_seen()
+        self._of_each_class = self._unseen_groups(np.equal)
+        self._unseen = self._count_one_unseen()
+        self._counts = self._seen.plus(self._unseen)
+
+    def overall(self, name: str) -> Array:
+        """A metric of all classes together, with one unseen group of a random class."""
+        counts, outputs, labels = self._counts, self._predictions.outputs, self._predictions.labels
+        match name:
+            case "accuracy":
+                return counts.tp.sum(axis=1) / (counts.tp + counts.fn).sum(axis=1)
+            case "balanced_accuracy":
+                return self.overall("sensitivity")
+            case "mcc":
+                return _matthews(counts)
+            case "brier":
+                scale = 2 if self._classes == 2 else 1
+                squared = ((outputs - np.eye(self._classes)[labels]) ** 2).sum(axis=1)
+                return self._mean_loss(squared, unseen_error=1) / scale
+            case "log_loss":
+                right = outputs[np.arange(len(labels)), labels].clip(FLOOR)
+                return self._mean_loss(-np.log(right), unseen_error=np.log(2 * self._classes))
+            case "calibration_error":
+                return calibration_error(self._predictions, self._resample, self._positive)
+            case "precision" | "f1":  # a class that is never called counts as 0
+                return self._mean_over_classes(np.nan_to_num(self._rate(name, self._unseen)))
+        return self._mean_over_classes(self._rate(name, self._unseen))
+
+    def per_class(self) -> dict[str, Array]:
+        """Each class against the rest, with an unseen group on either side: draws × classes."""
+        own, rest = self._of_each_class, self._unseen_groups(np.not_equal)
+        unseen = Counts(tp=own.right, fn=own.wrong, fp=rest.wrong, tn=rest.right)
+        return {name: self._rate(name, unseen) for name in PER_CLASS}
+
+    def _count_seen(self) -> Counts:
+        labels, predicted = self._predictions.labels, self._predictions.predicted
+        wrong, sums = labels != predicted, self._resample.sums
+        tp, fn = np.hsplit(sums(labels + self._classes * wrong, 2 * self._classes), 2)
+        return _with_negatives(tp, fn, sums(predicted, self._classes, wrong))
+
+    def _unseen_groups(self, relation: np.ufunc) -> Unseen:
+        labels = self._predictions.labels
+        each = [self._resample.unseen(relation(labels, k)) for k in range(self._classes)]
+        return Unseen(*map(np.column_stack, zip(*each, strict=True)))
+
+    def _count_one_unseen(self) -> Counts:
+        classes = np.arange(self._classes)
+        label = self._resample.choice(self._present)[:, None]
+        mistaken_for = (label + self._resample.choice(classes[1:])[:, None]) % self._classes
+        tp, fn = (weight * (classes == label) for weight in self._of_each_class)
+        return _with_negatives(tp, fn, fn.sum(axis=1, keepdims=True) * (classes == mistaken_for))
+
+    def _rate(self, name: str, unseen: Counts) -> Array:
+        if name != "auc":
+            return _RATES[name](self._seen.plus(unseen))
+        seen, both = self._seen, self._seen.plus(unseen)
+        positives, negatives = seen.tp + seen.fn, seen.tn + seen.fp
+        further = unseen.tp * (negatives + unseen.tn) + unseen.tn * positives
+        extended = ratio(self._ordered_pairs + further, (both.tp + both.fn) * (both.tn + both.fp))
+        # The unseen group is ranked first or last, which no real one is. So it counts by half.
+        return ((ratio(self._ordered_pairs, positives * negatives) + extended) / 2).clip(0, 1)
+
+    @cached_property
+    def _ordered_pairs(self) -> Array:
+        outputs, labels = self._predictions.outputs, self._predictions.labels
+        pairs = np.zeros((len(self._resample), self._classes))
+        for k in self._present:
+            pairs[:, k] = ordered_pairs(outputs[:, k], labels == k, self._resample)
+        return pairs
+
+    def _mean_loss(self, losses: Array, unseen_error: float) -> Array:
+        total = self._resample.weights @ losses + unseen_error * self._unseen.fn.sum(axis=1)
+        return np.asarray(total / (self._counts.tp + self._counts.fn).sum(axis=1))
+
+    def _mean_over_classes(self, rates: Array) -> Array:
+        return np.average(rates[:, self._present], axis=1, weights=self._class_weights)
+
+    @cached_property
+    def _class_weights(self) -> Array:
+        """How much each class that has cases counts toward a mean, in each draw.
+
+        A class of one or two groups barely varies when they are reweighed among themselves. So a
+        small class counts by the weight that it drew, which resamples its groups against those of
+        the other classes, as surveys do with strata too small for a variance of their own.
+        """
+        labels, weights = self._predictions.labels, np.ones(self._counts.tp.shape)
+        for k in self._present if self._resample.rng else ():
+            groups = self._resample.groups[labels == k]
+            if len(np.unique(groups)) < _FEW_GROUPS:
+                weights[:, k] = (self._counts.tp[:, k] + self._counts.fn[:, k]) / len(groups)
+        return weights[:, self._present]
+
+
+def ordered_pairs(scores: Array, is_positive: Array, resample: Resample) -> Array:
+    """The weight of the pairs whose positive outscores its negative, with ties as half."""
+    levels = np.unique(scores[is_positive])
+    # Negatives between two positives' scores are alike, so a class costs one pass over the cases.
+    place = np.searchsorted(levels, scores, "left") + np.searchsorted(levels, scores, "right")
+    places = 2 * len(levels) + 1
+    sums = resample.sums(np.where(is_positive, places + place // 2, place), places + len(levels)).T
+    below, tied, positives = sums[0 : places - 1 : 2], sums[1:places:2], sums[places:]
+    return np.asarray(np.einsum("ld,ld->d", positives, (below + tied).cumsum(axis=0) - tied / 2))
+
+
+def _with_negatives(tp: Array, fn: Array, fp: Array) -> Counts:
+    return Counts(tp, fn, fp, ((tp + fn).sum(axis=1, keepdims=True) - tp - fn - fp).clip(0))
+
+
+def _matthews(counts: Counts) -> Array:
+    actual, called = counts.tp + counts.fn, counts.tp + counts.fp
+    total = actual.sum(axis=1, keepdims=True)
+    actual, called, hits = actual / total, called / total, counts.tp / total
+    spread = (1 - (called**2).sum(axis=1)) * (1 - (actual**2).sum(axis=1))
+    agreement = (hits - actual * called).sum(axis=1)
+    return np.nan_to_num(ratio(agreement, np.sqrt(spread * (spread > 1e-14)))).clip(-1, 1)
 
 
 def values(predictions: Predictions) -> dict[str, float]:
-    """`overall`, with every row counted once."""
-    once = np.ones((1, len(predictions.labels)))
-    return {name: float(value[0]) for name, value in overall(predictions, once).items()}
-
-
-def confusion(predictions: Predictions, weights: Array) -> Array:
-    """Draws × true class × predicted class."""
-    cells = predictions.labels * predictions.outputs.shape[1] + predictions.predicted
-    sums = [np.bincount(cells, row, predictions.outputs.shape[1] ** 2) for row in weights]
-    return np.reshape(sums, (-1, predictions.outputs.shape[1], predictions.outputs.shape[1]))
-
-
-def _auc(scores: Array, is_positive: Array, weights: Array) -> Array:
-    order = np.argsort(scores)
-    ties = np.flatnonzero(np.diff(scores[order], prepend=-np.inf))
-    positives, negatives = (
-        np.add.reduceat(weights[:, order] * side[order], ties, axis=1)
-        for side in (is_positive, ~is_positive)
-    )
-    below = negatives.cumsum(axis=1) - negatives / 2
-    return _ratio((positives * below).sum(axis=1), positives.sum(axis=1) * negatives.sum(axis=1))
-
-
-def _calibration_error(predictions: Predictions, weights: Array) -> Array:
-    """Over ten bins of confidence, the summed gap between confidence and being right."""
-    confidence = predictions.outputs.max(axis=1)
-    gaps = confidence - (predictions.outputs.argmax(axis=1) == predictions.labels)
-    bins = np.eye(_BINS)[np.minimum((confidence * _BINS).astype(int), _BINS - 1)]
-    return np.abs(weights @ (bins * gaps[:, None])).sum(axis=1)
-
-
-def _ratio(above: Array, below: Array) -> Array:
-    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 1e-9)
+    """The overall metrics, with every case counted once."""
+    once = Resample.once(predictions.groups)
+    metrics = Metrics(predictions, once, None)
+    return {name: float(metrics.overall(name)[0]) for name in OVERALL}

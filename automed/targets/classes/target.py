@@ -14,9 +14,11 @@ from automed.plugin.probabilities import class_weights
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration, Predictions, Target
-from automed.targets.classes import metrics
 from automed.targets.classes.calibration import FLOOR, TemperatureScaling, calibrate
+from automed.targets.classes.metrics import OVERALL, Metrics
 from automed.targets.classes.positive import positive_class
+from automed.targets.classes.scores import ClassScores, arrange, measure_all
+from automed.targets.resampling import Resample
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -90,8 +92,26 @@ class Classes(Target):
     def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
         return TemperatureScaling(**description)
 
-    def metrics(self, predictions: Predictions, weights: Array) -> dict[str, Array]:
-        return metrics.overall(predictions, weights)
+    def measure(
+        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        metrics = Metrics(predictions, resample, self.positive)
+        return {name: metrics.overall(name) for name in names or OVERALL}
+
+    def measure_all(
+        self, predictions: Predictions, resample: Resample, options: Evaluation
+    ) -> dict[str, Array]:
+        metrics = Metrics(predictions, resample, self.positive)
+        return measure_all(metrics, self.positive, options.prevalence)
+
+    def section(
+        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
+    ) -> ClassScores:
+        return arrange(predictions, estimates, classes=self.classes, prevalence=options.prevalence)
+
+    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+        outputs, rows = rng.dirichlet(np.ones(self.outputs), cases), np.arange(cases)
+        return Predictions(rows % self.outputs, outputs, outputs.argmax(axis=1), rows)
 
     def as_loss(self, metric: str, value: float) -> float:
         return value if metric == "log_loss" else 1 - value

@@ -1,0 +1,97 @@
+"""Scores with their intervals, for any target."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from automed.evaluation import intervals
+from automed.evaluation.intervals import draw, estimate, estimates
+from automed.recipe.schema import Evaluation
+from automed.targets.base import Calibration, Predictions, Target
+from automed.targets.resampling import Estimate
+
+_QUICK_DRAWS = 200
+_MOST_OUTPUTS_TIMED = 100_000
+
+
+def score(
+    target: Target, predictions: Predictions, *, seed: int, options: Evaluation
+) -> dict[str, Any]:
+    """The test section of results.json: the counts, and every metric with its interval."""
+    measure = partial(target.measure_all, predictions, options=options)
+    found = estimates(measure, predictions, seed=seed)
+    return {**_counts(predictions), **target.section(predictions, found, options)}
+
+
+def brief_score(target: Target, predictions: Predictions, *, seed: int) -> dict[str, Any]:
+    """The counts, and the target's headline metrics with their intervals."""
+    measure = partial(target.measure, predictions, names=target.headline)
+    return _counts(predictions) | estimates(measure, predictions, seed=seed)
+
+
+def difference(
+    target: Target, first: Predictions, second: Predictions, *, seed: int
+) -> dict[str, Estimate]:
+    """First minus second, on the same cases, with each group weighted alike on both sides."""
+    names = target.headline
+    shared = second if first.folds is None and second.folds is not None else first
+    one, other = target.values(first, names), target.values(second, names)
+    ones = draw(partial(target.measure, first, names=names), shared, seed=seed)
+    others = draw(partial(target.measure, second, names=names), shared, seed=seed, mirror=True)
+    return {name: estimate(one[name] - other[name], ones[name] - others[name]) for name in names}
+
+
+def standard_error(target: Target, predictions: Predictions, metric: str) -> float:
+    """The standard error of a metric, by groups. It is NaN only where the metric is."""
+    measure = partial(target.measure, predictions, names=[metric])
+    draws = draw(measure, predictions, seed=0, draws=_QUICK_DRAWS)[metric]
+    draws = draws[np.isfinite(draws)]
+    return float(draws.std()) if len(draws) else np.nan
+
+
+def per_patient(
+    predictions: Predictions, patients: Sequence[str | None], calibrations: Sequence[Calibration]
+) -> Predictions | None:
+    """One row for each patient and label, with the mean of its cases' outputs.
+
+    Args:
+        predictions: A row for each case.
+        patients: Each case's patient. Cases with none are left out, and if all are, it gives None.
+        calibrations: For each case, that of the model which judged it.
+    """
+    rows: dict[tuple[str, bytes], list[int]] = {}
+    for row, patient in enumerate(patients):
+        if patient is not None:
+            rows.setdefault((patient, predictions.labels[row].tobytes()), []).append(row)
+    if not rows:
+        return None
+    first = np.array([each[0] for each in rows.values()])
+    mean = np.array([predictions.outputs[each].mean(axis=0) for each in rows.values()])
+    called = [
+        calibrations[row].decide(each[None])[0] for row, each in zip(first, mean, strict=True)
+    ]
+    return replace(predictions[first], outputs=mean, predicted=np.array(called))
+
+
+def scoring_seconds(target: Target, cases: int) -> float:
+    """About how long `score` takes on this machine, from timing a part of the work."""
+    timed = max(min(cases, _MOST_OUTPUTS_TIMED // target.outputs), 2)
+    predictions = target.made_up(timed, np.random.default_rng(0))
+    measure = partial(target.measure_all, predictions, options=Evaluation())
+
+    def seconds(draws: int) -> float:
+        start = time.perf_counter()
+        draw(measure, predictions, seed=0, draws=draws)
+        return time.perf_counter() - start
+
+    seconds(1)  # loads what it needs
+    draws = min(intervals.draws_at_once(timed), _QUICK_DRAWS)
+    return seconds(draws) * intervals.DRAWS / draws * max(cases / timed, 1)
+
+
+def _counts(predictions: Predictions) -> dict[str, Any]:
+    return {"n": len(predictions), "groups": len(np.unique(predictions.groups))}

@@ -1,0 +1,79 @@
+"""Random weightings of the groups, from which intervals are made.
+
+Each draw gives every group a random weight (the Bayesian bootstrap). A plain bootstrap of flawless
+predictions is flawless, so a draw also holds an unseen group, which is wholly right in half of the
+draws and wholly wrong in the others. For independent cases this gives the mid-p binomial interval.
+What being right or wrong does to a metric is for the target to say.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from automed.arrays import Array
+
+
+class Estimate(TypedDict):
+    """A metric and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Unseen(NamedTuple):
+    """The weight of an unseen group in each draw. One of the two is always 0."""
+
+    right: Array
+    wrong: Array
+
+
+@dataclass(frozen=True)
+class Resample:
+    """Some draws. Without `rng`, the weights are all there is, and no group is unseen."""
+
+    weights: Array
+    """Draws × cases."""
+    groups: Array
+    """Each case's group."""
+    rng: np.random.Generator | None = None
+    mirror: bool = False
+    """Whether unseen groups are right where they would be wrong, as for the second of a pair."""
+
+    @classmethod
+    def once(cls, groups: Array) -> "Resample":
+        """The one draw that counts each case once, and so gives the metrics' own values."""
+        return cls(np.ones((1, len(groups))), groups)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def unseen(self, like: Array) -> Unseen:
+        """A further group like those of the cases in a mask, as large as a random case's."""
+        if self.rng is None or not like.any():
+            return Unseen(np.zeros(len(self)), np.zeros(len(self)))
+        sizes = np.unique(self.groups[like], return_counts=True)[1]
+        size = self.rng.choice(np.repeat(sizes, sizes), len(self))
+        weight = size * self.rng.exponential(size=len(self))
+        wrong = (self.rng.random(len(self)) < 0.5) != self.mirror
+        return Unseen(weight * ~wrong, weight * wrong)
+
+    def choice(self, among: Array) -> Array:
+        """One of some values for each draw, at random."""
+        return (
+            among[:1].repeat(len(self)) if self.rng is None else self.rng.choice(among, len(self))
+        )
+
+    def sums(self, bins: Array, count: int, values: Array | None = None) -> Array:
+        """Draws × bins: the weight in each bin, or the weighted sum of the cases' values."""
+        from scipy.sparse import csc_array
+
+        values = np.ones(len(bins)) if values is None else values.astype(float)
+        cells = csc_array((values, bins, np.arange(len(bins) + 1)), shape=(count, len(bins)))
+        return np.asarray(cells @ self.weights.T).T
+
+
+def ratio(above: Array, below: Array) -> Array:
+    """A quotient that is NaN where there is nothing to divide by."""
+    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 1e-9)
