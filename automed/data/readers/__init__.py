@@ -3,7 +3,7 @@
 from automed.data.readers.files import read_image, read_sample, read_volume, sample_digest
 from automed.data.readers.views import Decoded
 
-VERSION = 1
+VERSION = 2
 """Part of the cache's keys. Raise it when any file comes to give other pixels."""
 
 __all__ = ["VERSION", "Decoded", "read_image", "read_sample", "read_volume", "sample_digest"]

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from automed.data.dataset import Sample
-from automed.data.readers.formats import sniff
+from automed.data.readers.formats import data_file, sniff
+from automed.data.readers.npy import read_npy
 from automed.data.readers.npz import item_values, read_item
 from automed.data.readers.pictures import read_picture
 from automed.data.readers.views import Decoded, Refusal, Request, Shades, window_range
@@ -44,7 +45,7 @@ def read_volume(
 
 def read_sample(sample: Sample, options: Preprocess) -> Decoded:
     """A sample's views. Several threads may call this at once."""
-    request = Request(window_range(options.window), options.slices)
+    request = Request(window_range(options.window), options.slices, version=options.reader_version)
     with failures_named(sample.path):
         if sample.item:
             return read_item(sample.file, sample.item, request)
@@ -52,15 +53,21 @@ def read_sample(sample: Sample, options: Preprocess) -> Decoded:
 
 
 def sample_digest(sample: Sample) -> str:
-    """The SHA-256 of a sample's file or, for an item of an array, of its shape and pixels."""
+    """The SHA-256 of a sample's file, with a detached header's data file.
+
+    For an item of an array, it is that of its shape and pixels.
+    """
     with failures_named(sample.path):
         if sample.item:
             values = item_values(sample.file, sample.item)
             layout = f"{values.dtype.str}{values.shape}".encode()
             return hashlib.sha256(layout + values.tobytes()).hexdigest()
         _check_is_file(sample.file)
-        with sample.file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        digest = hashlib.sha256()
+        for file in filter(None, (sample.file, _checked_data_file(sample.file))):
+            with file.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: digest)
+        return digest.hexdigest()
 
 
 @contextmanager
@@ -72,7 +79,11 @@ def failures_named(name: str) -> Iterator[None]:
         raise UnreadableImage(f"{name} {refusal}") from refusal.__cause__
     except (FileNotFoundError, NotADirectoryError):
         raise UnreadableImage(f"{name} is missing: there is no such file.") from None
-    except (ImportError, MemoryError):
+    except MemoryError:
+        raise UnreadableImage(
+            f"{name} needs more memory to decode than is free. Scale it down, or free some memory."
+        ) from None
+    except ImportError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
@@ -91,6 +102,15 @@ def _check_is_file(file: Path) -> None:
         raise Refusal("is empty (0 bytes). Copy or export it again.")
 
 
+def _checked_data_file(header: Path) -> Path | None:
+    file = data_file(header)
+    if file is None or file.is_file():
+        return file
+    if re.match(r"LIST\b|.*%\d*d", file.name):
+        raise Refusal("spreads its voxels over several files. Save it as one .nrrd or .mha file.")
+    raise Refusal(f'needs its data file "{file.name}", which is missing. Copy the two together.')
+
+
 def _read(file: Path, request: Request) -> Decoded:
     _check_is_file(file)
     match sniff(file):
@@ -102,9 +122,16 @@ def _read(file: Path, request: Request) -> Decoded:
             from automed.data.readers.nifti import read_nifti
 
             return read_nifti(file, request)
+        case "NRRD" | "MetaImage" as kind:
+            from automed.data.readers.itk import read_itk
+
+            _checked_data_file(file)
+            return read_itk(file, kind, request)
+        case "NumPy":
+            return read_npy(file, request)
         case str(kind):
             return read_picture(file, kind, request)
     raise Refusal(
         "is damaged, or is not an image in a format that automed reads. "
-        "Save it as PNG, JPEG, TIFF, BMP, WebP, DICOM or NIfTI."
+        "Save it as PNG, JPEG, TIFF, BMP, WebP, DICOM, NIfTI, NRRD, MetaImage or .npy."
     )

@@ -16,10 +16,11 @@ _HEAD = 352
 _LONGEST_TEXT_HEADER = 2**20
 # Bare voxels have no signature, and may by chance begin as an old DICOM file does.
 _BARE_VOXELS = (".raw", ".zraw")
-_DATA_FILE = {
-    "NRRD": re.compile(rb"(?:[^\r\n]+\r?\n)*?data ?file: ([^\r\n]+)"),
-    "MetaImage": re.compile(rb"(?:.*\n)*?[ \t]*ElementDataFile[ \t]*=[ \t]*([^\r\n]+)"),
+_TEXT_HEADER = {
+    "NRRD": re.compile(rb"(?:[^\r\n]+(?:\r?\n|\Z))*(?:\r?\n)?"),
+    "MetaImage": re.compile(rb".*?ElementDataFile[^\n]*\n?", re.DOTALL),
 }
+_DATA_FILE = re.compile(rb"^[ \t]*(?:data ?file:|ElementDataFile[ \t]*=)(.+)", re.MULTILINE)
 
 # DICOM comes first, because its preamble may itself be a TIFF header.
 _SIGNATURES = [
@@ -64,12 +65,18 @@ def data_file(file: Path) -> Path | None:
 
     It is part of the header's image, and no sample of its own.
     """
-    if not (pattern := _DATA_FILE.get(sniff(file) or "")):
-        return None
-    with file.open("rb") as stream:
-        named = pattern.match(stream.read(_LONGEST_TEXT_HEADER))
+    named = _DATA_FILE.search(text_header(file))
     name = os.fsdecode(named[1]).strip() if named else "LOCAL"
     return None if name.upper() == "LOCAL" else file.parent / name
+
+
+def text_header(file: Path) -> bytes:
+    """The header of an NRRD or MetaImage file, up to any voxels. Other files have none."""
+    if not (pattern := _TEXT_HEADER.get(sniff(file) or "")):
+        return b""
+    with file.open("rb") as stream:
+        header = pattern.match(stream.read(_LONGEST_TEXT_HEADER))
+    return header[0] if header else b""
 
 
 def _format(head: bytes) -> str | None:

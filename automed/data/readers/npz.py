@@ -62,6 +62,14 @@ def _is_volume(shape: tuple[int, ...]) -> bool:
     return len(shape) - (shape[-1] == 3 and len(shape) > 2) == 3
 
 
+def _temporary_file() -> IO[bytes]:
+    """In the cache if that can be written, since the system's folder may lie in memory."""
+    try:
+        return tempfile.TemporaryFile(dir=cache_folder())
+    except OSError:
+        return tempfile.TemporaryFile()
+
+
 class _Unpacked:
     """An array in a nameless temporary file, since the larger sets do not fit in memory."""
 
@@ -69,7 +77,7 @@ class _Unpacked:
         with zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as stream:
             self._shape, self._fortran, self._dtype = array_header(stream)
             check_images(self._shape, self._dtype)
-            self._store = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+            self._store = _temporary_file()
             weakref.finalize(self, self._store.close)
             shutil.copyfileobj(stream, self._store)
         self._store.flush()

@@ -1,5 +1,6 @@
 """Ordinary picture files, and stacks of them in one file."""
 
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,15 @@ from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
-from automed.data.readers.views import Decoded, Extent, Refusal, Request, Shades, shade
+from automed.data.readers.views import (
+    Decoded,
+    Extent,
+    Refusal,
+    Request,
+    Shades,
+    check_one_volume,
+    shade,
+)
 
 # Image.open would apply Pillow's limit on pixels, with its warning, before ours.
 _OPENERS: dict[str, type[ImageFile]] = {
@@ -34,6 +43,8 @@ _OPENERS: dict[str, type[ImageFile]] = {
 _GREY = ("1", "L", "LA", "La")
 _DEEP_GREY = ("I", "F")
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_UNASSOCIATED_ALPHA = 2
+_ROWS_AT_ONCE = 256
 
 
 def read_picture(file: Path, kind: str, request: Request) -> Decoded:
@@ -109,7 +120,10 @@ def _over_black(values: NDArray[Any]) -> NDArray[Any]:
     colour, alpha = values[..., :-1], values[..., -1:]
     opaque = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
     if alpha.any() and alpha.min() < opaque:
-        colour = (colour * (alpha / np.float32(opaque))).astype(values.dtype)
+        colour = colour.copy()
+        for top in range(0, len(colour), _ROWS_AT_ONCE):
+            rows = slice(top, top + _ROWS_AT_ONCE)
+            colour[rows] = colour[rows] * (alpha[rows] / np.float32(opaque))
     return colour[..., 0] if colour.shape[-1] == 1 else colour
 
 
@@ -136,8 +150,9 @@ def _deep_tiff(file: Path, request: Request) -> list[Shades] | None:
         if not tiff.pages:
             raise Refusal("is a TIFF file that is cut short. Copy or export it again.")
         first = tiff.pages.first
-        deep_colour = first.samplesperpixel > 1 and first.bitspersample > 8
-        if not deep_colour and first.dtype not in ("float16", "float64", "uint32", "int64", "int8"):
+        if request.version > 1:
+            _check_one_stack(tiff)
+        if not _is_beyond_pillow(first, request):
             return None
         if first.photometric not in (_BLACK_IS_ZERO, _RGB) or first.samplesperpixel > 4:
             raise Refusal("is a TIFF that is neither grey nor RGB. Save it as one of those.")
@@ -148,9 +163,31 @@ def _deep_tiff(file: Path, request: Request) -> list[Shades] | None:
             )
         pages = [page for page in tiff.pages if page.shape == first.shape]
         chosen = request.choose(len(pages), first.imagelength, first.imagewidth)
-        frames = (page.asarray() for page in pages)
+        frames: Iterable[NDArray[Any]] = (page.asarray() for page in pages)
         if "S" in first.axes:
             frames = (np.moveaxis(frame, first.axes.index("S"), -1) for frame in frames)
         if first.samplesperpixel in (2, 4):
-            frames = (_over_black(frame) for frame in frames)
+            # Associated alpha is multiplied in already, and any other channel is not alpha.
+            alpha = first.extrasamples[-1:] in ((), (_UNASSOCIATED_ALPHA,)) or request.version == 1
+            frames = map(_over_black if alpha else _without_last_channel, frames)
         return shade_frames(frames, chosen)
+
+
+def _is_beyond_pillow(page: Any, request: Request) -> bool:
+    if page.dtype in ("float16", "float64", "uint32", "int64", "int8"):
+        return True
+    if page.photometric == _BLACK_IS_ZERO and page.samplesperpixel > 2 and request.version > 1:
+        return True
+    return bool(page.samplesperpixel > 1 and page.bitspersample > 8)
+
+
+def _check_one_stack(tiff: Any) -> None:
+    """Refuse a hyperstack, whose pages alternate between channels or times."""
+    if (tiff.is_imagej or tiff.is_ome or tiff.is_shaped) and len(tiff.pages) > 1:
+        stack = tiff.series[0]
+        lengths = stack.shape[: len(stack.shape) - len(stack.keyframe.shape)]
+        check_one_volume(math.prod(lengths) // max(lengths, default=1))
+
+
+def _without_last_channel(values: NDArray[Any]) -> NDArray[Any]:
+    return values[..., 0] if values.shape[-1] == 2 else values[..., :-1]

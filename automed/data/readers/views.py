@@ -54,6 +54,8 @@ class Request:
     slices: int | None = None
     flat: bool = False
     """Whether to refuse a volume."""
+    version: int = 2
+    """1 shows files as automed 0.1.0 did, for the models that were trained on that."""
 
     def choose(self, frames: int, height: int, width: int) -> list[int]:
         """The frames to show. Readers ask before they decode, so the limits cost nothing."""
@@ -79,6 +81,12 @@ class Request:
             )
         # The middles of equal slabs: the first and last slices of a scan are often empty.
         return [(2 * slab + 1) * frames // (2 * count) for slab in range(count)]
+
+
+def check_one_volume(volumes: int) -> None:
+    """Refuse a file of several volumes, since no one of them can stand for the rest."""
+    if volumes > 1:
+        raise Refusal(f"holds {volumes} volumes, such as times or contrasts. Save one to a file.")
 
 
 def window_range(window: Window | None) -> ValueRange | None:
@@ -107,9 +115,13 @@ class Extent:
             self._low = min(self._low, float(values.min()))
             self._high = max(self._high, float(values.max()))
 
+    def is_empty(self) -> bool:
+        """Whether no finite value was seen."""
+        return self._low > self._high
+
     def full(self) -> ValueRange:
         """From the lowest value to the highest."""
-        if self._low > self._high:
+        if self.is_empty():
             raise Refusal("has no pixel that is a finite number. Export it again.")
         return self._low, self._high
 

@@ -3,9 +3,10 @@ import io
 import numpy as np
 import pydicom
 import pytest
+from dicom_items import enhanced, item, lut
 from numpy.testing import assert_allclose
 from PIL import Image
-from pydicom import Dataset, uid
+from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from automed.data.dataset import Sample
@@ -15,13 +16,6 @@ from automed.recipe.data import Preprocess
 
 STEPS = np.array([[0, 100], [300, 400]], np.uint16)
 NOISE = np.random.default_rng(0).integers(0, 4096, (5, 40, 40), np.uint16)
-
-
-def item(**tags):
-    dataset = Dataset()
-    for keyword, value in tags.items():
-        setattr(dataset, keyword, value)
-    return [dataset]
 
 
 def test_real_files_agree_with_dcmtk(real_data):
@@ -92,10 +86,7 @@ def test_a_fixed_window_replaces_the_files_own_for_ct_alone(tmp_path, write_dico
     assert_allclose(read_image(ct, (200, 800)), [[0, 0.25], [0.75, 1]])
     assert_allclose(read_image(ct, "brain"), [[0, 0], [1, 1]])
     assert_allclose(read_image(mr, "brain"), [[0, 0.5], [1, 1]])
-    assert [read_sample(Sample("", f), Preprocess(window="brain")).windowed for f in (ct, mr)] == [
-        True,
-        False,
-    ]
+    assert [read_sample(Sample("", f), Preprocess()).hounsfield for f in (ct, mr)] == [True, False]
 
 
 def test_a_sigmoid_window_follows_the_standards_formula(tmp_path, write_dicom):
@@ -153,3 +144,129 @@ def test_a_damaged_jpeg_frame_is_an_error_and_never_ends_the_process(tmp_path, w
     for damaged in (frame[:-4], *(frame[:at] + b"\0" + frame[at + 1 :] for at in (2, 5, 20, 21))):
         with pytest.raises(UnreadableImage, match="damaged"):
             read(damaged)
+
+
+def test_a_lut_may_start_below_zero_where_the_file_does_not_say_that_it_is_signed(
+    tmp_path, write_dicom
+):
+    table = lut(65536 - 1024, np.arange(512) * 128)
+    tags = {"RescaleSlope": 1, "RescaleIntercept": -1024, "VOILUTSequence": table}
+    file = write_dicom(tmp_path / "a", STEPS, syntax=uid.ImplicitVRLittleEndian, **tags)
+    assert_allclose(read_image(file), STEPS * 128 / 65535, atol=1e-6)
+
+
+@pytest.mark.parametrize("declared", [12, 16])
+def test_a_lut_is_as_deep_as_its_entries(tmp_path, write_dicom, declared):
+    file = write_dicom(tmp_path / "a", STEPS, VOILUTSequence=lut(0, np.arange(512) * 8, declared))
+    assert_allclose(read_image(file), STEPS * 8 / 4095, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stored_as", "power"),
+    [(uid.XRayAngiographicImageStorage, 1), (uid.ComputedRadiographyImageStorage, 2)],
+)
+def test_an_angiograms_modality_lut_is_not_for_display(tmp_path, write_dicom, stored_as, power):
+    squares = lut(0, np.arange(401) ** 2 // 4)
+    file = write_dicom(tmp_path / "a", STEPS, SOPClassUID=stored_as, ModalityLUTSequence=squares)
+    assert_allclose(read_image(file), (STEPS / 400) ** power, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"WindowCenter": 20, "WindowWidth": 20},
+        {"WindowCenter": -500, "WindowWidth": 20},
+        {"WindowCenter": 9000, "WindowWidth": 20},
+        {"VOILUTSequence": lut(5000, np.arange(256), 8)},
+    ],
+)
+def test_a_window_beside_the_values_gives_way_to_the_full_range(tmp_path, write_dicom, tags):
+    assert_allclose(read_image(write_dicom(tmp_path / "a", STEPS, **tags)), STEPS / 400)
+
+
+def test_a_ct_slice_of_air_and_a_window_that_was_asked_for_stay_blank(tmp_path, write_dicom):
+    tags = {"Modality": "CT", "WindowCenter": 40, "WindowWidth": 80, "RescaleSlope": 0.1}
+    air = write_dicom(tmp_path / "a", STEPS, RescaleIntercept=-1024, **tags)
+    assert read_image(air).max() == 0
+    assert read_image(air, (-2000, 10)).min() == 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "filler", "declared"),
+    [
+        (np.int16, -32768, [("PixelPaddingValue", "SS", -32768)]),
+        (np.int16, -2000, [("PixelPaddingValue", "US", 63536)]),
+        (np.uint16, 65535, [("PixelPaddingValue", "US", 65535)]),
+        (np.int16, -7, [("PixelPaddingValue", "SS", -5), ("PixelPaddingRangeLimit", "SS", -9)]),
+    ],
+)
+def test_padding_is_black_and_sets_no_scale(tmp_path, write_dicom, dtype, filler, declared):
+    file = write_dicom(tmp_path / "a", np.vstack([STEPS, [[filler] * 2]]).astype(dtype))
+    dataset = pydicom.dcmread(file)
+    for element in declared:
+        dataset.add_new(*element)
+    dataset.save_as(file)
+    assert_allclose(read_image(file), [[0, 0.25], [0.75, 1], [0, 0]])
+
+
+def test_a_padding_value_amid_the_images_own_hides_nothing(tmp_path, write_dicom):
+    assert_allclose(
+        read_image(write_dicom(tmp_path / "a", STEPS, PixelPaddingValue=300)), STEPS / 400
+    )
+
+
+def test_padding_and_metal_set_no_scale_for_a_ct_without_a_window(tmp_path, write_dicom):
+    file = write_dicom(tmp_path / "a", np.array([[-3024, 0], [100, 30000]], "i2"), Modality="CT")
+    assert_allclose(read_image(file), np.array([[0, 1024], [1124, 4095]]) / 4095, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR")
+def test_decimal_commas_read_as_points(tmp_path, write_dicom):
+    tags = {"WindowCenter": ["100.5", "7.5"], "WindowWidth": ["201.0", "7.5"]}
+    file = write_dicom(tmp_path / "a", STEPS, RescaleSlope="0.50", RescaleIntercept="0.00", **tags)
+    content = file.read_bytes()
+    for number in (b"100.5\\7.5", b"201.0\\7.5", b"0.50", b"0.00"):
+        content = content.replace(number, number.replace(b".", b","))
+    file.write_bytes(content)
+    assert_allclose(read_image(file), STEPS / 400)
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_palette_is_read_in_the_files_byte_order(tmp_path, write_dicom, order):
+    indices, ramp = np.array([[1, 1], [200, 200]], np.uint8), np.arange(256) * 250
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a", indices, "PALETTE COLOR"))
+    for name, entries in {"Red": ramp, "Green": ramp // 2, "Blue": ramp // 5}.items():
+        dataset.add_new(f"{name}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+        words = entries.astype(f"{order}u2").tobytes()
+        dataset.add_new(f"{name}PaletteColorLookupTableData", "OW", words)
+    if order == ">":
+        dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian
+    pydicom.dcmwrite(
+        tmp_path / "b", dataset, implicit_vr=False, little_endian=order == "<", force_encoding=True
+    )
+    expected = np.multiply.outer(indices, [250, 125, 50]) / 65535
+    assert_allclose(read_image(tmp_path / "b"), expected, atol=1e-6)
+
+
+def test_frames_that_share_their_places_are_refused_unless_they_are_a_clip(tmp_path, write_dicom):
+    frames, axial = NOISE[:4], (1, 0, 0, 0, 1, 0)
+    twice = write_dicom(tmp_path / "a", frames, **enhanced(axial, [(0, 0, 0), (0, 0, 5)] * 2))
+    with pytest.raises(UnreadableImage, match="2 volumes"):
+        read_volume(twice)
+    clip = write_dicom(tmp_path / "b", frames, **enhanced(axial, [(0, 0, 5)] * 4))
+    assert_allclose(read_volume(clip), (frames - frames.min()) / np.ptp(frames), atol=1e-6)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("degrees", [30, 44, 46, 60])
+def test_oblique_mammograms_are_hung_alike_at_every_angle(tmp_path, write_dicom, side, degrees):
+    sine, cosine = np.sin(np.radians(degrees)), np.cos(np.radians(degrees))
+    places = [(depth * sine, 0, side * depth * cosine) for depth in range(5)]
+    tags = enhanced((0, -1, 0, side * cosine, 0, -sine), places)
+    expected = (NOISE[:, :, ::-1] - NOISE.min()) / np.ptp(NOISE)  # the back is to the right
+    assert_allclose(read_volume(write_dicom(tmp_path / "a", NOISE, **tags)), expected, atol=1e-6)
+
+
+def test_the_frames_of_a_volume_keep_their_true_proportions(tmp_path, write_dicom):
+    tags = enhanced((0, 1, 0, 1, 0, 0), spacing=(2, 1))  # stored on its side
+    assert read_volume(write_dicom(tmp_path / "a", NOISE, **tags)).shape == (5, 40, 80)

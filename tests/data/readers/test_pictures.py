@@ -182,8 +182,56 @@ def test_a_digest_is_the_sha256_of_the_file(tmp_path):
 
 def test_pictures_are_read_without_the_medical_libraries(tree):
     script = (
-        "import sys; from pathlib import Path; from automed.data import finding, reading;"
-        "reading.read_sample(finding.find_unlabelled([Path(sys.argv[1])])[0], Preprocess());"
-        "assert not {'pydicom', 'nibabel'} & set(sys.modules)"
+        "import sys, automed; automed.read_image(sys.argv[1]);"
+        "assert not {'pydicom', 'nibabel', 'SimpleITK'} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script, tree("a.png")], check=True)
+    subprocess.run([sys.executable, "-c", script, tree("a.png") / "a.png"], check=True)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize(
+    ("photometric", "extra", "dimmed"),
+    [
+        ("minisblack", ["unspecified"] * 3, False),
+        ("minisblack", ["unspecified"], False),
+        ("minisblack", ["unassalpha"], True),
+        ("rgb", ["unspecified"], False),
+        ("rgb", ["unassalpha"], True),
+    ],
+)
+def test_only_a_tiffs_alpha_is_alpha(tmp_path, dtype, photometric, extra, dimmed):
+    shown = RAMP if (photometric, len(extra)) == ("minisblack", 1) else COLOUR
+    values = np.dstack([shown, np.full_like(RAMP, 51)]).astype(dtype) * (np.iinfo(dtype).max // 255)
+    file = tmp_path / "a.tif"
+    tifffile.imwrite(file, values, photometric=photometric, extrasamples=extra, planarconfig=1)
+    pixels = read_image(file)
+    if dimmed and dtype == np.uint16:  # too dark for a customary range, and so stretched
+        assert_allclose(pixels, (shown - 10) / 230, atol=0.005)
+    else:
+        assert_allclose(pixels, shown / 255 * (0.2 if dimmed else 1), atol=0.005)
+
+
+def test_premultiplied_alpha_is_not_multiplied_in_again(tmp_path):
+    values = np.dstack([COLOUR, np.full_like(RAMP, 240)]).astype(np.uint16) * 257
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb", extrasamples=["assocalpha"])
+    assert_allclose(read_image(tmp_path / "a.tif"), COLOUR / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("flavour", [{"imagej": True}, {"ome": True}])
+def test_a_hyperstack_is_refused_and_one_of_its_channels_is_read(tmp_path, flavour):
+    file, stack = tmp_path / "a.tif", np.tile(RAMP, (5, 2, 1, 1))
+    tifffile.imwrite(file, stack, metadata={"axes": "ZCYX"}, **flavour)
+    with pytest.raises(UnreadableImage, match="2 volumes"):
+        read_volume(file)
+    tifffile.imwrite(file, stack[:, 0], metadata={"axes": "ZYX"}, **flavour)
+    assert_allclose(read_volume(file), stack[:, 0] / 255, atol=1e-6)
+
+
+def test_running_out_of_memory_names_the_file(tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    Image.fromarray(RAMP).save(tmp_path / "huge.png")
+    monkeypatch.setattr("automed.data.readers.pictures.shade", exhausted)
+    with pytest.raises(UnreadableImage, match=r"huge\.png needs more memory"):
+        read_sample(Sample("huge.png", tmp_path / "huge.png"), Preprocess())

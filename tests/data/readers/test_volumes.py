@@ -79,3 +79,62 @@ def test_an_npz_of_objects_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "a.npz", train_images=np.full((2, 2, 2), None))
     with pytest.raises(UnreadableImage, match="holds object"):
         read_sample(Sample("a", tmp_path / "a.npz", item=("train_images", 0)), Preprocess())
+
+
+def test_an_npz_is_read_where_the_cache_cannot_be_written(tmp_path, monkeypatch):
+    np.savez(tmp_path / "a.npz", test_images=np.full((2, 4, 4), 51, np.uint8))
+    monkeypatch.setenv("AUTOMED_CACHE", str(tmp_path / "a.npz" / "cache"))
+    decoded = read_sample(Sample("a", tmp_path / "a.npz", item=("test_images", 1)), Preprocess())
+    assert_allclose(decoded.views[0], 0.2)
+
+
+@pytest.mark.parametrize(
+    ("spacing", "expected"),
+    [
+        ((4.4, 0.8, 0.8), HUNG[::-1].transpose(2, 0, 1)),  # sagittal, from right to left
+        ((0.8, 4.4, 0.8), HUNG[::-1].transpose(1, 0, 2)),  # coronal, from front to back
+        ((0.8, 0.8, 4.4), HUNG),
+    ],
+)
+def test_thick_slices_are_shown_in_the_plane_that_was_acquired(tmp_path, spacing, expected):
+    for axes in itertools.permutations(range(3)):
+        affine = np.diag([*spacing, 1])[:, [*axes, 3]]
+        file = nifti(tmp_path / "a.nii", BODY.transpose(axes), affine)
+        assert_allclose(read_volume(file), expected, atol=1e-6)
+
+
+def test_a_slab_of_few_slices_is_not_cut_across(tmp_path):
+    assert read_volume(nifti(tmp_path / "a.nii", np.ones((3, 20, 16), "i2"))).shape == (3, 16, 20)
+
+
+def test_a_ball_is_round_whatever_the_voxels_shape(tmp_path):
+    x, y, z = np.ogrid[-20:20:1.0, -20:20:2.0, -10:15:5.0]
+    ball = (x**2 + y**2 + z**2 < 15**2).astype(np.int16)
+    disc = read_volume(nifti(tmp_path / "a.nii", ball, np.diag([1, 2, 5, 1])))[2] > 0.5
+    assert disc.shape == (40, 40)
+    assert disc.any(0).sum() == pytest.approx(30, abs=1) == disc.any(1).sum()
+
+
+@pytest.mark.parametrize("lowest", [-1024, -1025, -3024])
+def test_metal_and_padding_set_no_scale_for_ct(tmp_path, lowest):
+    voxels = np.full((4, 4, 4), 100, np.int16)
+    voxels[0], voxels[3, 3, 3] = lowest, 30000
+    assert np.median(read_volume(nifti(tmp_path / "a.nii", voxels))) == pytest.approx(1124 / 4095)
+
+
+@pytest.mark.parametrize("filler", [0, np.nan])
+def test_an_sform_that_was_never_filled_in_gives_way_to_the_qform(tmp_path, filler):
+    file = nifti(tmp_path / "a.nii", BODY)
+    header = nibabel.load(file).header
+    header.set_qform(np.eye(4), 1)
+    header["srow_x"] = header["srow_y"] = header["srow_z"] = filler
+    header["vox_offset"] = 352
+    file.write_bytes(header.binaryblock + file.read_bytes()[348:])
+    assert_allclose(read_volume(file), HUNG, atol=1e-6)
+
+
+def test_a_niftis_slope_and_intercept_give_the_hounsfield_units(tmp_path):
+    image = nibabel.Nifti1Image(BODY * 10.0 - 1000, np.eye(4), dtype=np.uint16)
+    image.to_filename(tmp_path / "a.nii")
+    expected = np.clip((HUNG * 1190 - 1000 + 1350) / 1500, 0, 1)
+    assert_allclose(read_volume(tmp_path / "a.nii", "lung"), expected, atol=1e-4)

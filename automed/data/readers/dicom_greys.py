@@ -1,0 +1,186 @@
+"""DICOM's display pipeline (PS3.3, C.11): modality transform, window or LUT, and polarity."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, uid
+
+from automed.data.readers.dicom_tags import as_16_bits, first_number, frame_tags
+from automed.data.readers.views import Extent, Request, Shades, shade
+from automed.data.readers.volumes import without_padding_and_metal
+
+Frames = Callable[[list[int]], Iterator[tuple[int, NDArray[Any]]]]
+"""Decodes at least the frames that it is asked for, and gives each with its index."""
+
+# Their modality LUT leads back to X-ray intensity, for measuring. It is not for display.
+_SHOWN_AS_STORED = (uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage)
+_NEARLY_ALL = 0.99
+
+
+@dataclass(frozen=True)
+class _Display:
+    """A window, or a LUT, over the values from `black` to `white`."""
+
+    black: float
+    white: float
+    sigmoid: bool = False
+    greys: Shades | None = None
+
+    def show(self, values: NDArray[Any]) -> Shades:
+        if self.greys is not None:
+            return _look_up(values, int(self.black), self.greys)
+        if not self.sigmoid:
+            return shade(values, self.black, self.white)
+        centred = np.subtract(values, (self.black + self.white) / 2, dtype=np.float32)
+        centred *= 2 / (self.white - self.black)
+        return shade(np.tanh(centred, out=centred), -1, 1)
+
+    def misses(self, values: NDArray[Any], *, ct: bool) -> bool:
+        """Whether it shows as one shade all but the background. A CT of air is rightly black."""
+        lowest, highest = values.min(), values.max()
+        if highest <= self.black:
+            return not (ct and highest < 0)
+        if self.black < lowest < self.white:
+            return False
+        blinding = np.count_nonzero((values >= self.white) & (values > lowest))
+        return bool(blinding >= _NEARLY_ALL * np.count_nonzero(values > lowest))
+
+
+def is_ct(header: Dataset) -> bool:
+    """Whether a grey image's values are Hounsfield units."""
+    return bool(header.get("Modality") == "CT")
+
+
+def show_greys(
+    frames: Frames, *, header: Dataset, count: int, chosen: list[int], request: Request
+) -> list[Shades]:
+    """The chosen frames through the window asked for, else the file's own, else the full range."""
+    fixed = _Display(*request.window) if request.window and is_ct(header) else None
+    if display := fixed or _own_display(header, count // 2, request):
+        extent, kept = Extent(), {}
+        for index, frame in frames(chosen):
+            if index in chosen:
+                kept[index] = _modality_values(frame, header, index=index, request=request)
+                extent.add(kept[index])
+        low, high = extent.full()
+        trusted = fixed or request.version == 1 or low == high
+        if trusted or not all(display.misses(each, ct=is_ct(header)) for each in kept.values()):
+            return [_with_polarity(display.show(kept.pop(index)), header) for index in chosen]
+        kept.clear()
+    return _over_full_range(frames(list(range(count))), header, chosen=chosen, request=request)
+
+
+def _over_full_range(
+    frames: Iterable[tuple[int, NDArray[Any]]],
+    header: Dataset,
+    *,
+    chosen: list[int],
+    request: Request,
+) -> list[Shades]:
+    extent, padded, kept = Extent(), False, {}
+    for index, frame in frames:
+        values = _modality_values(frame, header, index=index, request=request)
+        padding = _padding(frame, header) if request.version > 1 else None
+        padded |= padding is not None
+        extent.add(values if padding is None else values[~padding])
+        if index in chosen:
+            kept[index] = values, padding
+    scale = (0.0, 0.0) if padded and extent.is_empty() else extent.full()
+    if is_ct(header) and request.version > 1:
+        scale = without_padding_and_metal(scale)
+    views = []
+    for index in chosen:
+        values, padding = kept.pop(index)
+        views.append(_with_polarity(shade(values, *scale), header))
+        if padding is not None:
+            views[-1][padding] = 0
+    return views
+
+
+def _padding(frame: NDArray[Any], header: Dataset) -> NDArray[np.bool_] | None:
+    """The pixels that only fill the frame out. A value amid the image's own is no padding."""
+    given = [header.get("PixelPaddingValue"), header.get("PixelPaddingRangeLimit")]
+    signed = frame.dtype.kind == "i"
+    ends = [as_16_bits(end, signed=signed) for end in given if isinstance(end, int)]
+    if not ends or frame.min() < min(ends) <= max(ends) < frame.max():
+        return None
+    return (frame >= min(ends)) & (frame <= max(ends))
+
+
+def _with_polarity(view: Shades, header: Dataset) -> Shades:
+    # INVERSE restates MONOCHROME1, so a file that says both is still turned over once.
+    inverse = (
+        header.PhotometricInterpretation == "MONOCHROME1"
+        or header.get("PresentationLUTShape") == "INVERSE"
+    )
+    return np.subtract(1, view, out=view) if inverse else view
+
+
+def _own_display(header: Dataset, index: int, request: Request) -> _Display | None:
+    """The frame's first window, else its first LUT."""
+    voi = frame_tags(header, index, "FrameVOILUTSequence")
+    centre, width = first_number(voi, "WindowCenter"), first_number(voi, "WindowWidth")
+    if centre is not None and width is not None and width > 0:
+        function = voi.get("VOILUTFunction")
+        linear = function not in ("LINEAR_EXACT", "SIGMOID") and width > 1
+        return _Display(centre - width / 2, centre + width / 2 - linear, function == "SIGMOID")
+    if not voi.get("VOILUTSequence"):
+        return None
+    table = voi.VOILUTSequence[0]
+    entries = _entries(table, header)
+    first = table.LUTDescriptor[1]
+    if first >= 2**15 and _may_be_negative(header, index):
+        first = as_16_bits(first, signed=True)
+    bits, used = table.LUTDescriptor[2], int(entries.max()).bit_length()
+    if used <= bits - 2 and request.version > 1:  # the bits that are allocated, not those in use
+        bits = max(used, 8)
+    greys = shade(entries, 0, max(2**bits - 1, int(entries.max())))
+    return _Display(first, first + len(entries) - 1, greys=greys)
+
+
+def _may_be_negative(header: Dataset, index: int) -> bool:
+    transform = frame_tags(header, index, "PixelValueTransformationSequence")
+    return bool(header.get("PixelRepresentation")) or min(_rescale(transform)) < 0
+
+
+def _rescale(transform: Dataset) -> tuple[float, float]:
+    slope, intercept = (first_number(transform, k) for k in ("RescaleSlope", "RescaleIntercept"))
+    return slope or 1, intercept or 0
+
+
+def _modality_values(
+    frame: NDArray[Any], header: Dataset, *, index: int, request: Request
+) -> NDArray[Any]:
+    if header.get("SOPClassUID") in _SHOWN_AS_STORED and request.version > 1:
+        return frame
+    transform = frame_tags(header, index, "PixelValueTransformationSequence")
+    if transform.get("ModalityLUTSequence"):
+        table = transform.ModalityLUTSequence[0]
+        first = table.LUTDescriptor[1]
+        if frame.dtype.kind == "i":
+            first = as_16_bits(first, signed=True)
+        return _look_up(frame, first, _entries(table, header))
+    slope, intercept = _rescale(transform)
+    if (slope, intercept) == (1, 0):
+        return frame
+    values = np.multiply(frame, slope, dtype=np.float32)
+    values += intercept
+    return values
+
+
+def _entries(table: Dataset, header: Dataset) -> NDArray[Any]:
+    if not isinstance(table.LUTData, bytes):
+        return np.array(table.LUTData, dtype=np.uint16, ndmin=1)
+    packed = len(table.LUTData) < 2 * (table.LUTDescriptor[0] or 65536)
+    word = "<u2" if header.original_encoding[1] else ">u2"
+    return np.frombuffer(table.LUTData, "u1" if packed else word)
+
+
+def _look_up(values: NDArray[Any], first: int, entries: NDArray[Any]) -> NDArray[Any]:
+    """pydicom's own look-up wraps around where 8-bit entries number more than 256."""
+    places = values.astype(np.int32)
+    places -= first
+    return entries[np.clip(places, 0, len(entries) - 1, out=places)]

@@ -1,0 +1,84 @@
+"""NRRD and MetaImage, the formats of ITK and 3D Slicer."""
+
+import math
+import re
+import threading
+import zlib
+from pathlib import Path
+
+import numpy as np
+import SimpleITK
+
+from automed.data.readers.formats import data_file, text_header
+from automed.data.readers.pictures import shade_frames
+from automed.data.readers.views import (
+    MAX_VOXELS_AT_ONCE,
+    Decoded,
+    Refusal,
+    Request,
+    check_one_volume,
+)
+from automed.data.readers.volumes import choose_slices, hang_volume, show_volume
+
+_IMAGE_IO = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO"}
+_DEFLATED = re.compile(rb"^(encoding: gz|CompressedData *= *[Tt1])", re.MULTILINE)
+_OFFSET = re.compile(rb"^(line ?skip:|HeaderSize *=) *[-1-9]", re.MULTILINE)
+# ITK's NRRD library keeps its state in globals. Taking turns also bounds the memory in use.
+_reading = threading.Lock()
+
+
+def read_itk(file: Path, kind: str, request: Request) -> Decoded:
+    """The image, or evenly spaced slices of the volume."""
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO(_IMAGE_IO[kind])
+    reader.SetFileName(str(file))
+    with _reading:
+        try:
+            reader.ReadImageInformation()
+            decoded = _read(reader, kind, request)
+        except RuntimeError as error:  # its text is a C++ trace
+            if "allocate memory" in str(error):
+                raise MemoryError from error
+            raise Refusal("is truncated or damaged. Copy or export it again.") from error
+    _check_sum(file)
+    return decoded
+
+
+def _check_sum(file: Path) -> None:
+    """ITK never looks at the checksum of compressed voxels, and so would show damage as data."""
+    header, detached = text_header(file), data_file(file)
+    if not _DEFLATED.search(header) or _OFFSET.search(header):
+        return
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with zlib's header or gzip's
+    with (detached or file).open("rb") as stream:
+        stream.seek(0 if detached else len(header))
+        while not inflater.eof and (packed := stream.read(2**16)):
+            inflater.decompress(packed)
+    if not inflater.eof:
+        raise Refusal("is truncated or damaged. Copy or export it again.")
+
+
+def _read(reader: SimpleITK.ImageFileReader, kind: str, request: Request) -> Decoded:
+    size, channels = reader.GetSize(), reader.GetNumberOfComponents()
+    shape = (*size, 1, 1)[2::-1]
+    colour = channels == 3 and reader.GetPixelID() == SimpleITK.sitkVectorUInt8
+    check_one_volume(math.prod(size[3:]) * (1 if colour else channels))
+    axes = min(len(size), 3)
+    steps = np.eye(3)
+    directions = np.reshape(reader.GetDirection(), (len(size), -1))
+    steps[:axes, :axes] = (directions * reader.GetSpacing()).T[:axes, :axes]
+    hanging = hang_volume(shape, steps[::-1], request)
+    choose_slices(shape, hanging, request)
+    if math.prod(shape) > MAX_VOXELS_AT_ONCE:
+        raise Refusal(
+            f"has {math.prod(shape):,} voxels, past the limit of {MAX_VOXELS_AT_ONCE:,} for "
+            f"{kind}. Save it as NIfTI, or save a part of it."
+        )
+    image = reader.Execute()
+    voxels = SimpleITK.GetArrayViewFromImage(image)  # valid only while `image` lives
+    if colour:
+        slices = hanging.turn(voxels.reshape(*shape, 3))
+        views = shade_frames(slices, request.choose(*slices.shape[:3]))
+        return Decoded([hanging.in_proportion(view) for view in views], kind)
+    planes = voxels.reshape(shape)
+    return show_volume(planes, shape=shape, hanging=hanging, request=request, kind=kind)
