@@ -13,6 +13,7 @@ nav:
   - A first run: index.md
   - Installing: installing.md
   - Your own data: data.md
+  - How images are read: images.md
   - Splits and the audit: audit.md
   - Reading the report: report.md
   - Recipes and mixing: recipes.md
