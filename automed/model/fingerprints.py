@@ -1,5 +1,12 @@
-"""Recognising a model's training images, and copies of them."""
+"""Recognising a model's training images, and copies of them, without keeping their pictures.
 
+An image's code is the signs of random projections of its fine detail, and a copy's code differs in
+few bits. A code would give back a coarse picture, so none is stored. Bands, fixed samples of a
+code's bits, are hashed instead: locality-sensitive hashing. A copy agrees with its original in
+several whole bands, and a different image in none.
+"""
+
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -10,44 +17,101 @@ from automed.arrays import Array
 from automed.data.duplicates import detail
 from automed.data.thumbnails import SIDE, Thumbnails
 
-_BITS = 1024
-_COPY_BITS = 64  # the share of bits that differ is the angle between two images over π
+_BITS = 1024  # the share of bits that differ is the angle between two images over π
+_BANDS = 256
+_BANDS_IN_COMMON = 3
+_BANDS_SHARED_BY_CHANCE = 0.02
+_POSSIBLE_COPIES = 10  # so many of an image's nearest neighbours may be its copies
+_WIDTHS = np.array([64, 80, 104, 136, 184, 256, 384, 576, _BITS])
 _BLOCK = 128
 
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """A short code for each training image. Copies have nearly the same; it holds no picture."""
+    """Hashes that tell whether an image was trained on, to someone who already has the image."""
 
-    codes: Array
-    reach: Array
-    """How many bits a copy of each may differ by: fewer where distinct images are alike."""
+    hashes: Array
+    """Bands × images. Each is 32 bits of the hash of 64 or more, so even a search of all values
+    leaves billions that fit. Each row is sorted, so nothing ties an image's bands together."""
+    widths: Array
+    """The numbers of bits in a band that are in use."""
 
     @classmethod
     def of(cls, thumbnails: Thumbnails) -> "Fingerprints":
         """The fingerprints of some images."""
         codes = _codes(thumbnails)
-        rank = min(10, len(codes) - 1)
-        usual = [
-            np.partition(_differences(codes[start : start + _BLOCK], codes), rank)[:, rank]
-            for start in range(0, len(codes), _BLOCK)
-        ]
-        return cls(codes, np.minimum(np.concatenate(usual) / 2, _COPY_BITS))
+        widths = _widths(codes)
+        used = np.unique(widths)
+        hashes = np.hstack([_hashes(codes[widths == width], width) for width in used])
+        return cls(np.sort(hashes, axis=1), used)
 
     def recognise(self, thumbnails: Thumbnails) -> Array:
         """Whether each image is one of these, or a copy."""
         codes = _codes(thumbnails)
-        blocks = (codes[start : start + _BLOCK] for start in range(0, len(codes), _BLOCK))
-        return np.concatenate([(_differences(b, self.codes) <= self.reach).any(1) for b in blocks])
+        known = np.zeros(len(codes), bool)
+        for width in self.widths:
+            found = map(np.isin, _hashes(codes[~known], width), self.hashes)
+            known[~known] = np.sum(list(found), axis=0) >= _BANDS_IN_COMMON
+        return known
 
     def arrays(self) -> dict[str, Array]:
         """What a model stores, for `read_fingerprints`."""
+        return {"hashes": self.hashes, "widths": self.widths}
+
+
+@dataclass(frozen=True)
+class PlainCodes:
+    """The fingerprints of format 1: each image's code, and how many bits a copy may differ by."""
+
+    codes: Array
+    reach: Array
+
+    def recognise(self, thumbnails: Thumbnails) -> Array:
+        """Whether each image is one of these, or a copy."""
+        blocks = _blocks(_codes(thumbnails))
+        return np.concatenate([(_differences(b, self.codes) <= self.reach).any(1) for b in blocks])
+
+    def arrays(self) -> dict[str, Array]:
+        """What the model stored."""
         return {"codes": self.codes, "reach": self.reach}
 
 
-def read_fingerprints(arrays: Mapping[str, Array]) -> Fingerprints:
-    """The fingerprints that a model stored."""
-    return Fingerprints(arrays["codes"], arrays["reach"])
+def read_fingerprints(arrays: Mapping[str, Array]) -> Fingerprints | PlainCodes:
+    """The fingerprints that a model stored, in either format."""
+    if "codes" in arrays:
+        return PlainCodes(arrays["codes"], arrays["reach"])
+    return Fingerprints(arrays["hashes"], arrays["widths"])
+
+
+def _codes(thumbnails: Thumbnails) -> Array:
+    signs = (detail(block) @ _planes() > 0 for block in _blocks(thumbnails.grey))
+    return np.concatenate([np.packbits(each, axis=1) for each in signs])
+
+
+def _widths(codes: Array) -> Array:
+    """For each image, the narrowest bands that other images would hardly ever share.
+
+    So where distinct images are nearly the same, as with a phantom, a copy must be nearer still.
+    """
+    sharing = (1 - _WIDTHS / _BITS) ** np.arange(_BITS + 1)[:, None]  # by bits that differ
+    rank = min(_POSSIBLE_COPIES, len(codes) - 1)
+    widths = []
+    for block in _blocks(codes):
+        for differences in _differences(block, codes):
+            distinct = np.maximum(differences, np.partition(differences, rank)[rank])
+            shared = _BANDS * np.bincount(distinct, minlength=_BITS + 1) @ sharing
+            widths.append(min(_WIDTHS[shared < _BANDS_SHARED_BY_CHANCE], default=_BITS))
+    return np.array(widths, np.int64)
+
+
+def _hashes(codes: Array, width: int) -> Array:
+    """The hash of each band of each code, as bands × codes."""
+    rows = []
+    for number, mask in enumerate(np.packbits(_bit_ranks() < width, axis=1)):
+        salt = number.to_bytes(2)
+        hashes = (hashlib.blake2b(band, digest_size=4, salt=salt) for band in codes & mask)
+        rows.append(np.frombuffer(b"".join(each.digest() for each in hashes), "<u4"))
+    return np.stack(rows)
 
 
 @cache
@@ -56,12 +120,15 @@ def _planes() -> Array:
     return np.random.RandomState(0).standard_normal((SIDE**2, _BITS)).astype(np.float32)
 
 
-def _codes(thumbnails: Thumbnails) -> Array:
-    codes = []
-    for start in range(0, len(thumbnails), _BLOCK):
-        vectors = detail(thumbnails.grey[start : start + _BLOCK])
-        codes.append(np.packbits(vectors @ _planes() > 0, axis=1))
-    return np.concatenate(codes)
+@cache
+def _bit_ranks() -> Array:
+    """For each band, the order in which it takes bits. Saved models rely on these too."""
+    generator = np.random.RandomState(1)
+    return np.stack([generator.permutation(_BITS) for _ in range(_BANDS)])
+
+
+def _blocks(rows: Array) -> list[Array]:
+    return np.split(rows, range(_BLOCK, len(rows), _BLOCK))
 
 
 def _differences(some: Array, others: Array) -> Array:
