@@ -10,10 +10,10 @@ from automed.plugin.adapters import SklearnClassifier, SklearnSelector
 from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
-from automed.plugin.hookspecs import hookimpl
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.probabilities import class_weights, fit_sharpness, fit_temperature, softmax
+from automed.plugin.registry import hookimpl
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.space import Range, Settings, Space
 from automed.plugin.task import Fold, Task

@@ -1,10 +1,22 @@
 """What all five kinds of component share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from automed.plugin.options import Options
+
+
+class Catalogue(ABC):
+    """Where a component's name is looked up. Pass one to pydantic as the context."""
+
+    default: ClassVar[Callable[[], "Catalogue"]]
+    """Makes the one for when there is no context. The registry supplies it."""
+
+    @abstractmethod
+    def find(self, kind: str, name: str) -> type["Component"]:
+        """The one component of a kind with a name."""
 
 
 class Component(Options):
@@ -23,15 +35,13 @@ class Component(Options):
     def _from_table(cls, given: Any, validate: Callable[[Any], Self], context: Any) -> Self:
         if hasattr(cls, "name") or isinstance(given, Component):
             return super()._from_table(given, validate, context)
-        from automed.plugin.registry import Registry
-
         table = {"use": given} if isinstance(given, str) else given
         if not isinstance(table, Mapping) or not isinstance(table.get("use"), str):
             raise ValueError(f'needs the name of a {cls.kind}, as in use = "name".')
-        registry = context if isinstance(context, Registry) else Registry()
-        chosen: Any = registry.find(cls.kind, table["use"])
+        catalogue = context if isinstance(context, Catalogue) else Catalogue.default()
+        chosen: Any = catalogue.find(cls.kind, table["use"])
         options = {key: value for key, value in table.items() if key != "use"}
-        return chosen.model_validate(options, context=registry)
+        return chosen.model_validate(options, context=catalogue)
 
     def table(self, path: Callable[[Path], str] = Path.as_posix) -> dict[str, Any]:
         """The name and every option as plain values, as a recipe writes them."""

@@ -11,7 +11,6 @@ from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
 
 hookspec = pluggy.HookspecMarker("automed")
-hookimpl = pluggy.HookimplMarker("automed")
 
 
 @hookspec

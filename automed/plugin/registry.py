@@ -1,9 +1,6 @@
 """Finding components: in installed packages, and in files that a recipe lists."""
 
-import hashlib
 import inspect
-import sys
-import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,10 +13,13 @@ from automed.errors import AutomedError, suggestion
 from automed.plugin import hookspecs
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
-from automed.plugin.component import Component
+from automed.plugin.component import Catalogue, Component
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
+from automed.plugin.source import run_file
+
+hookimpl = pluggy.HookimplMarker("automed")
 
 HOOKS: dict[str, type[Component]] = {
     "automed_backbones": Backbone,
@@ -39,7 +39,7 @@ class Entry:
     package: str
 
 
-class Registry:
+class Registry(Catalogue):
     """The installed components, and those in `files`.
 
     An installed plugin that fails is noted in `failures`, and harms only runs that need it.
@@ -55,7 +55,7 @@ class Registry:
         for file in dict.fromkeys(files):
             if not file.is_file():
                 raise AutomedError(f"The plugin file {file} does not exist. Check its path.")
-            if failure := self._add(partial(_run_file, file), file.name):
+            if failure := self._add(partial(run_file, file), file.name):
                 raise AutomedError(f"The plugin {file} failed to load: {failure}")
 
     def _add(self, load: Callable[[], object], package: str) -> str | None:
@@ -92,7 +92,8 @@ class Registry:
 
     def package_of(self, component: Component) -> str:
         """The package or file that supplies a component."""
-        packages = (entry.package for entry in self.entries if entry.component is type(component))
+        same = repr(type(component))  # not the class itself, which a reload replaces
+        packages = (entry.package for entry in self.entries if repr(entry.component) == same)
         return next(packages, type(component).__module__)
 
 
@@ -126,16 +127,4 @@ def _components_of(plugin: object) -> list[type[Component]]:
     return found
 
 
-def _run_file(file: Path) -> types.ModuleType:
-    """The file as a module named after its content, so that an edit always takes effect."""
-    source = file.read_bytes()
-    name = f"automed_plugin_file_{hashlib.sha256(source).hexdigest()[:24]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = types.ModuleType(name)
-        module.__file__ = str(file)
-        try:
-            exec(compile(source, file, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+Catalogue.default = Registry
