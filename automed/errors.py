@@ -1,8 +1,12 @@
 """The errors that a user can mend, and the wording that they share."""
 
 import difflib
+import errno
 import math
 from collections.abc import Iterable
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+"""The numbers of an `OSError` that says a file did not fit."""
 
 
 class AutomedError(Exception):
@@ -19,6 +23,20 @@ class TooFewGroups(AutomedError):
 
 class Diverged(AutomedError):
     """Training gave a loss or features that are not numbers."""
+
+
+class UnusableCache(AutomedError):
+    """The cache's folder cannot be made, written or locked."""
+
+    def __init__(self, folder: object, cause: object) -> None:
+        super().__init__(folder, cause)
+
+    def __str__(self) -> str:
+        folder, cause = self.args
+        return (
+            f"The cache in {folder} cannot be used: {cause}. Set AUTOMED_CACHE to a folder that "
+            "you can write to, such as one on a local disk."
+        )
 
 
 class TooShort(AutomedError):

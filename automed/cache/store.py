@@ -5,6 +5,7 @@ manifest of checksums. Its modification time says when it was last used, and a r
 `live/` for as long as it lasts. So whatever was used since the oldest live run began is in use.
 """
 
+import errno
 import math
 import os
 import re
@@ -12,7 +13,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from automed.cache.keys import file_digest, key
 from automed.clock import OutOfTime
-from automed.errors import AutomedError
+from automed.errors import NO_ROOM, AutomedError, UnusableCache
 from automed.folders import cache_folder
 from automed.storage import read_json, write_json
 
@@ -30,6 +31,7 @@ _BUILDING = ".building"
 """Lies in a draft while it is built, so that only a process's death leaves it behind."""
 _PASSING_TROUBLE = (KeyboardInterrupt, SystemExit, OutOfTime, OSError, MemoryError)
 """What need not happen again, and so spares a draft's checkpoint."""
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _OWN_NAME = re.compile(r"(draft-|\d+-)?[0-9a-f]{32}(-[0-9a-f]{32})?")
 STEPS = (
     "survey", "pixels", "pretraining", "activations", "training", "features", "selection",
@@ -76,7 +78,7 @@ class Cache:
         if not mark.exists():
             return False
         try:
-            with self._lock(name).acquire(timeout=0):
+            with self._lock(name, timeout=0):
                 return mark.exists()
         except Timeout:
             return False
@@ -117,19 +119,20 @@ class Cache:
     def in_use(self) -> Iterator[None]:
         """Keep what is used meanwhile from eviction, and keep the cache to its limit."""
         limit = size_limit()
-        marker = self._private("live") / f"{int(time.time()) - 1}-{uuid.uuid4().hex}"
-        lock = FileLock(marker, mode=0o600)
-        with self._lock("eviction"):
-            lock.acquire()
-        self._markers.add(marker)
+        name = f"{int(time.time()) - 1}-{uuid.uuid4().hex}"
+        marker = self.folder / "live" / name
         try:
-            self.shrink(limit)
-            yield
+            with ExitStack() as held:
+                with self._lock("eviction"):
+                    held.enter_context(self._lock(name, among="live"))
+                self._markers.add(marker)
+                self.shrink(limit)
+                yield
         finally:
-            lock.release()
-            self._markers.remove(marker)
-            marker.unlink(missing_ok=True)
-            self.shrink(limit)
+            if marker in self._markers:
+                self._markers.remove(marker)
+                marker.unlink(missing_ok=True)
+                self.shrink(limit)
 
     def contents(self) -> dict[Path, int]:
         """Every entry and draft, with its size in bytes."""
@@ -191,6 +194,8 @@ class Cache:
                 _keep_only_checkpoints(draft)
             else:
                 self.discard(draft)
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
+                error.filename = error.filename or str(folder)  # a failed write names no file
             raise
         for file in draft.iterdir():
             file.chmod(0o600)
@@ -198,12 +203,32 @@ class Cache:
         self._verified.add(folder)
         self.built.append(folder)
 
-    def _lock(self, name: str) -> FileLock:
-        return FileLock(self._private("locks") / name, mode=0o600)
+    @contextmanager
+    def _lock(self, name: str, *, among: str = "locks", timeout: float = -1) -> Iterator[None]:
+        lock = FileLock(self._private(among) / name, mode=0o600)
+        with self._usable():
+            lock.acquire(timeout)
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _private(self, name: str) -> Path:
-        (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+        with self._usable():
+            (self.folder / name).mkdir(mode=0o700, exist_ok=True)
         return self.folder / name
+
+    @contextmanager
+    def _usable(self) -> Iterator[None]:
+        """Explain a folder that cannot be written or locked."""
+        try:
+            yield
+        except (OSError, NotImplementedError) as error:
+            number = getattr(error, "errno", errno.ENOSYS)
+            if number is None or number in NO_ROOM:  # a lock is taken, or the disk is full
+                raise
+            cause = "its file system has no locks" if number in _NO_LOCKS else os.strerror(number)
+            raise UnusableCache(self.folder, cause) from None
 
 
 def size_limit() -> float:

@@ -6,7 +6,7 @@ import pytest
 
 from automed.cache.store import Cache
 from automed.clock import OutOfTime
-from automed.errors import Diverged
+from automed.errors import AutomedError, Diverged
 
 NAME = "0" * 32
 DYING = f"""
@@ -61,3 +61,19 @@ def test_entries_are_discarded_only_while_no_other_run_is_live():
         assert entry.exists()
         assert store.discard_unless_shared([entry])
         assert not entry.exists()
+
+
+def test_a_cache_that_cannot_be_made_names_the_setting_that_moves_it(tmp_path, monkeypatch):
+    (tmp_path / "home").write_text("")
+    monkeypatch.setenv("AUTOMED_CACHE", str(tmp_path / "home" / "cache"))
+    with pytest.raises(AutomedError, match=r"home.*Set AUTOMED_CACHE"):
+        Cache()
+
+
+def test_a_file_system_without_locks_names_the_setting_that_moves_the_cache(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with pytest.raises(AutomedError, match=r"no locks\. Set AUTOMED_CACHE"), Cache().in_use():
+        pass
