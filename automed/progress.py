@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from automed.terminal import printable
+
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LOG_LINES = 20
 
 
 def note(message: str) -> None:
     """Tell the user what is going on."""
-    _console.print(message)
+    _console.print(printable(message))
 
 
 def duration(seconds: float) -> str:
@@ -42,7 +44,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
         redirect_stdout=False,
         speed_estimate_period=3600,  # one step can take minutes
     ) as bar:
-        task = bar.add_task(title, total=total)
+        task = bar.add_task(printable(title), total=total)
         bar.advance(task, 0)  # rich times from the first advance
         yield lambda amount: bar.advance(task, amount)
 

@@ -1,35 +1,82 @@
 """Thin commands over the Python API. Each imports what it needs, so that help is instant."""
 
 import atexit
-import errno
 import gc
+import io
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 
 from automed.cli import catalogue, models, training
-from automed.errors import AutomedError
+from automed.errors import NO_ROOM, AutomedError
+from automed.folders import cache_path
+from automed.terminal import printable
 
 
 class _Mistake(click.ClickException):
     exit_code = 2
 
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
+
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a character
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with _tidy_termination():
+            return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except AutomedError as error:
             raise _Mistake(str(error)) from None
+        except click.UsageError as error:  # a shell's * can put any file's name in it
+            error.message = printable(error.message)
+            raise
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise _Mistake(
-                    "The disk is full. Nothing was damaged. Free some space (`automed cache "
-                    "--clear` helps) or move the cache with AUTOMED_CACHE, then run this again."
-                ) from None
+            if error.errno in NO_ROOM:
+                raise _Mistake(_no_room(error)) from None
             if error.filename is None:
                 raise
             raise _Mistake(f"{error.filename}: {error.strerror}. Check the path.") from None
+
+
+def _no_room(error: OSError) -> str:
+    if error.filename is None:
+        return f"The disk is full ({error.strerror}). Free some space, then run this again."
+    if Path(error.filename).resolve().is_relative_to(cache_path()):
+        return (
+            f"The disk is full at the cache, {cache_path()}. Nothing was damaged. Free some space "
+            "(`automed cache --clear` helps) or move the cache with AUTOMED_CACHE, then run this "
+            "again."
+        )
+    return (
+        f"The disk is full, so {error.filename} could not be written ({error.strerror}). Free "
+        "some space there or choose another place, then run this again."
+    )
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """Let `kill`, a scheduler or a closed terminal unwind the program, which removes its drafts."""
+    asked = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    fatal = [each for each in asked if signal.getsignal(each) == signal.SIG_DFL]
+    handled = fatal if threading.current_thread() is threading.main_thread() else []
+    for each in handled:
+        signal.signal(each, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for each in handled:
+            signal.signal(each, signal.SIG_DFL)
 
 
 @click.group(cls=_Commands, commands=[*training.COMMANDS, *models.COMMANDS, *catalogue.COMMANDS])

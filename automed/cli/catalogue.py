@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from automed.cli import options
+from automed.cli.output import echo_file
 from automed.errors import AutomedError, suggestion
 from automed.plugin.registry import KINDS, Registry
 from automed.recipe import reference
@@ -48,7 +49,7 @@ def recipes(name: str | None, schema: bool) -> None:
     if schema:
         click.echo(json.dumps(reference.json_schema(Registry()), indent=2))
     elif name:
-        click.echo(locate(name).read_text("utf-8-sig"), nl=False)
+        echo_file(locate(name).read_bytes().decode("utf-8-sig"))
     else:
         rows = [[each, read_tables(file)["title"]] for each, file in shipped_recipes().items()]
         show([Grid("Shipped recipes", ["name", "title"], rows)])

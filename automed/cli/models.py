@@ -1,17 +1,16 @@
 """The commands that start from a finished run: predict, evaluate, compare and export."""
 
-import csv
-import io
-import unicodedata
 from pathlib import Path
 from typing import Any
 
 import click
 
 from automed.cli import options
+from automed.cli.output import as_csv, echo_file
 from automed.errors import AutomedError
 from automed.progress import note
 from automed.report.sections import show
+from automed.terminal import printable
 
 
 @click.command()
@@ -33,16 +32,16 @@ def predict(
             f"{out} must be a new file in a folder that exists, or earlier predictions."
         )
     from automed.api.predicting import load
+    from automed.drafts import replacing
 
     predictor = load(run, plugins)
     table = predictor.predict(paths, set=set)
-    text = io.StringIO()
-    lines = [table.column_names, *(row.values() for row in table.to_pylist())]
-    csv.writer(text).writerows(map(_as_text, line) for line in lines)
+    text = as_csv([table.column_names, *(row.values() for row in table.to_pylist())])
     if out:
-        out.write_text(text.getvalue(), "utf-8", newline="")
+        with replacing(out) as draft:
+            draft.write_bytes(text.encode())
     else:
-        click.echo(text.getvalue(), nl=False)
+        echo_file(text)
     if predictor.model.description["synthetic"]:
         note("This model was trained on synthetic scans.")
     if unlike := table["unlike_training"].to_pylist().count(True):
@@ -59,14 +58,6 @@ def _may_write(file: Path) -> bool:
     with file.open("rb") as earlier:
         header = earlier.readline(100_000)
     return not header or header.rstrip().endswith(b",unlike_training,error")
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    if not isinstance(cell, str):
-        return cell
-    first = unicodedata.normalize("NFKC", cell.lstrip(" "))[:1]
-    return f"'{cell}" if first in tuple("=+-@\t\r\n") else cell
 
 
 @click.command()
@@ -100,7 +91,8 @@ def export(run: str, file: str, plugins: tuple[Path, ...]) -> None:
     from automed.api.predicting import load
 
     difference = load(run, plugins).export(file)
-    click.echo(f"Wrote {file}. In ONNX Runtime it agrees with the model within {difference:.1g}.")
+    agreement = f"In ONNX Runtime it agrees with the model within {difference:.1g}."
+    click.echo(f"Wrote {printable(file)}. {agreement}")
 
 
 COMMANDS = [predict, evaluate, compare, export]

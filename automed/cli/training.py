@@ -7,6 +7,7 @@ import click
 
 from automed.cli import options
 from automed.report.sections import show
+from automed.terminal import printable
 
 
 @click.command()
@@ -22,7 +23,7 @@ def run(dry_run: bool, workers: int | None, scheduler: str | None, **given: Any)
     from automed.api import running
 
     if dry_run:
-        click.echo(running.dry_run(**given))
+        click.echo(printable(running.dry_run(**given)))
     else:
         show(running.run(**given, workers=workers, scheduler=scheduler).sections())
 

@@ -2,8 +2,6 @@
 
 import os
 import secrets
-import shutil
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from automed.data.dataset import Sample
+from automed.drafts import PREFIX, draft_folder, remove_abandoned_drafts
 from automed.errors import AutomedError
 
 
@@ -33,6 +32,8 @@ def choose_folder(out: str | Path | None, name: str, source: object) -> Path:
     existing = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise AutomedError(f"{folder} cannot be made in {existing}. Give --out another folder.")
+    for place in (folder.resolve(), folder.resolve().parent):
+        remove_abandoned_drafts(place)
     return folder
 
 
@@ -50,14 +51,10 @@ def drafted(folder: Path) -> Iterator[Path]:
     """A hidden folder to write into, which then becomes `folder`."""
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    hidden = Path(
-        tempfile.mkdtemp(prefix=".automed-", dir=folder if folder.exists() else folder.parent)
-    )
-    try:
-        draft = hidden / "run"
-        draft.mkdir()
+    inside = folder.exists()
+    with draft_folder(folder if inside else folder.parent, of=folder) as draft:
         yield draft
-        if hidden.parent == folder and _is_free(folder):
+        if inside and _is_free(folder):
             for item in draft.iterdir():  # the user's empty folder may be a mount point
                 item.rename(folder / item.name)
             return
@@ -68,14 +65,12 @@ def drafted(folder: Path) -> Iterator[Path]:
             raise AutomedError(
                 f"{folder} was filled meanwhile, so this run is in {spare}."
             ) from None
-    finally:
-        shutil.rmtree(hidden)
 
 
 def _is_free(folder: Path) -> bool:
     if not folder.is_dir():
         return not folder.exists()
-    return all(item.name.startswith(".automed-") for item in folder.iterdir())
+    return all(item.name.startswith(PREFIX) for item in folder.iterdir())
 
 
 def _unused(folder: Path) -> Path:

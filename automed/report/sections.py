@@ -1,6 +1,7 @@
 """Tables and paragraphs that show alike in a terminal, a notebook and the report."""
 
 import io
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from automed.terminal import printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -36,9 +39,11 @@ class Shown(ABC):
         """What to show."""
 
     def __repr__(self) -> str:
-        text = io.StringIO()
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # so that it can be printed
+        text = io.TextIOWrapper(io.BytesIO(), encoding, "backslashreplace", newline="")
         show(self.sections(), Console(file=text, width=100, force_jupyter=False))
-        return text.getvalue()
+        text.seek(0)
+        return text.read()
 
     def _repr_html_(self) -> str:
         return templates().get_template("sections.html").render(sections=self.sections())
@@ -51,14 +56,18 @@ def show(sections: Sequence[Section], console: Console | None = None) -> None:
         console.width = max(console.width, 120)
     for section in sections:
         if isinstance(section, str):
-            console.print(Text(section), end="\n\n", soft_wrap=not console.is_terminal)
+            console.print(_text(section), end="\n\n", soft_wrap=not console.is_terminal)
             continue
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, show_header=any(section.header))
         for name in section.header:
-            table.add_column(Text(name), overflow="fold")
+            table.add_column(_text(name), overflow="fold")
         for row in section.rows:
-            table.add_row(*map(Text, row))
-        console.print(Text(section.title, "bold"), table, "", sep="\n")
+            table.add_row(*map(_text, row))
+        console.print(_text(section.title, "bold"), table, "", sep="\n")
+
+
+def _text(words: str, style: str = "") -> Text:
+    return Text(printable(words), style)
 
 
 @cache
