@@ -39,8 +39,7 @@ class _Commands(click.Group):
         except AutomedError as error:
             raise _Mistake(str(error)) from None
         except click.UsageError as error:  # a shell's * can put any file's name in it
-            error.message = printable(error.message)
-            raise
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
         except OSError as error:
             if error.errno in NO_ROOM:
                 raise _Mistake(_no_room(error)) from None
