@@ -1,6 +1,5 @@
 """Any scikit-learn classifier or selector as a component."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -8,13 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from automed.arrays import Array
-from automed.errors import AutomedError
+from automed.plugin import sklearn_storage
 from automed.plugin.classifier import Classifier, Fitted
 from automed.plugin.probabilities import fit_sharpness, softmax
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.task import Fold, Task
-
-_SKLEARN_CLASS = re.compile(r"sklearn(\.\w+)*\._?[A-Z]\w*")
 
 
 def _fitted(estimator: Any, task: Task) -> Any:
@@ -44,7 +41,8 @@ class SklearnClassifier(Classifier):
     """A classifier made of an estimator, which is stored with skops."""
 
     trusted: ClassVar[tuple[str, ...]] = ()
-    """Dotted names that its stored form may hold, besides scikit-learn's classes and its own."""
+    """Dotted names that its stored form may hold, besides scikit-learn's estimators and what
+    `estimator()` holds."""
 
     @abstractmethod
     def estimator(self) -> Any:
@@ -52,17 +50,19 @@ class SklearnClassifier(Classifier):
 
     def fit(self, task: Task) -> Fitted:
         """Fit it. Scores that are not probabilities get a factor, fitted out of fold."""
-        import skops.io
 
         def held_out(fold: Fold) -> Array:
             estimator = _fitted(self.estimator(), task.within(fold))
             return _scores(estimator, task.features[fold.score], task.classes)
 
-        estimator, scores = _fitted(self.estimator(), task), task.out_of_fold(held_out)
+        estimator = _fitted(self.estimator(), task)
+        stored = sklearn_storage.dump(estimator)
+        self._trusted_types(stored)  # what would be refused at prediction is refused now
+        scores = task.out_of_fold(held_out)
         has_own = hasattr(estimator, "predict_proba")
         sharpness = 1.0 if has_own else fit_sharpness(scores, task.labels[task.scored])
         state = {
-            "estimator": np.frombuffer(skops.io.dumps(estimator), np.uint8),
+            "estimator": np.frombuffer(stored, np.uint8),
             "sharpness": np.array([sharpness]),
             "classes": np.array([task.classes]),
         }
@@ -70,18 +70,14 @@ class SklearnClassifier(Classifier):
 
     def predict(self, state: Mapping[str, Array], features: Array) -> Array:
         """The stored estimator's probabilities."""
-        import skops.io
+        stored = state["estimator"].tobytes()
+        estimator = sklearn_storage.load(stored, self._trusted_types(stored))
+        return softmax(state["sharpness"][0] * _scores(estimator, features, state["classes"][0]))
 
-        stored, own = state["estimator"].tobytes(), type(self.estimator())
-        types = skops.io.get_untrusted_types(data=stored)
-        allowed = (*self.trusted, f"{own.__module__}.{own.__name__}")
-        if unknown := [t for t in types if t not in allowed and not _SKLEARN_CLASS.fullmatch(t)]:
-            raise AutomedError(
-                f'The stored state of "{self.name}" holds {", ".join(unknown)}. If that is right, '
-                "list it in the component's `trusted`."
-            )
-        scores = _scores(skops.io.loads(stored, types), features, state["classes"][0])
-        return softmax(state["sharpness"][0] * scores)
+    def _trusted_types(self, stored: bytes) -> list[str]:
+        return sklearn_storage.trusted_types(
+            stored, unfitted=self.estimator(), extra=self.trusted, name=self.name
+        )
 
 
 def _scores(estimator: Any, features: Array, classes: int) -> Array:
