@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pydantic
 
@@ -52,6 +52,11 @@ class Backbone(Component):
     def weight_files(self) -> Sequence[Path]:
         """The downloaded files that `build` reads, if they are at hand. They key the cache."""
         return ()
+
+    @classmethod
+    def upgrade(cls, table: dict[str, Any]) -> dict[str, Any]:
+        """From the options that a format 1 model stored, those that build the same network now."""
+        return table
 
     def parts(self) -> Sequence[Backbone]:
         """The backbones that the engine builds and trains one by one, joining their features."""

@@ -7,7 +7,7 @@ from typing import Literal
 import pydantic
 
 import automed
-from automed_plugins.backbones import weights
+from automed_plugins.backbones import hub, weights
 from automed_plugins.backbones.weights import Weights
 
 _HIDDEN_WIDTHS = {1: (), 2: (50,), 3: (50, 30), 4: (50, 30, 20), 5: (50, 30, 20, 10)}
@@ -23,12 +23,19 @@ class CoronaNet(automed.Backbone):
     """VGG16 with batch norm, as in the paper, or without."""
     weights: Weights = "pretrained"
     """"pretrained" for ImageNet's, "none" for random ones, or a file."""
+    revision: str | None = None
+    """The commit or branch of the published weights, in place of the default one."""
     linear_layers: int = pydantic.Field(4, ge=1, le=5)
     """How many linear layers there are. The features are the input to the first."""
 
     def download(self) -> None:
         """Fetch the ImageNet weights."""
         self._file()
+
+    def weight_files(self) -> list[Path]:
+        """The ImageNet weights, if they are used and on this machine."""
+        published = self.weights == "pretrained" and hub.cached(f"timm/{self.model}", self.revision)
+        return [published] if published else []
 
     def build(self, classes: int, load_weights: bool) -> automed.Layers:
         """A stage for each of VGG's five poolings. The last includes the 1 × 1 convolution."""
@@ -52,7 +59,7 @@ class CoronaNet(automed.Backbone):
 
     def _file(self) -> Path | None:
         if self.weights == "pretrained":
-            return weights.hub_file(self.model)
+            return hub.fetch(f"timm/{self.model}", self.revision)
         return None if self.weights == "none" else self.weights
 
 

@@ -1,5 +1,7 @@
 """Several backbones as one."""
 
+from pathlib import Path
+
 import pydantic
 
 import automed
@@ -18,6 +20,10 @@ class Fused(automed.Backbone):
         """The members."""
         parts = [part for member in self.members for part in member.parts()]
         return [type(p)(**dict(p) | {"size": self.size or p.size}) for p in parts]
+
+    def weight_files(self) -> list[Path]:
+        """Those of the members."""
+        return [file for part in self.parts() for file in part.weight_files()]
 
     def build(self, classes: int, load_weights: bool) -> automed.Layers:
         """The engine builds the parts, never the whole."""

@@ -9,6 +9,8 @@ import automed
 from automed_plugins.backbones import weights
 from automed_plugins.backbones.weights import Weights
 
+_FILE = "squeezenet1_1-b8a52dc0.pth"  # named by its digest, which the download is checked against
+
 
 class SqueezeNet(automed.Backbone):
     """SqueezeNet 1.1 with ImageNet weights: the 1,000 pooled outputs of its last convolution."""
@@ -23,6 +25,13 @@ class SqueezeNet(automed.Backbone):
         """Fetch torchvision's weights."""
         if self.weights == "pretrained":
             _published()
+
+    def weight_files(self) -> list[Path]:
+        """torchvision's weights, if they are used and on this machine."""
+        import torch
+
+        file = Path(torch.hub.get_dir(), "checkpoints", _FILE)
+        return [file] if self.weights == "pretrained" and file.is_file() else []
 
     def build(self, classes: int, load_weights: bool) -> automed.Layers:
         """Four stages, divided where the network pools."""
@@ -46,9 +55,9 @@ def _published() -> Any:
 
     published = SqueezeNet1_1_Weights.IMAGENET1K_V1
     try:
-        return published.get_state_dict(check_hash=True, weights_only=True)
+        return published.get_state_dict(file_name=_FILE, check_hash=True, weights_only=True)
     except (OSError, RuntimeError) as error:
-        raise weights.not_downloaded(published.url, error) from None
+        raise weights.not_downloaded(published.url, error, folder_variable="TORCH_HOME") from None
 
 
 @automed.hookimpl

@@ -1,6 +1,8 @@
 """Cutting any timm model into stages."""
 
+import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,8 +13,57 @@ from torch.nn import functional
 _CONTAINERS = ("features", "stages", "blocks", "layers")
 
 
-def cut(model: Any, size: int) -> tuple[list[nn.Module], nn.Module]:
-    """The model's stages, and what pools the last one's output.
+def whole_patches(model: nn.Module, size: int) -> int:
+    """The least side, from `size` up, at which the model's first convolution sees every pixel."""
+    first = next((each for each in model.modules() if isinstance(each, nn.Conv2d)), None)
+    if first is None or first.padding != (0, 0) or first.kernel_size[0] % first.stride[0]:
+        return size  # it does not cut the image into patches
+    return size + -size % first.stride[0]
+
+
+def resize_input(stage: nn.Module, side: int) -> None:
+    """Make a stage enlarge its images. A hook does it, which leaves the layers' names alone."""
+    stage.register_forward_pre_hook(partial(_resized, side))
+
+
+def _resized(side: int, stage: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return functional.interpolate(inputs[0], (side, side), mode="bicubic")
+
+
+@torch.no_grad()
+def sequence(model: Any, size: int, *, perturb: bool) -> list[str]:
+    """The first children, if applying them in turn gives just what the model's own code gives.
+
+    Args:
+        model: A new timm model.
+        size: The side of its images.
+        perturb: Try a copy whose constant parameters are changed. Many new layers are the identity
+            until they are trained, and would seem to be no part of the sequence.
+    """
+    if type(model) is VisionTransformer:
+        return []
+    if perturb:
+        model = copy.deepcopy(model)
+        for each in model.parameters():
+            if each.numel() and each.min() == each.max():
+                each += torch.linspace(0.05, 0.1, each.numel()).view_as(each)
+    hidden = torch.linspace(-1, 1, 3 * size * size).view(1, 3, size, size)
+    expected, names = model.forward_features(hidden), []
+    for name, child in model.named_children():
+        try:
+            hidden = child(hidden)
+        except (RuntimeError, TypeError, NotImplementedError, ValueError, AssertionError):
+            break
+        names.append(name)
+        if not isinstance(hidden, Tensor):
+            break
+        if hidden.shape == expected.shape and torch.equal(hidden, expected):
+            return names
+    return []
+
+
+def cut(model: Any, names: list[str]) -> tuple[list[nn.Module], nn.Module]:
+    """The model's stages, and what pools the last one's output. `names` is its `sequence`.
 
     A model that is no plain sequence of its children makes one stage.
     """
@@ -20,9 +71,6 @@ def cut(model: Any, size: int) -> tuple[list[nn.Module], nn.Module]:
         blocks = list(model.blocks)
         model.blocks = nn.Sequential()
         return [_Tokens(model), *blocks], TokenPool(model.num_prefix_tokens, model.norm)
-    probe = torch.linspace(-1, 1, 3 * size * size).view(1, 3, size, size)
-    with torch.no_grad():
-        names = _sequence(model, probe, model.forward_features(probe))
     if not names:
         return [_Whole(model)], _Head(model)
     units = [unit for name in names for unit in _units(name, getattr(model, name))]
@@ -81,22 +129,6 @@ class _Tokens(_Whole):
 class _Head(_Whole):
     def forward(self, output: Tensor) -> Tensor:
         return self.model.forward_head(output, pre_logits=True)
-
-
-def _sequence(model: nn.Module, hidden: Tensor, expected: Tensor) -> list[str]:
-    """The first children, if applying them in turn gives just what the model's own code gives."""
-    names = []
-    for name, child in model.named_children():
-        try:
-            hidden = child(hidden)
-        except (RuntimeError, TypeError, NotImplementedError, ValueError, AssertionError):
-            break
-        names.append(name)
-        if not isinstance(hidden, Tensor):
-            break
-        if hidden.shape == expected.shape and torch.equal(hidden, expected):
-            return names
-    return []
 
 
 def _units(name: str, child: nn.Module) -> Iterator[nn.Module]:

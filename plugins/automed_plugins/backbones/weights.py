@@ -1,8 +1,8 @@
-"""Finding and reading weights, for the bundled backbones."""
+"""Reading weights, for the bundled backbones."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+import errno
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -12,37 +12,15 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 Weights = Literal["pretrained", "none"] | Path
-_HUB_FILE = "model.safetensors"
 
 
-def downloaded(repository: str) -> Path | None:
-    """A repository's weights, if they are on this machine."""
-    import huggingface_hub
-
-    with suppress(ValueError):  # no repository could have this name
-        found = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
-        return Path(found) if isinstance(found, str) else None
-    return None
-
-
-def hub_file(model: str) -> Path:
-    """The published weights of a timm model. They are downloaded only the first time."""
-    import huggingface_hub
-    import timm
-
-    repository = timm.models.get_pretrained_cfg_value(model, "hf_hub_id")
-    if not repository:
-        raise automed.AutomedError(f'"{model}" has no published weights. Set backbone.weights.')
-    if file := downloaded(repository):
-        return file
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, _HUB_FILE))
-    except Exception as error:
-        raise not_downloaded(f"huggingface.co/{repository}", error) from None
-
-
-def not_downloaded(source: str, error: Exception) -> automed.AutomedError:
-    """The error for weights that could not be fetched."""
+def not_downloaded(source: str, error: Exception, folder_variable: str) -> automed.AutomedError:
+    """The error for weights that could not be fetched into the folder that a variable names."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+        return automed.AutomedError(
+            f"The weights from {source} could not be stored: {error.strerror}. Set "
+            f"{folder_variable} to a folder that can be written to, and has room."
+        )
     return automed.AutomedError(
         f"The weights could not be downloaded from {source} ({type(error).__name__}). Check the "
         "network. Without one, name a file in backbone.weights, or see Installing in the manual."
@@ -55,9 +33,12 @@ def read(file: Path) -> dict[str, Tensor]:
     import torch
 
     try:
-        if file.suffix == ".safetensors":
-            return safetensors.torch.load_file(file)
-        saved = torch.load(file, map_location="cpu", weights_only=True)
+        with file.open("rb") as stream:
+            # Files in the hub's cache have no suffix. Safetensors' header is a length, then JSON.
+            if stream.read(9).endswith(b"{"):
+                return safetensors.torch.load_file(file)
+            stream.seek(0)
+            saved = torch.load(stream, map_location="cpu", weights_only=True)
         return dict(saved.get("state_dict", saved))
     except Exception as error:
         raise automed.AutomedError(
@@ -66,13 +47,22 @@ def read(file: Path) -> dict[str, Tensor]:
         ) from None
 
 
+def unfit(module: nn.Module, tensors: dict[str, Tensor]) -> list[str]:
+    """The names of the module's weights that the tensors lack, or have in another shape."""
+    wanted = _weights_of(module)
+    return [n for n, t in wanted.items() if n not in tensors or tensors[n].shape != t.shape]
+
+
 def load(module: nn.Module, tensors: dict[str, Tensor], file: Path) -> None:
     """Fill every weight of the module. Spare tensors, such as an old head, are passed over."""
-    wanted = {n: t for n, t in module.state_dict().items() if "num_batches_tracked" not in n}
-    unfit = [n for n, t in wanted.items() if n not in tensors or tensors[n].shape != t.shape]
-    if unfit:
+    wanted = _weights_of(module)
+    if names := unfit(module, tensors):
         raise automed.AutomedError(
-            f"{file} does not fit this network: {len(unfit)} of its {len(wanted)} tensors are "
-            f'missing or of another shape, such as "{unfit[0]}". Check backbone.weights.'
+            f"{file} does not fit this network: {len(names)} of its {len(wanted)} tensors are "
+            f'missing or of another shape, such as "{names[0]}". Check backbone.weights.'
         )
     module.load_state_dict({name: tensors[name] for name in wanted}, strict=False)
+
+
+def _weights_of(module: nn.Module) -> dict[str, Tensor]:
+    return {n: t for n, t in module.state_dict().items() if "num_batches_tracked" not in n}
