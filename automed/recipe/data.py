@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pydantic
 
@@ -20,15 +20,19 @@ class Data(Options):
     images: Path | None = None
     """The folder that a table's paths start from, if not the table's own."""
     path_column: str | None = None
-    """The table's column of image paths, if its name is not a usual one."""
+    """The table's column that names the images, if its values do not show which."""
     label_column: str | None = None
-    """The table's column of labels, if its name is not a usual one."""
+    """The table's column of labels, or "folders" for the names of the class folders."""
     patient_column: str | None = None
     """The table's column of patient ids, if its name is not a usual one."""
     split_column: str | None = None
     """The table's column of train, validation and test, if its name is not a usual one."""
     patient_pattern: str | None = None
     """A regular expression that finds the patient in a path: its first group, else its match."""
+    labels: dict[str, str | Literal[False]] = pydantic.Field(default_factory=dict)
+    """New names for labels, or false to drop one. "" is a blank label, and "*" any other."""
+    where: dict[str, tuple[str, ...]] = pydantic.Field(default_factory=dict)
+    """Keep only the rows with one of these values in each column, as in { view = ["PA"] }."""
     positive: str | None = None
     """Of two classes, the one that sensitivity is about. By default, the one not named normal."""
     exclude: tuple[str, ...] = ()
@@ -54,6 +58,24 @@ class Data(Options):
     @classmethod
     def _number_as_name(cls, given: object) -> object:
         return str(given) if type(given) is int else given
+
+    @pydantic.field_validator("labels", mode="before")
+    @classmethod
+    def _names_or_false(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for old, new in given.items():
+            if new is True or not isinstance(new, str | int | float) or not str(new).strip():
+                raise ValueError(f'needs a name in quotes for "{old}", or false to drop it.')
+        return {str(old): new if new is False else str(new) for old, new in given.items()}
+
+    @pydantic.field_validator("where", mode="before")
+    @classmethod
+    def _lists_of_text(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        lists = {key: v if isinstance(v, list | tuple) else [v] for key, v in given.items()}
+        return {key: [str(value) for value in values] for key, values in lists.items()}
 
 
 class Preprocess(Options):

@@ -13,6 +13,8 @@ Tables = dict[str, Any]
 
 # Tables whose keys are themselves dotted recipe keys.
 _KEYED = ("space", "trial")
+# Tables whose keys are the user's labels and columns, which may hold dots.
+_FREELY_NAMED = (("split", "hold_out"), ("data", "labels"), ("data", "where"))
 _RANGE_KEYS = {"low", "high", "log", "choices", "when"}
 
 
@@ -65,8 +67,7 @@ def _nested(changes: Mapping[str, Any], place: tuple[str, ...]) -> Tables:
         place = ()
     nested: Tables = {}
     for dotted, value in changes.items():
-        names_are_free = place in (("variants",), ("split", "hold_out"))
-        key, *rest = [dotted] if names_are_free else dotted.split(".")
+        key, *rest = _steps(dotted, place)
         for inner in reversed(rest):
             value = {inner: value}
         if isinstance(value, Mapping) and place == ("optimizer",) and key in _KEYED:
@@ -77,6 +78,17 @@ def _nested(changes: Mapping[str, Any], place: tuple[str, ...]) -> Tables:
             value = {"use": value}
         nested[key] = _joined(nested.get(key), value)
     return nested
+
+
+def _steps(dotted: str, place: tuple[str, ...]) -> list[str]:
+    """The keys that a dotted key stands for. The name of a label or a column stays whole."""
+    if place in (("variants",), *_FREELY_NAMED):
+        return [dotted]
+    steps = dotted.split(".")
+    for depth in range(1, len(steps)):
+        if (*place, *steps[:depth]) in _FREELY_NAMED:
+            return [*steps[:depth], ".".join(steps[depth:]).strip("\"'")]
+    return steps
 
 
 def _joined(first: Any, second: Any) -> Any:

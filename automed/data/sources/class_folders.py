@@ -38,13 +38,14 @@ def from_class_folders(listing: Listing) -> Dataset:
         )
         for path, folders in placed.items()
     )
-    findings = listing.findings()
+    findings = []
     if loose:
         message = f"Skipped {counted(len(loose), 'image')} outside the class folders."
         findings.append(Finding("skipped", message, tuple(loose)))
     hollow = [path for path in empty if path.startswith(top)]
     findings += _empty_classes(hollow, top, label_level, {folded(s.label) for s in samples})
-    return Dataset(samples, tuple(findings))
+    note = f"Labels{' and parts' * bool(parts)} come from the names of the folders."
+    return Dataset(samples, tuple(findings), notes=(note,))
 
 
 def _parents(paths: Iterable[str]) -> set[str]:
@@ -55,7 +56,8 @@ def _empty_folders(listing: Listing) -> list[str]:
     """Folders with no image that we can read, other than those of documents or excluded files."""
     documents = [path for path in listing.others if not OTHER_IMAGE_SUFFIX.search(path)]
     foreign = _parents(set(listing.others) - set(documents))
-    filled = _parents(listing.images + listing.excluded) | (_parents(documents) - foreign)
+    images = listing.images + listing.excluded + listing.set_aside
+    filled = _parents(images) | (_parents(documents) - foreign)
     return [folder for folder in listing.folders if folder not in filled]
 
 

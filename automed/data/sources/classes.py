@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.data.dataset import Finding, Sample
-from automed.data.sources.names import counted, looks_like_mask, some, usual_spellings
+from automed.data.sources.labels import how_to_drop
+from automed.data.sources.names import some, usual_spellings
 
 
 def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
@@ -54,26 +55,10 @@ def class_findings(samples: Sequence[Sample]) -> list[Finding]:
             where = " and ".join(sorted(map(str, found)))
             message = (
                 f'The class "{label}" is found only in the {where} part, so it cannot be learnt. '
-                "Check its spelling, add training images of it, or leave it out with data.exclude."
+                f"Check its spelling, add training images of it, or {how_to_drop(label)}."
             )
             findings.append(Finding("untrained_class", message, blocks=True))
         elif tested and "test" not in found:
             message = f'The test part has no image of "{label}", so no test score covers it.'
             findings.append(Finding("untested_class", message))
     return findings
-
-
-def mask_findings(samples: Sequence[Sample]) -> list[Finding]:
-    """Segmentation masks among the images, going by their names."""
-    names = [sample.path.split("/") for sample in samples]
-    masky = {name for name in set().union(*names) if looks_like_mask(name)}
-    # A word that every path has, as in a wrapper folder's name, tells no files apart.
-    masky -= set(names[0]).intersection(*names) if masky else set()
-    masks = tuple(s.path for s, own in zip(samples, names, strict=True) if masky.intersection(own))
-    if not 0 < len(masks) < len(samples):
-        return []
-    message = (
-        f"By name, {counted(len(masks), 'file')} may be segmentation masks, which would be "
-        'learnt and scored as images. If so, leave them out, as with data.exclude = ["*mask*"].'
-    )
-    return [Finding("masks", message, masks)]

@@ -1,13 +1,18 @@
-"""Which column of a table holds the path, the label, the patient and the split."""
+"""What a column's name says that it holds. Its values have the last word."""
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
-from automed.errors import AutomedError, suggestion
+from automed.data.sources.names import quoted, words
+from automed.errors import AutomedError
 from automed.recipe.data import Data
 
 Role = Literal["path", "label", "patient", "split"]
+ROLES: tuple[Role, ...] = ("path", "label", "patient", "split")
+FOLDERS = "folders"
+"""What data.label_column is set to for labels from the class folders."""
 
 _IMAGE = "(image|img|scan|dicom|dcm|png|jpg|nifti|volume|xray|slice)"
 _NUMBER = "(id|ids|no|nr|num|number|code|key|uid|identifier)"
@@ -43,6 +48,13 @@ _USUAL: dict[Role, tuple[str, ...]] = {
     ),
 }
 _PERSONAL = "(first|last|sur|full|given|family)name|dob|.*birth.*|accession.*"
+_SETTING = re.compile(
+    r"\b(age|sex|gender|race|ethnicity|handedness|weight|height|width|size|rows|columns|spacing"
+    r"|site|hospital|cent(er|re)|institution|country|source|dataset|scanner|device|manufacturer"
+    r"|vendor|model|modality|protocol|view|position|projection|side|laterality|eye|magnification"
+    r"|date|time|year|visit|session|slice|frame|fold|split|batch|reader|rater|index|unnamed"
+    r"|x|xmin|xmax|ymin|ymax|w|h|notes?|comments?)\b"
+)
 
 
 def plain(name: str) -> str:
@@ -55,6 +67,7 @@ def named(role: Role, data: Data) -> str | None:
     return getattr(data, f"{role}_column")
 
 
+@lru_cache(maxsize=4096)
 def rank(role: Role, name: str) -> int | None:
     """How sure a usual name for the role this is, from 0, or None if it is not one."""
     key = plain(name)
@@ -83,24 +96,33 @@ def identifies(name: str) -> bool:
     return bool(personal) or rank("path", name) is not None or rank("patient", name) is not None
 
 
-def find_column(role: Role, header: Sequence[str], data: Data, table: str) -> int | None:
-    """The place of the role's column. An empty name in `header` is never chosen."""
+def describes_the_setting(name: str) -> bool:
+    """Whether a column is one of those on who was imaged, where and how, that are seldom labels."""
+    return identifies(name) or bool(_SETTING.search(words(name)))
+
+
+def place_of(name: str, header: Sequence[str]) -> list[int]:
+    """The columns of this name, or else those that differ from it only in case and spacing."""
+    exact = [at for at, cell in enumerate(header) if cell == name]
+    return exact or [at for at, cell in enumerate(header) if cell and plain(cell) == plain(name)]
+
+
+def find_column(role: Role, header: Sequence[str], data: Data, table: object) -> int | None:
+    """The column that the recipe names for a role, or else the one with the surest usual name."""
     if (name := named(role, data)) is not None:
-        best = [at for at, cell in enumerate(header) if cell == name] or [
-            at for at, cell in enumerate(header) if cell and plain(cell) == plain(name)
-        ]
-        if not best:
-            raise AutomedError(
-                f'{table} has no column "{name}", which data.{role}_column names. '
-                + suggestion(name, filter(None, header))
-            )
+        best = place_of(name, header)
     else:
         ranks = {at: r for at, cell in enumerate(header) if (r := rank(role, cell)) is not None}
         best = [at for at, r in ranks.items() if r == min(ranks.values())]
     if len(best) > 1:
-        rivals = " and ".join(f'"{header[at]}"' for at in best)
-        raise AutomedError(
-            f"{table} has several columns that could hold the {role}: {rivals}. Give them "
-            f"different names, and name one with data.{role}_column."
-        )
+        raise several_columns(role, [header[at] for at in best], table)
     return best[0] if best else None
+
+
+def several_columns(role: Role, names: Sequence[str], table: object) -> AutomedError:
+    """The refusal to guess among columns."""
+    advice = "Name" if len(set(names)) == len(names) else "Give them different names, and name"
+    return AutomedError(
+        f"{table} has several columns that could hold the {role}: {quoted(names)}. {advice} one "
+        f"with data.{role}_column."
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from automed.data.dataset import Finding
+from automed.data.readers.formats import data_file
 from automed.data.sources.headers import holds_image
 from automed.data.sources.names import counted
 from automed.errors import AutomedError
@@ -18,7 +19,7 @@ _LITTER = re.compile(
     re.IGNORECASE,
 )
 OTHER_IMAGE_SUFFIX = re.compile(
-    r"\.(heic|heif|avif|jxl|mha|mhd|nrrd|hdr|img|mgz|mnc|svs|ndpi|czi|npy|mp4|avi)$", re.IGNORECASE
+    r"\.(heic|heif|avif|jxl|hdr|img|mgz|mnc|svs|ndpi|czi|mp4|avi)$", re.IGNORECASE
 )
 
 
@@ -32,11 +33,14 @@ class Listing:
     folders: list[str] = field(default_factory=list)
     litter: list[str] = field(default_factory=list)
     excluded: list[str] = field(default_factory=list)
+    """The files that data.exclude matches, or that lie in a folder which it matches."""
+    set_aside: list[str] = field(default_factory=list)
+    """Images that are no samples, and that a finding of their own counts."""
 
-    def findings(self, used: Sequence[str] = ()) -> list[Finding]:
-        """What was left out, apart from the `used` tables."""
+    def findings(self) -> list[Finding]:
+        """What was left out."""
         foreign = [path for path in self.others if OTHER_IMAGE_SUFFIX.search(path)]
-        skipped = sorted({*self.others, *self.litter} - {*used, *foreign})
+        skipped = sorted({*self.others, *self.litter} - set(foreign))
         findings = excluded_findings(self.excluded)
         if skipped:
             message = f"Skipped {counted(len(skipped), 'item')}: hidden, system litter or no image."
@@ -53,7 +57,7 @@ class Listing:
 
 def excluded_findings(excluded: Sequence[str]) -> list[Finding]:
     """The count of what data.exclude left out."""
-    message = f"data.exclude left out {counted(len(excluded), 'item')}."
+    message = f"data.exclude left out {counted(len(excluded), 'file')}."
     return [Finding("excluded", message, tuple(excluded))] if excluded else []
 
 
@@ -62,6 +66,10 @@ def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
     listing = Listing(root)
     for path in walk(listing, exclude):
         (listing.images if holds_image(root / path) else listing.others).append(path)
+    headers = (root / path for path in listing.images if path.lower().endswith((".mhd", ".nhdr")))
+    if voxels := {data_file(file) for file in headers if os.access(file, os.R_OK)}:
+        listing.images = [path for path in listing.images if root / path not in voxels]
+        listing.others = [path for path in listing.others if root / path not in voxels]
     return listing
 
 
@@ -83,7 +91,7 @@ def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:
             if _LITTER.fullmatch(entry.name):
                 listing.litter.append(printable(path))
             elif is_excluded(path, exclude):
-                listing.excluded.append(printable(path))
+                listing.excluded += [printable(path + rest) for rest in _below(entry)]
             elif path != printable(path):
                 raise AutomedError(
                     f"The name of {printable(entry.path)} is not UTF-8. Rename it, or leave it "
@@ -95,6 +103,14 @@ def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:
                 yield path
 
     return sorted(inside(listing.root, "", frozenset()))
+
+
+def _below(entry: os.DirEntry[str]) -> list[str]:
+    """What follows the entry's path in that of each file which it is or holds."""
+    if not entry.is_dir():
+        return [""]
+    files = (Path(folder, name) for folder, _, names in os.walk(entry) for name in names)
+    return sorted(f"/{file.relative_to(entry.path).as_posix()}" for file in files)
 
 
 def printable(path: str) -> str:

@@ -1,93 +1,228 @@
-"""The file that a table's cell means."""
+"""The images that a table's cell means."""
 
 import os
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 from unicodedata import normalize
 
 from automed.data.dataset import Part
 from automed.data.readers.formats import IMAGE_SUFFIX
-from automed.data.sources.headers import holds_image
+from automed.data.sources.headers import holds_image, read_header
 from automed.data.sources.listing import Listing, is_excluded, list_folder, walk
-from automed.data.sources.names import folded, looks_like_mask, part_named, some
-from automed.errors import AutomedError
+from automed.data.sources.masks import find_masks, suspected_masks
+from automed.data.sources.names import folded, folder_of, part_of_folder, whole
+from automed.recipe.data import Data
+
+Way = Literal["path", "file", "folder", "id", "prefix", "renamed"]
+"""How a column names images.
+
+path: each cell is a whole path, so that no folder need be searched.
+file: the end of a file's path, perhaps without its extension.
+folder: the end of a folder's path, which stands for the images in it.
+id: an id in their DICOM headers, or their patient by data.patient_pattern or another table.
+prefix: how their names begin, as "P7" does in "P7_left.png".
+renamed: a file's name alone, where the folders or the extension have since changed.
+"""
+
+_Index = dict[str, list[str]]
 
 
 class Locator:
-    """Finds images under a root, by paths that may lack leading folders or the extension."""
+    """Finds images under a root. All paths are from it, with forward slashes."""
 
-    def __init__(self, root: Path, exclude: Sequence[str]) -> None:
+    def __init__(self, root: Path, data: Data, listing: Listing | None = None) -> None:
         self.root = root
-        self._exclude = exclude
+        self._data = data
+        self._listing = listing
+        self._patients: _Index = {}
 
-    def locate(self, cell: str, table: Path, label: str, part: Part | None) -> list[Path]:
-        """One file, which may be missing, or all the images of the folder that the cell names."""
+    def targets(self, cell: str, way: Way, table: Path) -> list[str]:
+        """The files, or for the way "folder" the folders, that a cell could mean."""
         written = cell.replace("\\", "/")
-        direct = [Path(os.path.normpath(base / written)) for base in (self.root, table.parent)]
-        if file := next((file for file in direct if os.path.isfile(file)), None):  # noqa: PTH113
-            return [file]
-        matches = self._matches(written)
-        if len(matches) > 1:
-            matches = self._likeliest(matches, written, label, part)
-        if len(matches) > 1:
-            raise AutomedError(
-                f'"{cell}" in {table} could be any of {some(matches)}. Write more of the path, '
-                "or set data.images or data.exclude."
-            )
-        if matches:
-            return [self.root / matches[0]]
-        if os.path.isdir(direct[0]) and direct[0] != self.root:  # noqa: PTH112
-            return [direct[0] / path for path in list_folder(direct[0], ()).images] or direct[:1]
-        return direct[:1]
+        if way in ("path", "file", "folder"):
+            exists = os.path.isdir if way == "folder" else os.path.isfile
+            bases = dict.fromkeys((self.root, table.parent))
+            for base in reversed(bases) if self._listing else bases:
+                if exists(found := _joined(base, written)):
+                    return [path] if (path := self.name(found)).strip("./") else []
+        if way == "path":
+            return []
+        for key in dict.fromkeys((_key(written), _unpadded(_key(written)))):
+            if found_paths := self._look_up(key, way):
+                return found_paths
+        return []
 
-    def name(self, file: Path) -> str:
-        """How a sample names the file."""
+    def images_in(self, folder: str) -> list[str]:
+        """The images under a folder, at any depth."""
+        if not os.path.isdir(self.root / folder):  # noqa: PTH112
+            return []
+        if self._listing is None or folder.startswith(".."):
+            inside = list_folder(self.root / folder, ()).images
+            return [f"{folder}/{path}" for path in inside]
+        return self._under.get(folder, [])
+
+    def likeliest(self, paths: list[str], row: Collection[str], part: Part | None) -> list[str]:
+        """Of namesakes, those in the row's part, and in folders that its other cells name."""
+        said = {folded(piece) for cell in row for piece in re.split(r"[/\\]", cell)}
+        tests: tuple[Callable[[str], int], ...] = (
+            lambda path: not is_excluded(path, self._data.exclude),
+            lambda path: holds_image(self.root / path),
+            lambda path: part is not None and part_of_folder(folder_of(path)) == part,
+            lambda path: sum(folded(name) in said for name in path.split("/")[:-1]),
+            lambda path: any(IMAGE_SUFFIX.sub("", path).endswith(cell) for cell in row if cell),
+        )
+        for test in tests:
+            if len(paths) > 1:
+                scores = list(map(test, paths))
+                best = max(scores)
+                paths = [path for path, score in zip(paths, scores, strict=True) if score == best]
+        return paths
+
+    def learn_patients(self, patients: Iterable[tuple[str, str]]) -> None:
+        """Let a table of patients reach their images, from pairs of a patient and a path."""
+        self._patients = _index((_key(patient), path) for patient, path in dict.fromkeys(patients))
+
+    def as_written(self, cell: str) -> str:
+        """The path that a cell gives from the root, whether or not anything is there."""
+        return self.name(_joined(self.root, cell))
+
+    def mask_named(self, cell: str) -> str:
+        """The one mask whose path ends as the cell does, or else the path as it is written."""
+        found = self._by_mask.get(_key(cell.replace("\\", "/")), [])
+        return found[0] if len(found) == 1 else self.as_written(cell)
+
+    def name(self, file: str) -> str:
+        """A file's path from the root."""
+        if file.startswith(inside := f"{self.root}{os.sep}"):
+            return file.removeprefix(inside).replace(os.sep, "/")
         try:
-            return Path(os.path.relpath(file, self.root)).as_posix()
+            return os.path.relpath(file, self.root).replace(os.sep, "/")
         except ValueError:  # on another drive
-            return file.as_posix()
+            return file.replace(os.sep, "/")
+
+    def _look_up(self, key: str, way: Way) -> list[str]:
+        if way == "id":
+            return self._by_id.get(key) or self._patients.get(key, [])
+        if way == "prefix":
+            return self._by_prefix.get(key, [])
+        if way == "renamed":
+            part = part_of_folder(folder_of(key))
+            found = self._by_file.get(IMAGE_SUFFIX.sub("", key.rpartition("/")[2]), [])
+            return [p for p in found if not part or part_of_folder(folder_of(p)) in (part, None)]
+        index = self._by_file if way == "file" else self._by_folder
+        if key in index:
+            return index[key]
+        for end in _ends(key):  # written on another machine, or from a folder above
+            if found := [p for p in index.get(end, ()) if p.count("/") == end.count("/")]:
+                return found
+        return []
 
     @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
-        for path in walk(Listing(self.root), ()):
-            name = _key(path).rpartition("/")[2]
-            for key in {name, IMAGE_SUFFIX.sub("", name)}:
-                index[key].append(path)
+    def _images(self) -> list[str]:
+        """Excluded images are among them, so that their rows are not taken for missing ones."""
+        known = self._listing.images if self._listing else []
+        unknown = self._listing.excluded if self._listing else walk(Listing(self.root), ())
+        return known + [p for p in unknown if IMAGE_SUFFIX.search(p) or holds_image(self.root / p)]
+
+    @cached_property
+    def _files(self) -> list[str]:
+        """The images but for masks, which must not stand in for a missing namesake."""
+        masks = {*find_masks(self._images), *suspected_masks(self._images)}
+        return [path for path in self._images if path not in masks]
+
+    @cached_property
+    def _by_mask(self) -> _Index:
+        masks = sorted(set(self._images) - set(self._files)) or self._images
+        return _index((end, path) for path in masks for end in _ends(_key(path)))
+
+    @cached_property
+    def _under(self) -> _Index:
+        return _index((folder, path) for path in self._images for folder in _folders_above(path))
+
+    @cached_property
+    def _by_file(self) -> _Index:
+        names = ((_key(path), path) for path in self._files)
+        return _index(
+            (end, path)
+            for key, path in names
+            for name in {key, IMAGE_SUFFIX.sub("", key)}
+            for end in _ends(name)
+        )
+
+    @cached_property
+    def _by_folder(self) -> _Index:
+        folders = {
+            above for f in set(map(folder_of, self._files)) for above in _folders_above(f"{f}/")
+        }
+        index = _index(
+            (end, folder) for folder in sorted(folders - {""}) for end in _ends(_key(folder))
+        )
+        for end, found in index.items():  # of "P7" and "P7/P7", the outer one
+            outer = set(found)
+            index[end] = [folder for folder in found if outer.isdisjoint(_folders_above(folder))]
         return index
 
-    def _matches(self, written: str) -> list[str]:
-        """The files whose paths end as the written one does, or that it ends with."""
-        *folders, name = [n for n in _key(written).split("/") if n not in ("", ".")] or [""]
-        inside, outside = [], {}
-        for path in self._by_name.get(name, ()):
-            own = _key(path).split("/")[:-1]
-            shared = min(len(own), len(folders))
-            if own[len(own) - shared :] != folders[len(folders) - shared :]:
-                continue
-            # A mask of the same name must not stand in for an image that is missing.
-            if looks_like_mask("/".join(own[: len(own) - shared])):
-                continue
-            if len(own) >= len(folders):
-                inside.append(path)
-            else:  # written on another machine, or from a folder above
-                outside[path] = shared
-        return inside or [path for path in outside if outside[path] == max(outside.values())]
+    @cached_property
+    def _by_id(self) -> _Index:
+        pairs: list[tuple[str, str]] = []
+        for path in self._files:
+            keys = set(read_header(self.root / path).keys)
+            if match := self._data.patient_pattern and re.search(self._data.patient_pattern, path):
+                keys.add(next(filter(None, match.groups()), match[0]))
+            pairs += [(_key(key), path) for key in keys]
+        return _index(pairs)
 
-    def _likeliest(
-        self, paths: list[str], written: str, label: str, part: Part | None
-    ) -> list[str]:
-        for fits in (
-            lambda path: not is_excluded(path, self._exclude) and holds_image(self.root / path),
-            lambda path: written in (path, IMAGE_SUFFIX.sub("", path)),
-            lambda path: part and part in map(part_named, path.split("/")[:-1]),
-            lambda path: folded(label) in map(folded, path.split("/")[:-1]),
-        ):
-            paths = [path for path in paths if fits(path)] or paths
-        return paths
+    @cached_property
+    def _by_prefix(self) -> _Index:
+        names = ((_key(path.rpartition("/")[2]), path) for path in self._files)
+        return _index(
+            (name[: gap.start()], path)
+            for name, path in names
+            for gap in re.finditer(r"[\W_]", name)
+        )
+
+
+def telling_patterns(paths: Sequence[str]) -> list[str]:
+    """For namesakes, the folder or else the extension of each path that the others lack."""
+    counts = Counter(name for path in paths for name in set(path.split("/")[:-1]))
+    return [
+        next((n for n in path.split("/")[:-1] if counts[n] == 1), f"*.{path.rpartition('.')[2]}")
+        for path in paths
+    ]
+
+
+def _joined(base: Path, written: str) -> str:
+    return os.path.normpath(os.path.join(base, written.replace("\\", "/")))  # noqa: PTH118
+
+
+def _index(pairs: Iterable[tuple[str, str]]) -> _Index:
+    """Paths by key. Spreadsheets drop leading zeros, so "7" finds "007" where no "7" exists."""
+    index = defaultdict(list)
+    for key, path in pairs:
+        index[key].append(path)
+    padded = {_unpadded(key): paths for key, paths in index.items() if key[:1] == "0"}
+    return padded | index
 
 
 def _key(path: str) -> str:
-    return normalize("NFC", path).casefold()
+    names = normalize("NFC", path).casefold().split("/")
+    return "/".join(name for name in names if name not in ("", "."))
+
+
+def _unpadded(key: str) -> str:
+    number = whole(key)
+    return number.lstrip("0") or "0" if number.isdigit() else key
+
+
+def _ends(path: str) -> Iterator[str]:
+    """The path, and what is left as each leading folder is taken off."""
+    names = path.split("/")
+    return ("/".join(names[at:]) for at in range(len(names)))
+
+
+def _folders_above(path: str) -> list[str]:
+    return [path[:at] for at, letter in enumerate(path) if letter == "/"]

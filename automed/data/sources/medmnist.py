@@ -10,7 +10,7 @@ from automed.data.dataset import Part, Sample
 from automed.data.readers.files import failures_named
 from automed.data.readers.npz import MAX_ARRAY_BYTES, array_header, check_images
 from automed.data.readers.views import Refusal
-from automed.data.sources.rows import ONE_LABEL
+from automed.data.sources.labels import ONE_LABEL
 from automed.data.sources.tables import as_text, check_rows
 from automed.errors import AutomedError
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from automed.data.dataset import Part
 
@@ -13,7 +14,6 @@ _PARTS: dict[Part, str] = {
     "test": "test|testing|tst|holdout|heldout|hold out|held out",
 }
 _FILLER = "(?:sets?|data|dataset|images?|imgs?|split|folder|dir|files)"
-_MASK = re.compile(r"\b(masks?|segs?|segmentations?|gt|ground ?truths?|lungmasks?)\b")
 _NOT_KNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!", "#name?"}
 
 
@@ -33,8 +33,21 @@ def part_named(name: str) -> Part | None:
 
 def part_mentioned(name: str) -> Part | None:
     """The one part that a file's name mentions, as "train_COVIDx9A.txt" does."""
-    parts = {part for word in words(name).split() if (part := part_named(word))}
+    said = re.sub(r"\btrain val\b", "train", words(name))
+    parts = {part for word in said.split() if (part := part_named(word))}
     return parts.pop() if len(parts) == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def part_of_folder(folder: str) -> Part | None:
+    """The part that a folder lies in: that of the first name in its path to be or mention one."""
+    told = (tell(name) for tell in (part_named, part_mentioned) for name in folder.split("/"))
+    return next(filter(None, told), None)
+
+
+def folder_of(path: str) -> str:
+    """A path without its last name."""
+    return path.rpartition("/")[0]
 
 
 def is_split(parts: Iterable[Part | None]) -> bool:
@@ -43,9 +56,9 @@ def is_split(parts: Iterable[Part | None]) -> bool:
     return "train" in given and len(given) > 1
 
 
-def looks_like_mask(path: str) -> bool:
-    """Whether a path has a word that segmentation masks are usually named with."""
-    return bool(_MASK.search(words(path)))
+def whole(cell: str) -> str:
+    """The cell, with 1.0 as 1: pandas writes whole numbers so once a column has a gap."""
+    return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]0{1,2}$", r"\1", cell) if cell[-1:] == "0" else cell
 
 
 def is_blank(cell: str) -> bool:
@@ -74,6 +87,11 @@ def some(items: Sequence[object], most: int = 5) -> str:
     """The first few items, and how many are left."""
     shown = ", ".join(str(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def quoted(names: Iterable[str], most: int = 20) -> str:
+    """The first few names, each in quotes."""
+    return some([f'"{name}"' for name in names], most)
 
 
 def counted(count: int, noun: str) -> str:

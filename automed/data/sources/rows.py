@@ -1,244 +1,195 @@
-"""Samples from the rows of label tables."""
+"""The images that each row of a table lists."""
 
 import os
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 
-from automed.data.dataset import Dataset, Finding, Part, Sample
-from automed.data.sources.columns import (
-    find_column,
-    identifies,
-    named,
-    plain,
-    rank,
-    stands_in_for_patient,
-)
-from automed.data.sources.listing import excluded_findings, is_excluded
-from automed.data.sources.locating import Locator
+from automed.data.dataset import Part, Sample
+from automed.data.sources.columns import identifies, rank
+from automed.data.sources.joining import Key, Table
+from automed.data.sources.label_columns import labels_of
+from automed.data.sources.labels import Entry
+from automed.data.sources.locating import Locator, telling_patterns
 from automed.data.sources.names import (
-    counted,
-    folded,
+    folder_of,
     is_blank,
-    is_split,
-    part_mentioned,
     part_named,
+    part_of_folder,
+    quoted,
     some,
+    whole,
 )
-from automed.data.sources.tables import Sheet
-from automed.errors import AutomedError
-from automed.recipe.data import Data
 
-ONE_LABEL = "automed does not handle multi-label data yet: give each image one label."
+_MOST_COPIES = 20
 
 
-@dataclass(frozen=True)
-class _Places:
-    """Where a table keeps what."""
-
-    path: int
-    label: int | None
-    patient: int | None
-    split: int | None
-
-
-def from_tables(tables: Sequence[Sheet], locator: Locator, data: Data) -> Dataset:
-    """The samples of one table, or of one table for each part."""
-    samples: dict[str, Sample] = {}
-    repeated, excluded, findings = [], [], []
-    for table in tables:
-        places = _places(table, data, labelled=True)
-        findings += _rival_labels(table, places, data) + _stand_in(table, places, data)
-        whole = part_mentioned(table.file.stem) if len(tables) > 1 else None
-        for number, sample in _samples(table, places, locator):
-            if is_excluded(sample.path, data.exclude):
-                excluded.append(sample.path)
-                continue
-            sample = replace(sample, part=sample.part or whole)
-            if (first := samples.setdefault(sample.path, sample)) is not sample:
-                _check_repeat(f"{table.file}, row {number}", first, sample)
-                samples[sample.path] = replace(first, patient=first.patient or sample.patient)
-                repeated.append(sample.path)
-    if repeated:
-        message = f"Counted once: {counted(len(repeated), 'repeated row')} of the table."
-        findings.append(Finding("repeated_rows", message, tuple(sorted(set(repeated)))))
-    found = _with_parts_of_folders([samples[path] for path in sorted(samples)])
-    _check_one_label(tables[0], {sample.label for sample in found})
-    return Dataset(tuple(found), (*findings, *excluded_findings(excluded)))
-
-
-def unlabelled_rows(
-    table: Sheet, locator: Locator, data: Data, split: bool = False
-) -> list[Sample]:
-    """A sample for each file in a table, in its order. With `split`, also its part."""
-    places = _places(table, data, labelled=False)
-    rows = _samples(table, places if split else replace(places, split=None), locator)
-    return [sample for _, sample in rows if not is_excluded(sample.path, data.exclude)]
-
-
-def check_some_exist(dataset: Dataset, table: Sheet, locator: Locator) -> None:
-    """Refuse a table none of whose images is found: the folder is wrong, not the files."""
-    if dataset.samples and not any(os.path.exists(s.file) for s in dataset.samples):  # noqa: PTH110
-        raise AutomedError(
-            f"None of the images in {table.file} is under {locator.root}; they are all missing: "
-            f"{some([sample.path for sample in dataset.samples], 3)}. Set data.images to their "
-            "folder, or data.path_column to the column of paths."
-        )
-
-
-def _places(table: Sheet, data: Data, labelled: bool) -> _Places:
-    file, header = str(table.file), table.header
-    if not header:
-        raise AutomedError(f'{file} has no header. Start it with a row such as "path,label".')
-    if not table.rows:
-        raise AutomedError(f"{file} has no rows below its header. List one image to a row.")
-    if not labelled:  # the recipe's names describe the table of labels, which this may not be
-        keys = set(map(plain, header))
-        gone = [r for r in ("path", "patient", "split") if plain(named(r, data) or "") not in keys]
-        data = data.model_copy(update={f"{role}_column": None for role in gone})
-    path = find_column("path", header, data, file)
-    if path is None:
-        raise _no_column("path", table)
-    rest = ["" if at == path else name for at, name in enumerate(header)]
-    patient = find_column("patient", header if data.patient_column else rest, data, file)
-    label = find_column("label", rest, data, file) if labelled else None
-    if labelled and label is None:
-        _check_not_one_hot(table)
-        raise _no_column("label", table)
-    if data.split_column is None:  # "phase" or "set" is the split only if its values say so
-        rest = [
-            name if at != label and _may_be_split(table, at) else "" for at, name in enumerate(rest)
-        ]
-    return _Places(path, label, patient, find_column("split", rest, data, file))
-
-
-def _may_be_split(table: Sheet, at: int) -> bool:
-    sureness = rank("split", table.header[at])
-    values = set() if sureness is None else {cells[at] for _, cells in table.rows} - {""}
-    return bool(values) and (sureness == 0 or any(map(part_named, values)))
-
-
-def _no_column(role: str, table: Sheet) -> AutomedError:
-    names = some([f'"{name}"' for name in table.header if name], 20)
-    return AutomedError(
-        f'{table.file} has no column of {role}s that automed knows. Call one "{role}", or name '
-        f"it with data.{role}_column. The columns are {names}."
-    )
-
-
-def _rival_labels(table: Sheet, places: _Places, data: Data) -> list[Finding]:
-    rivals = [name for name in table.header if rank("label", name) is not None]
-    if data.label_column or places.label is None or len(rivals) < 2:
-        return []
-    message = (
-        f'The labels come from the column "{table.header[places.label]}", of {some(rivals)}. '
-        "data.label_column chooses another."
-    )
-    return [Finding("columns", message)]
-
-
-def _stand_in(table: Sheet, places: _Places, data: Data) -> list[Finding]:
-    name = "" if places.patient is None or data.patient_column else table.header[places.patient]
-    message = (
-        f'The table names no patients. Where DICOM headers don\'t either, its column "{name}" '
-        "stands in, and one person with several of those may fall on both sides of the split."
-    )
-    return [Finding("stand_in", message)] if stands_in_for_patient(name) else []
-
-
-def _samples(table: Sheet, places: _Places, locator: Locator) -> list[tuple[int, Sample]]:
-    for role, at in (("path", places.path), ("label", places.label), ("split", places.split)):
-        if at is not None and (blank := [n for n, cells in table.rows if is_blank(cells[at])]):
-            first = dict(table.rows)[blank[0]][places.path]
-            raise AutomedError(
-                f'{table.file} has a blank {role} (column "{table.header[at]}") in row '
-                f"{some(blank)}{f', first for {first}' if first else ''}. Fill it in, or remove "
-                "the row."
-            )
-    taken = (places.path, places.label, places.patient, places.split)
+def entries_of(table: Table, locator: Locator) -> list[Entry]:
+    """An entry for each image of each row. A file that is named but absent has one too."""
+    sheet, taken = table.sheet, table.taken
     others = {
         name: at
-        for at, name in enumerate(table.header)
+        for at, name in enumerate(sheet.header)
         if name and at not in taken and not identifies(name)
     }
-    parts = _parts(table, places.split)
-    hint = part_mentioned(table.file.stem)
-    samples = []
-    for number, cells in table.rows:
-        label = "" if places.label is None else _whole(cells[places.label])
-        patient = None if places.patient is None else _whole(cells[places.patient]) or None
-        part = None if places.split is None else parts[cells[places.split]]
+    splits = [""] * len(sheet.rows) if table.split is None else sheet.column(table.split)
+    parts = {cell: part_named(cell) for cell in set(splits)}
+    rows = _Rows(table, locator, [parts[cell] for cell in splits])
+    entries = []
+    for n, ((number, cells), label) in enumerate(zip(sheet.rows, labels_of(table), strict=True)):
+        paths, fault = rows.images(n)
+        patient = None if table.patient is None else whole(cells[table.patient]) or None
+        said = dict(zip(sheet.header, cells, strict=True))
         columns = {name: cells[at] for name, at in others.items()}
-        for file in locator.locate(cells[places.path], table.file, label, part or hint):
-            samples.append(
-                (number, Sample(locator.name(file), file, label, patient, part, columns))
+        masks = tuple(rows.file(path) for at in table.masks for path in rows.masks(cells[at]))
+        for path in paths:
+            sample = Sample(
+                path,
+                rows.file(path),
+                label=label,
+                patient=patient,
+                part=parts[splits[n]],
+                columns=columns,
+                masks=masks,
             )
-    return samples
+            entries.append(Entry(sample, str(sheet), number, said, fault or rows.split_fault(n)))
+    return entries
 
 
-def _whole(cell: str) -> str:
-    """pandas writes 1 as 1.0 once a column has a gap."""
-    return cell[:-2] if re.fullmatch(r"-?(0|[1-9]\d*)\.0", cell) else cell
-
-
-def _parts(table: Sheet, at: int | None) -> dict[str, Part | None]:
-    parts: dict[str, Part | None] = {}
-    for number, cells in table.rows:
-        if at is not None and cells[at] not in parts:
-            parts[cells[at]] = part_named(cells[at])
-            if parts[cells[at]] is None:
-                raise AutomedError(
-                    f'{table.file}, row {number}: the split "{cells[at]}" is not train, validation '
-                    f'or test. Write one of those, or rename the column "{table.header[at]}".'
-                )
-    return parts
-
-
-def _with_parts_of_folders(samples: list[Sample]) -> list[Sample]:
-    """Where the table gives no split but its images lie in train and test folders, those."""
-    if any(sample.part for sample in samples):
-        return samples
-    folders = [sample.path.rpartition("/")[0] for sample in samples]
-    parts = {f: next(filter(None, map(part_named, f.split("/"))), None) for f in set(folders)}
-    found = {parts[f] for s, f in zip(samples, folders, strict=True) if os.path.exists(s.file)}  # noqa: PTH110
-    if None in found or not is_split(found):
-        return samples
-    # A missing image has no folder. It is reported or skipped, whichever part it is in.
-    return [replace(s, part=parts[f] or "train") for s, f in zip(samples, folders, strict=True)]
-
-
-def _check_repeat(where: str, first: Sample, again: Sample) -> None:
-    if folded(first.label) != folded(again.label):
-        raise AutomedError(
-            f'{where}: {first.path} has two labels, "{first.label}" and "{again.label}". '
-            + ONE_LABEL
-        )
-    if first.part != again.part:
-        raise AutomedError(
-            f"{where}: {first.path} is in two parts, {first.part} and {again.part}. Keep one."
-        )
-    if first.patient and again.patient and folded(first.patient) != folded(again.patient):
-        raise AutomedError(f"{where}: {first.path} is listed for two patients. Keep one row.")
-
-
-def _check_one_label(table: Sheet, labels: set[str]) -> None:
-    known = set(map(folded, labels))
-    for label in sorted(labels):
-        pieces = {folded(piece) for piece in re.split(r"\s*[,+&]\s*", label)}
-        joined = any(len(p) > 1 and p <= known for p in (pieces, set(map(folded, label.split()))))
-        if joined or re.search(r"\S\s*[|;]\s*\S|^[\[{(].*,.*[\]})]$", label):
-            raise AutomedError(f'{table.file}: "{label}" is several labels at once. {ONE_LABEL}')
-
-
-def _check_not_one_hot(table: Sheet) -> None:
-    flags = [
-        at
-        for at in range(len(table.header))
-        if {_whole(cells[at]) for _, cells in table.rows} - {"", "0", "-1"} == {"1"}
+def with_rows_as_patients(entries: Sequence[Entry]) -> list[Entry] | None:
+    """The images of one row are of one patient. None if no row has several without a patient."""
+    rows: dict[tuple[str, int], list[Sample]] = {}
+    for entry in entries:
+        if entry.table and not entry.sample.patient:
+            rows.setdefault((entry.table, entry.row), []).append(entry.sample)
+    classes = {(samples[0].label, samples[0].part) for samples in rows.values()}
+    if all(len(samples) == 1 for samples in rows.values()) or len(classes) == len(rows):
+        return None  # a row for each class names class folders
+    names: dict[str, str] = {}
+    for samples in rows.values():
+        paths = [sample.path for sample in samples]
+        name = next((names[path] for path in paths if path in names), paths[0])
+        names.update({path: names.get(path, name) for path in paths})
+    return [
+        replace(e, sample=replace(e.sample, patient=e.sample.patient or names.get(e.sample.path)))
+        for e in entries
     ]
-    if any(sum(_whole(cells[at]) == "1" for at in flags) > 1 for _, cells in table.rows):
-        raise AutomedError(
-            f"{table.file} has a column for each of several labels "
-            f"({some([table.header[at] for at in flags])}). {ONE_LABEL} To learn one of these "
-            "columns, name it with data.label_column."
+
+
+class _Rows:
+    """What each row's cells name, with namesakes told apart by the rest of the row."""
+
+    def __init__(self, table: Table, locator: Locator, parts: list[Part | None]) -> None:
+        self._table, self._sheet, self._locator = table, table.sheet, locator
+        self._given = parts
+        of_sheet = self._sheet.part
+        self._parts = [part or of_sheet for part in parts]
+        self._found = {
+            key: {
+                cell: locator.targets(cell, key.way, self._sheet.file)
+                for cell in set(self._sheet.column(key.at))
+                if not is_blank(cell)
+            }
+            for key in table.keys
+        }
+        # Where parts reuse names, the image of another part must not stand in for a missing one.
+        self._reused = any(
+            len({part_of_folder(folder_of(path)) for path in paths} - {None}) > 1
+            for found in self._found.values()
+            for paths in found.values()
+            if len(paths) > 1
         )
+
+    def file(self, path: str) -> Path:
+        """Where a path leads."""
+        file = self._locator.root / path
+        return Path(os.path.normpath(file)) if path.startswith("..") else file
+
+    def images(self, n: int) -> tuple[list[str], str]:
+        """The paths of the n-th row's images, and what is wrong with the row."""
+        number, cells = self._sheet.rows[n]
+        keys = [key for key in self._table.keys if not is_blank(cells[key.at])]
+        if not keys:
+            name = self._sheet.header[self._table.keys[0].at]
+            return [""], (
+                f'{self._sheet} has a blank path (column "{name}") in row {number}. Fill it in, '
+                "or remove the row."
+            )
+        paths, fault = [], ""
+        for key in keys:
+            found = self._targets(key, n)
+            if len(found) > 1 and key.way not in ("id", "prefix") and not self._by_patient(key):
+                found, fault = found[:1], self._ambiguity(cells[key.at], found)
+            if key.way == "folder":
+                found = [path for folder in found for path in self._locator.images_in(folder)]
+            paths += found or self._missing(key, cells[key.at])
+        return paths, fault
+
+    def masks(self, cell: str) -> list[str]:
+        """The paths of the masks in a cell, which may be missing."""
+        written = [piece.strip() for piece in cell.replace("|", ";").split(";")]
+        return [
+            next(iter(self._locator.targets(piece, "path", self._sheet.file)), None)
+            or self._locator.mask_named(piece)
+            for piece in written
+            if not is_blank(piece)
+        ]
+
+    def split_fault(self, n: int) -> str:
+        """What is wrong with the n-th row's part."""
+        if (at := self._table.split) is None or self._given[n]:
+            return ""
+        (number, cells), name = self._sheet.rows[n], self._sheet.header[at]
+        if is_blank(cells[at]):
+            start = f'{self._sheet} has a blank split (column "{name}") in row {number}'
+        else:
+            start = f'{self._sheet}, row {number}: the split "{cells[at]}" is no part'
+        return (
+            f"{start}. Write train, validation or test, keep only such rows with data.where, or "
+            f'rename the column "{name}".'
+        )
+
+    def _by_patient(self, key: Key) -> bool:
+        return key.at == self._table.patient and rank("path", self._sheet.header[key.at]) is None
+
+    def _targets(self, key: Key, n: int) -> list[str]:
+        cells, part = self._sheet.rows[n][1], self._parts[n]
+        found = self._found[key][cells[key.at]]
+        if (
+            self._reused
+            and part
+            and not part_of_folder(folder_of(cells[key.at].replace("\\", "/")))
+        ):
+            own = (part, None) if part == "test" else ("train", "validation", None)
+            found = [path for path in found if part_of_folder(folder_of(path)) in own]
+        if len(found) > 1 and key.way not in ("id", "prefix") and not self._by_patient(key):
+            return self._locator.likeliest(found, cells, part)
+        return found
+
+    def _missing(self, key: Key, cell: str) -> list[str]:
+        """A path is reported as missing. A sheet of patients may list more than were imaged."""
+        if key.way in ("id", "prefix") or (self._by_patient(key) and key.found):
+            return []
+        path = self._locator.as_written(cell)
+        if "/" in path and (inside := self._locator.images_in(path)):
+            return inside
+        return [path]
+
+    def _ambiguity(self, cell: str, paths: list[str]) -> str:
+        advice = f", or keep the first with data.exclude = [{quoted(self._surplus)}]"
+        return (
+            f'"{cell}" in {self._sheet} could be any of {some(paths)}. Write more of the path'
+            f"{advice if 0 < len(self._surplus) <= _MOST_COPIES else ', or set data.images'}."
+        )
+
+    @cached_property
+    def _surplus(self) -> list[str]:
+        """The patterns that would leave each row the first of its namesakes."""
+        rows = [
+            telling_patterns(found)
+            for key in self._table.keys
+            for n, (_, cells) in enumerate(self._sheet.rows)
+            if not is_blank(cells[key.at]) and len(found := self._targets(key, n)) > 1
+        ]
+        return sorted({name for names in rows for name in names} - {names[0] for names in rows})

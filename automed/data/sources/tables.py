@@ -1,24 +1,24 @@
-"""A table's header and rows, as text, from CSV, TSV, xlsx, Parquet or a COVIDx list."""
+"""The cells of a table, as text: from CSV, TSV, a workbook, Parquet or a list of files."""
 
 import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from automed.data.readers.formats import IMAGE_SUFFIX
-from automed.data.sources.columns import roles_in
 from automed.errors import AutomedError
-from automed.recipe.data import Data
 
 MAX_ROWS = 1_000_000
 MAX_BYTES = 512 * 2**20
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".xls", ".ods")
-_HEADER_WITHIN = 50
+_TEXT = (".csv", ".tsv", ".tab", ".txt")
+_SUFFIXES = (*_TEXT, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
+_SAMPLED_ROWS = 200
 
 Row = tuple[int, list[str]]
 """A row's number, as an editor shows it, and its cells."""
@@ -29,186 +29,47 @@ class NotATable(AutomedError):
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """Rows as wide as the header, without the blank ones and whatever stood above it."""
+class Grid:
+    """The rows of a file, or of one sheet in it, without the blank ones."""
 
-    file: Path
-    header: list[str]
     rows: list[Row]
+    title: str = ""
+    """The sheet's name, in a workbook of several."""
+    header: list[str] | None = None
+    """The columns' names, where the format fixes them."""
+    fault: str = ""
+    """What is wrong with it, which matters only if it is used."""
 
 
-def read_table(file: Path, data: Data) -> Sheet:
-    """The table in a file. `data` helps to tell its header from a title."""
+def is_table(name: str) -> bool:
+    """Whether a file is named as a table."""
+    return name.lower().endswith(_SUFFIXES)
+
+
+def read_grids(file: Path) -> list[Grid]:
+    """The tables in a file: one, or one for each visible sheet."""
     suffix = file.suffix.lower()
-    if suffix in (".xls", ".ods"):
-        raise NotATable(f"{file} is in a format that automed does not read. Save it as .xlsx.")
     try:
         if suffix == ".parquet":
-            return _parquet(file)
+            return [_parquet(file)]
         _check_size(file, file.stat().st_size)
-        return _workbook(file, data) if suffix in (".xlsx", ".xlsm") else _text(file, data)
+        if suffix in _TEXT:
+            return [_text(file)]
+        sheets = dict(_xlsx(file) if suffix in (".xlsx", ".xlsm") else _xls_or_ods(file))
     except AutomedError:
         raise
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise AutomedError(
-            f'{file} is not UTF-8 text (line {line}). Save it as "CSV UTF-8", or as .xlsx.'
-        ) from None
-    except Exception as error:  # openpyxl and pyarrow raise errors of many types
+    except Exception as error:  # the libraries raise errors of many types
         raise NotATable(f"{file} cannot be read as a table ({error}). Save it again.") from error
+    sheets = {title: rows for title, rows in sheets.items() if rows} or {"": []}
+    check_rows(file, max(map(len, sheets.values())))
+    fault = _merged_ods_cells(file)
+    return [Grid(rows, title * (len(sheets) > 1), fault=fault) for title, rows in sheets.items()]
 
 
 def check_rows(file: Path, count: int) -> None:
     """Refuse a table of too many rows."""
     if count > MAX_ROWS:
         raise AutomedError(f"{file} has more than the limit of {MAX_ROWS:,} rows. Use a part.")
-
-
-def _check_size(file: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise AutomedError(
-            f"{file} is past the limit of {MAX_BYTES >> 20} MiB for a table. Drop some columns."
-        )
-
-
-def _header(rows: Iterable[Row], data: Data) -> tuple[tuple[int, int], Row]:
-    """The row that looks most like a header, with its score: the roles it names, and its width."""
-    return max(
-        (
-            ((len(roles_in(cells, data)), sum(map(bool, cells))), (number, cells))
-            for number, cells in takewhile(_names_no_image, islice(rows, _HEADER_WITHIN))
-        ),
-        key=lambda scored: scored[0],
-        default=((0, 0), (0, [])),
-    )
-
-
-def _names_no_image(row: Row) -> bool:
-    """The header lies above every image, so no row of data is mistaken for a title."""
-    pieces = (piece for cell in row[1] for piece in re.split(r"[,;\t|]", cell))
-    return not any(IMAGE_SUFFIX.search(piece) and " ." not in piece for piece in pieces)
-
-
-def _table(file: Path, header: Row, rows: Iterable[Row]) -> Sheet:
-    start, names = header
-    kept = []
-    for number, cells in rows:
-        if number <= start or cells == names:
-            continue
-        if names and any(cells[len(names) :]):
-            raise AutomedError(
-                f"{file}, row {number} has more cells than the header. Name every column, and "
-                "put quotes around a value that holds the separator."
-            )
-        kept.append((number, (cells + [""] * len(names))[: len(names)]))
-        check_rows(file, len(kept))
-    return Sheet(file, names, kept)
-
-
-def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
-    for number, row in enumerate(rows, start=1):
-        if any(cells := [cell.strip() for cell in row]):
-            yield number, cells
-
-
-def _text(file: Path, data: Data) -> Sheet:
-    text = file.read_text(encoding="utf-8-sig")
-    check_rows(file, text.count("\n") - _HEADER_WITHIN)
-    if "\0" in text:
-        raise NotATable(f'{file} is not UTF-8 text. Save it as "CSV UTF-8", or as .xlsx.')
-
-    def rows(delimiter: str, strict: bool) -> Iterator[Row]:
-        reader = csv.reader(
-            io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
-        )
-        try:
-            yield from _filled(reader)
-        except csv.Error as error:
-            if strict:
-                raise AutomedError(
-                    f"{file} has a stray or unclosed quote, at or before line {reader.line_num} "
-                    f"({error}). Mend it, or save the table again."
-                ) from None
-
-    headers = {delimiter: _header(rows(delimiter, False), data) for delimiter in ",;\t|"}
-    delimiter = max(headers, key=lambda delimiter: headers[delimiter][0])
-    score, header = headers[delimiter]
-    if file.suffix.lower() == ".txt" and score[0] < 2 and (listed := _covidx(file, text)):
-        return listed
-    return _table(file, header, rows(delimiter, True))
-
-
-def _covidx(file: Path, text: str) -> Sheet | None:
-    """Lines of "patient file label [source]". The patient may hold spaces, so the file anchors."""
-    lines = list(_filled(line.split() for line in text.split("\n")))
-    rows: list[Row] = []
-    odd = []
-    for number, cells in lines:
-        at = max((at for at, cell in enumerate(cells) if IMAGE_SUFFIX.search(cell)), default=None)
-        if at is None or len(cells) > at + 3:
-            if rows or at is not None:  # else it is a title or a header
-                odd.append(number)
-        else:
-            rows.append((number, [" ".join(cells[:at]), *cells[at:], "", ""][:4]))
-    if 2 * len(rows) <= len(lines):
-        return None
-    if odd:
-        raise AutomedError(
-            f'{file}, line {odd[0]} is not "patient file label [source]", with an image\'s '
-            "extension on the file. Mend the line, or use a CSV file with a header."
-        )
-    if not any(cells[2] for _, cells in rows):  # a bare list of paths, which may hold spaces
-        paths = text.split("\n")
-        return Sheet(file, ["file"], [(n, [paths[n - 1].strip()]) for n, _ in rows])
-    width = 4 if any(cells[3] for _, cells in rows) else 3
-    header = ["patient", "file", "label", "source"][:width]
-    return Sheet(file, header, [(number, cells[:width]) for number, cells in rows])
-
-
-def _workbook(file: Path, data: Data) -> Sheet:
-    import openpyxl
-
-    def rows(sheet: Any) -> Iterator[Row]:
-        sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
-        return _filled([_cell(cell) for cell in row] for row in sheet.iter_rows())
-
-    with zipfile.ZipFile(file) as archive:
-        _check_size(file, sum(member.file_size for member in archive.infolist()))
-    with file.open("rb") as stream:
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        headers = {sheet: _header(rows(sheet), data) for sheet in sheets}
-        labelled = [s for s in sheets if {"path", "label"} <= roles_in(headers[s][1][1], data)]
-        if len(labelled) > 1:
-            titles = ", ".join(f'"{sheet.title}"' for sheet in labelled)
-            raise AutomedError(
-                f"{file} has several sheets of paths and labels: {titles}. Put the rows on one "
-                "sheet, with a column for the split if need be."
-            )
-        sheet = max(labelled or sheets, key=lambda sheet: headers[sheet][0])
-        body = list(rows(sheet))
-    number, names = headers[sheet][1]
-    width = max((len(cells) for _, cells in body), default=0)
-    return _table(file, (number, names + [""] * (width - len(names))), body)
-
-
-def _cell(cell: Any) -> str:
-    """What Excel shows: 7 in the format "000" is the id 007."""
-    text = as_text(cell.value)
-    padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")
-    return text.zfill(len(cell.number_format)) if padded else text
-
-
-def _parquet(file: Path) -> Sheet:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with pq.ParquetFile(file) as source:
-        check_rows(file, source.metadata.num_rows)
-        bulky = (pa.types.is_struct, pa.types.is_binary, pa.types.is_large_binary)
-        names = [f.name for f in source.schema_arrow if not any(test(f.type) for test in bulky)]
-        columns = [map(as_text, column.to_pylist()) for column in source.read(names).columns]
-    return _table(file, (0, names), _filled(zip(*columns, strict=True)))
 
 
 def as_text(value: object) -> str:
@@ -218,3 +79,154 @@ def as_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else str(value)
+
+
+def _check_size(file: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise AutomedError(
+            f"{file} is past the limit of {MAX_BYTES >> 20} MiB for a table. Drop some columns."
+        )
+
+
+def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
+    for number, row in enumerate(rows, start=1):
+        if any(cells := [cell.strip() for cell in row]):
+            yield number, cells
+
+
+def _text(file: Path) -> Grid:
+    from bs4 import UnicodeDammit
+
+    # A byte-order mark leads. Latin-1 takes any bytes, so the library never comes to guess.
+    decoded = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"])
+    text = re.sub("\r\n?", "\n", decoded.unicode_markup or "")
+    check_rows(file, text.count("\n") - _SAMPLED_ROWS)
+    if "\0" in text:
+        raise NotATable(f'{file} is not text that automed reads. Save it as "CSV UTF-8".')
+
+    def reader(delimiter: str, strict: bool = False) -> Any:
+        stream = io.StringIO(text)
+        return csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    def regularity(delimiter: str) -> tuple[float, int]:
+        """The share of rows that it divides, and how many of them it divides alike."""
+        try:
+            widths = [len(row) for _, row in islice(_filled(reader(delimiter)), _SAMPLED_ROWS)]
+        except csv.Error:
+            return 0, 0
+        divided = Counter(width for width in widths if width > 1)
+        return divided.total() / max(len(widths), 1), max(divided.values(), default=0)
+
+    delimiter = max("\t;,|", key=regularity)
+    if regularity(delimiter)[0] <= 0.5 and (listed := _list_of_files(file, text)):
+        return listed
+    rows: list[Row] = []
+    strict = reader(delimiter if regularity(delimiter)[0] else ",", strict=True)
+    try:
+        rows.extend(_filled(strict))
+    except csv.Error as error:
+        fault = (
+            f"{file} has a stray or unclosed quote, at or before line {strict.line_num} "
+            f"({error}). Mend it, or save the table again."
+        )
+        return Grid(rows, fault=fault)
+    return Grid(rows)
+
+
+def _list_of_files(file: Path, text: str) -> Grid | None:
+    """Lines whose values are set apart by spaces, as in COVIDx's "patient file label source"."""
+    lines = list(_filled(line.split() for line in text.split("\n")))
+    places = [
+        max((at for at, cell in enumerate(cells) if IMAGE_SUFFIX.search(cell)), default=-1)
+        for _, cells in lines
+    ]
+    after = [len(cells) - at - 1 for (_, cells), at in zip(lines, places, strict=True) if at >= 0]
+    if after and not any(after):  # bare paths, which may hold spaces
+        return None
+    if 2 * len(after) <= len(lines) or min(after) > 2:
+        regular = len({len(cells) for _, cells in lines}) == 1 and file.suffix.lower() == ".txt"
+        return Grid(lines) if regular else None
+    rows: list[Row] = []
+    fault = ""
+    for (number, cells), at in zip(lines, places, strict=True):
+        if at >= 0 and len(cells) <= at + 3:  # the patient may hold spaces, so the file anchors
+            rows.append((number, [" ".join(cells[:at]), *cells[at:]]))
+        elif (rows or at >= 0) and not fault:  # else it is a title or a header
+            fault = (
+                f'{file}, line {number} is not "patient file label [source]", with an image\'s '
+                "extension on the file. Mend the line, or use a CSV file with a header."
+            )
+    header = ["patient", "file", "label", "source"][: max(3, *(len(cells) for _, cells in rows))]
+    return Grid(rows, header=header, fault=fault)
+
+
+def _unmerged(cells: list[list[str]], merges: Iterable[Sequence[int]]) -> list[Row]:
+    """Rows of one width, in which a cell merged over several rows gives its value to each."""
+    width = max(map(len, cells), default=0)
+    cells = [row + [""] * (width - len(row)) for row in cells]
+    for top, bottom, left in merges:
+        for row in cells[top + 1 : bottom + 1] if left < width else ():
+            row[left] = cells[top][left]
+    return list(_filled(cells))
+
+
+def _xlsx(file: Path) -> Iterator[tuple[str, list[Row]]]:
+    import openpyxl
+
+    with zipfile.ZipFile(file) as archive:
+        _check_size(file, sum(member.file_size for member in archive.infolist()))
+        merged = any(b"mergeCell " in archive.read(name) for name in archive.namelist())
+    with file.open("rb") as stream:  # the lean, read-only mode does not give merged cells
+        book = openpyxl.load_workbook(stream, read_only=not merged, data_only=True)
+        for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
+            if not merged:
+                sheet.reset_dimensions()  # some programs write a wrong size, which cuts rows off
+            cells = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
+            ranges = sheet.merged_cells.ranges if merged else ()
+            merges = [(r.min_row - 1, r.max_row - 1, r.min_col - 1) for r in ranges]
+            yield sheet.title, _unmerged(cells, merges)
+
+
+def _shown(cell: Any) -> str:
+    """What Excel shows: 7 in the format "000" is the id 007."""
+    text = as_text(cell.value)
+    padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")
+    return text.zfill(len(cell.number_format)) if padded else text
+
+
+def _xls_or_ods(file: Path) -> Iterator[tuple[str, list[Row]]]:
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    ods = file.suffix.lower() == ".ods"
+    if ods:
+        with zipfile.ZipFile(file) as archive:
+            _check_size(file, sum(member.file_size for member in archive.infolist()))
+    with CalamineWorkbook.from_path(file) as book:
+        for about in book.sheets_metadata:
+            if about.visible == SheetVisibleEnum.Visible:
+                sheet = book.get_sheet_by_name(about.name, load_merged_cells=not ods)
+                cells = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                ranges = [] if ods else sheet.merged_cell_ranges
+                merges = [(top, bottom, left) for (top, left), (bottom, _) in ranges]
+                yield about.name, _unmerged(cells, merges)
+
+
+def _merged_ods_cells(file: Path) -> str:
+    """The library gives no merged cells of an .ods file, and a patient lost with them leaks."""
+    if file.suffix.lower() != ".ods":
+        return ""
+    with zipfile.ZipFile(file) as archive:
+        merged = re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml"))
+    return f"{file} has cells that are merged across rows. Save it as .xlsx." if merged else ""
+
+
+def _parquet(file: Path) -> Grid:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(file) as source:
+        check_rows(file, source.metadata.num_rows)
+        bulky = (pa.types.is_struct, pa.types.is_binary, pa.types.is_large_binary)
+        names = [f.name for f in source.schema_arrow if not any(test(f.type) for test in bulky)]
+        columns = [map(as_text, column.to_pylist()) for column in source.read(names).columns]
+    return Grid(list(_filled(zip(*columns, strict=True))), header=names)

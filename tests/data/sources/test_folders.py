@@ -83,12 +83,73 @@ def test_a_broken_image_stays_a_sample_and_a_dicom_plan_does_not(tree, write_dic
     assert names == ["1.png", "empty.png", "link.png", "2.png", "IM1", "IM2"]
 
 
-def test_masks_are_suspected_until_they_are_excluded(tree):
-    root = tree("a/1.png", "a/1_mask.png", "b/images/2.png", "b/Masks/2.png", "b/damask.png")
-    assert found(find(root), "masks")[0].files == ("a/1_mask.png", "b/Masks/2.png")
-    dataset = find(root, exclude=["*_mask.png", "b\\masks\\"])
-    assert len(dataset.samples) == 3
-    assert not found(dataset, "masks")
+@pytest.mark.parametrize(
+    ("image", "masks"),
+    [
+        ("{c}/{c} (1).png", ["{c}/{c} (1)_mask.png", "{c}/{c} (1)_mask_1.png"]),
+        ("{c}/images/1.png", ["{c}/Masks/1.png"]),
+        ("images/{c}/1.png", ["masks/{c}/1.png"]),
+        ("With_GT/{c}/img_1.png", ["With_GT/{c}/mask_1.png"]),
+        ("{c}/B1/B1_flair.nii.gz", ["{c}/B1/B1_seg.nii.gz"]),
+        ("{c}/case_1/imaging.nii.gz", ["{c}/case_1/segmentation.nii.gz"]),
+        ("{c}/imagesTr/la_1_0000.nii.gz", ["{c}/labelsTr/la_1.nii.gz"]),
+        ("{c}/images/case1.png", ["{c}/masks/case1_other1.png", "{c}/masks/case1_tumor.png"]),
+        ("{c}/{c}1.png", ["ManualMask/leftMask/{c}1.png", "ManualMask/rightMask/{c}1.png"]),
+        ("{c}/1_HC.png", ["{c}/1_HC_Annotation.png"]),
+    ],
+)
+def test_a_mask_is_no_sample_and_stays_with_its_image(tree, image, masks):
+    root = tree(*(path.format(c=c) for c in "ab" for path in (image, *masks)))
+    dataset = find(root)
+    assert [(s.path, s.label, s.masks) for s in dataset.samples] == [
+        (image.format(c=c), c, tuple(root / mask.format(c=c) for mask in masks)) for c in "ab"
+    ]
+    assert [len(finding.files) for finding in dataset.findings] == [2 * len(masks)]
+    assert len(find_unlabelled([root])) == 2
+
+
+@pytest.mark.parametrize(
+    "classes", [("seg", "band", "blast"), ("label_0", "label_1"), ("mask", "no_mask")]
+)
+def test_a_class_that_is_named_like_masks_is_kept(tree, classes):
+    assert len(find(tree(*(f"{c}/{n}.png" for c in classes for n in (1, 2)))).samples) == 2 * len(
+        classes
+    )
+
+
+def test_a_mask_without_a_twin_is_suspected_until_it_is_excluded(tree):
+    root = tree("a/1.png", "a/7_seg.png", "b/2.png", "b/damask.png")
+    assert found(find(root), "masks")[0].files == ("a/7_seg.png",)
+    assert not found(find(root, exclude="*_seg*"), "masks")
+
+
+def test_what_is_excluded_is_counted_in_files(tree):
+    root = tree("a/1.png", "b/2.png", "b/old/3.png", "b/old/x/4.png", "b/old/x/5.png")
+    assert "3 files" in found(find(root, exclude="b\\old\\"), "excluded")[0].message
+
+
+def test_localizers_and_dose_pages_are_counted_unless_there_is_nothing_else(tmp_path, write_dicom):
+    scout = {"Modality": "CT", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}
+    write_dicom(tmp_path / "a/scout", PIXELS, **scout)
+    write_dicom(tmp_path / "b/planes", PIXELS, Modality="MR", SeriesDescription="3-Plane Loc")
+    assert len(find(tmp_path).samples) == 2
+    write_dicom(tmp_path / "a/dose", PIXELS, Modality="CT", SeriesDescription="Dose Report")
+    write_dicom(tmp_path / "a/slice", PIXELS, Modality="CT", SeriesDescription="Low dose chest")
+    write_dicom(tmp_path / "b/bones", PIXELS, Modality="DX", SeriesDescription="Survey")
+    dataset = find(tmp_path)
+    assert [sample.path for sample in dataset.samples] == ["a/slice", "b/bones"]
+    assert [finding.message for finding in found(dataset, "skipped")] == [
+        "Skipped 2 DICOM localizers.",
+        "Skipped 1 DICOM dose page.",
+    ]
+
+
+def test_the_voxels_of_a_detached_header_are_no_sample(tree):
+    root = tree("a/1.png", "b/2.raw")
+    header = "ObjectType = Image\nNDims = 3\nDimSize = 2 2 3\nElementDataFile = 2.raw\n"
+    (root / "b/2.mhd").write_text(header)
+    dataset = find(root)
+    assert ([s.path for s in dataset.samples], dataset.findings) == (["a/1.png", "b/2.mhd"], ())
 
 
 def test_classes_that_differ_in_case_or_spaces_are_one(tree):

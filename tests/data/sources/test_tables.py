@@ -1,6 +1,8 @@
 import csv
 import io
 import random
+import zipfile
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -172,9 +174,8 @@ def test_an_id_that_every_row_shares_is_no_patient(root):
         ("path,Edema,Mass\n1,1.0,1.0\n2,,-1.0\n", "multi-label"),
         ("path,label\n1,a,b\n", "row 2 has more cells"),
         ('path,label\n1,"a\n2,b\n', "unclosed quote"),
-        ("path,verdict\n1,a\n", r"data\.label_column.*verdict"),
-        ("path,target,diagnosis\n1,0,a\n", "several columns"),
-        ("img/1.png,a\nimg/2.png,b\n", "no header"),
+        ("path,verdict,biopsy\n1,a,x\n2,b,y\n", r"data\.label_column"),
+        ("path,target,diagnosis\n1,0,a\n2,0,b\n", "several columns"),
         ("path,label\n", "no rows"),
         ("path,label\n8.png,a\n9.png,b\n", r"data\.images"),
     ],
@@ -189,10 +190,67 @@ def test_a_name_that_fits_two_files_is_refused(tree):
         table(tree("x/1.png", "y/1.png"), "path,label\n1.png,a\n")
 
 
-def test_a_table_in_another_encoding_is_refused_with_the_way_out(root):
-    (root / "labels.csv").write_bytes("path,label\n1,Ödem\n".encode("cp1252"))
-    with pytest.raises(AutomedError, match=r"line 2.*CSV UTF-8"):
-        find(root / "labels.csv")
+@pytest.mark.parametrize(
+    ("name", "encoding", "label"),
+    [("a.csv", "cp1252", "Ödem – groß"), ("a.txt", "utf-16", "肺炎"), ("a.csv", "utf-8", "肺炎")],
+)
+def test_excels_own_text_files_keep_their_letters(root, name, encoding, label):
+    (root / name).write_bytes(f"path\tlabel\r\n1\t{label}\r\n2\t0\r\n".encode(encoding))
+    assert find(root / name).classes == find(root).classes == ["0", label]
+
+
+def test_a_merged_cell_gives_its_value_to_each_of_its_rows(root):
+    book = openpyxl.Workbook()
+    for row in (["Cohort"], ["patient", "file", "label"], ["P", 1, "a"], [None, 2], ["Q", 3, "b"]):
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:A4", "C3:C4"):
+        book.active.merge_cells(cells)
+    book.save(root / "labels.xlsx")
+    assert [s.patient + s.label for s in find(root).samples] == ["Pa", "Pa", "Qb"]
+
+
+def test_a_workbook_may_have_a_sheet_for_each_part(root):
+    book = openpyxl.Workbook()
+    for title, rows in {"Training": [[1, "a"], [2, "b"]], "Test": [[3, "a"]]}.items():
+        sheet = book.create_sheet(title)
+        for row in (["file", "label"], *rows):
+            sheet.append(row)
+    book.save(root / "labels.xlsx")
+    assert [s.part for s in find(root / "labels.xlsx").samples] == ["train", "train", "test"]
+    assert len(find(root / "labels.xlsx", exclude="labels.xlsx/Test").samples) == 2
+
+
+def write_ods(file, rows, first_cell=""):
+    cell = '<table:table-cell office:value-type="string"{}><text:p>{}</text:p></table:table-cell>'
+    body = "".join(
+        f"<table:table-row>{''.join(cell.format(first_cell, c) for c in row)}</table:table-row>"
+        for row in rows
+    )
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="A">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return file
+
+
+def test_an_ods_file_gives_the_same_samples_unless_its_cells_are_merged(root):
+    assert seen(find(write_ods(root / "labels.ods", ROWS))) == EXPECTED
+    with pytest.raises(AutomedError, match=r"merged.*\.xlsx"):
+        find(write_ods(root / "labels.ods", ROWS, ' table:number-rows-spanned="2"'))
+
+
+def test_an_xls_file_is_read_with_its_merged_cells(root):
+    dataset = find(Path(__file__).with_name("merged.xls"), images=root)
+    assert [s.patient + s.label for s in dataset.samples] == ["Pa", "Pa", "Qb"]
 
 
 def test_too_many_rows_are_refused_before_they_are_parsed(root):

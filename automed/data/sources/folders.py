@@ -1,0 +1,205 @@
+"""A study given as a folder: its labels come from the tables in it, or from its class folders."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from automed.data.dataset import Finding
+from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.data.sources.class_folders import from_class_folders
+from automed.data.sources.columns import FOLDERS, place_of, roles_in
+from automed.data.sources.joining import Table
+from automed.data.sources.label_columns import no_sure_labels, possible_labels, same_classes
+from automed.data.sources.labels import Entry
+from automed.data.sources.listing import Listing
+from automed.data.sources.locating import Locator
+from automed.data.sources.names import counted, folded, quoted, some, words
+from automed.data.sources.rows import entries_of
+from automed.data.sources.sheets import Sheet, read_sheets
+from automed.data.sources.studies import (
+    Reading,
+    add_side_tables,
+    check_named_columns,
+    joined_tables,
+    not_joined,
+    read_labels,
+    tables_of_labels,
+    tables_of_likely_labels,
+)
+from automed.data.sources.tables import NotATable, is_table
+from automed.errors import AutomedError
+from automed.recipe.data import Data
+
+_MOST_ALIKE_TABLES = 100
+_BATCH = re.compile(r"(.* )?(part|batch|chunk|disk|zip|images?|imgs?|folder|files)")
+_BY_FOLDERS = f' To take the labels from the folders\' names, set it to "{FOLDERS}".'
+
+
+def read_folder(listing: Listing, set_aside: set[str], data: Data) -> Reading:
+    """What a folder lists. The images in `set_aside` make no class, and need no row."""
+    sheets, unreadable = _sheets(listing, data)
+    check_named_columns(sheets, data)
+    elsewhere = data.images not in (None, listing.root)
+    locator = Locator(data.images or listing.root, data, None if elsewhere else listing)
+    tables = joined_tables(sheets, locator, data)
+    images = [path for path in listing.images if path not in set_aside]
+    listing = replace(listing, images=images, set_aside=sorted(set_aside))
+    asked = data.label_column == FOLDERS and not any(place_of(FOLDERS, s.header) for s in sheets)
+
+    labelled = [] if asked else tables_of_labels(tables, data)
+    if any(table.joins for table in labelled):
+        labelled = [table for table in labelled if table.joins or table.sheet.part]
+    joining = [table for table in tables if table.joins]
+    if not labelled:
+        try:
+            reading = _by_folders(listing, joining, locator, asked)
+            _check_no_labels_lost(reading, [s for s in sheets if not asked], joining, locator, data)
+        except _NoClassFolders as error:
+            if not (labelled := [] if asked else tables_of_likely_labels(joining)):
+                raise _why_no_labels(error, sheets, joining, unreadable, locator, data) from None
+    if labelled:
+        reading = read_labels(labelled, locator, data)
+        if not elsewhere:
+            reading.findings += _unlisted(listing, reading.entries, labelled)
+    main = {table.sheet for table in labelled}
+    side = add_side_tables(reading, [t for t in joining if t.sheet not in main], locator)
+
+    used = {table.sheet.file for table in (*labelled, *side)}
+    found = [*unreadable, *(s.file.relative_to(listing.root).as_posix() for s in sheets)]
+    idle = [p for p in dict.fromkeys(found) if listing.root / p not in used and p[-4:] != ".txt"]
+    others = [p for p in listing.others if listing.root / p not in used and p not in idle]
+    reading.findings[:0] = replace(listing, others=others).findings()
+    if idle:
+        message = (
+            f"Not used: {counted(len(idle), 'table')} in which automed found no labels, patients "
+            "or parts for these images. To use one, give it as the data."
+        )
+        reading.findings.append(Finding("skipped", message, tuple(idle)))
+    return reading
+
+
+class _NoClassFolders(AutomedError):
+    """The folders' names cannot be the labels."""
+
+
+def _sheets(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
+    """The tables at any depth, but for notes on single images. Also why some do not open."""
+    paths = list(filter(is_table, listing.others))
+    names = (path.rpartition("/")[2] for path in listing.images if paths)
+    stems = {IMAGE_SUFFIX.sub("", name) for name in names}
+    kinds = Counter(re.sub(r"\d+", "", path) for path in paths)
+    sheets, unreadable = [], {}
+    for path in paths:
+        file = listing.root / path
+        if file.stem in stems or kinds[re.sub(r"\d+", "", path)] > _MOST_ALIKE_TABLES:
+            continue
+        try:
+            sheets += read_sheets(file, path, data)
+        except AutomedError as error:  # a table past a limit may well hold the labels
+            if not (isinstance(error, NotATable) or path.lower().endswith(".txt")):
+                raise
+            unreadable[path] = str(error)
+    return sheets, unreadable
+
+
+def _by_folders(
+    listing: Listing, tables: Sequence[Table], locator: Locator, asked: bool
+) -> Reading:
+    """Labels from the class folders, unless a table that names the images may hold others."""
+    try:
+        if not listing.images:
+            left = "".join(f" {finding.message}" for finding in listing.findings())
+            raise AutomedError(f"{listing.root} holds no images.{left}")
+        dataset = from_class_folders(listing)
+    except AutomedError as error:
+        raise _NoClassFolders(str(error)) from None
+    reading = Reading([Entry(s) for s in dataset.samples], [*dataset.findings], [*dataset.notes])
+    if asked or not tables:
+        return reading
+    labels = {sample.path: sample.label for sample in dataset.samples}
+    for table in tables:
+        rows = [e for e in entries_of(table, locator) if e.sample.path in labels]
+        if not _are_classes(labels, rows):
+            raise _NoClassFolders(f"The folders {quoted(dataset.classes, 3)} are no classes.")
+        folders = [labels[entry.sample.path] for entry in rows]
+        names = [table.sheet.header[at] for at in possible_labels(table)]
+        columns = ([entry.cells[name] for entry in rows] for name in names)
+        if names and len(set(folders)) > 1 and not any(same_classes(folders, c) for c in columns):
+            raise no_sure_labels(table, _BY_FOLDERS)
+    message = (
+        "The labels are the folders' names, since the table that names the images has no other "
+        "column of labels. If it has, name it with data.label_column."
+    )
+    reading.findings.append(Finding("columns", message, tuple(t.sheet.name for t in tables)))
+    return reading
+
+
+def _are_classes(labels: dict[str, str], rows: Sequence[Entry]) -> bool:
+    """One folder is none, nor are an archive's numbered parts, nor a folder for each patient."""
+    classes = set(labels.values())
+    if len(classes) < 2 or all(_BATCH.fullmatch(words(name)) for name in classes):
+        return False
+    members = Counter(
+        name for name, _ in {(labels[e.sample.path], e.sample.patient or e.row) for e in rows}
+    )
+    return len(members) <= 2 or 2 * list(members.values()).count(1) <= len(members)
+
+
+def _loose_labels(sheets: Sequence[Sheet], tables: Sequence[Table], data: Data) -> list[Sheet]:
+    """Sheets of patients' labels that reach no image."""
+    joined = {table.sheet for table in tables}
+    return [
+        s for s in sheets if s not in joined and {"patient", "label"} <= roles_in(s.header, data)
+    ]
+
+
+def _check_no_labels_lost(
+    reading: Reading, sheets: Sequence[Sheet], tables: Sequence[Table], locator: Locator, data: Data
+) -> None:
+    """Beside a sheet of patients, about as many folders as rows are those patients' folders."""
+    folders = len({entry.sample.label for entry in reading.entries})
+    for sheet in _loose_labels(sheets, tables, data):
+        if data.label_column or folders == 1 or (folders > 2 and 2 * folders > len(sheet.rows)):
+            raise not_joined(sheet, locator)
+    for sheet in sheets:
+        if sheet.fault and {"path", "label"} <= roles_in(sheet.header, data):
+            raise AutomedError(sheet.fault)
+    if data.label_column and (lost := [s for s in sheets if place_of(data.label_column, s.header)]):
+        raise not_joined(lost[0], locator)
+
+
+def _why_no_labels(
+    error: AutomedError,
+    sheets: Sequence[Sheet],
+    tables: Sequence[Table],
+    unreadable: dict[str, str],
+    locator: Locator,
+    data: Data,
+) -> AutomedError:
+    if loose := _loose_labels(sheets, tables, data):
+        return not_joined(loose[0], locator)
+    reasons = [str(error), *unreadable.values(), *(sheet.fault for sheet in sheets if sheet.fault)]
+    if tables:
+        reasons.append(str(no_sure_labels(tables[0], _BY_FOLDERS * ("no classes" in str(error)))))
+    return AutomedError(" ".join(reasons))
+
+
+def _unlisted(listing: Listing, entries: Sequence[Entry], tables: Sequence[Table]) -> list[Finding]:
+    listed = {entry.sample.path for entry in entries}
+    unlisted = [path for path in listing.images if path not in listed]
+    classes = {folded(label) for label in {entry.sample.label for entry in entries}}
+
+    def in_class_folder(path: str) -> bool:
+        return not classes.isdisjoint(map(folded, path.split("/")[:-1]))
+
+    classed = list(filter(in_class_folder, unlisted))
+    if classed and 2 * sum(map(in_class_folder, listed)) > len(listed):
+        names = some([table.sheet.name for table in tables])
+        raise AutomedError(
+            f"{listing.root} has class folders, and also {names}, which leaves out some of their "
+            f"images ({some(classed, 3)}). To go by the table, give it as the data. To go by the "
+            f'folders, set data.label_column = "{FOLDERS}".'
+        )
+    message = f"Skipped {counted(len(unlisted), 'image')} that no table of labels lists."
+    return [Finding("skipped", message, tuple(unlisted))] if unlisted else []

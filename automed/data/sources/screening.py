@@ -1,0 +1,100 @@
+"""Images that are no samples: masks, localizers and dose pages."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from automed.data.dataset import Finding, Sample
+from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.data.sources.headers import read_header
+from automed.data.sources.masks import find_masks, named_as_mask, suspected_masks
+from automed.data.sources.names import counted
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Which of some images to set aside, by their paths from a root."""
+
+    root: Path
+    masks: dict[str, list[str]]
+    """Each mask, with the images that it marks."""
+    scanner_pages: dict[str, list[str]]
+    """The localizers and the dose pages."""
+
+    @classmethod
+    def of(cls, root: Path, paths: Sequence[str]) -> "Screening":
+        """Screen the images. A study of nothing but localizers keeps them."""
+        by_content: dict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            by_content[read_header(root / path).content].append(path)
+        kinds = ("localizer", "dose page") if "image" in by_content else ()
+        pages = {kind: by_content[kind] for kind in kinds if kind in by_content}
+        return cls(root, find_masks(paths), pages)
+
+    @property
+    def set_aside(self) -> set[str]:
+        """The paths that are no samples."""
+        return set(self.masks).union(*self.scanner_pages.values())
+
+    def findings(self) -> list[Finding]:
+        """The count of each kind."""
+        findings = [
+            Finding("skipped", f"Skipped {counted(len(paths), f'DICOM {kind}')}.", tuple(paths))
+            for kind, paths in self.scanner_pages.items()
+        ]
+        if self.masks:
+            message = (
+                f"Skipped {counted(len(self.masks), 'segmentation mask')}, named as such after "
+                "other images. A mask is no sample."
+            )
+            findings.append(Finding("masks", message, tuple(self.masks)))
+        return findings
+
+
+def with_masks(samples: Sequence[Sample], root: Path, masks: dict[str, list[str]]) -> list[Sample]:
+    """The samples with the masks that mark them, unless a table gave them theirs."""
+    of_image = defaultdict(list)
+    for mask, images in masks.items():
+        for image in images:
+            of_image[image].append(Path(os.path.normpath(root / mask)))
+    return [
+        replace(s, masks=tuple(of_image[s.path])) if s.path in of_image and not s.masks else s
+        for s in samples
+    ]
+
+
+def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
+    """The masks of a table's images that lie in their folders, or in a masks' folder beside one."""
+    folders = {Path(os.path.normpath(root / path)).parent for path in paths}
+    beside = (entry for above in {f.parent for f in folders} for entry in _entries(above))
+    folders |= {Path(entry.path) for entry in beside if named_as_mask(entry.name)}
+    near = [
+        Path(os.path.relpath(entry.path, root)).as_posix()
+        for folder in sorted(folders)
+        if folder.drive == root.drive
+        for entry in _entries(folder)
+        if (named_as_mask(entry.name) or named_as_mask(folder.name))
+        and IMAGE_SUFFIX.search(entry.name)
+    ]
+    return find_masks(sorted({*paths, *near})) if near else {}
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry for entry in entries if not entry.name.startswith(".")]
+    except (OSError, ValueError):
+        return []
+
+
+def suspicions(samples: Sequence[Sample]) -> list[Finding]:
+    """Samples that are named as masks, though no image was found that they would mark."""
+    if not (masks := suspected_masks([sample.path for sample in samples])):
+        return []
+    message = (
+        f"By name, {counted(len(masks), 'file')} may be segmentation masks, which would be "
+        "learnt and scored as images. If so, give data.exclude a pattern that their paths share."
+    )
+    return [Finding("masks", message, tuple(masks))]

@@ -1,0 +1,114 @@
+"""A table's header, told from a title above it and from the rows of a table that has none."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from automed.data.dataset import Part
+from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.data.sources.columns import roles_in
+from automed.data.sources.listing import is_excluded
+from automed.data.sources.names import folder_of, part_mentioned, part_of_folder
+from automed.data.sources.tables import Grid, Row, read_grids
+from automed.recipe.data import Data
+
+_HEADER_WITHIN = 50
+_COMPARED_ROWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """Rows as wide as the header, without whatever stood above it."""
+
+    file: Path
+    name: str
+    """Its path from the data's folder, and for one sheet of several a slash and its title."""
+    header: list[str]
+    rows: list[Row]
+    headless: bool = False
+    """Whether it has no header, so that its columns are called "column 1" and so on."""
+    title: str = ""
+    fault: str = ""
+
+    def __str__(self) -> str:
+        return f'{self.file}, sheet "{self.title}"' if self.title else str(self.file)
+
+    def column(self, at: int) -> list[str]:
+        """The cells of one column."""
+        return [cells[at] for _, cells in self.rows]
+
+    @property
+    def part(self) -> Part | None:
+        """The part that its title, its name or its folder mentions."""
+        named = part_mentioned(self.title) or part_mentioned(self.file.stem)
+        return named or part_of_folder(folder_of(self.name))
+
+
+def read_sheets(file: Path, name: str, data: Data) -> list[Sheet]:
+    """The tables in a file. The columns that `data` names help to tell a header from a title."""
+    sheets = [_sheet(file, name, grid, data) for grid in read_grids(file)]
+    return [s for s in sheets if not (s.title and is_excluded(s.name, data.exclude))] or sheets
+
+
+def _sheet(file: Path, name: str, grid: Grid, data: Data) -> Sheet:
+    start, header = (0, grid.header) if grid.header else _header(grid.rows, data)
+    body = [(number, cells) for number, cells in grid.rows if number > start and cells != header]
+    headless = not header
+    if headless:
+        header = [f"column {at + 1}" for at in range(max((len(c) for _, c in body), default=0))]
+    fault, width = grid.fault, len(header)
+    if long := next((number for number, cells in body if any(cells[width:])), None):
+        fault = fault or (
+            f"{file}, row {long} has more cells than the header. Name every column, and put "
+            "quotes around a value that holds the separator."
+        )
+    return Sheet(
+        file,
+        name=f"{name}/{grid.title}" if grid.title else name,
+        header=header,
+        rows=[(number, (cells + [""] * width)[:width]) for number, cells in body],
+        headless=headless,
+        title=grid.title,
+        fault=fault,
+    )
+
+
+def _header(rows: Sequence[Row], data: Data) -> Row:
+    """Of the rows above the data, the one that names most roles, and then the widest.
+
+    Without one, it is no names at all, and the number of the last line of any title.
+    """
+    widths = sorted(_width(cells) for _, cells in rows[:_COMPARED_ROWS])
+    usual = widths[len(widths) // 2] if widths else 0
+    above = []
+    for at, (number, cells) in enumerate(rows[:_HEADER_WITHIN]):
+        roles = len(roles_in(cells, data))
+        if roles < 2 and _is_data(cells, rows[at + 1 : at + _COMPARED_ROWS], usual):
+            break
+        above.append((_width(cells) >= min(2, usual), roles, _width(cells), -number, cells))
+    if not above:
+        return 0, []
+    wide, _, _, number, cells = max(above)
+    return (-number, cells) if wide else (-min(each[3] for each in above), [])
+
+
+def _width(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _is_data(cells: list[str], below: Sequence[Row], usual_width: int) -> bool:
+    """Whether a row names an image, or half of its cells are like those under them."""
+    if any(IMAGE_SUFFIX.search(cell) and " ." not in cell for cell in cells):
+        return _width(cells) > 1 or usual_width == 1
+    others = [row for _, row in below if row != cells]
+    alike = sum(
+        _shape(cell) in {_shape(row[at]) for row in others if at < len(row)}
+        for at, cell in enumerate(cells)
+        if cell
+    )
+    return 2 * alike >= _width(cells) >= min(2, usual_width) and 2 * _width(cells) > usual_width
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)

@@ -1,0 +1,266 @@
+"""A study's tables together: which give the labels, and what the others add."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from automed.data.dataset import Finding, Part, Sample
+from automed.data.sources.columns import FOLDERS, ROLES, named, place_of, rank
+from automed.data.sources.joining import Table, join
+from automed.data.sources.label_columns import (
+    labels_of,
+    no_sure_labels,
+    possible_labels,
+    sure_labels,
+)
+from automed.data.sources.labels import Entry
+from automed.data.sources.locating import Locator
+from automed.data.sources.names import (
+    counted,
+    folded,
+    folder_of,
+    is_split,
+    part_of_folder,
+    quoted,
+    some,
+)
+from automed.data.sources.rows import entries_of, with_rows_as_patients
+from automed.data.sources.sheets import Sheet
+from automed.errors import AutomedError, suggestion
+from automed.recipe.data import Data
+
+
+@dataclass
+class Reading:
+    """What the data lists, with what was noticed and what to say of it."""
+
+    entries: list[Entry] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    stands_in: bool = False
+    """Whether the patients are only cases, lesions, studies or rows."""
+
+
+def joined_tables(sheets: Sequence[Sheet], locator: Locator, data: Data) -> list[Table]:
+    """The sheets that are meant to name images, directly or through another's patients."""
+    tables = {sheet: join(sheet, locator, data) for sheet in sheets if sheet.rows}
+    loose = [sheet for sheet, table in tables.items() if not (table and table.joins)]
+    links = [t for t in tables.values() if t and t.joins and t.patient is not None]
+    if loose and links:
+        samples = (entry.sample for table in links for entry in entries_of(table, locator))
+        locator.learn_patients((s.patient, s.path) for s in samples if s.patient and s.path)
+        tables |= {sheet: join(sheet, locator, data) for sheet in loose}
+    return [table for table in tables.values() if table]
+
+
+def check_named_columns(sheets: Sequence[Sheet], data: Data) -> None:
+    """Refuse a column that the recipe names and no table has."""
+    header = [name for sheet in sheets for name in sheet.header if name]
+    for role in ROLES:
+        name = named(role, data)
+        if name and not place_of(name, header) and (role, name) != ("label", FOLDERS):
+            if not sheets:
+                raise AutomedError(
+                    f"data.{role}_column is set, but {data.source} holds no table. Give the "
+                    "table itself as the data, with data.images for the images' folder."
+                )
+            unheaded = " It has no header." * all(sheet.headless for sheet in sheets)
+            raise AutomedError(
+                f'{some(sheets, 3)} has no column "{name}", which data.{role}_column names.'
+                f"{unheaded} {suggestion(name, set(header))}"
+            )
+
+
+def tables_of_labels(tables: Sequence[Table], data: Data) -> list[Table]:
+    """The tables that plainly give labels, without any form for a competition's answers."""
+    labelled = [replace(t, labels=at) for t in tables if (at := sure_labels(t, data))]
+    labelled = [replace(t, split=None) if t.split in t.labels else t for t in labelled]
+    forms = [table for table in labelled if _is_form(table)]
+    if len(forms) == len(labelled) > 1 and len({labels_of(table)[0] for table in forms}) > 1:
+        return labelled  # a table for each class
+    return [table for table in labelled if table not in forms]
+
+
+def tables_of_likely_labels(tables: Sequence[Table]) -> list[Table]:
+    """Where nothing else gives labels, the tables in which only one column could."""
+    possible = {table: at for table in tables if (at := possible_labels(table))}
+    if unsure := [table for table in possible if len(possible[table]) > 1]:
+        raise no_sure_labels(unsure[0])
+    return [replace(table, labels=tuple(at)) for table, at in possible.items()]
+
+
+def _is_form(table: Table) -> bool:
+    """A table of answers to fill in has one number for every image."""
+    labels = set(labels_of(table))
+    constant = len(labels) == 1 and bool(re.fullmatch(r"[\d.]*", labels.pop()))
+    return constant and len(table.sheet.rows) > 1 and not table.sheet.part
+
+
+def read_labels(tables: Sequence[Table], locator: Locator, data: Data) -> Reading:
+    """The entries of one table of labels, or of several, such as one for each part."""
+    reading = Reading(stands_in=any(table.stands_in for table in tables))
+    parts = {table.sheet.part for table in tables} if len(tables) > 1 else {None}
+    firsts: dict[str, tuple[Table, Sample]] = {}
+    for table in tables:
+        entries = _checked_entries(table, locator)
+        if not table.joins:
+            raise none_found(table, locator)
+        if len(parts) > 1:  # beside a table for the test, one with no part is for training
+            rest: Part | None = None if "train" in parts else "train"
+            entries = [_in_part(entry, table.sheet.part or rest) for entry in entries]
+        for entry in entries if len(tables) > 1 else ():
+            _check_agree(firsts.setdefault(entry.sample.path, (table, entry.sample)), table, entry)
+        reading.entries += entries
+        reading.notes.append(_description(table))
+        reading.findings += _remarks(table, entries, data)
+    return reading
+
+
+def add_side_tables(reading: Reading, tables: Sequence[Table], locator: Locator) -> list[Table]:
+    """Add the patients, parts and columns of tables without labels. Returns the tables used."""
+    used, lists = [], {}
+    paths = {entry.sample.path for entry in reading.entries}
+    for table in tables:
+        tells = table.patient is not None or table.split is not None
+        entries = _checked_entries(table, locator) if tells else entries_of(table, locator)
+        rows = {e.sample.path: e for e in reversed(entries) if e.sample.path in paths}
+        if tells and (fault := next((e.fault for e in rows.values() if e.fault), None)):
+            raise AutomedError(fault)
+        if part := table.sheet.part:
+            lists[table] = dict.fromkeys(rows, part)
+        if not rows or not (tells or len(rows) >= 0.9 * len(paths)):  # as boxes on some images
+            continue
+        unknown = not any(entry.sample.patient for entry in reading.entries)
+        better = table.patient is not None and (
+            unknown or (reading.stands_in and not table.stands_in)
+        )
+        reading.entries = [
+            _completed(entry, row, better) if (row := rows.get(entry.sample.path)) else entry
+            for entry in reading.entries
+        ]
+        reading.stands_in = table.stands_in if better else reading.stands_in
+        reading.notes.append(_description(table))
+        used.append(table)
+    listed = {path: part for rows in lists.values() for path, part in rows.items()}
+    whole = len(listed) == len(paths) == sum(map(len, lists.values()))
+    if whole and is_split(listed.values()) and not any(e.sample.part for e in reading.entries):
+        reading.entries = [_in_part(entry, listed[entry.sample.path]) for entry in reading.entries]
+        reading.notes.append(f"The parts come from {some([t.sheet.name for t in lists])}.")
+        used += lists
+    return used
+
+
+def group_rows(reading: Reading) -> None:
+    """Keep the images of one row together, and say so where patients are only stood in for."""
+    if grouped := with_rows_as_patients(reading.entries):
+        reading.stands_in |= not any(entry.sample.patient for entry in reading.entries)
+        reading.entries = grouped
+        reading.notes.append("The images of one row are kept together.")
+    if reading.stands_in:
+        message = (
+            "The table names no patients. Where nothing else does, its cases, lesions, studies or "
+            "rows stand in, and one person with several may fall on both sides of the split."
+        )
+        reading.findings.append(Finding("stand_in", message))
+
+
+def with_parts_of_folders(samples: Sequence[Sample]) -> list[Sample]:
+    """Where no table gives a split but the images lie in train and test folders, those."""
+    if partless := [sample.path for sample in samples if not sample.part]:
+        if len(partless) < len(samples):
+            raise AutomedError(
+                f"The tables give a split, but leave out {some(partless)}. Add them, or keep the "
+                'rest with data.where = { split = ["train", "test"] }.'
+            )
+        parts = [part_of_folder(folder_of(sample.path)) for sample in samples]
+        placed = list(zip(samples, parts, strict=True))
+        # A missing image has no folder. It is reported or skipped, whichever part it is in.
+        if is_split(parts) and not any(os.path.exists(s.file) for s, part in placed if not part):  # noqa: PTH110
+            return [replace(sample, part=part or "train") for sample, part in placed]
+    return list(samples)
+
+
+def none_found(table: Table, locator: Locator) -> AutomedError:
+    """The refusal of a table none of whose images is found: the folder is wrong, not the files."""
+    cells = list(filter(None, table.sheet.column(table.keys[0].at)))
+    return AutomedError(
+        f"None of the images in {table.sheet} is under {locator.root}; they are all missing: "
+        f"{some(cells, 3)}. Set data.images to their folder, or data.path_column to the column "
+        "that names them."
+    )
+
+
+def not_joined(sheet: Sheet, locator: Locator) -> AutomedError:
+    """The refusal of a table that shares nothing with the images."""
+    if sheet.fault or not sheet.rows:
+        empty = f"{sheet} has no rows below its header. List one image to a row."
+        return AutomedError(sheet.fault or empty)
+    return AutomedError(
+        f"No column of {sheet} names a file, a folder or a DICOM patient under {locator.root}. "
+        "Set data.images to the images' folder, or data.patient_pattern to find the table's "
+        f"patients in their paths. The columns are {quoted(filter(None, sheet.header))}."
+    )
+
+
+def _checked_entries(table: Table, locator: Locator) -> list[Entry]:
+    if table.sheet.fault:
+        raise AutomedError(table.sheet.fault)
+    return entries_of(table, locator)
+
+
+def _in_part(entry: Entry, part: Part | None) -> Entry:
+    return replace(entry, sample=replace(entry.sample, part=entry.sample.part or part))
+
+
+def _completed(entry: Entry, row: Entry, better_patient: bool) -> Entry:
+    own, other = entry.sample, row.sample
+    sample = replace(
+        own,
+        patient=(better_patient and other.patient) or own.patient or other.patient,
+        part=own.part or other.part,
+        columns={**other.columns, **own.columns},
+        masks=own.masks or other.masks,
+    )
+    return replace(entry, sample=sample, cells={**row.cells, **entry.cells})
+
+
+def _check_agree(first: tuple[Table, Sample], table: Table, entry: Entry) -> None:
+    (earlier, old), new = first, entry.sample
+    parts_differ = old.part and new.part and old.part != new.part
+    if earlier is not table and (folded(old.label) != folded(new.label) or parts_differ):
+        raise AutomedError(
+            f"There are several tables of labels, and {earlier.sheet.name} and {table.sheet.name} "
+            f"differ on {new.path}. Leave one out, as with data.exclude = "
+            f"[{quoted([table.sheet.name])}], or name its column with data.label_column."
+        )
+
+
+def _description(table: Table) -> str:
+    roles: dict[str, Iterable[int | None]] = {
+        "images": (key.at for key in table.keys),
+        "one-hot labels" if len(table.labels) > 1 else "labels": table.labels,
+        "patients": [table.patient],
+        "parts": [table.split],
+        "masks": table.masks,
+    }
+    header = table.sheet.header
+    names = {role: [header[at] for at in ats if at is not None] for role, ats in roles.items()}
+    said = [f"{role} from {quoted(each, 8)}" for role, each in names.items() if each]
+    unheaded = ", which has no header" * table.sheet.headless
+    return f"Read {table.sheet.name}{unheaded}: {'; '.join(said)}."
+
+
+def _remarks(table: Table, entries: Sequence[Entry], data: Data) -> list[Finding]:
+    header, findings = table.sheet.header, []
+    rivals = [name for name in header if rank("label", name) is not None]
+    if not data.label_column and len(rivals) > 1 and header[table.labels[0]] in rivals:
+        message = (
+            f'The labels come from the column "{header[table.labels[0]]}", of {some(rivals)}. '
+            "data.label_column chooses another."
+        )
+        findings.append(Finding("columns", message))
+    if idle := len(table.sheet.rows) - len({entry.row for entry in entries}):
+        message = f"Skipped {counted(idle, 'row')} of the table, whose patients have no images."
+        findings.append(Finding("skipped", message))
+    return findings
