@@ -200,7 +200,7 @@ def _check_optimizer(optimizer: Optimizer) -> None:
         "train.epochs": Range(low=1, high=30),
         "train.optimizer": Range(choices=("adam", "sgd")),
     }
-    space = Space(optimizer.space or example)
+    space = optimizer.search_space() or Space(example)
     history: list[Trial] = []
     for number in range(8 * optimizer.searches):
         shown = copy.deepcopy(history)
@@ -214,7 +214,7 @@ def _check_optimizer(optimizer: Optimizer) -> None:
             return
         settings, stage = Proposal(given) if isinstance(given, dict) else given
         _require(
-            set(settings) <= set(space) and (optimizer.space or space.holds(settings)),
+            space.holds(settings),
             "It proposes settings outside the space. Make them with search.space.settings().",
         )
         _require(

@@ -38,7 +38,7 @@ class Trial:
 
 
 class Cost(NamedTuple):
-    """Estimated seconds on this machine, given what is in the cache."""
+    """Estimated seconds on this machine, in all outer folds, given what is in the cache."""
 
     trial: float
     """To try the settings."""
@@ -74,9 +74,14 @@ class Optimizer(Component):
     """Proposes what to try next."""
 
     kind: ClassVar[str] = "optimizer"
-    kept_on_change: ClassVar = ("trials", "minutes", "metric", "prefer_simple", "space", "trial")
+    kept_on_change: ClassVar = (
+        "trials", "minutes", "metric", "prefer_simple", "space", "combine", "trial",
+    )  # fmt: skip
     searches: ClassVar[bool] = True
     """False only of an optimizer that stands for no search."""
+    plans_time: ClassVar[bool] = False
+    """Whether it picks its trials by their cost. Cross-validation is then affordable, and so is
+    the default even where a trial may train a network."""
 
     trials: pydantic.PositiveInt | None = None
     """The most trials to run."""
@@ -88,12 +93,20 @@ class Optimizer(Component):
     """Of two trials that nearly tie, let the simpler win."""
     space: Mapping[str, Range] = pydantic.Field(default_factory=dict)
     """Ranges by dotted key."""
+    combine: Mapping[str, str] = pydantic.Field(default_factory=dict)
+    """For a searched key, a component that can hold several of its choices as its `members`."""
     trial: Mapping[str, Any] = pydantic.Field(default_factory=dict)
     """Settings by dotted key that hold in trials but not in the final fit."""
 
     @abstractmethod
     def propose(self, search: Search) -> Settings | Proposal | None:
         """The next settings to try, or None if there are none until running trials end."""
+
+    def search_space(self) -> Space:
+        """The space that its searches are given."""
+        space = Space(self.space)
+        space.combine = self.combine
+        return space
 
     def most_trials(self) -> int | None:
         """The most trials that there can be. An optimizer that ends by itself says when."""

@@ -89,6 +89,15 @@ class Range(Options):
 class Space(dict[str, Range]):
     """Ranges by dotted key, seen as a unit cube."""
 
+    combine: Mapping[str, str] = {}
+    """For some keys, the component that can hold several of their choices as its `members`."""
+
+    def combined(self, key: str, choices: Sequence[Any]) -> Any:
+        """The value that stands for several of a key's choices together, or for a single one."""
+        if len(choices) == 1:
+            return choices[0]
+        return {"use": self.combine[key], "members": list(choices)}
+
     def settings(self, point: Sequence[float] | Array) -> Settings:
         """The settings at a point of the cube, without those whose `when` is not met."""
         drawn = {key: self[key].value(at) for key, at in zip(self, point, strict=True)}
@@ -101,8 +110,15 @@ class Space(dict[str, Range]):
         )
 
     def holds(self, settings: Mapping[str, Any]) -> bool:
-        """Whether the settings lie within these ranges."""
-        return all(self[key].holds(value) for key, value in settings.items())
+        """Whether the settings lie within these ranges, or combine choices that do."""
+
+        def inside(key: str, value: Any) -> bool:
+            members = value.get("members", ()) if isinstance(value, Mapping) else ()
+            if len(members) > 1 and key in self.combine and value == self.combined(key, members):
+                return self[key].holds(value) or all(map(self[key].holds, members))
+            return self[key].holds(value)
+
+        return all(key in self and inside(key, value) for key, value in settings.items())
 
     def sample(self, rng: np.random.Generator) -> Settings:
         """Settings drawn evenly."""

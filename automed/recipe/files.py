@@ -7,7 +7,8 @@ from typing import Any
 from automed.errors import AutomedError, suggestion
 from automed.plugin.options import RecipeText
 from automed.recipe.layering import Tables, overlay
-from automed.recipe.schema import DEFAULT_COMPONENTS, FORMAT
+from automed.recipe.migration import migrated
+from automed.recipe.schema import FORMAT
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -37,7 +38,7 @@ def locate(recipe: str | Path, folder: Path = Path()) -> Path:
 
 def default_tables() -> Tables:
     """What every recipe starts from."""
-    return {kind: {"use": name} for kind, name in DEFAULT_COMPONENTS.items()}
+    return tomllib.loads(Path(__file__).with_name("defaults.toml").read_text("utf-8"))
 
 
 def read_tables(file: Path, extended_by: tuple[Path, ...] = ()) -> Tables:
@@ -65,7 +66,7 @@ def read_tables(file: Path, extended_by: tuple[Path, ...] = ()) -> Tables:
         parent = locate(str(tables.pop("extends")), file.parent)
         inherited = read_tables(parent, (*extended_by, file.resolve()))
         base = {key: each for key, each in inherited.items() if key not in ("variants", "quick")}
-    return overlay(base, _marked(tables, file.parent.resolve()))
+    return migrated(overlay(base, _marked(tables, file.parent.resolve())))
 
 
 def _marked(value: Any, folder: Path) -> Any:

@@ -41,6 +41,11 @@ class Experiment:
             for _, settings in _extremes(recipe):
                 yield without_search(recipe, settings)
 
+    @property
+    def affords_folds(self) -> bool:
+        """Whether repeating it in outer folds costs little, or no more than its time budget."""
+        return self.recipe.optimizer.plans_time or not any(r.trains for r in self.possibilities())
+
     def toml(self) -> str:
         """The text of a recipe that repeats this one, with every default filled in."""
         tables = self.recipe.table()
@@ -123,6 +128,11 @@ def _check_whole(recipe: Recipe, where: str) -> None:
                 f'{where}: [optimizer] cannot vary "{key}", only what lies after the split. '
                 + suggestion(table, _SEARCHABLE)
             )
+    for key in optimizer.combine.keys() & optimizer.space.keys():
+        choices = optimizer.space[key].choices or ()
+        if len(choices) > 1:
+            together = {key: optimizer.search_space().combined(key, choices)}
+            without_search(recipe, together, where=f'{where}, combining "{key}"')
     for key, each in optimizer.space.items():
         for other in each.when or ():
             if other not in optimizer.space:

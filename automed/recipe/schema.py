@@ -14,14 +14,8 @@ from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
 from automed.recipe.data import Data, Preprocess
 
-FORMAT = 1
-DEFAULT_COMPONENTS = {
-    "backbone": "densenet201",
-    "pretraining": "none",
-    "selector": "none",
-    "classifier": "logistic",
-    "optimizer": "none",
-}
+FORMAT = 2
+"""The format of the recipes, results and models that this version writes."""
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Amount = Annotated[float, Field(ge=-1, le=1)]
@@ -30,14 +24,19 @@ Amount = Annotated[float, Field(ge=-1, le=1)]
 class SplitOptions(Options):
     """How rows are divided. A group is never divided."""
 
-    test: Share | Literal["kfold"] = 0.3
-    """The share of test rows, unless the data gives a split. "kfold" tests every row in turn."""
+    test: Share | Literal["auto", "kfold", "sites"] = "auto"
+    """A share of the cases, "kfold" for all in turn, or "sites" for each site in turn. "auto" is
+    "kfold" below 1,000 groups, for `fit` and for a recipe that trains no network, and else 0.3."""
+    keep_given: bool = True
+    """Let the data's own test set, if it has one, take the place of "auto" or of a share."""
+    site_column: str = "site"
+    """The table's column whose values `test = "sites"` leaves out in turn."""
     validation: Share = 0.2
     """The share of the other rows that fine-tuning does not train on."""
     folds: int = Field(5, ge=2)
     """Folds over the development rows. There are fewer where the groups are too few."""
     outer_folds: int = Field(5, ge=2)
-    """How many times `test = "kfold"` repeats the whole pipeline."""
+    """How many folds "kfold" tests on. The whole pipeline is repeated for each."""
     by: Literal["auto", "patient", "image"] = "auto"
     """What stays together, besides copies. "auto" is patients, else look-alikes."""
     hold_out: dict[str, tuple[str, ...]] = Field(default_factory=dict)
@@ -53,8 +52,8 @@ class SplitOptions(Options):
 
     @pydantic.model_validator(mode="after")
     def _one_kind_of_test(self) -> Self:
-        if self.hold_out and self.test == "kfold":
-            raise ValueError('has both hold_out and test = "kfold". Keep one.')
+        if self.hold_out and self.test in ("kfold", "sites"):
+            raise ValueError(f'has both hold_out and test = "{self.test}". Keep one.')
         return self
 
 
@@ -123,7 +122,7 @@ class Evaluation(Options):
     prevalence: Share | None = None
     """For two classes: also give PPV and NPV where this share of people is positive."""
     by: tuple[str, ...] | None = None
-    """The table's columns to give results by. By default, all that are not identifiers."""
+    """The table's columns to give results by. By default, those known to name nobody."""
 
     @pydantic.field_validator("by", mode="before")
     @classmethod
@@ -173,6 +172,11 @@ class Recipe(Options):
     evaluation: Evaluation = Evaluation()
     report: Report = Report()
     compute: Compute = Compute()
+
+    @property
+    def trains(self) -> bool:
+        """Whether a network learns, with labels or without."""
+        return bool(self.train.epochs or self.pretraining.epochs)
 
     @pydantic.model_validator(mode="after")
     def _head_is_usable(self) -> Self:

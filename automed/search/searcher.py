@@ -22,7 +22,7 @@ from automed.pipeline.fit import learners_for
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial
 from automed.plugin.options import describe
-from automed.plugin.space import Settings, Space
+from automed.plugin.space import Settings
 from automed.progress import duration, note
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
@@ -109,7 +109,7 @@ class Searcher:
         history += [Trial(settings, "running", stage=stage) for settings, stage in running]
         rng = np.random.default_rng([self.recipe.seed, 6, len(history)])
         left = self.ends_at - self.work.clock.elapsed
-        return Search(Space(options.space), history, rng, self.recipe.seed, left, self._cost)
+        return Search(options.search_space(), history, rng, self.recipe.seed, left, self._cost)
 
     def _trial_recipe(self, settings: Settings) -> Recipe:
         return without_search(self.recipe, settings, dict(self.recipe.optimizer.trial))

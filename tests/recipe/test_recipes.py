@@ -38,7 +38,7 @@ def load(tmp_path, text, *assignments, name="recipe.toml"):
         ('extends = "recipe.toml"', "extends itself"),
         ('data.source = "C:\\Users\\me"', "single quotes"),
         ("", "is empty"),
-        ("format = 2", "Upgrade automed"),
+        ("format = 3", "Upgrade automed"),
         ('optimizer = {use = "random", space = {"train.epochs" = [1]}}', "needs a budget"),
         ('optimizer = {use = "three_step", space = {"split.folds" = [2]}}', "after the split"),
         (

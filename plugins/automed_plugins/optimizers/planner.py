@@ -1,132 +1,102 @@
 """The search behind `automed fit`: few trials, each planned from its cost on this machine."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import pydantic
 
 import automed
 from automed import Proposal, Search, Settings
 
-_BACKBONE, _SIZE = "backbone", "backbone.size"
-
 
 class Planner(automed.Optimizer):
-    """Get an early answer, add and fuse backbones, then try each other setting on the best.
+    """Get an early answer, add and combine backbones, then try each other setting on them.
 
-    The space lists choices, the most promising first. The first `backbone` is a cheap one, for the
-    early answer. `backbone.size` runs from large to small. The first choice of every other key is
-    where the search starts.
+    It never looks at a score, so every outer fold tries the same candidates. The space lists
+    choices, the most promising first, and the first choice of each key is where the search starts.
     """
 
     name = "planner"
+    plans_time: ClassVar[bool] = True
+    main: str = "backbone"
+    """The key whose choices are tried first. Its first is a cheap one, for the early answer."""
+    fidelity: str = "backbone.size"
+    """The key that trades time for accuracy. Its choices run from costly to cheap."""
     backbones: pydantic.PositiveInt = 2
-    """How many backbones, after the cheap one, the input size must leave time for."""
+    """How many of the main choices, after the cheap one, the fidelity must leave time for."""
     share: float = pydantic.Field(0.85, gt=0, le=1)
     """The most of the time left that they may take."""
 
-    @pydantic.model_validator(mode="after")
-    def _space_is_of_choices(self) -> Self:
-        lists = all(each.choices for each in self.space.values())
-        if not (lists and {_BACKBONE, _SIZE} <= set(self.space)):
-            raise ValueError(
-                f'needs a space of lists, with "{_BACKBONE}" and "{_SIZE}" among them.'
-            )
-        return self
-
     def propose(self, search: Search) -> Proposal | None:
         """The first idea that is new and that there is time for."""
-        cheap = self._choices(_BACKBONE)[0]
+        plan = _Plan(self, search)
         if not search.history:
-            return Proposal(self._using([cheap], self._choices(_SIZE)[-1]), "early answer")
-        if any(trial.stage == "train.epochs" for trial in search.done):
-            return None  # from here on, trials would be compared on the few validation rows
-        for idea in self._ideas(search):
-            if not search.has_tried(idea.settings) and _needs(search, idea) <= search.seconds_left:
-                return idea
-        return None
+            return Proposal(plan.settings(plan.mains[:1], plan.levels[-1]), "early answer")
+        ideas = (idea for idea in plan.ideas() if not search.has_tried(idea.settings))
+        return next((each for each in ideas if plan.affords(each.settings)), None)
 
-    def _ideas(self, search: Search) -> Iterator[Proposal]:
-        cheap, *strong = self._choices(_BACKBONE)
-        for number, backbone in enumerate(strong):
-            yield from self._fusions(search)
-            if number == self.backbones:
-                yield from self._refinements(search, "classifier")
-            if not any(_is(backbone, _member(t)) for t in search.history if t.stage == "backbone"):
-                together = strong[number : max(self.backbones, number + 1)]
-                for size in self._sizes_for(search, together):
-                    yield Proposal(self._using([backbone], size), "backbone")
-        if any(trial.status == "running" for trial in search.history):
-            return
-        yield from self._fusions(search)
-        yield from self._refinements(search, "classifier")
-        leader = _ranked(search)[0] if _ranked(search) else _sized(cheap, 1)
-        for size in (size for size in self._choices(_SIZE) if size > leader["size"]):
-            yield Proposal(self._using([leader], size), "backbone")
-        yield from self._refinements(search, *self.space)
 
-    def _sizes_for(self, search: Search, together: list[Any]) -> Iterator[int]:
-        """The sizes that leave time to fuse these with the backbones so far, largest first."""
-        held, sizes = _ranked(search), self._choices(_SIZE)
-        for size in sizes:
-            fusion = Proposal(self._using([*held, *(_sized(each, size) for each in together)]))
-            if _needs(search, fusion) <= self.share * search.seconds_left:
-                yield size
+class _Plan:
+    """The planner's ideas at one point of a search."""
+
+    def __init__(self, planner: Planner, search: Search) -> None:
+        self.planner, self.search = planner, search
+        self.choices = {key: _choices(each) for key, each in search.space.items()}
+        self.mains = self.choices.get(planner.main, [None])
+        self.levels = self.choices.get(planner.fidelity, [None])
+        self.combines = planner.main in search.space.combine
+
+    def ideas(self) -> Iterator[Proposal]:
+        """Each main choice and its combination with those before it, then the other keys."""
+        level, held = self._level(), []
+        for choice in self.mains[1:] or self.mains:
+            alone = self.settings([choice], level)
+            yield Proposal(alone, self.planner.main)
+            if self._works(alone):
+                held.append(choice)
+                if self.combines and len(held) > 1:
+                    yield Proposal(self.settings(held, level), "fusion")
         if not held:
-            yield sizes[-1]
+            held, level = self.mains[:1], self.levels[-1]
+        yield from self._refinements(held, level)
 
-    def _fusions(self, search: Search) -> Iterator[Proposal]:
-        """The best two backbones together, then the best three, and so on."""
-        ranked = _ranked(search)
-        for count in range(2, len(ranked) + 1):
-            yield Proposal(self._using(sorted(ranked[:count], key=str)), "fusion")
+    def settings(self, members: list[Any], level: Any, **changes: Any) -> Settings:
+        """The starting settings, with some main choices together at a level of fidelity."""
+        planner, space = self.planner, self.search.space
+        given = {planner.main: space.combined(planner.main, members), planner.fidelity: level}
+        chosen = {key: (given | changes).get(key, each[0]) for key, each in self.choices.items()}
+        return {key: value for key, value in chosen.items() if space[key].applies(chosen)}
 
-    def _refinements(self, search: Search, *keys: str) -> Iterator[Proposal]:
-        """The best settings so far, with one key changed. Each is tried once for a backbone."""
-        if not search.done:
-            return
-        best = min(search.done, key=lambda trial: trial.log_loss).settings
-        kin = [t.settings for t in search.history if t.settings[_BACKBONE] == best[_BACKBONE]]
-        for key in (key for key in keys if key in self.space and key not in (_BACKBONE, _SIZE)):
-            for choice in self._choices(key):
-                if all(settings[key] != choice for settings in kin):
-                    yield Proposal(best | {key: choice}, key)
-                    # One network may be affordable to fine-tune where all are not.
-                    for leader in _ranked(search)[:1] if key == "train.epochs" else ():
-                        yield Proposal(self._using([leader]) | {key: choice}, key)
+    def affords(self, settings: Settings, share: float = 1.0) -> bool:
+        """Whether there is time to try some settings, and to finish with them."""
+        return sum(self.search.cost(settings)) <= share * self.search.seconds_left
 
-    def _using(self, members: list[Any], size: int | None = None) -> Settings:
-        """The starting settings, with one backbone or a fusion of several."""
-        sized = [_sized(each, size) for each in members]
-        backbone = sized[0] if len(sized) == 1 else {"use": "fused", "members": sized}
-        others = {key: self._choices(key)[0] for key in self.space if key not in (_BACKBONE, _SIZE)}
-        return {_BACKBONE: backbone, **others}
+    def _level(self) -> Any:
+        """The fidelity in use. At first, the highest that leaves time for several choices."""
+        planner = self.planner
+        for trial in self.search.history:
+            if trial.stage == planner.main:
+                return trial.settings.get(planner.fidelity)
+        wanted = (self.mains[1:] or self.mains)[: planner.backbones if self.combines else 1]
+        fitting = (n for n in self.levels if self.affords(self.settings(wanted, n), planner.share))
+        return next(fitting, self.levels[-1])
 
-    def _choices(self, key: str) -> list[Any]:
-        return list(self.table()["space"][key]["choices"])
+    def _refinements(self, held: list[Any], level: Any) -> Iterator[Proposal]:
+        """One key changed: for all the choices held or, if that costs too much, for the first."""
+        for key, (_, *others) in self.choices.items():
+            for other in () if key in (self.planner.main, self.planner.fidelity) else others:
+                bases = (held, held[:1]) if self.combines else (held[:1],)
+                ways = [self.settings(members, level, **{key: other}) for members in bases]
+                if not any(map(self.search.has_tried, ways)):
+                    yield from (Proposal(each, key) for each in ways)
 
-
-def _needs(search: Search, idea: Proposal) -> float:
-    return sum(search.cost(idea.settings))
-
-
-def _sized(backbone: Any, size: int | None) -> dict[str, Any]:
-    table = {"use": backbone} if isinstance(backbone, str) else backbone
-    return table | ({"size": size} if size else {})
+    def _works(self, settings: Settings) -> bool:
+        return any(t.settings == settings and t.status != "failed" for t in self.search.history)
 
 
-def _member(trial: automed.Trial) -> dict[str, Any]:
-    return trial.settings[_BACKBONE]
-
-
-def _ranked(search: Search) -> list[dict[str, Any]]:
-    """The single backbones tried after the early answer, best first."""
-    singles = (trial for trial in search.done if trial.stage == "backbone")
-    return [_member(trial) for trial in sorted(singles, key=lambda trial: trial.log_loss)]
-
-
-def _is(backbone: Any, member: dict[str, Any]) -> bool:
-    return _sized(backbone, member["size"]) == member
+def _choices(each: automed.Range) -> list[Any]:
+    """A range of numbers stands for its middle and its ends."""
+    return list(each.choices or dict.fromkeys(map(each.value, (0.5, 0, 1))))
 
 
 @automed.hookimpl
