@@ -4,9 +4,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from safetensors import safe_open
 
 from automed.arrays import Array
@@ -41,7 +38,8 @@ class ShardStore:
 
         def build(draft: Path) -> None:
             write_json(draft / "rows.json", list(rows))
-            self._write(draft, rows)
+            flat = {f"{digest}/{name}": row[name] for digest, row in rows.items() for name in row}
+            write_arrays(draft / "arrays.safetensors", flat)
 
         if rows:
             shard = self.cache.entry(self.step, f"{self.name}-{key(list(rows))}", build)
@@ -61,29 +59,3 @@ class ShardStore:
         for digest in digests:
             shards.setdefault(self._shard_of[digest], []).append(digest)
         return shards
-
-    def _write(self, draft: Path, rows: Mapping[str, Row]) -> None:
-        flat = {f"{digest}/{name}": row[name] for digest, row in rows.items() for name in row}
-        write_arrays(draft / "arrays.safetensors", flat)
-
-
-class VectorStore(ShardStore):
-    """A shelf of vectors, kept as Parquet."""
-
-    def matrix(self, digests: Iterable[str], name: str) -> Array:
-        """One vector of each row, as rows × length."""
-        digests = list(digests)
-        rows: dict[str, Array] = {}
-        for shard in self._by_shard(digests):
-            table = pq.read_table(shard / "features.parquet", columns=["digest", name])
-            vectors = table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
-            listed = zip(table["digest"].to_pylist(), vectors, strict=True)
-            rows |= {digest: row for digest, row in listed if self._shard_of[digest] == shard}
-        return np.stack([rows[digest] for digest in digests])
-
-    def _write(self, draft: Path, rows: Mapping[str, Row]) -> None:
-        columns = {"digest": pa.array(list(rows))}
-        for name, first in next(iter(rows.values())).items():
-            values = np.concatenate([row[name] for row in rows.values()])
-            columns[name] = pa.FixedSizeListArray.from_arrays(values, len(first))
-        pq.write_table(pa.table(columns), draft / "features.parquet", use_dictionary=False)

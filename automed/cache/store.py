@@ -160,11 +160,6 @@ class Cache:
                 freed += sizes[folder]
         return freed
 
-    def is_shared(self) -> bool:
-        """Whether more than one run is live."""
-        with self._lock("eviction"):
-            return len(self._live_runs()) > 1
-
     def _live_runs(self) -> dict[Path, int]:
         """Each one's marker, and when it began."""
         starts = {}

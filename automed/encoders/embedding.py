@@ -1,4 +1,4 @@
-"""Features of images from one network, through the cache."""
+"""Features of cases' images, through the cache. They are stored for each slice, unpooled."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,107 +8,111 @@ import numpy as np
 from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore, shards
 from automed.cache.keys import key
-from automed.cache.shards import SHARD, ShardStore, VectorStore
+from automed.cache.shards import SHARD, ShardStore
 from automed.cache.workspace import Workspace
-from automed.encoders import forward as embedding
-from automed.encoders.compiling import Compiled, fastest
+from automed.data.cases import Case
+from automed.encoders import forward
+from automed.encoders.activations import Activations
+from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
-from automed.plugin.network import Network
+from automed.encoders.encoder import Encoder, title_of
 from automed.progress import progress
+from automed.recipe.data import Preprocess
 
-_MOST_STORED_BYTES = 8e9
-_SHARD_BYTES = 2e8
+_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Extractor:
-    """A network that is loaded only if some result is missing from the cache."""
+class Bags:
+    """The features of some cases, with a row for each image or slice, case after case."""
+
+    features: Array
+    sizes: Array
+    """How many rows each case has."""
+
+
+def images_of(cases: Sequence[Case]) -> Images:
+    """All the images of some cases, case after case."""
+    samples = tuple(sample for case in cases for sample in case.samples)
+    return Images(samples, tuple(digest for case in cases for digest in case.digests))
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """Embeds what the cache lacks. It asks for its encoder only if there is any."""
 
     work: Workspace
     identity: str
-    """A digest of the network's weights and code."""
-    network: Callable[[], Network]
+    """What the features are stored under."""
+    encoder: Callable[[], Encoder]
     pixels: PixelStore
     runtime: Runtime
-    title: str
+    flips: bool
 
-    def store(self, mirrored: bool) -> VectorStore:
-        """Where its features are kept."""
-        name = key(embedding, self.identity, self.pixels.name, self.runtime, mirrored)
-        return VectorStore(self.work.cache, "features", name)
-
-    def features(
-        self, images: Images, flips: bool, fronts: "StoredFronts | None" = None, keep: bool = True
-    ) -> Array:
-        """Rows × features. `fronts` spares the frozen stages. Without `keep` nothing is stored."""
-        sides = [self._side(images, False, fronts, keep)]
-        if flips:
-            sides.append(self._side(images, True, None, keep))
-        return sum(sides[1:], sides[0]) / len(sides)
-
-    def _side(
-        self, images: Images, mirrored: bool, fronts: "StoredFronts | None", keep: bool
-    ) -> Array:
-        store, fresh = self.store(mirrored), []
-        missing = store.missing(images.digests) if keep else list(images.digests)
-        if missing:
-            self._read(images, missing)
-            network = self.network().eval()
-            whole = network if fronts else self._fastest(None)
-        with progress(f"Features from {self.title}", len(missing)) as advance:
-            for shard in shards(missing, fronts.shard if fronts else SHARD):
-                self.work.clock.check()
-                if fronts:
-                    rows = fronts.read(shard, "hidden", "tapped")
-                    with self.work.clock.step("embed"):
-                        made = embedding.embed_from_front(network, rows, fronts.stop, self.runtime)
-                else:
-                    samples = self.pixels.views(shard)
-                    with self.work.clock.step("embed"):
-                        made = embedding.embed(whole, samples, self.runtime, mirrored)
-                if keep:
-                    store.add({d: {"features": row} for d, row in zip(shard, made, strict=True)})
-                else:
-                    fresh.append(made)
-                advance(len(shard))
-        return store.matrix(images.digests, "features") if keep else np.concatenate(fresh)
-
-    def fronts(self, images: Images, stop: int) -> "StoredFronts | None":
-        """The stored output of the stages before `stop`, unless it would fill the disk."""
-        self._read(images, images.digests)
-        network = self.network().eval()
-        [example] = embedding.run_front(
-            network, self.pixels.views(images.digests[:1]), stop, self.runtime
+    @classmethod
+    def of(cls, work: Workspace, encoder: Encoder, options: Preprocess) -> "Embedder":
+        """The embedder whose features are stored under the digest of the encoder's weights."""
+        pixels, identity = (
+            PixelStore(work.cache, encoder.backbone.size, options),
+            encoder.identities,
         )
-        if example["hidden"].nbytes * len(images) > _MOST_STORED_BYTES:
-            return None
-        fronts = StoredFronts(self, stop, example["hidden"].nbytes)
-        missing = fronts.missing(images.digests)
-        front = self._fastest(stop) if missing else network
-        with progress(f"Frozen stages of {self.title}", len(missing)) as advance:
-            for shard in shards(missing, fronts.shard):
-                self.work.clock.check()
-                samples = self.pixels.views(shard)
-                with self.work.clock.step("embed"):
-                    rows = embedding.run_front(front, samples, stop, self.runtime)
-                fronts.add(dict(zip(shard, rows, strict=True)))
-                advance(len(shard))
-        return fronts
+        return cls(work, identity[-1], lambda: encoder, pixels, encoder.runtime, options.flips)
 
-    def _fastest(self, stop: int | None) -> Network | Compiled:
-        with self.work.clock.step("compile"):
-            return fastest(self.network(), self.runtime, stop)
+    def store(self, mirrored: bool) -> ShardStore:
+        """Where its features are kept."""
+        name = key(_VERSION, self.identity, self.pixels.name, self.runtime, mirrored)
+        return self.work.stores.setdefault(name, ShardStore(self.work.cache, "features", name))
 
-    def _read(self, images: Images, digests: Sequence[str]) -> None:
-        wanted = set(digests)
+    def bags(self, cases: Sequence[Case], keep: bool = True) -> Bags:
+        """The cases' features. Without `keep`, nothing is stored."""
+        images = images_of(cases)
+        slices: dict[str, int] = {}
+
+        def side(mirrored: bool) -> Array:
+            rows = self._side(images, mirrored, keep)
+            slices.update(zip(images.digests, map(len, rows), strict=True))
+            return np.concatenate(rows)
+
+        features = forward.over_sides(side, self.flips)
+        return Bags(features, np.array([sum(map(slices.__getitem__, c.digests)) for c in cases]))
+
+    def _side(self, images: Images, mirrored: bool, keep: bool) -> list[Array]:
+        store = self.store(mirrored)
+        fresh: dict[str, Array] = {}
+        if missing := store.missing(images.digests):
+            wanted = set(missing)
+            embed, shard = self._way(
+                images[[row for row, digest in enumerate(images.digests) if digest in wanted]],
+                mirrored,
+            )
+            title = f"Features from {title_of(self.encoder().backbone)}"
+            with progress(title, len(missing)) as advance:
+                for some in shards(missing, shard):
+                    self.work.clock.check()
+                    with self.work.clock.step("embed"):
+                        made = dict(zip(some, embed(some), strict=True))
+                    if keep:
+                        store.add({digest: {"features": rows} for digest, rows in made.items()})
+                    else:
+                        fresh |= made
+                    advance(len(some))
+        stored = iter(store.read((d for d in images.digests if d not in fresh), "features"))
+        return [fresh[d] if d in fresh else next(stored)["features"] for d in images.digests]
+
+    def _way(
+        self, images: Images, mirrored: bool
+    ) -> tuple[Callable[[Sequence[str]], list[Array]], int]:
+        """How to embed the images, and how many at once: from stored activations, or whole."""
+        encoder, runtime = self.encoder(), self.runtime
+        found = [] if mirrored else Activations.stored(self.work, encoder, self.pixels)
+        if found and (stored := found[0]).fill(images):
+            return lambda some: forward.embed_activations(
+                encoder.network, stored.rows(some), stored.stop, runtime
+            ), stored.shard
         with self.work.clock.step("read"):
-            self.pixels.fill(images[[r for r, d in enumerate(images.digests) if d in wanted]])
-
-
-class StoredFronts(ShardStore):
-    """What an extractor's stages before `stop` give."""
-
-    def __init__(self, of: Extractor, stop: int, row_bytes: int) -> None:
-        super().__init__(of.work.cache, "activations", key(of.store(False).name, stop))
-        self.stop = stop
-        self.shard = int(np.clip(_SHARD_BYTES // row_bytes, 16, SHARD))
+            self.pixels.fill(images)
+        with self.work.clock.step("compile"):
+            network = fastest(encoder.network, runtime)
+        return lambda some: forward.embed(
+            network, self.pixels.views(some), runtime, mirrored
+        ), SHARD

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from automed.arrays import Array
 from automed.clock import Clock
 from automed.encoders.devices import seeded
+from automed.encoders.weights import copy_of, weights_of, write_weights
 from automed.errors import Diverged
 from automed.progress import note, progress
 
@@ -111,7 +112,7 @@ class Loop:
         tensors = {"losses/": torch.tensor(self.losses, dtype=torch.float64)}
         sections = {"now": self.module.state_dict(), "best": best}
         for section, state in (sections | self.optimizer.state_dict()["state"]).items():
-            tensors |= {f"{section}/{name}": _copy(value) for name, value in state.items()}
+            tensors |= {f"{section}/{name}": copy_of(value) for name, value in state.items()}
         unfinished = checkpoint.with_name("unfinished")
         write_weights(unfinished, tensors)
         unfinished.replace(checkpoint)
@@ -131,20 +132,6 @@ class Loop:
                 for name in (name for name in moments if moments[name].ndim):
                     moments[name] = torch.empty_like(parameter).copy_(moments[name])
         return sections.get("best", {})
-
-
-def weights_of(module: nn.Module) -> dict[str, Tensor]:
-    """A copy of a module's weights, fit to be saved."""
-    return {name: _copy(tensor) for name, tensor in module.state_dict().items()}
-
-
-def write_weights(file: Path, weights: dict[str, Tensor]) -> None:
-    """Save weights as safetensors."""
-    file.write_bytes(safetensors.torch.save(weights))
-
-
-def _copy(tensor: Tensor) -> Tensor:
-    return tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
 
 
 def _batches(rows: Array, size: int, shuffle: bool = False) -> list[Array]:

@@ -1,6 +1,7 @@
 """Forward passes: from pixels to features, whole or in two halves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,21 +14,28 @@ from automed.encoders.devices import Runtime
 from automed.errors import Diverged
 from automed.plugin.network import Network
 
+Features = TypeVar("Features", Array, Tensor)
+
 
 def embed(
     network: Network | Compiled, samples: Sequence[Array], runtime: Runtime, mirrored: bool = False
-) -> Array:
-    """Each sample's features: the mean over its views."""
+) -> list[Array]:
+    """Each sample's features, slices × features, from its slices × H × W × channels of bytes."""
     views = [view[:, ::-1] if mirrored else view for sample in samples for view in sample]
 
     def forward(rows: Sequence[int]) -> list[Tensor]:
         return [network.features(runtime.images([views[row] for row in rows]))]
 
     [features] = runtime.infer(forward, len(views), runtime.batch_for(network.size))
-    return _pooled(features, [len(sample) for sample in samples])
+    return _by_sample(features, [len(sample) for sample in samples])
 
 
-def run_front(
+def over_sides(features_of: Callable[[bool], Features], flips: bool) -> Features:
+    """The features of images as they are or, with `flips`, their mean with the mirrored ones'."""
+    return (features_of(False) + features_of(True)) / 2 if flips else features_of(False)
+
+
+def run_frozen(
     network: Network | Compiled, samples: Sequence[Array], stop: int, runtime: Runtime
 ) -> list[Row]:
     """For each sample, what the stages before `stop` give, as arrays that can be stored."""
@@ -44,8 +52,8 @@ def run_front(
     return [{"hidden": one.numpy(), "tapped": other.numpy()} for one, other in pairs]
 
 
-def restore_front(rows: Sequence[Row], runtime: Runtime) -> tuple[Tensor, Tensor, list[int]]:
-    """Rows from `run_front` as one batch on the device, and each one's count of views."""
+def restore_activations(rows: Sequence[Row], runtime: Runtime) -> tuple[Tensor, Tensor, list[int]]:
+    """Rows from `run_frozen` as one batch on the device, and each one's count of views."""
     hidden, tapped = (
         torch.from_numpy(np.concatenate([row[name] for row in rows])).to(runtime.device)
         for name in ("hidden", "tapped")
@@ -57,24 +65,20 @@ def restore_front(rows: Sequence[Row], runtime: Runtime) -> tuple[Tensor, Tensor
     return hidden, tapped, [len(row["hidden"]) for row in rows]
 
 
-def embed_from_front(network: Network, rows: Sequence[Row], start: int, runtime: Runtime) -> Array:
-    """As `embed`, from rows that `run_front` gave."""
-    hidden, tapped, counts = restore_front(rows, runtime)
+def embed_activations(
+    network: Network, rows: Sequence[Row], start: int, runtime: Runtime
+) -> list[Array]:
+    """As `embed`, from rows that `run_frozen` gave."""
+    hidden, tapped, counts = restore_activations(rows, runtime)
 
     def forward(rows: Sequence[int]) -> list[Tensor]:
         return [network.trainable_forward(hidden[rows], tapped[rows], start)]
 
     [features] = runtime.infer(forward, len(hidden), runtime.batch_for(network.size))
-    return _pooled(features, counts)
+    return _by_sample(features, counts)
 
 
-def head_scores(network: Network, features: Array) -> Array:
-    """The class scores that the network's own head gives to features."""
-    with torch.no_grad():
-        return network.head(torch.tensor(features, device=network.mean.device)).cpu().numpy()
-
-
-def _pooled(features: Tensor, counts: list[int]) -> Array:
+def _by_sample(features: Tensor, counts: list[int]) -> list[Array]:
     if not features.isfinite().all():
         raise Diverged("The network's features are not numbers. Lower the learning rate.")
-    return torch.stack([each.mean(dim=0) for each in features.split(counts)]).numpy()
+    return [each.numpy() for each in features.split(counts)]

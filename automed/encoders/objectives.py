@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from automed.arrays import Array
 from automed.cache.decoding import PixelStore
+from automed.cache.shards import Row
+from automed.data.cases import Case
+from automed.data.development import Development
 from automed.encoders.augmentation import PcaReconstruction, augment
 from automed.encoders.devices import Runtime
 from automed.encoders.epochs import Loop
-from automed.pipeline.development import Development
+from automed.encoders.forward import restore_activations
 from automed.plugin.network import Network
-from automed.plugin.probabilities import class_weights
 from automed.recipe.schema import Recipe, Train
 
-Fronts = Callable[[Sequence[str]], tuple[Tensor, Tensor, list[int]]]
-"""From digests to what the frozen stages give for their views, and each one's count of views."""
+StoredActivations = Callable[[Sequence[str]], list[Row]]
+"""From digests to what the frozen stages give for those samples."""
 
 
 def frozen_stages(network: Network, options: Train) -> int:
@@ -33,17 +34,18 @@ def frozen_stages(network: Network, options: Train) -> int:
 def pretraining_loop(
     objective: nn.Module,
     recipe: Recipe,
-    digests: Sequence[str],
+    cases: Sequence[Case],
+    *,
     validation: Array,
     pixels: PixelStore,
     runtime: Runtime,
 ) -> Loop:
-    """The loop that minimises a pretraining objective. A volume gives one slice at a time."""
+    """The loop that minimises a pretraining objective. A case gives one slice at a time."""
     options = recipe.pretraining
 
     def loss(rows: Array, training: bool) -> Tensor:
-        samples = pixels.views([digests[row] for row in rows])
-        images = runtime.images([views[int(torch.randint(len(views), ()))] for views in samples])
+        samples = pixels.views([_any_of(cases[row].digests) for row in rows])
+        images = runtime.images([_any_of(views) for views in samples])
         images = augment(images, recipe.augment) if training else images
         with runtime.autocast():
             return objective(images)
@@ -67,21 +69,22 @@ def fine_tuning_loop(
     network: Network,
     recipe: Recipe,
     dev: Development,
+    *,
     pixels: PixelStore,
     runtime: Runtime,
-    stored: Fronts | None,
+    stored: StoredActivations | None,
 ) -> Loop:
     """The loop that fits the labels. With `stored`, the frozen stages do not run."""
     options, start = recipe.train, frozen_stages(network, recipe.train)
     train_rows, validation_rows = np.flatnonzero(~dev.validation), np.flatnonzero(dev.validation)
     labels = torch.tensor(dev.labels, device=runtime.device)
     weights = torch.tensor(_row_weights(dev, options.balance), device=runtime.device)
-    rebuild = _rebuilder(dev, pixels, runtime, options.components)
+    rebuild = _reconstruction(dev, pixels, runtime, options.components)
 
     def loss(rows: Array, training: bool) -> Tensor:
-        digests = [dev.images.digests[row] for row in rows]
+        digests = [digest for row in rows for digest in dev.cases[row].digests]
         if stored:
-            hidden, tapped, counts = stored(digests)
+            hidden, tapped, counts = restore_activations(stored(digests), runtime)
         else:
             samples = pixels.views(digests)
             counts = [len(views) for views in samples]
@@ -91,8 +94,10 @@ def fine_tuning_loop(
                 hidden, tapped = network.frozen_forward(images, start)
         with runtime.autocast():
             features = network.trainable_forward(hidden, tapped, start)
-        scores = network.head(torch.stack([each.mean(dim=0) for each in features.split(counts)]))
-        return (_losses(scores, labels[rows], options.loss) * weights[rows]).mean()
+        slices = iter(counts)
+        sizes = [sum(next(slices) for _ in dev.cases[row].digests) for row in rows]
+        scores = network.head(torch.stack([each.mean(dim=0) for each in features.split(sizes)]))
+        return (dev.target.losses(scores, labels[rows], options.loss) * weights[rows]).mean()
 
     def set_training() -> None:
         network.train()
@@ -113,24 +118,21 @@ def fine_tuning_loop(
         validation_rows,
         options.epochs,
         options.batch,
-        piece=min(options.batch, max(round(options.batch / dev.views), 2)),
+        piece=min(options.batch, max(round(options.batch / dev.slices), 2)),
         cosine=options.schedule == "cosine",
         keep_best=True,
     )
 
 
-def _losses(scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-    if kind == "cross_entropy":
-        return functional.cross_entropy(scores, labels, reduction="none")
-    targets = functional.one_hot(labels, scores.shape[1]).float()
-    return functional.binary_cross_entropy_with_logits(scores, targets, reduction="none").mean(1)
+def _any_of(items: Any) -> Any:
+    return items[int(torch.randint(len(items), ()))] if len(items) > 1 else items[0]
 
 
 def _row_weights(dev: Development, balance: bool) -> Array:
     """Weights with a mean of 1, in the training rows and in the validation rows."""
     weights = np.ones(len(dev.labels), np.float32)
     for side in (dev.validation, ~dev.validation) if balance else ():
-        weights[side] = class_weights(dev.labels[side])
+        weights[side] = dev.target.weights(dev.labels[side])
     return weights
 
 
@@ -145,14 +147,14 @@ def _optimizer(network: Network, options: Train) -> torch.optim.Optimizer:
     return torch.optim.Adam(groups, options.learning_rate, fused=True)
 
 
-def _rebuilder(
+def _reconstruction(
     dev: Development, pixels: PixelStore, runtime: Runtime, components: int
 ) -> Callable[[Tensor], Tensor]:
     if not components:
         return lambda images: images
     rows = np.flatnonzero(~dev.validation)
     spread = rows[:: -(-len(rows) // PcaReconstruction.MOST_EXAMPLES)]
-    samples = pixels.views(dev.images[spread].digests)
+    samples = pixels.views([dev.cases[row].digests[0] for row in spread])
     return PcaReconstruction(
         runtime.images([views[len(views) // 2] for views in samples]), components
     )

@@ -7,13 +7,13 @@ import sys
 import time
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 
 import automed
 from automed.cache.keys import key
 from automed.cache.store import Cache
-from automed.encoders import epochs as loop
+from automed.encoders import epochs
+from automed.storage import read_json, write_arrays
 from automed_plugins.backbones.preact_resnet import PreactResNet
 from scans import TINY, digests, save, scan, write_split_scans
 
@@ -79,8 +79,8 @@ def test_changing_an_image_recomputes_just_what_depends_on_it(run, built, tmp_pa
     assert built() == ["survey", "pixels", "features"]
     save(scan(np.random.default_rng(12), 0), next((data / "train" / "normal").iterdir()))
     run(data=data)
-    assert built() == ["survey", "pixels", "features", "selection", "classifier"]
-    sizes = sorted(len(pq.read_table(file)) for file in cache.glob("features/*/*.parquet"))
+    assert built() == ["survey", "pixels", "features", "classifier"]
+    sizes = sorted(len(read_json(file)) for file in cache.glob("features/*/rows.json"))
     assert sizes == [1, 1, 16, 56]
 
 
@@ -91,11 +91,11 @@ def test_changing_a_plugins_code_recomputes_its_step(run, built, tmp_path):
         file.write_text(PLUGIN.format(count))
         result = run({"plugins": [file], "selector.use": "first"})
         assert result.results["development"]["selected"] == count
-    assert built() == ["selection", "classifier"]
+    assert set(built()) == {"selection", "classifier"}
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-9] + b"\1" * 9, lambda b: b""])
-@pytest.mark.parametrize("pattern", ["*.safetensors", "*.parquet", "*.json"])
+@pytest.mark.parametrize("pattern", ["*.safetensors", "*.json"])
 def test_damaged_entries_are_rebuilt(run, cache, damage, pattern):
     first = run(TUNED)
     for file in cache.rglob(pattern):
@@ -113,20 +113,20 @@ def test_training_goes_on_from_its_last_epoch_to_the_same_model(run, monkeypatch
     settings = {"train.epochs": 4, "train.optimizer": optimizer, "augment.rotation": 10}
     unbroken = run(settings)
     shutil.rmtree(cache / "training")
-    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    epochs, validate = [], loop.Loop._validate
+    monkeypatch.setattr(epochs, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    seen, validate = [], epochs.Loop._validate
 
     def killed_once_in_the_third(self):
-        epochs.append(len(self.losses))
-        if epochs == [0, 1, 2]:
+        seen.append(len(self.losses))
+        if seen == [0, 1, 2]:
             raise SystemExit
         return validate(self)
 
-    monkeypatch.setattr(loop.Loop, "_validate", killed_once_in_the_third)
+    monkeypatch.setattr(epochs.Loop, "_validate", killed_once_in_the_third)
     with pytest.raises(SystemExit):
         run(settings)
     assert digests(run(settings).folder / "model") == digests(unbroken.folder / "model")
-    assert epochs == [0, 1, 2, 2, 3]
+    assert seen == [0, 1, 2, 2, 3]
 
 
 def test_a_killed_run_and_two_that_share_the_cache_give_the_same_result(run, scans, tmp_path):
@@ -185,12 +185,14 @@ def test_changing_a_module_that_a_plugin_imports_lazily_changes_its_key(tmp_path
 
 
 def test_a_full_disk_gives_a_clear_error_and_damages_nothing(run, cli, scans, tmp_path, cache):
-    def full(table, file, **options):
-        file.write_bytes(b"PAR1")
+    def full(file, arrays):
+        if "features" not in str(file):
+            return write_arrays(file, arrays)
+        file.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pq, "write_table", full)
+        patch.setattr("automed.cache.shards.write_arrays", full)
         failed = cli("run", TINY, "--data", scans, "--out", tmp_path / "out")
     assert failed.exit_code == 2
     assert "The disk is full" in failed.stderr

@@ -7,8 +7,8 @@ import torch
 
 from automed.encoders import compiling
 from automed.encoders.devices import Runtime
-from automed.encoders.forward import embed, embed_from_front, run_front
-from automed.encoders.learning import build_network
+from automed.encoders.forward import embed, embed_activations, run_frozen
+from automed.encoders.weights import build_network
 from automed_plugins.backbones.preact_resnet import PreactResNet
 
 FAST = Runtime("cpu", "bfloat16").for_work(10_000, 224)
@@ -25,10 +25,10 @@ def test_fast_features_keep_their_cosine_to_float32s(network):
     whole, front = compiling.fastest(network, FAST), compiling.fastest(network, FAST, stop=2)
     assert isinstance(whole, compiling.Compiled)
     assert isinstance(front, compiling.Compiled)
-    exact = torch.tensor(embed(network, SAMPLES, Runtime()))
-    halves = embed_from_front(network, run_front(front, SAMPLES, 2, FAST), 2, FAST)
+    exact = torch.tensor(np.vstack(embed(network, SAMPLES, Runtime())))
+    halves = embed_activations(network, run_frozen(front, SAMPLES, 2, FAST), 2, FAST)
     for fast in (embed(whole, SAMPLES, FAST), halves, embed(network, SAMPLES, FAST)):
-        assert torch.cosine_similarity(torch.tensor(fast), exact).min() >= 0.995
+        assert torch.cosine_similarity(torch.tensor(np.vstack(fast)), exact).min() >= 0.995
 
 
 def test_an_unfaithful_network_stays_in_torch_and_says_so(network, monkeypatch, capsys):

@@ -9,11 +9,9 @@ from sklearn.decomposition import PCA
 
 from automed import AutomedError
 from automed.data.preprocessing import prepare
-from automed.encoders import devices
-from automed.encoders import embedding as extraction
-from automed.encoders import epochs as loop
+from automed.encoders import activations, devices, epochs
 from automed.encoders.augmentation import PcaReconstruction, augment
-from automed.encoders.learning import build_network
+from automed.encoders.weights import build_network
 from automed.machine import cores
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Compute
@@ -60,7 +58,7 @@ def test_stored_activations_train_as_running_the_frozen_stages_does(run, monkeyp
     settings = HEAD | {"train.epochs": 2, "train.stages": 1, "train.optimizer": "sgd"}
     stored = run(settings)
     monkeypatch.setenv("AUTOMED_CACHE", str(tmp_path / "cold"))
-    monkeypatch.setattr(extraction, "_MOST_STORED_BYTES", 0)
+    monkeypatch.setattr(activations, "MOST_STORED_BYTES", 0)
     anew = run(settings)
     assert not (tmp_path / "cold" / "activations").exists()
     torch.testing.assert_close(weights(stored), weights(anew), atol=1e-4, rtol=1e-4)
@@ -69,7 +67,7 @@ def test_stored_activations_train_as_running_the_frozen_stages_does(run, monkeyp
 def test_the_epoch_with_the_lowest_validation_loss_is_kept(run, monkeypatch, tmp_path):
     def scripted(*values):
         remaining = list(values)
-        monkeypatch.setattr(loop.Loop, "_validate", lambda self: remaining.pop(0))
+        monkeypatch.setattr(epochs.Loop, "_validate", lambda self: remaining.pop(0))
         return weights(run({"train.epochs": len(values)}))
 
     torch.testing.assert_close(scripted(3, 1, 2, 4), scripted(3, 1), atol=0, rtol=0)
@@ -81,7 +79,7 @@ def test_divergence_is_an_error_that_says_what_to_do(run):
 
 
 def test_a_last_batch_of_one_joins_the_one_before():
-    assert [len(batch) for batch in loop._batches(np.arange(17), 8)] == [8, 9]
+    assert [len(batch) for batch in epochs._batches(np.arange(17), 8)] == [8, 9]
 
 
 def test_after_running_out_of_memory_a_step_is_the_same_step_in_pieces():
@@ -97,7 +95,7 @@ def test_after_running_out_of_memory_a_step_is_the_same_step_in_pieces():
             return layer(inputs[rows]).square().mean()
 
         rows, sgd = np.arange(16), torch.optim.SGD(layer.parameters(), 0.1)
-        loop.Loop("", layer, sgd, loss, layer.train, rows, rows, 1, 16, 16).step(rows)
+        epochs.Loop("", layer, sgd, loss, layer.train, rows, rows, 1, 16, 16).step(rows)
         return layer.weight
 
     torch.testing.assert_close(stepped(room=5), stepped(room=16))

@@ -1,0 +1,73 @@
+"""The stored output of a network's first stages, which need then run only once for an image."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from automed.cache.decoding import Images, PixelStore, shards
+from automed.cache.keys import key
+from automed.cache.shards import SHARD, Row, ShardStore
+from automed.cache.workspace import Workspace
+from automed.encoders import forward
+from automed.encoders.compiling import fastest
+from automed.encoders.encoder import Encoder, title_of
+from automed.progress import progress
+
+MOST_STORED_BYTES = 8e9
+_SHARD_BYTES = 2e8
+_VERSION = 1
+
+
+class Activations(ShardStore):
+    """The input to stage `stop`. Encoders whose earlier stages are the same share it."""
+
+    def __init__(self, work: Workspace, encoder: Encoder, pixels: PixelStore, stop: int) -> None:
+        name = key(_VERSION, encoder.identities[stop], stop, pixels.name, encoder.runtime)
+        super().__init__(work.cache, "activations", name)
+        self.work, self.encoder, self.pixels, self.stop = work, encoder, pixels, stop
+        self.shard = SHARD
+        """How many samples to hold in memory at once."""
+
+    @classmethod
+    def stored(cls, work: Workspace, encoder: Encoder, pixels: PixelStore) -> "list[Activations]":
+        """Those that the cache holds for some images, the latest stage first."""
+        stops = range(len(encoder.identities) - 2, 0, -1)
+        every = (cls(work, encoder, pixels, stop) for stop in stops)
+        return [
+            each for each in every if any((work.cache.folder / each.step).glob(f"{each.name}-*"))
+        ]
+
+    def fill(self, images: Images) -> bool:
+        """Store them for some images, unless that would fill the disk. Says whether it did."""
+        encoder, clock = self.encoder, self.work.clock
+        with clock.step("read"):
+            self.pixels.fill(images)
+        slices = sum(len(views) for views in self.pixels.views(images.digests[:: SHARD // 8]))
+        per_image = slices / len(images.digests[:: SHARD // 8]) * self._bytes_of_a_slice
+        if per_image * len(images) > MOST_STORED_BYTES:
+            return False
+        self.shard = int(np.clip(_SHARD_BYTES // per_image, 1, SHARD))
+        if missing := self.missing(images.digests):
+            with clock.step("compile"):
+                network = fastest(encoder.network, encoder.runtime, self.stop)
+        with progress(f"Frozen stages of {title_of(encoder.backbone)}", len(missing)) as advance:
+            for shard in shards(missing, self.shard):
+                clock.check()
+                samples = self.pixels.views(shard)
+                with clock.step("embed"):
+                    rows = forward.run_frozen(network, samples, self.stop, encoder.runtime)
+                self.add(dict(zip(shard, rows, strict=True)))
+                advance(len(shard))
+        return True
+
+    def rows(self, digests: Sequence[str]) -> list[Row]:
+        """What is stored for some samples."""
+        return self.read(digests, "hidden", "tapped")
+
+    @cached_property
+    def _bytes_of_a_slice(self) -> int:
+        network = self.encoder.network
+        blank = np.zeros((1, network.size, network.size, 1), np.uint8)
+        [row] = forward.run_frozen(network, [blank], self.stop, self.encoder.runtime)
+        return row["hidden"].nbytes

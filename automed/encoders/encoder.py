@@ -1,0 +1,55 @@
+"""An encoder: a backbone with the weights that it ended up with."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from automed.cache.keys import key
+from automed.encoders.devices import Runtime
+from automed.encoders.weights import build_network, stage_digests
+from automed.plugin.backbone import Backbone
+from automed.plugin.network import Network
+
+_loaded: WeakValueDictionary[str, Network] = WeakValueDictionary()
+"""Networks in use, so that the models of several folds share a frozen one."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Its network is built only when some result is not in the cache."""
+
+    backbone: Backbone
+    outputs: int
+    """The width of the network's head."""
+    weights: Path
+    runtime: Runtime
+
+    @cached_property
+    def network(self) -> Network:
+        """The network, ready for forward passes. It is shared, so it must not be trained."""
+        name = key(self.backbone, self.weights, self.runtime.device)
+        if (network := _loaded.get(name)) is None:
+            network = _loaded[name] = self.new_network()
+        return network
+
+    def new_network(self) -> Network:
+        """A copy of the network, to train."""
+        return self.runtime.place(build_network(self.backbone, self.outputs, 0, self.weights))
+
+    @cached_property
+    def identities(self) -> list[str]:
+        """For each stage, a digest of the code and weights before it. The last is the features'."""
+        digests = _digests(self.weights, self.weights.stat().st_ctime_ns)
+        code = key(self.backbone)
+        return [key(code, digest) for digest in digests]
+
+
+def title_of(backbone: Backbone) -> str:
+    """What progress lines call a backbone."""
+    return f"{backbone.name} at {backbone.size} px"
+
+
+@lru_cache(256)
+def _digests(file: Path, changed_at: int) -> list[str]:
+    return stage_digests(file)

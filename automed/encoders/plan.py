@@ -1,0 +1,102 @@
+"""The steps from one backbone to the development cases' features, and which are still to do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+
+from automed.cache.decoding import PixelStore
+from automed.cache.keys import key
+from automed.cache.workspace import Workspace
+from automed.data.development import Development
+from automed.encoders.activations import Activations
+from automed.encoders.devices import Runtime
+from automed.encoders.embedding import Bags, Embedder, images_of
+from automed.encoders.encoder import Encoder
+from automed.encoders.training import FineTunedWeights, PretrainedWeights
+from automed.encoders.weights import FrozenWeights, InitialWeights, WeightsStep
+from automed.plugin.backbone import Backbone
+from automed.plugin.exhibits import Exhibit
+from automed.recipe.schema import Recipe
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A step that the cache does not hold."""
+
+    step: str
+    key: str
+    images: int
+    """How many images or volumes it has to get through."""
+
+
+class EncoderPlan:
+    """One backbone's way through pretraining, fine-tuning and embedding."""
+
+    def __init__(self, work: Workspace, recipe: Recipe, backbone: Backbone, dev: Development):
+        self.work, self.recipe, self.backbone, self.dev = work, recipe, backbone, dev
+        self.runtime = Runtime.choose(recipe.compute).for_work(dev.workload, backbone.size)
+        self.pixels = PixelStore(work.cache, backbone.size, recipe.preprocess)
+        self.weights: WeightsStep = (
+            InitialWeights(work, backbone, dev.target.outputs, recipe.seed)
+            if recipe.trains
+            else FrozenWeights(work, backbone, recipe.seed)
+        )
+        if recipe.pretraining.epochs:
+            self.weights = PretrainedWeights(self.weights, recipe, dev, self.runtime)
+        if recipe.train.epochs:
+            self.weights = FineTunedWeights(self.weights, recipe, dev, self.runtime)
+
+    @classmethod
+    def for_recipe(cls, work: Workspace, recipe: Recipe, dev: Development) -> "list[EncoderPlan]":
+        """A plan for each part of the recipe's backbone."""
+        return [cls(work, recipe, part, dev) for part in recipe.backbone.parts()]
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """The network after all its learning."""
+        return Encoder(self.backbone, self.weights.outputs, self.weights.file, self.runtime)
+
+    def bags(self, trial: bool) -> Bags:
+        """The development cases' features."""
+        keep = not (trial and self.recipe.classifier.uses_head)  # which no other trial could share
+        return self.embedder(trial).bags(self.dev.cases, keep)
+
+    def embedder(self, trial: bool) -> Embedder:
+        """A trial stores features under its training's key, so that they outlive its weights."""
+        if not (trial and self.recipe.trains):
+            return Embedder.of(self.work, self.encoder, self.recipe.preprocess)
+        flips = self.recipe.preprocess.flips
+        return Embedder(
+            self.work, self.weights.key, lambda: self.encoder, self.pixels, self.runtime, flips
+        )
+
+    def pending(self, trial: bool) -> Iterator[Pending]:
+        """What `bags` would have to do. Asking builds no network."""
+        images = images_of(self.dev.cases)
+        known = self.weights.at_hand or (trial and self.recipe.trains)
+        lacking = 0
+        for mirrored in (False, True)[: 1 + self.recipe.preprocess.flips]:
+            name = key(self.weights.key, self.pixels.name, mirrored, trial and self.recipe.trains)
+            store = self.embedder(trial).store(mirrored) if known else None
+            if count := len(store.missing(images.digests) if store else images.digests):
+                yield Pending("features", name, count)
+            lacking += count
+        if lacking:
+            yield Pending("pixels", self.pixels.name, len(self.pixels.missing(images.digests)))
+        if lacking or not trial:
+            for step in takewhile(lambda each: not each.at_hand, self.weights.lineage()):
+                yield Pending(step.step, step.key, len(images_of(getattr(step, "cases", ()))))
+
+    def checkpoints(self) -> set[str]:
+        """The names of the cache's entries that its weights rest on."""
+        names = {step.key for step in self.weights.lineage()}
+        if self.weights.start and self.weights.start.at_hand:
+            start = self.weights.start
+            before = Encoder(self.backbone, start.outputs, start.file, self.runtime)
+            names |= {each.name for each in Activations.stored(self.work, before, self.pixels)}
+        return names
+
+    def exhibits(self) -> list[Exhibit]:
+        """The loss curves, and whatever the pretraining shows."""
+        return [each for step in reversed([*self.weights.lineage()]) for each in step.exhibits()]

@@ -1,0 +1,134 @@
+"""A network's weights: building a network from them, and the cached steps that give them."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from automed.cache.keys import key
+from automed.cache.workspace import Workspace
+from automed.encoders.devices import seeded
+from automed.plugin.backbone import Backbone
+from automed.plugin.exhibits import Exhibit
+from automed.plugin.network import Network
+from automed.storage import read_json, write_json
+
+WEIGHTS = "weights.safetensors"
+_VERSION = 1
+_UNUSED_HEAD = 2
+
+
+def build_network(
+    backbone: Backbone, outputs: int, seed: int, weights: Path | None = None
+) -> Network:
+    """The backbone's network: with its own first weights, or with saved ones."""
+    with seeded(seed):
+        network = Network(backbone.build(outputs, weights is None), backbone.size, outputs)
+    if weights:
+        network.load_state_dict(safetensors.torch.load_file(weights))
+    return network.eval()
+
+
+def weights_of(module: nn.Module) -> dict[str, Tensor]:
+    """A copy of a module's weights, fit to be saved."""
+    return {name: copy_of(tensor) for name, tensor in module.state_dict().items()}
+
+
+def copy_of(tensor: Tensor) -> Tensor:
+    """A copy of a tensor, fit to be saved."""
+    return tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+
+
+def write_weights(file: Path, weights: dict[str, Tensor]) -> None:
+    """Save weights as safetensors."""
+    file.write_bytes(safetensors.torch.save(weights))
+
+
+def stage_digests(file: Path) -> list[str]:
+    """For each stage, a digest of the weights before it. Last, one of all but the head's."""
+    with safetensors.safe_open(file, "pt") as saved:
+        names = [name for name in saved.keys() if not name.startswith("head.")]  # noqa: SIM118
+        stages = {n: int(n.split(".")[1]) for n in names if n.startswith(("stages.", "taps."))}
+        last = max(stages.values(), default=0) + 1
+        place = {name: stages.get(name, last if "." in name else -1) for name in names}
+        running, digests = hashlib.sha256(), []
+        for stage in range(-1, last + 1):
+            for name in sorted(name for name in names if place[name] == stage):
+                running.update(saved.get_tensor(name).reshape(-1).view(torch.uint8).numpy())
+            digests.append(running.hexdigest())
+    return digests
+
+
+class WeightsStep(ABC):
+    """A cached step whose result is a network's weights."""
+
+    step: ClassVar[str]
+
+    def __init__(self, work: Workspace, backbone: Backbone, outputs: int, name: str) -> None:
+        self.work, self.backbone, self.outputs, self.key = work, backbone, outputs, name
+        self.start: WeightsStep | None = None
+        """The step that it goes on from."""
+
+    @abstractmethod
+    def _build(self, draft: Path) -> None:
+        """Write the weights, and whatever else the entry holds."""
+
+    @property
+    def at_hand(self) -> bool:
+        """Whether the cache holds it."""
+        return self.work.cache.has(self.step, self.key)
+
+    @cached_property
+    def file(self) -> Path:
+        """The weights, made if need be."""
+        return self.work.cache.entry(self.step, self.key, self._build) / WEIGHTS
+
+    def lineage(self) -> Iterator["WeightsStep"]:
+        """This step, and those before it."""
+        yield self
+        yield from self.start.lineage() if self.start else ()
+
+    def exhibits(self) -> list[Exhibit]:
+        """What the report should show of it."""
+        return []
+
+
+class InitialWeights(WeightsStep):
+    """The backbone as it builds itself. Later steps load this copy, and never its source."""
+
+    step = "weights"
+
+    def __init__(self, work: Workspace, backbone: Backbone, outputs: int, seed: int) -> None:
+        name = key(_VERSION, backbone, list(backbone.weight_files()), outputs, seed)
+        super().__init__(work, backbone, outputs, name)
+        self.seed = seed
+
+    def _build(self, draft: Path) -> None:
+        network = build_network(self.backbone, self.outputs, self.seed)
+        write_weights(draft / WEIGHTS, weights_of(network))
+        write_json(draft / "pretrained.json", network.pretrained)
+
+
+class FrozenWeights(InitialWeights):
+    """Weights that will not learn. If they are pretrained, no seed or label bears on them."""
+
+    def __init__(self, work: Workspace, backbone: Backbone, seed: int) -> None:
+        super().__init__(work, backbone, _UNUSED_HEAD, seed)
+        self._common = InitialWeights(work, backbone, _UNUSED_HEAD, 0)
+
+    @property
+    def at_hand(self) -> bool:
+        return self._common.at_hand and (self._is_pretrained() or super().at_hand)
+
+    @cached_property
+    def file(self) -> Path:
+        return self._common.file if self._is_pretrained() else super().file
+
+    def _is_pretrained(self) -> bool:
+        return read_json(self._common.file.with_name("pretrained.json"))
