@@ -42,7 +42,7 @@ def predict(
             draft.write_bytes(text.encode())
     else:
         echo_file(text)
-    if predictor.model.description["synthetic"]:
+    if predictor.model.about["synthetic"]:
         note("This model was trained on synthetic scans.")
     if unlike := table["unlike_training"].to_pylist().count(True):
         note(f"Unlike the training data: {unlike} of {len(table)}. Do not trust their predictions.")

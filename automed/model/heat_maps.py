@@ -5,7 +5,6 @@ training clusters. The map is that stand-in's gradient times the activations of 
 """
 
 import math
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,50 +14,51 @@ from torch import Tensor
 from torch.nn import functional
 
 from automed.arrays import Array
-from automed.cache.decoding import Images
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
+from automed.data.cases import Case
 from automed.data.preprocessing import prepare
 from automed.data.readers import read_sample
-from automed.model.model import Model
+from automed.encoders.embedding import Bags
+from automed.model.model import Model, mean_features
 from automed.plugin.network import Network
 from automed.storage import read_arrays, write_arrays
 
+_VERSION = 1
 _PROBES = 192
 _LEAST_SIDE = 4
 _PICTURE_SIDE = 192
 
 
-def illustrate(work: Workspace, model: Model, image: Images) -> tuple[Array, Array]:
-    """The middle view of one sample, and its heat map, through the cache."""
+def illustrate(work: Workspace, model: Model, case: Case) -> tuple[Array, Array]:
+    """The middle slice of a case, and its heat map, through the cache."""
 
     def build(draft: Path) -> None:
-        options = model.preprocess
-        decoded = read_sample(image.samples[0], options)
+        decoded = read_sample(case.samples[0], model.preprocess)
         middle = len(decoded.views) // 2
         views = [each[middle] for each in model.pixels(decoded)]
-        features = [each[0] for each in model.cached_features(work, image)]
-        picture = prepare(decoded.views[middle : middle + 1], _PICTURE_SIDE, options)[0]
+        features = [mean_features([each])[0] for each in model.cached_features(work, [case])]
+        picture = prepare(decoded.views[middle : middle + 1], _PICTURE_SIDE, model.preprocess)[0]
         heat = heat_map(model, views, features, _PICTURE_SIDE)
         write_arrays(draft / "arrays.safetensors", {"picture": picture, "heat": heat})
 
-    files = sorted(model.folder.glob("*.safetensors"))
-    name = key(sys.modules[__name__], files, model.description, model.backbones, model.classifier,
-               image.digests)  # fmt: skip
+    networks = [(encoder.backbone, encoder.weights) for encoder in model.encoders]
+    fitted = vars(model.head), model.calibration.description(), vars(model.outliers)
+    name = key(_VERSION, networks, model.preprocess, fitted, case.digests)
     arrays = read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
     return arrays["picture"], arrays["heat"]
 
 
 def heat_map(model: Model, pixels: Sequence[Array], features: Sequence[Array], side: int) -> Array:
-    """Side × side in [0, 1]: the evidence for the predicted class in one view.
+    """Side × side in [0, 1]: the evidence for the predicted class in one slice.
 
-    `pixels` and `features` hold that view, and its sample's features, for each network.
+    `pixels` and `features` hold that slice, and its case's features, for each encoder.
     """
     total = torch.zeros(side, side)
-    for network, view, direction in zip(
-        model.networks, pixels, _directions(model, features), strict=True
+    for encoder, view, direction in zip(
+        model.encoders, pixels, _directions(model, features), strict=True
     ):
-        grid = _evidence(network, model.runtime.images([view]), direction).cpu()
+        grid = _evidence(encoder.network, encoder.runtime.images([view]), direction).cpu()
         spread = functional.interpolate(grid[None, None], (side, side), mode="bicubic")[0, 0]
         total += spread * grid.numel()
     total = (total - total.median()).clamp(min=0)
@@ -67,21 +67,22 @@ def heat_map(model: Model, pixels: Sequence[Array], features: Sequence[Array], s
 
 def _directions(model: Model, features: Sequence[Array]) -> list[Array]:
     """For each network, the change in its features that makes the predicted class likelier."""
-    familiar, rng = model.familiar, np.random.default_rng(0)
+    outliers, rng = model.outliers, np.random.default_rng(0)
     ends = np.cumsum([len(each) for each in features])[:-1]
-    here = (np.concatenate(features) - familiar.mean) / familiar.scale
-    toward = familiar.centres[rng.integers(len(familiar.centres), size=_PROBES)] - here
+    here = (np.concatenate(features) - outliers.mean) / outliers.scale
+    toward = outliers.centres[rng.integers(len(outliers.centres), size=_PROBES)] - here
     steps = toward * rng.uniform(0, 1.2, (_PROBES, 1))
     steps[0] = 0
-    probes = ((here + steps) * familiar.scale + familiar.mean).astype(np.float32)
-    verdicts = model.judge(np.split(probes, ends, axis=1))
-    answers = verdicts.probabilities[:, verdicts.predicted[0]].clip(1e-6, 1 - 1e-6)
+    probes = ((here + steps) * outliers.scale + outliers.mean).astype(np.float32)
+    alone = np.ones(_PROBES, int)
+    given = model.predict([Bags(each, alone) for each in np.split(probes, ends, axis=1)])
+    answers = given.outputs[:, given.predicted[0]].clip(1e-6, 1 - 1e-6)
     odds = np.log(answers / (1 - answers))
     steps -= steps.mean(axis=0)
     gram = steps @ steps.T
     ridge = (1e-3 * np.trace(gram) + 1e-9) * np.eye(_PROBES)
     slope = steps.T @ np.linalg.solve(gram + ridge, odds - odds.mean())
-    return np.split((slope / familiar.scale).astype(np.float32), ends)
+    return np.split((slope / outliers.scale).astype(np.float32), ends)
 
 
 def _evidence(network: Network, image: Tensor, direction: Array) -> Tensor:

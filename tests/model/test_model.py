@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 
+import nibabel
 import numpy as np
 import onnxruntime
 import pytest
@@ -10,8 +11,9 @@ from PIL import Image
 
 import automed
 from automed import AutomedError
+from automed.storage import read_arrays, write_arrays
 from components import OPTIONS
-from scans import ROOT, kinds, probabilities, save, write_scans
+from scans import ROOT, kinds, probabilities, save, scan, write_scans
 
 STORED = ROOT / "tests" / "stored" / "format_1"
 MEAN_CLASSIFIER = """
@@ -60,7 +62,7 @@ def test_a_model_holds_no_pickle_no_path_and_no_patient(run, tmp_path):
         assert not any(
             word in file.read_bytes() for word in (b"case0x", b"secret", bytes(tmp_path))
         )
-    assert len(automed.load(folder).model.networks) == 1
+    assert len(automed.load(folder).model.encoders) == 1
 
 
 def test_a_run_stored_in_format_1_opens_whole(tmp_path):
@@ -68,7 +70,7 @@ def test_a_run_stored_in_format_1_opens_whole(tmp_path):
     table = automed.load(STORED).predict([data / p for p in stored.predictions["path"].to_pylist()])
     expected = probabilities(stored.predictions, stored.classes)
     assert probabilities(table, stored.classes) == pytest.approx(expected, abs=1e-3)
-    assert "Test scores on 18 images" in repr(stored)
+    assert "Test scores on 18 cases" in repr(stored)
     assert automed.evaluate(STORED, data, out=tmp_path / "evaluation").test["n"] == 18
     again = automed.run(STORED / "recipe.toml", data, out=tmp_path / "again")
     assert automed.compare(stored, again).differences[0] is not None
@@ -79,8 +81,8 @@ def test_a_newer_or_damaged_model_is_refused(tmp_path, scans):
     (folder / "network_0.safetensors").write_bytes(b"cut")
     with pytest.raises(AutomedError, match="cannot be read"):
         automed.load(folder).predict(scans)
-    (folder / "model.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(AutomedError, match=r"format 2.*Upgrade"):
+    (folder / "model.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(AutomedError, match=r"format 3.*Upgrade"):
         automed.load(folder)
 
 
@@ -171,3 +173,31 @@ def test_fused_backbones_of_two_sizes_export_with_their_flips(run, tmp_path):
     assert automed.load(run(settings).folder).export(tmp_path / "model.onnx") < 1e-4
     inputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_inputs()
     assert [each.name for each in inputs] == ["pixels_16", "pixels_32"]
+
+
+@pytest.mark.parametrize("name", ["network_0", "classifier", "columns", "familiar"])
+def test_a_model_with_a_changed_file_is_refused_by_name(run, name):
+    file = run().folder / "model" / f"{name}.safetensors"
+    file.write_bytes(file.read_bytes()[:-64] + bytes(range(64)))
+    with pytest.raises(AutomedError, match=f"{name}.safetensors is not the file that was saved"):
+        automed.load(file.parent)
+
+
+def test_a_model_without_digests_gives_no_prediction_that_is_not_a_number(tmp_path, scans):
+    file = shutil.copytree(STORED / "model", tmp_path / "model") / "classifier.safetensors"
+    state = read_arrays(file)
+    write_arrays(file, {n: a * 0 if n.endswith("scale") else a for n, a in state.items()})
+    with pytest.raises(AutomedError, match="not numbers"):
+        automed.load(file.parent).predict(scans)
+
+
+def test_evaluate_knows_training_volumes_whatever_slices_a_search_chose(run, tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(12):
+        voxels = np.dstack([scan(rng, number % 2) for _ in range(16)])
+        (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), folder / f"{number}.nii")
+    search = {"use": "random", "trials": 1, "space": {"preprocess.slices": [2]}}
+    trained = run({"optimizer": search}, tmp_path / "data")
+    result = automed.evaluate(trained.folder, tmp_path / "data", out=tmp_path / "out")
+    assert result.predictions["path"] == trained.predictions["path"]
