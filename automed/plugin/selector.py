@@ -25,9 +25,9 @@ class Selector(Component):
     kind: ClassVar[str] = "selector"
     keeps_all: ClassVar[bool] = False
     """True only of a selector that selects nothing away."""
-    in_folds: ClassVar[bool] = False
-    """Set it if selecting is cheap. The engine then selects anew inside each fold, so that the
-    development score is free of the selection's optimism."""
+    in_folds: ClassVar[bool] = True
+    """The engine selects anew inside each fold. Unset it if that costs too much: the selector then
+    gets the train rows alone, and development scores come from the validation rows."""
 
     @abstractmethod
     def select(self, task: Task) -> Selection:

@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 import automed
 from automed import AutomedError
 from automed.encoders.devices import seeded
-from automed.encoders.learning import build_network
+from automed.encoders.weights import build_network
 from automed.plugin import registry
 from automed.plugin.registry import KINDS, Registry
 from automed.recipe.loading import load_experiment
@@ -53,7 +53,6 @@ def {}():
 def test_every_bundled_component_keeps_its_contract_and_explains_its_options(kind, name):
     options = {key: v for key, v in OPTIONS[kind][name].items() if key not in ("space", "trials")}
     special = {
-        "planner": load_experiment("auto").recipe.optimizer.table(),
         "three_step": {"points": 3},
     }
     component = KINDS[kind].model_validate({"use": name} | special.get(name, options))

@@ -24,7 +24,6 @@ class TopK(automed.Selector):
     """Keep the features that best part the classes one at a time, by Fisher score (ANOVA's F)."""
 
     name = "top_k"
-    in_folds: ClassVar[bool] = True
     keep: pydantic.PositiveInt = 200
     """How many features to keep."""
 

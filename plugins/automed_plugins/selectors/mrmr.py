@@ -1,7 +1,5 @@
 """Minimum redundancy, maximum relevance (Ding and Peng, 2005), in its F-test quotient form."""
 
-from typing import ClassVar
-
 import numpy as np
 import pydantic
 
@@ -12,7 +10,6 @@ class Mrmr(automed.Selector):
     """Add features one by one: each the most relevant for its correlation with those chosen."""
 
     name = "mrmr"
-    in_folds: ClassVar[bool] = True
     keep: pydantic.PositiveInt = 100
     """How many features to keep."""
 
