@@ -1,24 +1,22 @@
 """The search: an optimizer proposes, and this runs, records and resumes the trials.
 
-Proposals are cached by the history that led to them, and trials by their content. So a search that
-is run again replays itself, as far as it had come.
+Under cross-validation each outer fold has a search of its own, and so has the saved model. They go
+in step, a round at a time, so that all get the same trials' worth of the time. Rounds are cached by
+the history that led to them, and trials by their content, so a search that is run again replays
+itself as far as it had come.
 """
 
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.encoders.learning import Learner
 from automed.errors import AutomedError, TooShort
-from automed.pipeline.development import Development
-from automed.pipeline.fit import learners_for
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial
 from automed.plugin.options import describe
@@ -26,14 +24,19 @@ from automed.plugin.space import Settings
 from automed.progress import duration, note
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
+from automed.search.checkpoints import Checkpoints
 from automed.search.cost_model import CostModel
-from automed.search.trials import Record, attempt, common_rows, trial_key, winner
+from automed.search.history import History
+from automed.search.trials import Record, run_trial, trial_key
 from automed.search.workers import Workers
+
+Round = list[list[Proposal]]
+"""For each development set, what to try next."""
 
 
 @dataclass(frozen=True)
 class Searched:
-    """A finished search."""
+    """A finished search on one development set."""
 
     best: Recipe
     """The winner, as a recipe with no search."""
@@ -42,171 +45,139 @@ class Searched:
     interrupted: bool
 
 
-@dataclass
 class Searcher:
-    """One search over the development rows."""
+    """Searches each of the cost model's development sets. None sees another's scores."""
 
-    work: Workspace
-    recipe: Recipe
-    dev: Development
-    estimator: CostModel
-    workers: Workers
-    ends_at: float = math.inf
-    """The clock's `elapsed` by which the winner must be fitted, tested and reported."""
-    records: list[Record] = field(default_factory=list)
-    _checkpoints: dict[Path, Record] = field(default_factory=dict)
+    def __init__(
+        self, work: Workspace, recipe: Recipe, *, costs: CostModel, workers: Workers, ends_at: float
+    ) -> None:
+        self.work, self.recipe, self.costs, self.workers = work, recipe, costs, workers
+        self.ends_at = ends_at
+        """The clock's `elapsed` by which the winners must be fitted, tested and reported."""
+        self.histories = [History(dev, recipe.optimizer) for dev in costs.developments]
+        self.checkpoints = Checkpoints(work)
+        self._known_costs: dict[str, Cost] = {}
 
-    def run(self) -> Searched:
+    def run(self) -> list[Searched]:
         """Search until the optimizer or the budget ends, or the user presses Ctrl-C."""
         interrupted = False
         try:
-            while proposals := self._proposals():
+            while any(proposals := self._next_round()):
                 self._try(proposals)
         except KeyboardInterrupt:
-            if not self._winner():
+            if not self._all_have_a_winner():
                 raise
             interrupted = True
             note("Stopped. Finishing with the best so far; press Ctrl-C again to quit.")
         finally:
             self.work.clock.deadline = math.inf
-        best = self._winner()
-        if not best:
-            cause = self.records[-1].error if self.records else "the optimizer proposed nothing."
-            raise AutomedError(f"All {len(self.records)} trials failed. The last: {cause}")
-        self._discard_checkpoints(but=[best])
-        exhibits = self.recipe.optimizer.exhibits(self._state([]))
-        final = without_search(self.recipe, best.settings)
-        return Searched(final, self._table(best), exhibits, interrupted)
+        self.checkpoints.keep_only(history.best for history in self.histories)
+        return [self._finished(history, interrupted) for history in self.histories]
 
-    def _proposals(self) -> list[Proposal]:
-        history = [(t.settings, t.status, t.loss) for t in self._state([]).history]
-        name = key(trial_key(self.recipe, self.dev), history, self.workers.count)
-        return [Proposal(*each) for each in self.work.cache.value("search", name, self._propose)]
+    def _next_round(self) -> Round:
+        so_far = [
+            (trial_key(self.recipe, h.dev), [(t.settings, t.status, t.loss) for t in h.trials()])
+            for h in self.histories
+        ]
+        stored = self.work.cache.value("search", key(so_far, self.workers.count), self._propose)
+        return [[Proposal(*each) for each in proposals] for proposals in stored]
 
-    def _propose(self) -> list[Proposal]:
-        """A trial for each worker."""
-        options = self.recipe.optimizer
-        proposals: list[Proposal] = []
-        room = min(self.workers.count, (options.most_trials() or math.inf) - len(self.records))
-        while len(proposals) < room:
-            given = options.propose(self._state(proposals))
-            proposal = Proposal(given) if isinstance(given, dict) else given
-            if proposal is None or not self._affordable(proposal.settings, first=not proposals):
-                break
-            proposals.append(proposal)
-        return proposals
-
-    def _state(self, running: Sequence[Proposal]) -> Search:
-        options, rows, history = self.recipe.optimizer, common_rows(self.records), []
-        for each in self.records:
-            if each.error:
-                history.append(
-                    Trial(each.settings, "failed", seconds=each.seconds, stage=each.stage)
-                )
-            else:
-                losses = each.losses(self.dev, rows, options.metric)
-                history.append(Trial(each.settings, "done", *losses, each.seconds, each.stage))
-        history += [Trial(settings, "running", stage=stage) for settings, stage in running]
-        rng = np.random.default_rng([self.recipe.seed, 6, len(history)])
+    def _propose(self) -> Round:
+        """Enough trials to keep the workers busy. All folds are told the same time and costs."""
+        options, histories = self.recipe.optimizer, self.histories
         left = self.ends_at - self.work.clock.elapsed
-        return Search(options.search_space(), history, rng, self.recipe.seed, left, self._cost)
+        self._known_costs.clear()
+        chosen: Round = [[] for _ in histories]
+        for _ in range(-(-self.workers.count // len(histories))):
+            more: list[Proposal | None] = []
+            for history, running in zip(histories, chosen, strict=True):
+                full = len(history.records) + len(running) >= (options.most_trials() or math.inf)
+                given = None if full else options.propose(self._state(history, running, left))
+                more.append(Proposal(given) if isinstance(given, dict) else given)
+            if not any(more) or not self._affordable(more, left, must=not any(chosen)):
+                break
+            for running, proposal in zip(chosen, more, strict=True):
+                running += [proposal] if proposal else []
+        return chosen
+
+    def _state(self, history: History, running: Sequence[Proposal], left: float) -> Search:
+        trials = history.trials() + [Trial(each, "running", stage=stage) for each, stage in running]
+        rng, seed = np.random.default_rng([self.recipe.seed, 6, len(trials)]), self.recipe.seed
+        return Search(self.recipe.optimizer.search_space(), trials, rng, seed, left, self._cost)
 
     def _trial_recipe(self, settings: Settings) -> Recipe:
         return without_search(self.recipe, settings, dict(self.recipe.optimizer.trial))
 
     def _cost(self, settings: Settings) -> Cost:
-        try:
-            trial, final = self._trial_recipe(settings), without_search(self.recipe, settings)
-            return self.estimator.cost(trial, final)
-        except AutomedError:  # the trial fails at once, and its record says why
-            return Cost(0.0, 0.0)
-
-    def _affordable(self, settings: Settings, first: bool) -> bool:
-        if self.ends_at == math.inf:
-            return True
-        needed = sum(self._cost(settings)) + self.work.clock.elapsed
-        if needed <= self.ends_at or self._winner() or not first:
-            return needed <= self.ends_at
-        minutes = self.recipe.optimizer.minutes or 0
-        raise TooShort(minutes, minutes * needed / max(self.ends_at, 1e-9))
-
-    def _try(self, proposals: Sequence[Proposal]) -> None:
-        records = []
-        for settings, stage in proposals:
+        if (name := json.dumps(settings, default=str)) not in self._known_costs:
             try:
-                records.append(Record(settings, stage, self._trial_recipe(settings)))
-            except AutomedError as error:
-                records.append(Record(settings, stage, None, error=str(error)))
-        recipes = [each.recipe for each in records if each.recipe]
-        best = self._winner()
-        fresh = any(not self.work.cache.has("search", trial_key(r, self.dev)) for r in recipes)
-        if best and fresh and self.ends_at < math.inf:
-            self.work.clock.deadline = self.ends_at - self._cost(best.settings).finish
-        outcomes = iter(self.workers.map(attempt, self.work, [(r, self.dev) for r in recipes]))
-        for record in records:
-            if record.recipe:
-                record = replace(record, **next(outcomes))
-            self.records.append(record)
-            self._checkpoints |= dict.fromkeys(record.checkpoints, record)
-            self._announce(record)
-        self._discard_checkpoints(but=[*self.records[-len(records) :], self._winner()])
+                trial, final = self._trial_recipe(settings), without_search(self.recipe, settings)
+                self._known_costs[name] = self.costs.cost(trial, final)
+            except AutomedError:  # the trial fails at once, and its record says why
+                self._known_costs[name] = Cost(0.0, 0.0)
+        return self._known_costs[name]
 
-    def _winner(self) -> Record | None:
-        return winner(self.records, self.dev, self.recipe)
+    def _affordable(self, proposals: Sequence[Proposal | None], left: float, must: bool) -> bool:
+        if left == math.inf:
+            return True
+        needed = max(sum(self._cost(each.settings)) for each in proposals if each)
+        if needed <= left or self._all_have_a_winner() or not must:
+            return needed <= left
+        minutes = self.recipe.optimizer.minutes or 0
+        raise TooShort(minutes, minutes * (needed + self.ends_at - left) / max(self.ends_at, 1e-9))
 
-    def _discard_checkpoints(self, but: Sequence[Record | None]) -> None:
-        """Remove the weights that this search made, except those that some trials rest on."""
+    def _try(self, proposals: Round) -> None:
+        records = [
+            [self._record(history, *each) for each in own]
+            for history, own in zip(self.histories, proposals, strict=True)
+        ]
+        jobs = [(each.recipe, each.dev) for own in records for each in own if each.recipe]
+        fresh = any(not self.work.cache.has("search", trial_key(*job)) for job in jobs)
+        if fresh and self.ends_at < math.inf and self._all_have_a_winner():
+            finish = max(self._cost(h.best.settings).finish for h in self.histories if h.best)
+            self.work.clock.deadline = self.ends_at - finish
+        outcomes = iter(self.workers.map(run_trial, self.work, jobs))
+        records = [
+            [replace(r, **next(outcomes)) if r.recipe else r for r in own] for own in records
+        ]
+        late = [each for own in records for each in own if each.out_of_time]
+        for history, own in zip(self.histories, records, strict=True):
+            for record in own:
+                self.checkpoints.entries.update(record.checkpoints)
+                # What only some folds had time for would make their plans differ.
+                if cut := next((r for r in late if r.stage == record.stage), None):
+                    record.error, record.rows = cut.error, ()
+            history.extend(own)
+        self._announce(records)
+        latest = (each for own in records for each in own)
+        self.checkpoints.keep_only([*latest, *(history.best for history in self.histories)])
 
-        def learners(record: Record | None) -> list[Learner]:
-            recipe = record.recipe if record else None
-            return learners_for(self.work, recipe, self.dev) if recipe else []
+    def _record(self, history: History, settings: Settings, stage: str) -> Record:
+        try:
+            return Record(settings, stage, self._trial_recipe(settings), history.dev)
+        except AutomedError as error:
+            return Record(settings, stage, None, history.dev, error=str(error))
 
-        if self.work.cache.is_shared():
-            return
-        kept = [learner for record in but for learner in learners(record)]
-        needed = {name for e in kept for name in (e.pretraining_key, e.training_key, e.front_key)}
-        for entry, maker in list(self._checkpoints.items()):
-            names = {entry.name}
-            if entry.parent.name == "activations":
-                names = {learner.front_key for learner in learners(maker)}
-            if not names & needed:
-                self.work.cache.discard(entry)
-                del self._checkpoints[entry]
+    def _all_have_a_winner(self) -> bool:
+        return all(history.best for history in self.histories)
 
-    def _announce(self, record: Record) -> None:
-        metric = self.recipe.optimizer.metric
-        if record.error:
+    def _announce(self, records: Sequence[Sequence[Record]]) -> None:
+        """The trials of the first development set, with the time of their twins in the others."""
+        metric, before = self.recipe.optimizer.metric, len(self.histories[0].records)
+        for place, record in enumerate(records[0]):
             result = f"failed: {record.error}"
-        else:
-            score = record.scores(self.dev, np.sort(record.rows))[metric]
-            result = f"{metric} {score:.4f} on {len(record.rows)} development rows"
-        took = duration(record.seconds)
-        note(f"Trial {len(self.records)} ({took}): {result}. {describe(record.settings)}")
+            if not record.error:
+                score = record.score(np.sort(record.rows), metric)
+                result = f"{metric} {score:.4f} on {len(record.rows)} development cases"
+            took = duration(sum(each.seconds for own in records for each in own[place : place + 1]))
+            number = before - len(records[0]) + place + 1
+            note(f"Trial {number} ({took}): {result}. {describe(record.settings)}")
 
-    def _table(self, best: Record) -> pa.Table:
-        history, metric = self._state([]).history, self.recipe.optimizer.metric
-        rows = []
-        for number, (record, trial) in enumerate(zip(self.records, history, strict=True), 1):
-            own = {} if record.error else record.scores(self.dev, np.sort(record.rows))
-            rows.append({
-                "trial": number,
-                "stage": record.stage,
-                "status": trial.status,
-                "best": record is best,
-                "loss": None if record.error else trial.loss,
-                "metric": metric,
-                "score": own.get(metric),
-                "rows": len(record.rows),
-                "seconds": record.seconds,
-                "error": record.error,
-                "summary": describe(record.settings),
-                "settings": json.dumps(record.settings),
-            })  # fmt: skip
-        table = pa.Table.from_pylist(rows)
-        for name in dict.fromkeys(name for each in self.records for name in each.settings):
-            values = [each.settings.get(name) for each in self.records]
-            kinds = {type(value) for value in values if value is not None}
-            if not (kinds <= {int, float} or kinds in ({str}, {bool})):
-                values = [value if value is None else json.dumps(value) for value in values]
-            table = table.append_column(name, pa.array(values))
-        return table
+    def _finished(self, history: History, interrupted: bool) -> Searched:
+        if not history.best:
+            records = history.records
+            cause = records[-1].error if records else "the optimizer proposed nothing."
+            raise AutomedError(f"All {len(records)} trials failed. The last: {cause}")
+        exhibits = self.recipe.optimizer.exhibits(self._state(history, [], math.inf))
+        best = without_search(self.recipe, history.best.settings)
+        return Searched(best, history.table(), exhibits, interrupted)

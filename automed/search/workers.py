@@ -1,6 +1,9 @@
 """Where jobs run: in this process, or on the workers of a Dask cluster."""
 
 import os
+import pickle
+import subprocess
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +14,10 @@ from typing import Any, TypeVar
 
 from automed.cache.store import Cache
 from automed.cache.workspace import Workspace
+from automed.data.development import Development
 from automed.encoders.devices import threads
 from automed.errors import AutomedError
 from automed.machine import cores
-from automed.pipeline.development import Development
 from automed.recipe.layering import Tables
 from automed.recipe.loading import checked
 from automed.recipe.schema import Recipe
@@ -49,13 +52,21 @@ class Workers:
         token.touch(0o600)
         try:
             tables = [recipe.table() for recipe in recipes]
-            complaints = self.client.run(_complaint, token, dev.images.samples[0].file, tables)
+            complaints = self.client.run(_complaint, token, dev.cases[0].samples[0].file, tables)
         except ModuleNotFoundError as error:
             raise AutomedError(f"A worker cannot run automed: {error}. Install it there.") from None
         finally:
             token.unlink()
         if lines := [f"The worker {name} {text}" for name, text in complaints.items() if text]:
             raise AutomedError("\n".join(lines))
+
+
+def survives(job: Callable[..., Any], work: Workspace, recipe: Recipe, *arguments: Any) -> bool:
+    """Run a job in a process of its own, for what it leaves in the cache. Says if it lived."""
+    seconds = work.clock.deadline - work.clock.elapsed
+    sent = pickle.dumps(_Job(job, work.cache.folder, seconds, recipe.table(), arguments))
+    program = "import pickle, sys; pickle.load(sys.stdin.buffer).run()"
+    return not subprocess.run([sys.executable, "-c", program], input=sent, check=False).returncode
 
 
 @contextmanager
@@ -76,6 +87,7 @@ def connect(scheduler: str | None, local: int | None) -> Iterator[Workers]:
         address: Any = scheduler
         if local:
             share = {"OMP_NUM_THREADS": str(max(cores() // local, 1))}
+            before = dict(os.environ)
             address = stack.enter_context(
                 LocalCluster(
                     n_workers=local, threads_per_worker=1, memory_limit=0,
@@ -83,6 +95,8 @@ def connect(scheduler: str | None, local: int | None) -> Iterator[Workers]:
                     host="127.0.0.1", env=share, silence_logs=50,
                 )
             )  # fmt: skip
+            os.environ.clear()  # Dask writes its workers' thread counts into this process too
+            os.environ.update(before)
         try:
             client = stack.enter_context(Client(address, timeout=15, set_as_default=False))
             client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT_FOR_A_WORKER)

@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 
 import automed
-from automed import Cost, Search, Space, Trial
+from automed import Cost, Search, Trial
 from automed.recipe.loading import load_experiment, without_search
-from automed.search.trials import Record, winner
+from automed.search.ranking import winner
+from automed.search.trials import Record
+from automed.targets.classes.target import Classes
+from automed.testing import check_component
+from scans import digests
 
 AUTO = load_experiment("auto").recipe
 PLANNER = AUTO.optimizer
@@ -16,7 +20,9 @@ PLANNER = AUTO.optimizer
 
 def members(settings):
     backbone = settings["backbone"]
-    return backbone.get("members", [backbone])
+    return [
+        each | {"size": settings["backbone.size"]} for each in backbone.get("members", [backbone])
+    ]
 
 
 def simulate(budget):
@@ -39,7 +45,7 @@ def simulate(budget):
     while True:
         rng = np.random.default_rng(0)
         proposal = PLANNER.propose(
-            Search(Space(PLANNER.space), history, rng, 0, budget - spent, cost)
+            Search(PLANNER.search_space(), history, rng, 0, budget - spent, cost)
         )
         if proposal is None:
             return history
@@ -53,8 +59,12 @@ def simulate(budget):
 @pytest.mark.parametrize("budget", [10, 20, 40, 90, 200, 600, 6000])
 def test_the_planner_starts_cheap_repeats_nothing_and_keeps_to_its_budget(budget):
     history = simulate(budget)
-    assert history[0].settings["backbone"] == {"use": "mobilenet", "size": 112}
+    assert members(history[0].settings) == [{"use": "mobilenet", "size": 112}]
     assert len({str(trial.settings) for trial in history}) == len(history)
+
+
+def test_the_planner_keeps_to_the_space_of_fit():
+    check_component(PLANNER)
 
 
 def test_with_less_time_the_planner_fuses_smaller_images():
@@ -78,14 +88,20 @@ def test_fit_gives_a_leaderboard_and_a_recipe_that_repeats_the_winner(scans, tmp
     assert "Leaderboard" in (result.folder / "report.html").read_text()
     assert result.test["balanced_accuracy"]["value"] > 0.85
     again = automed.run(result.folder / "best.toml", out=tmp_path / "again")
-    assert again.predictions == result.predictions
+    assert again.splits == result.splits
+    assert digests(again.folder / "model") == digests(result.folder / "model")
 
 
 def record(wrong, rows, sureness=0.9, **settings):
     labels = np.arange(rows) % 2
     called = np.where(np.arange(rows) < wrong, 1 - labels, labels)
     said = np.where(np.eye(2)[called], sureness, 1 - sureness)
-    return Record(settings, "", without_search(AUTO, settings), 0, None, list(range(rows)), said)
+    dev = SimpleNamespace(
+        labels=np.arange(400) % 2, groups=np.arange(400), target=Classes(["a", "b"])
+    )
+    return Record(
+        settings, "", without_search(AUTO, settings), dev, rows=list(range(rows)), raw=said
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,5 +114,4 @@ def record(wrong, rows, sureness=0.9, **settings):
     ],
 )
 def test_the_simpler_trial_wins_a_near_tie_and_only_that(simple, elaborate, simple_wins):
-    dev = SimpleNamespace(labels=np.arange(400) % 2)
-    assert winner([elaborate, simple], dev, AUTO) is (simple if simple_wins else elaborate)
+    assert winner([elaborate, simple], PLANNER) is (simple if simple_wins else elaborate)

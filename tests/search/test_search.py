@@ -1,4 +1,7 @@
 import math
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,12 +11,32 @@ from hypothesis import strategies as st
 
 import automed
 from automed import AutomedError, Range, Search, Space, Trial
-from automed.pipeline import fit as pipeline
+from automed.pipeline import fit
+from automed.recipe.layering import parse_assignments
+from automed.search.ranking import _near_ties
+from automed.search.trials import Record
+from automed.targets.classes.target import Classes
 from automed_plugins.optimizers.baselines import RandomSearch
 from automed_plugins.optimizers.three_step import ThreeStep
 from automed_plugins.optimizers.tpe import Tpe
-from scans import digests
+from scans import TINY, digests
 
+GREEDY = """
+import os, automed
+
+class Greedy(automed.Selector):
+    name = "greedy"
+    keep: int = 1
+
+    def select(self, task):
+        if self.keep == 2:
+            os.kill(os.getpid(), 9)
+        return automed.Selection(columns=[0])
+
+@automed.hookimpl
+def automed_selectors():
+    return [Greedy]
+"""
 PLANE = Space(x=Range(low=-5.0, high=5.0), y=Range(low=1e-3, high=1e3, log=True))
 RATES = {"train.learning_rate": {"low": 1e-4, "high": 1e-2, "log": True}}
 
@@ -107,15 +130,15 @@ def searching(space, use="random", **options):
 
 
 def raising_in_trial(monkeypatch, number, error):
-    calls, develop = [], pipeline.develop
+    calls, cross_validate = [], fit.cross_validate
 
     def perhaps(*arguments, **options):
         calls.append(None)
         if len(calls) == number:
             raise error
-        return develop(*arguments, **options)
+        return cross_validate(*arguments, **options)
 
-    monkeypatch.setattr(pipeline, "develop", perhaps)
+    monkeypatch.setattr(fit, "cross_validate", perhaps)
     return calls
 
 
@@ -179,8 +202,43 @@ def test_a_budget_that_is_too_short_says_what_is_needed(run):
         run(searching(RATES, minutes=0.001))
 
 
-def test_outer_folds_repeat_the_search_and_test_every_row_once(run, built, scans):
-    folded = {"split.test": "kfold", "split.outer_folds": 3}
-    result = run(searching(RATES, trials=2) | folded)
-    assert sorted(result.predictions["path"].to_pylist()) == sorted(digests(scans))
-    assert built().count("training") == (3 + 1) * 2
+def test_a_trial_that_runs_out_of_time_counts_in_no_fold(run, monkeypatch):
+    clocks, cross_validate = [], fit.cross_validate
+
+    def slow_in_the_fifth(work, dev, recipe):
+        clocks.append(work.clock)
+        work.clock._started -= 600 * (len(clocks) == 5)
+        return cross_validate(work, dev, recipe)
+
+    monkeypatch.setattr(fit, "cross_validate", slow_in_the_fifth)
+    search = {"use": "random", "minutes": 5, "space": {"classifier.c": [0.1, 1.0, 10.0]}}
+    result = run({"optimizer": search, "split.test": "kfold", "split.outer_folds": 2})
+    assert result.trials["status"].to_pylist() == ["done", "failed"]
+    assert "ran out of time" in result.trials["error"][1].as_py()
+    assert [fold["search"]["best"] for fold in result.results["folds"]] == [1, 1]
+
+
+def test_a_trial_that_kills_its_process_is_passed_over_by_the_rerun(run, scans, tmp_path):
+    (tmp_path / "greedy.py").write_text(GREEDY)
+    search = '{use = "random", trials = 2, space = {"selector.keep" = [1, 2]}}'
+    settings = [f'plugins=["{tmp_path / "greedy.py"}"]', "selector=greedy", f"optimizer={search}"]
+    words = ["run", TINY, "--data", scans, "--out", tmp_path / "killed"]
+    words += [word for each in settings for word in ("--set", each)]
+    assert subprocess.run([sys.executable, "-m", "automed", *words], check=False).returncode == -9
+    trials = run(parse_assignments(settings)).trials.sort_by("selector.keep")
+    assert trials["status"].to_pylist() == ["done", "failed"]
+    assert "killed" in trials["error"][1].as_py()
+
+
+@pytest.mark.parametrize(("metric", "tied"), [("log_loss", True), ("accuracy", False)])
+def test_a_near_tie_is_judged_on_the_metrics_own_scale(metric, tied):
+    labels = np.arange(400) % 2
+    dev = SimpleNamespace(labels=labels, groups=np.arange(400), target=Classes(["a", "b"]))
+
+    def record(wrong):  # its mistakes are sure ones, so its log loss is far above 1
+        called = np.where(np.arange(400) < wrong, 1 - labels, labels)
+        raw = np.where(np.eye(2)[called], 1 - 1e-6, 1e-6)
+        return Record({}, "", None, dev, rows=list(range(400)), raw=raw)
+
+    records = [record(40), record(42 if tied else 46)]
+    assert len(_near_ties(records, metric, errors=0.5)) == 1 + tied

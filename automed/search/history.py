@@ -1,0 +1,65 @@
+"""The trials of one development set: as an optimizer sees them, and as a table."""
+
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from automed.data.development import Development
+from automed.plugin.optimizer import Optimizer, Trial
+from automed.plugin.options import describe
+from automed.search.ranking import common_rows, winner
+from automed.search.trials import Record
+
+
+@dataclass
+class History:
+    """What has been tried on one development set."""
+
+    dev: Development
+    options: Optimizer
+    records: list[Record] = field(default_factory=list)
+    best: Record | None = None
+
+    def extend(self, records: list[Record]) -> None:
+        """Add trials that have ended."""
+        self.records += records
+        self.best = winner(self.records, self.options)
+
+    def trials(self) -> list[Trial]:
+        """The records, with losses on the cases that all of them scored."""
+        rows, metric = common_rows(self.records), self.options.metric
+        return [
+            Trial(each.settings, "failed", seconds=each.seconds, stage=each.stage)
+            if each.error
+            else Trial(each.settings, "done", *each.losses(rows, metric), each.seconds, each.stage)
+            for each in self.records
+        ]
+
+    def table(self) -> pa.Table:
+        """trials.parquet."""
+        metric, rows = self.options.metric, []
+        for number, (record, trial) in enumerate(zip(self.records, self.trials(), strict=True), 1):
+            rows.append({
+                "trial": number,
+                "stage": record.stage,
+                "status": trial.status,
+                "best": record is self.best,
+                "loss": None if record.error else trial.loss,
+                "metric": metric,
+                "score": None if record.error else record.score(np.sort(record.rows), metric),
+                "rows": len(record.rows),
+                "seconds": record.seconds,
+                "error": record.error,
+                "summary": describe(record.settings),
+                "settings": json.dumps(record.settings),
+            })  # fmt: skip
+        table = pa.Table.from_pylist(rows)
+        for name in dict.fromkeys(name for each in self.records for name in each.settings):
+            values = [each.settings.get(name) for each in self.records]
+            kinds = {type(value) for value in values if value is not None}
+            if not (kinds <= {int, float} or kinds in ({str}, {bool})):
+                values = [value if value is None else json.dumps(value) for value in values]
+            table = table.append_column(name, pa.array(values))
+        return table

@@ -1,0 +1,48 @@
+"""Judging trials against each other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.evaluation.scores import standard_error
+from automed.plugin.optimizer import Optimizer
+from automed.search.trials import Record
+
+_SIMPLER_WINS_WITHIN = 1.03
+
+
+def common_rows(records: Sequence[Record]) -> Array:
+    """The cases that all sound trials scored: the validation cases, once any scored only those."""
+    return np.sort(min((each.rows for each in records if not each.error), key=len, default=[]))
+
+
+def winner(records: Sequence[Record], options: Optimizer) -> Record | None:
+    """The best trial. Those that scored every case first meet each other, on all of them."""
+    sound = [each for each in records if not each.error]
+    leagues = ([r for r in sound if len(r.rows) == n] for n in {len(r.rows) for r in sound})
+    finalists = [_best(each, options) for each in leagues]
+    if len(finalists) > 1 and options.prefer_simple:
+        # They meet on the few cases that chose the fine-tuned one's epoch, so it must win clearly.
+        return min(_near_ties(finalists, options.metric, errors=2), key=lambda r: r.complexity)
+    return _best(finalists, options) if finalists else None
+
+
+def _best(records: Sequence[Record], options: Optimizer) -> Record:
+    rows, metric = common_rows(records), options.metric
+    if not options.prefer_simple:
+        return min(records, key=lambda each: each.losses(rows, metric))
+    smooth = {r: r.losses(rows, metric)[1] for r in _near_ties(records, metric, errors=0.5)}
+    close = [r for r in smooth if smooth[r] <= _SIMPLER_WINS_WITHIN * min(smooth.values())]
+    return min(close, key=lambda each: (each.complexity, smooth[each]))
+
+
+def _near_ties(records: Sequence[Record], metric: str, errors: float) -> list[Record]:
+    """Those within so many standard errors of the best, or within one case."""
+    if len(records) == 1:
+        return list(records)
+    rows = common_rows(records)
+    best = min(records, key=lambda each: each.losses(rows, metric))
+    error = standard_error(best.dev.target, best.predictions(rows), metric)
+    limit = best.losses(rows, metric)[0] + max(errors * error, 1.001 / len(rows))
+    return [each for each in records if each.losses(rows, metric)[0] <= limit]

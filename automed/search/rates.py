@@ -1,0 +1,131 @@
+"""How fast this machine reads, embeds and trains, from a few timed steps."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.cache.keys import key
+from automed.data.preprocessing import prepare
+from automed.data.readers import read_sample
+from automed.encoders import forward, objectives
+from automed.encoders.devices import Runtime, seeded
+from automed.encoders.embedding import images_of
+from automed.encoders.plan import EncoderPlan
+from automed.machine import cores
+from automed.plugin.network import Network
+from automed.recipe.loading import without_search
+
+_TRAINING_ROWS = 8
+
+
+class Rates:
+    """Seconds for one image or volume. Each is measured once, with no download."""
+
+    def __init__(self) -> None:
+        self._measured: dict[str, float] = {}
+
+    def reading(self, plan: EncoderPlan) -> float:
+        """To decode and resize."""
+        images, options = images_of(plan.dev.cases), plan.recipe.preprocess
+
+        def measure() -> float:
+            samples = images.samples[:: -(-len(images) // 3)]
+            seconds = _timed(
+                lambda: [prepare(read_sample(s, options).views, 224, options) for s in samples]
+            )
+            return (seconds / len(samples) + 0.002) / cores()
+
+        return self._once(key("read", options.reading), measure)
+
+    def embedding(self, plan: EncoderPlan, runtime: Runtime) -> float:
+        """A backbone is timed at one size, and scaled by area to others."""
+        area = plan.backbone.size**2
+
+        def measure() -> float:
+            network = _unloaded(plan)
+            views = [np.full((1, network.size, network.size, 1), 128, np.uint8)]
+            views *= runtime.batch_for(network.size) * cores()
+            return _timed(lambda: forward.embed(network, views, runtime)) / len(views) / area
+
+        name = key(plan.backbone.table() | {"size": None}, runtime.precision)
+        return self._once(name, measure) * area * plan.dev.slices
+
+    def pretraining(self, plan: EncoderPlan) -> float:
+        """For one epoch."""
+        recipe, dev = plan.recipe, plan.dev
+
+        def measure() -> float:
+            rows, objective = (
+                _examples(plan, recipe.pretraining.batch),
+                recipe.pretraining.objective,
+            )
+            loop = objectives.pretraining_loop(
+                objective(_unloaded(plan)),
+                recipe,
+                dev.cases,
+                validation=dev.validation,
+                pixels=plan.pixels,
+                runtime=plan.runtime,
+            )
+            return _timed(lambda: loop.step(rows)) / len(images_of([dev.cases[r] for r in rows]))
+
+        return self._once(key(plan.backbone, recipe.pretraining), measure)
+
+    def fine_tuning(self, plan: EncoderPlan) -> float:
+        """For one epoch, with the frozen stages' output at hand if it can be stored."""
+        options, augments = plan.recipe.train, plan.recipe.augment.active
+
+        def measure() -> float:
+            network, rows = _unloaded(plan), _examples(plan, options.batch)
+            digests = images_of([plan.dev.cases[row] for row in rows]).digests
+            stop = objectives.frozen_stages(network, options)
+            frozen = forward.run_frozen(network, plan.pixels.views(digests), stop, plan.runtime)
+            stored = dict(zip(digests, frozen, strict=True))
+            loop = objectives.fine_tuning_loop(
+                network,
+                without_search(plan.recipe, {"train.components": 0, "train.learning_rate": 1e-9}),
+                plan.dev,
+                pixels=plan.pixels,
+                runtime=plan.runtime,
+                stored=None if augments else lambda wanted: [stored[each] for each in wanted],
+            )
+            return _timed(lambda: loop.step(rows)) / len(digests)
+
+        name = key(plan.backbone, options.stages, augments, min(options.batch, _TRAINING_ROWS))
+        return self._once(name, measure)
+
+    def _once(self, name: str, measure: Callable[[], float]) -> float:
+        if name not in self._measured:
+            with seeded(0):
+                self._measured[name] = measure()
+        return self._measured[name]
+
+
+@cache
+def seconds_per_operation() -> float:
+    """For the arithmetic of classifiers."""
+    matrix = np.ones((600, 600))
+    return 3 * _timed(lambda: matrix @ matrix) / (2 * 600**3)
+
+
+def _examples(plan: EncoderPlan, batch: int) -> Array:
+    rows = np.flatnonzero(~plan.dev.validation)[: min(batch, _TRAINING_ROWS)]
+    plan.pixels.fill(images_of([plan.dev.cases[row] for row in rows]))
+    return rows
+
+
+def _unloaded(plan: EncoderPlan) -> Network:
+    """The network without its weights."""
+    backbone, outputs = plan.backbone, plan.dev.target.outputs
+    network = Network(backbone.build(outputs, False), backbone.size, outputs)
+    return plan.runtime.place(network.eval())
+
+
+def _timed(work: Callable[[], object]) -> float:
+    work()  # the first pass sets up kernels
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began

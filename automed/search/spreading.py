@@ -1,0 +1,39 @@
+"""Having a cluster's workers fill the cache, for `fit` to find its steps there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from automed.cache.decoding import shards
+from automed.cache.workspace import Workspace
+from automed.data.development import Development
+from automed.encoders.embedding import images_of
+from automed.encoders.plan import EncoderPlan
+from automed.pipeline.fit import fit
+from automed.recipe.schema import Recipe
+from automed.search.workers import Workers
+
+
+def spread(work: Workspace, workers: Workers, jobs: Sequence[tuple[Recipe, Development]]) -> None:
+    """The workers embed for frozen networks in shards, then take whole fits."""
+    if not workers.client:
+        return
+    pieces = []
+    claimed: set[tuple[str, str]] = set()
+    for recipe, dev in (job for job in jobs if not job[0].trains):
+        for part, plan in enumerate(EncoderPlan.for_recipe(work, recipe, dev)):
+            store = plan.embedder(trial=False).store(mirrored=False)
+            wanted = {(store.name, each) for each in store.missing(images_of(dev.cases).digests)}
+            wanted -= claimed
+            cases = [case for case in dev.cases if (store.name, case.digests[0]) in wanted]
+            claimed |= wanted
+            pieces += [(recipe, replace(dev, cases=few), part) for few in shards(cases)]
+    workers.map(_embed, work, pieces)
+    workers.map(_fit, work, jobs)
+
+
+def _embed(work: Workspace, recipe: Recipe, dev: Development, part: int) -> None:
+    EncoderPlan.for_recipe(work, recipe, dev)[part].bags(trial=False)
+
+
+def _fit(work: Workspace, recipe: Recipe, dev: Development) -> None:
+    fit(work, dev, recipe)
