@@ -19,7 +19,7 @@ from automed.data.preprocessing import prepare
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
 from automed.encoders.forward import embed
-from automed.encoders.learning import build_network
+from automed.encoders.weights import build_network
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Compute
 from automed_plugins.backbones.timm_models import DenseNet201

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
+from automed.encoders.learning import Learner
 from sklearn.svm import SVC
 
 from automed import Task
@@ -23,7 +24,6 @@ from automed.encoders import embedding as extraction
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
 from automed.encoders.forward import embed
-from automed.encoders.learning import Learner
 from automed.experiment.cohort import Cohort
 from automed.experiment.sealing import development_of
 from automed.recipe.loading import load_experiment

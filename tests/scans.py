@@ -83,3 +83,14 @@ def probabilities(table, classes):
 
 def kinds(result):
     return {finding.kind for finding in result.findings}
+
+
+def write_table(folder, **columns):
+    """labels.csv for some scans, two to a patient. Each column is a function of the row."""
+    columns = {"patient": lambda n: f"p{n // 2}"} | columns
+    lines = [",".join(["path", "label", *columns])]
+    for n, file in enumerate(sorted(folder.rglob("*.png"))):
+        cells = (str(column(n)) for column in columns.values())
+        lines.append(",".join([file.relative_to(folder).as_posix(), file.parent.name, *cells]))
+    (folder / "labels.csv").write_text("\n".join(lines))
+    return folder / "labels.csv"

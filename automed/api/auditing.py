@@ -8,9 +8,9 @@ from typing import Any
 
 from automed.cache.workspace import Workspace
 from automed.data.dataset import Finding
-from automed.data.splitting import split_cohort
 from automed.errors import TooFewGroups
 from automed.experiment.cohort import Cohort
+from automed.experiment.preparation import splitter_of
 from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
 from automed.report.sections import Section, Shown
@@ -32,6 +32,8 @@ class Audit(Shown):
     findings: list[Finding]
     shortcuts: list[dict[str, Any]]
     """How well each possible shortcut predicts the label."""
+    notes: list[str]
+    """What was read, and where the patients came from."""
 
     @property
     def results(self) -> dict[str, Any]:
@@ -51,9 +53,7 @@ def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
         findings, shortcuts = cohort.audit(work, recipe.split)
     try:
         if not any(finding.blocks for finding in findings):
-            split_cohort(
-                cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
-            )
+            findings += splitter_of(cohort, recipe).split(affords_folds=True).findings
     except TooFewGroups as error:
         findings.append(Finding("too_few_patients", str(error), blocks=True))
     samples = cohort.dataset.samples
@@ -66,4 +66,5 @@ def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
         cohort.dataset.synthetic,
         findings,
         shortcuts,
+        list(cohort.dataset.notes),
     )

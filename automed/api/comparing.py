@@ -1,20 +1,20 @@
-"""`compare`: runs against the first, paired where they share their test rows."""
+"""`compare`: runs against the first, paired where they share their test cases."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from automed.api.result import Result
-from automed.arrays import Array
+from automed.data.stratification import coarsest
 from automed.errors import AutomedError
-from automed.evaluation.scoring import difference
+from automed.evaluation.scores import difference
 from automed.report import summary
 from automed.report.sections import Section, Shown
 from automed.targets.base import Predictions
+from automed.targets.tasks import read_target
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +23,7 @@ class Comparison(Shown):
 
     runs: list[Result]
     differences: list[dict[str, Any] | None]
-    """For each later run: it minus the first, with intervals. None if their test rows differ."""
+    """For each later run: it minus the first, with intervals. None if their test cases differ."""
 
     def sections(self) -> list[Section]:
         """The printed summary."""
@@ -40,33 +40,28 @@ def compare(*runs: str | Path | Result) -> Comparison:
 
 
 def _paired(one: Result, other: Result) -> dict[str, Any] | None:
-    (rows, predictions), (other_rows, other_said) = _predictions(one), _predictions(other)
-    if one.classes != other.classes or rows != other_rows:
+    (cases, first), (other_cases, second) = _predictions(one), _predictions(other)
+    if one.classes != other.classes or cases != other_cases:
         return None
-    groups = _coarsest(predictions.groups, other_said.groups)
-    both = (
-        Predictions(e.labels, e.outputs, e.predicted, groups) for e in (predictions, other_said)
+    groups = coarsest(first.groups, second.groups)
+    first, second = replace(first, groups=groups), replace(second, groups=groups)
+    return difference(read_target(one.results), first, second, seed=0)
+
+
+def _predictions(run: Result) -> tuple[list[tuple[list[str], str]], Predictions]:
+    """The test cases by content and label, so that moving or renaming files changes nothing."""
+    table, target, images = run.predictions, read_target(run.results), defaultdict(list)
+    for row in run.splits.to_pylist():
+        images[row.get("case", row["path"])].append(row)
+    listed, labels = (
+        [images[path] for path in table["path"].to_pylist()],
+        table["label"].to_pylist(),
     )
-    return difference(next(both), next(both), seed=0)
-
-
-def _predictions(run: Result) -> tuple[list[tuple[str, str]], Predictions]:
-    """The test rows by content and label, so that moving or renaming files changes nothing."""
-    table, number = run.predictions, {name: at for at, name in enumerate(run.classes)}
-    splits = {row["path"]: row for row in run.splits.to_pylist()}
-    listed = [splits[path] for path in table["path"].to_pylist()]
-    rows = [(row["digest"], row["label"]) for row in listed]
+    cases = [(sorted(r["digest"] for r in rows), n) for rows, n in zip(listed, labels, strict=True)]
     predictions = Predictions(
-        np.array([number[label] for _, label in rows]),
-        np.column_stack(table.columns[3:]),
-        np.array([number[name] for name in table["predicted"].to_pylist()]),
-        np.array([row["group"] for row in listed]),
+        target.encode(labels),
+        *target.read_columns([column.to_numpy() for column in table.columns[2:]]),
+        groups=np.array([rows[0]["group"] for rows in listed]),
+        folds=table.columns[-1].to_numpy() if run.results["folds"] else None,
     )
-    return sorted(rows), predictions[np.array(sorted(range(len(rows)), key=rows.__getitem__))]
-
-
-def _coarsest(first: Array, second: Array) -> Array:
-    """Groups that keep together whatever either run kept together."""
-    second = second + first.max() + 1
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
-    return connected_components(graph, directed=False)[1][first]
+    return sorted(cases), predictions[np.array(sorted(range(len(cases)), key=cases.__getitem__))]

@@ -5,19 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from automed.api.result import probability_columns
 from automed.arrays import Array
 from automed.cache.decoding import shards
 from automed.data.dataset import Sample
 from automed.data.readers import read_sample
 from automed.data.sources import find_unlabelled
+from automed.encoders.devices import Runtime
+from automed.encoders.encoder import title_of
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
-from automed.model.model import Model
+from automed.model.model import OTHER_COLUMNS, Answers, Model
+from automed.model.saving import SavedModel, load_model
 from automed.progress import progress
 from automed.recipe.loading import default_recipe
+from automed.recipe.schema import Compute
 from automed.report.sections import Grid, Section, Shown
 
 
@@ -25,37 +29,36 @@ from automed.report.sections import Grid, Section, Shown
 class Predictor(Shown):
     """A saved model, ready for new images. It needs no network and no cache."""
 
-    model: Model
+    saved: SavedModel
+
+    @property
+    def model(self) -> Model:
+        """The model itself."""
+        return self.saved.model
 
     @property
     def classes(self) -> list[str]:
         """The class names."""
-        return self.model.classes
+        return self.model.target.classes
 
     def predict(
         self, *paths: str | Path | Sequence[str | Path], set: Mapping[str, Any] | None = None
     ) -> pa.Table:
         """For files, folders or tables: `path`, `predicted`, a probability for each class,
         `unlike_training` and `error`. An unreadable file has an error and no prediction."""
-        data = default_recipe(set, only=("data.",)).data
+        recipe = default_recipe(set, only=("data.", "compute.device"))
+        model = self.model.on(Runtime.choose(recipe.compute).exact) if set else self.model
         listed = [p for each in paths for p in ([each] if isinstance(each, str | Path) else each)]
-        samples, columns = (
-            find_unlabelled(list(map(Path, listed)), data),
-            probability_columns(self.classes),
-        )
-        rows = []
+        samples, tables = find_unlabelled(list(map(Path, listed)), recipe.data), []
         with progress("Predicting", len(samples)) as advance:
             for shard in shards(samples, 64):
-                rows += self._rows(shard, columns)
+                tables.append(_table(model, shard))
                 advance(len(shard))
-        schema = {"path": pa.string(), "predicted": pa.string()}
-        schema |= dict.fromkeys(columns, pa.float64())
-        schema |= {"unlike_training": pa.bool_(), "error": pa.string()}
-        return pa.Table.from_pylist(rows, pa.schema(schema))
+        return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
     def export(self, file: str | Path) -> float:
         """Write an ONNX graph. Returns the largest difference from the model that its check saw."""
-        from automed.model.export import export_onnx
+        from automed.model.onnx_export import export_onnx
 
         return export_onnx(self.model, Path(file))
 
@@ -63,34 +66,30 @@ class Predictor(Shown):
         """What the model is."""
         facts = [
             ["classes", ", ".join(self.classes)],
-            ["backbones", ", ".join(f"{b.name} at {b.size} px" for b in self.model.backbones)],
-            ["classifier", self.model.classifier.name],
+            ["backbones", ", ".join(title_of(each.backbone) for each in self.model.encoders)],
+            ["classifier", self.model.head.classifier.name],
         ]
         return [Grid("Model", ["", ""], facts)]
 
-    def _rows(self, samples: Sequence[Sample], columns: Sequence[str]) -> list[dict[str, Any]]:
-        rows: list[dict[str, Any]] = [{"path": sample.path} for sample in samples]
-        readable, pixels = [], []
-        for row, read in zip(rows, parallel_map(self._read, samples), strict=True):
-            if isinstance(read, str):
-                row["error"] = read
-            else:
-                readable.append(row)
-                pixels.append(read)
-        if readable:
-            verdicts = self.model.judge(self.model.features(pixels))
-            for at, row in enumerate(readable):
-                row["predicted"] = self.classes[verdicts.predicted[at]]
-                row["unlike_training"] = bool(verdicts.unlike[at])
-                row.update(zip(columns, verdicts.probabilities[at].tolist(), strict=True))
-        return rows
 
-    def _read(self, sample: Sample) -> list[Array] | str:
-        options = self.model.preprocess
+def _table(model: Model, samples: Sequence[Sample]) -> pa.Table:
+    def read(sample: Sample) -> list[Array] | str:
         try:
-            return self.model.pixels(read_sample(sample, options))
+            return model.pixels(read_sample(sample, model.preprocess))
         except UnreadableImage as error:
             return str(error)
+
+    pixels = parallel_map(read, samples)
+    errors = [each if isinstance(each, str) else None for each in pixels]
+    answers = Answers(np.empty((0, model.target.outputs)), np.empty(0, int), np.empty(0, bool))
+    if readable := [each for each in pixels if not isinstance(each, str)]:
+        answers = model.predict(model.embed(readable))
+    own = model.target.columns(answers.outputs, answers.predicted, OTHER_COLUMNS)
+    unread = np.array([error is not None for error in errors])
+    places = pa.array(np.cumsum(~unread) - 1, mask=unread)
+    table = pa.table(own | {"unlike_training": answers.unlike}).take(places)
+    table = table.add_column(0, "path", pa.array([sample.path for sample in samples]))
+    return table.append_column("error", pa.array(errors, pa.string()))
 
 
 def load(run: str | Path, plugins: Sequence[str | Path] = ()) -> Predictor:
@@ -98,5 +97,7 @@ def load(run: str | Path, plugins: Sequence[str | Path] = ()) -> Predictor:
     given = Path(run).expanduser()
     for folder in (given, given / "model"):
         if (folder / "model.json").is_file():
-            return Predictor(Model(folder, [Path(file) for file in plugins]))
+            return Predictor(
+                load_model(folder, list(map(Path, plugins)), Runtime.choose(Compute()).exact)
+            )
     raise AutomedError(f"{given} holds no model. Give the folder of a finished run, or its model/.")

@@ -1,6 +1,5 @@
 """A finished run, read from its folder."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,17 +10,11 @@ import pyarrow.parquet as pq
 
 from automed.data.dataset import Finding
 from automed.errors import AutomedError
+from automed.evaluation.results import migrated
+from automed.recipe.schema import FORMAT
 from automed.report import summary
 from automed.report.sections import Section, Shown
 from automed.storage import read_json
-
-FORMAT = 1
-_RESERVED = ("path", "label", "predicted", "unlike_training", "error")
-
-
-def probability_columns(classes: Sequence[str]) -> list[str]:
-    """Each class's column: its own name, unless some class is named like another column."""
-    return [f"p_{name}" if set(classes) & set(_RESERVED) else name for name in classes]
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,8 +35,8 @@ class Result(Shown):
     def results(self) -> dict[str, Any]:
         """All of results.json."""
         try:
-            return read_json(self.folder / "results.json")
-        except (OSError, ValueError):
+            return migrated(read_json(self.folder / "results.json"))
+        except (OSError, ValueError, KeyError):
             raise AutomedError(
                 f"{self.folder} is no finished run: it has no readable results.json."
             ) from None
@@ -66,20 +59,27 @@ class Result(Shown):
 
     @property
     def predictions(self) -> pa.Table:
-        """The test rows, with the prediction and a probability for each class."""
+        """The test cases, with the prediction and a probability for each class."""
         return pq.read_table(self.folder / "predictions.parquet")
 
     @property
     def splits(self) -> pa.Table:
-        """Every row, with its group and its part."""
+        """Every image, with its case, its group, its part and its fold."""
         return pq.read_table(self.folder / "splits.parquet")
+
+    @property
+    def variant_predictions(self) -> pa.Table | None:
+        """As `predictions`, for each `variant`, if the run stored any."""
+        return self._optional("variant_predictions.parquet")
 
     @property
     def trials(self) -> pa.Table | None:
         """The search's trials, if there was one."""
-        file = self.folder / "trials.parquet"
-        return pq.read_table(file) if file.exists() else None
+        return self._optional("trials.parquet")
 
     def sections(self) -> list[Section]:
         """The closing summary."""
         return [*summary.of_run(self.results), f"Report: {self.folder / 'report.html'}"]
+
+    def _optional(self, name: str) -> pa.Table | None:
+        return pq.read_table(self.folder / name) if (self.folder / name).exists() else None

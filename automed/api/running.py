@@ -37,9 +37,11 @@ def run(
     clock = Clock()
     experiment = load_experiment(recipe, with_data(set, data))
     folder = choose_folder(out, experiment.name, experiment.recipe.data.source)
+    from automed.api.result import Result
     from automed.experiment.runner import run_experiment
 
-    return run_experiment(experiment, folder, clock, scheduler, workers)
+    run_experiment(experiment, folder, clock=clock, scheduler=scheduler, local=workers)
+    return Result(folder)
 
 
 def fit(
@@ -67,6 +69,6 @@ def dry_run(
     """The recipe with every default, the split and the time that a run would take, as TOML."""
     experiment = load_experiment(recipe, with_data(set, data))
     choose_folder(out, experiment.name, experiment.recipe.data.source)
-    from automed.experiment.runner import rehearse
+    from automed.experiment import runner
 
-    return rehearse(experiment)
+    return runner.dry_run(experiment)

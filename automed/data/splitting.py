@@ -1,30 +1,61 @@
-"""Deciding which rows train, validate and test."""
+"""Deciding which cases train, validate and test."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.dataset import Dataset, Sample
+from automed.data.cases import Case, case_numbers, first_rows
+from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import group
-from automed.data.stratification import stratified_group_split
+from automed.data.stratification import coarsest, stratified_group_split
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.recipe.schema import SplitOptions
+from automed.targets.base import Target
+
+GROUPS_FOR_A_HOLD_OUT = 1000
+USUAL_SHARE = 0.3
+SplitKind = Literal["drawn", "given", "kfold", "sites", "external"]
 
 
 @dataclass(frozen=True)
 class Split:
-    """For each row, its group and its part: train, validation, test or dropped."""
+    """For each case, its group and its part: train, validation, test or dropped."""
 
     groups: Array
     parts: Array
+    site: str | None = None
+    """The site that it tests on, where each is left out in turn."""
 
     def rows(self, *parts: str) -> Array:
-        """The numbers of the rows in some parts."""
+        """The places of the cases in some parts."""
         return np.flatnonzero(np.isin(self.parts, parts))
+
+    def by_image(self, cases: Sequence[Case]) -> "Split":
+        """The same, with a row for each image."""
+        numbers = case_numbers(cases)
+        return Split(self.groups[numbers], self.parts[numbers], self.site)
+
+
+@dataclass(frozen=True)
+class Splits:
+    """How a run tests. A hold-out is cross-validation with one split."""
+
+    kind: SplitKind
+    final: Split
+    """What the saved model is made from."""
+    outer: Sequence[Split] = ()
+    """The outer folds, which between them test every case once."""
+    findings: Sequence[Finding] = ()
+
+    @property
+    def tested(self) -> Sequence[Split]:
+        """Those that have test cases."""
+        return self.outer or [self.final]
 
 
 def numbered_labels(dataset: Dataset) -> Array:
@@ -42,7 +73,8 @@ def given_test(dataset: Dataset, options: SplitOptions) -> Array | None:
     """Which rows the user chose to test on, if they did."""
     if not options.hold_out:
         test = np.array([sample.part == "test" for sample in dataset.samples])
-        return test if test.any() and options.test != "kfold" else None
+        applies = options.keep_given and options.test not in ("kfold", "sites")
+        return test if test.any() and applies else None
     test = np.zeros(len(dataset.samples), bool)
     for column, wanted in options.hold_out.items():
         values = column_values(dataset.samples, column, "[split] hold_out")
@@ -63,93 +95,135 @@ def column_values(samples: Sequence[Sample], column: str, asked_by: str) -> Arra
     return np.array([sample.columns.get(names[column.casefold()], "") for sample in samples])
 
 
-def split_cohort(
-    dataset: Dataset,
-    thumbnails: Thumbnails,
-    similar: SimilarPairs,
-    options: SplitOptions,
-    seed: int,
-) -> tuple[Split, list[Split]]:
-    """The division that the saved model comes from and, for "kfold", those of the outer folds."""
-    samples, labels = dataset.samples, numbered_labels(dataset)
-    if options.by == "patient" and any(sample.patient is None for sample in samples):
-        raise AutomedError(
-            '[split] by = "patient", but some images have no patient. Supply ids with a patient '
-            'column or data.patient_pattern, or use by = "auto".'
-        )
-    rng = np.random.default_rng([seed, 1])
-    groups = groups_for(samples, similar, options)
-    test = given_test(dataset, options)
+@dataclass
+class Splitter:
+    """Draws the splits of a cohort's cases."""
 
-    def developed(groups: Array, parts: Array) -> Split:
-        parts = _with_validation(samples, labels, groups, parts, similar, options, seed)
+    dataset: Dataset
+    cases: Sequence[Case]
+    target: Target
+    thumbnails: Thumbnails
+    similar: SimilarPairs
+    options: SplitOptions
+    seed: int
+
+    def __post_init__(self) -> None:
+        samples, options = self.dataset.samples, self.options
+        if options.by == "patient" and any(sample.patient is None for sample in samples):
+            raise AutomedError(
+                '[split] by = "patient", but some images have no patient. Supply ids with a '
+                'patient column or data.patient_pattern, or use by = "auto".'
+            )
+        self._numbers, self._first = case_numbers(self.cases), first_rows(self.cases)
+        self.strata = self.target.strata(self.target.encode([case.label for case in self.cases]))
+        self.groups = self._by_case(groups_for(samples, self.similar, options))
+        self.firm = self._by_case(group(samples, self.similar, patients=options.by != "image"))
+        """The groups that are known rather than estimated: copies and patients."""
+        self.given = np.array([samples[row].part for row in self._first])
+
+    def split(self, affords_folds: bool) -> Splits:
+        """The splits. `affords_folds` says whether "auto" may mean cross-validation."""
+        options = self.options
+        if (test := given_test(self.dataset, options)) is not None:
+            return self._noted("given", self._on_given_test(test))
+        if options.test == "sites":
+            return self._folds("sites", list(self._site_by_site()))
+        self._require(np.arange(len(self.cases)), self.groups, 3, "in all")
+        rng, groups = np.random.default_rng([self.seed, 1]), len(set(self.groups))
+        few = options.test == "auto" and affords_folds and groups < GROUPS_FOR_A_HOLD_OUT
+        if few or options.test == "kfold":
+            count = min(options.outer_folds, groups)
+            folds = stratified_group_split(self.strata, self.groups, [1 / count] * count, rng)
+            tests = (np.where(folds == fold, "test", "train") for fold in np.unique(folds))
+            return self._folds("kfold", [self._validated(self.groups, each) for each in tests])
+        share = USUAL_SHARE if options.test == "auto" else options.test
+        drawn = stratified_group_split(self.strata, self.groups, [1 - share, share], rng, [2, 1])
+        parts = np.where(drawn, "test", "train")
+        return self._noted("drawn", self._validated(self.groups, parts, options.keep_given))
+
+    def _by_case(self, groups: Array) -> Array:
+        return coarsest(groups, self._numbers)[self._first]
+
+    def _folds(self, kind: SplitKind, outer: list[Split]) -> Splits:
+        everything = np.full(len(self.cases), "train")
+        return self._noted(kind, self._validated(self.groups, everything), outer)
+
+    def _tested_on(self, test: Array, where: str) -> Array:
+        """The parts, less the cases that share a patient or a picture with a test case."""
+        parts = np.where(test, "test", "train").astype(object)
+        parts[~test & np.isin(self.firm, self.firm[test])] = "dropped"
+        self._require(np.flatnonzero(parts == "train"), self.firm, 2, where)
+        return parts
+
+    def _on_given_test(self, test_images: Array) -> Split:
+        test = np.bincount(self._numbers, test_images) > 0
+        parts = self._tested_on(test, "outside the test set")
+        # Grouped anew without the test images, which must not shape the folds.
+        rows = np.flatnonzero((parts == "train")[self._numbers])
+        samples = [self.dataset.samples[row] for row in rows]
+        own = groups_for(samples, find_similar_pairs(self.thumbnails[rows]), self.options)
+        groups = self.groups + len(rows)
+        groups[self._numbers[rows]] = coarsest(own, self._numbers[rows])
+        return self._validated(groups, parts, self.options.keep_given)
+
+    def _site_by_site(self) -> Iterator[Split]:
+        column = self.options.site_column
+        sites = column_values(self.dataset.samples, column, "[split] site_column")[self._first]
+        if "" in sites or len(set(sites)) < 2:
+            raise AutomedError(
+                f'[split] test = "sites" needs two or more sites, and one for every case. The '
+                f'column "{column}" has {len(set(sites) - {""})}, and {np.sum(sites == "")} blank '
+                "cells. Fill them in, or leave those rows out with data.where."
+            )
+        for site in np.unique(sites).tolist():
+            parts = self._tested_on(sites == site, f'outside the site "{site}"')
+            yield Split(self.groups, self._validated(self.groups, parts).parts, site)
+
+    def _validated(self, groups: Array, parts: Array, keep_given: bool = False) -> Split:
+        """With validation cases: the user's own, if they leave every class on both sides."""
+        parts, rows = parts.astype(object), np.flatnonzero(parts == "train")
+        strata, firm = self.strata[rows], self.firm[rows]
+        validation = self.given[rows] == "validation"
+        validation &= ~np.isin(firm, firm[~validation])
+        if not (keep_given and set(strata[validation]) == set(strata[~validation])):
+            share, rng = self.options.validation, np.random.default_rng([self.seed, 2])
+            validation = stratified_group_split(strata, groups[rows], [1 - share, share], rng) == 1
+        parts[rows[validation]] = "validation"
         return Split(groups, parts)
 
-    if test is not None:
-        parts = np.where(test, "test", "train").astype(object)
-        parts[~test & np.isin(firm := firm_groups(samples, similar, options), firm[test])] = (
-            "dropped"
-        )
-        rows = np.flatnonzero(parts == "train")
-        _require(dataset, labels[rows], firm[rows], 2, "outside the test set")
-        # Grouped anew without the test images, which must not shape the folds.
-        own = groups_for(
-            [samples[row] for row in rows], find_similar_pairs(thumbnails[rows]), options
-        )
-        groups = groups + own.max() + 1
-        groups[rows] = own
-        return developed(groups, parts), []
-    _require(dataset, labels, groups, 3, "in all")
-    if options.test == "kfold":
-        count = min(options.outer_folds, len(set(groups)))
-        outer = stratified_group_split(labels, groups, [1 / count] * count, rng)
-        tests = [np.where(outer == fold, "test", "train") for fold in np.unique(outer)]
-        everything = np.full(len(samples), "train")
-        return developed(groups, everything), [developed(groups, parts) for parts in tests]
-    drawn = stratified_group_split(
-        labels, groups, [1 - options.test, options.test], rng, least=[2, 1]
-    )
-    return developed(groups, np.where(drawn, "test", "train")), []
+    def _require(self, rows: Array, groups: Array, least: int, where: str) -> None:
+        for number, name in enumerate(self.target.classes):
+            if (count := len(set(groups[rows][self.strata[rows] == number]))) < least:
+                raise TooFewGroups(
+                    f'The class "{name}" has too few patients or distinct images {where}: {count}, '
+                    f"where a split that never divides one needs {least}. Add data, or merge or "
+                    f'drop the class, as with data.labels = {{ "{name}" = false }}.'
+                )
 
-
-def firm_groups(samples: Sequence[Sample], similar: SimilarPairs, options: SplitOptions) -> Array:
-    """The groups that are known rather than estimated: copies and patients."""
-    return group(samples, similar, patients=options.by != "image")
-
-
-def _with_validation(
-    samples: Sequence[Sample],
-    labels: Array,
-    groups: Array,
-    parts: Array,
-    similar: SimilarPairs,
-    options: SplitOptions,
-    seed: int,
-) -> Array:
-    """The parts with validation rows: the user's own, if they leave every class on both sides."""
-    parts = parts.astype(object)
-    rows = np.flatnonzero(parts == "train")
-    validation = np.array([sample.part == "validation" for sample in samples])[rows]
-    firm = firm_groups(samples, similar, options)[rows]
-    validation &= ~np.isin(firm, firm[~validation])
-    usable = set(labels[rows][validation]) == set(labels[rows][~validation])
-    if options.test == "kfold" or not usable:
-        shares = [1 - options.validation, options.validation]
-        validation = (
-            stratified_group_split(
-                labels[rows], groups[rows], shares, np.random.default_rng([seed, 2])
+    def _noted(self, kind: SplitKind, final: Split, outer: Sequence[Split] = ()) -> Splits:
+        """The splits, with what a reader must know of them."""
+        options, messages = self.options, []
+        if kind == "given" and not options.hold_out and options.test != "auto":
+            messages.append(
+                f"The data has a test set of its own, which takes the place of split.test = "
+                f"{options.test}. To draw a new one, set split.keep_given = false."
             )
-            == 1
-        )
-    parts[rows[validation]] = "validation"
-    return parts
-
-
-def _require(dataset: Dataset, labels: Array, groups: Array, least: int, where: str) -> None:
-    for number, name in enumerate(dataset.classes):
-        if (count := len(set(groups[labels == number]))) < least:
-            raise TooFewGroups(
-                f'The class "{name}" has too few patients or distinct images {where}: {count}, '
-                f"where a split that never divides one needs {least}. Add data, or leave the "
-                "class out with data.exclude."
+        elif "test" in self.given and (kind != "given" or options.hold_out):
+            messages.append(
+                "The data's own test set is not kept apart under these [split] settings: its "
+                "cases are trained on like any others, so it cannot test the saved model again."
             )
+        if dropped := sum(len(split.rows("dropped")) for split in outer):
+            messages.append(
+                f"Some patients or images occur at several sites. While one was tested, their "
+                f"cases at the others were left out of training: {dropped} in all."
+            )
+        largest, validation = np.bincount(final.groups).max(), len(final.rows("validation"))
+        wanted = options.validation * len(final.rows("train", "validation"))
+        if validation < wanted / 2 and largest > wanted:
+            messages.append(
+                f"One group holds {largest} of {len(self.cases)} cases and cannot be divided, so "
+                f"the parts are lopsided: validation gets only {validation}. Check the patient "
+                "ids, or leave out some of that patient's images."
+            )
+        return Splits(kind, final, outer, [Finding("split", each) for each in messages])

@@ -1,8 +1,10 @@
-"""Dealing whole groups into parts, so that each part has its share of each class."""
+"""Dividing whole groups among parts, so that each part has its share of each class."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from automed.arrays import Array
 from automed.data.grouping import renumbered
@@ -16,7 +18,7 @@ def stratified_group_split(
     rng: np.random.Generator,
     least: Sequence[int] | None = None,
 ) -> Array:
-    """The number of each row's part.
+    """Assign whole groups to parts, keeping each class's share. Returns each row's part.
 
     Large groups go first, each to the part that is furthest short of its classes. Where the groups
     suffice, each part gets `least` groups of every class: by default one.
@@ -50,3 +52,10 @@ def make_folds(
     parts = stratified_group_split(labels[rows], groups[rows], [1 / count] * count, rng)
     scored = (rows[parts == part] for part in np.unique(parts))
     return [Fold(np.flatnonzero(~np.isin(groups, groups[score])), score) for score in scored]
+
+
+def coarsest(first: Array, second: Array) -> Array:
+    """Groups that keep together whatever either grouping keeps together."""
+    second = second + first.max() + 1
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
+    return renumbered(connected_components(graph, directed=False)[1][first])

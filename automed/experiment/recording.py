@@ -1,10 +1,6 @@
-"""Scoring the test rows, and writing the files that every run and evaluation has."""
+"""Writing the files that every run and evaluation has."""
 
-import platform
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,141 +8,92 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from automed.api.result import FORMAT, probability_columns
-from automed.arrays import Array
 from automed.cache.workspace import Workspace
-from automed.data.dataset import Finding
-from automed.data.splitting import Split
-from automed.evaluation import scoring
-from automed.evaluation.subgroups import reportable_columns
-from automed.experiment.cohort import Cohort
+from automed.data.cases import case_numbers
+from automed.evaluation.results import Results
+from automed.experiment.evaluate import Evaluated, pooled
+from automed.experiment.results import Tested
 from automed.model.heat_maps import illustrate
-from automed.model.model import Model
-from automed.recipe.schema import Evaluation, Report
-from automed.report.content import Case, Content
+from automed.model.model import OTHER_COLUMNS
+from automed.recipe.schema import Report
+from automed.report.content import Content, Example, Making
 from automed.report.page import write_report
 from automed.storage import write_json
 from automed.targets.base import Predictions
 
-_LIBRARIES = ("automed", "numpy", "scikit-learn", "timm", "torch", "torchvision")
 _MISTAKES, _SUCCESSES = 6, 4
 
 
-@dataclass(frozen=True)
-class Tested:
-    """What some models said of a study's test rows."""
-
-    work: Workspace
-    cohort: Cohort
-    split: Split
-    rows: Array
-    predictions: Predictions
-    models: Sequence[tuple[Model, Array]]
-    """Each model, with the rows that it judged."""
-    findings: Sequence[Finding]
-    shortcuts: Sequence[dict[str, Any]]
-
-    @property
-    def classes(self) -> list[str]:
-        """The models' classes."""
-        return self.models[0][0].classes
-
-    def score(self, predictions: Predictions, options: Evaluation, seed: int) -> dict[str, Any]:
-        """The metrics of some predictions for these rows."""
-        positive = self.models[0][0].calibration.positive
-        return scoring.score(predictions, self.classes, positive, seed, options.prevalence)
-
-    def results(self, title: str, options: Evaluation, seed: int) -> dict[str, Any]:
-        """What results.json holds of any test."""
-        model, dataset, parts = self.models[0][0], self.cohort.dataset, self.split.parts
-        samples = [dataset.samples[row] for row in self.rows]
-        test = self.score(self.predictions, options, seed)
-        judge = {row: each.calibration for each, rows in self.models for row in rows}
-        if patients := scoring.per_patient(
-            self.predictions, samples, [judge[row] for row in self.rows]
-        ):
-            test["per_patient"] = scoring.brief_score(patients, seed)
-        test["by"] = {
-            name: {
-                level: scoring.brief_score(self.predictions[levels[self.rows] == level], seed)
-                for level in np.unique(levels[self.rows]).tolist()
-            }
-            for name, levels in reportable_columns(dataset.samples, options.by).items()
-        }
-        counts = Counter(zip(parts, (sample.label for sample in dataset.samples), strict=True))
-        return {
-            "format": FORMAT,
-            "title": title,
-            "classes": self.classes,
-            "positive": model.description["positive"],
-            "synthetic": dataset.synthetic,
-            "test": test,
-            "variants": {},
-            "calibration": model.description["calibration"],
-            "findings": [each.entry() for each in self.findings],
-            "shortcuts": self.shortcuts,
-            "data": {
-                "digest": self.cohort.digest,
-                "images": len(parts),
-                "patients": len({sample.patient for sample in dataset.samples} - {None}),
-                "groups": len(set(self.split.groups.tolist())),
-                "parts": {
-                    part: {name: counts[part, name] for name in self.classes}
-                    for part in ("train", "validation", "test", "dropped")
-                    if part in parts
-                },
-            },
-            "versions": {
-                "python": platform.python_version(),
-                **{n: version(n) for n in _LIBRARIES},
-            },
-        }
-
-    def write(self, folder: Path, content: Content, options: Report) -> None:
-        """The splits, the predictions, the report and, last, results.json."""
-        samples, names = self.cohort.dataset.samples, np.array(self.classes)
-        splits = pa.table({
-            "path": [sample.path for sample in samples],
-            "label": [sample.label for sample in samples],
-            "group": self.split.groups,
-            "part": self.split.parts.tolist(),
-            "row": np.arange(len(samples)),
-            "digest": list(self.cohort.images.digests),
-        })  # fmt: skip
-        pq.write_table(splits, folder / "splits.parquet")
-        table = splits.select(["path", "label"]).take(self.rows)
-        table = table.append_column("predicted", pa.array(names[self.predictions.predicted]))
-        for name, column in zip(
-            probability_columns(self.classes), self.predictions.outputs.T, strict=True
-        ):
-            table = table.append_column(name, pa.array(column))
-        pq.write_table(table, folder / "predictions.parquet")
-        with self.work.clock.step("report"):
-            dicom = "DICOM" in self.cohort.thumbnails.formats
-            shown = not dicom if options.images == "auto" else options.images
-            row_of = {sample.path: row for row, sample in enumerate(samples)}
-            rows = [[row_of[f] for f in each.files if f in row_of] for each in self.findings]
-            cases = self._cases(with_pictures=shown)
-            write_report(folder, replace(content, finding_rows=rows, cases=cases, pictures=shown))
-        write_json(
-            folder / "results.json", content.results | {"seconds": self.work.clock.seconds()}, 2
+def write_test(
+    work: Workspace,
+    folder: Path,
+    tested: Tested,
+    *,
+    results: Results,
+    origin: Making | Mapping[str, Any],
+    options: Report,
+    variants: Mapping[str, Evaluated] | None = None,
+) -> None:
+    """The splits, the predictions, the report and, last, results.json."""
+    pq.write_table(_splits(tested), folder / "splits.parquet")
+    pq.write_table(_predictions(tested, tested.predictions), folder / "predictions.parquet")
+    if variants:
+        tables = [
+            _predictions(tested, pooled(each.judgements, tested.cases)[1], variant=name)
+            for name, each in variants.items()
+        ]
+        pq.write_table(pa.concat_tables(tables), folder / "variant_predictions.parquet")
+    with work.clock.step("report"):
+        dicom = "DICOM" in tested.cohort.thumbnails.formats
+        pictures = not dicom if options.images == "auto" else options.images
+        row_of = {sample.path: row for row, sample in enumerate(tested.cohort.dataset.samples)}
+        content = Content(
+            results=results,
+            predictions=tested.predictions,
+            origin=origin,
+            finding_rows=[[row_of[f] for f in its.files if f in row_of] for its in tested.findings],
+            examples=_examples(work, tested, pictures),
+            pictures=pictures,
         )
+        write_report(folder, content)
+    write_json(folder / "results.json", results | {"seconds": work.clock.seconds()}, 2)
 
-    def _cases(self, with_pictures: bool) -> list[Case]:
-        """The most confident mistakes, and the most confident success of a few classes."""
-        predictions = self.predictions
-        confidence = predictions.outputs[np.arange(len(self.rows)), predictions.predicted]
-        order = np.argsort(-confidence, kind="stable")
-        wrong = predictions.predicted[order] != predictions.labels[order]
-        _, first_of_class = np.unique(predictions.labels[order[~wrong]], return_index=True)
-        cases = []
-        for at in (*order[wrong][:_MISTAKES], *order[~wrong][first_of_class][:_SUCCESSES]):
-            row, label, called = self.rows[at], predictions.labels[at], predictions.predicted[at]
-            pictures = self._pictures(row) if with_pictures else ()
-            names = self.classes[label], self.classes[called]
-            cases.append(Case(int(row), *names, float(confidence[at]), *pictures))
-        return cases
 
-    def _pictures(self, row: int) -> tuple[Array, Array]:
-        model = next(model for model, rows in self.models if row in rows)
-        return illustrate(self.work, model, self.cohort.images[[row]])
+def _splits(tested: Tested) -> pa.Table:
+    samples, numbers = tested.cohort.dataset.samples, case_numbers(tested.cases)
+    folds = tested.predictions.folds
+    return pa.table({
+        "path": [sample.path for sample in samples],
+        "label": [sample.label for sample in samples],
+        "group": tested.splits.final.groups[numbers],
+        "part": tested.parts[numbers].tolist(),
+        "row": np.arange(len(samples)),
+        "digest": list(tested.cohort.images.digests),
+        "case": [tested.cases[number].path for number in numbers],
+        "fold": pa.nulls(len(samples), pa.int64()) if folds is None else folds[numbers],
+    })  # fmt: skip
+
+
+def _predictions(tested: Tested, predictions: Predictions, **constants: str) -> pa.Table:
+    cases = [tested.cases[row] for row in tested.rows]
+    last: dict[str, Any] = {} if predictions.folds is None else {"fold": predictions.folds}
+    last |= {name: [value] * len(cases) for name, value in constants.items()}
+    own = tested.target.columns(predictions.outputs, predictions.predicted, [*OTHER_COLUMNS, *last])
+    return pa.table(
+        {"path": [c.path for c in cases], "label": [c.label for c in cases]} | own | last
+    )
+
+
+def _examples(work: Workspace, tested: Tested, with_pictures: bool) -> list[Example]:
+    """The most confident mistakes, and the most confident success of a few classes."""
+    predictions, target = tested.predictions, tested.target
+    confidence = target.confidence(predictions)
+    order = np.argsort(-confidence, kind="stable")
+    wrong = predictions.predicted[order] != predictions.labels[order]
+    _, first_of_class = np.unique(predictions.labels[order[~wrong]], return_index=True)
+    examples = []
+    for at in (*order[wrong][:_MISTAKES], *order[~wrong][first_of_class][:_SUCCESSES]):
+        case, [called] = tested.cases[tested.rows[at]], target.decode(predictions.predicted[[at]])
+        pictures = illustrate(work, tested.judge_of(at).model, case) if with_pictures else ()
+        examples.append(Example(case.rows[0], case.label, called, float(confidence[at]), *pictures))
+    return examples

@@ -1,20 +1,21 @@
 """What a report is made from. It holds no path of an image and no patient id that gets shown."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from automed.arrays import Array
+from automed.evaluation.results import Results
 from automed.plugin.exhibits import Exhibit
 from automed.recipe.schema import Recipe
 from automed.targets.base import Predictions
 
 
 @dataclass(frozen=True)
-class Case:
-    """One test row to look at."""
+class Example:
+    """One test case to look at."""
 
     row: int
     label: str
@@ -25,18 +26,25 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Content:
-    """A run's report has the recipes. An evaluation's has the model's description instead."""
+class Making:
+    """How a run made its model."""
 
-    results: dict[str, Any]
-    predictions: Predictions
-    recipe: Recipe | None = None
-    fitted: Recipe | None = None
-    """The recipe that gave the model: after a search, the winner."""
-    exhibits: Mapping[str, Sequence[Exhibit]] = field(default_factory=dict)
+    recipe: Recipe
+    fitted: Recipe
+    """The recipe that gave the saved model: after a search, the winner."""
+    exhibits: Mapping[str, Sequence[Exhibit]]
     """By variant, with the recipe's own under the empty name."""
-    trials: pa.Table | None = None
-    model: Mapping[str, Any] | None = None
-    finding_rows: Sequence[Sequence[int]] = ()
-    cases: Sequence[Case] = ()
-    pictures: bool = False
+    trials: pa.Table | None
+
+
+@dataclass(frozen=True)
+class Content:
+    """All that a report shows."""
+
+    results: Results
+    predictions: Predictions
+    origin: Making | Mapping[str, Any]
+    """For an external validation, the model's own description."""
+    finding_rows: Sequence[Sequence[int]]
+    examples: Sequence[Example]
+    pictures: bool

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from automed.plugin.component import Component
 from automed.plugin.options import describe
 from automed.recipe.schema import Recipe
-from automed.report.content import Content
+from automed.report.content import Content, Making
 
 
 def methods(content: Content) -> str:
@@ -16,19 +16,22 @@ def methods(content: Content) -> str:
         f"We used {data['images']} {'synthetic ' * results['synthetic']}images{patients}, in "
         f"{len(results['classes'])} classes."
     ]
-    if content.recipe and content.fitted:
-        sentences += [*_split(content, content.recipe), *_fitting(content, content.fitted)]
-    elif content.model:
-        parts = describe([*content.model["backbones"], content.model["classifier"]])
+    if isinstance(origin := content.origin, Making):
+        sentences += [*_split(content, origin.recipe), *_fitting(content, origin)]
+    else:
+        parts = describe([*origin["backbones"], origin["classifier"]])
         sentences.append(
-            f"A model trained elsewhere on {sum(content.model['trained_on'])} "
-            f"{'synthetic ' * content.model['synthetic']}images ({parts}) was applied unchanged to "
+            f"A model trained elsewhere on {sum(origin['trained_on'])} "
+            f"{'synthetic ' * origin['synthetic']}images ({parts}) was applied unchanged to "
             f"the {results['test']['n']} that it had not been trained on."
         )
     versions = results["versions"]
+    judge, widened = "the saved model", ""
+    if results["folds"]:
+        judge, widened = "the model of its outer fold", ", widened for the folds' shared training"
     sentences.append(
-        "The test images were scored once, by the saved model. The 95% intervals come from a "
-        "Bayesian bootstrap of whole groups with 2,000 draws and a mid-p correction. The software "
+        f"Each test case was scored once, by {judge}. The 95% intervals come from a Bayesian "
+        f"bootstrap of whole groups with 2,000 draws and a mid-p correction{widened}. The software "
         f"was automed {versions['automed']}, with PyTorch {versions['torch']} and scikit-learn "
         f"{versions['scikit-learn']}."
     )
@@ -47,26 +50,27 @@ def _split(content: Content, recipe: Recipe) -> Iterator[str]:
         )
     else:
         yield "Images with the same patient id, and copies of an image, were kept together."
-    if options.test == "kfold":
+    if folds := content.results["folds"]:
+        each = ", each of which left out one site" * (content.results["split"] == "sites")
         yield (
-            f"The whole procedure was repeated in each of up to {options.outer_folds} outer folds, "
-            "and their test predictions were pooled. What follows describes the final model, which "
-            "was fitted to all images."
+            f"The whole procedure, with every choice, was repeated in {len(folds)} outer folds"
+            f"{each}, and their test predictions were pooled. What follows describes the saved "
+            "model, which the same procedure made from all cases."
         )
         return
     sizes = [f"{sum(counts.values())} {part}" for part, counts in data["parts"].items()]
     held = f", with values of {', '.join(options.hold_out)} held out as the test set"
-    yield f"The parts held {', '.join(sizes)} images{held * bool(options.hold_out)}."
+    yield f"The parts held {', '.join(sizes)} cases{held * bool(options.hold_out)}."
 
 
-def _fitting(content: Content, recipe: Recipe) -> Iterator[str]:
+def _fitting(content: Content, making: Making) -> Iterator[str]:
+    recipe = making.fitted
     results, train, scores = content.results, recipe.train, content.results["development"]
     if search := results.get("search"):
-        assert content.recipe
-        optimizer = content.recipe.optimizer
+        optimizer = making.recipe.optimizer
         yield (
             f"Settings were chosen among {search['trials']} trials of the {optimizer.name} search, "
-            f"by {optimizer.metric.replace('_', ' ')} on development images."
+            f"by {optimizer.metric.replace('_', ' ')} on development cases."
         )
     networks = " and ".join(_named(part) for part in recipe.backbone.parts())
     yield f"Whole images were resized ({describe(recipe.preprocess.table())}) for {networks}."
@@ -83,7 +87,8 @@ def _fitting(content: Content, recipe: Recipe) -> Iterator[str]:
     if not recipe.selector.keeps_all:
         yield (
             f"Of {scores['features']} features, {scores['selected']} were selected by "
-            f"{_named(recipe.selector)}."
+            f"{_named(recipe.selector)}, "
+            + ("anew in each fold." if recipe.selector.in_folds else "on the train cases alone.")
         )
     yield f"The classifier was {_named(recipe.classifier)}."
     if recipe.evaluation.calibration != "none":
@@ -95,6 +100,7 @@ def _fitting(content: Content, recipe: Recipe) -> Iterator[str]:
 
 def _named(component: Component) -> str:
     table = component.table(path=lambda path: "a local copy")
-    if members := table.get("members"):
-        table["members"] = [member["use"] for member in members]
+    for option, value in component:  # inner components go by their names alone
+        if isinstance(value, tuple) and value and all(isinstance(v, Component) for v in value):
+            table[option] = [member.name for member in value]
     return describe(table)

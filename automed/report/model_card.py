@@ -30,9 +30,11 @@ with their intervals and the findings that qualify them, are in the run's `repor
   own hospital's images first.
 - Where classes were balanced, as they are by default, its probabilities treat them as equally
   common, and so overstate a rare one. `evaluation.calibration = "prevalence"` undoes that.
-- It holds no images, paths or patient ids. It does hold a fingerprint of each training image and,
-  for SVM, KNN and kernel classifiers, features of training images. Share it as you would other
-  data derived from patients.
+- It holds no images, paths or patient ids. It holds one-way hashes by which a training image can
+  be recognised, but not drawn, and the centres of up to 32 clusters of training features.
+- SVM, KNN and kernel classifiers also keep the features of training cases, one by one, and KNN
+  their labels too. With the network, a likeness of those images could be worked out from them.
+  Share it as you would other data derived from patients.
 - The licences of the backbone's weights and of the training images apply to it.
 """
 
@@ -42,7 +44,7 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
     facts = {
         "classes": description["classes"],
         "positive class": description["positive"],
-        "training images": description["trained_on"],
+        "training cases": description["trained_on"],
         "preprocessing": description["preprocess"],
         "backbones": description["backbones"],
         "pretraining": recipe.pretraining.name,

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from automed.evaluation.results import Results
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table, pack
 from automed.report import figures, summary
-from automed.report.content import Content
+from automed.report.content import Content, Making
 from automed.report.methods import methods
 from automed.report.sections import Grid, templates
 
@@ -43,6 +44,7 @@ class _Plate:
 def write_report(folder: Path, content: Content) -> None:
     """Write report.html, and each figure as SVG under figures/."""
     results = content.results
+    making = content.origin if isinstance(content.origin, Making) else None
     plates = _Plates(folder / "figures", results["synthetic"])
     findings = [
         {
@@ -60,9 +62,9 @@ def write_report(folder: Path, content: Content) -> None:
         findings=findings,
         parts=_parts(results),
         curves=_curves(content, plates),
-        exhibits=_exhibits(content, plates),
-        search=_search(content.trials, plates) if content.trials else None,
-        cases=[(case, _case_plates(case.picture, case.heat)) for case in content.cases],
+        exhibits=_exhibits(making, content.pictures, plates) if making else {},
+        search=_search(making.trials, plates) if making and making.trials else None,
+        cases=[(case, _case_plates(case.picture, case.heat)) for case in content.examples],
         pictures=content.pictures,
         methods=methods(content),
     )
@@ -93,11 +95,11 @@ def _rows_in_words(rows: Sequence[int]) -> str:
     return ", ".join(map(str, sorted(rows)[:_MOST_ROWS_NAMED])) + more
 
 
-def _parts(results: dict[str, Any]) -> Grid:
+def _parts(results: Results) -> Grid:
     parts = results["data"]["parts"]
     rows = [[name, *(str(part[name]) for part in parts.values())] for name in results["classes"]]
     rows.append(["all", *(str(sum(part.values())) for part in parts.values())])
-    return Grid("Images in each part", ["class", *parts], rows)
+    return Grid("Cases in each part", ["class", *parts], rows)
 
 
 def _curves(content: Content, plates: _Plates) -> list[_Plate]:
@@ -136,13 +138,13 @@ def _curves(content: Content, plates: _Plates) -> list[_Plate]:
     ]
 
 
-def _exhibits(content: Content, plates: _Plates) -> dict[str, list[Grid | _Plate]]:
+def _exhibits(making: Making, pictures: bool, plates: _Plates) -> dict[str, list[Grid | _Plate]]:
     """By variant. What a variant shares with the recipe is shown once."""
     placed: dict[str, list[Grid | _Plate]] = {}
     seen = set()
-    for variant, exhibits in content.exhibits.items():
+    for variant, exhibits in making.exhibits.items():
         for exhibit in exhibits:
-            withheld = isinstance(exhibit, Pictures) and not content.pictures
+            withheld = isinstance(exhibit, Pictures) and not pictures
             if not withheld and (identity := str(pack([exhibit]))) not in seen:
                 seen.add(identity)
                 placed.setdefault(variant, []).append(_placed(exhibit, variant, plates))
@@ -191,12 +193,12 @@ def _search(trials: pa.Table, plates: _Plates) -> dict[str, Any]:
         for row in done[:_LEADERS]
     ]
     most = max(row["rows"] for row in rows)
-    caption = f"The search's progress, in the trials that scored {most} development rows."
+    caption = f"The search's progress, in the trials that scored {most} development cases."
     losses = [(sign < 0) + sign * row["score"] if row["rows"] == most else None for row in rows]
     header = ["trial", metric, "rows", "seconds", "settings"]
     return {
         "plate": plates.add("search", caption, figures.search_progress(losses, label)),
-        "leaders": Grid("Leaderboard, on development rows", header, leaders),
+        "leaders": Grid("Leaderboard, on development cases", header, leaders),
         "failed": len(rows) - len(done),
     }
 

@@ -24,16 +24,16 @@ NAMES = {
     "calibration_error": "calibration error",
 }
 _MEANINGS = {
-    "accuracy": "images called right",
+    "accuracy": "cases called right",
     "balanced_accuracy": "the same, with each class counting equally",
-    "sensitivity": "of positive images, those found",
-    "specificity": "of negative images, those cleared",
+    "sensitivity": "of positive cases, those found",
+    "specificity": "of negative cases, those cleared",
     "precision": "of positive calls, those right",
     "npv": "of negative calls, those right",
     "f1": "sensitivity and precision in one figure",
     "mcc": "agreement with the truth: 0 is chance, 1 is perfect",
-    "false_positive_rate": "of negative images, those called positive",
-    "auc": "how often a positive image ranks above a negative one",
+    "false_positive_rate": "of negative cases, those called positive",
+    "auc": "how often a positive case ranks above a negative one",
     "brier": "squared error of the probabilities: 0 is perfect",
     "calibration_error": "mean gap between confidence and being right",
 }
@@ -65,6 +65,7 @@ def of_run(results: Results) -> list[Section]:
         per_class(results) if results["positive"] is None else None,
         subsets(results),
         at_prevalence(results),
+        folds(results),
         variants(results),
         development(results),
         *findings(results),
@@ -76,7 +77,10 @@ def of_run(results: Results) -> list[Section]:
 def metrics(results: Results, explained: bool = False) -> Grid:
     """Every test metric."""
     test = results["test"]
-    title = f"Test scores on {test['n']} images in {test['groups']} groups, with 95% intervals"
+    pooled = f", pooled over {len(results['folds'])} folds" * bool(results["folds"])
+    title = (
+        f"Test scores on {test['n']} cases in {test['groups']} groups{pooled}, with 95% intervals"
+    )
     rows = [[NAMES[m], interval(test, m), *[_MEANINGS[m]] * explained] for m in NAMES]
     return Grid(title, [""] * len(rows[0]), rows)
 
@@ -87,7 +91,10 @@ def about_rates(results: Results) -> str:
         return "Sensitivity, specificity, precision, NPV, F1 and AUC are means over the classes."
     words = f'The positive class is "{results["positive"]}".'
     if (threshold := results["calibration"]["threshold"]) is not None:
-        words += f" It is called from a probability of {threshold:.3g}, set on development rows."
+        words += f" The saved model calls it from a probability of {threshold:.3g}"
+        if own := [f"{fold['calibration']['threshold']:.3g}" for fold in results["folds"]]:
+            words += f", and the folds' models, whose calls are scored here, from {', '.join(own)}"
+        words += ". A model's threshold is set on its own development cases."
     return words
 
 
@@ -105,7 +112,7 @@ def per_class(results: Results) -> Grid:
         [name, str(scores["n"]), *(interval(scores, metric) for metric in shown)]
         for name, scores in results["test"]["per_class"].items()
     ]
-    return Grid("Per class", ["class", "images", *(NAMES[metric] for metric in shown)], rows)
+    return Grid("Per class", ["class", "cases", *(NAMES[metric] for metric in shown)], rows)
 
 
 def subsets(results: Results) -> Grid | None:
@@ -136,6 +143,22 @@ def at_prevalence(results: Results) -> str | None:
     )
 
 
+def folds(results: Results) -> Grid | None:
+    """Each outer fold's own test."""
+    shown = ("accuracy", "balanced_accuracy", "auc")
+    rows = [
+        [
+            fold["site"] or str(fold["fold"]),
+            str(fold["test"]["n"]),
+            *(number(fold["test"][metric]["value"], metric) for metric in shown),
+            *([str(fold["search"]["best"])] if "search" in fold else []),
+        ]
+        for fold in results["folds"]
+    ]
+    header = ["left out", "n", *(NAMES[m] for m in shown), *["trial"] * ("search" in results)]
+    return Grid("The outer folds", header, rows) if rows else None
+
+
 def variants(results: Results) -> Grid | None:
     """Each variant beside the recipe, with the paired difference."""
     rows = [
@@ -151,7 +174,7 @@ def variants(results: Results) -> Grid | None:
         if results["variants"]
     ]
     header = ["variant", "features", "test accuracy", "AUC", "accuracy less the recipe's", "time"]
-    return Grid("Variants, on the same test rows", header, rows) if rows else None
+    return Grid("Variants, on the same test cases", header, rows) if rows else None
 
 
 def development(results: Results) -> str | None:
@@ -159,9 +182,9 @@ def development(results: Results) -> str | None:
     if not (scores := results.get("development")):
         return None
     words = (
-        f"Development scores, used for choosing and so optimistic: accuracy "
+        f"The saved model's development scores, used for choosing and so optimistic: accuracy "
         f"{number(scores['accuracy'], 'accuracy')}, balanced accuracy "
-        f"{number(scores['balanced_accuracy'], 'accuracy')}, on {scores['n']} rows in "
+        f"{number(scores['balanced_accuracy'], 'accuracy')}, on {scores['n']} cases in "
         f"{scores['folds']} folds."
     )
     if search := results.get("search"):
@@ -211,6 +234,7 @@ def of_audit(results: Results) -> list[Section]:
         SYNTHETIC if results["synthetic"] else None,
         f"{results['images']} images of {patients}."
         + (f" Their own split: {parts}." * bool(parts)),
+        *results["notes"],
         Grid("Classes", ["class", "images"], [[n, str(c)] for n, c in results["counts"].items()]),
         shortcuts(results),
         *(findings(results, with_files=True) or ["No findings."]),
@@ -233,7 +257,7 @@ def of_comparison(
             Grid(f"Paired differences: each run less {first}", ["run", *header], paired)
         )
     return sections + [
-        f"{name} and {first} have different test rows, so they are not compared as pairs."
+        f"{name} and {first} have different test cases, so they are not compared as pairs."
         for name, each in later
         if not each
     ]

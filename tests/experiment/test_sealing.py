@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from automed_plugins.selectors.baselines import AllFeatures
-from scans import digests, save, scan, write_scans, write_split_scans
+from automed_plugins.classifiers.logistic import Logistic
+from scans import digests, save, scan, write_scans, write_split_scans, write_table
 
 EVERY_STEP = {
     "pretraining": {"use": "autoencoder", "epochs": 1},
@@ -40,10 +40,8 @@ def test_shuffled_labels_score_at_chance(run, tmp_path):
 def test_folds_score_only_rows_that_the_network_did_not_train_on(
     run, tmp_path, monkeypatch, epochs, scored
 ):
-    tasks, select = [], AllFeatures.select
-    monkeypatch.setattr(
-        AllFeatures, "select", lambda s, task: tasks.append(task) or select(s, task)
-    )
+    tasks, fit = [], Logistic.fit
+    monkeypatch.setattr(Logistic, "fit", lambda s, task: tasks.append(task) or fit(s, task))
     run({"train.epochs": epochs}, write_split_scans(tmp_path / "data"))
     [task] = tasks
     assert len(task.features) == 56
@@ -63,3 +61,32 @@ def test_copies_of_test_images_are_left_out_of_the_unlabelled_ones(run, tmp_path
     polluted = run(settings, data)
     assert digests(clean.folder / "model") == digests(polluted.folder / "model")
     assert digests(clean.folder / "model") != digests(without.folder / "model")
+
+
+def repaint(data, paths):
+    rng = np.random.default_rng(99)
+    for path in paths:
+        save(scan(rng, 2), data / path)
+
+
+def test_changing_a_held_out_sites_images_leaves_the_model_unchanged(run, tmp_path):
+    data = write_scans(tmp_path / "data", (18, 18))
+    table = write_table(data, site=lambda n: "ABC"[n // 2 % 3])
+    first = run(settings := EVERY_STEP | {"split.hold_out.site": "B"}, table)
+    repaint(data, first.predictions["path"].to_pylist())
+    second = run(settings, table)
+    assert first.predictions["tumour"] != second.predictions["tumour"]
+    assert digests(first.folder / "model") == digests(second.folder / "model")
+
+
+def test_changing_a_folds_test_images_leaves_that_folds_model_unchanged(run, tmp_path):
+    table = write_table(data := write_scans(tmp_path / "data", (18, 18)))
+    settings = EVERY_STEP | {"split.test": "kfold", "split.outer_folds": 2}
+    first = run(settings, table)
+    witness, *others = (row for row in first.predictions.to_pylist() if row["fold"] == 1)
+    repaint(data, [row["path"] for row in others])
+    second = run(settings, table)
+    assert witness in second.predictions.to_pylist()
+    for fold, unchanged in ((0, True), (1, False)):
+        one, other = (each.results["folds"][fold]["calibration"] for each in (first, second))
+        assert (one == other) == unchanged

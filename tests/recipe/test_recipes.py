@@ -112,3 +112,13 @@ def test_setting_a_searched_key_fixes_it(tmp_path):
     assert load(tmp_path, experiment.toml()).variants == experiment.variants
     with pytest.raises(AutomedError, match="would have no effect"):
         load_experiment("auto", {"backbone.layers": 2})
+
+
+def test_a_recipe_of_format_1_keeps_its_meaning(tmp_path):
+    space = '{backbone = ["mobilenet", "dinov2"], "backbone.size" = [224]}'
+    text = (
+        f'format = 1\noptimizer = {{use = "planner", minutes = 1, backbones = 2, space = {space}}}'
+    )
+    recipe = load(tmp_path, text).recipe
+    assert (recipe.format, recipe.split.test) == (2, 0.3)
+    assert recipe.optimizer.combine == {"backbone": "fused"}

@@ -67,7 +67,16 @@ def test_the_heat_lies_on_the_planted_square(run, classifier):
     rng, heats = np.random.default_rng(1), []
     for _ in range(5):
         pixels = model.pixels(Decoded([scan(rng, 1).astype(np.float32)], "PNG"))
-        features = [each[0] for each in model.features([pixels])]
+        features = [each.features[0] for each in model.embed([pixels])]
         heats.append(heat_map(model, [each[0] for each in pixels], features, 64))
     heat = np.mean(heats, axis=0)
     assert heat[14:30, 14:30].mean() > 3 * heat.mean()
+
+
+def test_any_option_may_be_called_members(run, tmp_path):
+    (tmp_path / "vote.py").write_text(
+        "import automed\nfrom automed_plugins.classifiers.logistic import Logistic\n"
+        "class Vote(Logistic):\n    name = 'vote'\n    members: int = 3\n"
+        "@automed.hookimpl\ndef automed_classifiers():\n    return [Vote]\n"
+    )
+    assert "members = 3" in page(run({"plugins": [tmp_path / "vote.py"], "classifier": "vote"}))

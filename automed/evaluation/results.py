@@ -1,0 +1,88 @@
+"""What results.json holds."""
+
+from typing import Any, NotRequired, TypedDict
+
+from automed.data.splitting import SplitKind
+from automed.targets.resampling import Estimate
+
+Scores = dict[str, Any]
+"""`n`, `groups`, and the target's metrics, each an `Estimate`."""
+DevelopmentScores = dict[str, float]
+"""`n`, `folds`, `features`, `selected`, and the target's headline metrics as plain numbers."""
+
+
+class SearchSummary(TypedDict):
+    """How a search ended."""
+
+    trials: int
+    best: int
+    settings: str
+    interrupted: bool
+
+
+class Fitting(TypedDict, total=False):
+    """How one model was made."""
+
+    development: DevelopmentScores
+    calibration: dict[str, Any]
+    search: SearchSummary
+
+
+class FoldResults(Fitting):
+    """One outer fold: its own model, and that model's test."""
+
+    fold: int
+    site: str | None
+    test: Scores
+
+
+class VariantResults(Fitting):
+    """A variant, tested on the same cases as the recipe."""
+
+    fitting_seconds: float
+    test: Scores
+    difference: dict[str, Estimate]
+    folds: list[FoldResults]
+
+
+class DataSummary(TypedDict):
+    """The cohort, in numbers."""
+
+    digest: str
+    images: int
+    cases: int
+    patients: int
+    groups: int
+    parts: dict[str, dict[str, int]]
+    """Cases by part and class."""
+
+
+class Results(Fitting):
+    """A run or an evaluation. The keys of `Fitting` are about the saved model."""
+
+    format: int
+    title: str
+    task: str
+    classes: list[str]
+    positive: str | None
+    synthetic: bool
+    split: SplitKind
+    test: Scores
+    folds: list[FoldResults]
+    variants: dict[str, VariantResults]
+    findings: list[dict[str, Any]]
+    shortcuts: list[dict[str, Any]]
+    data: DataSummary
+    versions: dict[str, str]
+    fitting_seconds: NotRequired[float]
+    seconds: NotRequired[dict[str, float]]
+
+
+def migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored results.json with the keys of today's format. Nothing that it holds changes."""
+    if stored["format"] > 1:
+        return stored
+    data = stored["data"] | {"cases": stored["data"]["images"]}
+    pooled = "development" in stored and list(data["parts"]) == ["test"]
+    split = "kfold" if pooled else "drawn" if "development" in stored else "external"
+    return stored | {"task": "classes", "split": split, "folds": [], "data": data}

@@ -1,0 +1,104 @@
+"""All that comes before training: reading the data, refusing what can be, and splitting."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from automed.cache.decoding import PixelStore
+from automed.cache.workspace import Workspace
+from automed.data.cases import Case, form_cases
+from automed.data.splitting import Splits, Splitter
+from automed.encoders.devices import Runtime
+from automed.errors import AutomedError, TooShort
+from automed.evaluation.subgroups import reportable_columns
+from automed.experiment.cohort import Cohort
+from automed.experiment.evaluate import SealedSplit
+from automed.experiment.sealing import Sealer
+from automed.recipe.loading import Experiment
+from automed.recipe.schema import Recipe
+from automed.targets.base import Target
+from automed.targets.tasks import target_of
+
+_MOST_SIZES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A cohort's cases, split and sealed."""
+
+    cohort: Cohort
+    cases: Sequence[Case]
+    target: Target
+    splits: Splits
+    sealed: Sequence[SealedSplit]
+    """The saved model's split, then any outer folds."""
+
+    @property
+    def tested(self) -> Sequence[SealedSplit]:
+        """Those that have test cases, which are all that a variant needs."""
+        return [each for each in self.sealed if each.test]
+
+    def in_words(self, recipe: Recipe) -> str:
+        """What was read, and how it is split."""
+        dataset, final, outer = self.cohort.dataset, self.splits.final, self.splits.outer
+        parts = Counter(final.parts.tolist())
+        sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
+        labels = sorted(Counter(case.label for case in self.cases).items())
+        runtime = Runtime.choose(recipe.compute)
+        return "\n".join([
+            *dataset.notes,
+            f"Classes: {', '.join(f'{name} ({count})' for name, count in labels)}.",
+            f"{len(self.cases)} {'synthetic ' * dataset.synthetic}cases in "
+            f"{len(set(final.groups.tolist()))} groups: "
+            f"{f'each is tested once, in {len(outer)} outer folds' if outer else ', '.join(sizes)}."
+            f" On {runtime.device}, {runtime.precision}.",
+        ])  # fmt: skip
+
+
+def splitter_of(cohort: Cohort, recipe: Recipe) -> Splitter:
+    """The cohort's cases and target, ready to be split."""
+    cases = form_cases(cohort.dataset.samples, cohort.images.digests)
+    return Splitter(
+        dataset=cohort.dataset,
+        cases=cases,
+        target=target_of([case.label for case in cases], recipe.data),
+        thumbnails=cohort.thumbnails,
+        similar=cohort.similar,
+        options=recipe.split,
+        seed=recipe.seed,
+    )
+
+
+def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prepared:
+    """Read and split the data. `for_training` also stores the pixels that the networks need."""
+    recipe, possible = experiment.recipe, list(experiment.possibilities())
+    stores = [
+        PixelStore(work.cache, p.size, r.preprocess) for r in possible for p in r.backbone.parts()
+    ]
+    few = len({each.name for each in stores}) <= _MOST_SIZES_AT_ONCE
+
+    def watch(seconds_of_reading: float, images: int) -> None:
+        minutes = (work.clock.elapsed + seconds_of_reading) / 60
+        if recipe.optimizer.minutes and minutes > recipe.optimizer.minutes:
+            raise TooShort(recipe.optimizer.minutes, minutes + _least_minutes_to_fit(images))
+
+    prefetch = stores if for_training and few else []
+    cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch, watch)
+    if blocking := [each.message for each in cohort.dataset.findings if each.blocks]:
+        raise AutomedError("\n".join(blocking))
+    splitter = splitter_of(cohort, recipe)
+    cases, target = splitter.cases, splitter.target
+    for each in (recipe, *experiment.variants.values()):
+        target.check(each.evaluation)
+        reportable_columns(cohort.dataset.samples, each.evaluation.by or ())
+    splits, sealer = splitter.split(experiment.affords_folds), Sealer(work, cohort, cases, target)
+    sealed = [
+        SealedSplit(s, sealer.development(s, possible), [cases[row] for row in s.rows("test")])
+        for s in (splits.final, *splits.outer)
+    ]
+    return Prepared(cohort, cases, target, splits, sealed)
+
+
+def _least_minutes_to_fit(images: int) -> float:
+    """A rough figure for all that follows reading, before anything has been timed."""
+    return 0.5 + images / 3000

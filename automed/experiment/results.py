@@ -1,0 +1,197 @@
+"""Scoring the test cases: the one place where results.json is built."""
+
+import platform
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, cast
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.auditing.findings import with_look_alike_in
+from automed.data.cases import Case, case_numbers
+from automed.data.dataset import Finding
+from automed.data.splitting import Splits
+from automed.evaluation import scores
+from automed.evaluation.results import (
+    DataSummary,
+    Fitting,
+    FoldResults,
+    Results,
+    Scores,
+    VariantResults,
+)
+from automed.evaluation.subgroups import reportable_columns
+from automed.experiment.cohort import Cohort
+from automed.experiment.evaluate import Evaluated, Judgement, Outcome, pooled
+from automed.model.saving import LIBRARIES
+from automed.recipe.schema import FORMAT, Recipe
+from automed.targets.base import Predictions, Target
+
+
+@dataclass(frozen=True)
+class Tested:
+    """What some models said of a cohort's test cases."""
+
+    cohort: Cohort
+    cases: Sequence[Case]
+    splits: Splits
+    judgements: Sequence[Judgement]
+    findings: Sequence[Finding]
+    shortcuts: Sequence[dict[str, Any]]
+
+    @property
+    def target(self) -> Target:
+        """What the models predict."""
+        return self.judgements[0].model.target
+
+    @cached_property
+    def rows(self) -> Array:
+        """The places of the test cases among all."""
+        return pooled(self.judgements, self.cases)[0]
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """A row for each of them."""
+        return pooled(self.judgements, self.cases)[1]
+
+    @property
+    def parts(self) -> Array:
+        """Each case's part. Under cross-validation all are test cases."""
+        return np.full(len(self.cases), "test") if self.splits.outer else self.splits.final.parts
+
+    def judge_of(self, place: int) -> Judgement:
+        """The model that judged a row of the predictions."""
+        folds = self.predictions.folds
+        return self.judgements[0 if folds is None else folds[place] - 1]
+
+
+def results_of(
+    tested: Tested,
+    recipe: Recipe,
+    *,
+    title: str,
+    own: Evaluated | None = None,
+    variants: Mapping[str, Evaluated] | None = None,
+) -> Results:
+    """All of results.json but the times. An external validation has no `own` fitting."""
+    results = {
+        "format": FORMAT,
+        "title": title,
+        **tested.target.description(),
+        "synthetic": tested.cohort.dataset.synthetic,
+        "split": tested.splits.kind,
+        "test": _test(tested, recipe),
+        "folds": _folds(tested, own, recipe.seed) if own else [],
+        "variants": {
+            name: _variant(tested, each, recipe) for name, each in (variants or {}).items()
+        },
+        "calibration": tested.judgements[0].model.calibration.description(),
+        "findings": [each.entry() for each in tested.findings],
+        "shortcuts": list(tested.shortcuts),
+        "data": _data(tested),
+        "versions": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("automed", *LIBRARIES)},
+        },
+    }
+    if own:
+        results |= {**_fitting(own.outcomes[0]), "fitting_seconds": round(own.seconds, 3)}
+    return cast(Results, results)  # the target adds keys of its own
+
+
+def _test(tested: Tested, recipe: Recipe) -> Scores:
+    """Every metric, and the headline ones for patients and subgroups."""
+    target, predictions, seed = tested.target, tested.predictions, recipe.seed
+    cases = [tested.cases[row] for row in tested.rows]
+
+    def brief(some: Predictions) -> Scores:
+        return scores.brief_score(target, some, seed=seed)
+
+    test = scores.score(target, predictions, seed=seed, options=recipe.evaluation)
+    calibrations = [tested.judge_of(place).model.calibration for place in range(len(cases))]
+    if patients := scores.per_patient(predictions, [c.patient for c in cases], calibrations):
+        test["per_patient"] = brief(patients)
+    named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
+    samples = [case.samples[0] for case in tested.cases]
+    test["by"] = {
+        name: {
+            level: brief(predictions[levels[tested.rows] == level])
+            for level in np.unique(levels[tested.rows]).tolist()
+        }
+        for name, levels in reportable_columns(samples, recipe.evaluation.by, also=named).items()
+    }
+    if tested.splits.kind == "given":
+        cohort, numbers = tested.cohort, case_numbers(tested.cases)
+        others = np.isin(tested.parts, ("train", "validation"))[numbers]
+        alike = with_look_alike_in(cohort.dataset.samples, cohort.similar, others)
+        alone = np.bincount(numbers, alike)[tested.rows] == 0
+        if alone.any() and not alone.all():
+            test["without_look_alikes"] = brief(predictions[alone])
+    return test
+
+
+def _fitting(outcome: Outcome) -> Fitting:
+    fitting: Fitting = {
+        "development": outcome.fitted.development,
+        "calibration": outcome.fitted.model.calibration.description(),
+    }
+    if searched := outcome.searched:
+        [best] = (row for row in searched.trials.to_pylist() if row["best"])
+        fitting["search"] = {
+            "trials": len(searched.trials),
+            "best": best["trial"],
+            "settings": best["summary"],
+            "interrupted": searched.interrupted,
+        }
+    return fitting
+
+
+def _folds(tested: Tested, evaluated: Evaluated, seed: int) -> list[FoldResults]:
+    if not tested.splits.outer:
+        return []
+    both = zip(evaluated.tested, evaluated.judgements, strict=True)
+    return [
+        {
+            "fold": number,
+            "site": judgement.split.site,
+            "test": scores.brief_score(
+                tested.target, pooled([judgement], tested.cases)[1], seed=seed
+            ),
+            **_fitting(outcome),
+        }
+        for number, (outcome, judgement) in enumerate(both, 1)
+    ]
+
+
+def _variant(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> VariantResults:
+    target, seed = tested.target, recipe.seed
+    _, predictions = pooled(evaluated.judgements, tested.cases)
+    options = evaluated.outcomes[0].recipe.evaluation
+    return {
+        **_fitting(evaluated.outcomes[0]),
+        "fitting_seconds": round(evaluated.seconds, 3),
+        "test": scores.score(target, predictions, seed=seed, options=options),
+        "difference": scores.difference(target, predictions, tested.predictions, seed=seed),
+        "folds": _folds(tested, evaluated, seed),
+    }
+
+
+def _data(tested: Tested) -> DataSummary:
+    parts, cases = tested.parts, tested.cases
+    counts = Counter(zip(parts, (case.label for case in cases), strict=True))
+    return {
+        "digest": tested.cohort.digest,
+        "images": len(tested.cohort.dataset.samples),
+        "cases": len(cases),
+        "patients": len({case.patient for case in cases} - {None}),
+        "groups": len(set(tested.splits.final.groups.tolist())),
+        "parts": {
+            part: {name: counts[part, name] for name in tested.target.classes}
+            for part in ("train", "validation", "test", "dropped")
+            if part in parts
+        },
+    }
