@@ -131,6 +131,12 @@ def test_past_its_limit_a_kernel_is_built_on_a_sample_and_still_scores_all_rows(
     assert np.mean(result.out_of_fold.argmax(axis=1) == task.labels[task.scored]) > 0.95
 
 
+def test_a_bank_says_when_its_winner_learned_from_a_sample():
+    members = [bank.FineKnn(most_rows=40)]
+    [_, table] = bank.Bank(members=members).fit(planted_task()).exhibits
+    assert table.rows == [{"rows": 150, "rows in the sample": 40}]
+
+
 def test_a_bank_inside_a_bank_predicts_with_its_own_winner():
     task, inner = planted_task(), bank.Bank(members=["fine_knn", "cubic_svm"])
     outer = bank.Bank(members=[inner])

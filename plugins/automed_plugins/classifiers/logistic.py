@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
@@ -12,6 +11,7 @@ import pydantic
 import automed
 from automed import Array
 from automed_plugins.classifiers.log_odds import levelled
+from automed_plugins.classifiers.logistic_solver import fit_path
 from automed_plugins.standardisation import standardise, standardised
 
 if TYPE_CHECKING:
@@ -30,26 +30,21 @@ class Logistic(automed.TensorClassifier):
     """Give the odds of equally common classes, which suits balanced accuracy."""
 
     def fit(self, task: automed.Task) -> automed.Fitted:
-        """Fit each fold along the path of penalties, then all rows with the best."""
-        from threadpoolctl import threadpool_limits
-
-        rows, scaling = standardise(task.features, floor=0.1)
+        """Fit the folds and all rows along the path of penalties, and keep the best."""
+        rows, scaling = standardise(task.features.astype(np.float32, copy=False), floor=0.1)
         path = [c / rows.shape[1] for c in _PATH] if self.c == "auto" else [self.c]
-        truth = task.labels[task.scored]
-
-        def scores(fold: automed.Fold) -> list[Array]:
-            fits = _along(path, rows[fold.fit], task.labels[fold.fit], task.classes)
-            return [rows[fold.score] @ weights.T + biases for weights, biases in fits]
-
-        with warnings.catch_warnings(action="ignore"):  # of slow convergence at weak penalties
-            with threadpool_limits(1):
-                by_fold = automed.parallel_map(scores, task.folds)
-            none = np.empty((0, task.classes))
-            held_out = [np.vstack([none, *(s[n] for s in by_fold)]) for n in range(len(path))]
-            levels = [levelled(each, truth, self.balance) for each in held_out]
-            best = int(np.argmin([loss for _, _, loss in levels]))
-            weights, biases = _along(path[: best + 1], rows, task.labels, task.classes)[-1]
+        sets = [*(fold.fit for fold in task.folds), np.arange(len(rows))]
+        fits, held_out = [], []
+        for weights, scores in fit_path(
+            rows, task.labels, sets=sets, classes=task.classes, path=path
+        ):
+            by_fold = (each.T[fold.score] for each, fold in zip(scores, task.folds, strict=False))
+            held_out.append(np.vstack([np.empty((0, task.classes)), *by_fold]))
+            fits.append(weights[-1].astype(float))
+        levels = [levelled(each, task.labels[task.scored], self.balance) for each in held_out]
+        best = int(np.argmin([loss for _, _, loss in levels]))
         sharpness, offsets, _ = levels[best]
+        weights, biases = fits[best][:, :-1], fits[best][:, -1]
         state = scaling | {"weights": sharpness * weights, "biases": sharpness * biases + offsets}
         return automed.Fitted(state, (), automed.softmax(sharpness * held_out[best] + offsets))
 
@@ -57,24 +52,6 @@ class Logistic(automed.TensorClassifier):
         """The softmax of the linear scores."""
         weights, biases = (features.new_tensor(state[name]) for name in ("weights", "biases"))
         return (standardised(state, features) @ weights.T + biases).softmax(dim=1)
-
-
-def _along(
-    path: list[float], rows: Array, labels: Array, classes: int
-) -> list[tuple[Array, Array]]:
-    """Weights and biases for each C, each fit starting from the one before."""
-    from sklearn.linear_model import LogisticRegression
-
-    model, present, fits = LogisticRegression(warm_start=True), np.unique(labels), []
-    for c in path:
-        weights, biases = np.zeros((classes, rows.shape[1])), np.full(classes, -20.0)
-        biases[present] = 0
-        if len(present) > 1:
-            model.set_params(C=c).fit(rows, labels)
-            fitted = present[-len(model.coef_) :]  # of two classes, only the second has any
-            weights[fitted], biases[fitted] = model.coef_, model.intercept_
-        fits.append((weights, biases))
-    return fits
 
 
 @automed.hookimpl

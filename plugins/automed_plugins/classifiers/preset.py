@@ -68,7 +68,10 @@ class Preset(automed.TensorClassifier):
         scores = np.concatenate(by_fold or [np.empty((0, task.classes))])
         sharpness = automed.fit_sharpness(scores, task.labels[task.scored])
         state |= geometry.scaling | {"sharpness": np.array([sharpness])}
-        return automed.Fitted(state, out_of_fold=automed.softmax(sharpness * scores))
+        counts = {"rows": len(task.labels), "rows in the sample": len(geometry.sample)}
+        title = f"{self.name} learned from a sample, as most_rows sets"
+        shown = [automed.Table(title, [counts])] if len(geometry.sample) < len(task.labels) else []
+        return automed.Fitted(state, shown, automed.softmax(sharpness * scores))
 
     def forward(self, state: State, features: Tensor) -> Tensor:
         """The scores as probabilities."""
