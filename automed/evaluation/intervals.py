@@ -68,13 +68,14 @@ def draws_at_once(cases: int) -> int:
 
 
 def variance_factor(predictions: Predictions) -> float:
-    """How many times the variance of a score may be that of as many independent groups.
+    """How many times the variance of a score is that of as many independent groups.
 
-    Under cross-validation, two groups in different folds each train the model that judges the
-    other. Whatever they share by chance counts twice, and (k - 1) / k of all pairs are such.
+    Under cross-validation each group trains the models that judge the others, so their errors go
+    together. Nadeau and Bengio's correction adds the ratio of tested to training cases to the
+    1 / k by which k folds divide one fold's variance. For five folds that makes 2.25.
     """
     folds = 1 if predictions.folds is None else len(np.unique(predictions.folds))
-    return 1 + (folds - 1) / folds
+    return 1 + folds / (folds - 1) if folds > 1 else 1
 
 
 @cache

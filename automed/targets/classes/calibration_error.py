@@ -7,6 +7,8 @@ from automed.targets.base import Predictions
 from automed.targets.resampling import Resample
 
 _BINS = 10
+_CLEAR_GAP = 3
+"""The standard errors past which a bin's gap is not put down to chance."""
 _LEAST_SHARE = 0.1
 """Classes that are the likeliest less often than this share their bins, which would be too thin."""
 
@@ -29,10 +31,12 @@ def calibration_error(predictions: Predictions, resample: Resample, positive: in
         return np.abs(drawn).sum(axis=1)
 
     # Noise in a bin adds to the error whatever its sign, so plain draws would all lie too high.
-    # Half of these take each gap's sign as true. The others allow that a gap which is within its
-    # noise is nothing but noise.
+    # These take each gap's sign as true, and the lower half of them also allow that a gap which is
+    # within its noise is nothing but noise.
     gaps = np.bincount(bins, errors) / cases
+    signed = np.sign(gaps) * drawn
     noise = np.maximum(drawn.std(axis=0), np.sqrt(np.bincount(bins, stated * (1 - stated))) / cases)
-    doubted = (np.abs(gaps) < 2 * noise) & (resample.rng.random((len(resample), 1)) < 0.5)
+    is_low = signed.sum(axis=1, keepdims=True) < np.abs(gaps).sum()
+    doubted = is_low & (np.abs(gaps) < _CLEAR_GAP * noise)
     less_noise = np.abs(gaps) - noise * np.abs(resample.rng.normal(size=drawn.shape))
-    return np.where(doubted, less_noise, np.sign(gaps) * drawn).sum(axis=1).clip(0, 1)
+    return np.where(doubted, less_noise, signed).sum(axis=1).clip(0, 1)

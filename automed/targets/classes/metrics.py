@@ -69,7 +69,7 @@ class Metrics:
             case "balanced_accuracy":
                 return self.overall("sensitivity")
             case "mcc":
-                return _matthews(counts)
+                return _matthews(self._seen, counts)
             case "brier":
                 scale = 2 if self._classes == 2 else 1
                 squared = ((outputs - np.eye(self._classes)[labels]) ** 2).sum(axis=1)
@@ -98,14 +98,15 @@ class Metrics:
     def _unseen_groups(self, relation: np.ufunc) -> Unseen:
         labels = self._predictions.labels
         each = [self._resample.unseen(relation(labels, k)) for k in range(self._classes)]
-        return Unseen(*map(np.column_stack, zip(*each, strict=True)))
+        return Unseen(*(np.transpose(side) for side in zip(*each, strict=True)))
 
     def _count_one_unseen(self) -> Counts:
         classes = np.arange(self._classes)
-        label = self._resample.choice(self._present)[:, None]
-        mistaken_for = (label + self._resample.choice(classes[1:])[:, None]) % self._classes
-        tp, fn = (weight * (classes == label) for weight in self._of_each_class)
-        return _with_negatives(tp, fn, fn.sum(axis=1, keepdims=True) * (classes == mistaken_for))
+        label = self._resample.choice(self._present)
+        mistaken_for = (label + self._resample.choice(classes[1:])) % self._classes
+        is_label, is_called = ((classes[:, None] == each).T for each in (label, mistaken_for))
+        tp, fn = (weight * is_label for weight in self._of_each_class)
+        return _with_negatives(tp, fn, fn.sum(axis=1, keepdims=True) * is_called)
 
     def _rate(self, name: str, unseen: Counts) -> Array:
         if name != "auc":
@@ -120,10 +121,12 @@ class Metrics:
     @cached_property
     def _ordered_pairs(self) -> Array:
         outputs, labels = self._predictions.outputs, self._predictions.labels
-        pairs = np.zeros((len(self._resample), self._classes))
+        if (k := self._positive) is not None and k in self._present:  # it is the same for both
+            return np.tile(ordered_pairs(outputs[:, k], labels == k, self._resample), (2, 1)).T
+        pairs = np.zeros((self._classes, len(self._resample)))
         for k in self._present:
-            pairs[:, k] = ordered_pairs(outputs[:, k], labels == k, self._resample)
-        return pairs
+            pairs[k] = ordered_pairs(outputs[:, k], labels == k, self._resample)
+        return pairs.T
 
     def _mean_loss(self, losses: Array, unseen_error: float) -> Array:
         total = self._resample.weights @ losses + unseen_error * self._unseen.fn.sum(axis=1)
@@ -140,7 +143,7 @@ class Metrics:
         small class counts by the weight that it drew, which resamples its groups against those of
         the other classes, as surveys do with strata too small for a variance of their own.
         """
-        labels, weights = self._predictions.labels, np.ones(self._counts.tp.shape)
+        labels, weights = self._predictions.labels, np.ones_like(self._counts.tp)
         for k in self._present if self._resample.rng else ():
             groups = self._resample.groups[labels == k]
             if len(np.unique(groups)) < _FEW_GROUPS:
@@ -152,9 +155,10 @@ def ordered_pairs(scores: Array, is_positive: Array, resample: Resample) -> Arra
     """The weight of the pairs whose positive outscores its negative, with ties as half."""
     levels = np.unique(scores[is_positive])
     # Negatives between two positives' scores are alike, so a class costs one pass over the cases.
-    place = np.searchsorted(levels, scores, "left") + np.searchsorted(levels, scores, "right")
+    lower = np.searchsorted(levels, scores)
+    place = 2 * lower + (levels.take(lower, mode="clip") == scores)
     places = 2 * len(levels) + 1
-    sums = resample.sums(np.where(is_positive, places + place // 2, place), places + len(levels)).T
+    sums = resample.sums(np.where(is_positive, places + lower, place), places + len(levels)).T
     below, tied, positives = sums[0 : places - 1 : 2], sums[1:places:2], sums[places:]
     return np.asarray(np.einsum("ld,ld->d", positives, (below + tied).cumsum(axis=0) - tied / 2))
 
@@ -163,13 +167,23 @@ def _with_negatives(tp: Array, fn: Array, fp: Array) -> Counts:
     return Counts(tp, fn, fp, ((tp + fn).sum(axis=1, keepdims=True) - tp - fn - fp).clip(0))
 
 
-def _matthews(counts: Counts) -> Array:
-    actual, called = counts.tp + counts.fn, counts.tp + counts.fp
-    total = actual.sum(axis=1, keepdims=True)
-    actual, called, hits = actual / total, called / total, counts.tp / total
+def _matthews(seen: Counts, with_unseen: Counts) -> Array:
+    """MCC is Cohen's kappa, times a factor that grows as calls and labels differ in their shares.
+
+    The unseen group is kept out of that factor, through which its errors would raise the score.
+    """
+    _, possible, spread = _agreement(seen)
+    factor = np.nan_to_num(ratio(possible, spread), nan=1)
+    return np.nan_to_num(factor * ratio(*_agreement(with_unseen)[:2])).clip(-1, 1)
+
+
+def _agreement(counts: Counts) -> tuple[Array, Array, Array]:
+    """The agreement beyond chance, what kappa divides it by, and what MCC does."""
+    total = (counts.tp + counts.fn).sum(axis=1, keepdims=True)
+    actual, called = (counts.tp + counts.fn) / total, (counts.tp + counts.fp) / total
+    chance = (actual * called).sum(axis=1)
     spread = (1 - (called**2).sum(axis=1)) * (1 - (actual**2).sum(axis=1))
-    agreement = (hits - actual * called).sum(axis=1)
-    return np.nan_to_num(ratio(agreement, np.sqrt(spread * (spread > 1e-14)))).clip(-1, 1)
+    return (counts.tp / total).sum(axis=1) - chance, 1 - chance, np.sqrt(spread * (spread > 1e-14))
 
 
 def values(predictions: Predictions) -> dict[str, float]:
