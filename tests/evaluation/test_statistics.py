@@ -1,12 +1,23 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
 import automed
-from automed.evaluation.scores import brief_score, difference, score
+from automed.evaluation.scores import (
+    brief_score,
+    difference,
+    per_patient,
+    score,
+    scoring_seconds,
+    standard_error,
+)
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions
+from automed.targets.classes.calibration import TemperatureScaling
+from automed.targets.classes.scores import ClassScores, OneClass
 from automed.targets.classes.target import Classes
 
 TWO = Classes(["a", "b"], 1)
@@ -35,13 +46,14 @@ def marked(right, groups=None):
 def test_metrics_match_scikit_learns(classes, seed):
     predictions = drawn(120, classes, seed)
     pair, one_hot = (predictions.labels, predictions.predicted), np.eye(classes)[predictions.labels]
+    ranked = 1 if classes == 2 else slice(None)
     expected = {
         "accuracy": reference.accuracy_score(*pair),
         "balanced_accuracy": reference.balanced_accuracy_score(*pair),
         "precision": reference.precision_score(*pair, average="macro"),
         "f1": reference.f1_score(*pair, average="macro"),
         "mcc": reference.matthews_corrcoef(*pair),
-        "auc": reference.roc_auc_score(one_hot, predictions.outputs),
+        "auc": reference.roc_auc_score(one_hot[:, ranked], predictions.outputs[:, ranked]),
         "log_loss": reference.log_loss(predictions.labels, predictions.outputs),
     }
     assert {
@@ -89,7 +101,8 @@ def test_a_flawless_score_is_only_as_sure_as_its_number_of_patients():
     assert all(few[name]["low"] < 0.95 for name in ("auc", "mcc", "f1", "sensitivity"))
 
 
-def test_intervals_cover_the_truth_when_patients_differ():
+def test_intervals_cover_the_truth_when_patients_differ(monkeypatch):
+    monkeypatch.setattr("automed.evaluation.intervals.DRAWS", 500)
     rng, covered = np.random.default_rng(0), []
     for _ in range(120):
         right = rng.random(96) < np.repeat(rng.beta(1.7, 0.3, 24), 4)
@@ -106,3 +119,122 @@ def test_pairing_finds_a_difference_that_separate_intervals_miss():
     assert 0 < paired["low"] < paired["value"] == pytest.approx(0.06)
     same = difference(TWO, better, better, seed=0)["accuracy"]
     assert same["low"] < 0 < same["high"]
+
+
+def width(estimate):
+    return estimate["high"] - estimate["low"]
+
+
+def test_the_section_has_the_keys_of_its_type():
+    scores = score(classes_of(3), drawn(30, 3), seed=0, options=Evaluation())
+    assert set(scores) == {"n", "groups", *ClassScores.__required_keys__}
+    assert set(scores["per_class"]["2"]) == OneClass.__required_keys__
+
+
+def test_a_brief_score_is_part_of_the_full_one():
+    predictions = drawn(40, 2)
+    full = score(TWO, predictions, seed=3, options=Evaluation())
+    assert brief_score(TWO, predictions, seed=3).items() <= full.items()
+
+
+def test_weighted_metrics_match_scikit_learns():
+    predictions, weights = drawn(80, 4), np.random.default_rng(0).exponential(size=80)
+    pair, weighted = (predictions.labels, predictions.predicted), {"sample_weight": weights}
+    expected = {
+        "balanced_accuracy": reference.balanced_accuracy_score(*pair, **weighted),
+        "mcc": reference.matthews_corrcoef(*pair, **weighted),
+        "auc": reference.roc_auc_score(np.eye(4)[pair[0]], predictions.outputs, **weighted),
+    }
+    given = classes_of(4).metrics(predictions, weights[None])
+    assert {name: given[name][0] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("sizes", [(30, 10, 5, 3, 2, 2, 1), (2,) * 6])
+def test_balanced_accuracy_is_covered_with_small_classes(sizes, monkeypatch):
+    monkeypatch.setattr("automed.evaluation.intervals.DRAWS", 300)
+    rng, count, covered = np.random.default_rng(0), len(sizes), []
+    labels = np.repeat(np.arange(count), sizes)
+    for seed in range(100):
+        predicted = np.where(rng.random(len(labels)) < 0.7, labels, (labels + 1) % count)
+        predictions = Predictions(
+            labels, np.eye(count)[predicted], predicted, np.arange(len(labels))
+        )
+        given = brief_score(classes_of(count), predictions, seed=seed)["balanced_accuracy"]
+        covered.append(given["low"] <= 0.7 <= given["high"])
+    assert np.mean(covered) >= 0.9
+
+
+def test_many_small_classes_are_together_as_sure_as_their_cases():
+    labels = np.arange(200) % 100
+    predictions = Predictions(labels, np.eye(100)[labels], labels, np.arange(200))
+    given = brief_score(classes_of(100), predictions, seed=0)["balanced_accuracy"]
+    assert given["low"] == pytest.approx(0.05 ** (1 / 200), abs=0.005)
+
+
+def test_five_pooled_folds_widen_scores_and_differences_by_half():
+    first, second = marked(np.arange(400) < 280), marked(np.arange(400) % 3 > 0)
+    pooled = [replace(each, folds=np.arange(400) % 5) for each in (first, second)]
+    binomial = 2 * 1.96 * np.sqrt(0.7 * 0.3 / 400)
+    assert width(brief_score(TWO, pooled[0], seed=0)["accuracy"]) == pytest.approx(
+        1.5 * binomial, rel=0.08
+    )
+    plain, wider = (
+        difference(TWO, *pair, seed=0)["accuracy"] for pair in ((first, second), pooled)
+    )
+    assert width(wider) == pytest.approx(1.5 * width(plain), rel=0.08)
+
+
+def test_one_folds_score_is_that_of_a_hold_out():
+    predictions = drawn(50, 2)
+    one_fold = replace(predictions, folds=np.full(50, 3))
+    assert brief_score(TWO, one_fold, seed=0) == brief_score(TWO, predictions, seed=0)
+
+
+def test_standard_errors_are_on_each_metrics_own_scale():
+    predictions = drawn(1000, 2)
+    right = predictions.labels == predictions.predicted
+    losses = -np.log(predictions.outputs[np.arange(1000), predictions.labels])
+    above = np.greater.outer(*(predictions.outputs[predictions.labels == k, 1] for k in (1, 0)))
+    delong = np.hypot(stats.sem(above.mean(axis=0)), stats.sem(above.mean(axis=1)))
+    expected = {"accuracy": stats.sem(right), "log_loss": stats.sem(losses), "auc": delong}
+    given = {name: standard_error(TWO, predictions, name) for name in expected}
+    assert given == pytest.approx(expected, rel=0.15)
+
+
+def test_copies_of_a_patients_image_do_not_shrink_a_standard_error():
+    predictions = drawn(100, 2)
+    copied = predictions[np.repeat(np.arange(100), 9)]
+    assert standard_error(TWO, copied, "auc") == pytest.approx(
+        standard_error(TWO, predictions, "auc"), rel=0.15
+    )
+
+
+@pytest.mark.parametrize(
+    "metric", ["accuracy", "balanced_accuracy", "auc", "f1", "mcc", "log_loss"]
+)
+def test_a_flawless_score_has_a_standard_error(metric):
+    assert 0.001 < standard_error(TWO, marked(np.ones(40, bool)), metric) < 0.1
+
+
+def test_a_patient_is_judged_by_the_mean_of_their_cases_and_keeps_their_fold():
+    ill = np.array([0.1, 0.7, 0.2, 0.9, 0.9])
+    labels, groups = np.array([1, 1, 0, 1, 0]), np.array([0, 0, 0, 1, 2])
+    predictions = Predictions(labels, np.c_[1 - ill, ill], (ill > 0.5) * 1, groups, groups + 1)
+    low, high = (TemperatureScaling(1, [0, 0], 1, threshold) for threshold in (0.3, 0.95))
+    given = per_patient(predictions, ["a", "a", "a", "b", None], [low, low, low, high, high])
+    assert given.outputs[:, 1] == pytest.approx([0.4, 0.2, 0.9])
+    assert (given.predicted.tolist(), given.folds.tolist()) == ([1, 0, 0], [1, 1, 2])
+    assert per_patient(predictions, [None] * 5, [low] * 5) is None
+
+
+@pytest.mark.parametrize(("classes", "cases"), [(2, 1), (100, 20)])
+def test_scoring_is_timed_with_fewer_cases_than_classes(classes, cases):
+    assert 0 < scoring_seconds(classes_of(classes), cases) < np.inf
+
+
+def test_a_subgroup_of_one_class_has_an_accuracy_and_no_auc():
+    predictions = marked(np.arange(20) < 16)
+    given = brief_score(TWO, predictions[predictions.labels == 0], seed=0)
+    assert given["accuracy"]["value"] == given["balanced_accuracy"]["value"] == pytest.approx(0.8)
+    assert np.isnan(given["auc"]["value"])
+    assert given["mcc"]["value"] == 0

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 import automed
+from automed.evaluation.scores import score
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions
 from automed.targets.classes.calibration import calibrate
+from automed.targets.classes.target import Classes
 
 
 def drawn(rows, classes, seed=0, skill=1.5):
@@ -42,3 +44,35 @@ def test_a_threshold_from_development_rows_reaches_its_sensitivity_on_new_ones()
     fitted = calibrate(known.outputs, known.labels, Evaluation(sensitivity=0.95), 0)
     called = fitted.decide(calibrated(fitted, new.outputs))
     assert np.mean(called[new.labels == 0] == 0) == pytest.approx(0.95, abs=0.015)
+
+
+def stating(*kinds):
+    """Predictions from kinds of case: the probabilities, and how many cases each class has."""
+    outputs = np.array([said for said, counts in kinds for _ in range(sum(counts))])
+    labels = np.concatenate([np.repeat(range(len(counts)), counts) for _, counts in kinds])
+    return Predictions(labels, outputs, outputs.argmax(axis=1), np.arange(len(labels)))
+
+
+def calibration_error(predictions):
+    count = predictions.outputs.shape[1]
+    target = Classes(list("abc"[:count]), 1 if count == 2 else None)
+    return score(target, predictions, seed=0, options=Evaluation())["calibration_error"]
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        [([0.25, 0.75], [80, 120]), ([0.75, 0.25], [180, 20])],
+        [([0.15, 0.75, 0.1], [80, 120, 0]), ([0.75, 0.15, 0.1], [180, 10, 10])],
+    ],
+)
+def test_too_much_trust_in_one_class_does_not_cancel_too_little_in_another(kinds):
+    given = calibration_error(stating(*kinds))  # says 75%, and is right 60% and 90% of the time
+    assert given["value"] == pytest.approx(0.15)
+    assert 0.09 < given["low"] < 0.13 and 0.17 < given["high"] < 0.21
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_calibration_error_of_a_calibrated_model_may_be_nothing(classes):
+    given = calibration_error(drawn(200, classes))
+    assert given["low"] == 0 < given["value"] < given["high"]

@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+
+from automed.data.dataset import Sample
+from automed.evaluation.subgroups import reportable_columns, shortcut_columns
+
+
+def table(**columns):
+    """Forty samples, through which each column's values take turns."""
+    return [
+        Sample(str(n), Path(), columns={k: str(v[n % len(v)]) for k, v in columns.items()})
+        for n in range(40)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        *((name, ["x1", "x2"]) for name in ("Nachname", "Postcode", "Radiologist", "study_id")),
+        ("NHSNumber", ["9434765919", "9434765870"]),
+        ("site_contact", ["Lee", "Khan"]),
+        ("sex", ["Lee", "Khan"]),
+        ("age", ["1961-03-02", "1975-11-30"]),
+        ("age", ["1961", "1975"]),
+        ("view", ["PA", "PA, Mrs Lee"]),
+        ("site", ["Dr Lee", "Dr Khan"]),
+        ("hospital_id", ["00412345", "00498765"]),
+        ("scanner", ["LEE^ANN", "KHAN^ALI"]),
+    ],
+)
+def test_a_column_not_known_to_be_safe_is_searched_for_shortcuts_but_not_shown(name, values):
+    samples = table(**{name: values})
+    assert not reportable_columns(samples)
+    assert set(shortcut_columns(samples)[name]) == {0, 1}
+    assert set(reportable_columns(samples, [name])[name]) == set(values)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Patient Sex", ["F", "male", "N/A"]),
+        ("PatientAge", ["045Y", "062Y"]),
+        ("age_group", ["<40", "40-59", "60+"]),
+        ("ViewPosition", ["PA", "AP Supine", "L-MLO"]),
+        ("site_name", ["St Mary's", "Wien"]),
+        ("ManufacturerModelName", ["SOMATOM Force", "Signa HDxt 1.5T"]),
+        ("localization", ["lower extremity", "face"]),
+    ],
+)
+def test_a_column_that_is_safe_by_name_and_values_is_shown(name, values):
+    assert set(reportable_columns(table(**{name: values}))[name]) == set(values)
+
+
+def test_ages_are_shown_in_quartiles():
+    found = reportable_columns(table(age=range(20, 60)))
+    assert set(found["age"]) == {"20 to 29", "30 to 39", "40 to 49", "50 to 59"}
+
+
+def test_a_column_that_the_user_split_by_is_shown_once_and_value_by_value():
+    samples = table(Klinik=range(20), sex="FM")
+    found = reportable_columns(samples, also=["klinik", "SEX", "absent"])
+    assert {name: len(set(levels)) for name, levels in found.items()} == {"sex": 2, "Klinik": 20}
+    assert list(reportable_columns(samples, ["klinik"], also=["Klinik"])) == ["klinik"]
+
+
+def test_measurements_are_searched_for_shortcuts_and_serial_numbers_are_not():
+    samples = table(row=range(40), age=range(20, 60), dose=[n / 10 for n in range(40)])
+    assert list(shortcut_columns(samples)) == ["age", "dose"]
