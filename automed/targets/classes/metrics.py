@@ -184,10 +184,3 @@ def _agreement(counts: Counts) -> tuple[Array, Array, Array]:
     chance = (actual * called).sum(axis=1)
     spread = (1 - (called**2).sum(axis=1)) * (1 - (actual**2).sum(axis=1))
     return (counts.tp / total).sum(axis=1) - chance, 1 - chance, np.sqrt(spread * (spread > 1e-14))
-
-
-def values(predictions: Predictions) -> dict[str, float]:
-    """The overall metrics, with every case counted once."""
-    once = Resample.once(predictions.groups)
-    metrics = Metrics(predictions, once, None)
-    return {name: float(metrics.overall(name)[0]) for name in OVERALL}
