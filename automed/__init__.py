@@ -11,6 +11,7 @@ from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
+from automed.plugin.pooling import Pooling, PoolingTask
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.probabilities import class_weights, fit_sharpness, fit_temperature, softmax
 from automed.plugin.registry import hookimpl
@@ -47,12 +48,12 @@ _LAZY = {
 
 __all__ = [
     "Array", "Audit", "AutomedError", "Backbone", "Classifier", "Cost", "Curve", "Exhibit",
-    "Fitted", "Fold", "Layers", "Network", "Optimizer", "Pictures", "Predictor", "Pretraining",
-    "Proposal", "Range", "Result", "Search", "Selection", "Selector", "Settings",
-    "SklearnClassifier", "SklearnSelector", "Space", "Table", "Task", "TensorClassifier", "Trial",
-    "UnreadableImage", "audit", "class_weights", "compare", "evaluate", "fit", "fit_sharpness",
-    "fit_temperature", "hookimpl", "load", "parallel_map", "progress", "read_image", "read_volume",
-    "run", "softmax",
+    "Fitted", "Fold", "Layers", "Network", "Optimizer", "Pictures", "Pooling", "PoolingTask",
+    "Predictor", "Pretraining", "Proposal", "Range", "Result", "Search", "Selection", "Selector",
+    "Settings", "SklearnClassifier", "SklearnSelector", "Space", "Table", "Task",
+    "TensorClassifier", "Trial", "UnreadableImage", "audit", "class_weights", "compare", "evaluate",
+    "fit", "fit_sharpness", "fit_temperature", "hookimpl", "load", "parallel_map", "progress",
+    "read_image", "read_volume", "run", "softmax",
 ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The five hooks. Each returns component classes."""
+"""The six hooks. Each returns component classes."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import pluggy
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.optimizer import Optimizer
+from automed.plugin.pooling import Pooling
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
 
@@ -22,6 +23,12 @@ def automed_backbones() -> Sequence[type[Backbone]]:
 @hookspec
 def automed_pretraining() -> Sequence[type[Pretraining]]:
     """Ways to learn without labels, for `[pretraining]`."""
+    return ()
+
+
+@hookspec
+def automed_pooling() -> Sequence[type[Pooling]]:
+    """Ways to join the images of a case, for `[pooling]`."""
     return ()
 
 

@@ -15,6 +15,7 @@ from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Catalogue, Component
 from automed.plugin.optimizer import Optimizer
+from automed.plugin.pooling import Pooling
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
 from automed.plugin.source import run_file
@@ -24,6 +25,7 @@ hookimpl = pluggy.HookimplMarker("automed")
 HOOKS: dict[str, type[Component]] = {
     "automed_backbones": Backbone,
     "automed_pretraining": Pretraining,
+    "automed_pooling": Pooling,
     "automed_selectors": Selector,
     "automed_classifiers": Classifier,
     "automed_optimizers": Optimizer,

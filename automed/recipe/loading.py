@@ -9,6 +9,7 @@ import pydantic
 import tomli_w
 
 from automed.errors import AutomedError, suggestion
+from automed.plugin.component import Component
 from automed.plugin.options import Options
 from automed.plugin.registry import Registry
 from automed.plugin.space import Settings
@@ -18,7 +19,7 @@ from automed.recipe.messages import explain
 from automed.recipe.schema import Recipe
 
 _SEARCHABLE = {
-    "preprocess", "augment", "backbone", "pretraining", "train", "selector", "classifier"
+    "preprocess", "augment", "backbone", "pretraining", "train", "pooling", "selector", "classifier"
 }  # fmt: skip
 
 
@@ -111,7 +112,7 @@ def checked(tables: Tables, where: str) -> Recipe:
 
 def _check_whole(recipe: Recipe, where: str) -> None:
     """What no single table can tell: that files exist, and that the search can run."""
-    for component in (recipe.backbone, recipe.pretraining, recipe.selector, recipe.classifier):
+    for component in (each for _, each in recipe if isinstance(each, Component)):
         for value in component.walk():
             if isinstance(value, Path) and not value.exists():
                 raise AutomedError(f"{where}: [{component.kind}] names {value}, which is missing.")

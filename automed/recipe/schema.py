@@ -10,6 +10,7 @@ from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.options import Options
+from automed.plugin.pooling import Pooling
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
 from automed.recipe.data import Data, Preprocess
@@ -166,12 +167,20 @@ class Recipe(Options):
     backbone: Backbone
     pretraining: Pretraining
     train: Train = Train()
+    pooling: Pooling
     selector: Selector
     classifier: Classifier
     optimizer: Optimizer
     evaluation: Evaluation = Evaluation()
     report: Report = Report()
     compute: Compute = Compute()
+
+    @pydantic.field_validator("pooling")
+    @classmethod
+    def _learns_from_features(cls, pooling: Pooling) -> Pooling:
+        if pooling.learns and pooling.of == "scores":
+            raise ValueError('learns from the features, so it cannot have of = "scores".')
+        return pooling
 
     @property
     def trains(self) -> bool:

@@ -1,0 +1,51 @@
+"""The poolings that learn nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import pydantic
+
+import automed
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Mean(automed.Pooling):
+    """The mean: for a disease that shows in most images."""
+
+    name = "mean"
+
+    def pool(self, state: Mapping[str, automed.Array], rows: Tensor) -> Tensor:
+        """Each column's mean."""
+        return rows.mean(dim=0)
+
+
+class Max(automed.Pooling):
+    """The maximum: for a lesion that one image may show alone."""
+
+    name = "max"
+
+    def pool(self, state: Mapping[str, automed.Array], rows: Tensor) -> Tensor:
+        """Each column's highest value."""
+        return rows.amax(dim=0)
+
+
+class TopK(automed.Pooling):
+    """The mean of the highest few: steadier than the maximum."""
+
+    name = "top_k"
+    k: pydantic.PositiveInt = 3
+    """How many images count. A case with fewer gives the mean of all."""
+
+    def pool(self, state: Mapping[str, automed.Array], rows: Tensor) -> Tensor:
+        """The mean of each column's k highest values."""
+        return rows.sort(dim=0, descending=True).values[: self.k].mean(dim=0)
+
+
+@automed.hookimpl
+def automed_pooling() -> list[type[automed.Pooling]]:
+    """The mean, the maximum and the top k."""
+    return [Mean, Max, TopK]
