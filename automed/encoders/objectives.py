@@ -77,7 +77,7 @@ def fine_tuning_loop(
     """The loop that fits the labels. With `stored`, the frozen stages do not run."""
     options, start = recipe.train, frozen_stages(network, recipe.train)
     train_rows, validation_rows = np.flatnonzero(~dev.validation), np.flatnonzero(dev.validation)
-    labels = torch.tensor(dev.labels, device=runtime.device)
+    labels = torch.tensor(dev.target.numbers(dev.labels), device=runtime.device)
     weights = torch.tensor(_row_weights(dev, options.balance), device=runtime.device)
     rebuild = _reconstruction(dev, pixels, runtime, options.components)
 

@@ -59,11 +59,6 @@ def cross_fit(work: Workspace, inputs: Array, dev: Development, recipe: Recipe) 
                 raw = steps.task(everyone, _CLASSIFIER_STREAM).out_of_fold(refit)
             else:
                 fitted, raw = recipe.classifier.cross_fit(task.with_columns(selection.columns))
-        if wanted := dev.target.fault_in(raw, len(scored)):
-            raise AutomedError(
-                f'The classifier "{recipe.classifier.name}" must give {wanted}. It gave an array '
-                f"of {raw.shape}."
-            )
         write_arrays(draft / "state.safetensors", fitted.state)
         write_arrays(draft / "arrays.safetensors", {"raw": raw})
         write_json(draft / "exhibits.json", pack(fitted.exhibits))

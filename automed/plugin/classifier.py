@@ -33,6 +33,12 @@ class Classifier(Component):
     kind: ClassVar[str] = "classifier"
     uses_head: ClassVar[bool] = False
     """Whether its features are the class scores of the network's own trained head."""
+    regresses: ClassVar[bool] = False
+    """Whether it also takes `numeric` tasks, and then gives estimates in place of probabilities.
+    Without that it serves several labels and grades through two-class tasks, but no measurement."""
+    weighs_variables: ClassVar[bool] = False
+    """Whether it keeps `task.variables` from drowning among the other features. If not, the
+    engine repeats their columns."""
 
     @abstractmethod
     def fit(self, task: Task) -> Fitted:

@@ -13,7 +13,18 @@ from automed.plugin.component import Component
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.space import Range, Settings, Space
 
-Metric = Literal["balanced_accuracy", "accuracy", "auc", "mcc", "log_loss"]
+Metric = Literal[
+    "auto",
+    "balanced_accuracy",
+    "accuracy",
+    "auc",
+    "mcc",
+    "log_loss",
+    "average_precision",
+    "kappa",
+    "mae",
+    "rmse",
+]
 
 
 class Proposal(NamedTuple):

@@ -25,6 +25,9 @@ class Selector(Component):
     kind: ClassVar[str] = "selector"
     keeps_all: ClassVar[bool] = False
     """True only of a selector that selects nothing away."""
+    regresses: ClassVar[bool] = False
+    """Whether it also takes `numeric` tasks. If not, it is given two-class tasks in their place,
+    and what it selects for any of them is kept."""
     in_folds: ClassVar[bool] = True
     """The engine selects anew inside each fold. Unset it if that costs too much: the selector then
     gets the train rows alone, and development scores come from the validation rows."""

@@ -23,12 +23,18 @@ class Task:
     features: Array
     """Rows × features, float32."""
     labels: Array
-    """A number below `classes` for each row."""
+    """A number below `classes` for each row. If `numeric`, rows × `classes` of numbers."""
     folds: list[Fold]
     """After fine-tuning, they score only rows whose labels the network has not trained on."""
     rng: np.random.Generator
     classes: int
     """How many classes there are. A fold may lack a rare one."""
+    numeric: bool = False
+    """Whether the labels are numbers to estimate, with NaN for what is unknown. Only a component
+    that `regresses` is given such a task."""
+    variables: int = 0
+    """How many of the last features are clinical variables. Only a classifier that
+    `weighs_variables` is told of any."""
 
     @property
     def scored(self) -> Array:
@@ -36,8 +42,9 @@ class Task:
         return np.concatenate([fold.score for fold in self.folds] or [np.empty(0, int)])
 
     def with_columns(self, columns: Array) -> "Task":
-        """The same rows with fewer features."""
-        return replace(self, features=self.features[:, columns])
+        """The same rows with fewer features, given in rising order."""
+        variables = np.sum(np.asarray(columns) >= self.features.shape[1] - self.variables)
+        return replace(self, features=self.features[:, columns], variables=int(variables))
 
     def within(self, fold: Fold) -> "Task":
         """The task made of a fold's rows to fit, with the other folds as its own."""

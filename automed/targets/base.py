@@ -12,6 +12,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
+from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
 
 if TYPE_CHECKING:
@@ -70,6 +71,10 @@ class Target(ABC):
     """What stored runs and models call it."""
     headline: ClassVar[tuple[str, ...]]
     """The metrics that stand for the rest, the chief one first."""
+    search_metrics: ClassVar[tuple[str, ...]]
+    """The metrics that a search may go by, the default first."""
+    needs_regressor: ClassVar[bool] = False
+    """Whether answers to problems of classes are too coarse for it."""
 
     classes: list[str]
     """The names of the classes."""
@@ -114,12 +119,20 @@ class Target(ABC):
         """Weights with a mean of 1 that give rare labels as much say as common ones."""
 
     @abstractmethod
-    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-        """Each case's loss in fine-tuning, from the head's scores. `kind` is `train.loss`."""
+    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+        """What to learn: as classes or, for a component that takes them, perhaps as numbers."""
 
     @abstractmethod
-    def fault_in(self, raw: Array, cases: int) -> str | None:
-        """What a classifier should have given for so many cases, if it gave something else."""
+    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
+        """Raw outputs, cases × `outputs`, from a classifier's answers to those problems."""
+
+    @abstractmethod
+    def numbers(self, labels: Array) -> Array:
+        """Cases × `outputs` of about unit size, NaN if unknown, for heads and poolings to learn."""
+
+    @abstractmethod
+    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
+        """Each case's loss in fine-tuning, from the head's scores and rows of `numbers`."""
 
     @abstractmethod
     def calibrate(self, raw: Array, labels: Array, options: Evaluation) -> Calibration:

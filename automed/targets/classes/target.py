@@ -18,6 +18,7 @@ from automed.targets.classes.calibration import FLOOR, TemperatureScaling, calib
 from automed.targets.classes.metrics import OVERALL, Metrics
 from automed.targets.classes.positive import positive_class
 from automed.targets.classes.scores import ClassScores, arrange, measure_all
+from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Classes(Target):
 
     task: ClassVar = "classes"
     headline: ClassVar = ("accuracy", "balanced_accuracy", "auc", "mcc")
+    search_metrics: ClassVar = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
 
     classes: list[str]
     positive: int | None = None
@@ -73,18 +75,21 @@ class Classes(Target):
     def weights(self, labels: Array) -> Array:
         return class_weights(labels)
 
+    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+        return [Problem(labels, self.outputs, np.ones(len(labels), bool), positive=self.positive)]
+
+    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
+        return answers[0]
+
+    def numbers(self, labels: Array) -> Array:
+        return np.eye(self.outputs, dtype=np.float32)[labels]
+
     def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
         from torch.nn import functional
 
         if kind == "cross_entropy":
             return functional.cross_entropy(scores, labels, reduction="none")
-        truth = functional.one_hot(labels, scores.shape[1]).float()
-        return functional.binary_cross_entropy_with_logits(scores, truth, reduction="none").mean(1)
-
-    def fault_in(self, raw: Array, cases: int) -> str | None:
-        if raw.shape == (cases, self.outputs) and np.allclose(raw.sum(axis=1), 1, atol=1e-3):
-            return None
-        return f"{cases} × {self.outputs} probabilities that sum to 1 in each row"
+        return functional.binary_cross_entropy_with_logits(scores, labels, reduction="none").mean(1)
 
     def calibrate(self, raw: Array, labels: Array, options: Evaluation) -> Calibration:
         return calibrate(raw, labels, options, self.positive)
