@@ -25,6 +25,8 @@ class Sample:
     """For a file of many samples, the array's name and the index in it."""
     masks: tuple[Path, ...] = ()
     """The segmentation masks found for it."""
+    files: tuple[Path, ...] = ()
+    """For a DICOM series, its single-frame files in any order. `file` is one of them."""
 
 
 @dataclass(frozen=True)

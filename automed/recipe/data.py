@@ -82,9 +82,13 @@ class Preprocess(Options):
     """What is done to every image, in training and in prediction alike."""
 
     window: Window | None = None
-    """A CT window for DICOM and NIfTI: a name, or [centre, width] in Hounsfield units."""
-    slices: int = pydantic.Field(8, ge=1, le=256)
-    """How many evenly spaced slices stand for a volume."""
+    """A window for CT in any format: a name, or [centre, width] in Hounsfield units."""
+    slices: Literal["all"] | pydantic.PositiveInt = "all"
+    """Every slice of a volume, or how many evenly spaced ones stand for it."""
+    crop: Literal["none", "mask"] = "none"
+    """With "mask", show only a square around the region that each image's masks mark."""
+    margin: float = pydantic.Field(0.25, ge=0, le=5)
+    """What a crop adds on each side of the marked region, as a share of the region's size."""
     grey: bool = False
     """Convert colour to grey."""
     clahe: bool = False
@@ -98,5 +102,9 @@ class Preprocess(Options):
     def reading(self) -> "Preprocess":
         """Just the options that decoding a file depends on."""
         return Preprocess(
-            window=self.window, slices=self.slices, reader_version=self.reader_version
+            window=self.window,
+            slices=self.slices,
+            crop=self.crop,
+            margin=self.margin,
+            reader_version=self.reader_version,
         )

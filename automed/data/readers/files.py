@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -45,7 +45,8 @@ def read_volume(
 
 def read_sample(sample: Sample, options: Preprocess) -> Decoded:
     """A sample's views. Several threads may call this at once."""
-    request = Request(window_range(options.window), options.slices, version=options.reader_version)
+    slices = None if options.slices == "all" else options.slices
+    request = Request(window_range(options.window), slices, version=options.reader_version)
     with failures_named(sample.path):
         if sample.item:
             return read_item(sample.file, sample.item, request)
@@ -62,12 +63,33 @@ def sample_digest(sample: Sample) -> str:
             values = item_values(sample.file, sample.item)
             layout = f"{values.dtype.str}{values.shape}".encode()
             return hashlib.sha256(layout + values.tobytes()).hexdigest()
-        _check_is_file(sample.file)
-        digest = hashlib.sha256()
-        for file in filter(None, (sample.file, _checked_data_file(sample.file))):
-            with file.open("rb") as stream:
-                hashlib.file_digest(stream, lambda: digest)
-        return digest.hexdigest()
+        if len(sample.files) > 1:
+            return _joint_digest(map(_file_digest, sample.files))
+        return _file_digest(sample.file)
+
+
+def mask_digest(sample: Sample) -> str:
+    """The SHA-256 of a sample's masks, whatever their names and order, or "" if it has none."""
+    if not sample.masks:
+        return ""
+    digests = []
+    for mask in sample.masks:
+        with failures_named(f"The mask {mask.name} of {sample.path}"):
+            digests.append(_file_digest(mask))
+    return _joint_digest(digests)
+
+
+def _file_digest(file: Path) -> str:
+    _check_is_file(file)
+    digest = hashlib.sha256()
+    for part in filter(None, (file, _checked_data_file(file))):
+        with part.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
+    return digest.hexdigest()
+
+
+def _joint_digest(digests: Iterable[str]) -> str:
+    return hashlib.sha256("".join(sorted(set(digests))).encode()).hexdigest()
 
 
 @contextmanager

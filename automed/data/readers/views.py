@@ -43,6 +43,10 @@ class Decoded:
     """Whether the fixed CT window was applied. It is not, to anything but CT."""
     hounsfield: bool = False
     """Whether the values are CT's, so that a window applies if one is asked for."""
+    frames: int = 1
+    """How many slices there are in all, of which the views may be only some."""
+    spacing: float | None = None
+    """The millimetres between neighbouring slices, if the file says."""
 
 
 @dataclass(frozen=True)
