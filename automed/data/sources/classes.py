@@ -19,7 +19,10 @@ def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
                 f'one class, "{label}".'
             )
             findings.append(Finding("labels", message))
-    return [replace(sample, label=usual[sample.label]) for sample in samples], findings
+    respelt = [
+        s if s.label == usual[s.label] else replace(s, label=usual[s.label]) for s in samples
+    ]
+    return respelt, findings
 
 
 def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:

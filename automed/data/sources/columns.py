@@ -53,8 +53,9 @@ _SETTING = re.compile(
     r"|site|hospital|cent(er|re)|institution|country|source|dataset|scanner|device|manufacturer"
     r"|vendor|model|modality|protocol|view|position|projection|side|laterality|eye|magnification"
     r"|date|time|year|visit|session|slice|frame|fold|split|batch|reader|rater|index|unnamed"
-    r"|x|xmin|xmax|ymin|ymax|w|h|notes?|comments?)\b"
+    r"|x|xmin|xmax|ymin|ymax|w|h|notes?|comments?|url|link|format|reference)\b"
 )
+_VERDICT = re.compile(r"\b(class|label|grade|diagnosis|disease|finding|status|stage|score)")
 
 
 def plain(name: str) -> str:
@@ -98,7 +99,8 @@ def identifies(name: str) -> bool:
 
 def describes_the_setting(name: str) -> bool:
     """Whether a column is one of those on who was imaged, where and how, that are seldom labels."""
-    return identifies(name) or bool(_SETTING.search(words(name)))
+    said = words(name)
+    return identifies(name) or bool(_SETTING.search(said) and not _VERDICT.search(said))
 
 
 def place_of(name: str, header: Sequence[str]) -> list[int]:

@@ -23,9 +23,9 @@ from automed.data.sources.patients import with_known_patients, with_patients
 from automed.data.sources.rows import entries_of
 from automed.data.sources.screening import Screening, masks_near, suspicions, with_masks
 from automed.data.sources.sheets import Sheet, read_sheets
+from automed.data.sources.side_tables import add_side_tables
 from automed.data.sources.studies import (
     Reading,
-    add_side_tables,
     check_named_columns,
     group_rows,
     joined_tables,
@@ -135,7 +135,7 @@ def _from_table(file: Path, data: Data) -> Reading:
         for table in tables
         if table.joins and table.sheet not in main
     ]
-    add_side_tables(reading, side, locator)
+    add_side_tables(reading, side, locator=locator, data=data)
     return _screened_rows(reading, locator.root, data)
 
 

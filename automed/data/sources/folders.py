@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.data.dataset import Finding
+from automed.data.dataset import Finding, Sample
 from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.class_folders import from_class_folders
 from automed.data.sources.columns import FOLDERS, place_of, roles_in
@@ -14,12 +14,20 @@ from automed.data.sources.label_columns import no_sure_labels, possible_labels, 
 from automed.data.sources.labels import Entry
 from automed.data.sources.listing import Listing
 from automed.data.sources.locating import Locator
-from automed.data.sources.names import counted, folded, quoted, some, words
+from automed.data.sources.names import (
+    counted,
+    folded,
+    folder_of,
+    part_of_folder,
+    quoted,
+    some,
+    words,
+)
 from automed.data.sources.rows import entries_of
 from automed.data.sources.sheets import Sheet, read_sheets
+from automed.data.sources.side_tables import add_side_tables
 from automed.data.sources.studies import (
     Reading,
-    add_side_tables,
     check_named_columns,
     joined_tables,
     not_joined,
@@ -61,9 +69,10 @@ def read_folder(listing: Listing, set_aside: set[str], data: Data) -> Reading:
     if labelled:
         reading = read_labels(labelled, locator, data)
         if not elsewhere:
-            reading.findings += _unlisted(listing, reading.entries, labelled)
+            _add_unlisted(reading, listing, labelled)
     main = {table.sheet for table in labelled}
-    side = add_side_tables(reading, [t for t in joining if t.sheet not in main], locator)
+    rest = [table for table in joining if table.sheet not in main]
+    side = add_side_tables(reading, rest, locator=locator, data=data)
 
     used = {table.sheet.file for table in (*labelled, *side)}
     found = [*unreadable, *(s.file.relative_to(listing.root).as_posix() for s in sheets)]
@@ -84,15 +93,17 @@ class _NoClassFolders(AutomedError):
 
 
 def _sheets(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
-    """The tables at any depth, but for notes on single images. Also why some do not open."""
+    """The tables at any depth, but for notes on single images and runs' own, and why some fail."""
     paths = list(filter(is_table, listing.others))
     names = (path.rpartition("/")[2] for path in listing.images if paths)
     stems = {IMAGE_SUFFIX.sub("", name) for name in names}
     kinds = Counter(re.sub(r"\d+", "", path) for path in paths)
+    runs = {folder_of(path) for path in listing.others if path.endswith("/results.json")}
     sheets, unreadable = [], {}
     for path in paths:
         file = listing.root / path
-        if file.stem in stems or kinds[re.sub(r"\d+", "", path)] > _MOST_ALIKE_TABLES:
+        one_of_many = kinds[re.sub(r"\d+", "", path)] > _MOST_ALIKE_TABLES
+        if file.stem in stems or one_of_many or folder_of(path) in runs:
             continue
         try:
             sheets += read_sheets(file, path, data)
@@ -118,15 +129,17 @@ def _by_folders(
     if asked or not tables:
         return reading
     labels = {sample.path: sample.label for sample in dataset.samples}
+    rivals: dict[str, list[tuple[str, str]]] = {}  # by column, each row's folder and value
     for table in tables:
         rows = [e for e in entries_of(table, locator) if e.sample.path in labels]
-        if not _are_classes(labels, rows):
-            raise _NoClassFolders(f"The folders {quoted(dataset.classes, 3)} are no classes.")
-        folders = [labels[entry.sample.path] for entry in rows]
         names = [table.sheet.header[at] for at in possible_labels(table)]
-        columns = ([entry.cells[name] for entry in rows] for name in names)
-        if names and len(set(folders)) > 1 and not any(same_classes(folders, c) for c in columns):
-            raise no_sure_labels(table, _BY_FOLDERS)
+        if not _are_classes(labels, rows if names or table.patient is not None else ()):
+            raise _NoClassFolders(f"The folders {quoted(dataset.classes, 3)} are no classes.")
+        for name in names:
+            rivals.setdefault(name, []).extend((labels[e.sample.path], e.cells[name]) for e in rows)
+    across = [pairs for pairs in rivals.values() if len({folder for folder, _ in pairs}) > 1]
+    if across and not any(same_classes(*zip(*pairs, strict=True)) for pairs in across):
+        raise no_sure_labels(next(filter(possible_labels, tables)), _BY_FOLDERS)
     message = (
         "The labels are the folders' names, since the table that names the images has no other "
         "column of labels. If it has, name it with data.label_column."
@@ -159,8 +172,12 @@ def _check_no_labels_lost(
 ) -> None:
     """Beside a sheet of patients, about as many folders as rows are those patients' folders."""
     folders = len({entry.sample.label for entry in reading.entries})
-    for sheet in _loose_labels(sheets, tables, data):
-        if data.label_column or folders == 1 or (folders > 2 and 2 * folders > len(sheet.rows)):
+    if folders == 1 and (loose := _loose_labels(sheets, tables, data)):
+        raise not_joined(loose[0], locator)
+    joined = {table.sheet for table in tables}
+    for sheet in (each for each in sheets if each not in joined):
+        of_patients = "patient" in roles_in(sheet.header, data)
+        if of_patients and folders > 2 and 2 * folders > len(sheet.rows):
             raise not_joined(sheet, locator)
     for sheet in sheets:
         if sheet.fault and {"path", "label"} <= roles_in(sheet.header, data):
@@ -185,21 +202,30 @@ def _why_no_labels(
     return AutomedError(" ".join(reasons))
 
 
-def _unlisted(listing: Listing, entries: Sequence[Entry], tables: Sequence[Table]) -> list[Finding]:
-    listed = {entry.sample.path for entry in entries}
-    unlisted = [path for path in listing.images if path not in listed]
-    classes = {folded(label) for label in {entry.sample.label for entry in entries}}
+def _add_unlisted(reading: Reading, listing: Listing, tables: Sequence[Table]) -> None:
+    """Count the images that no table lists. A part that has class folders instead is read."""
+    listed = {entry.sample.path for entry in reading.entries}
+    classes = {folded(label) for label in {entry.sample.label for entry in reading.entries}}
 
-    def in_class_folder(path: str) -> bool:
-        return not classes.isdisjoint(map(folded, path.split("/")[:-1]))
+    def class_folder(path: str) -> str | None:
+        return next((name for name in path.split("/")[:-1] if folded(name) in classes), None)
 
-    classed = list(filter(in_class_folder, unlisted))
-    if classed and 2 * sum(map(in_class_folder, listed)) > len(listed):
-        names = some([table.sheet.name for table in tables])
+    unlisted = {path: class_folder(path) for path in listing.images if path not in listed}
+    classed = {path: label for path, label in unlisted.items() if label}
+    parts, tabled = ({part_of_folder(folder_of(p)) for p in each} for each in (classed, listed))
+    partless = not any(entry.sample.part for entry in reading.entries)
+    if classed and partless and None not in parts | tabled and parts.isdisjoint(tabled):
+        reading.entries += [Entry(Sample(p, listing.root / p, name)) for p, name in classed.items()]
+        reading.notes.append("The other images' labels come from the names of their folders.")
+    elif classed and 2 * sum(bool(class_folder(p)) for p in listing.images) > len(listing.images):
         raise AutomedError(
-            f"{listing.root} has class folders, and also {names}, which leaves out some of their "
-            f"images ({some(classed, 3)}). To go by the table, give it as the data. To go by the "
-            f'folders, set data.label_column = "{FOLDERS}".'
+            f"{listing.root} has class folders, and also {some([t.sheet.name for t in tables])}, "
+            f"which leaves out some of their images ({some(list(classed), 3)}). To go by the "
+            "table, give it as the data. To go by the folders, set "
+            f'data.label_column = "{FOLDERS}".'
         )
-    message = f"Skipped {counted(len(unlisted), 'image')} that no table of labels lists."
-    return [Finding("skipped", message, tuple(unlisted))] if unlisted else []
+    else:
+        classed = {}
+    if skipped := tuple(path for path in unlisted if path not in classed):
+        message = f"Skipped {counted(len(skipped), 'image')} that no table of labels lists."
+        reading.findings.append(Finding("skipped", message, skipped))

@@ -1,5 +1,6 @@
 """What a file's header says, before any pixel is decoded. A file is opened once."""
 
+import os
 import re
 import stat
 from functools import lru_cache
@@ -38,7 +39,7 @@ class Header(NamedTuple):
     """The ids and numbers by which a table may name it."""
 
 
-def holds_image(file: Path) -> bool:
+def holds_image(file: Path | str) -> bool:
     """Whether a file is meant as an image. A broken one is, so that reading it names the fault."""
     return read_header(file).content != "other"
 
@@ -48,10 +49,11 @@ def dicom_ids(file: Path) -> DicomIds:
     return read_header(file).ids
 
 
-def read_header(file: Path) -> Header:
+def read_header(file: Path | str) -> Header:
     """What the file holds, remembered until it changes."""
+    file = os.fspath(file)  # making a Path costs more than all the rest
     try:
-        status = file.stat()
+        status = os.stat(file)  # noqa: PTH116
     except (OSError, ValueError):
         return _by_name(file)
     if not stat.S_ISREG(status.st_mode):
@@ -59,14 +61,14 @@ def read_header(file: Path) -> Header:
     return _header(file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-def _by_name(file: Path) -> Header:
-    return Header("image" if IMAGE_SUFFIX.search(file.name) else "other")
+def _by_name(file: str) -> Header:
+    return Header("image" if IMAGE_SUFFIX.search(file) else "other")
 
 
 @lru_cache(maxsize=_REMEMBERED_FILES)
-def _header(file: Path, _version: tuple[int, ...]) -> Header:
+def _header(file: str, _version: tuple[int, ...]) -> Header:
     try:
-        kind = sniff(file)
+        kind = sniff(Path(file))
     except OSError:
         return Header("image")
     if kind != "DICOM":
@@ -99,7 +101,7 @@ def _purpose(tags: dict[str, Any]) -> Content:
     return "image"
 
 
-def _dicom_tags(file: Path) -> dict[str, Any]:
+def _dicom_tags(file: str) -> dict[str, Any]:
     import pydicom
 
     keywords = list({*_IDS, *_KEYS, *_KIND})

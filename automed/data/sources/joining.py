@@ -13,7 +13,7 @@ from automed.data.sources.columns import (
 )
 from automed.data.sources.locating import Locator, Way
 from automed.data.sources.masks import named_as_mask
-from automed.data.sources.names import is_blank, is_split, part_named, words
+from automed.data.sources.names import is_blank, is_split, part_named, whole, words
 from automed.data.sources.sheets import Sheet
 from automed.recipe.data import Data
 
@@ -82,14 +82,16 @@ def join(sheet: Sheet, locator: Locator, data: Data) -> Table | None:
             keys[0],
             *(key for key in keys[1:] if _is_another_view(sheet, key, keys[0], locator)),
         ]
-    else:  # so that its images are reported as missing
+    else:  # few of its images are there, or none
         written = [
             at for at in columns if rank("path", header[at]) is not None or _explicit(values[at])
         ]
         meant = columns if data.path_column and len(columns) == 1 else written
         if not meant:
             return None
-        keys = [Key(min(meant, key=lambda at: _sureness(header[at])), "file")]
+        at = min(meant, key=lambda at: _sureness(header[at]))
+        found = sum(bool(locator.targets(value, "file", sheet.file)) for value in values[at])
+        keys = [Key(at, "file", found)]
     keys.sort(key=lambda key: key.at)
     table = Table(sheet, tuple(keys), tuple(at for at in masks if at != keys[0].at))
     patient = find_column("patient", header, data, sheet)
@@ -150,7 +152,7 @@ def _may_be_key(sheet: Sheet, at: int, values: list[str]) -> bool:
         return False
     if not name and _numbers_the_rows(values):  # as pandas does
         return False
-    counts = all(re.fullmatch(r"0|[1-9]\d*", value) for value in _spread(values))
+    counts = all(re.fullmatch(r"0|[1-9]\d*", whole(value)) for value in _spread(values))
     return len(values) >= (0.9 if counts else 0.1) * len(sheet.rows)
 
 
@@ -172,6 +174,8 @@ def _best_keys(sheet: Sheet, columns: dict[int, list[str]], locator: Locator) ->
         ways: tuple[Way, ...] = ("file", "folder", "id", "prefix", "renamed")
         if rank("patient", sheet.header[at]) is not None:
             ways = ("id", "folder", "prefix", "file")
+        elif _is_legend(sheet) and (key := tried(at, "folder")).share == 1:
+            return key
         keys: list[Key] = []
         for way in ways:
             if way in ("prefix", "renamed") and keys[0].way == "file" and keys[0].found:
@@ -199,6 +203,13 @@ def _best_keys(sheet: Sheet, columns: dict[int, list[str]], locator: Locator) ->
     if not sheet.headless and any(_differ(sheet, key, tied[0], locator) for key in tied[1:]):
         raise several_columns("path", [sheet.header[key.at] for key in tied], sheet)
     return keys
+
+
+def _is_legend(sheet: Sheet) -> bool:
+    """Whether no value repeats, as in a list of the class folders and what each stands for."""
+    rows = len(sheet.rows)
+    columns = (sheet.column(at) for at in range(len(sheet.header)))
+    return rows <= _TRIED_VALUES and all(len(set(cells)) == rows for cells in columns)
 
 
 def _names_images(sheet: Sheet, key: Key) -> bool:

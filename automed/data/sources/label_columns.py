@@ -31,6 +31,8 @@ def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
     ranks = {at: r for at in _free(table) if (r := rank("label", header[at])) is not None}
     if any(name.casefold() == "x" for name in header):  # then "y" is a coordinate
         ranks = {at: r for at, r in ranks.items() if header[at].casefold() != "y"}
+    if varied := {at for at in ranks if len(_classes(table, at)) > 1}:
+        ranks = {at: r for at, r in ranks.items() if at in varied or r == 0}
     possible = possible_labels(table)
     if ranks:
         best = min(ranks, key=ranks.__getitem__)
@@ -111,11 +113,11 @@ def _free(table: Table) -> list[int]:
 
 
 def _classes(table: Table, at: int) -> set[str]:
-    return {folded(whole(cell)) for cell in set(table.sheet.column(at)) if not is_blank(cell)}
+    return {whole(folded(cell)) for cell in set(table.sheet.column(at)) if not is_blank(cell)}
 
 
 def _is_yes(cell: str) -> bool:
-    return whole(cell).casefold() in _YES
+    return whole(folded(cell)) in _YES
 
 
 def _flags(table: Table) -> list[int]:
@@ -135,12 +137,17 @@ def _one_hot_runs(table: Table) -> list[tuple[int, ...]]:
     }
     used = [at for at in flags if marked[at]]
     runs: list[tuple[int, ...]] = []
+    rows = len(table.sheet.rows)
     for start in range(len(used)):
         seen: set[int] = set()
-        for end, at in enumerate(used[start:], start):
+        run = []
+        for at in used[start:]:
             if seen & marked[at]:
                 break
             seen |= marked[at]
-            if len(seen) == len(table.sheet.rows) and end > start:
-                runs.append(tuple(used[start : end + 1]))
+            run.append(at)
+        nearly = len(run) > 2 and len(seen) >= 0.9 * rows  # the rest then have blank labels
+        part_of_last = bool(runs) and set(run) <= set(runs[-1])
+        if len(run) > 1 and (len(seen) == rows or nearly) and not part_of_last:
+            runs.append(tuple(run))
     return runs

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.sources.columns import place_of
@@ -14,6 +15,7 @@ from automed.recipe.data import Data
 
 ONE_LABEL = "automed does not handle multi-label data yet: give each image one label."
 _ANY_OTHER = "*"
+_BUILT_IN = ("label", "split", "folder")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +67,7 @@ def selected(entries: Sequence[Entry], data: Data) -> list[Entry]:
             hint = suggestion(name, [*columns, *_BUILT_IN])
             raise AutomedError(f'data.where names "{name}", which is no column. {hint}')
 
-        def held(entry: Entry, name: str = name, column: str | None = column) -> list[str]:
-            return (
-                _BUILT_IN[name](entry.sample) if column is None else [entry.cells.get(column, "")]
-            )
-
+        held = partial(_values, name=name, column=column)
         present = {_key(cell): cell for cell in {c for entry in entries for c in held(entry)}}
         if absent := [value for value in values if _key(value) not in present]:
             raise AutomedError(
@@ -81,11 +79,11 @@ def selected(entries: Sequence[Entry], data: Data) -> list[Entry]:
     return kept
 
 
-_BUILT_IN = {
-    "label": lambda sample: [sample.label],
-    "split": lambda sample: [sample.part or ""],
-    "folder": lambda sample: sample.path.split("/")[:-1],
-}
+def _values(entry: Entry, name: str, column: str | None) -> list[str]:
+    cells = [] if column is None else [entry.cells.get(column, "")]
+    if name == "split":
+        return [*cells, entry.sample.part or ""]
+    return cells or ([entry.sample.label] if name == "label" else entry.sample.path.split("/")[:-1])
 
 
 def _key(cell: str) -> str:

@@ -65,7 +65,7 @@ def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
     """Everything under the folder. A file named as an image counts as one, even if broken."""
     listing = Listing(root)
     for path in walk(listing, exclude):
-        (listing.images if holds_image(root / path) else listing.others).append(path)
+        (listing.images if holds_image(f"{root}/{path}") else listing.others).append(path)
     headers = (root / path for path in listing.images if path.lower().endswith((".mhd", ".nhdr")))
     if voxels := {data_file(file) for file in headers if os.access(file, os.R_OK)}:
         listing.images = [path for path in listing.images if root / path not in voxels]

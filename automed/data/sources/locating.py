@@ -45,8 +45,7 @@ class Locator:
         written = cell.replace("\\", "/")
         if way in ("path", "file", "folder"):
             exists = os.path.isdir if way == "folder" else os.path.isfile
-            bases = dict.fromkeys((self.root, table.parent))
-            for base in reversed(bases) if self._listing else bases:
+            for base in self._bases(table, "/" in written):
                 if exists(found := _joined(base, written)):
                     return [path] if (path := self.name(found)).strip("./") else []
         if way == "path":
@@ -65,13 +64,17 @@ class Locator:
             return [f"{folder}/{path}" for path in inside]
         return self._under.get(folder, [])
 
-    def likeliest(self, paths: list[str], row: Collection[str], part: Part | None) -> list[str]:
-        """Of namesakes, those in the row's part, and in folders that its other cells name."""
+    def likeliest(
+        self, paths: list[str], *, row: Collection[str], part: Part | None, table: Path
+    ) -> list[str]:
+        """Of namesakes, those in the row's part, its table's folder and folders that it names."""
+        own = f"{self.name(str(table.parent))}/"
         said = {folded(piece) for cell in row for piece in re.split(r"[/\\]", cell)}
         tests: tuple[Callable[[str], int], ...] = (
             lambda path: not is_excluded(path, self._data.exclude),
             lambda path: holds_image(self.root / path),
             lambda path: part is not None and part_of_folder(folder_of(path)) == part,
+            lambda path: path.startswith(own),
             lambda path: sum(folded(name) in said for name in path.split("/")[:-1]),
             lambda path: any(IMAGE_SUFFIX.sub("", path).endswith(cell) for cell in row if cell),
         )
@@ -103,6 +106,13 @@ class Locator:
             return os.path.relpath(file, self.root).replace(os.sep, "/")
         except ValueError:  # on another drive
             return file.replace(os.sep, "/")
+
+    def _bases(self, table: Path, with_folder: bool) -> Iterable[str]:
+        """The folders that a path may start from, the likeliest first."""
+        root, own = str(self.root), os.path.dirname(table)  # noqa: PTH120
+        if self._listing:
+            return dict.fromkeys((own, root))
+        return dict.fromkeys((root, own, f"{own}/.." if with_folder else own))
 
     def _look_up(self, key: str, way: Way) -> list[str]:
         if way == "id":
@@ -195,7 +205,7 @@ def telling_patterns(paths: Sequence[str]) -> list[str]:
     ]
 
 
-def _joined(base: Path, written: str) -> str:
+def _joined(base: Path | str, written: str) -> str:
     return os.path.normpath(os.path.join(base, written.replace("\\", "/")))  # noqa: PTH118
 
 

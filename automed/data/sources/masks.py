@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from statistics import median_low
 
 from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.names import folder_of, part_named, part_of_folder
@@ -28,23 +29,23 @@ def named_as_mask(name: str, surely: bool = False) -> bool:
 def suspected_masks(paths: Sequence[str]) -> list[str]:
     """The paths that are named as masks where others are not. A wrapper's name is in them all."""
     counts = [_mask_names(path, surely=True) for path in paths]
-    fewest = min(counts, default=0)
-    return [path for path, count in zip(paths, counts, strict=True) if count > fewest]
+    usual = median_low(counts or [0])
+    return [path for path, count in zip(paths, counts, strict=True) if count > usual]
 
 
 def find_masks(paths: Sequence[str]) -> dict[str, list[str]]:
     """Each mask among the images, with the images that it marks."""
     counts = {path: _mask_names(path) for path in paths}
-    fewest = min(counts.values(), default=0)
-    if not (named := [path for path in paths if counts[path] > fewest]):
-        return {}
-    twins = _Twins([path for path in paths if counts[path] == fewest])
-    masks = {path: twins.of(path) for path in named}
-    # Where most have a twin, the rest are masks too, of images that are missing.
-    votes: Counter[str] = Counter()
-    for path, found in masks.items():
-        votes[folder_of(path)] += 1 if found else -1
-    return {path: found for path, found in masks.items() if votes[folder_of(path)] >= 0}
+    masks: dict[str, list[str]] = {}
+    for level in sorted(set(counts.values()))[1:]:  # a wrapper may be named like a mask, too
+        twins = _Twins([path for path in paths if counts[path] < level and path not in masks])
+        named = {path: twins.of(path) for path in paths if counts[path] == level}
+        # Where most have a twin, the rest are masks too, of images that are missing.
+        votes: Counter[str] = Counter()
+        for path, found in named.items():
+            votes[folder_of(path)] += 1 if found else -1
+        masks |= {p: found for p, found in named.items() if votes[folder_of(p)] >= 0}
+    return masks
 
 
 class _Twins:

@@ -14,11 +14,14 @@ _PARTS: dict[Part, str] = {
     "test": "test|testing|tst|holdout|heldout|hold out|held out",
 }
 _FILLER = "(?:sets?|data|dataset|images?|imgs?|split|folder|dir|files)"
-_NOT_KNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#ref!", "#value!", "#name?"}
+_NOT_KNOWN = {"", "na", "n/a", "<na>", "nan", "null", "?"}
+_EXCEL_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"}
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|(?:[.,]0+[eE]\+?|[eE]\+)00?)")
 
 
 def words(name: str) -> str:
     """The name's words in lower case, without digits or punctuation: "TestSet_2" is "test set"."""
+    name = unicodedata.normalize("NFKC", name)
     return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
@@ -58,12 +61,12 @@ def is_split(parts: Iterable[Part | None]) -> bool:
 
 def whole(cell: str) -> str:
     """The cell, with 1.0 as 1: pandas writes whole numbers so once a column has a gap."""
-    return re.sub(r"^(-?(?:0|[1-9]\d*))[.,]0{1,2}$", r"\1", cell) if cell[-1:] == "0" else cell
+    return number[1] if (number := _WHOLE.fullmatch(cell)) else cell
 
 
 def is_blank(cell: str) -> bool:
     """Whether a cell is empty, or holds what programs write for a missing value."""
-    return cell.casefold() in _NOT_KNOWN
+    return cell.casefold() in _NOT_KNOWN or cell.casefold() in _EXCEL_ERRORS
 
 
 def folded(name: str) -> str:

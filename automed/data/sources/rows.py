@@ -39,6 +39,8 @@ def entries_of(table: Table, locator: Locator) -> list[Entry]:
     entries = []
     for n, ((number, cells), label) in enumerate(zip(sheet.rows, labels_of(table), strict=True)):
         paths, fault = rows.images(n)
+        if paths == [""] and table.labels and is_blank(label):  # a remark, or a row of units
+            continue
         patient = None if table.patient is None else whole(cells[table.patient]) or None
         said = dict(zip(sheet.header, cells, strict=True))
         columns = {name: cells[at] for name, at in others.items()}
@@ -164,7 +166,7 @@ class _Rows:
             own = (part, None) if part == "test" else ("train", "validation", None)
             found = [path for path in found if part_of_folder(folder_of(path)) in own]
         if len(found) > 1 and key.way not in ("id", "prefix") and not self._by_patient(key):
-            return self._locator.likeliest(found, cells, part)
+            return self._locator.likeliest(found, row=cells, part=part, table=self._sheet.file)
         return found
 
     def _missing(self, key: Key, cell: str) -> list[str]:

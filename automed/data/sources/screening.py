@@ -10,7 +10,7 @@ from automed.data.dataset import Finding, Sample
 from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.headers import read_header
 from automed.data.sources.masks import find_masks, named_as_mask, suspected_masks
-from automed.data.sources.names import counted
+from automed.data.sources.names import counted, folder_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Screening:
         """Screen the images. A study of nothing but localizers keeps them."""
         by_content: dict[str, list[str]] = defaultdict(list)
         for path in paths:
-            by_content[read_header(root / path).content].append(path)
+            by_content[read_header(f"{root}/{path}").content].append(path)
         kinds = ("localizer", "dose page") if "image" in by_content else ()
         pages = {kind: by_content[kind] for kind in kinds if kind in by_content}
         return cls(root, find_masks(paths), pages)
@@ -67,7 +67,7 @@ def with_masks(samples: Sequence[Sample], root: Path, masks: dict[str, list[str]
 
 def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
     """The masks of a table's images that lie in their folders, or in a masks' folder beside one."""
-    folders = {Path(os.path.normpath(root / path)).parent for path in paths}
+    folders = {Path(os.path.normpath(root / folder)) for folder in set(map(folder_of, paths))}
     beside = (entry for above in {f.parent for f in folders} for entry in _entries(above))
     folders |= {Path(entry.path) for entry in beside if named_as_mask(entry.name)}
     near = [
@@ -75,8 +75,7 @@ def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
         for folder in sorted(folders)
         if folder.drive == root.drive
         for entry in _entries(folder)
-        if (named_as_mask(entry.name) or named_as_mask(folder.name))
-        and IMAGE_SUFFIX.search(entry.name)
+        if named_as_mask(f"{folder.name}/{entry.name}") and IMAGE_SUFFIX.search(entry.name)
     ]
     return find_masks(sorted({*paths, *near})) if near else {}
 

@@ -15,6 +15,7 @@ from automed.recipe.data import Data
 
 _HEADER_WITHIN = 50
 _COMPARED_ROWS = 100
+_LAST_LINE = re.compile(r"(grand )?(totals?|sum):?|```", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ def read_sheets(file: Path, name: str, data: Data) -> list[Sheet]:
 def _sheet(file: Path, name: str, grid: Grid, data: Data) -> Sheet:
     start, header = (0, grid.header) if grid.header else _header(grid.rows, data)
     body = [(number, cells) for number, cells in grid.rows if number > start and cells != header]
+    if body and _LAST_LINE.fullmatch(next(filter(None, body[-1][1]))):
+        body.pop()
     headless = not header
     if headless:
         header = [f"column {at + 1}" for at in range(max((len(c) for _, c in body), default=0))]
@@ -102,6 +105,8 @@ def _is_data(cells: list[str], below: Sequence[Row], usual_width: int) -> bool:
     if any(IMAGE_SUFFIX.search(cell) and " ." not in cell for cell in cells):
         return _width(cells) > 1 or usual_width == 1
     others = [row for _, row in below if row != cells]
+    if cells == list(map(str, range(len(cells)))) and others:  # pandas' names for unnamed columns
+        return not any(map(IMAGE_SUFFIX.search, others[0]))
     alike = sum(
         _shape(cell) in {_shape(row[at]) for row in others if at < len(row)}
         for at, cell in enumerate(cells)

@@ -1,4 +1,4 @@
-"""A study's tables together: which give the labels, and what the others add."""
+"""A study's tables together: which of them name the images, and which give the labels."""
 
 import os
 import re
@@ -77,7 +77,7 @@ def tables_of_labels(tables: Sequence[Table], data: Data) -> list[Table]:
     labelled = [replace(t, labels=at) for t in tables if (at := sure_labels(t, data))]
     labelled = [replace(t, split=None) if t.split in t.labels else t for t in labelled]
     forms = [table for table in labelled if _is_form(table)]
-    if len(forms) == len(labelled) > 1 and len({labels_of(table)[0] for table in forms}) > 1:
+    if len(forms) == len(labelled) > 1 and len({labels_of(table)[0] for table in forms} - {""}) > 1:
         return labelled  # a table for each class
     return [table for table in labelled if table not in forms]
 
@@ -91,9 +91,11 @@ def tables_of_likely_labels(tables: Sequence[Table]) -> list[Table]:
 
 
 def _is_form(table: Table) -> bool:
-    """A table of answers to fill in has one number for every image."""
+    """A table of answers to fill in is called one, or is blank, or has one number throughout."""
     labels = set(labels_of(table))
-    constant = len(labels) == 1 and bool(re.fullmatch(r"[\d.]*", labels.pop()))
+    if "submission" in table.sheet.file.stem.lower() or labels == {""}:
+        return True
+    constant = len(labels) == 1 and bool(re.fullmatch(r"[\d.]+", labels.pop()))
     return constant and len(table.sheet.rows) > 1 and not table.sheet.part
 
 
@@ -103,52 +105,18 @@ def read_labels(tables: Sequence[Table], locator: Locator, data: Data) -> Readin
     parts = {table.sheet.part for table in tables} if len(tables) > 1 else {None}
     firsts: dict[str, tuple[Table, Sample]] = {}
     for table in tables:
-        entries = _checked_entries(table, locator)
+        entries = checked_entries(table, locator)
         if not table.joins:
             raise none_found(table, locator)
         if len(parts) > 1:  # beside a table for the test, one with no part is for training
             rest: Part | None = None if "train" in parts else "train"
-            entries = [_in_part(entry, table.sheet.part or rest) for entry in entries]
+            entries = [in_part(entry, table.sheet.part or rest) for entry in entries]
         for entry in entries if len(tables) > 1 else ():
             _check_agree(firsts.setdefault(entry.sample.path, (table, entry.sample)), table, entry)
         reading.entries += entries
-        reading.notes.append(_description(table))
+        reading.notes.append(description(table))
         reading.findings += _remarks(table, entries, data)
     return reading
-
-
-def add_side_tables(reading: Reading, tables: Sequence[Table], locator: Locator) -> list[Table]:
-    """Add the patients, parts and columns of tables without labels. Returns the tables used."""
-    used, lists = [], {}
-    paths = {entry.sample.path for entry in reading.entries}
-    for table in tables:
-        tells = table.patient is not None or table.split is not None
-        entries = _checked_entries(table, locator) if tells else entries_of(table, locator)
-        rows = {e.sample.path: e for e in reversed(entries) if e.sample.path in paths}
-        if tells and (fault := next((e.fault for e in rows.values() if e.fault), None)):
-            raise AutomedError(fault)
-        if part := table.sheet.part:
-            lists[table] = dict.fromkeys(rows, part)
-        if not rows or not (tells or len(rows) >= 0.9 * len(paths)):  # as boxes on some images
-            continue
-        unknown = not any(entry.sample.patient for entry in reading.entries)
-        better = table.patient is not None and (
-            unknown or (reading.stands_in and not table.stands_in)
-        )
-        reading.entries = [
-            _completed(entry, row, better) if (row := rows.get(entry.sample.path)) else entry
-            for entry in reading.entries
-        ]
-        reading.stands_in = table.stands_in if better else reading.stands_in
-        reading.notes.append(_description(table))
-        used.append(table)
-    listed = {path: part for rows in lists.values() for path, part in rows.items()}
-    whole = len(listed) == len(paths) == sum(map(len, lists.values()))
-    if whole and is_split(listed.values()) and not any(e.sample.part for e in reading.entries):
-        reading.entries = [_in_part(entry, listed[entry.sample.path]) for entry in reading.entries]
-        reading.notes.append(f"The parts come from {some([t.sheet.name for t in lists])}.")
-        used += lists
-    return used
 
 
 def group_rows(reading: Reading) -> None:
@@ -168,10 +136,10 @@ def group_rows(reading: Reading) -> None:
 def with_parts_of_folders(samples: Sequence[Sample]) -> list[Sample]:
     """Where no table gives a split but the images lie in train and test folders, those."""
     if partless := [sample.path for sample in samples if not sample.part]:
-        if len(partless) < len(samples):
+        if given := sorted({sample.part for sample in samples if sample.part}):
             raise AutomedError(
                 f"The tables give a split, but leave out {some(partless)}. Add them, or keep the "
-                'rest with data.where = { split = ["train", "test"] }.'
+                f"rest with data.where = {{ split = [{quoted(given)}] }}."
             )
         parts = [part_of_folder(folder_of(sample.path)) for sample in samples]
         placed = list(zip(samples, parts, strict=True))
@@ -203,26 +171,16 @@ def not_joined(sheet: Sheet, locator: Locator) -> AutomedError:
     )
 
 
-def _checked_entries(table: Table, locator: Locator) -> list[Entry]:
+def checked_entries(table: Table, locator: Locator) -> list[Entry]:
+    """The entries of a table that is relied on, and so must not be damaged."""
     if table.sheet.fault:
         raise AutomedError(table.sheet.fault)
     return entries_of(table, locator)
 
 
-def _in_part(entry: Entry, part: Part | None) -> Entry:
+def in_part(entry: Entry, part: Part | None) -> Entry:
+    """The entry in a part, unless it has one."""
     return replace(entry, sample=replace(entry.sample, part=entry.sample.part or part))
-
-
-def _completed(entry: Entry, row: Entry, better_patient: bool) -> Entry:
-    own, other = entry.sample, row.sample
-    sample = replace(
-        own,
-        patient=(better_patient and other.patient) or own.patient or other.patient,
-        part=own.part or other.part,
-        columns={**other.columns, **own.columns},
-        masks=own.masks or other.masks,
-    )
-    return replace(entry, sample=sample, cells={**row.cells, **entry.cells})
 
 
 def _check_agree(first: tuple[Table, Sample], table: Table, entry: Entry) -> None:
@@ -236,7 +194,8 @@ def _check_agree(first: tuple[Table, Sample], table: Table, entry: Entry) -> Non
         )
 
 
-def _description(table: Table) -> str:
+def description(table: Table) -> str:
+    """A sentence that names the table, and its columns by role."""
     roles: dict[str, Iterable[int | None]] = {
         "images": (key.at for key in table.keys),
         "one-hot labels" if len(table.labels) > 1 else "labels": table.labels,
@@ -261,6 +220,6 @@ def _remarks(table: Table, entries: Sequence[Entry], data: Data) -> list[Finding
         )
         findings.append(Finding("columns", message))
     if idle := len(table.sheet.rows) - len({entry.row for entry in entries}):
-        message = f"Skipped {counted(idle, 'row')} of the table, whose patients have no images."
+        message = f"Skipped {counted(idle, 'row')} of the table, for which there is no image."
         findings.append(Finding("skipped", message))
     return findings

@@ -97,8 +97,10 @@ def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
 def _text(file: Path) -> Grid:
     from bs4 import UnicodeDammit
 
+    if not (raw := file.read_bytes()):
+        return Grid([])
     # A byte-order mark leads. Latin-1 takes any bytes, so the library never comes to guess.
-    decoded = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"])
+    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252", "latin-1"])
     text = re.sub("\r\n?", "\n", decoded.unicode_markup or "")
     check_rows(file, text.count("\n") - _SAMPLED_ROWS)
     if "\0" in text:

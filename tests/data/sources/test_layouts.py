@@ -360,3 +360,77 @@ def test_a_models_labels_may_name_classes_that_new_data_lacks(study):
     labels = {"mel": "malignant", "bcc": "malignant", "*": "benign"}
     dataset = find_dataset(Data(source=root, labels=labels), spare_labels=True)
     assert classes(dataset) == {"malignant": 2, "benign": 1}
+
+
+def test_a_wrapper_named_like_masks_hides_neither_images_nor_masks(study):
+    images = [f"Set_with_GT/{n}{kind}.png" for n in SIX for kind in ("", "_mask")]
+    root = study([*images, "logo.png"], t=["file,label", *(f"{n},{ab(n)}" for n in SIX)])
+    assert [len(sample.masks) for sample in read(root).samples] == [1] * 6
+
+
+def test_a_table_of_sources_in_each_class_leaves_the_labels_to_the_folders(study):
+    tables = {f"{c}.meta.csv": ["FILE NAME,URL", *(f"{c}-{n},u{n % 2}" for n in SIX)] for c in "ab"}
+    root = study([f"{c}/images/{c}-{n}.png" for c in "ab" for n in SIX], **tables)
+    assert classes(read(root)) == {"a": 6, "b": 6}
+
+
+def test_a_second_table_gives_the_patients_of_lesions(study):
+    root = study(
+        [f"x{n}.png" for n in SIX],
+        truth=["image,lesion_id,label", *(f"x{n},L{n // 2},{ab(n)}" for n in SIX)],
+        people=["lesion_id,patient_id", "L0,P", "L1,P", "L2,Q"],
+    )
+    for source in (root, root / "truth.csv"):
+        assert [sample.patient for sample in read(source).samples] == list("PPPPQQ")
+
+
+def test_images_that_a_split_leaves_out_are_dropped_as_advised(study):
+    rows = [f"{n}.png,{('Training', 'Val')[n // 2]}" for n in range(4)]
+    root = study([f"{ab(n)}/{n}.png" for n in SIX], t=["file,split", *rows])
+    assert parts(read(root, **advised(refusal(root)))) == {"train": 2, "validation": 2}
+
+
+def test_class_folders_that_a_table_covers_in_part_are_read_as_advised(study):
+    root = study([f"{ab(n)}/{n}.png" for n in SIX], t=["file,label", "0.png,a", "1.png,b"])
+    assert classes(read(root, **advised(refusal(root)))) == AB
+
+
+def test_a_runs_own_tables_are_not_the_studys(study):
+    rows = [f"{ab(n)}/{n}.png,{ab(n)},{('train', 'test')[n // 4]}" for n in SIX]
+    run = {"runs/1/splits.csv": ["path,label,part", *rows], "runs/1/results.json": ["{}"]}
+    assert parts(read(study([f"{ab(n)}/{n}.png" for n in SIX], **run))) == {None: 6}
+
+
+def test_a_table_of_several_splits_is_refused_until_one_is_chosen(study):
+    rows = [f"{k},{('train', 'test')[n // 2 == k]},{n}.png" for k in (1, 2) for n in SIX]
+    root = study([f"{ab(n)}/{n}.png" for n in SIX], Folds=["fold,grp,filename", *rows])
+    assert "data.where" in refusal(root)
+    tested = [s.path for s in read(root, where={"fold": 2}).samples if s.part == "test"]
+    assert tested == ["a/4.png", "b/5.png"]
+
+
+def test_a_part_in_class_folders_joins_a_part_in_a_table(study):
+    images = [f"train/{ab(n)}/{n}.png" for n in range(4)] + ["test/x.png", "test/y.png"]
+    dataset = read(study(images, answers=["id,label", "x,a", "y,b"]))
+    assert (classes(dataset), parts(dataset)) == (AB, {"train": 4, "test": 2})
+
+
+def test_each_sites_table_labels_the_images_in_its_own_folder(study):
+    tables = {
+        f"{site}/sheet.csv": ["Image name,Retinopathy grade", *(f"{n},{(n + k) % 2}" for n in SIX)]
+        for k, site in enumerate("XY")
+    }
+    root = study([f"{site}/{n}.png" for site in "XY" for n in SIX], **tables)
+    assert "data.label_column" in refusal(root)
+    labels = [sample.label for sample in read(root, label_column="Retinopathy grade").samples]
+    assert labels == list("010101101010")
+
+
+def test_a_legend_names_numbered_class_folders_and_makes_no_patients(study):
+    dataset = read(study([f"{n % 2}/{n}.png" for n in SIX], legend=["id,label", "0,a", "1,b"]))
+    assert (classes(dataset), patients(dataset)) == (AB, 0)
+
+
+def test_a_sheet_without_labels_keeps_each_rows_images_together(study):
+    images = [f"{ab(n)}/K{n}/{k}.png" for n in range(10) for k in (1, 2)]
+    assert patients(read(study(images, t=["ID,Age", *(f"K{n},{n + 30}" for n in range(10))]))) == 10

@@ -175,7 +175,7 @@ def test_an_id_that_every_row_shares_is_no_patient(root):
         ("path,label\n1,a,b\n", "row 2 has more cells"),
         ('path,label\n1,"a\n2,b\n', "unclosed quote"),
         ("path,verdict,biopsy\n1,a,x\n2,b,y\n", r"data\.label_column"),
-        ("path,target,diagnosis\n1,0,a\n2,0,b\n", "several columns"),
+        ("path,target,diagnosis\n1,0,a\n2,0,b\n3,1,b\n", "several columns"),
         ("path,label\n", "no rows"),
         ("path,label\n8.png,a\n9.png,b\n", r"data\.images"),
     ],
@@ -256,3 +256,18 @@ def test_an_xls_file_is_read_with_its_merged_cells(root):
 def test_too_many_rows_are_refused_before_they_are_parsed(root):
     with pytest.raises(AutomedError, match="limit of 1,000,000 rows"):
         table(root, "path,label\n" + "1,a\n" * 1_100_000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,label\n1,0\n2,1\n3,1\nTotal,2\n",
+        "file,label,age\n,,years\n1,0,40\n2,1,50\n3,1,60\n",
+        "1,0.000e+00\n2,1.000e+00\n3,1.000e+00\n",
+        "Our cohort\n1.png;0,0\n2.png;1,0\n3.png;1,0\n",
+        "1.png 0\n2.png 1\n3.png 1\n",
+        ",Scan,0,1\n0,1.png,TRUE,FALSE\n1,2.png,FALSE,TRUE\n2,3.png,,TRUE\n",
+    ],
+)
+def test_what_surrounds_the_rows_makes_no_difference(root, text):
+    assert [sample.label for sample in table(root, text).samples] == ["0", "1", "1"]
