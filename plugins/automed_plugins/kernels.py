@@ -25,9 +25,10 @@ def folds_within(task: automed.Task, rows: int) -> tuple[Array, list[automed.Fol
     The folds still score all their own rows. Their rows to fit are places in the sample.
     """
     shuffled = task.rng.permutation(len(task.labels))
+    classes = np.zeros(len(shuffled)) if task.numeric else task.labels
     rank = np.empty(len(shuffled), int)
-    for label in np.unique(task.labels):
-        members = shuffled[task.labels[shuffled] == label]
+    for label in np.unique(classes):
+        members = shuffled[classes[shuffled] == label]
         rank[members] = np.arange(len(members))
     sample = np.sort(np.argsort(rank, kind="stable")[:rows])
     fits = (np.flatnonzero(np.isin(sample, fold.fit)) for fold in task.folds)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
 import automed
 
 if TYPE_CHECKING:
@@ -16,14 +18,15 @@ class Softmax(automed.TensorClassifier):
 
     name = "softmax"
     uses_head: ClassVar[bool] = True
+    regresses: ClassVar[bool] = True
 
     def fit(self, task: automed.Task) -> automed.Fitted:
         """Fine-tuning has done all the fitting."""
-        return automed.Fitted({})
+        return automed.Fitted({"numeric": np.ones(1)} if task.numeric else {})
 
     def forward(self, state: Mapping[str, automed.Array], features: Tensor) -> Tensor:
-        """The head's scores as probabilities."""
-        return features.softmax(dim=1)
+        """The head's scores as probabilities or, for numbers, as they are."""
+        return features if "numeric" in state else features.softmax(dim=1)
 
 
 @automed.hookimpl

@@ -31,6 +31,11 @@ class Ensemble(automed.TensorClassifier):
 
     _no_head = pydantic.field_validator("members")(without_head)
 
+    @property
+    def weighs_variables(self) -> bool:  # type: ignore[override]
+        """Only if every member does, since they share one set of features."""
+        return all(member.weighs_variables for member in self.members)
+
     def fit(self, task: automed.Task) -> automed.Fitted:
         """Fit every member, and weigh them."""
         truth = task.labels[task.scored]

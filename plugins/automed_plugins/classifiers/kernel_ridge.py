@@ -1,42 +1,49 @@
-"""Kernel ridge regression onto the classes: a least-squares SVM, solved in closed form."""
+"""Kernel ridge regression onto classes or numbers: a least-squares SVM, solved in closed form."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import pydantic
 
 import automed
 from automed import Array
-from automed_plugins.classifiers.log_odds import levelled
+from automed_plugins.classifiers.levelling import Level, moments, to_estimates, to_log_odds
+from automed_plugins.classifiers.ridge_kernel import Distances, Kernel, kernel_from_state
 from automed_plugins.classifiers.ridge_solvers import (
+    BLOCK,
     order_by_fold,
     solve_exactly,
     solve_on_landmarks,
 )
-from automed_plugins.kernels import folds_within, squared_distances
-from automed_plugins.standardisation import standardise, standardised
+from automed_plugins.kernels import folds_within
+from automed_plugins.standardisation import scaled, scaling, standardised
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+_PRODUCTS, _SUMS = (0.02, 0.08, 0.3), (0.1, 0.5)  # the gammas to try for the variables' kernel
+
 
 class _Solution(NamedTuple):
-    gamma: float
+    kernel: Kernel
     penalty: float
     weights: Array
-    scores: Array
-    """Out of fold."""
-    level: tuple[float, Array, float]
-    """What `levelled` makes of the scores."""
+    level: Level
 
 
 class KernelRidge(automed.TensorClassifier):
-    """Ridge regression with a Gaussian kernel, whose width and penalty are chosen out of fold."""
+    """Ridge regression with a Gaussian kernel, whose width and penalty are chosen out of fold.
+
+    Clinical variables get a kernel of their own, which multiplies the images' or is added to it.
+    They are left out unless they lower the out-of-fold loss by more than its standard error.
+    """
 
     name = "kernel_ridge"
+    regresses: ClassVar[bool] = True
+    weighs_variables: ClassVar[bool] = True
     gammas: tuple[pydantic.PositiveFloat, ...] = pydantic.Field((0.15, 0.6), min_length=1)
     """The kernels to try: exp(−gamma ‖x − z‖² / P), for P standardised features."""
     penalties: tuple[pydantic.PositiveFloat, ...] = pydantic.Field((0.01, 0.1, 1.0), min_length=1)
@@ -48,65 +55,103 @@ class KernelRidge(automed.TensorClassifier):
     The weights are still learned from every row."""
 
     def fit(self, task: automed.Task) -> automed.Fitted:
-        """Try each kernel and penalty on the folds, and keep the best."""
-        rows, state = standardise(task.features.astype(np.float32, copy=False), floor=0.1)
-        targets = (np.eye(task.classes)[task.labels] - 1 / task.classes).astype(np.float32)
-        targets *= rows.any()  # with no feature that varies, it would learn only rounding errors
-        sample, sampled_folds = folds_within(task, self.most_rows)
-        sample = sample[order_by_fold(sampled_folds, len(sample))]
-        landmarks = rows[sample]
-        solutions = self._solutions(task, sample, landmarks, targets[sample])
-        best = min(solutions, key=lambda solution: solution.level[2])
-        if len(sample) < len(rows):
-            kernel = _gaussian(_distances(rows, landmarks), best.gamma)
-            weights, scores = solve_on_landmarks(
-                kernel, targets, landmarks=sample, penalty=best.penalty, folds=task.folds
-            )
-            level = levelled(scores, task.labels[task.scored], self.balance)
-            best = best._replace(weights=weights, scores=scores, level=level)
-        sharpness, offsets, _ = best.level
-        state |= {"rows": landmarks, "weights": sharpness * best.weights, "offsets": offsets}
-        state["gamma"] = np.array([best.gamma / rows.shape[1]])
-        return automed.Fitted(state, (), automed.softmax(sharpness * best.scores + offsets))
+        """Try kernels and penalties on the folds, and keep the best."""
+        features = task.features.astype(np.float32, copy=False)
+        state = scaling(features, 0.1, task.variables)
+        regression = _Regression(self, task, features=features, scales=state)
+        best = regression.on_all_rows(self._choose(regression))
+        state |= best.kernel.state(features.shape[1], task.variables)
+        state |= {"rows": regression.landmarks, "offsets": best.level.offsets}
+        state["weights"] = (best.level.factor * best.weights).astype(np.float32)
+        if task.numeric:
+            state["numeric"] = np.ones(1)
+        return automed.Fitted(state, (), best.level.outputs)
 
-    def _solutions(
-        self, task: automed.Task, sample: Array, rows: Array, targets: Array
-    ) -> Iterator[_Solution]:
-        """The exact solution for the sample's rows and targets, with each kernel and penalty."""
-        place = np.full(len(task.labels), -1)
-        place[sample] = np.arange(len(sample))
-        folds = [automed.Fold(*(place[r][place[r] >= 0] for r in fold)) for fold in task.folds]
-        truth = task.labels[task.scored[place[task.scored] >= 0]]
-        distances = _distances(rows, rows)
-        for gamma in self.gammas:
-            kernel = _gaussian(distances, gamma)
-            for penalty in self.penalties:
-                weights, scores = solve_exactly(kernel, targets, penalty=penalty, folds=folds)
-                level = levelled(scores, truth, self.balance)
-                yield _Solution(gamma, penalty, weights, scores, level)
+    def _choose(self, regression: _Regression) -> _Solution:
+        """First the images' kernel, then the variables', then the first again beside that."""
+        task, penalties = regression.task, self.penalties
+        if task.variables == task.features.shape[1]:
+            return regression.best((Kernel(0, gamma) for gamma in self.gammas), penalties)
+        alone = regression.best(map(Kernel, self.gammas), penalties)
+        if not task.variables:
+            return alone
+        forms = [alone.kernel._replace(times=gamma) for gamma in _PRODUCTS]
+        forms += [alone.kernel._replace(plus=gamma) for gamma in _SUMS]
+        form = regression.best(forms, [alone.penalty]).kernel
+        both = regression.best((form._replace(gamma=gamma) for gamma in self.gammas), penalties)
+        return both if both.level.clearly_beats(alone.level) else alone
 
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
-        """The softmax of the regression's outputs."""
-        rows, tensor = standardised(state, features), features.new_tensor
-        distances = squared_distances(rows, tensor(state["rows"]))
-        kernel = (-float(state["gamma"][0]) * distances).exp()
-        return (kernel @ tensor(state["weights"]) + tensor(state["offsets"])).softmax(dim=1)
+        """The regression's outputs or, for classes, their softmax."""
+        kernel, tensor = (
+            kernel_from_state(state, standardised(state, features)),
+            features.new_tensor,
+        )
+        outputs = kernel @ tensor(state["weights"]) + tensor(state["offsets"])
+        return outputs if "numeric" in state else outputs.softmax(dim=1)
+
+    def predict(self, state: Mapping[str, Array], features: Array) -> Array:
+        """A block of rows at a time, which bounds the kernel's memory."""
+        predict, starts = super().predict, range(0, len(features) or 1, BLOCK)
+        return np.concatenate([predict(state, features[at : at + BLOCK]) for at in starts])
 
 
-def _distances(rows: Array, others: Array) -> Array:
-    """Squared distances over the number of features, made in place to spare memory."""
-    distances = rows @ others.T
-    distances *= -2
-    distances += np.einsum("ij,ij->i", rows, rows)[:, None]
-    distances += np.einsum("ij,ij->i", others, others)
-    distances /= rows.shape[1]
-    return distances.clip(0, out=distances)
+class _Regression:
+    """A task as a regression, with the sample of its rows on which kernels are compared."""
 
+    def __init__(
+        self, ridge: KernelRidge, task: automed.Task, *, features: Array, scales: dict[str, Array]
+    ) -> None:
+        self.task, self.features, self.scales, self.balance = task, features, scales, ridge.balance
+        if task.numeric:
+            mean, spread = moments(task.labels)
+            self.targets = ((task.labels - mean) / spread).astype(np.float32)
+        else:
+            self.targets = (np.eye(task.classes)[task.labels] - 1 / task.classes).astype(np.float32)
+        # With no feature that varies, it would learn only rounding errors.
+        self.targets *= np.isfinite(scales["scale"]).any()
+        sample, folds = folds_within(task, ridge.most_rows)
+        self.sample = sample[order_by_fold(folds, len(sample))]
+        place = np.full(len(features), -1)
+        place[self.sample] = np.arange(len(sample))
+        self.folds = [automed.Fold(*(place[r][place[r] >= 0] for r in f)) for f in task.folds]
+        self.scored = task.scored[place[task.scored] >= 0]
+        self.landmarks = scaled(scales, features[self.sample])
+        self.distances = Distances(self.landmarks, self.landmarks, task.variables)
 
-def _gaussian(distances: Array, gamma: float) -> Array:
-    """Values too small to matter are raised, because subnormal numbers slow the solvers badly."""
-    kernel = distances * np.float32(-gamma)
-    return np.asarray(np.exp(kernel.clip(-25, out=kernel), out=kernel))
+    def best(self, kernels: Iterable[Kernel], penalties: Iterable[float]) -> _Solution:
+        """The best of the exact solutions for the sample."""
+        solutions, targets = [], self.targets[self.sample]
+        for kernel in kernels:
+            matrix = kernel.of(self.distances)
+            for penalty in penalties:
+                weights, scores = solve_exactly(matrix, targets, penalty=penalty, folds=self.folds)
+                level = self._level(scores, self.scored)
+                solutions.append(_Solution(kernel, penalty, weights, level))
+        return min(solutions, key=lambda solution: solution.level.loss)
+
+    def on_all_rows(self, solution: _Solution) -> _Solution:
+        """A solution for the sample, learned again from every row. It is the last step."""
+        task = self.task
+        if len(self.sample) == len(self.features):
+            return solution
+        del self.distances
+        matrix = np.empty((len(self.features), len(self.sample)), np.float32)
+        for start in range(0, len(matrix), BLOCK):
+            rows = scaled(self.scales, self.features[start : start + BLOCK])
+            matrix[start : start + BLOCK] = solution.kernel.of(
+                Distances(rows, self.landmarks, task.variables)
+            )
+        weights, scores = solve_on_landmarks(
+            matrix, self.targets, landmarks=self.sample, penalty=solution.penalty, folds=task.folds
+        )
+        return solution._replace(weights=weights, level=self._level(scores, task.scored))
+
+    def _level(self, scores: Array, rows: Array) -> Level:
+        labels = self.task.labels
+        if self.task.numeric:
+            return to_estimates(scores, labels[rows], moments(labels))
+        return to_log_odds(scores, labels[rows], self.balance)
 
 
 @automed.hookimpl

@@ -3,50 +3,69 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pydantic
 
 import automed
 from automed import Array
-from automed_plugins.classifiers.log_odds import levelled
+from automed_plugins.classifiers.levelling import Level, to_log_odds
 from automed_plugins.classifiers.logistic_solver import fit_path
-from automed_plugins.standardisation import standardise, standardised
+from automed_plugins.standardisation import scaled, scaling, standardised
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _PATH = (1.0, 10.0, 100.0, 1000.0)  # over the number of features
+_SHARES = (0.0, 0.02, 0.3)  # the variables' variance, over that of the other features
+
+
+class _Fit(NamedTuple):
+    scaling: dict[str, Array]
+    weights: Array
+    level: Level
 
 
 class Logistic(automed.TensorClassifier):
     """Multinomial logistic regression on standardised features, with an L2 penalty."""
 
     name = "logistic"
+    weighs_variables: ClassVar[bool] = True
     c: pydantic.PositiveFloat | Literal["auto"] = "auto"
     """The inverse of the penalty. "auto" picks one of four by out-of-fold cross-entropy."""
     balance: bool = True
     """Give the odds of equally common classes, which suits balanced accuracy."""
 
     def fit(self, task: automed.Task) -> automed.Fitted:
-        """Fit the folds and all rows along the path of penalties, and keep the best."""
-        rows, scaling = standardise(task.features.astype(np.float32, copy=False), floor=0.1)
-        path = [c / rows.shape[1] for c in _PATH] if self.c == "auto" else [self.c]
-        sets = [*(fold.fit for fold in task.folds), np.arange(len(rows))]
-        fits, held_out = [], []
+        """Fit the folds and all rows for each penalty and weight of variables. Keep the best."""
+        if task.variables in (0, task.features.shape[1]):
+            best = self._best_on_path(task, share=1)
+        else:
+            best, *others = (self._best_on_path(task, share) for share in _SHARES)
+            with_variables = min(others, key=lambda fit: fit.level.loss)
+            best = with_variables if with_variables.level.clearly_beats(best.level) else best
+        factor, offsets = best.level.factor, best.level.offsets
+        weights, biases = best.weights[:, :-1], best.weights[:, -1]
+        state = best.scaling | {"weights": factor * weights, "biases": factor * biases + offsets}
+        return automed.Fitted(state, (), best.level.outputs)
+
+    def _best_on_path(self, task: automed.Task, share: float) -> _Fit:
+        """The best of the penalties, when the variables have this share of the variance."""
+        features = task.features.astype(np.float32, copy=False)
+        state, width = scaling(features, 0.1, task.variables), features.shape[1]
+        state["scale"][width - task.variables :] *= (share * width) ** -0.5 if share else np.inf
+        path = [c / width for c in _PATH] if self.c == "auto" else [self.c]
+        sets = [*(fold.fit for fold in task.folds), np.arange(len(features))]
+        fits = []
         for weights, scores in fit_path(
-            rows, task.labels, sets=sets, classes=task.classes, path=path
+            scaled(state, features), task.labels, sets=sets, classes=task.classes, path=path
         ):
             by_fold = (each.T[fold.score] for each, fold in zip(scores, task.folds, strict=False))
-            held_out.append(np.vstack([np.empty((0, task.classes)), *by_fold]))
-            fits.append(weights[-1].astype(float))
-        levels = [levelled(each, task.labels[task.scored], self.balance) for each in held_out]
-        best = int(np.argmin([loss for _, _, loss in levels]))
-        sharpness, offsets, _ = levels[best]
-        weights, biases = fits[best][:, :-1], fits[best][:, -1]
-        state = scaling | {"weights": sharpness * weights, "biases": sharpness * biases + offsets}
-        return automed.Fitted(state, (), automed.softmax(sharpness * held_out[best] + offsets))
+            held_out = np.vstack([np.empty((0, task.classes)), *by_fold])
+            level = to_log_odds(held_out, task.labels[task.scored], self.balance)
+            fits.append(_Fit(state, weights[-1].astype(float), level))
+        return min(fits, key=lambda fit: fit.level.loss)
 
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
         """The softmax of the linear scores."""
