@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import automed
+from automed.auditing import likeness
 from automed.cache.store import Cache
 from automed.cli import main
 from scans import TINY, write_scans
@@ -33,6 +34,15 @@ def less_resampling(request, monkeypatch):
     if request.module.__name__ not in ("test_audit", "test_statistics", "test_backbones"):
         monkeypatch.setattr("automed.evaluation.intervals.DRAWS", 250)
         monkeypatch.setattr("automed.auditing.shortcuts.measure_shortcuts", lambda *_: [])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def with_features():
+    """Look-alikes are sought without their network. A test that wants it puts this back."""
+    real = likeness.with_features
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(likeness, "with_features", lambda work, thumbnails, watch=None: thumbnails)
+        yield real
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,8 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.dataset import Finding, Sample
 from automed.data.duplicates import SimilarPairs
-from automed.data.grouping import group, in_company
+from automed.data.grouping import group, in_company, uncertain
+from automed.data.thumbnails import Thumbnails
 from automed.recipe.schema import SplitOptions
 
 _UNEVEN = 3
@@ -30,6 +31,20 @@ def balance(samples: Sequence[Sample]) -> Iterator[Finding]:
             "balanced accuracy and the results per class, not accuracy. A model that balances the "
             "classes overstates the odds of a rare one, unless evaluation.calibration is "
             '"prevalence".',
+        )
+
+
+def window(samples: Sequence[Sample], thumbnails: Thumbnails) -> Iterator[Finding]:
+    """Images that the recipe's CT window leaves alone."""
+    if others := tuple(
+        samples[row].path for row in np.flatnonzero(~thumbnails.hounsfield).tolist()
+    ):
+        yield Finding(
+            "window",
+            f"preprocess.window does not apply to {len(others)} of {len(samples)} images, which "
+            "hold no Hounsfield units. They are read as a viewer shows them. Check that they "
+            "belong, and leave them out with data.exclude if not.",
+            others,
         )
 
 
@@ -136,8 +151,7 @@ def given_split(
 
 def with_look_alike_in(samples: Sequence[Sample], similar: SimilarPairs, others: Array) -> Array:
     """Whether each row has a look-alike among `others`, leaving out pairs of known patients."""
-    unknown = np.array([sample.patient is None for sample in samples])
-    pairs = similar.look_alikes[unknown[similar.look_alikes].any(axis=1)]
+    pairs = uncertain(samples, similar.look_alikes)
     pairs = np.concatenate([pairs, pairs[:, ::-1]])
     return np.isin(np.arange(len(samples)), pairs[others[pairs[:, 1]], 0])
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, Row, ShardStore
@@ -42,7 +44,7 @@ class Images:
 
 
 class _Decodings(ShardStore):
-    """A shelf of something made from decoded images."""
+    """A store of something made from decoded images."""
 
     def __init__(
         self,
@@ -84,17 +86,16 @@ def read_thumbnails(
     prefetch: Sequence[PixelStore] = (),
     watch: Watch | None = None,
 ) -> tuple[Images, Thumbnails, dict[str, str]]:
-    """The readable samples, their survey, and the errors of the others by path."""
+    """The readable samples, their thumbnails, and the errors of the others by path.
+
+    Thumbnails are read in the default way, so that no recipe changes a group or a fingerprint.
+    `options` only sets how many views a volume counts as.
+    """
     digested = parallel_map(partial(_or_error, readers.sample_digest), samples)
     found = [row for row, digest in enumerate(digested) if isinstance(digest, str)]
     images = Images(tuple(samples), tuple(map(str, digested)))[found]
-    store = _Decodings(
-        cache,
-        "survey",
-        key(thumbnails, options.window, options.slices),
-        options,
-        thumbnails.summarise,
-    )
+    default = Preprocess()
+    store = _Decodings(cache, "survey", key(thumbnails.VERSION), default, thumbnails.summarise)
     unique = {each.name: each for each in prefetch}
     broken = _decode(images, [store, *unique.values()], watch)
     errors = {
@@ -103,8 +104,10 @@ def read_thumbnails(
         if isinstance(digest, UnreadableImage) or digest in broken
     }
     images = images[[row for row, digest in enumerate(images.digests) if digest not in broken]]
-    summaries = store.read(images.digests, "thumbnail", "tint", "shape", "format", "windowed")
-    return images, Thumbnails.of(images.digests, summaries), errors
+    made = Thumbnails.of(images.digests, store.read(images.digests, *thumbnails.STORED))
+    views = made.shapes[:, 3]
+    made.shapes[:, 3] = np.where(views < min(default.slices, options.slices), views, options.slices)
+    return images, made, errors
 
 
 def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]:
@@ -115,7 +118,7 @@ def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]
 def _decode(
     images: Images, stores: Sequence[_Decodings], watch: Watch | None = None
 ) -> dict[str, str]:
-    """Fill the shelves. Returns the errors by digest."""
+    """Fill the stores. Returns the errors by digest."""
     sample_of = dict(zip(images.digests, images.samples, strict=True))
     missing = {store: set(store.missing(images.digests)) for store in stores}
     todo = [digest for digest in sample_of if any(digest in each for each in missing.values())]

@@ -4,18 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
+from sklearn.utils.extmath import randomized_svd
 
 from automed.arrays import Array
-from automed.data.thumbnails import Thumbnails
+from automed.data.neighbours import NEIGHBOURS, Neighbours, blocks, unit_vectors
+from automed.data.registration import cropped_correlations, ring_spectra, turned_correlations
+from automed.data.thumbnails import SIDE, Thumbnails
 
-_NEIGHBOURS = 10
 _LOOK_ALIKE_RATIO = 0.85
+_FEATURE_RATIO = 0.9
+_DAMPED_COMPONENTS = 24
+_ALIGNED_RATIO = 0.55
 _COPY_RATIO = 0.5
 _COPY_CORRELATION = 0.9
 _COPY_DETAIL_CORRELATION = 0.95
 _COPY_UNEXPLAINED = 0.15
 _COPY_TINT_DIFFERENCE = 0.04
-_BLOCK = 1024
+_ORIENTATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -23,84 +28,136 @@ class SimilarPairs:
     """Pairs of rows, as arrays of N × 2."""
 
     copies: Array
-    """The same image, perhaps saved again, resized or brightened."""
+    """The same image, perhaps saved again, resized, brightened, mirrored or turned on its side."""
     look_alikes: Array
     """Much nearer each other than is usual for them, the closest first."""
+    nearest: Array
+    """Each distinct image, and the one most like it."""
 
 
 def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
-    """Compare every image with every other, in blocks."""
+    """Compare every image with every other, by its pixels and by any features that it has."""
     _, firsts, same_as = np.unique(thumbnails.digests, return_index=True, return_inverse=True)
     exact = np.column_stack([firsts[same_as], np.arange(len(thumbnails))])
     exact = exact[exact[:, 0] != exact[:, 1]]
     distinct = np.sort(firsts)
     if len(distinct) < 2:
-        return SimilarPairs(exact, exact[:0])
+        return SimilarPairs(exact, exact[:0], exact[:0])
     thumbnails = thumbnails[distinct]
-    # "Usual" is the 50th neighbour. In a small set that would be another class, or nobody.
-    usual_rank = min(50, max(len(thumbnails) // 4, 1))
-    nearest, distances = _neighbours(unit_vectors(thumbnails.grey), max(usual_rank, _NEIGHBOURS))
-    rows = np.repeat(np.arange(len(thumbnails)), nearest[:, :_NEIGHBOURS].shape[1])
-    pairs = np.column_stack([rows, nearest[:, :_NEIGHBOURS].ravel()])
-    distance = distances[:, :_NEIGHBOURS].ravel()
-
-    def ratio(usual: Array) -> Array:
-        return distance / np.maximum(np.sqrt(usual[pairs].prod(axis=1)), 1e-6)
-
-    # Where all images are nearly the same, as with a phantom, a copy must be nearer still.
-    stands_out = ratio(distances[:, :_NEIGHBOURS][:, -1]) < _COPY_RATIO
-    suspects = pairs[
-        (stands_out | (len(thumbnails) < 5)) & (distance**2 < 2 - 2 * _COPY_CORRELATION)
+    summed = np.array([each.sum(axis=0, dtype=np.uint16) for each in thumbnails.slices])
+    outlines = unit_vectors(_halved(summed)).reshape(-1, SIDE // 2, SIDE // 2)
+    spectra = ring_spectra(summed, thumbnails.shapes)
+    by_pixels = nearest = Neighbours.of(outlines.reshape(len(outlines), -1))
+    by_rings = Neighbours.of(unit_vectors(np.sqrt(np.abs(spectra))), NEIGHBOURS)
+    copies = _copies(thumbnails, outlines, by_pixels, by_rings)
+    links = [
+        (by_pixels.pairs(), by_pixels.closeness() / _LOOK_ALIKE_RATIO),
+        _standing_out(by_rings.pairs(), turned_correlations(spectra, by_rings.pairs())),
     ]
-    copies = _copies_among(np.unique(np.sort(suspects), axis=0), thumbnails)
-    closeness = ratio(distances[:, usual_rank - 1])
+    if thumbnails.features.size:
+        nearest = Neighbours.of(_whitened(thumbnails.features))
+        cropped = cropped_correlations(summed, nearest.rows)
+        links += [
+            (nearest.pairs(), nearest.closeness() / _FEATURE_RATIO),
+            _standing_out(nearest.pairs(cropped.shape[1]), cropped.ravel()),
+        ]
+    pairs, closeness = map(np.concatenate, zip(*links, strict=True))
     order = np.argsort(closeness, kind="stable")
-    alike = pairs[order[closeness[order] < _LOOK_ALIKE_RATIO]]
-    return SimilarPairs(np.concatenate([exact, distinct[copies]]), distinct[alike])
+    alike = pairs[order[closeness[order] < 1]]
+    return SimilarPairs(
+        np.concatenate([exact, distinct[copies]]), distinct[alike], distinct[nearest.pairs(1)]
+    )
 
 
-def unit_vectors(images: Array) -> Array:
-    """Each image as a row of length 1 and mean 0, so that a dot product is a correlation."""
-    rows = images.reshape(len(images), -1).astype(np.float32)
-    rows -= rows.mean(axis=1, keepdims=True)
-    rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-6)[:, None]
-    return rows
+def detail(images: Array) -> Array:
+    """Unit vectors of the images' fine structure, without their outline or their finest noise."""
+    fine, coarse = (gaussian_filter(images.astype(np.float32), (0, s, s)) for s in (0.7, 2))
+    return unit_vectors(fine - coarse)
 
 
-def _neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
-    """The nearest other rows of each row, and their distances, nearest first."""
-    count = min(count, len(vectors) - 1)
-    nearest, distances = [], []
-    for start in range(0, len(vectors), _BLOCK):
-        squared = 2 - 2 * (vectors[start : start + _BLOCK] @ vectors.T)
-        np.fill_diagonal(squared[:, start:], np.inf)
-        near = np.argpartition(squared, count - 1, axis=1)[:, :count]
-        squared = np.take_along_axis(squared, near, axis=1)
-        order = np.argsort(squared, axis=1, kind="stable")
-        nearest.append(np.take_along_axis(near, order, axis=1))
-        distances.append(np.sqrt(np.take_along_axis(squared, order, axis=1).clip(0)))
-    return np.concatenate(nearest), np.concatenate(distances)
+def _halved(images: Array) -> Array:
+    rows = images[:, ::2] + images[:, 1::2]
+    return rows[:, :, ::2] + rows[:, :, 1::2]
 
 
-def _copies_among(pairs: Array, thumbnails: Thumbnails) -> Array:
+def _whitened(features: Array) -> Array:
+    """Unit vectors in which the main ways that a set varies, such as its classes, weigh less."""
+    values = features.astype(np.float32)
+    values -= values.mean(axis=0)
+    values /= np.maximum(values.std(axis=0), 1e-6)
+    count = min(_DAMPED_COMPONENTS, len(values) // 10 + 1)
+    scores, strengths, directions = randomized_svd(values, count, random_state=0)
+    return unit_vectors(values - scores * (strengths - strengths[-1]) @ directions)
+
+
+def _standing_out(pairs: Array, correlations: Array) -> tuple[Array, Array]:
+    """Pairs that match once aligned, far better than the image's other candidates do.
+
+    Each image has the same number of pairs. Their closeness is below 1 where they match.
+    """
+    distances = np.sqrt((2 - 2 * correlations).clip(0)).reshape(pairs[-1, 0] + 1, -1)
+    usual = np.maximum(np.quantile(distances, 0.75, axis=1, keepdims=True), 1e-6)
+    return pairs, (distances / usual).ravel() / _ALIGNED_RATIO
+
+
+def _oriented(images: Array, orientation: int) -> Array:
+    """Images × height × width, in one of the eight ways to turn and mirror a square."""
+    return np.rot90(images[:, :, ::-1] if orientation > 3 else images, orientation, axes=(1, 2))
+
+
+def _copies(
+    thumbnails: Thumbnails, outlines: Array, neighbours: Neighbours, by_rings: Neighbours
+) -> Array:
+    """Test each image's neighbours as they lie, and those by its rings in every other way."""
+    upright, turned = (np.unique(np.sort(each.pairs()), axis=0) for each in (neighbours, by_rings))
+    coarse = unit_vectors(_halved(_halved(outlines))).reshape(-1, SIDE // 8, SIDE // 8)
+    copies = []
+    for orientation in range(_ORIENTATIONS):
+        pairs = turned if orientation else upright
+        pairs = pairs[_correlations(coarse, pairs, orientation) > _COPY_CORRELATION]
+        correlations = _correlations(outlines, pairs, orientation)
+        # Where all images are nearly the same, as with a phantom, a copy must be nearer still.
+        distances = np.sqrt((2 - 2 * correlations).clip(0))
+        stands_out = distances < _COPY_RATIO * neighbours.usual(pairs, NEIGHBOURS)
+        suspects = pairs[(stands_out | (len(thumbnails) < 5)) & (correlations > _COPY_CORRELATION)]
+        copies += _copies_among(suspects, thumbnails, orientation)
+    return np.array(copies, int).reshape(-1, 2)
+
+
+def _correlations(images: Array, pairs: Array, orientation: int) -> Array:
+    others = np.ascontiguousarray(_oriented(images, orientation))
+    return np.concatenate(
+        [np.einsum("nij,nij->n", images[each[:, 0]], others[each[:, 1]]) for each in blocks(pairs)]
+    )
+
+
+def _copies_among(pairs: Array, thumbnails: Thumbnails, orientation: int) -> list[Array]:
     """A cheap test of each pair's detail comes before the costly one."""
     kept = []
-    for block in np.split(pairs, range(_BLOCK, len(pairs), _BLOCK)) if len(pairs) else ():
+    for block in blocks(pairs) if len(pairs) else ():
         rows, places = np.unique(block, return_inverse=True)
-        first, second = detail(thumbnails.grey[rows])[places.reshape(-1, 2).T]
-        close = block[(first * second).sum(axis=1) > _COPY_DETAIL_CORRELATION]
-        kept += [pair for pair in close if _is_copy(thumbnails[pair])]
-    return np.array(kept, int).reshape(-1, 2)
+        summed = np.array([each.sum(axis=0) for each in thumbnails.slices[rows]])
+        details = detail(summed).reshape(summed.shape)
+        close = (
+            _correlations(details, places.reshape(-1, 2), orientation) > _COPY_DETAIL_CORRELATION
+        )
+        kept += [pair for pair in block[close] if _is_copy(thumbnails[pair], orientation)]
+    return kept
 
 
-def _is_copy(pair: Thumbnails) -> bool:
-    """Neighbouring slices share their outline; copies also share fine detail and colour."""
-    first, second = pair.grey / 255
-    tints = pair.tints.astype(np.float32) + 1
+def _is_copy(pair: Thumbnails, orientation: int) -> bool:
+    """Neighbouring slices share their outline; copies also share colour and fine detail."""
+    tints = np.stack([pair.tints[0], _oriented(pair.tints, orientation)[1]]).astype(np.float32) + 1
     hues = (tints - tints.mean(axis=3, keepdims=True)) / tints.mean(axis=(1, 2, 3), keepdims=True)
-    same_colour = np.abs(hues[0] - hues[1]).mean() < _COPY_TINT_DIFFERENCE
-    unexplained = min(_unexplained(first, second), _unexplained(second, first))
-    return bool(same_colour and unexplained < _COPY_UNEXPLAINED)
+    first, second = pair.slices[0] / 255, _oriented(pair.slices[1], orientation) / 255
+    if np.abs(hues[0] - hues[1]).mean() >= _COPY_TINT_DIFFERENCE or len(first) != len(second):
+        return False
+    return all(
+        min(_unexplained(one, other), _unexplained(other, one)) < _COPY_UNEXPLAINED
+        if np.ptp(one) and np.ptp(other)
+        else np.ptp(one) == np.ptp(other)
+        for one, other in zip(first, second, strict=True)
+    )
 
 
 def _unexplained(original: Array, copy: Array) -> float:
@@ -110,9 +167,3 @@ def _unexplained(original: Array, copy: Array) -> float:
     *causes, effect = detail(np.stack([original, *blurred, *toned, copy]))
     basis = np.transpose(causes)
     return float(np.linalg.norm(effect - basis @ np.linalg.lstsq(basis, effect)[0]))
-
-
-def detail(images: Array) -> Array:
-    """Unit vectors of the images' fine structure, without their outline or their finest noise."""
-    fine, coarse = (gaussian_filter(images.astype(np.float32), (0, s, s)) for s in (0.7, 2))
-    return unit_vectors(fine - coarse)

@@ -9,6 +9,18 @@ from automed.arrays import Array
 from automed.data.dataset import Sample
 from automed.data.duplicates import SimilarPairs
 
+ISSUER = "^^^"
+"""Stands between an id and its issuer, as in HL7, where several issuers use that id."""
+
+
+class EstimatedPatient(str):
+    """An id that may name less than a patient, such as a clip. Look-alikes may still join it."""
+
+
+def is_known(sample: Sample) -> bool:
+    """Whether the sample's patient is known for certain, so that likeness has nothing to add."""
+    return sample.patient is not None and not isinstance(sample.patient, EstimatedPatient)
+
 
 def group(
     samples: Sequence[Sample],
@@ -25,7 +37,8 @@ def group(
         first_row: dict[str, int] = {}
         for row, sample in enumerate(samples):
             if sample.patient is not None:
-                sets.merge(row, first_row.setdefault(sample.patient, row))
+                # Two issuers may be one hospital under two names, so their patients stay together.
+                sets.merge(row, first_row.setdefault(sample.patient.partition(ISSUER)[0], row))
     if look_alikes:
         _join_look_alikes(sets, samples, similar.look_alikes)
     return renumbered(np.array([sets[row] for row in range(len(samples))]))
@@ -42,15 +55,20 @@ def in_company(groups: Array) -> Array:
     return np.bincount(groups)[groups] > 1
 
 
+def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
+    """The pairs that may be of one patient for all that the ids say."""
+    known = np.array([is_known(sample) for sample in samples], bool)
+    return pairs[~known[pairs].all(axis=1)]
+
+
 def _join_look_alikes(sets: DisjointSet, samples: Sequence[Sample], pairs: Array) -> None:
     """Merge the closest first, but never so far that the set or a class can't be split."""
     _, labels, class_sizes = np.unique(
         [sample.label for sample in samples], return_inverse=True, return_counts=True
     )
     most = max(0.04 * len(samples), min(10, len(samples) / 8))
-    for one, other in pairs.tolist():
-        both_known = None not in (samples[one].patient, samples[other].patient)
-        if both_known or sets.connected(one, other):
+    for one, other in uncertain(samples, pairs).tolist():
+        if sets.connected(one, other):
             continue
         if sets.subset_size(one) + sets.subset_size(other) <= most:
             members = labels[[*sets.subset(one), *sets.subset(other)]]

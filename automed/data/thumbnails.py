@@ -1,7 +1,7 @@
-"""A small summary of each image: enough to group and audit a set without a network."""
+"""A small summary of each image, the same under every recipe: enough to group and audit a set."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -9,7 +9,17 @@ from automed.arrays import Array
 from automed.data.preprocessing import as_bytes, grey, resized
 from automed.data.readers import Decoded
 
+VERSION = 2
+"""Part of the cache's keys. Raise it when `summarise` comes to give anything else."""
 SIDE = 64
+STORED = ("slices", "tint", "facts", "format")
+"""The arrays that `summarise` gives."""
+
+_MOST_LABELS = 64
+_FEW_LABELS = 4
+_LEAST_EVEN_SHARE = 0.75
+_JPEG_RINGING = 24
+_LEAST_TWO_TONE_SHARE = 0.97
 
 
 @dataclass(frozen=True)
@@ -19,13 +29,21 @@ class Thumbnails:
     digests: Array
     grey: Array
     """64 × 64 grey bytes, of a volume's middle slice."""
+    slices: Array
+    """Each row is an array of its own, slices × 64 × 64. An image has one slice."""
     tints: Array
     """8 × 8 × 3 bytes."""
     shapes: Array
     """Height, width, channels and views."""
     formats: Array
-    windowed: Array
-    """Whether the recipe's CT window applied."""
+    hounsfield: Array
+    """Whether it is CT, to which a window applies."""
+    blank: Array
+    """Whether all its pixels are the same."""
+    mask_like: Array
+    """Whether it has a few values only, as a segmentation mask has."""
+    features: Array
+    """A fixed network's description. It has no columns where that network did not run."""
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -34,29 +52,62 @@ class Thumbnails:
         return Thumbnails(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def __add__(self, other: "Thumbnails") -> "Thumbnails":
+        shared = min(self.features.shape[1], other.features.shape[1])
+        both = [replace(each, features=each.features[:, :shared]) for each in (self, other)]
         names = (field.name for field in fields(self))
-        return Thumbnails(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+        return Thumbnails(*(np.concatenate([getattr(each, n) for each in both]) for n in names))
 
     @classmethod
     def of(cls, digests: Iterable[str], summaries: Iterable[Mapping[str, Array]]) -> "Thumbnails":
-        """The survey of what `summarise` gave."""
+        """The thumbnails of what `summarise` gave."""
         rows = list(summaries)
-        thumbnails, tints, shapes, windowed = (
-            np.array([row[name] for row in rows])
-            for name in ("thumbnail", "tint", "shape", "windowed")
+        slices = np.fromiter((row["slices"] for row in rows), object, len(rows))
+        facts = np.array([row["facts"] for row in rows], int).reshape(-1, 7)
+        hounsfield, blank, mask_like = facts[:, 4:].T.astype(bool)
+        return cls(
+            digests=np.array(list(digests), str),
+            grey=np.array([each[len(each) // 2] for each in slices], np.uint8).reshape(
+                -1, SIDE, SIDE
+            ),
+            slices=slices,
+            tints=np.array([row["tint"] for row in rows], np.uint8).reshape(-1, 8, 8, 3),
+            shapes=facts[:, :4],
+            formats=np.array([row["format"].tobytes().decode() for row in rows], str),
+            hounsfield=hounsfield,
+            blank=blank,
+            mask_like=mask_like,
+            features=np.zeros((len(rows), 0), np.float16),
         )
-        formats = np.array([row["format"].tobytes().decode() for row in rows])
-        return cls(np.array(list(digests)), thumbnails, tints, shapes, formats, windowed.ravel())
 
 
 def summarise(decoded: Decoded) -> dict[str, Array]:
-    """One sample's row of a survey."""
-    view = decoded.views[len(decoded.views) // 2]
-    small = resized(view, SIDE)
+    """One sample's row of the thumbnails."""
+    views, middle = decoded.views, len(decoded.views) // 2
+    small = [resized(view, SIDE) for view in views]
+    mask_like = _is_mask_like(views)
+    blank = mask_like and all((view == views[0][0, 0]).all() for view in views)
+    shape = (*np.atleast_3d(views[middle]).shape, len(views))
     return {
-        "thumbnail": as_bytes(grey(small)),
-        "tint": as_bytes(np.atleast_3d(resized(small, 8)) * np.ones(3)),
-        "shape": np.array([*np.atleast_3d(view).shape, len(decoded.views)]),
+        "slices": np.stack([as_bytes(grey(each)) for each in small]),
+        "tint": as_bytes(np.atleast_3d(resized(small[middle], 8)) * np.ones(3)),
+        "facts": np.array([*shape, decoded.hounsfield, blank, mask_like]),
         "format": np.frombuffer(decoded.format.encode(), np.uint8),
-        "windowed": np.array([decoded.windowed]),
     }
+
+
+def _is_mask_like(views: list[Array]) -> bool:
+    """A few values in even patches, or black and white with the ringing that JPEG adds."""
+    some_rows = (view[:: max(len(view) // 32, 1)] for view in views)
+    values = np.concatenate([as_bytes(grey(rows)).ravel() for rows in some_rows])
+    counts = np.bincount(values, minlength=256)
+    levels, even = (
+        np.count_nonzero(counts),
+        np.mean(values[1:] == values[:-1]) if len(values) > 1 else 1,
+    )
+    black, white = counts[:_JPEG_RINGING].sum(), counts[-_JPEG_RINGING:].sum()
+    between = len(values) - black - white
+    return bool(
+        levels <= _FEW_LABELS
+        or (levels <= _MOST_LABELS and even >= _LEAST_EVEN_SHARE)
+        or (between < white and black + white >= _LEAST_TWO_TONE_SHARE * len(values))
+    )

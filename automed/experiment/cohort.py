@@ -8,21 +8,26 @@ from typing import Any
 import numpy as np
 
 from automed.arrays import Array
-from automed.auditing import findings, shortcuts
+from automed.auditing import findings, likeness, shortcuts
+from automed.auditing.screening import stop_unless_skipping as stop_unless_skipping
+from automed.auditing.screening import without_masks_and_blanks, without_unreadable
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.data.dataset import Dataset, Finding
 from automed.data.demo import demo_dataset
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
+from automed.data.grouping import is_known
 from automed.data.sources import find_dataset
+from automed.data.sources.patients import origin_of_patients, with_inferred_patients
 from automed.data.splitting import Split, given_test, groups_for, numbered_labels
 from automed.data.thumbnails import Thumbnails
-from automed.errors import AutomedError
 from automed.evaluation.subgroups import reportable_columns
-from automed.progress import note
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import SplitOptions
+
+_SHORTCUTS_VERSION = 2
+"""Part of the cache's keys. Raise it when shortcuts come to be measured otherwise."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Cohort:
     images: Images
     thumbnails: Thumbnails
     similar: SimilarPairs
+    inferred_pattern: str | None = None
+    """The data.patient_pattern that was inferred from the paths, if one was."""
 
     @classmethod
     def read(
@@ -43,31 +50,38 @@ class Cohort:
         prefetch: Sequence[PixelStore] = (),
         watch: Watch | None = None,
     ) -> "Cohort":
-        """Find the samples and decode each, also for the `meanwhile` shelves."""
+        """Find the samples and their patients, and decode each, also for the `prefetch` stores."""
         with work.clock.step("read" if isinstance(data.source, Path) else "download"):
             dataset = demo_dataset() if data.source == "demo" else find_dataset(data)
         with work.clock.step("read"):
             images, thumbnails, errors = read_thumbnails(
                 work.cache, dataset.samples, options, prefetch, watch
             )
-        if errors:
-            dataset = _without_unreadable(dataset, images, errors, data)
-        if options.window and (others := np.flatnonzero(~thumbnails.windowed)).size:
-            message = (
-                f"preprocess.window does not apply to {len(others)} of {len(images)} images, which "
-                "hold no Hounsfield units. They are read as a viewer shows them. Check that they "
-                "belong, and leave them out with data.exclude if not."
-            )
-            unwindowed = Finding("window", message, tuple(images.samples[r].path for r in others))
-            dataset = replace(dataset, findings=(*dataset.findings, unwindowed))
+        dataset = without_unreadable(dataset, errors, data)
         with work.clock.step("audit"):
-            return cls(dataset, images, thumbnails, find_similar_pairs(thumbnails))
+            dataset, rows = without_masks_and_blanks(dataset, thumbnails)
+            thumbnails = thumbnails[rows]
+            found = list(findings.window(dataset.samples, thumbnails) if options.window else ())
+            similar = find_similar_pairs(thumbnails)
+            named, pattern = _with_patients(dataset, similar, data)
+            if not all(map(is_known, named.samples)):
+                try:
+                    thumbnails = likeness.with_features(work, thumbnails, watch)
+                except likeness.NoWeights:
+                    found.append(likeness.LEFT_OUT)
+                else:
+                    similar = find_similar_pairs(thumbnails)
+                    named, pattern = _with_patients(dataset, similar, data)
+        origin = origin_of_patients(named.samples, data, pattern)
+        named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
+        return cls(named, Images(named.samples, images[rows].digests), thumbnails, similar, pattern)
 
     def only(self, rows: Array) -> "Cohort":
-        """The study of some of the rows."""
+        """The cohort of some of the rows."""
         images, thumbnails = self.images[rows], self.thumbnails[rows]
         dataset = replace(self.dataset, samples=images.samples)
-        return Cohort(dataset, images, thumbnails, find_similar_pairs(thumbnails))
+        similar = find_similar_pairs(thumbnails)
+        return replace(self, dataset=dataset, images=images, thumbnails=thumbnails, similar=similar)
 
     @property
     def digest(self) -> str:
@@ -78,7 +92,7 @@ class Cohort:
     def audit(
         self, work: Workspace, options: SplitOptions, split: Split | None = None
     ) -> tuple[list[Finding], list[dict[str, Any]]]:
-        """The findings, and each possible shortcut's score. With a division, none sees the test."""
+        """The findings, and each possible shortcut's score. With a split, none sees the test."""
         samples, similar = self.dataset.samples, self.similar
         with work.clock.step("audit"):
             found = [
@@ -92,38 +106,16 @@ class Cohort:
             rows = split.rows("train", "validation") if split else np.arange(len(samples))
             groups = split.groups if split else groups_for(samples, similar, options)
             columns = reportable_columns([samples[row] for row in rows])
-            given = (
-                self.thumbnails[rows],
-                numbered_labels(self.dataset)[rows],
-                groups[rows],
-                columns,
-            )
-            name = key(shortcuts, vars(given[0]), given[1:])
+            seen = self.thumbnails[rows]
+            given = seen, numbered_labels(self.dataset)[rows], groups[rows], columns
+            name = key(_SHORTCUTS_VERSION, seen.grey, seen.shapes[:, :2], seen.formats, given[1:])
             measured = work.cache.value("audit", name, lambda: shortcuts.measure_shortcuts(*given))
         return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
 
 
-def stop_unless_skipping(errors: dict[str, str], data: Data) -> None:
-    """Name the unreadable images, unless the recipe goes on without them."""
-    if errors and not data.skip_unreadable:
-        listed = "".join(f"\n  {error}" for error in errors.values())
-        raise AutomedError(
-            f"These images cannot be read ({len(errors)}):{listed}\nMend or remove them, or go on "
-            "without them with --set data.skip_unreadable=true."
-        )
-
-
-def _without_unreadable(
-    dataset: Dataset, images: Images, errors: dict[str, str], data: Data
-) -> Dataset:
-    stop_unless_skipping(errors, data)
-    for error in errors.values():
-        note(f"Skipped: {error}")
-    if not images:
-        raise AutomedError("None of the images can be read.")
-    message = f"Images that could not be read were left out: {len(errors)}."
-    noticed = [Finding("unreadable", message, tuple(errors))]
-    for lost in sorted(set(dataset.classes) - {sample.label for sample in images.samples}):
-        message = f'No image of the class "{lost}" can be read. Mend them, or exclude the class.'
-        noticed.append(Finding("empty_class", message, blocks=True))
-    return replace(dataset, samples=images.samples, findings=(*dataset.findings, *noticed))
+def _with_patients(
+    dataset: Dataset, similar: SimilarPairs, data: Data
+) -> tuple[Dataset, str | None]:
+    if data.patient_pattern is not None or all(map(is_known, dataset.samples)):
+        return dataset, None
+    return with_inferred_patients(dataset, np.concatenate([similar.nearest, similar.copies]))

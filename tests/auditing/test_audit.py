@@ -101,7 +101,7 @@ def test_a_planted_patient_leak_is_found_and_closed(run, tmp_path):
                 scan(rng, 0, base),
                 tmp_path / "data" / "ab"[patient % 2] / f"{patient}_{number}.png",
             )
-    settings = {"classifier.use": "fine_knn"}
+    settings = {"classifier.use": "fine_knn", "data.patient_pattern": "none"}
     leaky, honest = (
         run(settings | {"split.by": by}, tmp_path / "data") for by in ("image", "auto")
     )

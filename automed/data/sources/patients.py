@@ -1,18 +1,24 @@
 """Whose each image is: from the table, the path or the DICOM header."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.data.dataset import Finding, Sample
+from automed.arrays import Array
+from automed.data.dataset import Dataset, Finding, Sample
+from automed.data.grouping import ISSUER, EstimatedPatient, is_known
 from automed.data.sources.headers import DicomIds, dicom_ids
-from automed.data.sources.names import counted, is_blank, some, usual_spellings
+from automed.data.sources.names import counted, folded, is_blank, some, usual_spellings
+from automed.data.sources.patient_inference import infer_patients
+from automed.data.sources.patient_rules import id_in
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 
 Ids = list[str | None]
 
+_STANDS_IN = "the DICOM study or series stands in"
+_NO_ID = "No patient id was found"
 _PLACEHOLDER = re.compile(
     r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|removed|redacted|no ?id|[-*?]+|xxx+",
     re.IGNORECASE,
@@ -27,8 +33,8 @@ def with_patients(
     sources = _sources(samples, data)
     if table_stands_in:  # then the header knows better
         sources["table"] = sources.pop("table")
-    if data.patient_pattern is not None:
-        findings += _check_pattern(samples, sources["path"], data.patient_pattern)
+    if pattern := _pattern(data):
+        findings += _check_pattern(samples, sources["path"], pattern)
     for source, ids in sources.items():
         if _same_for_all(samples, ids) and (source != "path" or len(samples) > 1):
             sources[source] = [None] * len(samples)
@@ -39,17 +45,21 @@ def with_patients(
                 )
                 findings.append(Finding("patients", message))
     scans = [_shared(sources.pop(source)) for source in ("study", "series")]
-    known = _merged(list(sources.values()))
-    patients = _merged([known, *scans])
+    known = _by_issuer(samples, _merged(list(sources.values())))
+    named = set(known)
+    patients = [
+        id_ if id_ is None or id_ in named else EstimatedPatient(id_)
+        for id_ in _merged([known, *scans])
+    ]
     if stand_ins := sum(a != b for a, b in zip(known, patients, strict=True)):
         message = (
-            f"For {counted(stand_ins, 'image')} without a patient id, the DICOM study or series "
-            "stands in. Two studies of one person may then fall in different parts."
+            f"For {counted(stand_ins, 'image')} without a patient id, {_STANDS_IN}. "
+            "Two studies of one person may then fall in different parts."
         )
         findings.append(Finding("patients", message))
     unknown = tuple(s.path for s, patient in zip(samples, patients, strict=True) if not patient)
-    if 0 < len(unknown) < len(samples) and data.patient_pattern is None:
-        message = f"No patient id was found for {len(unknown):,} of {len(samples):,} images."
+    if 0 < len(unknown) < len(samples) and not pattern:
+        message = f"{_NO_ID} for {len(unknown):,} of {len(samples):,} images."
         findings.append(Finding("patients", message, unknown))
     return _assigned(samples, patients), findings
 
@@ -58,7 +68,84 @@ def with_known_patients(samples: Sequence[Sample], data: Data) -> list[Sample]:
     """The samples with their patients, who here may well be all the same."""
     sources = _sources(samples, data)
     del sources["study"], sources["series"]
-    return _assigned(samples, _merged(list(sources.values())))
+    return _assigned(samples, _by_issuer(samples, _merged(list(sources.values()))))
+
+
+def with_inferred_patients(dataset: Dataset, nearest: Array) -> tuple[Dataset, str | None]:
+    """The data set with the patients that its paths give, and the pattern that finds them.
+
+    `nearest` holds pairs of rows: an image, and one that is most like it.
+    """
+    samples = dataset.samples
+    if any(sample.item for sample in samples) or not (found := infer_patients(samples, nearest)):
+        return dataset, None
+    ids = _tidy([id_in(sample.path, found.pattern) for sample in samples])
+    if _contradicts(ids, samples):
+        return dataset, None
+    certain = {id_ for id_, sure in zip(ids, found.certain, strict=True) if sure}
+    certain |= {id_ for id_, sample in zip(ids, samples, strict=True) if is_known(sample)}
+    ids = [id_ if id_ is None or id_ in certain else EstimatedPatient(id_) for id_ in ids]
+    inferred = _assigned(samples, _merged([ids, [sample.patient for sample in samples]]))
+    message = (
+        f"The paths give {counted(len(set(ids) - {None}), 'patient')} for "
+        f"{len(ids) - ids.count(None):,} of {counted(len(ids), 'image')}, by {found.description}. "
+        f"To keep this rule, set data.patient_pattern='{found.pattern}' in the recipe or with "
+        '--set. If it is wrong, give another pattern, or "none".'
+    )
+    outdated = (_STANDS_IN, _NO_ID) if None not in ids else ()
+    findings = [f for f in dataset.findings if not any(text in f.message for text in outdated)]
+    findings.append(Finding("inferred_patients", message))
+    return replace(dataset, samples=tuple(inferred), findings=tuple(findings)), found.pattern
+
+
+def origin_of_patients(samples: Sequence[Sample], data: Data, inferred: str | None) -> str:
+    """A sentence on where the patients came from."""
+    pattern = inferred or _pattern(data)
+    by_path = f"data.patient_pattern='{pattern}'"
+
+    def origin(sample: Sample, patient: str) -> str:
+        name = folded(patient.partition(ISSUER)[0])
+        if pattern and name == folded(id_in(sample.path, pattern)):
+            return f"their paths, by the inferred {by_path}" if inferred else by_path
+        if not sample.item and name == folded(dicom_ids(sample.file).patient):
+            return "DICOM's PatientID"
+        return "the table" if is_known(sample) else "the DICOM study or series"
+
+    named = {sample.patient: sample for sample in samples if sample.patient is not None}
+    if not named:
+        return "Patients: none are named, so copies and look-alikes stand in for them."
+    origins = Counter(origin(sample, patient) for patient, sample in named.items())
+    listed = "; ".join(f"{count:,} from {name}" for name, count in origins.most_common())
+    unknown = sum(sample.patient is None for sample in samples)
+    return f"Patients: {listed}" + (
+        f"; unknown for {counted(unknown, 'image')}." if unknown else "."
+    )
+
+
+def _contradicts(ids: Ids, samples: Sequence[Sample]) -> bool:
+    """Whether the ids would divide a patient or a study that is given, or join known patients."""
+    pairs = [(id_, sample) for id_, sample in zip(ids, samples, strict=True) if id_]
+    given = {(sample.patient, id_) for id_, sample in pairs if sample.patient}
+    known = {(id_, sample.patient) for id_, sample in pairs if is_known(sample)}
+    return len(dict(given)) < len(given) or len(dict(known)) < len(known)
+
+
+def _by_issuer(samples: Sequence[Sample], patients: Ids) -> Ids:
+    """The same PatientID from two issuers is two patients."""
+    issuers = defaultdict(set)
+    own = []
+    for sample, patient in zip(samples, patients, strict=True):
+        ids = dicom_ids(sample.file) if patient and not sample.item else DicomIds()
+        own.append(ids.issuer.upper() if folded(ids.patient) == folded(patient or "") else "")
+        issuers[patient].add(own[-1])
+    return [
+        f"{patient}{ISSUER}{issuer}" if issuer and len(issuers[patient] - {""}) > 1 else patient
+        for patient, issuer in zip(patients, own, strict=True)
+    ]
+
+
+def _pattern(data: Data) -> str | None:
+    return None if data.patient_pattern in ("", "none") else data.patient_pattern
 
 
 def _assigned(samples: Sequence[Sample], patients: Ids) -> list[Sample]:
@@ -69,16 +156,12 @@ def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:
     """The ids from each source, the most trusted first. What the recipe asks for leads."""
     headers = [DicomIds() if sample.item else dicom_ids(sample.file) for sample in samples]
     table = {"table": [sample.patient or "" for sample in samples]}
-    path = {"path": [_in_path(sample.path, data.patient_pattern) for sample in samples]}
+    pattern = _pattern(data)
+    path = {"path": [id_in(sample.path, pattern) if pattern else "" for sample in samples]}
     sources = table | path if data.patient_column else path | table
     for source, name in (("DICOM header", "patient"), ("study", "study"), ("series", "series")):
         sources[source] = [getattr(ids, name) for ids in headers]
     return {source: _tidy(ids) for source, ids in sources.items()}
-
-
-def _in_path(path: str, pattern: str | None) -> str:
-    match = re.search(pattern, path) if pattern else None
-    return next(filter(None, match.groups()), match[0]) if match else ""
 
 
 def _tidy(ids: list[str]) -> Ids:

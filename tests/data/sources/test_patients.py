@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from automed import AutomedError
+from automed.data.duplicates import SimilarPairs
+from automed.data.grouping import group
 from automed.data.sources import find_dataset, find_unlabelled
 from automed.recipe.data import Data
 
@@ -34,13 +35,30 @@ def test_a_table_without_labels_adds_its_patients_and_split(tree, label_table):
     assert found == [("P0", "train"), ("P1", "test"), ("P2", "train"), ("P3", "test")]
 
 
-def test_a_table_beside_class_folders_that_is_not_utf8_stops_the_run(tree):
+def test_a_table_beside_class_folders_in_excels_encoding_gives_its_patients(tree):
     root = tree(*IMAGES)
     (root / "metadata.csv").write_text("file,patient\na/1.png,Müller", "cp1252")
-    with pytest.raises(AutomedError, match="not UTF-8"):
-        find_dataset(Data(source=root))
+    assert find_dataset(Data(source=root)).samples[0].patient == "Müller"
 
 
 def test_unlabelled_images_get_patients_from_relative_paths_and_foreign_formats_a_row(tree):
     samples = find_unlabelled([tree(*IMAGES, "c/5.heic")], Data(patient_pattern=r"^(\w)/"))
     assert [sample.patient for sample in samples] == list("aabbc")
+
+
+def test_one_id_from_two_issuers_is_two_patients_in_one_group(tmp_path, write_dicom):
+    for number, (patient, issuer) in enumerate(["PX", "PX", "PY", "QX", "QX", "RY"]):
+        (folder := tmp_path / "ab"[number > 2]).mkdir(exist_ok=True)
+        pixels = np.eye(4, dtype=np.uint8)
+        write_dicom(folder / f"{number}.dcm", pixels, PatientID=patient, IssuerOfPatientID=issuer)
+    samples = find_dataset(Data(source=tmp_path)).samples
+    none = np.zeros((0, 2), int)
+    assert len({sample.patient for sample in samples}) == 4
+    assert group(samples, SimilarPairs(none, none, none), patients=True).tolist() == [
+        0,
+        0,
+        0,
+        1,
+        1,
+        2,
+    ]

@@ -1,0 +1,84 @@
+"""What decoding shows must be left out: unreadable files, masks and blank pictures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.data.dataset import Dataset, Finding, Sample
+from automed.data.masks import find_masks
+from automed.data.sources.names import counted
+from automed.data.thumbnails import Thumbnails
+from automed.errors import AutomedError
+from automed.progress import note
+from automed.recipe.data import Data
+
+_MOST_LISTED = 10
+
+
+def stop_unless_skipping(errors: Mapping[str, str], data: Data) -> None:
+    """Name the unreadable images, unless the recipe goes on without them."""
+    if errors and not data.skip_unreadable:
+        listed = "".join(f"\n  {line}" for line in _first_few(errors))
+        raise AutomedError(
+            f"These images cannot be read ({len(errors):,}):{listed}\nMend or remove them, or go "
+            "on without them with --set data.skip_unreadable=true. With that, automed audit --json "
+            "lists them all."
+        )
+
+
+def without_unreadable(dataset: Dataset, errors: Mapping[str, str], data: Data) -> Dataset:
+    """The data set without the samples whose paths have errors, if the recipe allows that."""
+    if not errors:
+        return dataset
+    stop_unless_skipping(errors, data)
+    for line in _first_few(errors):
+        note(f"Skipped: {line}")
+    samples = [sample for sample in dataset.samples if sample.path not in errors]
+    if not samples:
+        raise AutomedError("None of the images can be read.")
+    message = f"Images that could not be read were left out: {len(errors):,}."
+    found = [Finding("unreadable", message, tuple(errors))]
+    found += _lost_classes(dataset, samples, "can be read")
+    return replace(dataset, samples=tuple(samples), findings=(*dataset.findings, *found))
+
+
+def without_masks_and_blanks(dataset: Dataset, thumbnails: Thumbnails) -> tuple[Dataset, Array]:
+    """The data set of real samples, each with its masks, and the rows that they had."""
+    samples = dataset.samples
+    twins = find_masks(samples, thumbnails)
+    is_mask = np.isin(np.arange(len(samples)), list(twins))
+    is_blank = thumbnails.blank & ~is_mask & ~thumbnails.blank.all()
+    rows = np.flatnonzero(~is_mask & ~is_blank)
+    if len(rows) == len(samples):
+        return dataset, rows
+    masks = defaultdict(list)
+    for row, twin in twins.items():
+        masks[twin].append(samples[row].file)
+    kept = [replace(samples[r], masks=(*samples[r].masks, *masks[r])) for r in rows.tolist()]
+    found = []
+    for kind, chosen, noun, reason in (
+        ("masks", is_mask, "mask", "few values, and the size and nearly the name of an image"),
+        ("blank", is_blank, "blank picture", "the same value in every pixel"),
+    ):
+        if paths := tuple(samples[row].path for row in np.flatnonzero(chosen)):
+            found.append(
+                Finding(kind, f"Left out {counted(len(paths), noun)}, with {reason}.", paths)
+            )
+    # A "class" of nothing but masks was a folder of them, and is no loss.
+    others = replace(dataset, samples=tuple(samples[row] for row in np.flatnonzero(~is_mask)))
+    found += _lost_classes(others, kept, "shows anything")
+    return replace(dataset, samples=tuple(kept), findings=(*dataset.findings, *found)), rows
+
+
+def _lost_classes(dataset: Dataset, kept: Sequence[Sample], verb: str) -> Iterator[Finding]:
+    for lost in sorted(set(dataset.classes) - {sample.label for sample in kept}):
+        message = f'No image of the class "{lost}" {verb}. Mend them, or exclude the class.'
+        yield Finding("empty_class", message, blocks=True)
+
+
+def _first_few(errors: Mapping[str, str]) -> list[str]:
+    lines, more = list(errors.values())[:_MOST_LISTED], len(errors) - _MOST_LISTED
+    return [*lines, f"and {more:,} more."] if more > 0 else lines
