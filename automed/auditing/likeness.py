@@ -17,7 +17,7 @@ from automed.data import readers
 from automed.data.dataset import Finding
 from automed.data.neighbours import blocks
 from automed.data.thumbnails import VERSION as THUMBNAILS_VERSION
-from automed.data.thumbnails import Thumbnails
+from automed.data.thumbnails import Thumbnails, evenly_spaced
 from automed.machine import parallel_map
 from automed.progress import progress
 
@@ -98,7 +98,7 @@ def _network(weights: Path) -> Callable[[Thumbnails], Array]:
 
     @torch.inference_mode()
     def describe(some: Thumbnails) -> Array:
-        slices = [each[_evenly_spaced(len(each))] for each in some.slices]
+        slices = [each[evenly_spaced(len(each), _MOST_SLICES)] for each in some.slices]
         counts = [len(each) for each in slices]
         grey = torch.from_numpy(np.concatenate(slices))[:, None] / 255
         tints = np.repeat(some.tints, counts, axis=0) / np.float32(255)
@@ -124,8 +124,3 @@ def _network(weights: Path) -> Callable[[Thumbnails], Array]:
             torch.set_num_threads(before)
 
     return describe_on_all_cores
-
-
-def _evenly_spaced(slices: int) -> Array:
-    count = min(slices, _MOST_SLICES)
-    return (2 * np.arange(count) + 1) * slices // (2 * count)

@@ -58,6 +58,24 @@ class _Decodings(ShardStore):
         self.reading = options.reading
         self.make = make
 
+    def decode(self, sample: Sample, done: dict[Preprocess, readers.Decoded]) -> readers.Decoded:
+        """The sample as this store reads it. `done` shares decodings among the stores."""
+        if self.reading not in done:
+            done[self.reading] = readers.read_sample(sample, self.reading)
+        return done[self.reading]
+
+
+class _ThumbnailStore(_Decodings):
+    def __init__(self, cache: Cache) -> None:
+        name = key(thumbnails.VERSION)
+        super().__init__(cache, "survey", name, Preprocess(), thumbnails.summarise)
+
+    def decode(self, sample: Sample, done: dict[Preprocess, readers.Decoded]) -> readers.Decoded:
+        try:
+            return super().decode(sample, done)
+        except UnreadableImage:  # a volume may be too large to read whole, but not in part
+            return readers.read_sample(sample, Preprocess(slices=thumbnails.SLICES))
+
 
 class PixelStore(_Decodings):
     """Preprocessed images of one size."""
@@ -94,8 +112,7 @@ def read_thumbnails(
     digested = parallel_map(partial(_or_error, readers.sample_digest), samples)
     found = [row for row, digest in enumerate(digested) if isinstance(digest, str)]
     images = Images(tuple(samples), tuple(map(str, digested)))[found]
-    default = Preprocess()
-    store = _Decodings(cache, "survey", key(thumbnails.VERSION), default, thumbnails.summarise)
+    store = _ThumbnailStore(cache)
     unique = {each.name: each for each in prefetch}
     broken = _decode(images, [store, *unique.values()], watch)
     errors = {
@@ -105,8 +122,8 @@ def read_thumbnails(
     }
     images = images[[row for row, digest in enumerate(images.digests) if digest not in broken]]
     made = Thumbnails.of(images.digests, store.read(images.digests, *thumbnails.STORED))
-    views = made.shapes[:, 3]
-    made.shapes[:, 3] = np.where(views < min(default.slices, options.slices), views, options.slices)
+    if options.slices != "all":
+        made.shapes[:, 3] = np.minimum(made.shapes[:, 3], options.slices)
     return images, made, errors
 
 
@@ -124,13 +141,9 @@ def _decode(
     todo = [digest for digest in sample_of if any(digest in each for each in missing.values())]
 
     def rows_for(digest: str) -> dict[_Decodings, Row]:
-        decodings: dict[object, readers.Decoded] = {}
-        rows = {}
-        for store in (each for each in stores if digest in missing[each]):
-            if store.reading not in decodings:
-                decodings[store.reading] = readers.read_sample(sample_of[digest], store.reading)
-            rows[store] = store.make(decodings[store.reading])
-        return rows
+        decodings: dict[Preprocess, readers.Decoded] = {}
+        wanting = (store for store in stores if digest in missing[store])
+        return {each: each.make(each.decode(sample_of[digest], decodings)) for each in wanting}
 
     errors: dict[str, str] = {}
     began, done = time.monotonic(), 0

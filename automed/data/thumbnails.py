@@ -12,6 +12,8 @@ from automed.data.readers import Decoded
 VERSION = 2
 """Part of the cache's keys. Raise it when `summarise` comes to give anything else."""
 SIDE = 64
+SLICES = 8
+"""How many of a volume's slices are kept."""
 STORED = ("slices", "tint", "facts", "format")
 """The arrays that `summarise` gives."""
 
@@ -30,7 +32,7 @@ class Thumbnails:
     grey: Array
     """64 × 64 grey bytes, of a volume's middle slice."""
     slices: Array
-    """Each row is an array of its own, slices × 64 × 64. An image has one slice."""
+    """Each row is an array of its own, of up to 8 slices × 64 × 64. An image has one."""
     tints: Array
     """8 × 8 × 3 bytes."""
     shapes: Array
@@ -82,17 +84,23 @@ class Thumbnails:
 
 def summarise(decoded: Decoded) -> dict[str, Array]:
     """One sample's row of the thumbnails."""
-    views, middle = decoded.views, len(decoded.views) // 2
-    small = [resized(view, SIDE) for view in views]
+    views = decoded.views
+    small = [resized(views[place], SIDE) for place in evenly_spaced(len(views), SLICES)]
     mask_like = _is_mask_like(views)
     blank = mask_like and all((view == views[0][0, 0]).all() for view in views)
-    shape = (*np.atleast_3d(views[middle]).shape, len(views))
+    shape = (*np.atleast_3d(views[0]).shape, len(views))
     return {
         "slices": np.stack([as_bytes(grey(each)) for each in small]),
-        "tint": as_bytes(np.atleast_3d(resized(small[middle], 8)) * np.ones(3)),
+        "tint": as_bytes(np.atleast_3d(resized(small[len(small) // 2], 8)) * np.ones(3)),
         "facts": np.array([*shape, decoded.hounsfield, blank, mask_like]),
         "format": np.frombuffer(decoded.format.encode(), np.uint8),
     }
+
+
+def evenly_spaced(slices: int, most: int) -> list[int]:
+    """The middles of equal slabs of a volume."""
+    count = min(slices, most)
+    return [(2 * slab + 1) * slices // (2 * count) for slab in range(count)]
 
 
 def _is_mask_like(views: list[Array]) -> bool:
