@@ -20,6 +20,8 @@ class Case:
     """Of each sample's content."""
     rows: tuple[int, ...]
     """Each sample's place in the data set."""
+    views: tuple[int, ...] = (1,)
+    """How many of the samples each named view has, in order. Without names there is one view."""
 
     @property
     def label(self) -> str:

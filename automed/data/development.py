@@ -10,6 +10,7 @@ from automed.arrays import Array
 from automed.data.cases import Case
 from automed.data.stratification import make_folds
 from automed.plugin.task import Fold
+from automed.recipe.data import Preprocess
 from automed.targets.base import Target
 
 
@@ -24,8 +25,14 @@ class Development:
     groups: Array
     validation: Array
     """Whether each case is a validation case."""
-    slices: float = 1.0
-    """The mean number of slices in an image or volume, which sizes the work."""
+    views: Sequence[str] = ()
+    """The names of the cases' views, if they have any."""
+    variables: Sequence[str] = ()
+    """The columns that the model may use."""
+    uses_images: bool = True
+    """False only for the variant that shows what the variables can do alone."""
+    depths: Array = field(default_factory=lambda: np.ones(1))
+    """How many slices each of the cases' images has, which sizes the work."""
     workload: float = 0.0
     """The slices in the whole cohort, so that all folds choose one way to run a network."""
     unlabelled: Mapping[Path, Sequence[Case]] = field(default_factory=dict)
@@ -34,10 +41,20 @@ class Development:
     @property
     def content(self) -> object:
         """All that a result can depend on, for the cache's keys."""
-        images = [
-            [case.digests for case in each] for each in (self.cases, *self.unlabelled.values())
-        ]
-        return images, self.target.outputs, self.labels, self.groups, self.validation
+        cases = [*self.cases, *(case for each in self.unlabelled.values() for case in each)]
+        images = [(case.digests, case.views) for case in cases]
+        columns = [s.columns for case in self.cases for s in case.samples if self.variables]
+        encoded = self.target.description(), self.labels, self.groups, self.validation
+        return images, encoded, self.variables, columns, self.uses_images
+
+    def slices(self, options: Preprocess) -> float:
+        """The mean number of slices that are read of an image or volume."""
+        most = np.inf if options.slices == "all" else options.slices
+        return float(np.minimum(self.depths, most).mean())
+
+    def slices_in_a_case(self, options: Preprocess) -> float:
+        """The same, for all of a case's images together."""
+        return self.slices(options) * len(self.depths) / max(len(self.cases), 1)
 
     def folds(self, rows: Array, *, scorable: Array, count: int, seed: int) -> list[Fold]:
         """Folds among some of the cases, as places in `rows`, that score the `scorable` ones."""

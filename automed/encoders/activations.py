@@ -19,6 +19,13 @@ _SHARD_BYTES = 2e8
 _VERSION = 1
 
 
+def mean_slices(pixels: PixelStore, images: Images) -> float:
+    """About how many slices each image has, going by a few that the store holds."""
+    return float(
+        np.mean([len(each) for each in pixels.views(images.digests[:: -(-len(images) // 8)])])
+    )
+
+
 class Activations(ShardStore):
     """The input to stage `stop`. Encoders whose earlier stages are the same share it."""
 
@@ -43,8 +50,7 @@ class Activations(ShardStore):
         encoder, clock = self.encoder, self.work.clock
         with clock.step("read"):
             self.pixels.fill(images)
-        slices = sum(len(views) for views in self.pixels.views(images.digests[:: SHARD // 8]))
-        per_image = slices / len(images.digests[:: SHARD // 8]) * self._bytes_of_a_slice
+        per_image = mean_slices(self.pixels, images) * self._bytes_of_a_slice
         if per_image * len(images) > MOST_STORED_BYTES:
             return False
         self.shard = int(np.clip(_SHARD_BYTES // per_image, 1, SHARD))

@@ -1,7 +1,8 @@
 """Features of cases' images, through the cache. They are stored for each slice, unpooled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from automed.cache.shards import SHARD, ShardStore
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case
 from automed.encoders import forward
-from automed.encoders.activations import Activations
+from automed.encoders.activations import Activations, mean_slices
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder, title_of
@@ -28,7 +29,25 @@ class Bags:
 
     features: Array
     sizes: Array
-    """How many rows each case has."""
+    """Cases × views: how many rows each has."""
+
+    @classmethod
+    def of(cls, features: Array, slices: Iterable[int], cases: Sequence[Case]) -> "Bags":
+        """From the rows of the cases' samples, and the number that each sample has."""
+        counts = iter(slices)
+        sizes = [[sum(islice(counts, samples)) for samples in case.views] for case in cases]
+        return cls(features, np.array(sizes))
+
+    def __getitem__(self, cases: Array) -> "Bags":
+        if len(cases) == len(self.sizes) and (cases == np.arange(len(cases))).all():
+            return self
+        return Bags(self.features[rows_of(cases, self.sizes.sum(axis=1))], self.sizes[cases])
+
+
+def rows_of(cases: Array, counts: Array) -> Array:
+    """The places of some cases' rows, where the cases lie in order and have `counts` rows."""
+    starts, own = (np.cumsum(counts) - counts)[cases], counts[cases]
+    return np.repeat(starts - (np.cumsum(own) - own), own) + np.arange(own.sum())
 
 
 def images_of(cases: Sequence[Case]) -> Images:
@@ -74,7 +93,7 @@ class Embedder:
             return np.concatenate(rows)
 
         features = forward.over_sides(side, self.flips)
-        return Bags(features, np.array([sum(map(slices.__getitem__, c.digests)) for c in cases]))
+        return Bags.of(features, (slices[digest] for digest in images.digests), cases)
 
     def _side(self, images: Images, mirrored: bool, keep: bool) -> list[Array]:
         store = self.store(mirrored)
@@ -113,6 +132,6 @@ class Embedder:
             self.pixels.fill(images)
         with self.work.clock.step("compile"):
             network = fastest(encoder.network, runtime)
-        return lambda some: forward.embed(
-            network, self.pixels.views(some), runtime, mirrored
-        ), SHARD
+        return lambda some: forward.embed(network, self.pixels.views(some), runtime, mirrored), max(
+            round(SHARD / mean_slices(self.pixels, images)), 1
+        )

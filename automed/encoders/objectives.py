@@ -17,6 +17,7 @@ from automed.encoders.devices import Runtime
 from automed.encoders.epochs import Loop
 from automed.encoders.forward import restore_activations
 from automed.plugin.network import Network
+from automed.plugin.pooling import Pooling
 from automed.recipe.schema import Recipe, Train
 
 StoredActivations = Callable[[Sequence[str]], list[Row]]
@@ -81,6 +82,8 @@ def fine_tuning_loop(
     weights = torch.tensor(_row_weights(dev, options.balance), device=runtime.device)
     rebuild = _reconstruction(dev, pixels, runtime, options.components)
 
+    case_scores = _case_scores(network, recipe, dev)
+
     def loss(rows: Array, training: bool) -> Tensor:
         digests = [digest for row in rows for digest in dev.cases[row].digests]
         if stored:
@@ -96,7 +99,10 @@ def fine_tuning_loop(
             features = network.trainable_forward(hidden, tapped, start)
         slices = iter(counts)
         sizes = [sum(next(slices) for _ in dev.cases[row].digests) for row in rows]
-        scores = network.head(torch.stack([each.mean(dim=0) for each in features.split(sizes)]))
+        if len(features) == len(rows):
+            scores = network.head(features)
+        else:
+            scores = torch.stack([case_scores(each) for each in features.split(sizes)])
         return (dev.target.losses(scores, labels[rows], options.loss) * weights[rows]).mean()
 
     def set_training() -> None:
@@ -118,10 +124,38 @@ def fine_tuning_loop(
         validation_rows,
         options.epochs,
         options.batch,
-        piece=min(options.batch, max(round(options.batch / dev.slices), 2)),
+        piece=min(options.batch, _piece(options.batch, dev.slices_in_a_case(recipe.preprocess))),
         cosine=options.schedule == "cosine",
         keep_best=True,
     )
+
+
+def training_pooling(recipe: Recipe, dev: Development) -> Pooling | None:
+    """The pooling that fine-tuning goes through. None stands for the mean."""
+    several = dev.slices_in_a_case(recipe.preprocess) > 1
+    return recipe.pooling if several and not recipe.pooling.learns else None
+
+
+def _case_scores(network: Network, recipe: Recipe, dev: Development) -> Callable[[Tensor], Tensor]:
+    """From the features of a case's images to the head's scores for the case."""
+    pooling = training_pooling(recipe, dev)
+    positive = dev.target.problems(dev.labels, numeric=True)[0].positive
+
+    def scores(features: Tensor) -> Tensor:
+        if pooling and pooling.of == "scores":
+            each = network.head(features)
+            return pooling.pool({}, each if positive is None else each - each[:, [1 - positive]])
+        pooled = pooling.pool({}, features) if pooling else features.mean(dim=0)
+        if pooled.shape != features.shape[1:]:  # which the head could not take
+            pooled = features.mean(dim=0)
+        return network.head(pooled[None])[0]
+
+    return scores
+
+
+def _piece(batch: int, slices: float) -> int:
+    """The cases in one pass: about a batch of slices, and at least two for batch norm."""
+    return max(round(batch / slices), 1 if slices > 1 else 2)
 
 
 def _any_of(items: Any) -> Any:

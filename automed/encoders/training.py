@@ -110,7 +110,8 @@ class FineTunedWeights(LearnedWeights):
 
     @property
     def options(self) -> object:
-        return self.recipe.train, self.dev.target.task, self.dev.labels
+        pooling = objectives.training_pooling(self.recipe, self.dev)
+        return self.recipe.train, pooling, self.dev.target.description(), self.dev.labels
 
     def _build(self, draft: Path) -> None:
         before, recipe = self._begin(), self.recipe

@@ -1,7 +1,7 @@
 """The head of a model: everything between the images' features and a case's raw outputs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -10,48 +10,119 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
+from automed.model.pooling import Pooler, Sizes
+from automed.model.variables import Variable
 from automed.plugin.classifier import Classifier, TensorClassifier
+from automed.targets.base import Target
 
 _BLOCK = 512
+_SUREST = 1e-9
+OwnScores = Callable[[Tensor], Tensor]
 
 
-def pooled(features: Tensor, sizes: Sequence[int] | None) -> Tensor:
-    """The mean of each case's rows. Without `sizes`, each row is a case."""
-    if sizes is None:
-        return features
-    if len(sizes) == 1:  # a graph's one case, of any size
-        return features.mean(dim=0, keepdim=True)
-    return torch.stack([each.mean(dim=0) for each in features.split(list(sizes))])
+def own_scores(encoders: Sequence[Encoder], widths: Sequence[int]) -> OwnScores:
+    """From several networks' features, side by side, to the mean of their own heads' scores."""
+
+    def scores(features: Tensor) -> Tensor:
+        each = zip(encoders, features.split(list(widths), dim=1), strict=True)
+        given = [e.network.head(own.to(e.runtime.device)).cpu() for e, own in each]
+        return torch.stack(given).mean(dim=0)
+
+    return scores
 
 
-def classifier_inputs(
-    features: Sequence[Tensor], classifier: Classifier, encoders: Sequence[Encoder]
-) -> Tensor:
-    """Several networks' features side by side, or the mean of their own heads' scores."""
-    if not classifier.uses_head:
-        return torch.cat(list(features), dim=1)
-    scores = [
-        encoder.network.head(each.to(encoder.runtime.device)).cpu()
-        for encoder, each in zip(encoders, features, strict=True)
-    ]
-    return torch.stack(scores).mean(dim=0)
+@dataclass(frozen=True)
+class Solution:
+    """What was learned for one of the target's problems."""
+
+    state: Mapping[str, Array]
+    """The classifier's."""
+    constant: list[float] | None = None
+    """The answer for every case, where there was too little to learn from."""
+    numeric: bool = False
+    positive: int | None = None
+    sharpness: float = 1.0
+    offsets: list[float] | None = None
+    """With `sharpness`, what makes probabilities of pooled log-odds."""
+
+    def pooled(self, answers: Tensor, pooler: Pooler, counts: Sequence[int]) -> Tensor:
+        """Cases' scores, from the classifier's answers for their images."""
+        if not self.numeric:
+            answers = answers.clamp(_SUREST, 1 - _SUREST)
+            answers = answers.log() - (1 - answers).log()
+        pieces = [answers] if len(counts) == 1 else answers.split(list(counts))
+        scores = torch.stack([pooler.pool(piece) for piece in pieces])
+        if self.positive is None:
+            return scores
+        # One image can show a disease, but none can show its absence.
+        return scores * scores.new_tensor(np.eye(2)[self.positive])
+
+    def levelled(self, scores: Tensor) -> Tensor:
+        """Cases' answers, from their pooled scores."""
+        if self.offsets is None:
+            return scores
+        return (self.sharpness * scores + scores.new_tensor(self.offsets)).softmax(dim=1)
 
 
 @dataclass(frozen=True)
 class Head:
-    """The selected columns, and the classifier with what it learned."""
+    """Pool, select, join the variables and classify."""
 
-    columns: Array
     classifier: Classifier
-    state: Mapping[str, Array]
+    columns: Array
+    """The selected ones, of the images' features."""
+    pooler: Pooler = field(default_factory=Pooler)
+    variables: Sequence[Variable] = ()
+    repeats: int = 1
+    """How many times the variables' columns stand among the classifier's inputs."""
+    solutions: Sequence[Solution] = ()
 
-    def forward(self, inputs: Tensor, traced: bool = False) -> Tensor:
-        """The raw outputs. If it is being `traced` for export, all of it runs in torch."""
-        chosen = inputs[:, torch.tensor(self.columns)]
+    def forward(
+        self,
+        rows: Tensor,
+        *,
+        sizes: Sizes | None,
+        codes: Tensor,
+        target: Target,
+        traced: bool = False,
+    ) -> Tensor:
+        """Cases' raw outputs.
+
+        Args:
+            rows: What the pooler made of their features.
+            sizes: How many images their views have. Without them, each row is a case.
+            codes: Their variables.
+            target: What joins the answers to its problems.
+            traced: Whether it is being traced for export, so that all of it must run in torch.
+        """
+        counts = [sum(case) for case in sizes] if sizes and self.pooler.of_scores else None
+        inputs, answers = self.inputs(rows, codes, counts), []
+        for solution in self.solutions:
+            answer = self._classify(inputs, solution, traced)
+            if counts:
+                answer = solution.levelled(solution.pooled(answer, self.pooler, counts))
+            answers.append(answer)
+        return target.join(answers, self.classifier.regresses)
+
+    def inputs(self, rows: Tensor, codes: Tensor, counts: Sequence[int] | None) -> Tensor:
+        """The selected columns, then the variables. `counts` are the rows of each case."""
+        everything = len(self.columns) == rows.shape[1]
+        chosen = rows if everything else rows[:, torch.tensor(self.columns, dtype=torch.int64)]
+        if not self.variables:
+            return chosen
+        each = [one.forward(codes[:, at : at + 1]) for at, one in enumerate(self.variables)]
+        encoded = torch.cat(each * self.repeats, dim=1)
+        if counts and len(counts) > 1:
+            encoded = encoded.repeat_interleave(torch.tensor(counts), dim=0)
+        return torch.cat([chosen, encoded.expand(chosen.shape[0], -1)], dim=1)
+
+    def _classify(self, inputs: Tensor, solution: Solution, traced: bool) -> Tensor:
+        if solution.constant:
+            return torch.tensor([solution.constant]).double().expand(inputs.shape[0], -1)
         if not traced:
-            blocks = (block.numpy() for block in chosen.split(_BLOCK))
-            raw = np.concatenate([self.classifier.predict(self.state, each) for each in blocks])
-            return torch.tensor(raw, dtype=torch.float64)
+            blocks = (block.numpy().copy() for block in inputs.split(_BLOCK))
+            given = [self.classifier.predict(solution.state, each) for each in blocks]
+            return torch.tensor(np.concatenate(given), dtype=torch.float64)
         if not isinstance(self.classifier, TensorClassifier):
             raise AutomedError(f'"{self.classifier.name}" is no TensorClassifier, so has no graph.')
-        return self.classifier.forward(self.state, chosen.double())
+        return self.classifier.forward(solution.state, inputs.double())

@@ -6,6 +6,8 @@ training clusters. The map is that stand-in's gradient times the activations of 
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +20,10 @@ from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case
 from automed.data.preprocessing import prepare
-from automed.data.readers import read_sample
+from automed.data.readers import Decoded, read_sample
 from automed.encoders.embedding import Bags
-from automed.model.model import Model, mean_features
+from automed.model.model import Model
+from automed.model.variables import codes_of
 from automed.plugin.network import Network
 from automed.storage import read_arrays, write_arrays
 
@@ -30,34 +33,65 @@ _LEAST_SIDE = 4
 _PICTURE_SIDE = 192
 
 
-def illustrate(work: Workspace, model: Model, case: Case) -> tuple[Array, Array]:
-    """The middle slice of a case, and its heat map, through the cache."""
+@dataclass(frozen=True)
+class Illustration:
+    """The image that spoke most for a case's answer, and where in it the model looked."""
+
+    picture: Array
+    heat: Array
+
+
+@dataclass(frozen=True)
+class KeyImage:
+    """The image or slice that, judged alone, speaks most for what a model says of a case."""
+
+    row: int
+    """Its place among all the case's images and slices."""
+    rows: int
+    features: Sequence[Bags]
+    """Its own, from each encoder."""
+    codes: Tensor
+    answer: Array
+    """The outputs for the whole case."""
+
+    @classmethod
+    def of(cls, model: Model, features: Sequence[Bags], case: Case) -> "KeyImage":
+        """From each encoder's features of one case."""
+        [sizes], codes = features[0].sizes, codes_of(model.head.variables, [case])
+        [answer] = model.outputs(features, codes)
+        alone = np.repeat(np.eye(len(sizes), dtype=int), sizes, axis=0)
+        singly = [Bags(each.features, alone) for each in features]
+        outputs = model.outputs(singly, codes.expand(len(alone), -1))
+        row = int(model.target.support(outputs, answer).argmax())
+        return cls(row, len(alone), [each[np.array([row])] for each in singly], codes, answer)
+
+
+def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> Illustration:
+    """A case's key image with its heat map, through the cache."""
 
     def build(draft: Path) -> None:
-        decoded = read_sample(case.samples[0], model.preprocess)
-        middle = len(decoded.views) // 2
-        views = [each[middle] for each in model.pixels(decoded)]
-        features = [mean_features([each])[0] for each in model.cached_features(work, [case])]
-        picture = prepare(decoded.views[middle : middle + 1], _PICTURE_SIDE, model.preprocess)[0]
-        heat = heat_map(model, views, features, _PICTURE_SIDE)
+        decodings = (read_sample(sample, model.preprocess) for sample in case.samples)
+        views = (view for decoded in decodings for view in decoded.views)
+        view = next(islice(views, chosen.row, None))
+        pixels = [each[0] for each in model.pixels(Decoded([view], ""))]
+        picture = prepare([view], _PICTURE_SIDE, model.preprocess)[0]
+        heat = heat_map(model, pixels, directions, _PICTURE_SIDE)
         write_arrays(draft / "arrays.safetensors", {"picture": picture, "heat": heat})
 
     networks = [(encoder.backbone, encoder.weights) for encoder in model.encoders]
-    fitted = vars(model.head), model.calibration.description(), vars(model.outliers)
-    name = key(_VERSION, networks, model.preprocess, fitted, case.digests)
-    arrays = read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
-    return arrays["picture"], arrays["heat"]
+    directions = directions_for(model, chosen)
+    name = key(_VERSION, networks, model.preprocess, directions, case.digests, chosen.row)
+    return Illustration(
+        **read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
+    )
 
 
-def heat_map(model: Model, pixels: Sequence[Array], features: Sequence[Array], side: int) -> Array:
-    """Side × side in [0, 1]: the evidence for the predicted class in one slice.
-
-    `pixels` and `features` hold that slice, and its case's features, for each encoder.
-    """
+def heat_map(
+    model: Model, pixels: Sequence[Array], directions: Sequence[Array], side: int
+) -> Array:
+    """Side × side in [0, 1]: where one slice moves each encoder's features in its direction."""
     total = torch.zeros(side, side)
-    for encoder, view, direction in zip(
-        model.encoders, pixels, _directions(model, features), strict=True
-    ):
+    for encoder, view, direction in zip(model.encoders, pixels, directions, strict=True):
         grid = _evidence(encoder.network, encoder.runtime.images([view]), direction).cpu()
         spread = functional.interpolate(grid[None, None], (side, side), mode="bicubic")[0, 0]
         total += spread * grid.numel()
@@ -65,8 +99,9 @@ def heat_map(model: Model, pixels: Sequence[Array], features: Sequence[Array], s
     return (total / total.max().clamp(min=1e-12)).numpy()
 
 
-def _directions(model: Model, features: Sequence[Array]) -> list[Array]:
-    """For each network, the change in its features that makes the predicted class likelier."""
+def directions_for(model: Model, chosen: KeyImage) -> list[Array]:
+    """For each encoder, the change in an image's features that strengthens the answer."""
+    features = [each.features[0] for each in chosen.features]
     outliers, rng = model.outliers, np.random.default_rng(0)
     ends = np.cumsum([len(each) for each in features])[:-1]
     here = (np.concatenate(features) - outliers.mean) / outliers.scale
@@ -74,10 +109,10 @@ def _directions(model: Model, features: Sequence[Array]) -> list[Array]:
     steps = toward * rng.uniform(0, 1.2, (_PROBES, 1))
     steps[0] = 0
     probes = ((here + steps) * outliers.scale + outliers.mean).astype(np.float32)
-    alone = np.ones(_PROBES, int)
-    given = model.predict([Bags(each, alone) for each in np.split(probes, ends, axis=1)])
-    answers = given.outputs[:, given.predicted[0]].clip(1e-6, 1 - 1e-6)
-    odds = np.log(answers / (1 - answers))
+    alone = chosen.features[0].sizes.repeat(_PROBES, axis=0)
+    bags = [Bags(each, alone) for each in np.split(probes, ends, axis=1)]
+    outputs = model.outputs(bags, chosen.codes.expand(_PROBES, -1))
+    odds = model.target.support(outputs, chosen.answer)
     steps -= steps.mean(axis=0)
     gram = steps @ steps.T
     ridge = (1e-3 * np.trace(gram) + 1e-9) * np.eye(_PROBES)

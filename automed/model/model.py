@@ -18,8 +18,10 @@ from automed.encoders.embedding import Bags, Embedder
 from automed.encoders.encoder import Encoder
 from automed.encoders.forward import embed, over_sides
 from automed.errors import AutomedError
-from automed.model.head import Head, classifier_inputs, pooled
+from automed.model.head import Head, own_scores
 from automed.model.outliers import OutlierDetector
+from automed.model.pooling import Sizes
+from automed.model.variables import codes_of
 from automed.recipe.data import Preprocess
 from automed.targets.base import Calibration, Target
 
@@ -65,51 +67,62 @@ class Model:
         at = {size: prepare(decoded.views, size, self.preprocess) for size in set(sizes)}
         return [at[size] for size in sizes]
 
-    def embed(self, cases: Sequence[Sequence[Array]]) -> list[Bags]:
-        """Each encoder's features, from what `pixels` gave for each case. It needs no cache."""
+    def embed(self, pixels: Sequence[Sequence[Array]], cases: Sequence[Case]) -> list[Bags]:
+        """Each encoder's features, from what `pixels` gave for each of the cases' samples."""
 
         def bags(encoder: Encoder, slices: Sequence[Array]) -> Bags:
             def side(mirrored: bool) -> Array:
                 return np.concatenate(embed(encoder.network, slices, encoder.runtime, mirrored))
 
-            sizes = np.array([len(each) for each in slices])
-            return Bags(over_sides(side, self.preprocess.flips), sizes)
+            return Bags.of(over_sides(side, self.preprocess.flips), map(len, slices), cases)
 
-        return list(map(bags, self.encoders, zip(*cases, strict=True)))
+        return list(map(bags, self.encoders, zip(*pixels, strict=True)))
 
     def cached_features(self, work: Workspace, cases: Sequence[Case]) -> list[Bags]:
         """As `embed`, through the cache."""
         return [Embedder.of(work, each, self.preprocess).bags(cases) for each in self.encoders]
 
     def forward(
-        self, features: Sequence[Tensor], sizes: Sequence[int] | None, traced: bool = False
+        self, features: Sequence[Tensor], sizes: Sizes | None, codes: Tensor, traced: bool = False
     ) -> Tensor:
         """Calibrated outputs for cases.
 
         Args:
             features: Each encoder's, with a row for each image or slice.
-            sizes: How many rows each case has. Without them, each row is a case.
+            sizes: How many rows each view of each case has. Without them, each row is a case.
+            codes: The cases' variables.
             traced: Whether it is being traced for export.
         """
-        cases = [pooled(each, sizes) for each in features]
-        inputs = classifier_inputs(cases, self.head.classifier, self.encoders)
-        return self.calibration.forward(self.head.forward(inputs, traced))
+        head = self.head
+        if head.classifier.uses_head and sizes:  # which knows nothing of views
+            sizes = [[sum(case)] for case in sizes]
+        rows = head.pooler.rows(torch.cat(list(features), dim=1), sizes)
+        if head.classifier.uses_head:
+            rows = own_scores(self.encoders, [each.shape[1] for each in features])(rows)
+        raw = head.forward(rows, sizes=sizes, codes=codes, target=self.target, traced=traced)
+        return self.calibration.forward(raw)
 
-    def predict(self, features: Sequence[Bags]) -> Answers:
-        """The answers, from each encoder's features."""
-        tensors, sizes = [torch.tensor(each.features) for each in features], features[0].sizes
+    def outputs(self, features: Sequence[Bags], codes: Tensor) -> Array:
+        """`forward`, on arrays."""
+        tensors = [torch.from_numpy(each.features) for each in features]
         with torch.no_grad():
-            outputs = self.forward(tensors, sizes.tolist()).numpy()
-        if not np.isfinite(outputs).all():
+            outputs = self.forward(tensors, features[0].sizes.tolist(), codes).numpy()
+        if np.isnan(outputs).any():
             raise AutomedError(
                 "The model's outputs are not numbers, so it predicts nothing. If it is a saved "
                 "one, it is damaged: copy it again."
             )
+        return outputs
+
+    def predict(self, features: Sequence[Bags], cases: Sequence[Case]) -> Answers:
+        """The answers for some cases, from each encoder's features of them."""
+        outputs = self.outputs(features, codes_of(self.head.variables, cases))
         unlike = self.outliers.is_unlike(mean_features(features))
         return Answers(outputs, self.calibration.decide(outputs), unlike)
 
 
 def mean_features(features: Sequence[Bags]) -> Array:
     """Cases × all the encoders' features, which the outlier detector goes by."""
-    means = [pooled(torch.tensor(each.features), each.sizes.tolist()) for each in features]
-    return torch.cat(means, dim=1).numpy()
+    counts = features[0].sizes.sum(axis=1)
+    sums = [np.add.reduceat(each.features, np.cumsum(counts) - counts) for each in features]
+    return np.hstack(sums) / counts[:, None].astype(np.float32)

@@ -1,17 +1,21 @@
-"""A model as one ONNX graph, from preprocessed pixels to calibrated probabilities."""
+"""A model as one ONNX graph, from preprocessed pixels to calibrated outputs."""
 
 import json
 import logging
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from automed.arrays import Array
+from automed.cache.decoding import shards
+from automed.data.cases import Case
 from automed.data.demo import draw_slice
 from automed.data.readers import Decoded
 from automed.drafts import replacing
@@ -22,28 +26,42 @@ from automed.model.model import Model
 from automed.plugin.network import Network
 
 TOLERANCE = 1e-3
+_METADATA = ("preprocess", "calibration", "synthetic", "volumes", "views")
 
 
 class _Graph(nn.Module):
-    """Takes, for each input size, N × 3 × size × size in [0, 1]: images, or one volume."""
+    """Takes N × 3 × size × size in [0, 1] for each view and input size, then any variables.
+
+    For a model of volumes or of cases with several images, all that is one case.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
         self.networks = nn.ModuleList(encoder.network for encoder in model.encoders)
         self.sizes = sorted({encoder.backbone.size for encoder in model.encoders})
+        self.views = model.about["views"] or [""]
+        self.is_of_one_case = bool(model.head.pooler.pooling or model.about["volumes"])
 
-    def forward(self, pixels: list[Tensor]) -> Tensor:
+    def names(self) -> list[str]:
+        """Those of its inputs."""
+        sizes = [str(size) * (len(self.sizes) > 1) for size in self.sizes]
+        pixels = ["_".join(filter(None, ("pixels", v, s))) for v in self.views for s in sizes]
+        return pixels + ["variables"] * bool(self.model.head.variables)
+
+    def forward(self, inputs: list[Tensor]) -> Tensor:
         def features(network: Network) -> Tensor:
-            images = pixels[self.sizes.index(network.size)]
+            start, step = self.sizes.index(network.size), len(self.sizes)
+            images = torch.cat(inputs[start : step * len(self.views) : step])
             return over_sides(
                 lambda mirrored: network.features(images.flip(3) if mirrored else images),
                 self.model.preprocess.flips,
             )
 
         every = [features(encoder.network) for encoder in self.model.encoders]
-        sizes = [every[0].shape[0]] if self.model.about["volumes"] else None
-        return self.model.forward(every, sizes, traced=True).float()
+        counts = [inputs[view * len(self.sizes)].shape[0] for view in range(len(self.views))]
+        sizes = [counts] if self.is_of_one_case else None
+        return self.model.forward(every, sizes, inputs[-1], traced=True).float()
 
 
 def export_onnx(model: Model, file: Path) -> float:
@@ -54,27 +72,22 @@ def export_onnx(model: Model, file: Path) -> float:
         raise AutomedError(f"{file} must be a new file in a folder that exists.")
     import onnxruntime
 
-    model = model.on(runtime := Runtime("cpu"))
-    whole, sizes = _Graph(model).eval(), [encoder.backbone.size for encoder in model.encoders]
-    names = ["pixels"] if len(whole.sizes) == 1 else [f"pixels_{size}" for size in whole.sizes]
-    views = [draw_slice(patient, 0).astype(np.float32) for patient in range(5)]
-    views[-1] = np.dstack(views[-3:])
-    samples = [views[:3]] if model.about["volumes"] else [[view] for view in views]
-    pixels = [model.pixels(Decoded(each, "PNG")) for each in samples]
-    inputs = {
-        name: runtime.images([view for each in pixels for view in each[sizes.index(size)]])
-        for name, size in zip(names, whole.sizes, strict=True)
-    }
+    whole = _Graph(model.on(Runtime("cpu"))).eval()
+    examples, _ = _probe(whole, images=5)
     with torch.no_grad():
-        whole(list(inputs.values()))  # what has no graph says so here, and not inside the tracer
-    arrays = {name: images.contiguous().numpy() for name, images in inputs.items()}
-    graph = _traced(whole, names, [each[:2] for each in arrays.values()])
+        whole(examples)  # what has no graph says so here, and not inside the tracer
+    graph, difference = _traced(whole, examples), 0.0
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    [given] = session.run(None, arrays)
-    difference = float(np.abs(given - model.predict(model.embed(pixels)).outputs).max())
+    for images in (1, 4):
+        inputs, expected = _probe(whole, images)
+        [given] = session.run(
+            None, dict(zip(whole.names(), map(Tensor.numpy, inputs), strict=True))
+        )
+        gaps = np.abs(given - expected) / np.maximum(np.abs(expected), 1)
+        difference = float(np.max([difference, np.where(given == expected, 0, gaps).max()]))
     if not difference <= TOLERANCE:
         raise AutomedError(
-            f"The graph's probabilities differ from the model's by {difference:.2g}, so it was not "
+            f"The graph's outputs differ from the model's by {difference:.2g}, so it was not "
             "written. Use automed predict for this model."
         )
     with replacing(file) as draft:
@@ -82,26 +95,53 @@ def export_onnx(model: Model, file: Path) -> float:
     return difference
 
 
-def _traced(whole: _Graph, names: Sequence[str], examples: Sequence[Array]) -> bytes:
-    any_number = {0: torch.export.Dim("images")}
+def _probe(whole: _Graph, images: int) -> tuple[list[Tensor], Array]:
+    """Inputs with so many drawn images in each view, and what the model itself makes of them."""
+    model, views = whole.model, len(whole.views)
+    drawn = [draw_slice(patient, 0).astype(np.float32) for patient in range(images * views)]
+    drawn[-1] = np.dstack([drawn[-1], drawn[-1] ** 2, drawn[0]])
+    pixels = [model.pixels(Decoded([view], "PNG")) for view in drawn]
+    one = Case("", (), (), (), (images,) * views)
+    cases = [one] if whole.is_of_one_case else [replace(one, views=(1,))] * images
+    sizes = [encoder.backbone.size for encoder in model.encoders]
+    inputs = [
+        Runtime("cpu").images([each[sizes.index(size)][0] for each in some]).contiguous()
+        for some in shards(pixels, images)
+        for size in whole.sizes
+    ]
+    codes = torch.tensor([[each.median for each in model.head.variables]] * len(cases))
+    codes[1:, :1] = torch.nan
+    expected = model.outputs(model.embed(pixels, cases), codes)
+    return inputs + [codes] * bool(model.head.variables), expected
+
+
+def _traced(whole: _Graph, examples: Sequence[Tensor]) -> bytes:
+    counts = [
+        torch.export.Dim(f"images_{view}" if view else "images") for view in range(len(whole.views))
+    ]
+    shapes: list[Any] = [{0: count} for count in counts for _ in whole.sizes]
+    if whole.model.head.variables:
+        shapes.append({} if whole.is_of_one_case else shapes[0])
     logger, level = logging.getLogger("torch.onnx"), logging.getLogger("torch.onnx").level
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 whole,
-                ([torch.tensor(each) for each in examples],),
-                input_names=list(names),
-                output_names=["probabilities"],
-                dynamic_shapes=([any_number for _ in names],),
+                (list(examples),),
+                input_names=whole.names(),
+                output_names=[whole.model.target.output_name],
+                dynamic_shapes=(shapes,),
                 dynamo=True,
                 verbose=False,
             )
     finally:
         logger.setLevel(level)
     assert program
-    for name in ("classes", "preprocess", "calibration", "synthetic", "volumes"):
-        program.model.metadata_props[name] = json.dumps(whole.model.about[name])
+    about = whole.model.about
+    metadata = {name: about[name] for name in _METADATA} | whole.model.target.description()
+    for name, value in (metadata | {"variables": about["head"]["variables"]}).items():
+        program.model.metadata_props[name] = json.dumps(value)
     for node in program.model.graph.all_nodes():  # their stack traces name this machine's files
         node.metadata_props.clear()
     return program.model_proto.SerializeToString()

@@ -15,12 +15,13 @@ from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
 from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprints
-from automed.model.head import Head
+from automed.model.head_files import read_head, write_head
 from automed.model.model import Model
 from automed.model.outliers import OutlierDetector
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Component
+from automed.plugin.pooling import Pooling
 from automed.plugin.registry import Registry
 from automed.recipe.data import Preprocess
 from automed.recipe.messages import explain
@@ -51,10 +52,9 @@ def save_model(
         shutil.copyfile(encoder.weights, folder / f"network_{number}.safetensors")
     write_arrays(folder / "familiar.safetensors", vars(model.outliers))
     write_arrays(folder / "fingerprints.safetensors", fingerprints.arrays())
-    write_arrays(folder / "columns.safetensors", {"columns": model.head.columns})
-    write_arrays(folder / "classifier.safetensors", model.head.state)
-    needed = [*(encoder.backbone for encoder in model.encoders), model.head.classifier]
-    *backbones, classifier = (each.table(path=lambda path: "omitted") for each in needed)
+    head, pooling = write_head(folder, model.head), model.head.pooler.pooling
+    backbones, classifier = [encoder.backbone for encoder in model.encoders], model.head.classifier
+    needed = [*backbones, classifier, *filter(None, [pooling])]
     inner = (each for one in needed for each in one.walk() if isinstance(each, Component))
     registry = Registry(plugins)
     description = {
@@ -63,9 +63,11 @@ def save_model(
         **model.target.description(),
         **model.about,
         "preprocess": model.preprocess.table(),
-        "backbones": backbones,
-        "heads": [encoder.outputs for encoder in model.encoders],
-        "classifier": classifier,
+        "backbones": [_table(each) for each in backbones],
+        "network_outputs": [encoder.outputs for encoder in model.encoders],
+        "pooling": pooling and _table(pooling),
+        "classifier": _table(classifier),
+        "head": head,
         "calibration": model.calibration.description(),
         "plugins": {each.name: registry.package_of(each) for each in inner},
         "versions": {name: version(name) for name in LIBRARIES},
@@ -100,6 +102,10 @@ def load_model(folder: Path, plugins: Sequence[Path], runtime: Runtime) -> Saved
         ) from None
 
 
+def _table(component: Component) -> dict[str, Any]:
+    return component.table(path=lambda path: "omitted")
+
+
 def _model(
     folder: Path, description: dict[str, Any], registry: Registry, runtime: Runtime
 ) -> Model:
@@ -108,18 +114,17 @@ def _model(
         weights = folder.resolve() / f"network_{number}.safetensors"
         with safe_open(weights, "numpy"):  # which refuses a file that is cut short
             backbone = Backbone.model_validate(table, context=registry)
-        encoders.append(Encoder(backbone, description["heads"][number], weights, runtime))
+        encoders.append(Encoder(backbone, description["network_outputs"][number], weights, runtime))
     target = read_target(description)
-    head = Head(
-        read_arrays(folder / "columns.safetensors")["columns"],
-        Classifier.model_validate(description["classifier"], context=registry),
-        read_arrays(folder / "classifier.safetensors"),
+    pooling = description["pooling"] and Pooling.model_validate(
+        description["pooling"], context=registry
     )
+    classifier = Classifier.model_validate(description["classifier"], context=registry)
     return Model(
         target=target,
         preprocess=Preprocess.model_validate(description["preprocess"]),
         encoders=encoders,
-        head=head,
+        head=read_head(folder, description["head"], classifier, pooling),
         calibration=target.read_calibration(description["calibration"]),
         outliers=OutlierDetector(**read_arrays(folder / "familiar.safetensors")),
         about=description,
@@ -144,9 +149,12 @@ def _migrated(description: dict[str, Any], registry: Registry) -> dict[str, Any]
     kinds: list[Any] = [registry.find("backbone", table["use"]) for table in backbones]
     return description | {
         "task": "classes",
-        "labels": {},
+        "data": {"case": "image"},
+        "views": [],
+        "pooling": None,
+        "head": {"variables": [], "repeats": 1, "solutions": [{}]},
         "preprocess": description["preprocess"] | {"reader_version": 1},
         "backbones": [kind.upgrade(table) for kind, table in zip(kinds, backbones, strict=True)],
-        "heads": [len(description["classes"])] * len(backbones),
+        "network_outputs": [len(description["classes"])] * len(backbones),
         "digests": {},
     }

@@ -4,21 +4,32 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.data.development import Development
-from automed.errors import AutomedError
-from automed.model.head import Head
+from automed.encoders.embedding import Bags
+from automed.model.head import Head, OwnScores
+from automed.model.head_files import read_head, write_head
+from automed.model.pooling import Pooler
+from automed.model.variables import Variable, codes_of
+from automed.pipeline.classification import solve
+from automed.pipeline.selection import select
+from automed.pipeline.tasks import Rows
 from automed.plugin.exhibits import Exhibit, pack, unpack
+from automed.plugin.pooling import Pooling, PoolingTask
 from automed.plugin.selector import Selection
-from automed.plugin.task import Fold, Task
+from automed.plugin.task import Fold, out_of_fold
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 
 _VERSION = 1
-_SELECTOR_STREAM, _CLASSIFIER_STREAM = 4, 5
+_POOLING_STREAM = 7
+_VARIABLES_SHARE = 0.1
+"""Of the columns, for a classifier that would let a few variables drown."""
 
 
 @dataclass(frozen=True)
@@ -38,92 +49,150 @@ class CrossFit:
     """The name of its entry in the cache."""
 
 
-def cross_fit(work: Workspace, inputs: Array, dev: Development, recipe: Recipe) -> CrossFit:
-    """Select and classify, through the cache. `inputs` has a row for each development case."""
-    steps = _Steps(work, inputs, dev, recipe)
-    everyone, selector = np.arange(len(inputs)), recipe.selector
-    selection = steps.select(everyone if selector.in_folds else np.flatnonzero(~dev.validation))
-    task = steps.task(everyone, _CLASSIFIER_STREAM)
-
-    def refit(fold: Fold) -> Array:
-        columns = steps.select(fold.fit).columns
-        inner = steps.task(fold.fit, _CLASSIFIER_STREAM).with_columns(columns)
-        return recipe.classifier.predict(
-            recipe.classifier.fit(inner).state, inputs[fold.score][:, columns]
-        )
-
-    def build(draft: Path) -> None:
-        with work.clock.step("classify"):
-            if selector.in_folds and not selector.keeps_all:
-                fitted = recipe.classifier.fit(task.with_columns(selection.columns))
-                raw = steps.task(everyone, _CLASSIFIER_STREAM).out_of_fold(refit)
-            else:
-                fitted, raw = recipe.classifier.cross_fit(task.with_columns(selection.columns))
-        write_arrays(draft / "state.safetensors", fitted.state)
-        write_arrays(draft / "arrays.safetensors", {"raw": raw})
-        write_json(draft / "exhibits.json", pack(fitted.exhibits))
-
-    scored, folds = task.scored, len(task.folds)
-    name = key(steps.key, task.folds, selector, selection.columns, recipe.classifier)
-    entry = work.cache.entry("classifier", name, build)
-    return CrossFit(
-        head=Head(selection.columns, recipe.classifier, read_arrays(entry / "state.safetensors")),
-        width=inputs.shape[1],
-        folds=folds,
-        scored=scored,
-        raw=read_arrays(entry / "arrays.safetensors")["raw"],
-        exhibits=[*selection.exhibits, *unpack(read_json(entry / "exhibits.json"))],
-        key=name,
-    )
+@dataclass(frozen=True)
+class _Fitted:
+    head: Head
+    width: int
+    raw: Tensor | None
+    exhibits: list[Exhibit]
 
 
-class _Steps:
-    """Makes tasks of some of the development cases, and selects on them."""
+@dataclass(frozen=True)
+class HeadFitter:
+    """Pools, selects, joins the variables and classifies, on any of the development cases."""
 
-    def __init__(self, work: Workspace, inputs: Array, dev: Development, recipe: Recipe) -> None:
-        self.work, self.inputs, self.dev, self.recipe = work, inputs, dev, recipe
-        self.key = key(_VERSION, inputs, dev.labels, dev.groups, dev.target.outputs, recipe.seed)
+    work: Workspace
+    recipe: Recipe
+    dev: Development
+    bags: Bags
+    own_scores: OwnScores | None = None
+    """For a classifier that takes the networks' own scores in place of their features."""
+    networks: object = None
+    """What tells those networks apart in the cache."""
 
-    def task(self, rows: Array, stream: int) -> Task:
-        """A task of copies, so that no component can harm the next."""
-        rng = np.random.default_rng([self.recipe.seed, stream])
-        folds, dev = self._folds(rows), self.dev
-        return Task(self.inputs[rows], dev.labels[rows], folds, rng, dev.target.outputs)
+    def cross_fit(self) -> CrossFit:
+        """The head of all the cases, and the folds' outputs, through the cache."""
+        recipe, dev, everyone = self.recipe, self.dev, np.arange(len(self.dev.labels))
+        folds, selector = self._folds(everyone), recipe.selector
+        # Unless a step before it learns from labels, the classifier can cross-fit by itself.
+        selects = dev.uses_images and selector.in_folds and not selector.keeps_all
+        refits = selects or bool(self.pooling and self.pooling.learns)
 
-    def select(self, rows: Array) -> Selection:
-        """The selector's choice on some cases, through the cache."""
-        selector, width = self.recipe.selector, self.inputs.shape[1]
-        if selector.keeps_all:
-            return Selection(np.arange(width))
+        def refit(fold: Fold) -> Array:
+            head = self._fit(fold.fit, with_folds=False).head
+            return head.forward(
+                self._rows(head.pooler, fold.score),
+                sizes=self.bags.sizes[fold.score].tolist(),
+                codes=self._codes(head, fold.score),
+                target=dev.target,
+            ).numpy()
 
         def build(draft: Path) -> None:
-            with self.work.clock.step("select"):
-                selection = self._checked(selector.select(self.task(rows, _SELECTOR_STREAM)))
-            write_arrays(draft / "arrays.safetensors", {"columns": selection.columns})
-            write_json(draft / "exhibits.json", pack(selection.exhibits))
+            with self.work.clock.step("classify"):
+                fitted = self._fit(everyone, with_folds=not refits)
+                raw = out_of_fold(folds, refit, dev.target.outputs) if refits else fitted.raw
+            about = {"head": write_head(draft, fitted.head), "width": fitted.width}
+            write_json(draft / "about.json", about | {"exhibits": pack(fitted.exhibits)})
+            write_arrays(draft / "raw.safetensors", {"raw": np.asarray(raw)})
 
-        self.work.clock.check()
-        name = key(self.key, rows, self._folds(rows), selector)
-        entry = self.work.cache.entry("selection", name, build)
-        columns = read_arrays(entry / "arrays.safetensors")["columns"]
-        return Selection(columns, unpack(read_json(entry / "exhibits.json")))
+        steps = self.pooling, selector, recipe.classifier, recipe.seed, recipe.split.folds
+        name = key(_VERSION, vars(self.bags), self.networks, dev.content, folds, steps)
+        entry = self.work.cache.entry("classifier", name, build)
+        about = read_json(entry / "about.json")
+        return CrossFit(
+            head=read_head(entry, about["head"], recipe.classifier, self.pooling),
+            width=about["width"],
+            folds=len(folds),
+            scored=np.concatenate([fold.score for fold in folds]),
+            raw=read_arrays(entry / "raw.safetensors")["raw"],
+            exhibits=unpack(about["exhibits"]),
+            key=name,
+        )
 
-    def _folds(self, rows: Array) -> list[Fold]:
-        """They score no case whose label shaped the network, or a selection made only once."""
-        recipe, validation = self.recipe, self.dev.validation
-        shaped = recipe.train.epochs or not recipe.selector.in_folds
-        is_for_that_selection = not (recipe.selector.in_folds or validation[rows].any())
-        scorable = validation if shaped and not is_for_that_selection else np.ones_like(validation)
-        return self.dev.folds(rows, scorable=scorable, count=recipe.split.folds, seed=recipe.seed)
+    @property
+    def pooling(self) -> Pooling | None:
+        """The recipe's, where there is anything to pool."""
+        several = self.dev.uses_images and self.bags.sizes.sum(axis=1).max() > 1
+        return self.recipe.pooling if several else None
 
-    def _checked(self, selection: Selection) -> Selection:
-        columns, width = np.asarray(selection.columns), self.inputs.shape[1]
-        if columns.dtype == bool and columns.shape == (width,):
-            columns = np.flatnonzero(columns)
-        sound = columns.ndim == 1 and columns.size and columns.dtype.kind in "iu"
-        if not (sound and columns.min() >= 0 and columns.max() < width):
-            raise AutomedError(
-                f'The selector "{self.recipe.selector.name}" must give at least one column '
-                f"number, each from 0 to {width - 1}."
+    def _fit(self, cases: Array, with_folds: bool) -> _Fitted:
+        recipe, dev, classifier = self.recipe, self.dev, self.recipe.classifier
+        pooler = self._pooler(cases)
+        rows = self._rows(pooler, cases)
+        selection = self._selection(pooler, cases, rows)
+        chosen = [dev.cases[case] for case in cases] if dev.variables else []
+        variables = [Variable.fit(name, chosen) for name in dev.variables]
+        head = Head(classifier, selection.columns, pooler, variables)
+        codes, counts = self._codes(head, cases), self._counts(pooler, cases)
+        added = head.inputs(rows[:1], codes[:1], None).shape[1] - len(head.columns)
+        if added and not classifier.weighs_variables:
+            repeats = max(round(_VARIABLES_SHARE * len(head.columns) / added), 1)
+            head, added = replace(head, repeats=repeats), 0
+        inputs = head.inputs(rows, codes, counts.tolist()).numpy()
+        table = Rows(inputs, counts, self._folds(cases), variables=added)
+        problems, solved = dev.target.problems(dev.labels[cases], classifier.regresses), []
+        for problem in problems:
+            self.work.clock.check()
+            several = len(problems) > 1
+            solved.append(
+                solve(
+                    head, table, problem, seed=recipe.seed, out_of_fold=with_folds, optional=several
+                )
             )
-        return replace(selection, columns=np.unique(columns).astype(np.int64))
+        answers = [each.answers for each in solved if each.answers is not None]
+        return _Fitted(
+            head=replace(head, solutions=[each.solution for each in solved]),
+            width=rows.shape[1],
+            raw=dev.target.join(answers, classifier.regresses) if with_folds else None,
+            exhibits=[*selection.exhibits, *(one for each in solved for one in each.exhibits)],
+        )
+
+    def _pooler(self, cases: Array) -> Pooler:
+        pooler, dev = Pooler(self.pooling), self.dev
+        if not (self.pooling and self.pooling.learns) and self.bags.sizes.shape[1] == 1:
+            return pooler
+        bags = self.bags[cases]
+        if self.pooling and self.pooling.learns:
+            task = PoolingTask(
+                bags=np.split(bags.features.copy(), np.cumsum(bags.sizes.sum(axis=1))[:-1]),
+                targets=dev.target.numbers(dev.labels[cases]),
+                weights=dev.target.weights(dev.labels[cases]),
+                rng=np.random.default_rng([self.recipe.seed, _POOLING_STREAM]),
+            )
+            pooler = Pooler(self.pooling, self.pooling.fit(task))
+        with torch.no_grad():
+            return pooler.with_usual_views(torch.from_numpy(bags.features), bags.sizes.tolist())
+
+    def _rows(self, pooler: Pooler, cases: Array) -> Tensor:
+        bags = self.bags[cases]
+        with torch.no_grad():
+            rows = pooler.rows(torch.from_numpy(bags.features), bags.sizes.tolist())
+            return self.own_scores(rows) if self.own_scores else rows
+
+    def _counts(self, pooler: Pooler, cases: Array) -> Array:
+        return self.bags.sizes[cases].sum(axis=1) if pooler.of_scores else np.ones(len(cases), int)
+
+    def _codes(self, head: Head, cases: Array) -> Tensor:
+        if not head.variables:
+            return torch.zeros(len(cases), 0)
+        return codes_of(head.variables, [self.dev.cases[case] for case in cases])
+
+    def _selection(self, pooler: Pooler, cases: Array, rows: Tensor) -> Selection:
+        """A selector that is too costly to repeat gets the train cases alone, with their folds."""
+        selector, dev = self.recipe.selector, self.dev
+        if selector.keeps_all or not dev.uses_images:
+            return Selection(np.arange(rows.shape[1] * dev.uses_images))
+        if not selector.in_folds:
+            cases = cases[~dev.validation[cases]]
+            rows = self._rows(pooler, cases)
+        folds = self._folds(cases, score_all=not selector.in_folds)
+        table = Rows(rows.numpy(), self._counts(pooler, cases), folds)
+        problems = dev.target.problems(dev.labels[cases], selector.regresses)
+        return select(self.work, self.recipe, table, problems)
+
+    def _folds(self, cases: Array, score_all: bool = False) -> list[Fold]:
+        """They score no case whose label shaped the network, or a selection made only once."""
+        recipe, dev = self.recipe, self.dev
+        shaped = dev.uses_images and (recipe.train.epochs or not recipe.selector.in_folds)
+        scorable = dev.validation if shaped and not score_all else np.ones_like(dev.validation)
+        return dev.folds(cases, scorable=scorable, count=recipe.split.folds, seed=recipe.seed)

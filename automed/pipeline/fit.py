@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from automed.cache.workspace import Workspace
 from automed.data.development import Development
 from automed.encoders.embedding import Bags
 from automed.encoders.plan import EncoderPlan
 from automed.evaluation.results import DevelopmentScores
-from automed.model.head import classifier_inputs, pooled
+from automed.model.head import own_scores
 from automed.model.model import Model, mean_features
 from automed.model.outliers import OutlierDetector
-from automed.pipeline.cross_fitting import CrossFit, cross_fit
+from automed.pipeline.cross_fitting import CrossFit, HeadFitter
 from automed.plugin.exhibits import Exhibit
 from automed.recipe.schema import Recipe
 
@@ -40,7 +39,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
         "folds": fitted.folds,
         "features": fitted.width,
         "selected": len(fitted.head.columns),
-        **{name: round(values[name], 6) for name in (*target.headline, "log_loss")},
+        **{name: round(values[name], 6) for name in (*target.headline, *target.search_metrics)},
     }
     model = Model(
         target=target,
@@ -50,8 +49,9 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
         calibration=calibration,
         outliers=OutlierDetector.fit(mean_features(features), dev.groups),
         about={
-            "volumes": bool(np.median(features[0].sizes) > 1),
-            "trained_on": np.bincount(target.strata(dev.labels)).tolist(),
+            "volumes": bool(np.median(features[0].sizes.sum(axis=1)) > 1),
+            "views": list(dev.views),
+            "trained_on": list(target.counts(dev.labels).values()),
             "development": development,
         },
     )
@@ -67,8 +67,17 @@ def cross_validate(work: Workspace, dev: Development, recipe: Recipe) -> CrossFi
 
 def _fit_head(work: Workspace, plans: list[EncoderPlan], features: list[Bags]) -> CrossFit:
     recipe, dev = plans[0].recipe, plans[0].dev
-    encoders = [plan.encoder for plan in plans if recipe.classifier.uses_head]
-    with torch.no_grad():
-        cases = [pooled(torch.tensor(each.features), each.sizes.tolist()) for each in features]
-        inputs = classifier_inputs(cases, recipe.classifier, encoders).numpy()
-    return cross_fit(work, inputs, dev, recipe)
+    joined = (
+        features[0].features if len(features) == 1 else np.hstack([b.features for b in features])
+    )
+    if not recipe.classifier.uses_head:
+        return HeadFitter(work, recipe, dev, Bags(joined, features[0].sizes)).cross_fit()
+    encoders = [plan.encoder for plan in plans]
+    return HeadFitter(
+        work,
+        recipe,
+        dev,
+        bags=Bags(joined, features[0].sizes.sum(axis=1, keepdims=True)),
+        own_scores=own_scores(encoders, [each.features.shape[1] for each in features]),
+        networks=[encoder.weights for encoder in encoders],
+    ).cross_fit()

@@ -98,8 +98,9 @@ class Optimizer(Component):
     """The most trials to run."""
     minutes: pydantic.PositiveFloat | None = None
     """The time for the whole run, downloads aside."""
-    metric: Metric = "balanced_accuracy"
-    """What the trials are judged by, on development rows."""
+    metric: Metric = "auto"
+    """What the trials are judged by, on development cases. "auto" is the task's own: balanced
+    accuracy, mean AUC, kappa or mean absolute error."""
     prefer_simple: bool = False
     """Of two trials that nearly tie, let the simpler win."""
     space: Mapping[str, Range] = pydantic.Field(default_factory=dict)

@@ -1,6 +1,6 @@
 """What selectors and classifiers are given. It never holds a test row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +14,11 @@ class Fold(NamedTuple):
 
     fit: Array
     score: Array
+
+
+def out_of_fold(folds: Sequence[Fold], predict: Callable[[Fold], Array], width: int) -> Array:
+    """The one cross-fitting loop: what `predict` gives for each fold's rows to score."""
+    return np.concatenate([*map(predict, folds)] or [np.empty((0, width))])
 
 
 @dataclass(frozen=True)
@@ -65,4 +70,4 @@ class Task:
             predict: Learns from a fold's `fit` rows, and gives a result for each of its `score`
                 rows. `within(fold)` is the task to learn from.
         """
-        return np.concatenate([*map(predict, self.folds)] or [np.empty((0, self.classes))])
+        return out_of_fold(self.folds, predict, self.classes)

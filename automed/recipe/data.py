@@ -33,6 +33,13 @@ class Data(Options):
     """New names for labels, or false to drop one. "" is a blank label, and "*" any other."""
     where: dict[str, tuple[str, ...]] = pydantic.Field(default_factory=dict)
     """Keep only the rows with one of these values in each column, as in { view = ["PA"] }."""
+    variables: tuple[str, ...] = ()
+    """The table's columns that the model may use beside the images, such as ["age", "sex"]."""
+    task: Literal["auto", "classes", "multi_label", "ordinal", "regression"] = "auto"
+    """"auto" reads lists such as A|B as several labels, numbers of more than 20 values as
+    regression, and all else as classes."""
+    order: tuple[str, ...] = ()
+    """The order of grades that are words, from the lowest."""
     positive: str | None = None
     """Of two classes, the one that sensitivity is about. By default, the one not named normal."""
     exclude: tuple[str, ...] = ()
@@ -49,7 +56,7 @@ class Data(Options):
             raise ValueError(f"is not a regular expression: {error}.") from None
         return pattern
 
-    @pydantic.field_validator("exclude", mode="before")
+    @pydantic.field_validator("exclude", "variables", mode="before")
     @classmethod
     def _one_or_many(cls, given: object) -> object:
         return [given] if isinstance(given, str) else given

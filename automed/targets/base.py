@@ -73,6 +73,8 @@ class Target(ABC):
     """The metrics that stand for the rest, the chief one first."""
     search_metrics: ClassVar[tuple[str, ...]]
     """The metrics that a search may go by, the default first."""
+    output_name: ClassVar[str] = "probabilities"
+    """What an exported graph calls the calibrated outputs."""
     needs_regressor: ClassVar[bool] = False
     """Whether answers to problems of classes are too coarse for it."""
 
@@ -113,6 +115,10 @@ class Target(ABC):
     @abstractmethod
     def strata(self, labels: Array) -> Array:
         """For each case, a number from 0. Splits keep the share of each number."""
+
+    @abstractmethod
+    def counts(self, labels: Array) -> dict[str, int]:
+        """How many of the cases each class has."""
 
     @abstractmethod
     def weights(self, labels: Array) -> Array:
@@ -175,6 +181,13 @@ class Target(ABC):
     @abstractmethod
     def confidence(self, predictions: Predictions) -> Array:
         """How sure the model was of each decision."""
+
+    @abstractmethod
+    def support(self, outputs: Array, answer: Array) -> Array:
+        """How far each row of outputs speaks for what one row, the `answer`, says of a case.
+
+        It picks the image that decided a case, and it is what heat maps explain.
+        """
 
     @abstractmethod
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:

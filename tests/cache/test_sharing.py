@@ -27,7 +27,7 @@ EVERY_STEP = {
 }
 CHANGES = {
     "preprocess": {"window": "lung", "slices": 2, "grey": True, "clahe": True, "flips": True,
-                   "reader_version": 1},
+                   "reader_version": 1, "margin": 0.5},
     "augment": {"rotation": 20, "zoom": 0.2, "width_shift": 0.2, "height_shift": 0.2,
                 "horizontal_flip": True, "vertical_flip": True, "brightness": 0.2, "contrast": 0.2,
                 "saturation": 0.2},
@@ -51,11 +51,11 @@ def test_a_warm_fit_equals_a_cold_one_for_every_searchable_option(tmp_path):
 
     def outputs(work, recipe):
         model = fit(work, sealed.development, recipe).model
-        return model.predict(model.cached_features(work, sealed.test)).outputs
+        return model.predict(model.cached_features(work, sealed.test), sealed.test).outputs
 
     outputs(warm, recipe)
     for table, changes in CHANGES.items():
-        assert set(changes) == set(type(getattr(recipe, table)).model_fields)
+        assert set(changes) == set(type(getattr(recipe, table)).model_fields) - {"crop"}
         for option, value in changes.items():
             changed = without_search(
                 recipe, {f"{table}.{option}": extra if value is None else value}

@@ -7,7 +7,8 @@ from sklearn.feature_selection import SelectKBest
 import automed
 from automed.cache.workspace import Workspace
 from automed.data.development import Development
-from automed.pipeline.cross_fitting import cross_fit
+from automed.encoders.embedding import Bags
+from automed.pipeline.cross_fitting import HeadFitter
 from automed.recipe.loading import default_recipe
 from automed.recipe.schema import Evaluation
 from automed.targets.classes.target import Classes
@@ -30,7 +31,12 @@ def fitted(selector, features, epochs=0):
     validation = np.arange(len(features)) >= len(features) / 2
     dev = Development([], TARGET, labels, np.arange(len(labels)), validation)
     recipe = default_recipe({"train.epochs": epochs, "split.folds": 3, "classifier.c": 0.01})
-    result = cross_fit(Workspace(), features, dev, recipe.model_copy(update={"selector": selector}))
+    result = HeadFitter(
+        Workspace(),
+        recipe.model_copy(update={"selector": selector}),
+        dev,
+        Bags(features, np.ones((len(features), 1), int)),
+    ).cross_fit()
     return result, labels[result.scored]
 
 
@@ -72,5 +78,5 @@ def test_a_threshold_set_after_selection_reaches_its_sensitivity_on_new_cases():
     result, truth = fitted(Best(), drawn(200, 0))
     calibration = TARGET.calibrate(result.raw, truth, Evaluation(sensitivity=0.95))
     head, new = result.head, drawn(2000, 1)[1::2]
-    raw = head.classifier.predict(head.state, new[:, head.columns])
+    raw = head.classifier.predict(head.solutions[0].state, new[:, head.columns])
     assert calibration.predictions(raw, raw, raw).predicted.mean() > 0.9

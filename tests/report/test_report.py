@@ -8,8 +8,9 @@ import pytest
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 import automed
+from automed.data.cases import Case
 from automed.data.readers import Decoded
-from automed.model.heat_maps import heat_map
+from automed.model.heat_maps import KeyImage, directions_for, heat_map
 from scans import scan, write_scans
 
 HOSTILE = ("<script>alert(1)<script>", "$x^$ & [red]{{7}}")
@@ -64,11 +65,11 @@ def test_pictures_from_dicom_need_asking_for_and_names_never_appear(run, tmp_pat
 @pytest.mark.parametrize("classifier", ["softmax", "cubic_svm", "weighted_knn"])
 def test_the_heat_lies_on_the_planted_square(run, classifier):
     model = automed.load(run({"classifier.use": classifier, "train.epochs": 8}).folder).model
-    rng, heats = np.random.default_rng(1), []
+    rng, heats, case = np.random.default_rng(1), [], Case("", (), (), ())
     for _ in range(5):
         pixels = model.pixels(Decoded([scan(rng, 1).astype(np.float32)], "PNG"))
-        features = [each.features[0] for each in model.embed([pixels])]
-        heats.append(heat_map(model, [each[0] for each in pixels], features, 64))
+        chosen = KeyImage.of(model, model.embed([pixels], [case]), case)
+        heats.append(heat_map(model, [p[0] for p in pixels], directions_for(model, chosen), 64))
     heat = np.mean(heats, axis=0)
     assert heat[14:30, 14:30].mean() > 3 * heat.mean()
 

@@ -72,6 +72,9 @@ class Classes(Target):
     def strata(self, labels: Array) -> Array:
         return labels
 
+    def counts(self, labels: Array) -> dict[str, int]:
+        return {name: int(np.sum(labels == k)) for k, name in enumerate(self.classes)}
+
     def weights(self, labels: Array) -> Array:
         return class_weights(labels)
 
@@ -128,6 +131,10 @@ class Classes(Target):
 
     def confidence(self, predictions: Predictions) -> Array:
         return predictions.outputs[np.arange(len(predictions)), predictions.predicted]
+
+    def support(self, outputs: Array, answer: Array) -> Array:
+        chances = outputs[:, answer.argmax()].clip(1e-6, 1 - 1e-6)
+        return np.log(chances / (1 - chances))
 
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         prefix = "p_" if {"predicted", *taken} & set(self.classes) else ""

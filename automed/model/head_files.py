@@ -1,0 +1,54 @@
+"""A head's files, in a model's folder or an entry of the cache."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from automed.model.head import Head, Solution
+from automed.model.pooling import Pooler
+from automed.model.variables import Variable
+from automed.plugin.classifier import Classifier
+from automed.plugin.pooling import Pooling
+from automed.storage import read_arrays, write_arrays
+
+
+def write_head(folder: Path, head: Head) -> dict[str, Any]:
+    """Write its arrays. Returns the rest of it, apart from its components, as plain values."""
+    usual = {} if head.pooler.usual is None else {"usual_views": head.pooler.usual}
+    write_arrays(folder / "columns.safetensors", {"columns": head.columns, **usual})
+    if head.pooler.state:
+        write_arrays(folder / "pooling.safetensors", head.pooler.state)
+    for number, solution in enumerate(head.solutions):
+        write_arrays(_state_file(folder, number), solution.state)
+    return {
+        "variables": [asdict(each) for each in head.variables],
+        "repeats": head.repeats,
+        "solutions": [
+            {name: value for name, value in vars(each).items() if name != "state"}
+            for each in head.solutions
+        ],
+    }
+
+
+def read_head(
+    folder: Path, description: Mapping[str, Any], classifier: Classifier, pooling: Pooling | None
+) -> Head:
+    """The reverse of `write_head`."""
+    arrays, learned = read_arrays(folder / "columns.safetensors"), folder / "pooling.safetensors"
+    state = read_arrays(learned) if learned.exists() else {}
+    return Head(
+        classifier=classifier,
+        columns=arrays["columns"],
+        pooler=Pooler(pooling, state, arrays.get("usual_views")),
+        variables=[Variable(**each) for each in description["variables"]],
+        repeats=description["repeats"],
+        solutions=[
+            Solution(read_arrays(_state_file(folder, number)), **each)
+            for number, each in enumerate(description["solutions"])
+        ],
+    )
+
+
+def _state_file(folder: Path, number: int) -> Path:
+    return folder / (f"classifier_{number}.safetensors" if number else "classifier.safetensors")

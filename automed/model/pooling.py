@@ -1,0 +1,75 @@
+"""Applying a pooling to cases, whose images may fall into named views."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from automed.arrays import Array
+from automed.plugin.pooling import Pooling
+
+Sizes = Sequence[Sequence[int]]
+"""For each case, how many rows of features each of its views has."""
+
+
+@dataclass(frozen=True)
+class Pooler:
+    """A pooling with what it learned."""
+
+    pooling: Pooling | None = None
+    """None where each training case was one image. Several then give their mean."""
+    state: Mapping[str, Array] = field(default_factory=dict)
+    usual: Array | None = None
+    """With named views, views × columns: the mean row of each, for a case that lacks it."""
+
+    @property
+    def of_scores(self) -> bool:
+        """Whether the classifier judges each image."""
+        return bool(self.pooling and self.pooling.of == "scores")
+
+    def pool(self, rows: Tensor) -> Tensor:
+        """One row from several."""
+        return self.pooling.pool(self.state, rows) if self.pooling else rows.mean(dim=0)
+
+    def rows(self, features: Tensor, sizes: Sizes | None) -> Tensor:
+        """What the classifier judges: cases or single images, with each view in its own columns.
+
+        Without `sizes`, each row of the features is a case.
+        """
+        if sizes is None or (self.of_scores and self.usual is None):
+            return features
+        pieces = iter(self.pieces(features, sizes))
+        usual = [] if self.usual is None else list(features.new_tensor(self.usual))
+        rows = []
+        for case in sizes:
+            own = {view: next(pieces) for view, size in enumerate(case) if size}
+            for group in [{v: own[v]} for v in own] if self.of_scores else [own]:
+                made = {view: self._rows_of_a_view(piece) for view, piece in group.items()}
+                count = next(iter(made.values())).shape[0]
+                views = [
+                    made[v] if v in made else usual[v].expand(count, -1) for v in range(len(case))
+                ]
+                rows.append(torch.cat(views, dim=1))
+        return torch.cat(rows)
+
+    def with_usual_views(self, features: Tensor, sizes: Sizes) -> "Pooler":
+        """This one, knowing what stands in for each view among some training cases."""
+        counts = np.array(sizes)
+        if counts.shape[1] == 1:
+            return self
+        rows = [self._rows_of_a_view(piece) for piece in self.pieces(features, sizes)]
+        views, usual = np.nonzero(counts)[1], np.zeros((counts.shape[1], rows[0].shape[1]))
+        for view in np.unique(views):
+            usual[view] = torch.cat([rows[at] for at in np.flatnonzero(views == view)]).mean(dim=0)
+        return Pooler(self.pooling, self.state, usual.astype(np.float32))
+
+    @staticmethod
+    def pieces(features: Tensor, sizes: Sizes) -> Sequence[Tensor]:
+        """The rows of each view that each case has."""
+        counts = [size for case in sizes for size in case if size]
+        return [features] if len(counts) == 1 else features.split(counts)
+
+    def _rows_of_a_view(self, piece: Tensor) -> Tensor:
+        return piece if self.of_scores else self.pool(piece)[None]
