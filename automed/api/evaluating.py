@@ -70,7 +70,7 @@ def evaluate(
         split = Split(groups, np.where(seen[first], "dropped", "test").astype(object))
         findings, shortcuts = cohort.only(np.flatnonzero(~seen)).audit(work, recipe.split)
         test = [cases[row] for row in split.rows("test")]
-        answers = model.predict(model.cached_features(work, test))
+        answers = model.predict(model.cached_features(work, test), test)
         findings = [*_noticed(samples, seen, test, answers, model), *findings]
         judgements = [Judgement(model, split, answers)]
         tested = Tested(cohort, cases, Splits("external", split), judgements, findings, shortcuts)
@@ -91,7 +91,7 @@ def _recognised(saved: SavedModel, cohort: Cohort) -> Array:
     recognised = saved.fingerprints.recognise(cohort.thumbnails)
     if saved.description["format"] > 1:
         return recognised
-    own = saved.model.preprocess.model_copy(update={"slices": None})
+    own = saved.model.preprocess.model_copy(update={"slices": "all"})
     readings = {own.reading, own.model_copy(update={"window": None}).reading}
     for row in np.flatnonzero(~recognised):
         one, sample = cohort.thumbnails[np.array([row])], cohort.dataset.samples[row]

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from automed.arrays import Array
 from automed.cache.decoding import shards
+from automed.data.cases import form_cases
 from automed.data.dataset import Sample
 from automed.data.readers import read_sample
 from automed.data.sources import find_unlabelled
@@ -83,7 +84,9 @@ def _table(model: Model, samples: Sequence[Sample]) -> pa.Table:
     errors = [each if isinstance(each, str) else None for each in pixels]
     answers = Answers(np.empty((0, model.target.outputs)), np.empty(0, int), np.empty(0, bool))
     if readable := [each for each in pixels if not isinstance(each, str)]:
-        answers = model.predict(model.embed(readable))
+        sound = [sample for sample, error in zip(samples, errors, strict=True) if error is None]
+        cases = form_cases(sound, [""] * len(sound))
+        answers = model.predict(model.embed(readable, cases), cases)
     own = model.target.columns(answers.outputs, answers.predicted, OTHER_COLUMNS)
     unread = np.array([error is not None for error in errors])
     places = pa.array(np.cumsum(~unread) - 1, mask=unread)

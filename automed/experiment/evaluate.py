@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -108,20 +109,41 @@ def evaluate(
     chosen = [each.best if each else recipe for each in searches]
     if recipe.optimizer.searches:
         spread(work, workers, [(r, s.development) for r, s in zip(chosen, splits, strict=True)])
-    outcomes: list[Outcome] = []
-    for sealed, winner, searched in zip(splits, chosen, searches, strict=True):
+    outcomes = []
+    for number, (sealed, winner) in enumerate(zip(splits, chosen, strict=True)):
         if winner.trains and len(splits) > 1:
-            note(f"Fitting model {len(outcomes) + 1} of {len(splits)}")
-        fitted, judgement = fit(work, sealed.development, winner), None
-        if sealed.test:
-            # Under cross-validation a frozen network has embedded these cases already.
-            are_stored = len(splits) > 1 and not winner.trains
-            model = fitted.model if are_stored else fitted.model.in_float32()
-            answers = model.predict(model.cached_features(work, sealed.test))
-            judgement = Judgement(model.in_float32(), sealed.split, answers)
-        saved = replace(fitted, model=fitted.model.in_float32())
-        outcomes.append(Outcome(winner, saved, searched, judgement))
+            note(f"Fitting model {number + 1} of {len(splits)}")
+        outcome = _fit_and_test(work, winner, sealed, in_folds=len(splits) > 1)
+        outcomes.append(replace(outcome, searched=searches[number]))
     return Evaluated(outcomes, work.clock.elapsed - began)
+
+
+def each_source_alone(
+    work: Workspace, both: Evaluated, splits: Sequence[SealedSplit]
+) -> dict[str, Evaluated]:
+    """What each split's chosen recipe does with only the images, and with only the variables."""
+    changes: dict[str, dict[str, Any]] = {
+        "images_only": {"variables": ()},
+        "variables_only": {"uses_images": False},
+    }
+    variants = {}
+    for name, change in changes.items():
+        began, outcomes = work.clock.elapsed, []
+        for sealed, outcome in zip(splits, both.tested, strict=True):
+            alone = replace(sealed, development=replace(sealed.development, **change))
+            outcomes.append(_fit_and_test(work, outcome.recipe, alone, in_folds=len(splits) > 1))
+        variants[name] = Evaluated(outcomes, work.clock.elapsed - began)
+    return variants
+
+
+def _fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit, in_folds: bool) -> Outcome:
+    fitted, judgement = fit(work, sealed.development, recipe), None
+    if sealed.test:
+        # Under cross-validation a frozen network has embedded these cases already.
+        model = fitted.model if in_folds and not recipe.trains else fitted.model.in_float32()
+        answers = model.predict(model.cached_features(work, sealed.test), sealed.test)
+        judgement = Judgement(model, sealed.split, answers)
+    return Outcome(recipe, fitted, None, judgement)
 
 
 def pooled(judgements: Sequence[Judgement], cases: Sequence[Case]) -> tuple[Array, Predictions]:

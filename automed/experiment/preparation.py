@@ -14,6 +14,8 @@ from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import SealedSplit
 from automed.experiment.sealing import Sealer
+from automed.experiment.tailoring import tailored
+from automed.model.variables import Variable
 from automed.recipe.loading import Experiment
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
@@ -26,6 +28,8 @@ _MOST_SIZES_AT_ONCE = 4
 class Prepared:
     """A cohort's cases, split and sealed."""
 
+    experiment: Experiment
+    """As it will run on this data."""
     cohort: Cohort
     cases: Sequence[Case]
     target: Target
@@ -43,7 +47,7 @@ class Prepared:
         dataset, final, outer = self.cohort.dataset, self.splits.final, self.splits.outer
         parts = Counter(final.parts.tolist())
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
-        labels = sorted(Counter(case.label for case in self.cases).items())
+        labels = self.target.counts(self.target.encode([c.label for c in self.cases])).items()
         runtime = Runtime.choose(recipe.compute)
         return "\n".join([
             *dataset.notes,
@@ -89,14 +93,22 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     splitter = splitter_of(cohort, recipe)
     cases, target = splitter.cases, splitter.target
     for each in (recipe, *experiment.variants.values()):
-        target.check(each.evaluation)
         reportable_columns(cohort.dataset.samples, each.evaluation.by or ())
-    splits, sealer = splitter.split(experiment.affords_folds), Sealer(work, cohort, cases, target)
+    for name in recipe.data.variables:
+        Variable.fit(name, cases)  # only to refuse now what could not be read later
+    has_volumes = cohort.thumbnails.shapes[:, 3].max() > 1
+    moot = (
+        ()
+        if has_volumes
+        else ("preprocess.slices", *["pooling"] * (len(cases) == len(cohort.images)))
+    )
+    splits = splitter.split(experiment.affords_folds)
+    sealer = Sealer(work, cohort, cases, target, recipe.data.variables)
     sealed = [
         SealedSplit(s, sealer.development(s, possible), [cases[row] for row in s.rows("test")])
         for s in (splits.final, *splits.outer)
     ]
-    return Prepared(cohort, cases, target, splits, sealed)
+    return Prepared(tailored(experiment, target, moot), cohort, cases, target, splits, sealed)
 
 
 def _least_minutes_to_fit(images: int) -> float:

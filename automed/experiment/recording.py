@@ -1,6 +1,7 @@
 """Writing the files that every run and evaluation has."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from automed.data.cases import case_numbers
 from automed.evaluation.results import Results
 from automed.experiment.evaluate import Evaluated, pooled
 from automed.experiment.results import Tested
-from automed.model.heat_maps import illustrate
-from automed.model.model import OTHER_COLUMNS
+from automed.model.heat_maps import KeyImage, illustrate
+from automed.model.model import OTHER_COLUMNS, Model
 from automed.recipe.schema import Report
 from automed.report.content import Content, Example, Making
 from automed.report.page import write_report
@@ -94,6 +95,22 @@ def _examples(work: Workspace, tested: Tested, with_pictures: bool) -> list[Exam
     examples = []
     for at in (*order[wrong][:_MISTAKES], *order[~wrong][first_of_class][:_SUCCESSES]):
         case, [called] = tested.cases[tested.rows[at]], target.decode(predictions.predicted[[at]])
-        pictures = illustrate(work, tested.judge_of(at).model, case) if with_pictures else ()
-        examples.append(Example(case.rows[0], case.label, called, float(confidence[at]), *pictures))
+        model = tested.judge_of(at).model
+        chosen = KeyImage.of(model, model.cached_features(work, [case]), case)
+        example = Example(
+            case.rows[0], case.label, called, float(confidence[at]), _where(chosen, model)
+        )
+        if with_pictures:
+            example = replace(example, **vars(illustrate(work, model, case, chosen)))
+        examples.append(example)
     return examples
+
+
+def _where(chosen: KeyImage, model: Model) -> str:
+    """Which of a case's images decided, if it has several."""
+    if chosen.rows == 1:
+        return ""
+    place = f"image {chosen.row + 1} of {chosen.rows}"
+    if views := model.about["views"]:
+        place += f", in the view {views[int(chosen.features[0].sizes.argmax())]}"
+    return place

@@ -1,7 +1,7 @@
 """An experiment from beginning to end."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +12,12 @@ from automed.cache.workspace import Workspace
 from automed.clock import Clock
 from automed.data.splitting import USUAL_SHARE
 from automed.encoders.devices import threads
-from automed.experiment.evaluate import Evaluated, cost_model, evaluate
+from automed.experiment.evaluate import Evaluated, cost_model, each_source_alone, evaluate
 from automed.experiment.preparation import Prepared, prepare
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import drafted, keep_out_of_images
+from automed.experiment.slices import skipped_slices
 from automed.machine import cores
 from automed.model.fingerprints import Fingerprints
 from automed.model.saving import save_model
@@ -45,17 +46,29 @@ def run_experiment(
         for finding in findings:
             note(f"{finding.kind}: {finding.message}")
         if not recipe.optimizer.minutes:
-            seconds = _estimate(work, experiment, prepared)
+            seconds = _estimate(work, prepared)
             if seconds > _LONG_SECONDS:
                 note(_estimate_in_words(seconds, recipe.quick))
         with clock.step("download"):
             parts = (part for each in experiment.possibilities() for part in each.backbone.parts())
             for part in {repr(part): part for part in parts}.values():
                 part.download()
-        own, *others = _evaluate_all(work, experiment, prepared, workers)
+        own, *others = _evaluate_all(work, prepared, workers)
+        variants = dict(zip(experiment.variants, others, strict=True))
+        if recipe.data.variables:
+            variants = each_source_alone(work, own, prepared.tested) | variants
+        findings += skipped_slices(prepared, own)
         tested = Tested(cohort, cases, splits, own.judgements, findings, shortcuts)
         with drafted(folder) as draft:
-            _record(work, draft, experiment, prepared=prepared, tested=tested, every=[own, *others])
+            _record(
+                work,
+                draft,
+                experiment,
+                prepared=prepared,
+                tested=tested,
+                own=own,
+                variants=variants,
+            )
 
 
 def dry_run(experiment: Experiment) -> str:
@@ -63,15 +76,14 @@ def dry_run(experiment: Experiment) -> str:
     work, recipe = Workspace(), experiment.recipe
     with work.opened(), threads(cores()):
         prepared = prepare(work, experiment, for_training=False)
-        estimate = _estimate_in_words(_estimate(work, experiment, prepared), recipe.quick)
+        estimate = _estimate_in_words(_estimate(work, prepared), recipe.quick)
     lines = f"{prepared.in_words(recipe)}\n{estimate}".splitlines()
     return experiment.toml() + "".join(f"\n# {line}" for line in lines)
 
 
-def _evaluate_all(
-    work: Workspace, experiment: Experiment, prepared: Prepared, workers: Workers
-) -> list[Evaluated]:
+def _evaluate_all(work: Workspace, prepared: Prepared, workers: Workers) -> list[Evaluated]:
     """The recipe, then its variants. Those that search share the time left equally."""
+    experiment = prepared.experiment
     jobs = [("the recipe", experiment.recipe, prepared.sealed)]
     jobs += [(f"variant {name}", r, prepared.tested) for name, r in experiment.variants.items()]
     workers.check(work, [recipe for _, recipe, _ in jobs], prepared.sealed[0].development)
@@ -88,8 +100,8 @@ def _evaluate_all(
     return evaluations
 
 
-def _estimate(work: Workspace, experiment: Experiment, prepared: Prepared) -> float:
-    costs = cost_model(work, prepared.sealed)
+def _estimate(work: Workspace, prepared: Prepared) -> float:
+    experiment, costs = prepared.experiment, cost_model(work, prepared.sealed)
     return sum(map(costs.whole, (experiment.recipe, *experiment.variants.values())))
 
 
@@ -107,12 +119,12 @@ def _record(
     *,
     prepared: Prepared,
     tested: Tested,
-    every: Sequence[Evaluated],
+    own: Evaluated,
+    variants: Mapping[str, Evaluated],
 ) -> None:
-    recipe, final = experiment.recipe, every[0].outcomes[0]
-    variants = dict(zip(experiment.variants, every[1:], strict=True))
+    recipe, final = experiment.recipe, own.outcomes[0]
     (folder / "recipe.toml").write_text(experiment.toml(), "utf-8")
-    _save(folder / "model", prepared, every[0])
+    _save(folder / "model", prepared, own)
     trials = final.searched.trials if final.searched else None
     if trials:
         pq.write_table(trials, folder / "trials.parquet")
@@ -121,13 +133,11 @@ def _record(
             test = "kfold" if prepared.splits.outer else USUAL_SHARE
             best = best.model_copy(update={"split": best.split.model_copy(update={"test": test})})
         (folder / "best.toml").write_text(Experiment("best", best).toml(), "utf-8")
-    exhibits = {
-        name: each.outcomes[0].exhibits for name, each in {"": every[0], **variants}.items()
-    }
+    exhibits = {name: each.outcomes[0].exhibits for name, each in {"": own, **variants}.items()}
     with work.clock.step("report"):
         title = recipe.title or experiment.name
-        results = results_of(tested, recipe, title=title, own=every[0], variants=variants)
-    making = Making(recipe, final.recipe, exhibits, trials)
+        results = results_of(tested, recipe, title=title, own=own, variants=variants)
+    making = Making(prepared.experiment.recipe, final.recipe, exhibits, trials)
     write_test(
         work,
         folder,
@@ -141,10 +151,7 @@ def _record(
 
 def _save(folder: Path, prepared: Prepared, evaluation: Evaluated) -> None:
     final, cohort = evaluation.outcomes[0], prepared.cohort
-    about = {
-        "synthetic": cohort.dataset.synthetic,
-        "labels": final.recipe.data.table().get("labels", {}),
-    }
+    about = {"synthetic": cohort.dataset.synthetic, "data": {}}
     model = replace(final.fitted.model, about={**about, **final.fitted.model.about})
     trained_on = [row for case in prepared.sealed[0].development.cases for row in case.rows]
     fingerprints = Fingerprints.of(cohort.thumbnails[np.array(trained_on)])

@@ -1,6 +1,7 @@
 """Taking from a cohort all that fitting and choosing may see of a split, and no more."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +22,15 @@ from automed.recipe.schema import Recipe
 from automed.targets.base import Target
 
 
+@dataclass(frozen=True)
 class Sealer:
     """Makes the development set of each split."""
 
-    def __init__(self, work: Workspace, cohort: Cohort, cases: Sequence[Case], target: Target):
-        self.work, self.cohort, self.cases, self.target = work, cohort, cases, target
+    work: Workspace
+    cohort: Cohort
+    cases: Sequence[Case]
+    target: Target
+    variables: Sequence[str]
 
     def development(self, split: Split, recipes: Iterable[Recipe]) -> Development:
         """All that fitting and choosing will be given, for any of some recipes."""
@@ -39,7 +44,8 @@ class Sealer:
             labels=self.target.encode([case.label for case in cases]),
             groups=renumbered(split.groups[rows]),
             validation=split.parts[rows] == "validation",
-            slices=float(slices[[row for case in cases for row in case.rows]].mean()),
+            variables=self.variables,
+            depths=slices[[row for case in cases for row in case.rows]],
             workload=float(slices.sum()),
             unlabelled={f: self._unlabelled(f, each, split) for f, each in folders.items() if f},
         )

@@ -21,6 +21,8 @@ class Example:
     label: str
     predicted: str
     confidence: float
+    key_image: str
+    """Which of its images or slices spoke most for the answer, if it has several."""
     picture: Array | None = None
     heat: Array | None = None
 

@@ -22,6 +22,9 @@ _REPORT_SECONDS = 5.0
 _SCORINGS_IN_A_REPORT = 3
 _SECONDS_TO_BUILD_A_NETWORK = 2.0
 _MOST_KERNEL_ROWS = 5000
+_FITS_THAT_A_POOLING_COSTS = 5
+_READING_A_ROW = 3e6
+"""The operations that take as long as fetching and hashing one slice's features."""
 
 
 class CostModel:
@@ -39,6 +42,8 @@ class CostModel:
         in_trial, in_final = self._steps(trial, trial=True), self._steps(final, trial=False)
         remaining = sum(seconds for name, seconds in in_final.items() if name not in in_trial)
         trying = sum(in_trial.values()) + self._classifying(trial)
+        if final.data.variables:  # the images alone, and the variables alone
+            remaining += 2 * self._classifying(final)
         return Cost(trying, remaining + self._testing(final) + self._reporting)
 
     def whole(self, recipe: Recipe) -> float:
@@ -107,8 +112,16 @@ class CostModel:
         fits = sum(isinstance(each, Classifier) for each in recipe.classifier.walk())
         if recipe.selector.in_folds and not recipe.selector.keeps_all:
             fits *= 1 + recipe.split.folds
-        operations = (min(len(dev.cases), _MOST_KERNEL_ROWS) ** 3 for dev in self.developments)
-        return fits * sum(0.3 + 4 * each * seconds_per_operation() for each in operations)
+        if recipe.pooling.learns:
+            fits += _FITS_THAT_A_POOLING_COSTS * (1 + recipe.split.folds)
+        seconds = 0.0
+        for dev in self.developments:
+            slices = len(dev.cases) * dev.slices_in_a_case(recipe.preprocess)
+            rows = slices if recipe.pooling.of == "scores" else len(dev.cases)
+            operations = 2 * rows * min(rows, _MOST_KERNEL_ROWS) ** 2 + _READING_A_ROW * slices
+            problems = len(dev.target.problems(dev.labels, recipe.classifier.regresses))
+            seconds += problems * fits * (0.2 + operations * seconds_per_operation())
+        return seconds
 
     @cached_property
     def _reporting(self) -> float:

@@ -34,7 +34,7 @@ class Rates:
         def measure() -> float:
             samples = images.samples[:: -(-len(images) // 3)]
             seconds = _timed(
-                lambda: [prepare(read_sample(s, options).views, 224, options) for s in samples]
+                lambda: [prepare(read_sample(s, options).views, 160, options) for s in samples]
             )
             return (seconds / len(samples) + 0.002) / cores()
 
@@ -51,7 +51,7 @@ class Rates:
             return _timed(lambda: forward.embed(network, views, runtime)) / len(views) / area
 
         name = key(plan.backbone.table() | {"size": None}, runtime.precision)
-        return self._once(name, measure) * area * plan.dev.slices
+        return self._once(name, measure) * area * plan.dev.slices(plan.recipe.preprocess)
 
     def pretraining(self, plan: EncoderPlan) -> float:
         """For one epoch."""
@@ -112,7 +112,8 @@ def seconds_per_operation() -> float:
 
 
 def _examples(plan: EncoderPlan, batch: int) -> Array:
-    rows = np.flatnonzero(~plan.dev.validation)[: min(batch, _TRAINING_ROWS)]
+    wanted = min(batch, _TRAINING_ROWS) / plan.dev.slices_in_a_case(plan.recipe.preprocess)
+    rows = np.flatnonzero(~plan.dev.validation)[: max(round(wanted), 2)]
     plan.pixels.fill(images_of([plan.dev.cases[row] for row in rows]))
     return rows
 

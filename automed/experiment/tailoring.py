@@ -1,0 +1,70 @@
+"""Fitting an experiment to its data: what a search need not try, and what cannot work at all."""
+
+from dataclasses import replace
+
+from automed.errors import AutomedError
+from automed.plugin.registry import Registry
+from automed.recipe.loading import Experiment, checked, without_search
+from automed.recipe.schema import Recipe
+from automed.targets.base import Target
+
+
+def tailored(experiment: Experiment, target: Target, moot: tuple[str, ...]) -> Experiment:
+    """The experiment as it will run, or a refusal before any work.
+
+    Args:
+        experiment: As it was written.
+        target: What is predicted.
+        moot: Keys, or tables of keys, that can make no difference on this data.
+    """
+    variants = {name: _tailored(each, target, moot) for name, each in experiment.variants.items()}
+    return replace(experiment, recipe=_tailored(experiment.recipe, target, moot), variants=variants)
+
+
+def _tailored(recipe: Recipe, target: Target, moot: tuple[str, ...]) -> Recipe:
+    target.check(recipe.evaluation)
+    if not recipe.optimizer.searches:
+        if fault := _fault(recipe, target):
+            raise AutomedError(fault)
+        return recipe
+    tables = recipe.table()
+    optimizer, metric = tables["optimizer"], recipe.optimizer.metric
+    if metric != "auto" and metric not in target.search_metrics:
+        raise AutomedError(
+            f'[optimizer] metric is "{metric}", which the task "{target.task}" does not have. '
+            f"Choose from: {', '.join(target.search_metrics)}."
+        )
+    optimizer["metric"] = target.search_metrics[0] if metric == "auto" else metric
+    space = {k: each for k, each in optimizer["space"].items() if not k.startswith(moot)}
+    needed = {other for each in space.values() for other in each.get("when", ())}
+    if space and needed <= space.keys():
+        optimizer["space"] = space
+    chosen = [key for key in optimizer["space"] if key in ("classifier", "classifier.use")]
+    for key in chosen:
+        choices = optimizer["space"][key]["choices"]
+        faults = [_fault(without_search(recipe, {key: each}), target) for each in choices]
+        if all(faults):
+            raise AutomedError(faults[0])
+        optimizer["space"][key]["choices"] = [
+            c for c, f in zip(choices, faults, strict=True) if not f
+        ]
+    if not chosen and (fault := _fault(recipe, target)):
+        raise AutomedError(fault)
+    return checked(tables, "The recipe")
+
+
+def _fault(recipe: Recipe, target: Target) -> str | None:
+    """Why its classifier cannot serve, with those that would."""
+    classifier, variables = recipe.classifier, recipe.data.variables
+    if classifier.uses_head and variables:
+        cause = "is the network's own head, which cannot take data.variables"
+    elif target.needs_regressor and not classifier.regresses:
+        cause = f'tells classes apart, and cannot serve the task "{target.task}"'
+    else:
+        return None
+    others = [
+        f'"{each.name}"'
+        for each in (entry.component for entry in Registry(recipe.plugins).entries)
+        if getattr(each, "regresses", False) is True and getattr(each, "uses_head", True) is False
+    ]
+    return f'The classifier "{classifier.name}" {cause}. Use {" or ".join(others)}.'
