@@ -81,7 +81,7 @@ def main(folder, *names):
     images = Runtime().images([views[0] for views in samples])
     network = Runtime().place(build_network(DenseNet201(), 2, 0))
     network.head = torch.nn.Identity()
-    reference, baseline = torch.tensor(embed(network, samples, Runtime())), None
+    reference, baseline = torch.tensor(np.vstack(embed(network, samples, Runtime()))), None
     print(f"| way | set-up, s | images/s | gain on {WORKLOAD:,} images | least cosine |")
     for way in (torch_best, torch_float32, openvino, onnx_runtime, int8, torch_compile):
         if names and way.__name__ not in ("torch_best", *names):

@@ -8,11 +8,9 @@ import sys
 import numpy as np
 
 from automed.cache.workspace import Workspace
-from automed.data.splitting import split_cohort
-from automed.experiment.cohort import Cohort
-from automed.experiment.sealing import development_of
+from automed.experiment.preparation import prepare
 from automed.recipe.loading import load_experiment, without_search
-from automed.search.trials import Record, attempt
+from automed.search.trials import Record, run_trial
 
 AUTO = load_experiment("auto").recipe
 MOBILENET, DINOV2, CONVNEXT, DENSENET = AUTO.optimizer.table()["space"]["backbone"]["choices"]
@@ -39,19 +37,14 @@ INGREDIENTS = {
 def main(*sources):
     print("| ingredient | balanced accuracy (cross-entropy): all rows; validation rows |")
     for source in sources:
-        work, recipe = Workspace(), load_experiment("auto", {"data.source": source}).recipe
-        cohort = Cohort.read(work, recipe.data, recipe.preprocess)
-        split, _ = split_cohort(
-            cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
-        )
-        dev = development_of(cohort, work, split, [recipe])
+        work, experiment = Workspace(), load_experiment("auto", {"data.source": source})
+        dev = prepare(work, experiment, for_training=False).sealed[0].development
         for name, settings in INGREDIENTS.items():
-            trial = without_search(recipe, {"classifier": "kernel_ridge"}, settings)
-            record = Record(settings, "", trial, **attempt(work, trial, dev))
-            cells = [
-                "{balanced_accuracy:.1%} ({balanced:.3f})".format(**record.scores(dev, rows))
-                for rows in (np.sort(record.rows), np.flatnonzero(dev.validation))
-            ]
+            trial = without_search(experiment.recipe, {"classifier": "kernel_ridge"}, settings)
+            record = Record(settings, "", trial, dev, **run_trial(work, trial, dev))
+            both = (np.sort(record.rows), np.flatnonzero(dev.validation))
+            losses = (record.losses(rows, "balanced_accuracy") for rows in both)
+            cells = [f"{1 - error:.1%} ({smooth:.3f})" for error, smooth in losses]
             print(f"| {name} | {'; '.join(cells)} | {record.seconds:.0f} s |", flush=True)
 
 

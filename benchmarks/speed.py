@@ -8,29 +8,30 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import timm
 import torch
-from automed.encoders.learning import Learner
 from sklearn.svm import SVC
 
 from automed import Task
 from automed.cache.workspace import Workspace
-from automed.data.splitting import split_cohort
-from automed.encoders import embedding as extraction
+from automed.data.stratification import make_folds
+from automed.encoders import activations
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
+from automed.encoders.embedding import images_of
 from automed.encoders.forward import embed
-from automed.experiment.cohort import Cohort
-from automed.experiment.sealing import development_of
+from automed.encoders.plan import EncoderPlan
+from automed.experiment.preparation import prepare
 from automed.recipe.loading import load_experiment
 from automed_plugins.kernels import kernel_scale
 from automed_plugins.selectors.aco import AntColony, Judge
 
-IMAGES, TUNING_IMAGES, ITERATIONS = 128, 240, 10
+IMAGES, TUNING_IMAGES, ITERATIONS = 128, 168, 10
 
 
 def timed(work):
@@ -46,49 +47,53 @@ def row(name, baseline, own, remark=""):
     )
 
 
-def learner_of(recipe, cohort, work):
-    split, _ = split_cohort(
-        cohort.dataset, cohort.thumbnails, cohort.similar, recipe.split, recipe.seed
-    )
-    return Learner(work, recipe, recipe.backbone, development_of(cohort, work, split, [recipe]))
+def plan_of(work, source, settings):
+    experiment = load_experiment("aco_densenet", {"data.source": source} | settings)
+    [sealed], recipe = prepare(work, experiment, for_training=False).sealed, experiment.recipe
+    return EncoderPlan(work, recipe, recipe.backbone, sealed.development)
 
 
-def features(learner):
-    images = learner.dev.images[np.arange(IMAGES) * (len(learner.dev.images) // IMAGES)]
-    learner.pixels.fill(images)
-    samples, network = learner.pixels.views(images.digests), learner.learned.network()
+def some_of(dev, count):
+    rows = np.arange(count) * (len(dev.cases) // count)
+    arrays = {
+        name: getattr(dev, name)[rows] for name in ("labels", "groups", "validation", "depths")
+    }
+    return replace(dev, cases=[dev.cases[row] for row in rows], **arrays)
+
+
+def features(plan):
+    images = images_of(some_of(plan.dev, IMAGES).cases)
+    plan.pixels.fill(images)
+    samples, network = plan.pixels.views(images.digests), plan.encoder.network
     plain = timm.create_model("densenet201.tv_in1k", pretrained=True, num_classes=0).eval()
     batch = ((Runtime().images([s[0] for s in samples]) - network.mean) / network.std).contiguous()
     with torch.no_grad():
         plain(batch[:32])
         baseline, expected = timed(lambda: torch.cat([plain(each) for each in batch.split(32)]))
-    for runtime in dict.fromkeys(
-        [learner.runtime, learner.runtime.for_work(0, 0), learner.runtime.exact]
-    ):
+    for runtime in dict.fromkeys([plan.runtime, plan.runtime.for_work(0, 0), plan.runtime.exact]):
         set_up, fast = timed(partial(fastest, network, runtime))
         embed(fast, samples[:16], runtime)
         own, given = timed(partial(embed, fast, samples, runtime))
-        cosine = torch.cosine_similarity(torch.tensor(given), expected).min()
+        cosine = torch.cosine_similarity(torch.tensor(np.vstack(given)), expected).min()
         name = f"DenseNet201 features of {IMAGES} images, {runtime.precision}"
         name += f" in OpenVINO, after {set_up:.0f} s of set-up" * runtime.openvino
         row(name, baseline, own, f"least cosine {cosine:.4f}")
 
 
-def fine_tuning(recipe, cohort):
-    few = cohort.only(np.arange(TUNING_IMAGES) * (len(cohort.images) // TUNING_IMAGES))
-    times, limit = [], extraction._MOST_STORED_BYTES
-    for extraction._MOST_STORED_BYTES in (0, limit):
+def fine_tuning(whole):
+    dev, times, limit = some_of(whole.dev, TUNING_IMAGES), [], activations.MOST_STORED_BYTES
+    for activations.MOST_STORED_BYTES in (0, limit):
         work = Workspace()
-        learner = learner_of(recipe, few, work)
-        learner.exhibits()
+        weights = EncoderPlan(work, whole.recipe, whole.backbone, dev).weights.file
         times.append(sum(work.clock.seconds()[step] for step in ("train", "embed")))
-        work.cache.discard(work.cache.folder / "training" / learner.training_key)
-    row(f"fine-tuning the last stage for 5 epochs, {len(learner.dev.labels)} images", *times)
+        work.cache.discard(weights.parent)
+    row(f"fine-tuning the last stage for 5 epochs, {len(dev.labels)} images", *times)
 
 
-def ants(learner):
-    dev, rng, colony = learner.dev, np.random.default_rng(0), AntColony(iterations=ITERATIONS)
-    task = Task(learner.features(), dev.labels, dev.folds(learner.recipe), rng, dev.classes)
+def ants(plan):
+    dev, rng, colony = plan.dev, np.random.default_rng(0), AntColony(iterations=ITERATIONS)
+    folds = make_folds(dev.labels, dev.groups, np.ones(len(dev.labels), bool), 10, rng)
+    task = Task(plan.bags(trial=False).features, dev.labels, folds, rng, dev.target.outputs)
     judged, predict = [], Judge.predict
 
     def noting(judge, subset):
@@ -130,13 +135,10 @@ def commands(scratch):
 def main(source):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["AUTOMED_CACHE"] = f"{scratch}/cache"
-        experiment = load_experiment("aco_densenet", {"data.source": source})
-        recipe, work = experiment.recipe, Workspace()
-        cohort = Cohort.read(work, recipe.data, recipe.preprocess)
-        frozen = learner_of(experiment.variants["frozen"], cohort, work)
+        frozen = plan_of(Workspace(), source, {"train.epochs": 0})
         print("| work | baseline | automed | ratio | |")
         features(frozen)
-        fine_tuning(recipe, cohort)
+        fine_tuning(plan_of(Workspace(), source, {}))
         ants(frozen)
         commands(Path(scratch))
 
