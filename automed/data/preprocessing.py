@@ -1,32 +1,48 @@
 """From a decoded image to the pixels that a network is given."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from PIL import Image
 
 from automed.arrays import Array
+from automed.data.readers.failures import out_of_memory
+from automed.data.readers.frames import Views
 from automed.recipe.data import Preprocess
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_ROWS_AT_ONCE = 64
 
 
 def prepare(views: Sequence[Array], size: int, options: Preprocess) -> Array:
     """Views × size × size × channels of bytes. Grey images keep one channel."""
-    prepared = []
-    for view in views:
-        pixels = resized(grey(view) if options.grey else view, size)
-        if options.clahe:
-            from skimage.exposure import equalize_adapthist
+    try:
+        pixels = (_prepared(view, size, options) for view in views)
+        first = next(pixels)
+        return np.fromiter(chain([first], pixels), (np.uint8, first.shape), len(views))
+    except MemoryError:
+        raise out_of_memory(views.name if isinstance(views, Views) else "An image") from None
 
-            pixels = equalize_adapthist(pixels) if np.ptp(pixels) else pixels
-        prepared.append(np.atleast_3d(as_bytes(pixels)))
-    return np.stack(prepared)
+
+def _prepared(view: Array, size: int, options: Preprocess) -> Array:
+    pixels = resized(grey(view) if options.grey else view, size)
+    if options.clahe:
+        from skimage.exposure import equalize_adapthist
+
+        pixels = equalize_adapthist(pixels) if np.ptp(pixels) else pixels
+    return np.atleast_3d(as_bytes(pixels))
 
 
 def grey(image: Array) -> Array:
     """The image's brightness."""
-    return (image * _LUMA).sum(axis=2) if image.ndim == 3 else image
+    if image.ndim != 3:
+        return image
+    brightness = np.empty(image.shape[:2], np.result_type(image, _LUMA))
+    for top in range(0, len(image), _ROWS_AT_ONCE):
+        red, green, blue = np.moveaxis(image[top : top + _ROWS_AT_ONCE] * _LUMA, 2, 0)
+        brightness[top : top + _ROWS_AT_ONCE] = red + green + blue
+    return brightness
 
 
 def resized(image: Array, size: int) -> Array:

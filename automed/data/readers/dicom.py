@@ -1,106 +1,83 @@
-"""DICOM files: their frames decoded, put in order and shown."""
+"""DICOM files: their frames put in order and shown."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
-from pydicom.pixels.processing import apply_color_lut
-from pydicom.pixels.utils import iter_pixels
+from pydicom import Dataset
 
-from automed.data.readers.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
-from automed.data.readers.dicom_geometry import arrange_frames
-from automed.data.readers.dicom_greys import is_ct, show_greys
-from automed.data.readers.views import Decoded, Refusal, Request, Shades, shade
-
-_PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_PALETTES = [f"{name}PaletteColorLookupTableData" for name in ("Red", "Green", "Blue", "Alpha")]
+from automed.data.readers.dicom_frames import decode_frames, frame_shape, is_grey, show_colours
+from automed.data.readers.dicom_geometry import arrange_frames, placement, stack_frames
+from automed.data.readers.dicom_greys import is_ct, modality_values, show_grey_volume, show_greys
+from automed.data.readers.frames import FrameStore, Views
+from automed.data.readers.views import Decoded, Request
+from automed.data.readers.volumes import Voxels, hang_volume
 
 
 def read_dicom(file: Path, request: Request) -> Decoded:
-    """The image, or evenly spaced frames of a multi-frame file."""
+    """The image, or the frames of a multi-frame file that are asked for."""
     header = pydicom.dcmread(file, force=True, stop_before_pixels=True)
-    if not header.get("Rows") or not header.get("Columns"):
-        raise Refusal("is DICOM that holds no image, such as a plan or a report, or is cut short.")
-    count = int(header.get("NumberOfFrames") or 1)
-    shape = (count, header.Rows, header.Columns)
+    shape = frame_shape(header)
     request.choose(*shape)  # before each frame's position is looked up
+    stack = _stack(header) if request.version > 1 else None
+    if stack and is_grey(header):
+        voxels = Voxels(_planes(file, header, stack[0], request), shape, stack[1])
+        hanging = hang_volume(shape, stack[1], request)
+        return show_grey_volume(voxels, header, hanging=hanging, request=request)
+
+    count, first = shape[0], placement(header, 0)
     order, hanging = arrange_frames(header, count, request)
     size = hanging.true_size(*(shape[axis] for axis in hanging.axes[1:]))
     chosen = [order[place] for place in request.choose(count, *size)]
-    frames = partial(_frames, file, header, count)
-    grey = str(header.get("PhotometricInterpretation")).startswith("MONOCHROME")
-    if grey:
+    frames = partial(decode_frames, file, header, count)
+    if is_grey(header):
         views = show_greys(frames, header=header, count=count, chosen=chosen, request=request)
     else:
-        if request.version > 1:
-            _make_palettes_little_endian(header)
-        decoded = dict(frames(chosen))
-        views = [_colour(decoded[index], header) for index in chosen]
-    views = [hanging.in_proportion(hanging.turn(view[np.newaxis])[0]) for view in views]
-    hounsfield = grey and is_ct(header)
-    windowed = hounsfield and request.window is not None
-    return Decoded(views, "DICOM", windowed=windowed, hounsfield=hounsfield)
+        colours, kept = show_colours(header, request), FrameStore()
+        for index, frame in frames(chosen):
+            kept[index] = frame
+        views = Views(lambda index: colours(kept[index]), chosen)
+    as_measured = replace(
+        hanging,
+        signs=(hanging.signs[0] if stack else 1, *hanging.signs[1:]),
+        spacing=(1, *(first.pixel[axis - 1] for axis in hanging.axes[1:])),
+    )
+    steps = stack[1] if stack else first.steps
+    decoded = as_measured.decoded(views.then(hanging.show), "DICOM", shape=shape, steps=steps)
+    hounsfield = is_grey(header) and is_ct(header)
+    return replace(
+        decoded,
+        windowed=hounsfield and request.window is not None,
+        hounsfield=hounsfield,
+        spacing=decoded.spacing if stack else None,
+    )
 
 
-def _frames(
-    file: Path, header: Dataset, count: int, wanted: list[int]
-) -> Iterator[tuple[int, NDArray[Any]]]:
-    """The wanted frames, and the last, which shows whether the file is whole."""
-    indices = sorted({*wanted, count - 1})
-    syntax = header.file_meta.get("TransferSyntaxUID")
-    source: Path | Dataset = file
-    # From a path, pydicom decodes frame by frame, but only files of the usual build.
-    if (
-        count == 1
-        or not (header.preamble and syntax)
-        or syntax.is_deflated
-        or syntax in JPEG_SYNTAXES
-    ):
-        source = pydicom.dcmread(file, force=True)
-        if not any(keyword in source for keyword in _PIXEL_DATA):
-            raise Refusal("is DICOM whose pixel data is missing or cut short. Export it again.")
-        if syntax in JPEG_SYNTAXES:
-            check_jpeg_frames(source, count)
-        elif not syntax:
-            implicit = source.original_encoding[0]
-            source.file_meta.TransferSyntaxUID = (
-                uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-            )
-    try:
-        everything = len(indices) == count
-        frames = iter_pixels(
-            source, indices=None if everything else indices, decoding_plugin=decoder_for(header)
+def dicom_voxels(file: Path) -> Voxels:
+    """The file's values, in order of position."""
+    header = pydicom.dcmread(file, force=True, stop_before_pixels=True)
+    shape = frame_shape(header)
+    Request().choose(*shape)
+    order, steps = _stack(header) or (list(range(shape[0])), placement(header, 0).steps)
+    return Voxels(_planes(file, header, order, None), shape, steps)
+
+
+def _stack(header: Dataset) -> tuple[list[int], NDArray[Any]] | None:
+    count = frame_shape(header)[0]
+    return stack_frames([placement(header, index) for index in range(count)])
+
+
+def _planes(
+    file: Path, header: Dataset, order: list[int], request: Request | None
+) -> Iterator[NDArray[Any]]:
+    """The frames in this order: as modality values, or with no request as they are stored."""
+    kept = FrameStore()
+    for index, frame in decode_frames(file, header, len(order), order):
+        kept[index] = (
+            modality_values(frame, header, index=index, request=request) if request else frame
         )
-        for index in indices:
-            if (frame := next(frames, None)) is None:
-                raise Refusal("is DICOM whose frames are cut short. Export it again.")
-            yield index, frame
-    except (RuntimeError, NotImplementedError) as error:
-        raise Refusal(
-            f'has DICOM pixel data that is damaged, or in a form of "{syntax.name}" that no '
-            "installed decoder reads. Export it uncompressed or, for 12-bit JPEG, "
-            "install pylibjpeg-libjpeg."
-        ) from error
-
-
-def _colour(frame: NDArray[Any], header: Dataset) -> Shades:
-    if header.PhotometricInterpretation != "PALETTE COLOR":
-        return shade(frame, 0, 2**header.BitsStored - 1)  # pydicom has turned YBR into RGB
-    colours = apply_color_lut(frame, header)[..., :3]
-    bits = header.RedPaletteColorLookupTableDescriptor[2]
-    return shade(colours, 0, 65535 if bits > 8 or colours.max() > 255 else 255)
-
-
-def _make_palettes_little_endian(header: Dataset) -> None:
-    """pydicom reads a palette's words as little-endian, whatever the file's byte order."""
-    if header.original_encoding[1] is False:
-        for keyword in _PALETTES:
-            if keyword in header:
-                header[keyword].value = (
-                    np.frombuffer(header.get(keyword), "u2").byteswap().tobytes()
-                )
+    yield from (kept[index] for index in order)

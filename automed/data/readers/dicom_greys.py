@@ -1,7 +1,7 @@
 """DICOM's display pipeline (PS3.3, C.11): modality transform, window or LUT, and polarity."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
 from automed.data.readers.dicom_tags import as_16_bits, first_number, frame_tags
-from automed.data.readers.views import Extent, Request, Shades, shade
-from automed.data.readers.volumes import without_padding_and_metal
+from automed.data.readers.frames import FrameStore, Shades, Views
+from automed.data.readers.views import Decoded, Extent, Request, inverted, shade
+from automed.data.readers.volumes import Hanging, Voxels, show_volume, without_padding_and_metal
 
 Frames = Callable[[list[int]], Iterator[tuple[int, NDArray[Any]]]]
 """Decodes at least the frames that it is asked for, and gives each with its index."""
@@ -54,22 +55,33 @@ def is_ct(header: Dataset) -> bool:
     return bool(header.get("Modality") == "CT")
 
 
+def show_grey_volume(
+    voxels: Voxels, header: Dataset, *, hanging: Hanging, request: Request
+) -> Decoded:
+    """Modality values as the same voxels look in NIfTI, which keeps no window."""
+    decoded = show_volume(voxels, "DICOM", hanging=hanging, request=request, ct=is_ct(header))
+    if not is_inverse(header):
+        return decoded
+    views = Views(decoded.views.__getitem__, range(len(decoded.views)))
+    return replace(decoded, views=views.then(inverted))
+
+
 def show_greys(
     frames: Frames, *, header: Dataset, count: int, chosen: list[int], request: Request
-) -> list[Shades]:
+) -> Views:
     """The chosen frames through the window asked for, else the file's own, else the full range."""
     fixed = _Display(*request.window) if request.window and is_ct(header) else None
     if display := fixed or _own_display(header, count // 2, request):
-        extent, kept = Extent(), {}
+        extent, kept, wanted = Extent(), FrameStore(), set(chosen)
         for index, frame in frames(chosen):
-            if index in chosen:
-                kept[index] = _modality_values(frame, header, index=index, request=request)
+            if index in wanted:
+                kept[index] = modality_values(frame, header, index=index, request=request)
                 extent.add(kept[index])
         low, high = extent.full()
         trusted = fixed or request.version == 1 or low == high
-        if trusted or not all(display.misses(each, ct=is_ct(header)) for each in kept.values()):
-            return [_with_polarity(display.show(kept.pop(index)), header) for index in chosen]
-        kept.clear()
+        if trusted or not all(display.misses(kept[index], ct=is_ct(header)) for index in chosen):
+            return Views(lambda index: _with_polarity(display.show(kept[index]), header), chosen)
+        kept = FrameStore()  # frees the memory
     return _over_full_range(frames(list(range(count))), header, chosen=chosen, request=request)
 
 
@@ -79,25 +91,30 @@ def _over_full_range(
     *,
     chosen: list[int],
     request: Request,
-) -> list[Shades]:
-    extent, padded, kept = Extent(), False, {}
+) -> Views:
+    def split(frame: NDArray[Any], index: int) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+        values = modality_values(frame, header, index=index, request=request)
+        return values, _padding(frame, header) if request.version > 1 else None
+
+    extent, padded, kept, wanted = Extent(), False, FrameStore(), set(chosen)
     for index, frame in frames:
-        values = _modality_values(frame, header, index=index, request=request)
-        padding = _padding(frame, header) if request.version > 1 else None
+        values, padding = split(frame, index)
         padded |= padding is not None
         extent.add(values if padding is None else values[~padding])
-        if index in chosen:
-            kept[index] = values, padding
+        if index in wanted:
+            kept[index] = frame
     scale = (0.0, 0.0) if padded and extent.is_empty() else extent.full()
     if is_ct(header) and request.version > 1:
         scale = without_padding_and_metal(scale)
-    views = []
-    for index in chosen:
-        values, padding = kept.pop(index)
-        views.append(_with_polarity(shade(values, *scale), header))
+
+    def show(index: int) -> Shades:
+        values, padding = split(kept[index], index)
+        view = _with_polarity(shade(values, *scale), header)
         if padding is not None:
-            views[-1][padding] = 0
-    return views
+            view[padding] = 0
+        return view
+
+    return Views(show, chosen)
 
 
 def _padding(frame: NDArray[Any], header: Dataset) -> NDArray[np.bool_] | None:
@@ -110,13 +127,16 @@ def _padding(frame: NDArray[Any], header: Dataset) -> NDArray[np.bool_] | None:
     return (frame >= min(ends)) & (frame <= max(ends))
 
 
-def _with_polarity(view: Shades, header: Dataset) -> Shades:
-    # INVERSE restates MONOCHROME1, so a file that says both is still turned over once.
-    inverse = (
+def is_inverse(header: Dataset) -> bool:
+    """Whether low values are white. INVERSE restates MONOCHROME1, and does not undo it."""
+    return bool(
         header.PhotometricInterpretation == "MONOCHROME1"
         or header.get("PresentationLUTShape") == "INVERSE"
     )
-    return np.subtract(1, view, out=view) if inverse else view
+
+
+def _with_polarity(view: Shades, header: Dataset) -> Shades:
+    return inverted(view) if is_inverse(header) else view
 
 
 def _own_display(header: Dataset, index: int, request: Request) -> _Display | None:
@@ -151,9 +171,10 @@ def _rescale(transform: Dataset) -> tuple[float, float]:
     return slope or 1, intercept or 0
 
 
-def _modality_values(
+def modality_values(
     frame: NDArray[Any], header: Dataset, *, index: int, request: Request
 ) -> NDArray[Any]:
+    """A frame's stored values in the modality's own units, such as Hounsfield's."""
     if header.get("SOPClassUID") in _SHOWN_AS_STORED and request.version > 1:
         return frame
     transform = frame_tags(header, index, "PixelValueTransformationSequence")
@@ -166,6 +187,10 @@ def _modality_values(
     slope, intercept = _rescale(transform)
     if (slope, intercept) == (1, 0):
         return frame
+    if slope == 1 and intercept % 1 == 0 and frame.dtype.kind in "iu":
+        ends = intercept, int(frame.min()) + intercept, int(frame.max()) + intercept
+        if max(map(abs, ends)) < 2**15:  # as in most CT, which then takes half the memory
+            return np.add(frame, np.int16(intercept), dtype=np.int16, casting="unsafe")
     values = np.multiply(frame, slope, dtype=np.float32)
     values += intercept
     return values

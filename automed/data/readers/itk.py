@@ -4,10 +4,15 @@ import math
 import re
 import threading
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK
+from numpy.typing import NDArray
 
 from automed.data.readers.formats import data_file, text_header
 from automed.data.readers.pictures import shade_frames
@@ -18,7 +23,7 @@ from automed.data.readers.views import (
     Request,
     check_one_volume,
 )
-from automed.data.readers.volumes import choose_slices, hang_volume, show_volume
+from automed.data.readers.volumes import Voxels, choose_slices, hang_volume, show_volume
 
 _IMAGE_IO = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO"}
 _DEFLATED = re.compile(rb"^(encoding: gz|CompressedData *= *[Tt1])", re.MULTILINE)
@@ -28,20 +33,35 @@ _reading = threading.Lock()
 
 
 def read_itk(file: Path, kind: str, request: Request) -> Decoded:
-    """The image, or evenly spaced slices of the volume."""
+    """The image, or the slices of the volume that are asked for."""
+    with open_itk(file, kind, request) as voxels:
+        assert voxels.steps is not None
+        hanging = hang_volume(voxels.shape, voxels.steps, request)
+        planes = iter(voxels.planes)
+        first = next(planes)
+        voxels = Voxels(chain([first], planes), voxels.shape, steps := voxels.steps)
+        if first.ndim == 2:
+            return show_volume(voxels, kind, hanging=hanging, request=request)
+        slices = hanging.turn(np.stack(list(voxels.planes)))
+    views = shade_frames(slices, request.choose(*slices.shape[:3])).then(hanging.in_proportion)
+    return hanging.decoded(views, kind, shape=voxels.shape, steps=steps)
+
+
+@contextmanager
+def open_itk(file: Path, kind: str, request: Request) -> Iterator[Voxels]:
+    """The file's voxels, unless they are past the request's limits."""
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO(_IMAGE_IO[kind])
     reader.SetFileName(str(file))
     with _reading:
         try:
             reader.ReadImageInformation()
-            decoded = _read(reader, kind, request)
+            yield _voxels(reader, kind, request)
         except RuntimeError as error:  # its text is a C++ trace
             if "allocate memory" in str(error):
                 raise MemoryError from error
             raise Refusal("is truncated or damaged. Copy or export it again.") from error
     _check_sum(file)
-    return decoded
 
 
 def _check_sum(file: Path) -> None:
@@ -58,7 +78,7 @@ def _check_sum(file: Path) -> None:
         raise Refusal("is truncated or damaged. Copy or export it again.")
 
 
-def _read(reader: SimpleITK.ImageFileReader, kind: str, request: Request) -> Decoded:
+def _voxels(reader: SimpleITK.ImageFileReader, kind: str, request: Request) -> Voxels:
     size, channels = reader.GetSize(), reader.GetNumberOfComponents()
     shape = (*size, 1, 1)[2::-1]
     colour = channels == 3 and reader.GetPixelID() == SimpleITK.sitkVectorUInt8
@@ -67,18 +87,16 @@ def _read(reader: SimpleITK.ImageFileReader, kind: str, request: Request) -> Dec
     steps = np.eye(3)
     directions = np.reshape(reader.GetDirection(), (len(size), -1))
     steps[:axes, :axes] = (directions * reader.GetSpacing()).T[:axes, :axes]
-    hanging = hang_volume(shape, steps[::-1], request)
-    choose_slices(shape, hanging, request)
+    choose_slices(shape, hang_volume(shape, steps[::-1], request), request)
     if math.prod(shape) > MAX_VOXELS_AT_ONCE:
         raise Refusal(
             f"has {math.prod(shape):,} voxels, past the limit of {MAX_VOXELS_AT_ONCE:,} for "
             f"{kind}. Save it as NIfTI, or save a part of it."
         )
-    image = reader.Execute()
-    voxels = SimpleITK.GetArrayViewFromImage(image)  # valid only while `image` lives
-    if colour:
-        slices = hanging.turn(voxels.reshape(*shape, 3))
-        views = shade_frames(slices, request.choose(*slices.shape[:3]))
-        return Decoded([hanging.in_proportion(view) for view in views], kind)
-    planes = voxels.reshape(shape)
-    return show_volume(planes, shape=shape, hanging=hanging, request=request, kind=kind)
+
+    def planes() -> Iterator[NDArray[Any]]:
+        image = reader.Execute()
+        voxels = SimpleITK.GetArrayViewFromImage(image)  # valid only while `image` lives
+        yield from map(np.array, voxels.reshape((*shape, 3) if colour else shape))
+
+    return Voxels(planes(), shape, steps[::-1])

@@ -1,6 +1,8 @@
 """NIfTI volumes."""
 
 import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +12,38 @@ from numpy.typing import NDArray
 
 from automed.data.readers.formats import GZIP
 from automed.data.readers.views import Decoded, Refusal, Request, check_one_volume
-from automed.data.readers.volumes import hang_volume, is_sound, show_volume
+from automed.data.readers.volumes import Voxels, hang_volume, is_sound, show_volume
 
 
 def read_nifti(file: Path, request: Request) -> Decoded:
-    """Evenly spaced slices, on one scale. The rest of the volume only streams past."""
+    """The slices that are asked for, on one scale. The rest of the volume only streams past."""
+    with open_nifti(file) as voxels:
+        assert voxels.steps is not None
+        hanging = hang_volume(voxels.shape, voxels.steps, request)
+        return show_volume(voxels, "NIfTI", hanging=hanging, request=request)
+
+
+@contextmanager
+def open_nifti(file: Path) -> Iterator[Voxels]:
+    """The file's voxels, which are read as their planes are asked for."""
     with file.open("rb") as raw:
         packed = raw.read(2) == GZIP
     with gzip.open(file) if packed else file.open("rb") as stream:
         second = stream.read(8)[4:] == b"n+2\0"
         stream.seek(0)
         header = (nibabel.Nifti2Header if second else nibabel.Nifti1Header).from_fileobj(stream)
-        decoded = _slices(header, nibabel.arrayproxy.ArrayProxy(stream, header), request)
+        yield _voxels(header, nibabel.arrayproxy.ArrayProxy(stream, header, mmap=False))
         stream.read(1)  # gzip checks its sum at the end
-    return decoded
 
 
-def _slices(header: Any, voxels: Any, request: Request) -> Decoded:
+def _voxels(header: Any, voxels: Any) -> Voxels:
     check_one_volume(int(np.prod(voxels.shape[3:])))
     if voxels.dtype.kind not in "uif":
         raise Refusal("holds colour or complex voxels. Save it with one real value to a voxel.")
     voxels = voxels.reshape((*voxels.shape, 1, 1)[:3])
     shape = voxels.shape[::-1]
-    hanging = hang_volume(shape, _steps(_affine(header)), request)
     planes = (voxels[:, :, index].T for index in range(shape[0]))
-    return show_volume(planes, shape=shape, hanging=hanging, request=request, kind="NIfTI")
+    return Voxels(planes, shape, _steps(_affine(header)))
 
 
 def _affine(header: Any) -> NDArray[Any]:

@@ -10,11 +10,30 @@ from numpy.typing import NDArray
 from automed.data.readers.npz import array_header
 from automed.data.readers.pictures import shade_frames
 from automed.data.readers.views import Decoded, Refusal, Request
-from automed.data.readers.volumes import AS_STORED, hang, show_volume, slice_axis
+from automed.data.readers.volumes import AS_STORED, Voxels, hang, show_volume, slice_axis
 
 
 def read_npy(file: Path, request: Request) -> Decoded:
-    """The image, or evenly spaced slices of the volume. The file is mapped, never loaded."""
+    """The image, or the slices of the volume that are asked for."""
+    frames = _frames(file)
+    if frames.ndim == 4:
+        views = shade_frames(map(np.array, frames), request.choose(*frames.shape[:3]))
+        return Decoded(views, "NumPy", frames=len(frames))
+    voxels = Voxels(map(np.array, frames), frames.shape, None)
+    decoded = show_volume(voxels, "NumPy", hanging=hang(AS_STORED, 0), request=request)
+    if len(frames) == 1 and not decoded.hounsfield:  # as the same pixels in a picture file
+        return replace(decoded, views=shade_frames(map(np.array, frames), [0]))
+    return decoded
+
+
+def npy_voxels(file: Path) -> Voxels:
+    """The file's values, with the slices first."""
+    frames = _frames(file)
+    return Voxels(frames, frames.shape[:3], None)
+
+
+def _frames(file: Path) -> NDArray[Any]:
+    """The file is mapped, never loaded."""
     with file.open("rb") as stream:
         stored, _, dtype = array_header(stream)
     shape = tuple(length for length in stored if length != 1)
@@ -26,15 +45,7 @@ def read_npy(file: Path, request: Request) -> Decoded:
         )
     values = np.load(file, mmap_mode="r", allow_pickle=False).reshape(shape)
     frames = values if len(shape) - colour == 3 else values[np.newaxis]
-    if colour:
-        return Decoded(shade_frames(frames, request.choose(*frames.shape[:3])), "NumPy")
-    frames = _slices_first(frames)
-    decoded = show_volume(
-        frames, shape=frames.shape, hanging=hang(AS_STORED, 0), request=request, kind="NumPy"
-    )
-    if len(frames) == 1 and not decoded.hounsfield:  # as the same pixels in a picture file
-        return replace(decoded, views=shade_frames(frames, [0]))
-    return decoded
+    return frames if colour else _slices_first(frames)
 
 
 def _slices_first(voxels: NDArray[Any]) -> NDArray[Any]:

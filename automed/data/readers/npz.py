@@ -3,7 +3,6 @@
 import functools
 import math
 import shutil
-import tempfile
 import threading
 import weakref
 import zipfile
@@ -13,9 +12,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from automed.data.readers.frames import temporary_file
 from automed.data.readers.pictures import shade_frames
 from automed.data.readers.views import Decoded, Refusal, Request
-from automed.folders import cache_folder
 
 MAX_ARRAY_BYTES = 64 * 2**30
 _unpacking = threading.Lock()
@@ -27,7 +26,8 @@ def read_item(file: Path, item: tuple[str, int], request: Request) -> Decoded:
     if values.ndim > 2 and values.shape[-1] == 1:
         values = values[..., 0]
     frames = values if _is_volume(values.shape) else values[np.newaxis]
-    return Decoded(shade_frames(frames, request.choose(*frames.shape[:3])), "NPZ")
+    views = shade_frames(frames, request.choose(*frames.shape[:3]))
+    return Decoded(views, "NPZ", frames=len(frames))
 
 
 def item_values(file: Path, item: tuple[str, int]) -> NDArray[Any]:
@@ -62,14 +62,6 @@ def _is_volume(shape: tuple[int, ...]) -> bool:
     return len(shape) - (shape[-1] == 3 and len(shape) > 2) == 3
 
 
-def _temporary_file() -> IO[bytes]:
-    """In the cache if that can be written, since the system's folder may lie in memory."""
-    try:
-        return tempfile.TemporaryFile(dir=cache_folder())
-    except OSError:
-        return tempfile.TemporaryFile()
-
-
 class _Unpacked:
     """An array in a nameless temporary file, since the larger sets do not fit in memory."""
 
@@ -77,7 +69,7 @@ class _Unpacked:
         with zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as stream:
             self._shape, self._fortran, self._dtype = array_header(stream)
             check_images(self._shape, self._dtype)
-            self._store = _temporary_file()
+            self._store = temporary_file()
             weakref.finalize(self, self._store.close)
             shutil.copyfileobj(stream, self._store)
         self._store.flush()

@@ -19,13 +19,14 @@ from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
+from automed.data.readers.frames import FrameStore, Shades, Views
 from automed.data.readers.views import (
     Decoded,
     Extent,
     Refusal,
     Request,
-    Shades,
     check_one_volume,
+    inverted,
     shade,
 )
 
@@ -49,14 +50,14 @@ _ROWS_AT_ONCE = 256
 
 def read_picture(file: Path, kind: str, request: Request) -> Decoded:
     """The picture, upright, or evenly spaced pages of a stack."""
-    if kind == "TIFF" and (views := _deep_tiff(file, request)):
-        return Decoded(views, kind)
+    if kind == "TIFF" and (decoded := _deep_tiff(file, request)):
+        return decoded
     # Given a path, Pillow maps a plain TIFF into memory and scrambles it if it is rotated.
     with file.open("rb") as stream, _OPENERS[kind](stream) as image:
         pages = _pages(image)
         chosen = request.choose(len(pages), image.height, image.width)
-        if kind == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
-            return Decoded(shade_frames([_deep_colour_png(file, image)], [0]), kind)
+        if _is_deep_colour_png(image):
+            return Decoded(shade_frames([_opaque(_deep_colour_png(file, image))], [0]), kind)
         views = shade_frames(_frames(image, pages), chosen)
         # Pillow turns white-is-zero over only up to 8 bits.
         if (
@@ -64,24 +65,47 @@ def read_picture(file: Path, kind: str, request: Request) -> Decoded:
             and image.mode.startswith(_DEEP_GREY)
             and image.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO
         ):
-            views = [np.subtract(1, view, out=view) for view in views]
-    return Decoded(views, kind)
+            views = views.then(inverted)
+    return Decoded(views, kind, frames=len(pages))
 
 
-def shade_frames(frames: Iterable[NDArray[Any]], chosen: list[int]) -> list[Shades]:
+def stored_frames(file: Path, kind: str) -> Iterator[NDArray[Any]]:
+    """Each page's values, upright and unscaled, with any alpha as the last channel."""
+    if kind == "TIFF":
+        import tifffile
+
+        with tifffile.TiffFile(file) as tiff:
+            if tiff.pages and _is_beyond_pillow(tiff.pages.first, Request()):
+                yield from _tiff_frames(_tiff_pages(tiff, Request()))
+                return
+    with file.open("rb") as stream, _OPENERS[kind](stream) as image:
+        pages = _pages(image)
+        Request().choose(len(pages), image.height, image.width)
+        if _is_deep_colour_png(image):
+            yield _deep_colour_png(file, image)
+            return
+        for page in pages:
+            image.seek(page)
+            yield _channels(image)
+
+
+def shade_frames(frames: Iterable[NDArray[Any]], chosen: list[int]) -> Views:
     """The chosen frames, on one scale that all the frames set."""
-    extent, kept, wanted = Extent(), [], set(chosen)
+    extent, kept, wanted, colour = Extent(), FrameStore(), set(chosen), False
     for index, frame in enumerate(frames):
         if frame.dtype != np.uint8:
             extent.add(frame)
         if index in wanted:
-            kept.append(frame)
-    if any(frame.ndim == 3 for frame in kept):
-        kept = [frame if frame.ndim == 3 else np.dstack([frame] * 3) for frame in kept]
-    return [
-        shade(frame, *((0, 255) if frame.dtype == np.uint8 else extent.customary()))
-        for frame in kept
-    ]
+            kept[index] = frame
+            colour |= frame.ndim == 3
+
+    def show(index: int) -> Shades:
+        frame = kept[index]
+        if colour and frame.ndim == 2:
+            frame = np.dstack([frame] * 3)
+        return shade(frame, *((0, 255) if frame.dtype == np.uint8 else extent.customary()))
+
+    return Views(show, chosen)
 
 
 def _pages(image: ImageFile) -> list[int]:
@@ -101,10 +125,10 @@ def _pages(image: ImageFile) -> list[int]:
 def _frames(image: ImageFile, pages: list[int]) -> Iterator[NDArray[Any]]:
     for page in pages:
         image.seek(page)
-        yield _values(image)
+        yield _opaque(_channels(image))
 
 
-def _values(image: Image) -> NDArray[Any]:
+def _channels(image: Image) -> NDArray[Any]:
     image.load()
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(_DEEP_GREY):
@@ -112,7 +136,11 @@ def _values(image: Image) -> NDArray[Any]:
     mode = "L" if image.mode in _GREY else "RGB"
     if not image.has_transparency_data:
         return np.asarray(image if image.mode == mode else image.convert(mode))
-    return _over_black(np.asarray(image.convert(mode + "A")))
+    return np.asarray(image.convert(mode + "A"))
+
+
+def _opaque(values: NDArray[Any]) -> NDArray[Any]:
+    return _over_black(values) if values.shape[2:] in ((2,), (4,)) else values
 
 
 def _over_black(values: NDArray[Any]) -> NDArray[Any]:
@@ -127,6 +155,10 @@ def _over_black(values: NDArray[Any]) -> NDArray[Any]:
     return colour[..., 0] if colour.shape[-1] == 1 else colour
 
 
+def _is_deep_colour_png(image: ImageFile) -> bool:
+    return image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B")
+
+
 def _deep_colour_png(file: Path, image: ImageFile) -> NDArray[Any]:
     """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
 
@@ -137,13 +169,12 @@ def _deep_colour_png(file: Path, image: ImageFile) -> NDArray[Any]:
 
     if image.tile[0].args == "LA;16B":
         pairs = unpacked_as("RGBA")
-        return _over_black(pairs[..., 0::2] << 8 | pairs[..., 1::2])
-    values = unpacked_as(f"{image.mode};16B") << 8 | unpacked_as(f"{image.mode};16L")
-    return _over_black(values) if image.mode == "RGBA" else values
+        return pairs[..., 0::2] << 8 | pairs[..., 1::2]
+    return unpacked_as(f"{image.mode};16B") << 8 | unpacked_as(f"{image.mode};16L")
 
 
-def _deep_tiff(file: Path, request: Request) -> list[Shades] | None:
-    """The views of a TIFF that Pillow would narrow or refuse, or None for any other."""
+def _deep_tiff(file: Path, request: Request) -> Decoded | None:
+    """A TIFF that Pillow would narrow or refuse, or None for any other."""
     import tifffile
 
     with tifffile.TiffFile(file) as tiff:
@@ -154,23 +185,36 @@ def _deep_tiff(file: Path, request: Request) -> list[Shades] | None:
             _check_one_stack(tiff)
         if not _is_beyond_pillow(first, request):
             return None
-        if first.photometric not in (_BLACK_IS_ZERO, _RGB) or first.samplesperpixel > 4:
-            raise Refusal("is a TIFF that is neither grey nor RGB. Save it as one of those.")
-        if first.compression not in tifffile.TIFF.DECOMPRESSORS:
-            raise Refusal(
-                "is a TIFF of a depth and compression that no installed decoder reads. Save it "
-                "uncompressed or with Deflate, or install imagecodecs."
-            )
-        pages = [page for page in tiff.pages if page.shape == first.shape]
+        pages = _tiff_pages(tiff, request)
         chosen = request.choose(len(pages), first.imagelength, first.imagewidth)
-        frames: Iterable[NDArray[Any]] = (page.asarray() for page in pages)
-        if "S" in first.axes:
-            frames = (np.moveaxis(frame, first.axes.index("S"), -1) for frame in frames)
+        frames = _tiff_frames(pages)
         if first.samplesperpixel in (2, 4):
             # Associated alpha is multiplied in already, and any other channel is not alpha.
             alpha = first.extrasamples[-1:] in ((), (_UNASSOCIATED_ALPHA,)) or request.version == 1
             frames = map(_over_black if alpha else _without_last_channel, frames)
-        return shade_frames(frames, chosen)
+        return Decoded(shade_frames(frames, chosen), "TIFF", frames=len(pages))
+
+
+def _tiff_pages(tiff: Any, request: Request) -> list[Any]:
+    from tifffile import TIFF
+
+    first = tiff.pages.first
+    if first.photometric not in (_BLACK_IS_ZERO, _RGB) or first.samplesperpixel > 4:
+        raise Refusal("is a TIFF that is neither grey nor RGB. Save it as one of those.")
+    if first.compression not in TIFF.DECOMPRESSORS:
+        raise Refusal(
+            "is a TIFF of a depth and compression that no installed decoder reads. Save it "
+            "uncompressed or with Deflate, or install imagecodecs."
+        )
+    pages = [page for page in tiff.pages if page.shape == first.shape]
+    request.choose(len(pages), first.imagelength, first.imagewidth)
+    return pages
+
+
+def _tiff_frames(pages: list[Any]) -> Iterator[NDArray[Any]]:
+    for page in pages:
+        frame = page.asarray()
+        yield np.moveaxis(frame, page.axes.index("S"), -1) if "S" in page.axes else frame
 
 
 def _is_beyond_pillow(page: Any, request: Request) -> bool:

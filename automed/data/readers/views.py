@@ -1,15 +1,16 @@
 """What every reader shares: the request, the limits, and the scale from values to grey."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from automed.data.readers.frames import Shades
 from automed.errors import AutomedError, suggestion
 from automed.recipe.data import Window
 
-Shades = NDArray[np.float32]
 ValueRange = tuple[float, float]
 
 MAX_PIXELS = 80_000_000
@@ -33,11 +34,30 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How a file's stored voxels became its views, so that a mask can be laid over them."""
+
+    shape: tuple[int, ...]
+    """The stored planes, rows and columns."""
+    axes: tuple[int, ...] = (0, 1, 2)
+    """The stored axes that run through the views, down and to the right."""
+    signs: tuple[int, ...] = (1, 1, 1)
+    """−1 where one of those is stored the other way round."""
+    pixel: tuple[float, ...] = (1, 1)
+    """A stored pixel's height and width in a view, in millimetres."""
+    steps: NDArray[Any] | None = None
+    """Where the stored axes point in the patient, if the file says."""
+
+
+@dataclass(frozen=True)
 class Decoded:
     """What one sample looks like."""
 
-    views: list[Shades]
-    """One for an image, several for a volume. Each is H × W or H × W × 3, from 0 to 1."""
+    views: Sequence[Shades]
+    """One for an image, several for a volume. Each is H × W or H × W × 3, from 0 to 1.
+
+    A volume's views are made anew each time that they are asked for: take them one by one.
+    """
     format: str
     windowed: bool = False
     """Whether the fixed CT window was applied. It is not, to anything but CT."""
@@ -47,6 +67,8 @@ class Decoded:
     """How many slices there are in all, of which the views may be only some."""
     spacing: float | None = None
     """The millimetres between neighbouring slices, if the file says."""
+    layout: Layout | None = None
+    """None where the views are the pixels as they are stored."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +80,8 @@ class Request:
     slices: int | None = None
     flat: bool = False
     """Whether to refuse a volume."""
+    at_once: bool = False
+    """Whether all the views will be held in memory together."""
     version: int = 2
     """1 shows files as automed 0.1.0 did, for the models that were trained on that."""
 
@@ -78,7 +102,7 @@ class Request:
         if self.flat and frames > 1:
             raise Refusal(f"is a volume of {frames} slices. Read it with automed.read_volume.")
         count = min(frames, self.slices or frames)
-        if count * height * width > MAX_VOXELS_AT_ONCE:
+        if self.at_once and count * height * width > MAX_VOXELS_AT_ONCE:
             raise Refusal(
                 f"would give more than the limit of {MAX_VOXELS_AT_ONCE:,} voxels at once. "
                 "Ask for fewer slices."
@@ -90,7 +114,7 @@ class Request:
 def check_one_volume(volumes: int) -> None:
     """Refuse a file of several volumes, since no one of them can stand for the rest."""
     if volumes > 1:
-        raise Refusal(f"holds {volumes} volumes, such as times or contrasts. Save one to a file.")
+        raise Refusal(f"holds {volumes} volumes, such as times or contrasts. Export one by itself.")
 
 
 def window_range(window: Window | None) -> ValueRange | None:
@@ -113,11 +137,13 @@ class Extent:
 
     def add(self, values: NDArray[Any]) -> None:
         """Take in one more frame."""
-        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
-            values = values[finite]
-        if values.size:
-            self._low = min(self._low, float(values.min()))
-            self._high = max(self._high, float(values.max()))
+        if not values.size:
+            return
+        low, high = float(values.min()), float(values.max())
+        if np.isfinite([low, high]).all():
+            self._low, self._high = min(self._low, low), max(self._high, high)
+        else:
+            self.add(values[np.isfinite(values)])
 
     def is_empty(self) -> bool:
         """Whether no finite value was seen."""
@@ -152,3 +178,8 @@ def shade(values: NDArray[Any], black: float, white: float) -> Shades:
     if values.dtype.kind == "f":
         pixels[np.isnan(pixels)] = 0
     return np.clip(pixels, 0, 1, out=pixels)
+
+
+def inverted(view: Shades) -> Shades:
+    """The view, changed in place, with black for white."""
+    return np.subtract(1, view, out=view)

@@ -5,14 +5,15 @@ one voxel's move in millimetres, towards the patient's left, back and head, as i
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from automed.data.readers.views import Decoded, Extent, Request, Shades, ValueRange, shade
+from automed.data.readers.frames import FrameStore, Shades, Views
+from automed.data.readers.views import Decoded, Extent, Layout, Request, ValueRange, shade
 
 LEFT, BACK, HEAD = range(3)
 AS_STORED = np.eye(3)[::-1]
@@ -26,6 +27,18 @@ _UPRIGHT = np.sin(np.radians(25))
 _FAT = -50
 _LEAST_SHARE_OF_FAT_AND_AIR = 0.005
 _AIR, _NEARLY_AIR, _DENSEST = -1024, -900, 3071
+_VOXELS_TURNED_AT_ONCE = 2**25
+
+
+@dataclass(frozen=True)
+class Voxels:
+    """A file's values as they are stored."""
+
+    planes: Iterable[NDArray[Any]]
+    """Each is rows × columns, with any colours last. They may be gone through only once."""
+    shape: tuple[int, ...]
+    steps: NDArray[Any] | None
+    """None if the file has no orientation."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,19 @@ class Hanging:
         """Stored voxels as slices × height × width, with any colours last. Nothing is copied."""
         turned = np.moveaxis(voxels, self.axes, range(3))
         return turned[tuple(slice(None, None, sign) for sign in self.signs)]
+
+    def show(self, view: Shades) -> Shades:
+        """A slice, with its two axes in their stored order, the right way up and in proportion."""
+        return self.in_proportion(self.turn(np.expand_dims(view, self.axes[0]))[0])
+
+    def decoded(
+        self, views: Views, kind: str, *, shape: tuple[int, ...], steps: NDArray[Any] | None
+    ) -> Decoded:
+        """Views that are hung in this way, of stored voxels with this shape and these steps."""
+        frames = shape[self.axes[0]]
+        layout = Layout(shape, self.axes, self.signs, self.spacing[1:], steps)
+        apart = None if steps is None or frames == 1 else np.linalg.norm(steps[self.axes[0]]).item()
+        return Decoded(views, kind, frames=frames, spacing=apart, layout=layout)
 
     def true_size(self, height: int, width: int) -> tuple[int, int]:
         """A slice's height and width once its pixels are square."""
@@ -113,41 +139,54 @@ def leading_sign(components: NDArray[Any]) -> int:
 
 
 def choose_slices(shape: Sequence[int], hanging: Hanging, request: Request) -> list[int]:
-    """The stored places of the slices to show, in rising order. It refuses what is too large."""
+    """The stored places of the slices to show, in their order. It refuses what is too large."""
     count, height, width = (shape[axis] for axis in hanging.axes)
     chosen = request.choose(count, *hanging.true_size(height, width))
-    return chosen if hanging.signs[0] > 0 else sorted(count - 1 - index for index in chosen)
+    return chosen if hanging.signs[0] > 0 else [count - 1 - index for index in chosen]
 
 
 def show_volume(
-    planes: Iterable[NDArray[Any]],
-    *,
-    shape: Sequence[int],
-    hanging: Hanging,
-    request: Request,
-    kind: str,
+    voxels: Voxels, kind: str, *, hanging: Hanging, request: Request, ct: bool = False
 ) -> Decoded:
-    """Evenly spaced slices on one scale, of a volume that names no modality and no window.
+    """The slices that are asked for, on one scale. The values tell CT, unless `ct` does.
 
-    The planes only stream past, and none is asked for until the limits are checked.
+    No plane is asked for until the limits are checked.
     """
-    chosen, through = choose_slices(shape, hanging, request), hanging.axes[0]
-    extent, kept, fat_and_air = Extent(), [], 0
-    for index, plane in enumerate(planes):
+    chosen, through = choose_slices(voxels.shape, hanging, request), hanging.axes[0]
+    extent, kept, wanted, fat_and_air = Extent(), FrameStore(), set(chosen), 0
+    for index, plane in enumerate(voxels.planes):
         extent.add(plane)
         fat_and_air += int(np.count_nonzero(plane < _FAT))
         if through:
-            kept.append(plane.take(chosen, through - 1))
-        elif index in chosen:
-            kept.append(plane)
+            kept[index] = plane.take(chosen, through - 1)
+        elif index in wanted:
+            kept[index] = plane
     scale = extent.full()
-    hounsfield = bool(fat_and_air >= _LEAST_SHARE_OF_FAT_AND_AIR * np.prod(shape))
+    hounsfield = bool(fat_and_air >= _LEAST_SHARE_OF_FAT_AND_AIR * np.prod(voxels.shape))
     if hounsfield and (request.version > 1 or scale[0] < _AIR):
         scale = without_padding_and_metal(scale)
-    window = request.window if hounsfield else None
-    slices = hanging.turn(np.stack(kept))
-    views = [hanging.in_proportion(shade(values, *(window or scale))) for values in slices]
-    return Decoded(views, kind, windowed=window is not None, hounsfield=hounsfield)
+    window = request.window if hounsfield or ct else None
+    if through:
+        kept = _cut_across(kept, shape=voxels.shape, through=through, chosen=chosen)
+    views = Views(lambda index: shade(kept[index], *(window or scale)), chosen).then(hanging.show)
+    decoded = hanging.decoded(views, kind, shape=voxels.shape, steps=voxels.steps)
+    return replace(decoded, windowed=window is not None, hounsfield=hounsfield or ct)
+
+
+def _cut_across(
+    planes: FrameStore, *, shape: Sequence[int], through: int, chosen: list[int]
+) -> FrameStore:
+    """The chosen slices, from planes that hold one row or column of each."""
+    slices = FrameStore()
+    at_once = max(_VOXELS_TURNED_AT_ONCE // (shape[0] * shape[3 - through]), 1)
+    for start in range(0, len(chosen), at_once):
+        some = slice(start, start + at_once)
+        block = np.empty((len(chosen[some]), shape[0], shape[3 - through]), planes[0].dtype)
+        for index in range(shape[0]):
+            block[:, index] = np.moveaxis(planes[index], through - 1, 0)[some]
+        for index, values in zip(chosen[some], block, strict=True):
+            slices[index] = values
+    return slices
 
 
 def without_padding_and_metal(scale: ValueRange) -> ValueRange:
