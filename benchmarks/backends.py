@@ -90,7 +90,7 @@ def main(folder, *names):
             given, began = copy.deepcopy(network), time.perf_counter()
             run = way(given, samples, images)
             ready = time.perf_counter()
-            features = run()
+            features = np.vstack(run())
         rate = IMAGES / (time.perf_counter() - ready)
         whole = ready - began + WORKLOAD / rate
         baseline = baseline or whole

@@ -16,10 +16,11 @@ from automed.data import preprocessing, readers, thumbnails
 from automed.data.dataset import Sample
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, UnreadableImage
-from automed.machine import parallel_map
+from automed.machine import cores, parallel_map
 from automed.progress import progress
 from automed.recipe.data import Preprocess
 
+_SHARD_BYTES = 2e8
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Watch = Callable[[float, int], None]
@@ -107,9 +108,20 @@ def read_thumbnails(
     """The readable samples, their thumbnails, and the errors of the others by path.
 
     Thumbnails are read in the default way, so that no recipe changes a group or a fingerprint.
-    `options` only sets how many views a volume counts as.
+    Their digests are of the content alone, which finds copies. Those of the images cover the masks
+    too, and key the cache. `options` says whether a mask must be readable.
     """
-    digested = parallel_map(partial(_or_error, readers.sample_digest), samples)
+
+    def digests(sample: Sample) -> tuple[str, str]:
+        content, masks = readers.sample_digest(sample), _or_error(readers.mask_digest, sample)
+        if isinstance(masks, UnreadableImage) and options.crop == "mask":
+            raise masks
+        has_masks = masks and isinstance(masks, str)
+        return content, key(content, masks, versions=False) if has_masks else content
+
+    both = parallel_map(partial(_or_error, digests), samples)
+    content_of = {each[1]: each[0] for each in both if isinstance(each, tuple)}
+    digested = [each[1] if isinstance(each, tuple) else each for each in both]
     found = [row for row, digest in enumerate(digested) if isinstance(digest, str)]
     images = Images(tuple(samples), tuple(map(str, digested)))[found]
     store = _ThumbnailStore(cache)
@@ -121,10 +133,8 @@ def read_thumbnails(
         if isinstance(digest, UnreadableImage) or digest in broken
     }
     images = images[[row for row, digest in enumerate(images.digests) if digest not in broken]]
-    made = Thumbnails.of(images.digests, store.read(images.digests, *thumbnails.STORED))
-    if options.slices != "all":
-        made.shapes[:, 3] = np.minimum(made.shapes[:, 3], options.slices)
-    return images, made, errors
+    summaries = store.read(images.digests, *thumbnails.STORED)
+    return images, Thumbnails.of(map(content_of.__getitem__, images.digests), summaries), errors
 
 
 def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]:
@@ -135,29 +145,42 @@ def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]
 def _decode(
     images: Images, stores: Sequence[_Decodings], watch: Watch | None = None
 ) -> dict[str, str]:
-    """Fill the stores. Returns the errors by digest."""
+    """Fill the first store, and the others where that is cheap. Returns the errors by digest."""
     sample_of = dict(zip(images.digests, images.samples, strict=True))
     missing = {store: set(store.missing(images.digests)) for store in stores}
     todo = [digest for digest in sample_of if any(digest in each for each in missing.values())]
 
     def rows_for(digest: str) -> dict[_Decodings, Row]:
         decodings: dict[Preprocess, readers.Decoded] = {}
-        wanting = (store for store in stores if digest in missing[store])
-        return {each: each.make(each.decode(sample_of[digest], decodings)) for each in wanting}
+        rows = {}
+        for store in (each for each in stores if digest in missing[each]):
+            decoded = store.decode(sample_of[digest], decodings)
+            rows[store] = store.make(decoded)
+            if len(decoded.views) > 1 and len(stores) > 2:
+                break  # a volume is too large to keep at several sizes in case they are wanted
+        return rows
 
     errors: dict[str, str] = {}
-    began, done = time.monotonic(), 0
+    held: dict[str, dict[_Decodings, Row]] = {}
+    began, done, room = time.monotonic(), 0, SHARD
     with progress("Reading images", len(todo)) as advance:
-        for shard in shards(todo):
-            made = dict(zip(shard, parallel_map(partial(_or_error, rows_for), shard), strict=True))
+        while some := todo[done : done + (room - len(held) if done else 2 * cores())]:
+            made = dict(zip(some, parallel_map(partial(_or_error, rows_for), some), strict=True))
             errors |= {d: str(e) for d, e in made.items() if isinstance(e, UnreadableImage)}
-            sound = {digest: rows for digest, rows in made.items() if isinstance(rows, dict)}
-            for store in stores:
-                store.add({digest: rows[store] for digest, rows in sound.items() if store in rows})
-            advance(len(shard))
-            done += len(shard)
-            if watch:
-                watch((time.monotonic() - began) * (len(todo) / done - 1), len(images))
+            held |= {digest: rows for digest, rows in made.items() if isinstance(rows, dict)}
+            advance(len(some))
+            done += len(some)
+            arrays = (a for rows in held.values() for row in rows.values() for a in row.values())
+            usual = sum(each.nbytes for each in arrays) / max(len(held), 1)
+            room = int(np.clip(_SHARD_BYTES // (usual + 1), cores(), SHARD))
+            if len(held) >= room or done == len(todo):
+                for store in stores:
+                    store.add(
+                        {digest: rows[store] for digest, rows in held.items() if store in rows}
+                    )
+                held.clear()
+                if watch:
+                    watch((time.monotonic() - began) * (len(todo) / done - 1), len(images))
     return errors
 
 

@@ -22,7 +22,7 @@ from automed.data.sources import find_dataset
 from automed.data.sources.patients import origin_of_patients, with_inferred_patients
 from automed.data.splitting import Split, given_test, groups_for, numbered_labels
 from automed.data.thumbnails import Thumbnails
-from automed.evaluation.subgroups import reportable_columns
+from automed.evaluation.subgroups import shortcut_columns
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import SplitOptions
 
@@ -105,7 +105,7 @@ class Cohort:
                 found += findings.given_split(samples, similar, test, options)
             rows = split.rows("train", "validation") if split else np.arange(len(samples))
             groups = split.groups if split else groups_for(samples, similar, options)
-            columns = reportable_columns([samples[row] for row in rows])
+            columns = shortcut_columns([samples[row] for row in rows])
             seen = self.thumbnails[rows]
             given = seen, numbered_labels(self.dataset)[rows], groups[rows], columns
             name = key(_SHORTCUTS_VERSION, seen.grey, seen.shapes[:, :2], seen.formats, given[1:])

@@ -76,8 +76,9 @@ def splitter_of(cohort: Cohort, recipe: Recipe) -> Splitter:
 def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prepared:
     """Read and split the data. `for_training` also stores the pixels that the networks need."""
     recipe, possible = experiment.recipe, list(experiment.possibilities())
+    alike = (each for each in possible if each.preprocess.reading == recipe.preprocess.reading)
     stores = [
-        PixelStore(work.cache, p.size, r.preprocess) for r in possible for p in r.backbone.parts()
+        PixelStore(work.cache, p.size, r.preprocess) for r in alike for p in r.backbone.parts()
     ]
     few = len({each.name for each in stores}) <= _MOST_SIZES_AT_ONCE
 
