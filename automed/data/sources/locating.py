@@ -85,6 +85,10 @@ class Locator:
                 paths = [path for path, score in zip(paths, scores, strict=True) if score == best]
         return paths
 
+    def within(self, folder: str, cell: str) -> list[str]:
+        """The files that a cell names in a folder of this name, with no search among namesakes."""
+        return self._by_file.get(_key(f"{folder}/{cell}"), [])
+
     def learn_patients(self, patients: Iterable[tuple[str, str]]) -> None:
         """Let a table of patients reach their images, from pairs of a patient and a path."""
         self._patients = _index((_key(patient), path) for patient, path in dict.fromkeys(patients))
@@ -126,10 +130,18 @@ class Locator:
         index = self._by_file if way == "file" else self._by_folder
         if key in index:
             return index[key]
-        for end in _ends(key):  # written on another machine, or from a folder above
-            if found := [p for p in index.get(end, ()) if p.count("/") == end.count("/")]:
-                return found
-        return []
+        whole_paths = self._whole_paths[way == "folder"]
+        # It was written on another machine, or from a folder above.
+        return next((whole_paths[end] for end in _ends(key) if end in whole_paths), [])
+
+    @cached_property
+    def _whole_paths(self) -> tuple[_Index, _Index]:
+        """The files and the folders, by the keys that leave no folder out."""
+        files, folders = (
+            _index((key, p) for key in index for p in index[key] if p.count("/") == key.count("/"))
+            for index in (self._by_file, self._by_folder)
+        )
+        return files, folders
 
     @cached_property
     def _images(self) -> list[str]:

@@ -158,6 +158,8 @@ class _Rows:
     def _targets(self, key: Key, n: int) -> list[str]:
         cells, part = self._sheet.rows[n][1], self._parts[n]
         found = self._found[key][cells[key.at]]
+        if len(found) > 1 and key.way == "file" and (at := self._table.patient) is not None:
+            found = self._locator.within(cells[at], cells[key.at]) or found
         if (
             self._reused
             and part

@@ -87,7 +87,7 @@ def _header(rows: Sequence[Row], data: Data) -> Row:
     above = []
     for at, (number, cells) in enumerate(rows[:_HEADER_WITHIN]):
         roles = len(roles_in(cells, data))
-        if roles < 2 and _is_data(cells, rows[at + 1 : at + _COMPARED_ROWS], usual):
+        if _usual_names(cells) < 2 and _is_data(cells, rows[at + 1 : at + _COMPARED_ROWS], usual):
             break
         above.append((_width(cells) >= min(2, usual), roles, _width(cells), -number, cells))
     if not above:
@@ -107,13 +107,20 @@ def _is_data(cells: list[str], below: Sequence[Row], usual_width: int) -> bool:
     others = [row for _, row in below if row != cells]
     if cells == list(map(str, range(len(cells)))) and others:  # pandas' names for unnamed columns
         return not any(map(IMAGE_SUFFIX.search, others[0]))
-    alike = sum(
-        _shape(cell) in {_shape(row[at]) for row in others if at < len(row)}
+    unlike = [
+        cell
         for at, cell in enumerate(cells)
-        if cell
-    )
-    return 2 * alike >= _width(cells) >= min(2, usual_width) and 2 * _width(cells) > usual_width
+        if cell and _shape(cell) not in {_shape(row[at]) for row in others if at < len(row)}
+    ]
+    width = _width(cells)
+    full = width >= min(2, usual_width) and 2 * width > usual_width
+    return full and 2 * len(unlike) <= width and not _usual_names(unlike)
+
+
+def _usual_names(cells: list[str]) -> int:
+    return len(roles_in(cells, Data()))
 
 
 def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", cell)
+    """The cell with its numbers, hashes and UUIDs all alike."""
+    return re.sub(r"\b(?=[a-f]*\d)[\da-f-]{6,}\b|\d+", "0", cell)

@@ -271,3 +271,14 @@ def test_too_many_rows_are_refused_before_they_are_parsed(root):
 )
 def test_what_surrounds_the_rows_makes_no_difference(root, text):
     assert [sample.label for sample in table(root, text).samples] == ["0", "1", "1"]
+
+
+def test_naming_the_first_row_as_a_header_does_not_lose_it(root):
+    with pytest.raises(AutomedError, match=r"no header.*column 2"):
+        table(root, "1,0\n2,1\n3,1\n", path_column="1", label_column="0")
+    assert len(find(root / "labels.csv", label_column="column 2").samples) == 3
+
+
+def test_classes_that_are_numbers_may_head_one_hot_columns(root):
+    dataset = table(root, "image,0,1,2\n1,1,0,0\n2,0,0,1\n3,0,1,0\n")
+    assert [sample.label for sample in dataset.samples] == ["0", "2", "1"]
