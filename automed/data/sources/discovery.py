@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from automed.data.dataset import Dataset, Sample
+from automed.data.grouping import EstimatedPatient
 from automed.data.sources.classes import class_findings, with_one_spelling, with_usable_parts
 from automed.data.sources.columns import ROLES, named, place_of, roles_in
 from automed.data.sources.downloads import SETS, fetch
@@ -19,6 +20,7 @@ from automed.data.sources.listing import (
 )
 from automed.data.sources.locating import Locator
 from automed.data.sources.medmnist import from_medmnist
+from automed.data.sources.names import folded
 from automed.data.sources.patients import with_known_patients, with_patients
 from automed.data.sources.rows import entries_of
 from automed.data.sources.screening import Screening, masks_near, suspicions, with_masks
@@ -60,7 +62,9 @@ def find_dataset(data: Data, *, spare_labels: bool = False) -> Dataset:
         samples.sort(key=lambda sample: sample.path)
     samples, spelling = with_one_spelling(with_parts_of_folders(samples))
     samples, parts = with_usable_parts(samples)
+    stand_ins = {folded(s.patient) for s in samples if s.patient and reading.stands_in}
     samples, patients = with_patients(samples, data, reading.stands_in)
+    samples = [_as_estimate(sample, stand_ins) for sample in samples] if stand_ins else samples
     checks = (*class_findings(samples), *suspicions(samples))
     findings = (*reading.findings, *found.findings, *spelling, *parts, *patients, *checks)
     return Dataset(tuple(samples), findings, notes=(*reading.notes, *found.notes))
@@ -71,6 +75,13 @@ def find_unlabelled(paths: Sequence[Path], data: Data | None = None) -> list[Sam
     data = data or Data()
     samples = {s.path: s for path in paths for s in _unlabelled(Path(path), data)}
     return list(samples.values())
+
+
+def _as_estimate(sample: Sample, stand_ins: set[str]) -> Sample:
+    """A row or a lesion may be less than a patient, so paths and likeness may still join it."""
+    if sample.patient and folded(sample.patient) in stand_ins:
+        return replace(sample, patient=EstimatedPatient(sample.patient))
+    return sample
 
 
 def _from_source(source: Path, data: Data) -> Reading:

@@ -16,7 +16,9 @@ _PARTS: dict[Part, str] = {
 _FILLER = "(?:sets?|data|dataset|images?|imgs?|split|folder|dir|files)"
 _NOT_KNOWN = {"", "na", "n/a", "<na>", "nan", "null", "?"}
 _EXCEL_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"}
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|(?:[.,]0+[eE]\+?|[eE]\+)00?)")
+_WHOLE = re.compile(
+    r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|(?:[.,]0+)?[eE]\+00?)|(0)(?:\.0+)?[eE][-+]\d\d?"
+)
 
 
 def words(name: str) -> str:
@@ -61,7 +63,7 @@ def is_split(parts: Iterable[Part | None]) -> bool:
 
 def whole(cell: str) -> str:
     """The cell, with 1.0 as 1: pandas writes whole numbers so once a column has a gap."""
-    return number[1] if (number := _WHOLE.fullmatch(cell)) else cell
+    return number[1] or number[2] if (number := _WHOLE.fullmatch(cell)) else cell
 
 
 def is_blank(cell: str) -> bool:

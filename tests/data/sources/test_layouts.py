@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from automed.data.grouping import is_known
 from automed.data.sources import find_dataset
 from automed.errors import AutomedError
 from automed.recipe.data import Data
@@ -184,6 +185,7 @@ def test_lists_without_a_header_label_folders_of_images(study):
     assert (classes(dataset), patients(dataset)) == ({"0": 6, "1": 6}, 6)
     assert parts(dataset) == {"train": 8, "validation": 4}
     assert len(read(root, where={"folder": "XR_HAND"}).samples) == 4
+    assert not any(map(is_known, dataset.samples))  # one person may have several rows
 
 
 def test_a_task_and_a_plane_are_chosen_by_following_the_refusals(study):
