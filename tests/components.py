@@ -33,4 +33,5 @@ OPTIONS = {
         "three_step": SEARCH,
         "planner": {"trials": 1, "space": {"backbone.size": [32]}},
     },
+    "pooling": {"mean": {}, "max": {}, "top_k": {}, "attention": {"steps": 3}},
 }

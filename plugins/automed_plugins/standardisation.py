@@ -51,3 +51,10 @@ def scaled(state: Mapping[str, Array], features: Array) -> Array:
 def standardised(state: Mapping[str, Array], features: Tensor) -> Tensor:
     """New rows, standardised as the training rows were."""
     return (features - features.new_tensor(state["mean"])) / features.new_tensor(state["scale"])
+
+
+def moments(labels: Array) -> tuple[Array, Array]:
+    """The mean and deviation of what is known in each column. The deviation is never 0."""
+    known = np.ma.masked_invalid(labels.astype(float))
+    spread = np.ma.filled(known.std(axis=0), 0)
+    return np.ma.filled(known.mean(axis=0), 0), np.where(spread > 0, spread, 1)

@@ -10,7 +10,7 @@ import pydantic
 
 import automed
 from automed import Array
-from automed_plugins.classifiers.levelling import Level, moments, to_estimates, to_log_odds
+from automed_plugins.classifiers.levelling import Level, to_estimates, to_log_odds
 from automed_plugins.classifiers.ridge_kernel import Distances, Kernel, kernel_from_state
 from automed_plugins.classifiers.ridge_solvers import (
     BLOCK,
@@ -19,7 +19,7 @@ from automed_plugins.classifiers.ridge_solvers import (
     solve_on_landmarks,
 )
 from automed_plugins.kernels import folds_within
-from automed_plugins.standardisation import scaled, scaling, standardised
+from automed_plugins.standardisation import moments, scaled, scaling, standardised
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -62,10 +62,3 @@ def to_estimates(scores: Array, labels: Array, scale: tuple[Array, Array]) -> Le
     slope = float(np.clip(np.sum(given * truth) / size, *_SLOPES)) if size else 1.0
     losses = np.sum((slope * given - truth) ** 2, axis=1)
     return Level(slope * spread, mean, slope * spread * scores + mean, losses)
-
-
-def moments(labels: Array) -> tuple[Array, Array]:
-    """The mean and deviation of what is known in each column. The deviation is never 0."""
-    known = np.ma.masked_invalid(labels.astype(float))
-    spread = np.ma.filled(known.std(axis=0), 0)
-    return np.ma.filled(known.mean(axis=0), 0), np.where(spread > 0, spread, 1)
