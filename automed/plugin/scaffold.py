@@ -6,12 +6,13 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from automed.drafts import draft_folder
 from automed.errors import AutomedError
 from automed.plugin.registry import Registry
 
 
 def write_package(name: str, kind: str, parent: Path) -> Path:
-    """Make `parent/name`, holding a working component of a kind."""
+    """Make `parent/name`, holding a working component of a kind, whole or not at all."""
     from jinja2 import Environment, PackageLoader
 
     word = name.replace("-", "_").lower()
@@ -27,13 +28,16 @@ def write_package(name: str, kind: str, parent: Path) -> Path:
     title = word.title().replace("_", "")
     values = {"name": word, "module": module, "kind": kind, "Name": title + kind.title()}
     templates = Environment(loader=PackageLoader("automed.plugin"), keep_trailing_newline=True)
-    folder.mkdir()
-    for file, template in (
-        (f"{module}.py", f"{kind}.py"),
-        (f"test_{module}.py", "test.py"),
-        ("recipe.toml", "recipe.toml"),
-        ("pyproject.toml", "pyproject.toml"),
-    ):
-        text = templates.get_template(f"{template}.jinja").render(values)
-        (folder / file).write_text(text, "utf-8")
+    files = {
+        f"{module}.py": f"{kind}.py",
+        f"test_{module}.py": "test.py",
+        "recipe.toml": "recipe.toml",
+        "pyproject.toml": "pyproject.toml",
+    }
+    with draft_folder(parent, of=folder) as drafts:
+        (draft := drafts / name).mkdir()
+        for file, template in files.items():
+            text = templates.get_template(f"{template}.jinja").render(values)
+            (draft / file).write_text(text, "utf-8")
+        draft.rename(folder)
     return folder

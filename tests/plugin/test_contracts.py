@@ -1,10 +1,13 @@
 """Finding plugins, checking them, and writing new ones."""
 
+import errno
 import itertools
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import EntryPoint
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,11 +25,14 @@ from automed.encoders.devices import seeded
 from automed.encoders.weights import build_network
 from automed.plugin import registry
 from automed.plugin.registry import KINDS, Registry
+from automed.plugin.scaffold import write_package
 from automed.recipe.loading import load_experiment
 from automed.testing import ContractError, check_component
 from automed_plugins.backbones.preact_resnet import PreactResNet
+from automed_plugins.classifiers.kernel_ridge import KernelRidge
 from automed_plugins.classifiers.logistic import Logistic
 from automed_plugins.optimizers.baselines import RandomSearch
+from automed_plugins.pooling.baselines import Mean
 from automed_plugins.pretraining.simclr import SimClr
 from automed_plugins.selectors.baselines import TopK
 from automed_plugins.selectors.mrmr import Mrmr
@@ -123,6 +129,41 @@ MEMORY, COUNTER = {}, itertools.count(1)
                 Logistic, predict=lambda s, state, x: Logistic.predict(s, state, x - x.mean(0))
             ),
             "other rows",
+        ),
+        (
+            altered(KernelRidge, fit=lambda s, t: KernelRidge.fit(s, replace(t, variables=0))),
+            "variable drowns",
+        ),
+        (
+            altered(
+                KernelRidge,
+                predict=lambda s, state, x: automed.softmax(KernelRidge.predict(s, state, x)),
+            ),
+            "own units",
+        ),
+        (altered(Mean, pool=lambda s, _, rows: rows[0]), "order of a case's images"),
+        (altered(Mean, pool=lambda s, _, rows: rows.sum(1)), "each column"),
+        (altered(Mean, pool=lambda s, _, rows: rows.sum(0) / (len(rows) - 1)), "single image"),
+        (altered(Mean, pool=lambda s, _, rows: rows.detach().numpy().sum(0)), "in torch"),
+        (altered(Mean, pool=lambda s, _, rows: rows.mul_(2).sum(0)), "changes its rows"),
+        (altered(Mean, fit=lambda s, task: {"one": np.ones(1)}), "learns = True"),
+        (
+            altered(
+                Mean,
+                learns=True,
+                fit=lambda s, task: {"factor": np.array([next(COUNTER)])},
+                pool=lambda s, state, rows: rows.sum(0) * int(state["factor"][0]),
+            ),
+            "task.rng",
+        ),
+        (
+            altered(
+                Mean,
+                learns=True,
+                fit=lambda s, task: MEMORY.update(first=float(task.bags[0][0, 0])) or {},
+                pool=lambda s, state, rows: rows.sum(0) * MEMORY["first"],
+            ),
+            "saved state",
         ),
         (altered(PreactResNet, build=unregistered), "parameter or a buffer"),
         (
@@ -250,6 +291,21 @@ def test_a_new_plugin_passes_its_test_and_runs_as_it_stands(
     result = automed.run(folder / "recipe.toml", scans, set=settings)
     assert f'use = "my_{kind}"' in (result.folder / "recipe.toml").read_text()
     assert cli("new-plugin", f"my-{kind}", "--kind", kind).exit_code == 2
+
+
+def test_a_new_plugin_that_cannot_be_written_whole_leaves_nothing(tmp_path, monkeypatch):
+    write_text = Path.write_text
+
+    def nearly_full(file, *given):
+        if file.name == "recipe.toml":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_text(file, *given)
+
+    (parent := tmp_path / "parent").mkdir()
+    monkeypatch.setattr(Path, "write_text", nearly_full)
+    with pytest.raises(OSError, match="spread"):
+        write_package("spread", "selector", parent)
+    assert not list(parent.iterdir())
 
 
 def test_a_new_plugin_installs_and_is_found_by_its_entry_point(cli, tmp_path, monkeypatch):
