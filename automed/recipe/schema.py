@@ -139,7 +139,7 @@ class Report(Options):
 
 
 class Compute(Options):
-    """Where the networks run. Test rows are always scored in float32."""
+    """Where the networks run. A saved model always predicts in float32."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """By default CUDA or MPS where present, else the CPU."""
