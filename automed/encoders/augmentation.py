@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from automed.encoders.devices import laid_out
 from automed.recipe.schema import Augment
 
 
@@ -37,7 +38,7 @@ def augment(images: Tensor, options: Augment) -> Tensor:
     ):
         if amount:
             images = torch.lerp(neutral(images), images, 1 + within(amount).view(-1, 1, 1, 1))
-    return images.clamp(0, 1).contiguous(memory_format=torch.channels_last)
+    return laid_out(images.clamp(0, 1))
 
 
 class PcaReconstruction:
@@ -56,4 +57,4 @@ class PcaReconstruction:
     def __call__(self, images: Tensor) -> Tensor:
         """The images as the components can draw them."""
         rebuilt = (images.flatten(1) - self.mean) @ self.axes.T @ self.axes + self.mean
-        return rebuilt.view(images.shape).clamp(0, 1).contiguous(memory_format=torch.channels_last)
+        return laid_out(rebuilt.view(images.shape).clamp(0, 1))

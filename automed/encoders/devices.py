@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from threading import Event
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -59,20 +59,19 @@ class Runtime:
         return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bfloat16")
 
     def place(self, module: Module) -> Module:
-        """The module on the device, channels last."""
+        """The module on the device, in the layout that suits it."""
         module.to(self.device)
         for parameter in module.parameters():
-            if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+            parameter.data = laid_out(parameter.data)
         for layer in module.modules():
             if type(layer) is nn.Conv2d:
                 _unstride_if_narrow(layer)
         return module
 
     def images(self, views: Sequence[Array]) -> Tensor:
-        """Bytes, each H × W × 1 or 3, as N × 3 × H × W in [0, 1], channels last."""
+        """Bytes, each H × W × 1 or 3, as N × 3 × H × W in [0, 1]."""
         coloured = np.stack([np.broadcast_to(view, (*view.shape[:2], 3)) for view in views])
-        return torch.from_numpy(coloured).to(self.device).permute(0, 3, 1, 2) / 255
+        return laid_out(torch.from_numpy(coloured).to(self.device).permute(0, 3, 1, 2) / 255)
 
     def batch_for(self, size: int) -> int:
         """Images to a forward pass. A CPU is fastest when a batch stays in its own cache."""
@@ -93,24 +92,45 @@ class Runtime:
                 return [[output.cpu() for output in forward(rows.tolist())] for rows in some]
 
         try:
-            with _full_float32():
+            with full_float32():
                 streams = (
                     _a_stream_per_core(stream, batches)
                     if self.device == "cpu"
                     else [stream(batches)]
                 )
-        except torch.OutOfMemoryError:
-            if batch == 1:
+        except RuntimeError as error:
+            if batch == 1 or not is_out_of_memory(error):
                 raise
-            return self.infer(forward, count, batch // 2)
-        outputs = (output for each in streams for output in each)
-        return [torch.cat(pieces)[:count] for pieces in zip(*outputs, strict=True)]
+        else:
+            outputs = (output for each in streams for output in each)
+            return [torch.cat(pieces)[:count] for pieces in zip(*outputs, strict=True)]
+        return self.infer(forward, count, batch // 2)  # out here, the failed pass has been freed
+
+
+def laid_out(tensor: Tensor) -> Tensor:
+    """Images or kernels with their channels last, which is faster.
+
+    Not so on MPS, where PyTorch's batch norm then gives wrong gradients.
+    """
+    if tensor.ndim != 4:
+        return tensor
+    on_mps = tensor.device.type == "mps"
+    return tensor.contiguous(
+        memory_format=torch.contiguous_format if on_mps else torch.channels_last
+    )
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """MPS has no type of error for that."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 @contextmanager
 def seeded(*seeds: int) -> Iterator[None]:
     """Make torch's draws inside repeatable, and leave the caller's generator as it was."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    # Asking for a GPU's generator would start CUDA, which fails under an old driver.
+    gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    with torch.random.fork_rng(devices=range(gpus)):
         torch.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
         yield
 
@@ -153,14 +173,14 @@ def _a_stream_per_core(
 
 
 @contextmanager
-def _full_float32() -> Iterator[None]:
+def full_float32() -> Iterator[None]:
     """By default cuDNN rounds float32 convolutions to TF32."""
-    before = torch.backends.cudnn.allow_tf32
-    torch.backends.cudnn.allow_tf32 = False
+    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = before
+        convolutions.fp32_precision = before
 
 
 def _has_bfloat16(device: str) -> bool:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from automed.arrays import Array
 from automed.clock import Clock
-from automed.encoders.devices import seeded
+from automed.encoders.devices import full_float32, is_out_of_memory, seeded
 from automed.encoders.weights import copy_of, weights_of, write_weights
 from automed.errors import Diverged
 from automed.progress import note, progress
@@ -49,7 +49,7 @@ class Loop:
         best = self._resume(checkpoint)
         rate, saved_at = self.optimizer.defaults["lr"], time.monotonic()
         remaining = range(len(self.losses), self.epochs)
-        with progress(self.title, len(remaining) * len(self.train_rows)) as advance:
+        with full_float32(), progress(self.title, len(remaining) * len(self.train_rows)) as advance:
             for epoch in remaining:
                 with seeded(seed, epoch):
                     batches = _batches(self.train_rows, self.batch, shuffle=True)
@@ -78,11 +78,9 @@ class Loop:
         total = 0.0
         try:
             for piece in _batches(rows, self.piece):
-                loss = self.loss(piece, True) * len(piece) / len(rows)
-                loss.backward()
-                total += loss.item()
-        except torch.OutOfMemoryError:
-            if self.piece == 1:
+                total += _backward(self.loss(piece, True) * len(piece) / len(rows))
+        except RuntimeError as error:
+            if self.piece == 1 or not is_out_of_memory(error):
                 raise
             self.piece = max(min(self.piece, len(rows)) // 2, 1)
             note(f"Out of memory: each batch now goes through in pieces of {self.piece}.")
@@ -132,6 +130,12 @@ class Loop:
                 for name in (name for name in moments if moments[name].ndim):
                     moments[name] = torch.empty_like(parameter).copy_(moments[name])
         return sections.get("best", {})
+
+
+def _backward(loss: Tensor) -> float:
+    """No name outside holds the loss, so a pass that runs out of memory is freed."""
+    loss.backward()
+    return loss.item()
 
 
 def _batches(rows: Array, size: int, shuffle: bool = False) -> list[Array]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.cache.shards import Row
 from automed.encoders.compiling import Compiled
-from automed.encoders.devices import Runtime
+from automed.encoders.devices import Runtime, laid_out
 from automed.errors import Diverged
 from automed.plugin.network import Network
 
@@ -60,9 +60,7 @@ def restore_activations(rows: Sequence[Row], runtime: Runtime) -> tuple[Tensor, 
     )
     if hidden.dtype == torch.int16:
         hidden = hidden.view(torch.bfloat16)
-    if hidden.ndim == 4:
-        hidden = hidden.contiguous(memory_format=torch.channels_last)
-    return hidden, tapped, [len(row["hidden"]) for row in rows]
+    return laid_out(hidden), tapped, [len(row["hidden"]) for row in rows]
 
 
 def embed_activations(

@@ -1,4 +1,7 @@
+import gc
 import time
+import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -192,3 +195,43 @@ def test_an_interrupted_forward_pass_stops_on_every_core():
     with pytest.raises(KeyboardInterrupt):
         devices.Runtime().infer(forward, 10_000, 1)
     assert len(started) < 2_000
+
+
+def test_a_gpu_that_cannot_start_does_not_stop_seeding(monkeypatch):
+    def old_driver(*_):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", old_driver)
+    with devices.seeded(0):
+        first = torch.rand(1)
+    with devices.seeded(0):
+        assert torch.rand(1) == first
+
+
+def test_a_pass_that_runs_out_of_memory_is_freed_before_smaller_ones():
+    alive = weakref.WeakSet()
+
+    def forward(rows):
+        hidden = torch.tensor(rows)
+        if len(rows) > 2:
+            alive.add(hidden)
+            raise RuntimeError("MPS backend out of memory")
+        gc.collect()
+        return [hidden + 100 * len(alive)]
+
+    assert devices.Runtime().infer(forward, 4, 4)[0].tolist() == [0, 1, 2, 3]
+
+
+def test_full_float32_works_with_torchs_own_setting_and_restores_it():
+    convolutions = torch.backends.cudnn.conv
+    before = convolutions.fp32_precision
+    with devices.full_float32(), devices.full_float32():
+        assert convolutions.fp32_precision == "ieee"
+    assert convolutions.fp32_precision == before
+
+
+def test_channels_are_not_last_on_mps():
+    on_mps = SimpleNamespace(ndim=4, device=torch.device("mps"), contiguous=lambda **given: given)
+    assert devices.laid_out(on_mps) == {"memory_format": torch.contiguous_format}
+    assert devices.laid_out(torch.zeros(2, 3, 4, 4)).stride() == (48, 1, 12, 3)
