@@ -1,6 +1,6 @@
 """A small summary of each image, the same under every recipe: enough to group and audit a set."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -103,7 +103,7 @@ def evenly_spaced(slices: int, most: int) -> list[int]:
     return [(2 * slab + 1) * slices // (2 * count) for slab in range(count)]
 
 
-def _is_mask_like(views: list[Array]) -> bool:
+def _is_mask_like(views: Sequence[Array]) -> bool:
     """A few values in even patches, or black and white with the ringing that JPEG adds."""
     some_rows = (view[:: max(len(view) // 32, 1)] for view in views)
     values = np.concatenate([as_bytes(grey(rows)).ravel() for rows in some_rows])
