@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from automed_plugins.standardisation import moments, scaled, scaling, standardis
 if TYPE_CHECKING:
     from torch import Tensor
 
-_PRODUCTS, _SUMS = (0.02, 0.08, 0.3), (0.1, 0.5)  # the gammas to try for the variables' kernel
+_PRODUCTS, _SUMS = (0.03, 0.12, 0.4), (0.1, 0.5)  # the gammas to try for the variables' kernel
 
 
 class _Solution(NamedTuple):
@@ -68,17 +68,18 @@ class KernelRidge(automed.TensorClassifier):
         return automed.Fitted(state, (), best.level.outputs)
 
     def _choose(self, regression: _Regression) -> _Solution:
-        """First the images' kernel, then the variables', then the first again beside that."""
+        """One choice at a time, since the whole grid would cost several times as much."""
         task, penalties = regression.task, self.penalties
         if task.variables == task.features.shape[1]:
             return regression.best((Kernel(0, gamma) for gamma in self.gammas), penalties)
         alone = regression.best(map(Kernel, self.gammas), penalties)
         if not task.variables:
             return alone
-        forms = [alone.kernel._replace(times=gamma) for gamma in _PRODUCTS]
-        forms += [alone.kernel._replace(plus=gamma) for gamma in _SUMS]
-        form = regression.best(forms, [alone.penalty]).kernel
-        both = regression.best((form._replace(gamma=gamma) for gamma in self.gammas), penalties)
+        products = (alone.kernel._replace(times=gamma) for gamma in _PRODUCTS)
+        sums = (alone.kernel._replace(plus=gamma) for gamma in _SUMS)
+        forms = [regression.best(each, [alone.penalty]).kernel for each in (products, sums)]
+        kernels = (form._replace(gamma=gamma) for form in forms for gamma in self.gammas)
+        both = regression.best([regression.best(kernels, [alone.penalty]).kernel], penalties)
         return both if both.level.clearly_beats(alone.level) else alone
 
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
@@ -118,16 +119,11 @@ class _Regression:
         self.scored = task.scored[place[task.scored] >= 0]
         self.landmarks = scaled(scales, features[self.sample])
         self.distances = Distances(self.landmarks, self.landmarks, task.variables)
+        self._solved: dict[tuple[Kernel, float], _Solution] = {}
 
-    def best(self, kernels: Iterable[Kernel], penalties: Iterable[float]) -> _Solution:
+    def best(self, kernels: Iterable[Kernel], penalties: Sequence[float]) -> _Solution:
         """The best of the exact solutions for the sample."""
-        solutions, targets = [], self.targets[self.sample]
-        for kernel in kernels:
-            matrix = kernel.of(self.distances)
-            for penalty in penalties:
-                weights, scores = solve_exactly(matrix, targets, penalty=penalty, folds=self.folds)
-                level = self._level(scores, self.scored)
-                solutions.append(_Solution(kernel, penalty, weights, level))
+        solutions = (self._solution(kernel, penalty) for kernel in kernels for penalty in penalties)
         return min(solutions, key=lambda solution: solution.level.loss)
 
     def on_all_rows(self, solution: _Solution) -> _Solution:
@@ -146,6 +142,14 @@ class _Regression:
             matrix, self.targets, landmarks=self.sample, penalty=solution.penalty, folds=task.folds
         )
         return solution._replace(weights=weights, level=self._level(scores, task.scored))
+
+    def _solution(self, kernel: Kernel, penalty: float) -> _Solution:
+        if (kernel, penalty) not in self._solved:
+            matrix, targets = kernel.of(self.distances), self.targets[self.sample]
+            weights, scores = solve_exactly(matrix, targets, penalty=penalty, folds=self.folds)
+            level = self._level(scores, self.scored)
+            self._solved[kernel, penalty] = _Solution(kernel, penalty, weights, level)
+        return self._solved[kernel, penalty]
 
     def _level(self, scores: Array, rows: Array) -> Level:
         labels = self.task.labels
