@@ -25,31 +25,40 @@ def members(settings):
     ]
 
 
-def simulate(budget):
-    """A network takes 50 s at 224 pixels, MobileNet a tenth, and more networks do better."""
+def simulate(budget, slices=1, caution=1):
+    """A network takes 50 s a slice at 224 pixels, MobileNet a tenth, and more networks do better.
+
+    Until the second trial has run, estimates are `caution` times too long.
+    """
     history, embedded, spent = [], set(), 0.0
+    space = PLANNER.search_space()
+    if slices == 1:
+        del space["preprocess.slices"], space["pooling"]
 
     def seconds(member):
         return (5 if member["use"] == "mobilenet" else 50) * (member["size"] / 224) ** 2
 
     def passes(settings):
-        sides = range(1 + settings["preprocess.flips"])
-        return {(str(m), side): seconds(m) for m in members(settings) for side in sides}
+        sides, most = range(1 + settings["preprocess.flips"]), settings.get("preprocess.slices")
+        seen = min(slices, most) if isinstance(most, int) else slices
+        return {(str(m), s, seen): seen * seconds(m) for m in members(settings) for s in sides}
 
     def cost(settings):
         every = passes(settings)
         fresh = sum(each for name, each in every.items() if name not in embedded)
         training = settings["train.epochs"] * sum(every.values())
-        return Cost(1 + fresh + training, 5 + sum(every.values()) / 2)
+        return Cost(1 + fresh + training, 5 + sum(every.values()) / 2 / slices)
+
+    def estimate(settings):
+        return Cost(*np.multiply(cost(settings), caution if len(history) < 2 else 1))
 
     while True:
         rng = np.random.default_rng(0)
-        proposal = PLANNER.propose(
-            Search(PLANNER.search_space(), history, rng, 0, budget - spent, cost)
-        )
+        proposal = PLANNER.propose(Search(space, history, rng, 0, budget - spent, estimate))
         if proposal is None:
             return history
         assert spent + sum(cost(proposal.settings)) <= budget
+        assert space.holds(proposal.settings)
         spent += cost(proposal.settings).trial
         embedded |= set(passes(proposal.settings))
         loss = 1 / sum(passes(proposal.settings).values())
@@ -78,6 +87,41 @@ def test_with_less_time_the_planner_fuses_smaller_images():
 def test_with_time_to_spare_the_planner_tries_every_ingredient():
     stages = {trial.stage for trial in simulate(6000)}
     assert stages >= {"fusion", "classifier", "preprocess.flips", "selector", "train.epochs"}
+
+
+@pytest.mark.parametrize(
+    ("budget", "slices"), [(20, 8), (60, 32), (120, 64), (140, "all"), (900, "all"), (1e5, "all")]
+)
+def test_slices_are_skipped_only_as_far_as_the_cheapest_network_needs(budget, slices):
+    history = simulate(budget, slices=100)  # for which MobileNet at 112 pixels takes 125 s
+    assert {trial.settings["preprocess.slices"] for trial in history} == {slices}
+
+
+@pytest.mark.parametrize("budget", [50, 290, 292, 294, 296, 300, 600, 6000])
+def test_every_pooling_is_tried_and_before_flips_and_fine_tuning(budget):
+    history = simulate(budget, slices=20)
+    stages = [trial.stage for trial in history]
+    costly = [n for n, stage in enumerate(stages) if stage in ("preprocess.flips", "train.epochs")]
+    before = history[: min(costly, default=len(history))]
+    wanted = PLANNER.space["pooling"].choices
+    assert {str(trial.settings["pooling"]) for trial in before} == set(map(str, wanted))
+
+
+def test_after_too_careful_an_estimate_the_planner_uses_larger_images():
+    history = simulate(400, caution=8)
+    assert history[1].settings["backbone.size"] == 112
+    assert 224 in [trial.settings["backbone.size"] for trial in history if trial.stage == "fusion"]
+
+
+def test_after_too_careful_an_estimate_the_planner_sees_every_slice():
+    history = simulate(400, slices=100, caution=8)
+    assert history[0].settings["preprocess.slices"] != "all"
+    assert history[-1].settings["preprocess.slices"] == "all"
+
+
+def test_time_that_no_other_network_fits_in_goes_to_larger_images_for_the_cheap_one():
+    tried = [members(trial.settings) for trial in simulate(200, slices=20)]
+    assert [{"use": "mobilenet", "size": 224}] in tried
 
 
 def test_fit_gives_a_leaderboard_and_a_recipe_that_repeats_the_winner(scans, tmp_path):

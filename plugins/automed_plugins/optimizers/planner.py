@@ -1,12 +1,14 @@
 """The search behind `automed fit`: few trials, each planned from its cost on this machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import pydantic
 
 import automed
 from automed import Proposal, Search, Settings
+
+_MOST_FOR_VARIANTS = 1 / 3  # the share of the time left that is held back for them
 
 
 class Planner(automed.Optimizer):
@@ -22,6 +24,10 @@ class Planner(automed.Optimizer):
     """The key whose choices are tried first. Its first is a cheap one, for the early answer."""
     fidelity: str = "backbone.size"
     """The key that trades time for accuracy. Its choices run from costly to cheap."""
+    last_resort: str = "preprocess.slices"
+    """A second such key, lowered only as far as the cheap choice at the lowest fidelity needs."""
+    variants: str = "pooling"
+    """A key whose choices cost little and matter much. Time is held back to try them all."""
     backbones: pydantic.PositiveInt = 2
     """How many of the main choices, after the cheap one, the fidelity must leave time for."""
     share: float = pydantic.Field(0.85, gt=0, le=1)
@@ -30,14 +36,17 @@ class Planner(automed.Optimizer):
     def propose(self, search: Search) -> Proposal | None:
         """The first idea that is new and that there is time for."""
         plan = _Plan(self, search)
-        if not search.history:
-            return Proposal(plan.settings(plan.mains[:1], plan.levels[-1]), "early answer")
-        ideas = (idea for idea in plan.ideas() if not search.has_tried(idea.settings))
-        return next((each for each in ideas if plan.affords(each.settings)), None)
+        if not search.has_tried(early := plan.early_answer()):
+            return Proposal(early, "early answer")
+        return next((idea for idea in plan.ideas() if not search.has_tried(idea.settings)), None)
 
 
 class _Plan:
-    """The planner's ideas at one point of a search."""
+    """The planner's ideas at one point of a search.
+
+    Both fidelities are decided anew each time. They never fall, and rise if steps prove quicker
+    than was estimated.
+    """
 
     def __init__(self, planner: Planner, search: Search) -> None:
         self.planner, self.search = planner, search
@@ -45,50 +54,92 @@ class _Plan:
         self.mains = self.choices.get(planner.main, [None])
         self.levels = self.choices.get(planner.fidelity, [None])
         self.combines = planner.main in search.space.combine
+        self.wanted = planner.backbones if self.combines else 1
+        for choice in self.choices.get(planner.last_resort, [None]):
+            self.last_resort = choice
+            if search.has_tried(self.early_answer()) or self._affords(self.early_answer()):
+                break
+
+    def early_answer(self, **changes: Any) -> Settings:
+        """The cheap choice at the lowest fidelity."""
+        return self._settings(self.mains[:1], self.levels[-1], **changes)
 
     def ideas(self) -> Iterator[Proposal]:
-        """Each main choice and its combination with those before it, then the other keys."""
-        level, held = self._level(), []
+        """What has been tried or can be afforded, in order."""
+        planner, spare = self.planner, self._time_for_variants()
+        level, held = self._level(spare), []
         for choice in self.mains[1:] or self.mains:
-            alone = self.settings([choice], level)
-            yield Proposal(alone, self.planner.main)
+            alone = self._settings([choice], level)
+            yield from self._one_of([alone], planner.main, spare)
             if self._works(alone):
                 held.append(choice)
                 if self.combines and len(held) > 1:
-                    yield Proposal(self.settings(held, level), "fusion")
+                    yield from self._one_of([self._settings(held, level)], "fusion", spare)
+                if len(held) == self.wanted:
+                    yield from self._changes(planner.variants, held, level)
         if not held:
             held, level = self.mains[:1], self.levels[-1]
-        yield from self._refinements(held, level)
+        yield from self._changes(planner.variants, held, level)
+        yield from self._higher_fidelity(held[:1], level, spare)
+        for key in self.choices:
+            if key not in (planner.main, planner.fidelity, planner.last_resort, planner.variants):
+                yield from self._changes(key, held, level)
 
-    def settings(self, members: list[Any], level: Any, **changes: Any) -> Settings:
+    def _level(self, spare: float) -> Any:
+        """The highest fidelity that is in use, or that leaves time for several main choices."""
+        planner, mains = self.planner, self.mains[1:] or self.mains
+        in_use = [trial.settings for trial in self.search.history if trial.stage == planner.main]
+        for level in self.levels[:-1]:
+            if any(self._settings([choice], level) in in_use for choice in mains):
+                return level
+            together = self._settings(mains[: self.wanted], level)
+            if self._affords(together, spare, planner.share):
+                return level
+        return self.levels[-1]
+
+    def _changes(self, key: str, held: list[Any], level: Any) -> Iterator[Proposal]:
+        """One key changed: for all the choices held or, if that costs too much, for the first."""
+        bases = (held, held[:1]) if self.combines else (held[:1],)
+        for other in self.choices.get(key, [])[1:]:
+            yield from self._one_of((self._settings(b, level, **{key: other}) for b in bases), key)
+
+    def _higher_fidelity(self, first: list[Any], level: Any, spare: float) -> Iterator[Proposal]:
+        """With the time left over, one choice at the highest fidelity that fits."""
+        planner, higher = self.planner, self.levels[: self.levels.index(level)]
+        ways = (self._settings(first, each) for each in higher)
+        for idea in self._one_of(ways, planner.fidelity, spare):
+            yield idea
+            if self._works(idea.settings):
+                yield from self._changes(
+                    planner.variants, first, idea.settings.get(planner.fidelity)
+                )
+
+    def _one_of(self, ways: Iterable[Settings], stage: str, spare: float = 0) -> list[Proposal]:
+        """The way that was tried, or else the first that there is time for."""
+        ways = list(ways)
+        chosen = next(filter(self.search.has_tried, ways), None)
+        chosen = chosen or next((way for way in ways if self._affords(way, spare)), None)
+        return [Proposal(chosen, stage)] if chosen else []
+
+    def _time_for_variants(self) -> float:
+        """Judged on the early answer, whose costly steps are done."""
+        key, search = self.planner.variants, self.search
+        others = (self.early_answer(**{key: each}) for each in self.choices.get(key, [])[1:])
+        seconds = sum(search.cost(settings).trial for settings in others)
+        return min(seconds, _MOST_FOR_VARIANTS * search.seconds_left)
+
+    def _settings(self, members: list[Any], level: Any, **changes: Any) -> Settings:
         """The starting settings, with some main choices together at a level of fidelity."""
         planner, space = self.planner, self.search.space
-        given = {planner.main: space.combined(planner.main, members), planner.fidelity: level}
-        chosen = {key: (given | changes).get(key, each[0]) for key, each in self.choices.items()}
+        given = {planner.last_resort: self.last_resort, planner.fidelity: level}
+        given |= {planner.main: space.combined(planner.main, members)} | changes
+        chosen = {key: given.get(key, each[0]) for key, each in self.choices.items()}
         return {key: value for key, value in chosen.items() if space[key].applies(chosen)}
 
-    def affords(self, settings: Settings, share: float = 1.0) -> bool:
-        """Whether there is time to try some settings, and to finish with them."""
-        return sum(self.search.cost(settings)) <= share * self.search.seconds_left
-
-    def _level(self) -> Any:
-        """The fidelity in use. At first, the highest that leaves time for several choices."""
-        planner = self.planner
-        for trial in self.search.history:
-            if trial.stage == planner.main:
-                return trial.settings.get(planner.fidelity)
-        wanted = (self.mains[1:] or self.mains)[: planner.backbones if self.combines else 1]
-        fitting = (n for n in self.levels if self.affords(self.settings(wanted, n), planner.share))
-        return next(fitting, self.levels[-1])
-
-    def _refinements(self, held: list[Any], level: Any) -> Iterator[Proposal]:
-        """One key changed: for all the choices held or, if that costs too much, for the first."""
-        for key, (_, *others) in self.choices.items():
-            for other in () if key in (self.planner.main, self.planner.fidelity) else others:
-                bases = (held, held[:1]) if self.combines else (held[:1],)
-                ways = [self.settings(members, level, **{key: other}) for members in bases]
-                if not any(map(self.search.has_tried, ways)):
-                    yield from (Proposal(each, key) for each in ways)
+    def _affords(self, settings: Settings, spare: float = 0, share: float = 1) -> bool:
+        """Whether there is time to try some settings and finish with them, with some to spare."""
+        left = self.search.seconds_left
+        return sum(self.search.cost(settings)) <= min(share * left, left - spare)
 
     def _works(self, settings: Settings) -> bool:
         return any(t.settings == settings and t.status != "failed" for t in self.search.history)
