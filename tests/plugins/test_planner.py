@@ -158,4 +158,5 @@ def record(wrong, rows, sureness=0.9, **settings):
     ],
 )
 def test_the_simpler_trial_wins_a_near_tie_and_only_that(simple, elaborate, simple_wins):
-    assert winner([elaborate, simple], PLANNER) is (simple if simple_wins else elaborate)
+    options = PLANNER.model_copy(update={"metric": "balanced_accuracy"})
+    assert winner([elaborate, simple], options) is (simple if simple_wins else elaborate)
