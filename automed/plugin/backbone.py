@@ -53,6 +53,10 @@ class Backbone(Component):
         """The downloaded files that `build` reads, if they are at hand. They key the cache."""
         return ()
 
+    def stored(self) -> Backbone:
+        """What a saved model keeps: this backbone, with all that `build` looks up as options."""
+        return self
+
     @classmethod
     def upgrade(cls, table: dict[str, Any]) -> dict[str, Any]:
         """From the options that a format 1 model stored, those that build the same network now."""
