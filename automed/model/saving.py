@@ -63,7 +63,7 @@ def save_model(
         **model.target.description(),
         **model.about,
         "preprocess": model.preprocess.table(),
-        "backbones": [_table(each) for each in backbones],
+        "backbones": [_table(each.stored()) for each in backbones],
         "network_outputs": [encoder.outputs for encoder in model.encoders],
         "pooling": pooling and _table(pooling),
         "classifier": _table(classifier),
