@@ -15,6 +15,7 @@ OPTIONS = {
         "convnext": SMALL | {"model": "test_convnext"},
         "dinov2": SMALL | {"model": "test_vit"},
         "mobilenet": SMALL | {"model": "mobilenetv3_small_050"},
+        "huggingface": SMALL | {"config": {"library": "timm", "architecture": "test_vit"}},
         "squeezenet": SMALL,
         "corona_net": SMALL,
     },

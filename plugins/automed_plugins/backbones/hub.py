@@ -1,5 +1,6 @@
 """Published weights on the Hugging Face hub, and the revisions of them that recipes get."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,40 +17,57 @@ PINNED = {
 }
 """The commit that is read from each repository, unless a recipe gives a `revision`."""
 
-_FILE = "model.safetensors"
+_FILES = ("model.safetensors",)
 
 
-def cached(repository: str, revision: str | None) -> Path | None:
-    """A repository's weights, if they are on this machine."""
+def cached(repository: str, revision: str | None, names: Sequence[str] = _FILES) -> Path | None:
+    """The first of a repository's named files that is on this machine: by default, its weights."""
     import huggingface_hub
 
     revision = revision or PINNED.get(repository)
     with suppress(ValueError):  # no repository could have this name
-        found = huggingface_hub.try_to_load_from_cache(repository, _FILE, revision=revision)
-        return Path(found) if isinstance(found, str) else None
+        for name in names:
+            found = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
+            if isinstance(found, str):
+                return Path(found)
     return None
 
 
-def fetch(repository: str, revision: str | None) -> Path:
-    """A repository's weights. They are downloaded only the first time."""
+def fetch(repository: str, revision: str | None, names: Sequence[str] = _FILES) -> Path:
+    """The first of the named files that a repository has. It is downloaded only the first time."""
     import huggingface_hub
 
-    if file := cached(repository, revision):
+    if file := cached(repository, revision, names):
         return file
     revision = revision or PINNED.get(repository)
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, _FILE, revision=revision))
-    except Exception as error:
-        raise _explained(error, repository, revision) from None
+    for name in names:
+        try:
+            return Path(huggingface_hub.hf_hub_download(repository, name, revision=revision))
+        except Exception as error:
+            failure = error
+            if _status(error) != 404:
+                break
+    raise _explained(failure, repository, revision=revision, names=names)
 
 
-def _explained(error: Exception, repository: str, revision: str | None) -> automed.AutomedError:
+def _answer(error: Exception) -> BaseException | None:
+    """The client reports some of the hub's refusals as a file that is missing from its cache."""
+    from huggingface_hub import errors
+
+    return error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(_answer(error), "response", None), "status_code", None)
+
+
+def _explained(
+    error: Exception, repository: str, *, revision: str | None, names: Sequence[str]
+) -> automed.AutomedError:
     from huggingface_hub import errors
 
     source = f"huggingface.co/{repository}"
-    # The client reports some of the hub's refusals as a file that is missing from its cache.
-    answer = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
-    status = getattr(getattr(answer, "response", None), "status_code", None)
+    answer, status = _answer(error), _status(error)
     if isinstance(answer, errors.GatedRepoError):
         problem = "is gated. Ask for access on that page, and sign in with `hf auth login`"
     elif isinstance(answer, errors.RevisionNotFoundError):
@@ -58,14 +76,15 @@ def _explained(error: Exception, repository: str, revision: str | None) -> autom
         )
     elif status in (401, 403, 404):
         problem = (
-            f"has no {_FILE} that is open to you (HTTP {status}). If it is private, sign in with "
-            "`hf auth login`. Otherwise choose another backbone.model"
+            f"has no {' or '.join(names)} that is open to you (HTTP {status}). If it is private, "
+            "sign in with `hf auth login`. Otherwise choose another backbone.model"
         )
-    elif revision and (file := cached(repository, "main")):
+    elif revision and (file := cached(repository, "main", names)):
         problem = (
             f"did not give revision {revision}. This machine has {file.parent.name}: to "
             'use that, set backbone.revision = "main"'
         )
     else:
         return not_downloaded(source, error, folder_variable="HF_HOME")
-    return automed.AutomedError(f"{source} {problem}. A file in backbone.weights will also do.")
+    instead = " A file in backbone.weights will also do." * (names == _FILES)
+    return automed.AutomedError(f"{source} {problem}.{instead}")

@@ -1,15 +1,21 @@
 """Backbones from timm: any model by name, and a few by short names of their own."""
 
+from __future__ import annotations
+
 import difflib
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pydantic
 
 import automed
 from automed_plugins.backbones import hub, weights
+from automed_plugins.backbones.published import Published, Source
 from automed_plugins.backbones.weights import Weights
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class Timm(automed.Backbone):
@@ -17,7 +23,7 @@ class Timm(automed.Backbone):
 
     name = "timm"
     model: str = "resnet18.a1_in1k"
-    """timm's name for the architecture and, after a dot, for its weights."""
+    """timm's name for the architecture and, after a dot, its weights. Or hf-hub:OWNER/NAME."""
     weights: Weights = "pretrained"
     """"pretrained" for the published ones, "none" for random ones, or a file."""
     revision: str | None = None
@@ -27,6 +33,14 @@ class Timm(automed.Backbone):
     """How many of the last stages give features."""
     stride: pydantic.PositiveInt = 1
     """With several layers, the distance between those stages."""
+    statistics: tuple[Literal["mean", "max", "min", "std"], ...] | None = pydantic.Field(
+        None, min_length=1
+    )
+    """What to take over the patches or places at each of the layers, beside any class token."""
+    blocks: pydantic.PositiveInt | None = None
+    """Stop after so many of a transformer's blocks, or so many stages after another's first."""
+    config: Published | None = None
+    """What a repository says of its network. A saved model holds it, and so needs no hub."""
     legacy: bool = False
     """Build the network as automed 0.1 did, which dropped any edge of the image that filled no
     whole patch. Models that 0.1 saved are opened with it."""
@@ -35,6 +49,17 @@ class Timm(automed.Backbone):
     def upgrade(cls, table: dict[str, Any]) -> dict[str, Any]:
         """A format 1 model keeps the network that it was fitted with."""
         return table | {"legacy": True}
+
+    def parts(self) -> list[automed.Backbone]:
+        """Itself, with the commit of a named repository fixed and, at size 0, its own size."""
+        source = self._source()
+        commit = source.commit() if source and not self.config else self.revision
+        size = self.size or self._own_size()
+        return [self.model_copy(update={"revision": commit, "size": size})]
+
+    def stored(self) -> automed.Backbone:
+        """Itself, with the configuration that it read from a repository or folder."""
+        return self.model_copy(update={"config": self._published()})
 
     def download(self) -> None:
         """Fetch the published weights. If they are at hand, timm's slow import is spared."""
@@ -45,6 +70,8 @@ class Timm(automed.Backbone):
         """The published weights, if they are used and on this machine."""
         if self.weights != "pretrained":
             return []
+        if source := self._source():
+            return source.at_hand()
         usual = f"timm/{self.model.removeprefix('timm/')}"
         file = hub.cached(usual, self.revision)
         if not file and usual not in hub.PINNED:
@@ -55,22 +82,9 @@ class Timm(automed.Backbone):
         """The model's stages under a new linear head."""
         import torch
 
-        from automed_plugins.backbones import timm_stages
-
         try:
-            model = self._create(self.size)
-            side = self.size if self.legacy else timm_stages.whole_patches(model, self.size)
-            if side != self.size and model.pretrained_cfg.get("fixed_input_size"):
-                model = self._create(side)
-            # Cutting is decided before any weights are read, so a saved model is cut alike.
-            sequence = timm_stages.sequence(model, side, perturb=not self.legacy)
-            if load_weights and (file := self._file()):
-                self._load(model, file, side)
-            stages, pool = timm_stages.cut(model.eval(), sequence)
-            if side != self.size:
-                timm_stages.resize_input(stages[0], side)
-            tapped = range(len(stages) - 1 - self.stride, -1, -self.stride)[: self.layers - 1]
-            taps = {stage: timm_stages.Tap() for stage in tapped}
+            stages, pool = self._cut(load_weights)
+            stages, pool, taps = self._pooled(stages, pool)
             hidden, width = torch.zeros(1, 3, self.size, self.size), 0
             with torch.no_grad():
                 for number, stage in enumerate(stages):
@@ -79,18 +93,76 @@ class Timm(automed.Backbone):
                 width += pool(hidden).shape[1]
         except (RuntimeError, AssertionError) as error:
             raise self._wrong_size(str(error)) from None
-        if len(taps) < self.layers - 1:
-            raise automed.AutomedError(
-                f'"{self.model}" has {len(stages)} stages: too few for these layers and stride.'
-            )
-        config = model.pretrained_cfg
+        own = self._published()
+        mean, std = (own.mean, own.std) if own else (self._config("mean"), self._config("std"))
         head, learned = torch.nn.Linear(width, classes), self.weights != "none"
-        return automed.Layers(stages, pool, head, config["mean"], config["std"], learned, taps)
+        return automed.Layers(stages, pool, head, mean, std, learned, taps)
+
+    def _cut(self, load_weights: bool) -> tuple[list[nn.Module], nn.Module]:
+        """All the network's stages, and its own pool."""
+        from automed_plugins.backbones import timm_stages
+
+        model = self._create(self.size)
+        side = self.size if self.legacy else timm_stages.whole_patches(model, self.size)
+        if side != self.size and model.pretrained_cfg.get("fixed_input_size"):
+            model = self._create(side)
+        # Cutting is decided before any weights are read, so a saved model is cut alike.
+        sequence = timm_stages.sequence(model, side, perturb=not self.legacy)
+        if load_weights and (file := self._file()):
+            self._load(model, file, side)
+        stages, pool = timm_stages.cut(model.eval(), sequence)
+        if side != self.size:
+            timm_stages.resize_input(stages[0], side)
+        return stages, pool
+
+    def _pooled(
+        self, stages: list[nn.Module], pool: nn.Module
+    ) -> tuple[list[nn.Module], nn.Module, dict[int, nn.Module]]:
+        """The stages that are kept, the last one's pool, and the pools of earlier ones."""
+        from automed_plugins.backbones.timm_stages import Statistics, Tap, TokenPool
+
+        if self.blocks and self.blocks >= len(stages):
+            raise automed.AutomedError(
+                f'"{self.model}" is cut into {len(stages) - 1} blocks after its first stage, so '
+                f"it cannot stop after {self.blocks}. Lower backbone.blocks, or leave it out."
+            )
+        kept = stages[: self.blocks + 1] if self.blocks else stages
+        tapped = range(len(kept) - 1 - self.stride, -1, -self.stride)[: self.layers - 1]
+        if len(tapped) < self.layers - 1:
+            raise automed.AutomedError(
+                f'"{self.model}" has {len(kept)} stages: too few for these layers and stride.'
+            )
+        if names := self.statistics:
+            return kept, Statistics(names, pool), {n: Statistics(names, pool) for n in tapped}
+        if len(kept) < len(stages) and not isinstance(pool, TokenPool):
+            pool = Tap()  # the network's own pool fits only its last stage
+        return kept, pool, {number: Tap() for number in tapped}
+
+    def _source(self) -> Source | None:
+        """The repository that `model` names, unless it is one of timm's own names."""
+        if not self.model.startswith("hf-hub:"):
+            return None
+        repository, _, revision = self.model.removeprefix("hf-hub:").partition("@")
+        return Source(repository, self.revision or revision or None)
+
+    def _published(self) -> Published | None:
+        source = self._source()
+        return self.config or (source.read() if source else None)
+
+    def _own_size(self) -> int:
+        own = self._published()
+        return own.size if own else self._config("input_size")[-1]
 
     def _known_name(self) -> str:
         import timm
 
-        name = self.model.removeprefix("timm/")
+        own = self._published()
+        if own and own.library == "transformers":
+            raise automed.AutomedError(
+                f'"{self.model}" is in the format of transformers. Set backbone.use = '
+                '"huggingface", and leave "hf-hub:" out of its name.'
+            )
+        name = own.architecture if own else self.model.removeprefix("timm/")
         known = [*timm.list_models(), *timm.list_pretrained()]
         if name not in known:
             near = "".join(
@@ -113,26 +185,36 @@ class Timm(automed.Backbone):
 
     def _file(self) -> Path | None:
         if self.weights == "pretrained":
-            return hub.fetch(self._repository(), self.revision)
-        self._known_name()
+            source = self._source()
+            return source.weights() if source else hub.fetch(self._repository(), self.revision)
+        if not self._published():
+            self._known_name()
         return None if self.weights == "none" else self.weights
 
     def _create(self, size: int) -> Any:
         import timm
 
-        options: dict[str, Any] = {"img_size": size} if self._config("fixed_input_size") else {}
-        return timm.create_model(self._known_name(), num_classes=0, **options).eval()
+        own = self._published()
+        options = (own.safe_arguments() if own else {}) | {"num_classes": 0}
+        if self._config("fixed_input_size"):
+            options["img_size"] = size
+        return timm.create_model(self._known_name(), **options).eval()
 
     def _load(self, model: Any, file: Path, side: int) -> None:
-        tensors, own_size = self._adapted(weights.read(file), model), self._config("input_size")[-1]
+        tensors, own_size = self._adapted(weights.read(file), model), self._own_size()
         if side != own_size and weights.unfit(model, tensors):
             at_own_size = self._create(own_size)
             if not weights.unfit(at_own_size, self._adapted(weights.read(file), at_own_size)):
                 raise self._wrong_size("its weights fit one size only")
+        if self._published() and (spare := weights.unplaced(model, tensors)):
+            raise automed.AutomedError(
+                f'"{self.model}" has weights that its configuration gives no layer for, such as '
+                f'"{spare[0]}". Copy it to a folder, and complete model_args in its config.json.'
+            )
         weights.load(model, tensors, file)
 
     def _wrong_size(self, cause: str) -> automed.AutomedError:
-        own_size = self._config("input_size")[-1]
+        own_size = self._own_size()
         way_out = f"Set backbone.size = {own_size}, which is its own"
         return automed.AutomedError(
             f'"{self.model}" cannot take images of {self.size} pixels: {cause.rstrip(".")}. '
@@ -143,6 +225,9 @@ class Timm(automed.Backbone):
         """timm's own conversions: of other libraries' names, and of positions to this size."""
         import sys
 
+        trunk = "visual.trunk."  # where open_clip keeps a timm model
+        inner = {n.removeprefix(trunk): t for n, t in tensors.items() if n.startswith(trunk)}
+        tensors = inner or tensors
         source = vars(sys.modules[type(model).__module__])
         if convert := source.get("checkpoint_filter_fn"):
             return convert(tensors, model)

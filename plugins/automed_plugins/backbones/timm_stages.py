@@ -1,7 +1,8 @@
 """Cutting any timm model into stages."""
 
 import copy
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _CONTAINERS = ("features", "stages", "blocks", "layers")
+_STATISTICS: dict[str, Callable[[Tensor], Tensor]] = {
+    "mean": lambda places: places.mean(dim=1),
+    "max": lambda places: places.amax(dim=1),
+    "min": lambda places: places.amin(dim=1),
+    # The root of 0 has no gradient, and a channel can be constant.
+    "std": lambda places: (places.var(dim=1, correction=0) + 1e-8).sqrt(),
+}
 
 
 def whole_patches(model: nn.Module, size: int) -> int:
@@ -109,6 +117,41 @@ class Tap(nn.Module):
         places = (2, 3) if channels_first else tuple(range(1, output.ndim - 1))
         mean = output.float().mean(dim=places)
         return functional.layer_norm(mean, mean.shape[1:])
+
+
+class Statistics(nn.Module):
+    """A stage's output, summed up over its patches or places, after any class token.
+
+    Tokens first go through the network's last norm, if `pool` has it. Otherwise each statistic is
+    brought to unit size.
+    """
+
+    def __init__(self, names: Sequence[str], pool: nn.Module) -> None:
+        super().__init__()
+        self.names = names
+        self.prefix = pool.prefix if isinstance(pool, TokenPool) else None
+        # A copy, so that fine-tuning later stages leaves a frozen stage's features alone.
+        self.norm = copy.deepcopy(pool.norm) if isinstance(pool, TokenPool) else None
+
+    def forward(self, output: Tensor) -> Tensor:
+        """N × features: the class token, and then each statistic of every channel."""
+        tokens = output.float()
+        if output.ndim == 4:
+            channels_first = output.shape[2] == output.shape[3]
+            tokens = tokens.flatten(2).transpose(1, 2) if channels_first else tokens.flatten(1, 2)
+        if self.norm is not None:
+            tokens = self.norm(tokens)
+        prefix = before_square(tokens.shape[1]) if self.prefix is None else self.prefix
+        found = [tokens[:, 0]] if prefix else []
+        found += [_STATISTICS[name](tokens[:, prefix:]) for name in self.names]
+        if self.norm is None:
+            found = [functional.layer_norm(each, each.shape[1:]) for each in found]
+        return torch.cat(found, dim=1)
+
+
+def before_square(tokens: int) -> int:
+    """How many tokens come before the largest square of patches that so many can hold."""
+    return tokens - math.isqrt(tokens) ** 2
 
 
 class _Whole(nn.Module):

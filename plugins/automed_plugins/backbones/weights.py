@@ -53,6 +53,14 @@ def unfit(module: nn.Module, tensors: dict[str, Tensor]) -> list[str]:
     return [n for n, t in wanted.items() if n not in tensors or tensors[n].shape != t.shape]
 
 
+def unplaced(module: nn.Module, tensors: dict[str, Tensor]) -> list[str]:
+    """The names of learned tensors that lie within the module's body, but have no layer there."""
+    wanted = module.state_dict()
+    body = {name.partition(".")[0] for name in wanted} - {"head"}
+    learned = (name for name in tensors if name.endswith(("weight", "bias", "gamma")))
+    return [name for name in learned if name not in wanted and name.partition(".")[0] in body]
+
+
 def load(module: nn.Module, tensors: dict[str, Tensor], file: Path) -> None:
     """Fill every weight of the module. Spare tensors, such as an old head, are passed over."""
     wanted = _weights_of(module)

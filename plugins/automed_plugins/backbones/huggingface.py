@@ -1,0 +1,96 @@
+"""Any image network on the Hugging Face hub, or in a folder of the same form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import pydantic
+
+import automed
+from automed_plugins.backbones.published import Published, Source
+from automed_plugins.backbones.timm_models import Timm
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class HuggingFace(Timm):
+    """A network in the format of transformers, open_clip or timm, from the hub or a folder."""
+
+    name = "huggingface"
+    size: int = pydantic.Field(0, ge=0, le=2048)
+    """The side, in pixels, that whole images are resized to. 0 is the network's own."""
+    model: str = ""
+    """OWNER/NAME on the hub, or a folder."""
+    folder: Path | None = None
+    """The folder, if `model` names one."""
+    weights: Literal["pretrained", "none"] = "pretrained"
+    """"pretrained" for the published ones, or "none" for random ones."""
+    revision: str | None = None
+    """A commit or branch, by default "main". The saved model names the commit."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _folder_from_model(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or given.get("config") or given.get("folder"):
+            return given
+        model = given.get("model")
+        if not model or not isinstance(model, str | Path):
+            return given
+        # A recipe's text knows the recipe's folder.
+        folder = getattr(model, "folder", Path()) / Path(model).expanduser()
+        return (
+            {**given, "model": folder.resolve().name, "folder": folder}
+            if folder.is_dir()
+            else given
+        )
+
+    @pydantic.model_validator(mode="after")
+    def _names_a_network(self) -> Self:
+        owner, _, name = self.model.partition("/")
+        is_repository = owner.strip(".~") and name and "/" not in name
+        if not (is_repository or self.folder or self.config):
+            raise ValueError(
+                f'model must be OWNER/NAME on the hub, or a folder that exists, not "{self.model}".'
+            )
+        return self
+
+    def download(self) -> None:
+        """Fetch the weights, once it is clear that they can be used."""
+        self._of_transformers()
+        super().download()
+
+    def _source(self) -> Source | None:
+        return (
+            Source(self.folder or self.model, self.revision) if self.model or self.folder else None
+        )
+
+    def _of_transformers(self) -> Published | None:
+        own = self._published()
+        if not own or own.library != "transformers":
+            return None
+        if not find_spec("transformers"):
+            raise automed.AutomedError(
+                f'"{self.model}" needs transformers. Install it: pip install "automed[huggingface]"'
+            )
+        return own
+
+    def _cut(self, load_weights: bool) -> tuple[list[nn.Module], nn.Module]:
+        if not (own := self._of_transformers()):
+            return super()._cut(load_weights)
+        from automed_plugins.backbones import transformers_stages
+
+        model = transformers_stages.create(own, self._file() if load_weights else None)
+        try:
+            return transformers_stages.cut(model, self.size)
+        except ValueError as error:
+            raise self._wrong_size(str(error)) from None
+
+
+@automed.hookimpl
+def automed_backbones() -> list[type[automed.Backbone]]:
+    """The hub's backbone."""
+    return [HuggingFace]

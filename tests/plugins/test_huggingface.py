@@ -1,0 +1,149 @@
+import json
+import shutil
+
+import pytest
+import safetensors.torch
+import timm
+import torch
+import transformers
+
+from automed import AutomedError, Backbone
+from automed.encoders.weights import build_network
+from automed_plugins.backbones import hub
+from automed_plugins.backbones.huggingface import HuggingFace
+from automed_plugins.backbones.timm_models import Timm
+
+IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+OWN = {"mean": [0.1, 0.2, 0.3], "std": [0.5, 0.6, 0.7]}
+MEAN, STD = (torch.tensor(each).view(3, 1, 1) for each in OWN.values())
+NORMALISED = (IMAGES - MEAN) / STD
+VIT = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 8}
+VIT |= {"image_size": 32, "patch_size": 8}
+CONVOLUTIONAL = {"hidden_sizes": [8, 16], "depths": [1, 1], "num_stages": 2}
+SWIN = {"embed_dim": 8, "depths": [1], "num_heads": [1], "window_size": 2, "image_size": 32}
+
+
+def trained(model):
+    torch.manual_seed(0)
+    for each in model.parameters():
+        each.data += 0.1 * torch.randn_like(each)
+    return model.eval()
+
+
+def publish(folder, architecture, **options):
+    config = transformers.AutoConfig.for_model(architecture, **options)
+    model = trained(transformers.AutoModel.from_config(config))
+    model.save_pretrained(folder)
+    own = {"image_mean": OWN["mean"], "image_std": OWN["std"], "size": {"shortest_edge": 36}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(own | {"crop_size": 32}))
+    return model
+
+
+def network_of(backbone):
+    [part] = backbone.parts()
+    part.download()
+    return build_network(part, 2, 0)
+
+
+def class_and_mean(tokens, prefix=1):
+    return torch.cat([tokens[:, 0], tokens[:, prefix:].mean(dim=1)], dim=1)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options", "stages", "expected"),
+    [
+        ("vit", VIT, 3, lambda out, _: class_and_mean(out.last_hidden_state)),
+        ("dinov2", VIT, 3, lambda out, _: class_and_mean(out.last_hidden_state)),
+        ("dinov2_with_registers", VIT, 3, lambda out, _: class_and_mean(out.last_hidden_state, 5)),
+        ("clip_vision_model", VIT, 3, lambda out, m: class_and_mean(m.post_layernorm(out[0]))),
+        ("siglip_vision_model", VIT, 3, lambda out, _: out.last_hidden_state.mean(dim=1)),
+        ("resnet", CONVOLUTIONAL, 3, lambda out, _: out.pooler_output.flatten(1)),
+        ("convnext", CONVOLUTIONAL, 3, lambda out, _: out.pooler_output),
+        ("convnextv2", CONVOLUTIONAL, 3, lambda out, _: out.pooler_output),
+        ("swin", SWIN, 1, lambda out, _: out.pooler_output),
+    ],
+)
+def test_stages_give_the_librarys_own_output(tmp_path, architecture, options, stages, expected):
+    model = publish(tmp_path, architecture, **options)
+    network = network_of(HuggingFace(model=str(tmp_path)))
+    assert (network.size, len(network.stages)) == (32, stages)
+    torch.testing.assert_close(network.features(IMAGES), expected(model(NORMALISED), model))
+
+
+def test_a_network_for_images_and_text_gives_its_image_tower(tmp_path):
+    text = {key: VIT[key] for key in list(VIT)[:4]}
+    model = publish(tmp_path, "clip", vision_config=VIT, text_config=text)
+    features = network_of(HuggingFace(model=str(tmp_path))).features(IMAGES)
+    torch.testing.assert_close(features[:, :8], model.vision_model(NORMALISED).pooler_output)
+
+
+def test_the_stored_options_rebuild_the_network_without_its_folder(tmp_path):
+    publish(folder := tmp_path / "vit", "vit", **VIT)
+    [part] = HuggingFace(model=str(folder), size=20, layers=2).parts()
+    network, images = build_network(part, 2, 0), IMAGES[..., :20, :20]
+    text = json.dumps(part.stored().table(path=lambda _: "omitted"))
+    shutil.rmtree(folder)
+    safetensors.torch.save_file(network.state_dict(), tmp_path / "saved")
+    again = build_network(Backbone.model_validate(json.loads(text)), 2, 1, tmp_path / "saved")
+    assert str(tmp_path) not in text
+    torch.testing.assert_close(again(images), network(images))
+
+
+def test_an_architecture_that_needs_a_repositorys_code_is_refused(tmp_path):
+    publish(tmp_path, "vit", **VIT)
+    config = {"model_type": "own", "auto_map": {"AutoModel": "own.Model"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(AutomedError, match="runs no code from a repository"):
+        network_of(HuggingFace(model=str(tmp_path)))
+
+
+def test_weights_that_leave_layers_random_are_refused(tmp_path):
+    publish(tmp_path, "vit", **VIT)
+    transformers.ViTConfig(**VIT | {"num_hidden_layers": 3}).save_pretrained(tmp_path)
+    with pytest.raises(AutomedError, match="lacks 16 of"):
+        network_of(HuggingFace(model=str(tmp_path)))
+
+
+@pytest.mark.parametrize(
+    "tower",
+    [
+        {"layers": 2, "width": 16, "head_width": 8, "patch_size": 8},
+        {"timm_model_name": "test_vit", "timm_pool": "", "timm_model_kwargs": {"img_size": 32}},
+    ],
+)
+def test_an_open_clip_tower_gives_what_open_clip_projects(tmp_path, tower):
+    import open_clip
+
+    text = {"vocab_size": 8, "width": 8, "heads": 1, "layers": 1}
+    config = {"embed_dim": 4, "vision_cfg": tower | {"image_size": 32}, "text_cfg": text}
+    model = trained(open_clip.CLIP(**config, quick_gelu=True))
+    whole = {"model_cfg": config | {"quick_gelu": True}, "preprocess_cfg": OWN}
+    (tmp_path / "open_clip_config.json").write_text(json.dumps(whole))
+    torch.save(model.state_dict(), tmp_path / "open_clip_pytorch_model.bin")
+    token, _ = network_of(HuggingFace(model=str(tmp_path))).features(IMAGES).chunk(2, dim=1)
+    visual = model.visual
+    projected = token @ visual.proj if "layers" in tower else visual.head(visual.trunk.head(token))
+    torch.testing.assert_close(projected, model.encode_image(NORMALISED))
+
+
+def test_timm_reads_a_hub_name_at_one_commit(tmp_path, monkeypatch):
+    (snapshot := tmp_path / "c0ffee").mkdir()
+    model = trained(timm.create_model("test_vit", img_size=32, depth=1, init_values=1.0))
+    safetensors.torch.save_file(model.state_dict(), snapshot / "model.safetensors")
+    config = {"architecture": "test_vit", "pretrained_cfg": OWN | {"input_size": [3, 32, 32]}}
+
+    def cached(repository, revision, names):
+        assert (repository, revision) in [("lab/net", "v1"), ("lab/net", "c0ffee")]
+        return next(snapshot / name for name in names if (snapshot / name).exists())
+
+    def configured(**arguments):
+        (snapshot / "config.json").write_text(json.dumps(config | {"model_args": arguments}))
+        return Timm(model="hf-hub:lab/net@v1", size=32)
+
+    monkeypatch.setattr(hub, "cached", cached)
+    backbone = configured(depth=1, init_values=1.0)
+    assert backbone.parts()[0].revision == "c0ffee"
+    expected = class_and_mean(model.forward_features(NORMALISED))
+    torch.testing.assert_close(network_of(backbone).features(IMAGES), expected)
+    with pytest.raises(AutomedError, match="gives no layer for"):
+        network_of(configured(depth=1))
