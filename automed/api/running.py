@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from automed.clock import Clock
 from automed.experiment.run_folder import choose_folder
+from automed.plugin.registry import Registry
 from automed.recipe.files import shipped_recipes
 from automed.recipe.loading import load_experiment, with_data
+from automed.recipe.schema import Recipe
 
 if TYPE_CHECKING:
     from automed.api.result import Result
@@ -48,15 +50,41 @@ def fit(
     data: str | Path,
     minutes: float | None = None,
     *,
+    backbones: str | Sequence[str | Path] = (),
     out: str | Path | None = None,
     set: Mapping[str, Any] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Result:
-    """Find the best model for the data in `minutes`, by default 10. The rest is as in `run`."""
+    """Find the best model for the data in `minutes`, by default 10.
+
+    `backbones` are tried as well as the usual ones. Each is a backbone's name, a timm model's, an
+    OWNER/NAME on the Hugging Face hub, or a folder. The rest is as in `run`.
+    """
     settings = dict(set or {}) | ({} if minutes is None else {"optimizer.minutes": minutes})
     auto = shipped_recipes()["auto"]
+    if backbones:
+        names = [backbones] if isinstance(backbones, str) else list(map(str, backbones))
+        recipe = load_experiment(auto, with_data(settings, data)).recipe
+        settings["optimizer.space.backbone"] = _candidates(recipe, names)
     return run(auto, data, out=out, set=settings, workers=workers, scheduler=scheduler)
+
+
+def _candidates(recipe: Recipe, names: Sequence[str]) -> list[Any]:
+    """The search's backbones, with the named ones straight after the quick first one."""
+    components = (entry.component for entry in Registry(recipe.plugins).entries)
+    known = {each.name for each in components if each.kind == "backbone"}
+    first, *usual = recipe.optimizer.space["backbone"].choices or ()
+
+    def table(name: str) -> dict[str, Any]:
+        if name in known:  # a usual candidate moves up, with its options
+            same = (each for each in usual if isinstance(each, dict) and each["use"] == name)
+            return next(same, {"use": name})
+        is_timm = name.startswith(("timm/", "hf-hub:")) or not ("/" in name or Path(name).is_dir())
+        return {"use": "timm" if is_timm else "huggingface", "model": name}
+
+    added = [table(name) for name in dict.fromkeys(names)]
+    return [first, *added, *(each for each in usual if each not in added)]
 
 
 def dry_run(

@@ -31,6 +31,13 @@ def run(dry_run: bool, workers: int | None, scheduler: str | None, **given: Any)
 @click.command()
 @click.argument("data")
 @click.option("--minutes", type=float, metavar="N", help="The time to spend. [default: 10]")
+@click.option(
+    "--backbone",
+    "backbones",
+    multiple=True,
+    metavar="NAME",
+    help="Also try this backbone, timm model, OWNER/NAME on the hub, or folder. Repeatable.",
+)
 @options.out
 @options.settings
 @options.workers
