@@ -18,6 +18,7 @@ nav:
   - Reading the report: report.md
   - Recipes and mixing: recipes.md
   - automed fit: fit.md
+  - Networks: networks.md
   - Using a model: models.md
   - The papers:
       - Ant-colony selection: papers/aco.md
