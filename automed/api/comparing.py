@@ -11,7 +11,7 @@ from automed.api.result import Result
 from automed.data.stratification import coarsest
 from automed.errors import AutomedError
 from automed.evaluation.scores import difference
-from automed.report import summary
+from automed.report import comparisons
 from automed.report.sections import Section, Shown
 from automed.targets.base import Predictions
 from automed.targets.tasks import read_target
@@ -23,12 +23,12 @@ class Comparison(Shown):
 
     runs: list[Result]
     differences: list[dict[str, Any] | None]
-    """For each later run: it minus the first, with intervals. None if their test cases differ."""
+    """Each later run less the first, with intervals. None if their cases or tasks differ."""
 
     def sections(self) -> list[Section]:
         """The printed summary."""
         named = [(str(run.folder), run.results) for run in self.runs]
-        return summary.of_comparison(named, self.differences)
+        return comparisons.of_runs(named, self.differences)
 
 
 def compare(*runs: str | Path | Result) -> Comparison:
@@ -40,8 +40,10 @@ def compare(*runs: str | Path | Result) -> Comparison:
 
 
 def _paired(one: Result, other: Result) -> dict[str, Any] | None:
+    if (one.results["task"], one.classes) != (other.results["task"], other.classes):
+        return None
     (cases, first), (other_cases, second) = _predictions(one), _predictions(other)
-    if one.classes != other.classes or cases != other_cases:
+    if cases != other_cases:
         return None
     groups = coarsest(first.groups, second.groups)
     first, second = replace(first, groups=groups), replace(second, groups=groups)

@@ -30,7 +30,7 @@ def measure_shortcuts(
     rows = np.sort(rng.permutation(len(labels))[:MOST_ROWS])
     present, labels = np.unique(labels[rows], return_inverse=True)
     groups = groups[rows]
-    if len(present) < 2 or len(set(groups)) < 4:
+    if not 2 <= len(present) <= len(rows) / 2 or len(set(groups)) < 4:
         return []
     folds = make_folds(labels, groups, np.ones(len(rows), bool), 5, rng)
     target, chance = Classes([str(label) for label in present]), 1 / len(present)

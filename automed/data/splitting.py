@@ -11,7 +11,7 @@ from automed.data.cases import Case, case_numbers, first_rows
 from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import group
-from automed.data.stratification import coarsest, stratified_group_split
+from automed.data.stratification import can_validate, coarsest, stratified_group_split
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.recipe.schema import SplitOptions
@@ -115,7 +115,7 @@ class Splitter:
                 'patient column or data.patient_pattern, or use by = "auto".'
             )
         self._numbers, self._first = case_numbers(self.cases), first_rows(self.cases)
-        self.strata = self.target.strata(self.target.encode([case.label for case in self.cases]))
+        self.labels = self.target.encode([case.label for case in self.cases])
         self.groups = self._by_case(groups_for(samples, self.similar, options))
         self.firm = self._by_case(group(samples, self.similar, patients=options.by != "image"))
         """The groups that are known rather than estimated: copies and patients."""
@@ -130,14 +130,15 @@ class Splitter:
             return self._folds("sites", list(self._site_by_site()))
         self._require(np.arange(len(self.cases)), self.groups, 3, "in all")
         rng, groups = np.random.default_rng([self.seed, 1]), len(set(self.groups))
+        strata = self.target.strata(self.labels)
         few = options.test == "auto" and affords_folds and groups < GROUPS_FOR_A_HOLD_OUT
         if few or options.test == "kfold":
             count = min(options.outer_folds, groups)
-            folds = stratified_group_split(self.strata, self.groups, [1 / count] * count, rng)
+            folds = stratified_group_split(strata, self.groups, [1 / count] * count, rng)
             tests = (np.where(folds == fold, "test", "train") for fold in np.unique(folds))
             return self._folds("kfold", [self._validated(self.groups, each) for each in tests])
         share = USUAL_SHARE if options.test == "auto" else options.test
-        drawn = stratified_group_split(self.strata, self.groups, [1 - share, share], rng, [2, 1])
+        drawn = stratified_group_split(strata, self.groups, [1 - share, share], rng, [2, 1])
         parts = np.where(drawn, "test", "train")
         return self._noted("drawn", self._validated(self.groups, parts, options.keep_given))
 
@@ -180,24 +181,24 @@ class Splitter:
             yield Split(self.groups, self._validated(self.groups, parts).parts, site)
 
     def _validated(self, groups: Array, parts: Array, keep_given: bool = False) -> Split:
-        """With validation cases: the user's own, if they leave every class on both sides."""
+        """With validation cases: the user's own, if they will do."""
         parts, rows = parts.astype(object), np.flatnonzero(parts == "train")
-        strata, firm = self.strata[rows], self.firm[rows]
+        labels, firm = self.labels[rows], self.firm[rows]  # no test label shapes the strata
         validation = self.given[rows] == "validation"
         validation &= ~np.isin(firm, firm[~validation])
-        if not (keep_given and set(strata[validation]) == set(strata[~validation])):
+        if not (keep_given and can_validate(self.target, labels, validation)):
+            strata = self.target.strata(labels)
             share, rng = self.options.validation, np.random.default_rng([self.seed, 2])
             validation = stratified_group_split(strata, groups[rows], [1 - share, share], rng) == 1
         parts[rows[validation]] = "validation"
         return Split(groups, parts)
 
     def _require(self, rows: Array, groups: Array, least: int, where: str) -> None:
-        for number, name in enumerate(self.target.classes):
-            if (count := len(set(groups[rows][self.strata[rows] == number]))) < least:
+        for name, cases, remedy in self.target.essentials(self.labels[rows]):
+            if (count := len(set(groups[rows][cases]))) < least:
                 raise TooFewGroups(
-                    f'The class "{name}" has too few patients or distinct images {where}: {count}, '
-                    f"where a split that never divides one needs {least}. Add data, or merge or "
-                    f'drop the class, as with data.labels = {{ "{name}" = false }}.'
+                    f"{name} has too few patients or distinct images {where}: {count}, where a "
+                    f"split that never divides one needs {least}. {remedy}"
                 )
 
     def _noted(self, kind: SplitKind, final: Split, outer: Sequence[Split] = ()) -> Splits:

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from automed.arrays import Array
 from automed.data.grouping import renumbered
 from automed.plugin.task import Fold
+from automed.targets.base import Target
 
 
 def stratified_group_split(
@@ -52,6 +53,12 @@ def make_folds(
     parts = stratified_group_split(labels[rows], groups[rows], [1 / count] * count, rng)
     scored = (rows[parts == part] for part in np.unique(parts))
     return [Fold(np.flatnonzero(~np.isin(groups, groups[score])), score) for score in scored]
+
+
+def can_validate(target: Target, labels: Array, validation: Array) -> bool:
+    """Whether some validation rows leave on both sides all that a model needs."""
+    essentials = target.essentials(labels)
+    return all(each.cases[side].any() for each in essentials for side in (validation, ~validation))
 
 
 def coarsest(first: Array, second: Array) -> Array:

@@ -54,7 +54,9 @@ class DataSummary(TypedDict):
     patients: int
     groups: int
     parts: dict[str, dict[str, int]]
-    """Cases by part and class."""
+    """Cases by part and by class, label or grade."""
+    sizes: dict[str, int]
+    """Cases by part."""
 
 
 class Results(Fitting):
@@ -82,7 +84,8 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """A stored results.json with the keys of today's format. Nothing that it holds changes."""
     if stored["format"] > 1:
         return stored
-    data = stored["data"] | {"cases": stored["data"]["images"]}
+    sizes = {part: sum(counts.values()) for part, counts in stored["data"]["parts"].items()}
+    data = stored["data"] | {"cases": stored["data"]["images"], "sizes": sizes}
     pooled = "development" in stored and list(data["parts"]) == ["test"]
     split = "kfold" if pooled else "drawn" if "development" in stored else "external"
     return stored | {"task": "classes", "split": split, "folds": [], "data": data}

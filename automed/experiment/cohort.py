@@ -19,12 +19,15 @@ from automed.data.demo import demo_dataset
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import is_known
 from automed.data.sources import find_dataset
+from automed.data.sources.classes import with_task
 from automed.data.sources.patients import origin_of_patients, with_inferred_patients
 from automed.data.splitting import Split, given_test, groups_for, numbered_labels
 from automed.data.thumbnails import Thumbnails
 from automed.evaluation.subgroups import shortcut_columns
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import SplitOptions
+from automed.targets.base import Target
+from automed.targets.tasks import target_of
 
 _SHORTCUTS_VERSION = 2
 """Part of the cache's keys. Raise it when shortcuts come to be measured otherwise."""
@@ -38,6 +41,8 @@ class Cohort:
     images: Images
     thumbnails: Thumbnails
     similar: SimilarPairs
+    data: Data
+    """The settings that it was read with, and the task that they came to."""
     inferred_pattern: str | None = None
     """The data.patient_pattern that was inferred from the paths, if one was."""
 
@@ -60,6 +65,7 @@ class Cohort:
         dataset = without_unreadable(dataset, errors, data)
         with work.clock.step("audit"):
             dataset, rows = without_masks_and_blanks(dataset, thumbnails)
+            dataset, data = with_task(dataset, data)
             thumbnails = thumbnails[rows]
             found = list(findings.window(dataset.samples, thumbnails) if options.window else ())
             similar = find_similar_pairs(thumbnails)
@@ -74,7 +80,13 @@ class Cohort:
                     named, pattern = _with_patients(dataset, similar, data)
         origin = origin_of_patients(named.samples, data, pattern)
         named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
-        return cls(named, Images(named.samples, images[rows].digests), thumbnails, similar, pattern)
+        images = Images(named.samples, images[rows].digests)
+        return cls(named, images, thumbnails, similar, data=data, inferred_pattern=pattern)
+
+    @property
+    def target(self) -> Target:
+        """What its labels ask to have predicted."""
+        return target_of([sample.label for sample in self.dataset.samples], self.data)
 
     def only(self, rows: Array) -> "Cohort":
         """The cohort of some of the rows."""

@@ -19,7 +19,6 @@ from automed.model.variables import Variable
 from automed.recipe.loading import Experiment
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
-from automed.targets.tasks import target_of
 
 _MOST_SIZES_AT_ONCE = 4
 
@@ -47,11 +46,11 @@ class Prepared:
         dataset, final, outer = self.cohort.dataset, self.splits.final, self.splits.outer
         parts = Counter(final.parts.tolist())
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
-        labels = self.target.counts(self.target.encode([c.label for c in self.cases])).items()
+        labels = self.target.encode([case.label for case in self.cases])
         runtime = Runtime.choose(recipe.compute)
         return "\n".join([
             *dataset.notes,
-            f"Classes: {', '.join(f'{name} ({count})' for name, count in labels)}.",
+            self.target.presenter.tally(labels),
             f"{len(self.cases)} {'synthetic ' * dataset.synthetic}cases in "
             f"{len(set(final.groups.tolist()))} groups: "
             f"{f'each is tested once, in {len(outer)} outer folds' if outer else ', '.join(sizes)}."
@@ -65,7 +64,7 @@ def splitter_of(cohort: Cohort, recipe: Recipe) -> Splitter:
     return Splitter(
         dataset=cohort.dataset,
         cases=cases,
-        target=target_of([case.label for case in cases], recipe.data),
+        target=cohort.target,
         thumbnails=cohort.thumbnails,
         similar=cohort.similar,
         options=recipe.split,

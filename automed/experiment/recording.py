@@ -48,12 +48,15 @@ def write_test(
         dicom = "DICOM" in tested.cohort.thumbnails.formats
         pictures = not dicom if options.images == "auto" else options.images
         row_of = {sample.path: row for row, sample in enumerate(tested.cohort.dataset.samples)}
+        mistakes, successes = _examples(work, tested, pictures)
         content = Content(
             results=results,
             predictions=tested.predictions,
             origin=origin,
             finding_rows=[[row_of[f] for f in its.files if f in row_of] for its in tested.findings],
-            examples=_examples(work, tested, pictures),
+            mistakes=mistakes,
+            successes=successes,
+            pools=bool(tested.judgements[0].model.head.pooler.pooling),
             pictures=pictures,
         )
         write_report(folder, content)
@@ -80,30 +83,27 @@ def _predictions(tested: Tested, predictions: Predictions, **constants: str) -> 
     last: dict[str, Any] = {} if predictions.folds is None else {"fold": predictions.folds}
     last |= {name: [value] * len(cases) for name, value in constants.items()}
     own = tested.target.columns(predictions.outputs, predictions.predicted, [*OTHER_COLUMNS, *last])
-    return pa.table(
-        {"path": [c.path for c in cases], "label": [c.label for c in cases]} | own | last
-    )
+    labels = tested.target.cells(predictions.labels)
+    return pa.table({"path": [case.path for case in cases], "label": labels} | own | last)
 
 
-def _examples(work: Workspace, tested: Tested, with_pictures: bool) -> list[Example]:
-    """The most confident mistakes, and the most confident success of a few classes."""
-    predictions, target = tested.predictions, tested.target
-    confidence = target.confidence(predictions)
-    order = np.argsort(-confidence, kind="stable")
-    wrong = predictions.predicted[order] != predictions.labels[order]
-    _, first_of_class = np.unique(predictions.labels[order[~wrong]], return_index=True)
-    examples = []
-    for at in (*order[wrong][:_MISTAKES], *order[~wrong][first_of_class][:_SUCCESSES]):
-        case, [called] = tested.cases[tested.rows[at]], target.decode(predictions.predicted[[at]])
-        model = tested.judge_of(at).model
+def _examples(
+    work: Workspace, tested: Tested, with_pictures: bool
+) -> tuple[list[Example], list[Example]]:
+    """The worst mistakes and, if there are pictures to show, a few successes."""
+    predictions, presenter = tested.predictions, tested.target.presenter
+
+    def example(at: int) -> Example:
+        case, model = tested.cases[tested.rows[at]], tested.judge_of(at).model
         chosen = KeyImage.of(model, model.cached_features(work, [case]), case)
-        example = Example(
-            case.rows[0], case.label, called, float(confidence[at]), _where(chosen, model)
-        )
-        if with_pictures:
-            example = replace(example, **vars(illustrate(work, model, case, chosen)))
-        examples.append(example)
-    return examples
+        shown = Example(case.rows[0], presenter.verdict(predictions, at), _where(chosen, model))
+        if not with_pictures:
+            return shown
+        return replace(shown, **vars(illustrate(work, model, case, chosen)))
+
+    mistakes, successes = presenter.examples(predictions)
+    successes = successes[: _SUCCESSES * with_pictures]
+    return [*map(example, mistakes[:_MISTAKES])], [*map(example, successes)]
 
 
 def _where(chosen: KeyImage, model: Model) -> str:

@@ -1,7 +1,6 @@
 """Scoring the test cases: the one place where results.json is built."""
 
 import platform
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -182,16 +181,14 @@ def _variant(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> VariantRes
 
 def _data(tested: Tested) -> DataSummary:
     parts, cases = tested.parts, tested.cases
-    counts = Counter(zip(parts, (case.label for case in cases), strict=True))
+    labels = tested.target.encode([case.label for case in cases])
+    used = [part for part in ("train", "validation", "test", "dropped") if part in parts]
     return {
         "digest": tested.cohort.digest,
         "images": len(tested.cohort.dataset.samples),
         "cases": len(cases),
         "patients": len({case.patient for case in cases} - {None}),
         "groups": len(set(tested.splits.final.groups.tolist())),
-        "parts": {
-            part: {name: counts[part, name] for name in tested.target.classes}
-            for part in ("train", "validation", "test", "dropped")
-            if part in parts
-        },
+        "parts": {part: tested.target.counts(labels[parts == part]) for part in used},
+        "sizes": {part: int(np.sum(parts == part)) for part in used},
     }

@@ -32,7 +32,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     features = [plan.bags(trial=False) for plan in plans]
     fitted = _fit_head(work, plans, features)
     labels, groups = dev.labels[fitted.scored], dev.groups[fitted.scored]
-    calibration = target.calibrate(fitted.raw, labels, recipe.evaluation)
+    calibration = target.calibrate(fitted.raw, labels, recipe.evaluation, groups=groups)
     values = target.values(calibration.predictions(fitted.raw, labels, groups))
     development: DevelopmentScores = {
         "n": len(labels),
@@ -51,6 +51,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
         about={
             "volumes": bool(np.median(features[0].sizes.sum(axis=1)) > 1),
             "views": list(dev.views),
+            "training_cases": len(dev.labels),
             "trained_on": list(target.counts(dev.labels).values()),
             "development": development,
         },

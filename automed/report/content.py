@@ -18,9 +18,8 @@ class Example:
     """One test case to look at."""
 
     row: int
-    label: str
-    predicted: str
-    confidence: float
+    verdict: str
+    """Its truth and the answer, in a few words."""
     key_image: str
     """Which of its images or slices spoke most for the answer, if it has several."""
     picture: Array | None = None
@@ -48,5 +47,8 @@ class Content:
     origin: Making | Mapping[str, Any]
     """For an external validation, the model's own description."""
     finding_rows: Sequence[Sequence[int]]
-    examples: Sequence[Example]
+    mistakes: Sequence[Example]
+    successes: Sequence[Example]
+    pools: bool
+    """Whether a case may have several images or slices."""
     pictures: bool

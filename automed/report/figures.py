@@ -13,11 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from automed.arrays import Array
 from automed.plugin.exhibits import Curve
-from automed.targets.base import Predictions
+from automed.targets.presentation import Matrix, Plot
 
 Arguments = ParamSpec("Arguments")
 
@@ -35,7 +34,21 @@ _STYLE: Any = {
     "text.usetex": False,
 }
 _DIAGONAL: Any = {"color": "#999999", "linestyle": ":", "linewidth": 1}
+_SERIES: Any = {
+    "line": {},
+    "steps": {"drawstyle": "steps-post"},
+    "joined points": {"marker": "o"},
+    "points": {
+        "marker": "o",
+        "linestyle": "",
+        "markersize": 3.5,
+        "alpha": 0.5,
+        "markeredgewidth": 0,
+    },
+}
 _MOST_IN_LEGEND = 10
+_MOST_POINTS = 2000
+"""More are drawn as one picture, which keeps the file small."""
 
 
 def _svg(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, bytes]:
@@ -47,16 +60,16 @@ def _svg(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argumen
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs
             figure = Figure((4.2, 3.4), layout="constrained")
             draw(figure.add_subplot(), *args, **kwargs)
-            figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+            figure.savefig(file, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
         return file.getvalue()
 
     return drawn
 
 
 @_svg
-def confusion(axes: Axes, matrix: Sequence[Sequence[int]], classes: Sequence[str]) -> None:
+def matrix(axes: Axes, figure: Matrix) -> None:
     """Counts, shaded by their share of the true class."""
-    counts = np.array(matrix)
+    counts, classes = np.array(figure.counts), figure.names
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
     for (row, column), count in np.ndenumerate(counts) if len(classes) <= 15 else ():
@@ -72,41 +85,22 @@ def confusion(axes: Axes, matrix: Sequence[Sequence[int]], classes: Sequence[str
 
 
 @_svg
-def roc(axes: Axes, predictions: Predictions, classes: dict[int, str]) -> None:
-    """Each of some classes against the rest."""
-    for k in classes:
-        axes.plot(*roc_curve(predictions.labels == k, predictions.outputs[:, k])[:2])
-    _legend(axes, list(classes.values()))
-    axes.plot([0, 1], [0, 1], **_DIAGONAL)
-    axes.set(xlabel="1 − specificity", ylabel="sensitivity")
-
-
-@_svg
-def precision_recall(axes: Axes, predictions: Predictions, classes: dict[int, str]) -> None:
-    """Each of some classes against the rest."""
-    for k in classes:
-        precision, recall, _ = precision_recall_curve(
-            predictions.labels == k, predictions.outputs[:, k]
+def plot(axes: Axes, figure: Plot) -> None:
+    """A target's lines or points."""
+    for x, y in figure.series.values():
+        axes.plot(
+            x,
+            y,
+            **_SERIES[figure.style],
+            rasterized=len(x) > _MOST_POINTS and figure.style == "points",
         )
-        axes.plot(recall, precision, drawstyle="steps-post")
-    _legend(axes, list(classes.values()))
-    axes.set(xlabel="sensitivity (recall)", ylabel="precision (PPV)", ylim=(0, 1.04))
-
-
-@_svg
-def calibration(axes: Axes, predictions: Predictions, positive: int | None) -> None:
-    """Stated probabilities against how often they came true, in bins of equal count."""
-    if positive is None:
-        stated, true = (
-            predictions.outputs.max(1),
-            predictions.outputs.argmax(1) == predictions.labels,
-        )
-    else:
-        stated, true = predictions.outputs[:, positive], predictions.labels == positive
-    bins = np.array_split(np.argsort(stated), int(np.clip(len(stated) // 15, 1, 10)))
-    axes.plot([0, 1], [0, 1], **_DIAGONAL)
-    axes.plot([stated[rows].mean() for rows in bins], [true[rows].mean() for rows in bins], "o-")
-    axes.set(xlabel="stated probability", ylabel="share that came true")
+    _legend(axes, [name for name in figure.series if name])
+    if figure.diagonal:
+        axes.plot(figure.diagonal, figure.diagonal, **_DIAGONAL)
+    for name, level in figure.levels.items():
+        axes.axhline(level, color=_COLOURS[1], linestyle="--", linewidth=1)
+        axes.text(1, level, name, ha="right", va="bottom", transform=axes.get_yaxis_transform())
+    axes.set(xlabel=figure.x_label, ylabel=figure.y_label, ylim=figure.y_range)
 
 
 @_svg

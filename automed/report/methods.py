@@ -6,25 +6,33 @@ from automed.plugin.component import Component
 from automed.plugin.options import describe
 from automed.recipe.schema import Recipe
 from automed.report.content import Content, Making
+from automed.targets.notation import METRICS
+from automed.targets.tasks import read_target
 
 
 def methods(content: Content) -> str:
     """A paragraph fit for a paper."""
     results, data = content.results, content.results["data"]
     patients = f" of {data['patients']} patients" if data["patients"] else ""
+    cases = f", as {data['cases']} cases" * (data["cases"] != data["images"])
     sentences = [
-        f"We used {data['images']} {'synthetic ' * results['synthetic']}images{patients}, in "
-        f"{len(results['classes'])} classes."
+        f"We used {data['images']} {'synthetic ' * results['synthetic']}images{patients}{cases}, "
+        f"{read_target(results).presenter.subject()}."
     ]
     if isinstance(origin := content.origin, Making):
         sentences += [*_split(content, origin.recipe), *_fitting(content, origin)]
     else:
-        parts = describe([*origin["backbones"], origin["classifier"]])
-        sentences.append(
-            f"A model trained elsewhere on {sum(origin['trained_on'])} "
-            f"{'synthetic ' * origin['synthetic']}images ({parts}) was applied unchanged to "
-            f"the {results['test']['n']} that it had not been trained on."
+        parts = describe(
+            [*origin["backbones"], *filter(None, [origin["pooling"]]), origin["classifier"]]
         )
+        trained_on = origin.get("training_cases") or sum(origin["trained_on"])
+        sentences.append(
+            f"A model trained elsewhere on {trained_on} {'synthetic ' * origin['synthetic']}cases "
+            f"({parts}) was applied unchanged to the {results['test']['n']} that it had not been "
+            "trained on."
+        )
+        if names := [each["name"] for each in origin["head"]["variables"]]:
+            sentences.append(f"Beside the images it used the variables {', '.join(names)}.")
     versions = results["versions"]
     judge, widened = "the saved model", ""
     if results["folds"]:
@@ -35,7 +43,7 @@ def methods(content: Content) -> str:
         f"was automed {versions['automed']}, with PyTorch {versions['torch']} and scikit-learn "
         f"{versions['scikit-learn']}."
     )
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
 
 
 def _split(content: Content, recipe: Recipe) -> Iterator[str]:
@@ -58,7 +66,7 @@ def _split(content: Content, recipe: Recipe) -> Iterator[str]:
             "model, which the same procedure made from all cases."
         )
         return
-    sizes = [f"{sum(counts.values())} {part}" for part, counts in data["parts"].items()]
+    sizes = [f"{size} {part}" for part, size in data["sizes"].items()]
     held = f", with values of {', '.join(options.hold_out)} held out as the test set"
     yield f"The parts held {', '.join(sizes)} cases{held * bool(options.hold_out)}."
 
@@ -70,10 +78,11 @@ def _fitting(content: Content, making: Making) -> Iterator[str]:
         optimizer = making.recipe.optimizer
         yield (
             f"Settings were chosen among {search['trials']} trials of the {optimizer.name} search, "
-            f"by {optimizer.metric.replace('_', ' ')} on development cases."
+            f"by {METRICS[optimizer.metric].name} on development cases."
         )
     networks = " and ".join(_named(part) for part in recipe.backbone.parts())
-    yield f"Whole images were resized ({describe(recipe.preprocess.table())}) for {networks}."
+    shown = "The regions that masks marked" if recipe.preprocess.crop == "mask" else "Whole images"
+    yield f"{shown} were resized ({describe(recipe.preprocess.table())}) for {networks}."
     if recipe.pretraining.epochs:
         yield f"The network was first trained without labels, by {_named(recipe.pretraining)}."
     if train.epochs:
@@ -84,18 +93,25 @@ def _fitting(content: Content, making: Making) -> Iterator[str]:
         )
     else:
         yield "The network was not trained on the labels."
+    if content.pools:
+        yield (
+            f"Each case had one answer, for which the {recipe.pooling.of} of its images or slices "
+            f"were pooled by {_named(recipe.pooling)}."
+        )
     if not recipe.selector.keeps_all:
         yield (
             f"Of {scores['features']} features, {scores['selected']} were selected by "
             f"{_named(recipe.selector)}, "
             + ("anew in each fold." if recipe.selector.in_folds else "on the train cases alone.")
         )
-    yield f"The classifier was {_named(recipe.classifier)}."
-    if recipe.evaluation.calibration != "none":
-        how = "a temperature" + " and class offsets" * (
-            recipe.evaluation.calibration != "temperature"
+    if variables := recipe.data.variables:
+        yield (
+            f"The variables {', '.join(variables)} were used beside the images, with their "
+            "encoding and imputation fitted in each fold. The same settings were also fitted to "
+            "the images alone and to the variables alone."
         )
-        yield f"Its probabilities were scaled by {how}, from {scores['folds']} development folds."
+    yield f"The predictor was {_named(recipe.classifier)}."
+    yield read_target(results).presenter.calibration(recipe.evaluation, int(scores["folds"]))
 
 
 def _named(component: Component) -> str:

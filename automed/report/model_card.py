@@ -5,11 +5,12 @@ import textwrap
 from typing import Any
 
 from automed.recipe.schema import Recipe
+from automed.targets.tasks import read_target
 
 _CARD = """\
 # Model card
 
-An image classifier made with automed {version}. It is for research and is no medical device.
+{model} made with automed {version}. It is for research and is no medical device.
 {synthetic}
 ## What it is
 
@@ -25,11 +26,9 @@ with their intervals and the findings that qualify them, are in the run's `repor
 
 ## Limits
 
-- It knows only its classes, and gives one of them to any image. Heed `unlike_training`.
-- Its probabilities hold for the scanners and patients that it was trained on. Evaluate it on your
-  own hospital's images first.
-- Where classes were balanced, as they are by default, its probabilities treat them as equally
-  common, and so overstate a rare one. `evaluation.calibration = "prevalence"` undoes that.
+{limits}
+- Its answers hold for the scanners and patients that it was trained on. Evaluate it on your own
+  hospital's images first.
 - It holds no images, paths or patient ids. It holds one-way hashes by which a training image can
   be recognised, but not drawn, and the centres of up to 32 clusters of training features.
 - SVM, KNN and kernel classifiers also keep the features of training cases, one by one, and KNN
@@ -41,10 +40,14 @@ with their intervals and the findings that qualify them, are in the run's `repor
 
 def model_card(description: dict[str, Any], recipe: Recipe) -> str:
     """Markdown. The user's own words go in a code block, where they stay text."""
+    presenter = read_target(description).presenter
+    counts = dict(zip(description["classes"], description["trained_on"], strict=True))
     facts = {
-        "classes": description["classes"],
-        "positive class": description["positive"],
-        "training cases": description["trained_on"],
+        **presenter.facts(),
+        "training cases": description["training_cases"],
+        **({f"training cases by {presenter.noun}": counts} if counts else {}),
+        "pooling of a case's images": description["pooling"],
+        "variables": [each["name"] for each in description["head"]["variables"]],
         "preprocessing": description["preprocess"],
         "backbones": description["backbones"],
         "pretraining": recipe.pretraining.name,
@@ -55,6 +58,8 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
     }
     lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in facts.items())
     return _CARD.format(
+        model=presenter.model,
+        limits=presenter.limits,
         version=description["automed"],
         synthetic="\nIt was trained on synthetic scans.\n" * description["synthetic"],
         facts=textwrap.indent("\n".join(lines), "    "),

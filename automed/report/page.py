@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,14 @@ import pyarrow as pa
 
 from automed.evaluation.results import Results
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table, pack
-from automed.report import figures, summary
-from automed.report.content import Content, Making
+from automed.report import comparisons, figures, summary
+from automed.report.content import Content, Example, Making
 from automed.report.methods import methods
 from automed.report.sections import Grid, templates
+from automed.targets import notation
+from automed.targets.base import Target
+from automed.targets.presentation import Matrix, Presenter
+from automed.targets.tasks import read_target
 
 _MOST_ROWS_NAMED = 12
 _LEADERS = 20
@@ -28,6 +33,7 @@ _HEADINGS = {
     "look_alikes": "Some images look alike",
     "shortcut": "There is a shortcut to the label",
     "split_overlap": "Training and test data overlap",
+    "task": "The labels may have an order",
     "unknown_patients": "Patients are unknown",
     "unlike_training": "Some images are unlike the training data",
 }
@@ -43,7 +49,7 @@ class _Plate:
 
 def write_report(folder: Path, content: Content) -> None:
     """Write report.html, and each figure as SVG under figures/."""
-    results = content.results
+    results, target = content.results, read_target(content.results)
     making = content.origin if isinstance(content.origin, Making) else None
     plates = _Plates(folder / "figures", results["synthetic"])
     findings = [
@@ -60,11 +66,16 @@ def write_report(folder: Path, content: Content) -> None:
         results=results,
         summary=summary,
         findings=findings,
-        parts=_parts(results),
+        notation=notation,
+        target=target,
+        presenter=target.presenter,
+        variants=comparisons.variants(results),
+        parts=_parts(results, target.presenter),
         curves=_curves(content, plates),
         exhibits=_exhibits(making, content.pictures, plates) if making else {},
-        search=_search(making.trials, plates) if making and making.trials else None,
-        cases=[(case, _case_plates(case.picture, case.heat)) for case in content.examples],
+        search=_search(making.trials, target, plates) if making and making.trials else None,
+        mistakes=[(case, _case_plates(case)) for case in content.mistakes],
+        successes=[(case, _case_plates(case)) for case in content.successes],
         pictures=content.pictures,
         methods=methods(content),
     )
@@ -95,46 +106,21 @@ def _rows_in_words(rows: Sequence[int]) -> str:
     return ", ".join(map(str, sorted(rows)[:_MOST_ROWS_NAMED])) + more
 
 
-def _parts(results: Results) -> Grid:
+def _parts(results: Results, presenter: Presenter) -> Grid:
     parts = results["data"]["parts"]
     rows = [[name, *(str(part[name]) for part in parts.values())] for name in results["classes"]]
-    rows.append(["all", *(str(sum(part.values())) for part in parts.values())])
-    return Grid("Cases in each part", ["class", *parts], rows)
+    rows.append(["all", *map(str, results["data"]["sizes"].values())])
+    return Grid("Cases in each part", [presenter.noun, *parts], rows)
 
 
 def _curves(content: Content, plates: _Plates) -> list[_Plate]:
-    results, predictions = content.results, content.predictions
-    classes, positive = results["classes"], results["calibration"]["positive"]
-    shown = range(len(classes)) if positive is None else [positive]
-    named = {
-        k: classes[k]
-        for k in shown
-        if 0 < np.sum(predictions.labels == k) < len(predictions.labels)
-    }
     return [
-        plates.add(name, caption, svg)
-        for name, caption, svg in (
-            (
-                "confusion",
-                "Confusion matrix. Right answers lie on the diagonal.",
-                figures.confusion(results["test"]["confusion"], classes),
-            ),
-            (
-                "roc",
-                "ROC curve. The nearer the top left, the better; the dotted line is chance.",
-                figures.roc(predictions, named),
-            ),
-            (
-                "precision_recall",
-                "Precision against sensitivity, at this test set's mix of classes.",
-                figures.precision_recall(predictions, named),
-            ),
-            (
-                "calibration",
-                "Calibration. On the dotted line, a stated 80% comes true 80% of the time.",
-                figures.calibration(predictions, positive),
-            ),
+        plates.add(
+            each.name,
+            each.caption,
+            figures.matrix(each) if isinstance(each, Matrix) else figures.plot(each),
         )
+        for each in summary.presenter_of(content.results).figures(content.predictions)
     ]
 
 
@@ -174,14 +160,14 @@ def _cell(value: object) -> str:
     )
 
 
-def _search(trials: pa.Table, plates: _Plates) -> dict[str, Any]:
+def _search(trials: pa.Table, target: Target, plates: _Plates) -> dict[str, Any]:
     rows = trials.to_pylist()
-    metric = rows[0]["metric"].replace("_", " ")
-    label = metric if metric == "log loss" else f"1 − {metric}"
-    sign = 1 if metric == "log loss" else -1
+    metric = notation.METRICS[rows[0]["metric"]]
+    label = metric.name if metric.lower_is_better else f"1 − {metric.name}"
+    as_loss = partial(target.as_loss, rows[0]["metric"])
     done = sorted(
         (row for row in rows if row["status"] == "done"),
-        key=lambda row: (not row["best"], -row["rows"], sign * row["score"]),
+        key=lambda row: (not row["best"], -row["rows"], as_loss(row["score"])),
     )
     leaders = [
         [
@@ -194,8 +180,8 @@ def _search(trials: pa.Table, plates: _Plates) -> dict[str, Any]:
     ]
     most = max(row["rows"] for row in rows)
     caption = f"The search's progress, in the trials that scored {most} development cases."
-    losses = [(sign < 0) + sign * row["score"] if row["rows"] == most else None for row in rows]
-    header = ["trial", metric, "rows", "seconds", "settings"]
+    losses = [as_loss(row["score"]) if row["rows"] == most else None for row in rows]
+    header = ["trial", metric.name, "rows", "seconds", "settings"]
     return {
         "plate": plates.add("search", caption, figures.search_progress(losses, label)),
         "leaders": Grid("Leaderboard, on development cases", header, leaders),
@@ -203,10 +189,10 @@ def _search(trials: pa.Table, plates: _Plates) -> dict[str, Any]:
     }
 
 
-def _case_plates(picture: Any, heat: Any) -> list[_Plate]:
-    if picture is None:
+def _case_plates(case: Example) -> list[_Plate]:
+    if (picture := case.picture) is None:
         return []
-    versions = {"the image": None, "where the model looked": heat}
+    versions = {"the image": None, "where the model looked": case.heat}
     return [
         _Plate(c, _address("jpeg", figures.jpeg(picture / 255, h))) for c, h in versions.items()
     ]

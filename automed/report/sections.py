@@ -18,6 +18,8 @@ from automed.terminal import printable
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+SYNTHETIC = "Synthetic data: automed drew these scans, so the scores say nothing of medicine."
+
 
 @dataclass(frozen=True)
 class Grid:

@@ -43,6 +43,6 @@ def _near_ties(records: Sequence[Record], metric: str, errors: float) -> list[Re
         return list(records)
     rows = common_rows(records)
     best = min(records, key=lambda each: each.losses(rows, metric))
-    error = standard_error(best.dev.target, best.predictions(rows), metric)
+    error = standard_error(best.dev.target, best.predictions(rows), metric) / best.unit
     limit = best.losses(rows, metric)[0] + max(errors * error, 1.001 / len(rows))
     return [each for each in records if each.losses(rows, metric)[0] <= limit]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,9 @@ class Record:
         chosen, dev = np.isin(self.rows, rows), self.dev
         raw, cases = np.array(self.raw)[chosen], np.array(self.rows)[chosen]
         options = Evaluation() if calibrated else Evaluation(calibration="none")
-        calibration = dev.target.calibrate(raw, dev.labels[cases], options)
+        calibration = dev.target.calibrate(
+            raw, dev.labels[cases], options, groups=dev.groups[cases]
+        )
         return calibration.predictions(raw, dev.labels[cases], dev.groups[cases])
 
     def score(self, rows: Array, metric: str) -> float:
@@ -114,7 +117,12 @@ class Record:
     def losses(self, rows: Array, metric: str) -> tuple[float, float]:
         """The metric as a loss, and the smooth loss that breaks its ties."""
         value, smooth = self._measured(rows, metric)
-        return self.dev.target.as_loss(metric, value), smooth
+        return self.dev.target.as_loss(metric, value) / self.unit, smooth
+
+    @cached_property
+    def unit(self) -> float:
+        """What its losses are counted in, so that a search goes alike in metres and millimetres."""
+        return self.dev.target.unit(self.dev.labels)
 
     @property
     def complexity(self) -> tuple[int, ...]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from automed.arrays import Array
+from automed.errors import AutomedError
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
+from automed.targets.notation import METRICS
+from automed.targets.predictions import Predictions as Predictions
+from automed.targets.presentation import Presenter
 from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
 
@@ -19,26 +22,14 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """What models said of some cases, beside the truth. Each array has a row for each case."""
+class Essential(NamedTuple):
+    """Cases of which a model needs some to learn from."""
 
-    labels: Array
-    """The truth, as the target encodes it."""
-    outputs: Array
-    """The calibrated outputs. For classes, a probability for each."""
-    predicted: Array
-    """The decisions, encoded like the labels."""
-    groups: Array
-    folds: Array | None = None
-    """Under cross-validation, the outer fold whose model judged the case."""
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, rows: Array) -> Predictions:
-        arrays = (getattr(self, field.name) for field in fields(self))
-        return Predictions(*(each if each is None else each[rows] for each in arrays))  # type: ignore[arg-type]
+    name: str
+    """What begins a sentence about them."""
+    cases: Array
+    """Whether each case is one."""
+    remedy: str = "Add data."
 
 
 class Calibration(ABC):
@@ -77,32 +68,69 @@ class Target(ABC):
     """What an exported graph calls the calibrated outputs."""
     needs_regressor: ClassVar[bool] = False
     """Whether answers to problems of classes are too coarse for it."""
+    needs_every_class: ClassVar[bool] = False
+    """Whether each of its `classes` must be learnt, so that a rare one matters to all."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """Which of `sensitivity`, `prevalence` and `calibration` it heeds under [evaluation]."""
+    audit_metric: ClassVar[str]
+    """What a shortcut is scored by. Its best value is 1."""
 
     classes: list[str]
-    """The names of the classes."""
+    """The names of the classes, labels or grades. A number has none."""
+
+    @classmethod
+    def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
+        """A data set's labels with one spelling for one meaning. `rows` name them in errors."""
+        return list(labels)
 
     @classmethod
     @abstractmethod
     def of(cls, labels: Sequence[str], data: Data) -> Self:
-        """The target of some labels, as they are written."""
+        """The target of some tidied labels."""
 
     @classmethod
     @abstractmethod
     def read(cls, description: Mapping[str, Any]) -> Self:
         """The target of a stored run or model."""
 
-    @abstractmethod
     def description(self) -> dict[str, Any]:
         """Its keys in results.json and model.json."""
+        return {"task": self.task, "classes": self.classes, "positive": None}
+
+    def reading(self, data: Data) -> Data:
+        """The settings under which any labels are read as labels of this task."""
+        return data.model_copy(update={"task": self.task, "order": (), "positive": None})
+
+    def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Other data's tidied labels in its own spelling, and the names that it passed over."""
+        return list(labels), []
+
+    def advice(self, data: Data) -> str | None:
+        """Another task that the labels may be meant for, if the recipe has not said."""
+        return None
+
+    @property
+    @abstractmethod
+    def presenter(self) -> Presenter:
+        """Its words, tables and figures."""
 
     @property
     @abstractmethod
     def outputs(self) -> int:
         """How many numbers a network's head or a classifier gives for a case."""
 
-    @abstractmethod
     def check(self, options: Evaluation) -> None:
         """Refuse options that make no sense for it."""
+        for name in ("sensitivity", "prevalence"):
+            if getattr(options, name) and name not in self.options:
+                raise AutomedError(
+                    f'[evaluation] {name} does not apply to the task "{self.task}". Leave it out.'
+                )
+        if options.calibration == "none" and "calibration" not in self.options:
+            raise AutomedError(
+                f'[evaluation] calibration cannot be "none" for the task "{self.task}", whose '
+                "answers come from its calibration. Leave it out."
+            )
 
     @abstractmethod
     def encode(self, labels: Sequence[str]) -> Array:
@@ -112,17 +140,29 @@ class Target(ABC):
     def decode(self, labels: Array) -> list[str]:
         """The reverse of `encode`."""
 
+    def cells(self, labels: Array) -> Sequence[Any]:
+        """Encoded labels as a table holds them."""
+        return self.decode(labels)
+
     @abstractmethod
     def strata(self, labels: Array) -> Array:
         """For each case, a number from 0. Splits keep the share of each number."""
 
-    @abstractmethod
+    def members(self, labels: Array) -> dict[str, Array]:
+        """For each of its `classes`, whether each case has it."""
+        return {name: labels == k for k, name in enumerate(self.classes)}
+
     def counts(self, labels: Array) -> dict[str, int]:
-        """How many of the cases each class has."""
+        """How many of the cases have each of its `classes`."""
+        return {name: int(has.sum()) for name, has in self.members(labels).items()}
 
     @abstractmethod
+    def essentials(self, labels: Array) -> list[Essential]:
+        """The kinds of case without which there is nothing to learn."""
+
     def weights(self, labels: Array) -> Array:
-        """Weights with a mean of 1 that give rare labels as much say as common ones."""
+        """Weights with a mean of 1, which give rare labels more say where that serves the task."""
+        return np.ones(len(labels))
 
     @abstractmethod
     def problems(self, labels: Array, numeric: bool) -> list[Problem]:
@@ -141,8 +181,10 @@ class Target(ABC):
         """Each case's loss in fine-tuning, from the head's scores and rows of `numbers`."""
 
     @abstractmethod
-    def calibrate(self, raw: Array, labels: Array, options: Evaluation) -> Calibration:
-        """Fit the calibration and the decision to out-of-fold outputs."""
+    def calibrate(
+        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
+    ) -> Calibration:
+        """Fit the calibration and the decision to out-of-fold outputs, of cases in groups."""
 
     @abstractmethod
     def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
@@ -170,17 +212,25 @@ class Target(ABC):
     def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
         """Random predictions, to time the scoring on."""
 
-    @abstractmethod
     def as_loss(self, metric: str, value: float) -> float:
         """A metric's value, turned so that lower is better."""
+        return value if METRICS[metric].lower_is_better else 1 - value
+
+    def unit(self, labels: Array) -> float:
+        """The size of a plain mistake. A search divides its losses by it."""
+        return 1.0
+
+    def chance(self, labels: Array) -> float:
+        """The `audit_metric` of a guess."""
+        return 0.0
+
+    def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
+        """The `audit_metric` in each draw: under "", or for each thing that can be given away."""
+        return {"": self.measure(predictions, resample, [self.audit_metric])[self.audit_metric]}
 
     @abstractmethod
     def smooth_loss(self, predictions: Predictions, metric: str) -> float:
         """A loss of the calibrated outputs that breaks ties in a metric."""
-
-    @abstractmethod
-    def confidence(self, predictions: Predictions) -> Array:
-        """How sure the model was of each decision."""
 
     @abstractmethod
     def support(self, outputs: Array, answer: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from automed.arrays import Array
 
 
@@ -18,3 +20,28 @@ class Problem:
     numeric: bool = False
     positive: int | None = None
     """Of two classes, the one that a single image can show."""
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "Problem":
+        """To estimate cases × numbers."""
+        known = np.isfinite(numbers).sum(axis=1) > 0
+        return cls(numbers, numbers.shape[1], known, numeric=True)
+
+    @classmethod
+    def of_presence(cls, present: Array, known: Array | None = None) -> "Problem":
+        """To tell the cases that have something from those that are known not to."""
+        known = np.ones(len(present), bool) if known is None else known
+        return cls(present.astype(int), 2, known, positive=1)
+
+
+def upper_half(values: Array) -> Array:
+    """Whether each value lies above the cut that divides them most evenly."""
+    levels, counts = np.unique(values, return_counts=True)
+    if not len(levels):
+        return np.zeros(0, bool)
+    return values > levels[np.abs(counts.cumsum() - len(values) / 2).argmin()]
+
+
+def standardised(values: Array) -> Array:
+    """Cases × 1, with a mean of 0 and a deviation of 1."""
+    return ((values - values.mean()) / (values.std() or 1)).astype(np.float32)[:, None]

@@ -7,6 +7,7 @@ What being right or wrong does to a metric is for the target to say.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -64,6 +65,20 @@ class Resample:
         return (
             among[:1].repeat(len(self)) if self.rng is None else self.rng.choice(among, len(self))
         )
+
+    def mean(self, values: Array) -> Array:
+        """The weighted mean of the cases' values, in each draw."""
+        return ratio(self.weights @ values.astype(float), self.totals)
+
+    def mean_loss(self, losses: Array, unseen: Unseen, if_wrong: float) -> Array:
+        """The same, with an unseen group whose loss is 0 where it is right."""
+        total = self.weights @ losses.astype(float) + if_wrong * unseen.wrong
+        return ratio(total, self.totals + unseen.right + unseen.wrong)
+
+    @cached_property
+    def totals(self) -> Array:
+        """The weight of all the cases, in each draw."""
+        return np.asarray(self.weights.sum(axis=1))
 
     def sums(self, bins: Array, count: int, values: Array | None = None) -> Array:
         """Draws × bins: the weight in each bin, or the weighted sum of the cases' values."""

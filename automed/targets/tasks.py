@@ -3,18 +3,56 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from automed.errors import AutomedError
+from automed.numerals import is_number
 from automed.recipe.data import Data
 from automed.targets.base import Target
 from automed.targets.classes.target import Classes
+from automed.targets.multi_label.lists import SEPARATOR
+from automed.targets.multi_label.target import MultiLabel
+from automed.targets.ordinal.target import Ordinal
+from automed.targets.regression.target import Regression
 
-TASKS: dict[str, type[Target]] = {each.task: each for each in (Classes,)}
+TASKS: dict[str, type[Target]] = {
+    each.task: each for each in (Classes, MultiLabel, Ordinal, Regression)
+}
+_MOST_NUMBERED_CLASSES = 20
+
+
+def task_of(labels: Sequence[str], data: Data) -> type[Target]:
+    """The task that the recipe names, or else that the labels show."""
+    task = _evident_task(set(labels), data) if data.task == "auto" else TASKS[data.task]
+    for key, given, needed in (
+        ("order", data.order, Ordinal),
+        ("positive", data.positive, Classes),
+        ("label_column, as a list,", _has_label_columns(data), MultiLabel),
+    ):
+        if given and task is not needed:
+            raise AutomedError(
+                f'[data] {key} is for the task "{needed.task}", and this one is "{task.task}". '
+                f'Leave it out, or set data.task = "{needed.task}".'
+            )
+    return task
 
 
 def target_of(labels: Sequence[str], data: Data) -> Target:
-    """The target of a data set's labels."""
-    return Classes.of(labels, data)
+    """The target of a data set's tidied labels."""
+    return task_of(labels, data).of(labels, data)
 
 
 def read_target(description: Mapping[str, Any]) -> Target:
     """The target that a results.json or a model.json describes."""
     return TASKS[description["task"]].read(description)
+
+
+def _evident_task(labels: set[str], data: Data) -> type[Target]:
+    if data.order:
+        return Ordinal
+    if _has_label_columns(data) or "" in labels or any(SEPARATOR in each for each in labels):
+        return MultiLabel
+    numbers = sum(map(is_number, labels))
+    return Regression if numbers > max(_MOST_NUMBERED_CLASSES, len(labels) / 2) else Classes
+
+
+def _has_label_columns(data: Data) -> bool:
+    return isinstance(data.label_column, tuple) and len(data.label_column) > 1

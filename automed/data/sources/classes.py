@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
-from automed.data.dataset import Finding, Sample
+from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.sources.labels import how_to_drop
 from automed.data.sources.names import some, usual_spellings
+from automed.recipe.data import Data
+from automed.targets.base import Target
+from automed.targets.tasks import task_of
+
+_OF_CLASSES = ("single_class", "untrained_class", "untested_class", "empty_class")
 
 
 def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
@@ -40,28 +46,51 @@ def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
     return [replace(sample, part=None) for sample in samples], [Finding("split", message)]
 
 
-def class_findings(samples: Sequence[Sample]) -> list[Finding]:
-    """Classes that cannot be learnt, or cannot be scored."""
-    parts: dict[str, set[str | None]] = {}
-    for sample in samples:
-        parts.setdefault(sample.label, set()).add(sample.part)
-    if len(parts) == 1:
+def with_task(dataset: Dataset, data: Data) -> tuple[Dataset, Data]:
+    """The data set with its labels read and checked for their task, and settings that name it."""
+    samples = dataset.samples
+    labels = [sample.label for sample in samples]
+    task = task_of(labels, data)
+    labels = task.tidied(labels, data, [sample.path for sample in samples])
+    samples = tuple(replace(s, label=label) for s, label in zip(samples, labels, strict=True))
+    target, findings = task.of(labels, data), list(dataset.findings)
+    if not target.needs_every_class:  # so what holds for classes does not
+        findings = [each for each in findings if each.kind not in _OF_CLASSES]
+        findings += class_findings(samples, target)
+    if advice := target.advice(data):
+        findings.append(Finding("task", advice))
+    settled = data.model_copy(update={"task": target.task})
+    return replace(dataset, samples=samples, findings=tuple(findings)), settled
+
+
+def class_findings(samples: Sequence[Sample], target: Target | None = None) -> list[Finding]:
+    """Classes, or a target's labels or grades, that cannot be learnt or cannot be scored."""
+    labels = [sample.label for sample in samples]
+    if len(set(labels)) == 1:
         message = (
             f'There is only one class, "{samples[0].label}", and a classifier needs two or more. '
             "Give the folder that holds all the class folders, or check the column of labels."
         )
         return [Finding("single_class", message, blocks=True)]
+    parts: dict[str, set[str | None]] = {}
+    if target:
+        for name, has in target.members(target.encode(labels)).items():
+            parts[name] = {sample.part for sample in compress(samples, has)}
+    else:
+        for sample in samples:
+            parts.setdefault(sample.label, set()).add(sample.part)
+    noun, blocks = (target.presenter.noun, target.needs_every_class) if target else ("class", True)
     findings = []
-    tested = any("test" in found for found in parts.values())
+    tested = any(sample.part == "test" for sample in samples)
     for label, found in sorted(parts.items()):
-        if not found & {"train", None}:
+        if found and not found & {"train", None}:
             where = " and ".join(sorted(map(str, found)))
             message = (
-                f'The class "{label}" is found only in the {where} part, so it cannot be learnt. '
+                f'The {noun} "{label}" is found only in the {where} part, so it cannot be learnt. '
                 f"Check its spelling, add training images of it, or {how_to_drop(label)}."
             )
-            findings.append(Finding("untrained_class", message, blocks=True))
-        elif tested and "test" not in found:
+            findings.append(Finding("untrained_class", message, blocks=blocks))
+        elif found and tested and "test" not in found:
             message = f'The test part has no image of "{label}", so no test score covers it.'
             findings.append(Finding("untested_class", message))
     return findings

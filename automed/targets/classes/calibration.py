@@ -12,6 +12,7 @@ from automed.errors import AutomedError
 from automed.plugin.probabilities import fit_temperature
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration
+from automed.targets.link import threshold_for
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -55,9 +56,7 @@ def calibrate(
     if options.sensitivity is None or positive is None:
         return scaling
     outputs = scaling.predictions(raw, labels, labels).outputs
-    ranked = np.sort(outputs[labels == positive, positive])
-    if not len(ranked):
+    positives = outputs[labels == positive, positive]
+    if not len(positives):
         raise AutomedError("[evaluation] sensitivity needs positive validation rows. Add data.")
-    # A new positive falls below the k-th lowest of n with a chance of k / (n + 1).
-    missed = int((1 - options.sensitivity) * (len(ranked) + 1) + 1e-9)
-    return replace(scaling, threshold=float(ranked[max(missed - 1, 0)]))
+    return replace(scaling, threshold=threshold_for(options.sensitivity, positives))

@@ -8,6 +8,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.targets.base import Predictions
 from automed.targets.classes.metrics import OVERALL, PER_CLASS, Metrics
+from automed.targets.presentation import confusion
 from automed.targets.resampling import Estimate, ratio
 
 
@@ -76,12 +77,10 @@ def arrange(
     prevalence: float | None,
 ) -> ClassScores:
     """The section, from the estimates of what `measure_all` drew."""
-    confusion = np.zeros((len(classes), len(classes)), int)
-    np.add.at(confusion, (predictions.labels, predictions.predicted), 1)
     section = {name: estimates[name] for name in OVERALL}
-    section["confusion"] = confusion.tolist()
+    section["confusion"] = confusion(predictions, len(classes))
     section["per_class"] = {
-        label: {"n": int(confusion[k].sum())}
+        label: {"n": int(np.sum(predictions.labels == k))}
         | {name: estimates[f"per_class.{name}"][k] for name in PER_CLASS}
         for k, label in enumerate(classes)
     }

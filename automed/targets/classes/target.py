@@ -9,17 +9,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from automed.arrays import Array
-from automed.errors import AutomedError
+from automed.errors import AutomedError, suggestion
+from automed.numerals import is_number
 from automed.plugin.probabilities import class_weights
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Predictions, Target
+from automed.targets.base import Calibration, Essential, Predictions, Target
 from automed.targets.classes.calibration import FLOOR, TemperatureScaling, calibrate
 from automed.targets.classes.metrics import OVERALL, Metrics
 from automed.targets.classes.positive import positive_class
+from automed.targets.classes.presenter import ClassPresenter
 from automed.targets.classes.scores import ClassScores, arrange, measure_all
+from automed.targets.predictions import by_name
 from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
+from automed.targets.spelling import plain
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,6 +36,9 @@ class Classes(Target):
     task: ClassVar = "classes"
     headline: ClassVar = ("accuracy", "balanced_accuracy", "auc", "mcc")
     search_metrics: ClassVar = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
+    needs_every_class: ClassVar = True
+    options: ClassVar = ("sensitivity", "prevalence", "calibration")
+    audit_metric: ClassVar = "balanced_accuracy"
 
     classes: list[str]
     positive: int | None = None
@@ -50,6 +57,29 @@ class Classes(Target):
     def description(self) -> dict[str, Any]:
         positive = None if self.positive is None else self.classes[self.positive]
         return {"task": self.task, "classes": self.classes, "positive": positive}
+
+    def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
+        own = {plain(name): name for name in self.classes} | {name: name for name in self.classes}
+        for name in sorted(set(labels)):
+            if name not in own and plain(name) not in own:
+                raise AutomedError(
+                    f'The model has no class "{name}". {suggestion(name, self.classes)} Rename it, '
+                    f'or drop it with data.labels = {{ "{name}" = false }}.'
+                )
+        return [own.get(name) or own[plain(name)] for name in labels], []
+
+    def advice(self, data: Data) -> str | None:
+        if data.task != "auto" or len(self.classes) < 3 or not all(map(is_number, self.classes)):
+            return None
+        return (
+            f"The labels are {len(self.classes)} numbers, read as classes with no order. If they "
+            'are grades, set data.task = "ordinal", which learns from their order, and if they are '
+            'measurements, "regression". "classes" says that this reading is meant.'
+        )
+
+    @property
+    def presenter(self) -> ClassPresenter:
+        return ClassPresenter(self.classes, self.positive)
 
     @property
     def outputs(self) -> int:
@@ -72,8 +102,12 @@ class Classes(Target):
     def strata(self, labels: Array) -> Array:
         return labels
 
-    def counts(self, labels: Array) -> dict[str, int]:
-        return {name: int(np.sum(labels == k)) for k, name in enumerate(self.classes)}
+    def essentials(self, labels: Array) -> list[Essential]:
+        remedy = 'Add data, or merge or drop the class, as with data.labels = {{ "{}" = false }}.'
+        if all(map(is_number, self.classes)) and len(self.classes) > 2:
+            remedy += ' If the labels have an order, set data.task = "ordinal" or "regression".'
+        members = self.members(labels).items()
+        return [Essential(f'The class "{name}"', has, remedy.format(name)) for name, has in members]
 
     def weights(self, labels: Array) -> Array:
         return class_weights(labels)
@@ -94,7 +128,9 @@ class Classes(Target):
             return functional.cross_entropy(scores, labels, reduction="none")
         return functional.binary_cross_entropy_with_logits(scores, labels, reduction="none").mean(1)
 
-    def calibrate(self, raw: Array, labels: Array, options: Evaluation) -> Calibration:
+    def calibrate(
+        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
+    ) -> Calibration:
         return calibrate(raw, labels, options, self.positive)
 
     def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
@@ -121,25 +157,20 @@ class Classes(Target):
         outputs, rows = rng.dirichlet(np.ones(self.outputs), cases), np.arange(cases)
         return Predictions(rows % self.outputs, outputs, outputs.argmax(axis=1), rows)
 
-    def as_loss(self, metric: str, value: float) -> float:
-        return value if metric == "log_loss" else 1 - value
+    def chance(self, labels: Array) -> float:
+        return 1 / len(np.unique(labels))
 
     def smooth_loss(self, predictions: Predictions, metric: str) -> float:
         right = predictions.outputs[np.arange(len(predictions)), predictions.labels]
         weights = self.weights(predictions.labels) if metric == "balanced_accuracy" else None
         return float(np.average(-np.log(right.clip(FLOOR)), weights=weights))
 
-    def confidence(self, predictions: Predictions) -> Array:
-        return predictions.outputs[np.arange(len(predictions)), predictions.predicted]
-
     def support(self, outputs: Array, answer: Array) -> Array:
         chances = outputs[:, answer.argmax()].clip(1e-6, 1 - 1e-6)
         return np.log(chances / (1 - chances))
 
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
-        prefix = "p_" if {"predicted", *taken} & set(self.classes) else ""
-        probabilities = {prefix + name: outputs[:, k] for k, name in enumerate(self.classes)}
-        return {"predicted": self.decode(predicted), **probabilities}
+        return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}
 
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         return np.column_stack(columns[1 : 1 + self.outputs]), self.encode(list(columns[0]))

@@ -1,0 +1,121 @@
+"""The words, tables and figures of classes."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.recipe.schema import Evaluation
+from automed.targets import presentation
+from automed.targets.notation import METRICS, interval
+from automed.targets.predictions import Predictions
+from automed.targets.presentation import Matrix, Plot, Presenter, Results, TextTable
+
+
+@dataclass(frozen=True)
+class ClassPresenter(Presenter):
+    """For one class to a case."""
+
+    meanings: ClassVar = {
+        "accuracy": "cases called right",
+        "balanced_accuracy": "the same, with each class counting equally",
+        "sensitivity": "of positive cases, those found",
+        "specificity": "of negative cases, those cleared",
+        "precision": "of positive calls, those right",
+        "npv": "of negative calls, those right",
+        "f1": "sensitivity and precision in one figure",
+        "mcc": "agreement with the truth: 0 is chance, 1 is perfect",
+        "false_positive_rate": "of negative cases, those called positive",
+        "auc": "how often a positive case ranks above a negative one",
+        "brier": "squared error of the probabilities: 0 is perfect",
+        "calibration_error": "mean gap between confidence and being right",
+    }
+    brief: ClassVar = ("accuracy", "balanced_accuracy", "auc")
+    noun: ClassVar = "class"
+    model: ClassVar = "An image classifier"
+    limits: ClassVar = """\
+- It knows only its classes, and gives one of them to any image. Heed `unlike_training`.
+- Where classes were balanced, as they are by default, its probabilities treat them as equally
+  common, and so overstate a rare one. `evaluation.calibration = "prevalence"` undoes that."""
+    mistakes_title: ClassVar = "The most confident mistakes"
+
+    classes: list[str]
+    positive: int | None
+
+    def subject(self) -> str:
+        return f"in {len(self.classes)} classes"
+
+    def tally(self, labels: Array) -> str:
+        counts = np.bincount(labels, minlength=len(self.classes))
+        return presentation.listed("Classes", dict(zip(self.classes, counts, strict=True)))
+
+    def facts(self) -> dict[str, Any]:
+        positive = None if self.positive is None else self.classes[self.positive]
+        return {"classes": self.classes, "positive class": positive}
+
+    def calibration(self, options: Evaluation, folds: int) -> str:
+        if options.calibration == "none":
+            return ""
+        how = "a temperature" + " and class offsets" * (options.calibration != "temperature")
+        return f"Its probabilities were scaled by {how}, from {folds} development folds."
+
+    def details(self, results: Results, with_figures: bool) -> list[TextTable | str]:
+        details: list[TextTable | str] = [_about_rates(results)]
+        if not with_figures:
+            details.append(presentation.confusion_table(results, self.noun))
+        if with_figures or self.positive is None:
+            details.append(_per_class(results))
+        return details
+
+    def afterword(self, results: Results) -> str | None:
+        if not (at := results["test"].get("at_prevalence")):
+            return None
+        return (
+            f"At a prevalence of {100 * at['prevalence']:g}%, PPV is {interval(at, 'ppv')} and NPV "
+            f"is {interval(at, 'npv')}."
+        )
+
+    def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
+        labels, outputs = predictions.labels, predictions.outputs
+        shown = range(len(self.classes)) if self.positive is None else [self.positive]
+        scored = {self.classes[k]: (labels == k, outputs[:, k]) for k in shown}
+        about = outputs.argmax(axis=1) if self.positive is None else self.positive
+        return [
+            presentation.confusion_figure(predictions, self.classes),
+            presentation.roc(scored),
+            presentation.precision_recall(scored),
+            presentation.reliability(outputs[np.arange(len(labels)), about], labels == about),
+        ]
+
+    def examples(self, predictions: Predictions) -> tuple[Array, Array]:
+        confidence = predictions.outputs[np.arange(len(predictions)), predictions.predicted]
+        order = np.argsort(-confidence, kind="stable")
+        wrong = predictions.predicted[order] != predictions.labels[order]
+        return order[wrong], presentation.first_of_each(order[~wrong], predictions.labels)
+
+    def verdict(self, predictions: Predictions, row: int) -> str:
+        true, called = predictions.labels[row], predictions.predicted[row]
+        chance = predictions.outputs[row, called]
+        return f"{self.classes[true]}, called {self.classes[called]} at {chance:.1%}"
+
+
+def _about_rates(results: Results) -> str:
+    if results["positive"] is None:
+        return "Sensitivity, specificity, precision, NPV, F1 and AUC are means over the classes."
+    words = f'The positive class is "{results["positive"]}".'
+    if (threshold := results["calibration"]["threshold"]) is not None:
+        words += f" The saved model calls it from a probability of {threshold:.3g}"
+        if own := [f"{fold['calibration']['threshold']:.3g}" for fold in results["folds"]]:
+            words += f", and the folds' models, whose calls are scored here, from {', '.join(own)}"
+        words += ". A model's threshold is set on its own development cases."
+    return words
+
+
+def _per_class(results: Results) -> TextTable:
+    shown = ("sensitivity", "specificity", "precision", "auc")
+    rows = [
+        [name, str(scores["n"]), *(interval(scores, metric) for metric in shown)]
+        for name, scores in results["test"]["per_class"].items()
+    ]
+    return TextTable("Per class", ["class", "cases", *(METRICS[m].name for m in shown)], rows)

@@ -1,0 +1,102 @@
+"""How well several things are each told from their absence, such as labels or grades past a cut."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.targets.resampling import Resample, Unseen, ratio
+
+LEAST_GROUPS = 3
+"""With fewer on either side, a thing is too rare to count toward a mean."""
+
+
+class Detection:
+    """One thing's metrics in each draw, with or without an unseen group on either side."""
+
+    def __init__(
+        self, truth: Array, scores: Array, resample: Resample, called: Array | None = None
+    ) -> None:
+        """`truth` is 1 where the thing is present, 0 where it is absent, and else unknown."""
+        self._positive, self._negative = truth == 1, truth == 0
+        self._scores, self._called, self._resample = scores, called, resample
+        self._unseen = resample.unseen(self._positive), resample.unseen(self._negative)
+
+    @property
+    def groups(self) -> int:
+        """How many groups its rarer side has."""
+        sides = self._positive, self._negative
+        return min(len(np.unique(self._resample.groups[side])) for side in sides)
+
+    def measure(self, name: str, with_unseen: bool = True) -> Array:
+        """AUC, average precision, sensitivity or specificity."""
+        nothing = Unseen(*np.zeros((2, len(self._resample))))
+        positive, negative = self._unseen if with_unseen else (nothing, nothing)
+        if name == "sensitivity":
+            return self._rate(self._positive, True, positive)
+        if name == "specificity":
+            return self._rate(self._negative, False, negative)
+        if not self.groups:
+            return np.full(len(self._resample), np.nan)
+        ranking = self._auc if name == "auc" else self._average_precision
+        # An unseen group is ranked first or last, which no real one is. So it counts by half.
+        return ((ranking(positive, negative) + ranking(nothing, nothing)) / 2).clip(0, 1)
+
+    def _rate(self, side: Array, wanted: bool, unseen: Unseen) -> Array:
+        weights = self._resample.weights
+        right = weights @ (side & (self._called == wanted)).astype(float)
+        return ratio(right + unseen.right, weights @ side.astype(float) + sum(unseen))
+
+    @cached_property
+    def _by_level(self) -> tuple[Array, Array, Array, Array]:
+        """For each positive's score from the top: the positives at it, the negatives at it, and
+        the negatives at it or above. Last, all the negatives."""
+        scores, positive = -self._scores, self._positive
+        levels = np.unique(scores[positive])
+        before = np.searchsorted(levels, scores)
+        place = 2 * before + (levels.take(before, mode="clip") == scores)
+        places = 2 * len(levels) + 1
+        bins = np.where(positive, places + before, place)
+        sums = self._resample.sums(bins, places + len(levels), positive | self._negative).T
+        negatives = sums[:places].cumsum(axis=0)
+        return sums[places:], sums[1:places:2], negatives[1::2], negatives[-1]
+
+    def _auc(self, positive: Unseen, negative: Unseen) -> Array:
+        positives, tied, reached, negatives = self._by_level
+        seen = positives.sum(axis=0)
+        pairs = np.einsum("ld,ld->d", positives, negatives - reached + tied / 2)
+        pairs += positive.right * (negatives + negative.right) + negative.right * seen
+        return ratio(pairs, (seen + sum(positive)) * (negatives + sum(negative)))
+
+    def _average_precision(self, positive: Unseen, negative: Unseen) -> Array:
+        positives, _, reached, negatives = self._by_level
+        found = positives.cumsum(axis=0) + positive.right
+        precision = found / np.maximum(found + reached + negative.wrong, 1e-300)
+        everyone = found[-1] + positive.wrong
+        total = np.einsum("ld,ld->d", positives, precision) + positive.right
+        total += positive.wrong * ratio(everyone, everyone + negatives + sum(negative))
+        return ratio(total, everyone)
+
+
+def scorable(detections: Sequence[Detection]) -> list[bool]:
+    """Which count toward a mean. Where all are too rare, those that have both sides at all do."""
+    groups = [each.groups for each in detections]
+    least = LEAST_GROUPS if max(groups) >= LEAST_GROUPS else 1
+    return [count >= least for count in groups]
+
+
+def means(detections: Sequence[Detection], names: Sequence[str]) -> Mapping[str, Array]:
+    """The mean of each metric over those that count."""
+    counted = [d for d, counts in zip(detections, scorable(detections), strict=True) if counts]
+    if not counted:
+        return {name: np.nan * detections[0].measure("auc") for name in names}
+    found = {}
+    for name in names:
+        drawn = np.mean([each.measure(name) for each in counted], axis=0)
+        seen = np.mean([each.measure(name, with_unseen=False) for each in counted], axis=0)
+        # All the unseen groups pull toward chance, while the spread of a mean shrinks with the
+        # root of their number. Their pull must shrink with it.
+        pull = np.nan_to_num(drawn - seen).mean()
+        found[name] = (drawn - pull * (1 - len(counted) ** -0.5)).clip(0, 1)
+    return found

@@ -1,0 +1,74 @@
+"""From a raw score to probabilities, by a logistic link that never turns its order round."""
+
+import numpy as np
+
+from automed.arrays import Array
+
+_SLOPES = (0.1, 50.0)
+"""Log-odds for a standard deviation of the scores."""
+_USUAL_SLOPE, _PULL = 1.0, 0.25
+_SUREST = 1e-9
+
+
+def fit_link(scores: Array, ranks: Array, levels: int) -> tuple[float, Array]:
+    """The slope and offsets that make `sigmoid(slope * score + offsets[k])` the chance of rank > k.
+
+    As in Platt's scaling, the targets allow for one case more than was seen, of any rank. So
+    flawless scores give no certainty, and the offsets fall strictly even past a rank with no case.
+
+    Args:
+        scores: Out of fold, one for each case.
+        ranks: Each case's, from 0.
+        levels: How many ranks there are. Two make this Platt's scaling.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import expit, logit
+
+    cuts = np.arange(levels - 1)
+    spare = 1 - (cuts + 1) / levels
+    if not len(scores):
+        return 0.0, logit(spare)
+    targets = (len(scores) * (ranks[:, None] > cuts) + spare) / (len(scores) + 1)
+    start = logit(targets.mean(axis=0))
+    if not varies(scores):
+        return 0.0, start
+    mean, spread = scores.mean(), scores.std()
+    standard = (scores[:, None] - mean) / spread
+
+    def cross_entropy(point: Array) -> tuple[float, Array]:
+        odds, stretch = point[0] * standard + point[1:], np.log(point[0] / _USUAL_SLOPE)
+        errors = expit(odds) - targets
+        loss = (np.logaddexp(0, odds) - targets * odds).sum() + _PULL * stretch**2
+        by_slope = (errors * standard).sum() + 2 * _PULL * stretch / point[0]
+        return loss, np.r_[by_slope, errors.sum(axis=0)]
+
+    bounds = [_SLOPES, *[(None, None)] * len(cuts)]
+    best = minimize(
+        cross_entropy, np.r_[_USUAL_SLOPE, start], jac=True, method="L-BFGS-B", bounds=bounds
+    ).x
+    slope = float(best[0] / spread)
+    return slope, np.minimum.accumulate(best[1:]) - slope * mean
+
+
+def varies(scores: Array) -> bool:
+    """Whether some scores differ by more than rounding."""
+    return len(scores) > 1 and bool(scores.std() > 1e-9 * np.abs(scores).max())
+
+
+def log_odds(chances: Array) -> Array:
+    """Those of some probabilities, kept finite."""
+    chances = chances.clip(_SUREST, 1 - _SUREST)
+    return np.log(chances / (1 - chances))
+
+
+def log_losses(chances: Array, present: Array) -> Array:
+    """The cross-entropy of each probability that something is present."""
+    odds = log_odds(chances)
+    return np.logaddexp(0, odds) - present * odds
+
+
+def threshold_for(sensitivity: float, positives: Array) -> float:
+    """The highest threshold that finds that share of new positives, from some positives' scores."""
+    # A new positive falls below the k-th lowest of n with a chance of k / (n + 1).
+    missed = int((1 - sensitivity) * (len(positives) + 1) + 1e-9)
+    return float(np.sort(positives)[max(missed - 1, 0)])

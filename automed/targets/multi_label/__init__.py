@@ -1,0 +1,1 @@
+"""Several labels to a case, each present, absent or unknown."""

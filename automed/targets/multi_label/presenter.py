@@ -1,0 +1,118 @@
+"""The words, tables and figures of several labels."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.recipe.schema import Evaluation
+from automed.targets import presentation
+from automed.targets.detection import LEAST_GROUPS
+from automed.targets.multi_label.lists import PRESENT, UNKNOWN, joined
+from automed.targets.notation import METRICS, interval
+from automed.targets.predictions import Predictions
+from automed.targets.presentation import Matrix, Plot, Presenter, Results, TextTable
+
+
+@dataclass(frozen=True)
+class LabelPresenter(Presenter):
+    """For several labels to a case."""
+
+    meanings: ClassVar = {
+        "auc": "how often a case with a label ranks above one without",
+        "average_precision": "precision over all thresholds: chance is the label's share of cases",
+        "sensitivity": "of cases with a label, those found",
+        "specificity": "of cases without it, those cleared",
+    }
+    brief: ClassVar = tuple(meanings)
+    noun: ClassVar = "label"
+    model: ClassVar = "A classifier of several labels to an image,"
+    limits: ClassVar = """\
+- It knows only its labels, so an empty answer does not mean healthy. Heed `unlike_training`.
+- Each label is called by itself, from its own threshold, so calls can contradict each other. Most
+  calls of a rare label are false even at a high specificity."""
+    mistakes_title: ClassVar = "The most confident mistakes"
+    heat: ClassVar = "what spoke for the likeliest labels"
+
+    classes: list[str]
+
+    def subject(self) -> str:
+        return f"with {len(self.classes)} labels, of which a case may have any number"
+
+    def tally(self, labels: Array) -> str:
+        counts = dict(zip(self.classes, (labels == PRESENT).sum(axis=0), strict=True))
+        unknown = int(np.sum(labels == UNKNOWN))
+        gaps = f" Unknown cells, which are neither learnt nor scored: {unknown}." * bool(unknown)
+        return presentation.listed("Labels, any number to a case", counts) + gaps
+
+    def facts(self) -> dict[str, Any]:
+        return {"labels": self.classes}
+
+    def calibration(self, options: Evaluation, folds: int) -> str:
+        threshold = "its prevalence there"
+        if options.sensitivity:
+            threshold = f"set there for a sensitivity of {100 * options.sensitivity:g}%"
+        return (
+            f"Each label's score was made a probability by Platt scaling on {folds} development "
+            f"folds, and its threshold was {threshold}. Labels marked as unknown were neither "
+            "learnt nor scored, and overall scores are unweighted means over the labels."
+        )
+
+    def details(self, results: Results, with_figures: bool) -> list[TextTable | str]:
+        test, thresholds = results["test"], results["calibration"]["thresholds"]
+        words = "These are means over the labels, each called from its own threshold."
+        if results["folds"]:
+            words += " The thresholds below are the saved model's; each fold's model set its own."
+        if rare := ", ".join(f'"{name}"' for name in test["too_rare"]):
+            words += (
+                f" Too rare to score, and left out of the means: {rare}. A label needs "
+                f"{LEAST_GROUPS} test groups with it and {LEAST_GROUPS} without."
+            )
+        rows = [
+            [
+                name,
+                str(its["n"]) + f" of {its['known']}" * (its["known"] < test["n"]),
+                *("–" if name in test["too_rare"] else interval(its, m) for m in self.meanings),
+                f"{threshold:.3g}",
+            ]
+            for (name, its), threshold in zip(test["per_label"].items(), thresholds, strict=True)
+        ]
+        header = ["label", "cases", *(METRICS[m].name for m in self.meanings), "threshold"]
+        return [words, TextTable("Per label", header, rows)]
+
+    def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
+        each = zip(self.classes, predictions.labels.T, predictions.outputs.T, strict=True)
+        scored = {
+            name: (truth[truth != UNKNOWN] == PRESENT, chances[truth != UNKNOWN])
+            for name, truth, chances in each
+        }
+        plots = presentation.roc, presentation.precision_recall
+        return [plot(batch) for batch in presentation.in_batches(scored) for plot in plots]
+
+    def examples(self, predictions: Predictions) -> tuple[Array, Array]:
+        labels, known = predictions.labels, predictions.labels != UNKNOWN
+        gaps, wrong = _gaps(predictions), known & (labels != predictions.predicted)
+        order = np.argsort(-(gaps * wrong).max(axis=1), kind="stable")
+        right = np.flatnonzero(~wrong.any(axis=1) & known.any(axis=1))
+        right = right[np.argsort(gaps[right].max(axis=1), kind="stable")]
+        kinds = np.unique(labels == PRESENT, axis=0, return_inverse=True)[1]
+        return order[wrong.any(axis=1)[order]], presentation.first_of_each(right, kinds)
+
+    def verdict(self, predictions: Predictions, row: int) -> str:
+        truth, called = predictions.labels[row], predictions.predicted[row]
+        said = [
+            joined(zip(self.classes, each.tolist(), strict=True)) or "none"
+            for each in (truth, called)
+        ]
+        words = f"{said[0]}, called {said[1]}".replace("|", " + ")
+        gaps = _gaps(predictions)[row] * (truth != called)
+        if not gaps.any():
+            return words
+        worst = gaps.argmax()
+        return f"{words}, with {self.classes[worst]} at {predictions.outputs[row, worst]:.1%}"
+
+
+def _gaps(predictions: Predictions) -> Array:
+    """How far each probability lies from what is known to be true."""
+    return np.abs(predictions.outputs - predictions.labels) * (predictions.labels != UNKNOWN)

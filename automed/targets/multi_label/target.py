@@ -1,0 +1,226 @@
+"""The target of several labels to a case."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.errors import AutomedError
+from automed.plugin.probabilities import class_weights
+from automed.recipe.data import Data
+from automed.recipe.schema import Evaluation
+from automed.targets.base import Calibration, Essential, Predictions, Target
+from automed.targets.detection import Detection, means, scorable
+from automed.targets.link import log_losses, log_odds
+from automed.targets.multi_label import lists
+from automed.targets.multi_label.calibration import PlattScaling, calibrate
+from automed.targets.multi_label.lists import ABSENT, PRESENT, UNKNOWN
+from automed.targets.multi_label.presenter import LabelPresenter
+from automed.targets.predictions import by_name
+from automed.targets.problems import Problem
+from automed.targets.resampling import Resample, ratio
+from automed.targets.spelling import plain
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_SUREST = 1e-9
+
+
+@dataclass(frozen=True)
+class MultiLabel(Target):
+    """Any number of labels. A case is encoded as a row of 1, 0 and, for unknown, −1."""
+
+    task: ClassVar = "multi_label"
+    headline: ClassVar = ("auc", "average_precision", "sensitivity", "specificity")
+    search_metrics: ClassVar = ("auc", "average_precision", "log_loss")
+    options: ClassVar = ("sensitivity",)
+    audit_metric: ClassVar = "auc"
+
+    classes: list[str]
+
+    @classmethod
+    def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
+        names = lists.names_in(labels, data)
+        tidy = {label: lists.rewritten(label, names) for label in set(labels)}
+        return [tidy[label] for label in labels]
+
+    @classmethod
+    def of(cls, labels: Sequence[str], data: Data) -> Self:
+        if not (names := lists.names_in(labels, data)):
+            raise AutomedError("No case has any label. Check data.label_column and data.labels.")
+        return cls(list(names.values()))
+
+    @classmethod
+    def read(cls, description: Mapping[str, Any]) -> Self:
+        return cls(description["classes"])
+
+    def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
+        own = {plain(name): name for name in self.classes}
+        found = {name for label in set(labels) for name, _ in lists.items(label, own)}
+        others = sorted(name for name in found if plain(name) not in own)
+        if len(others) == len(found) > 0:
+            raise AutomedError(
+                f"The model has none of the data's labels. Its own are {', '.join(self.classes)}. "
+                "Rename them with data.labels."
+            )
+        return [lists.rewritten(label, own) for label in labels], others
+
+    @property
+    def presenter(self) -> LabelPresenter:
+        return LabelPresenter(self.classes)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    def encode(self, labels: Sequence[str]) -> Array:
+        places = {plain(name): place for place, name in enumerate(self.classes)}
+        distinct, which = np.unique(np.array(labels, str), return_inverse=True)
+        rows = np.zeros((len(distinct), self.outputs), np.int8)
+        for row, label in zip(rows, distinct.tolist(), strict=True):
+            for name, state in lists.items(label, places):
+                row[places[plain(name)]] = state
+        return rows[which]
+
+    def decode(self, labels: Array) -> list[str]:
+        return [lists.joined(zip(self.classes, row, strict=True)) for row in labels.tolist()]
+
+    def strata(self, labels: Array) -> Array:
+        """Each case's rarest label, which is the one that a split could most easily lose."""
+        present = labels == PRESENT
+        rarest = np.where(present, present.sum(axis=0), np.inf).argmin(axis=1)
+        return np.where(present.any(axis=1), rarest + 1, 0)
+
+    def members(self, labels: Array) -> dict[str, Array]:
+        return {name: labels[:, k] == PRESENT for k, name in enumerate(self.classes)}
+
+    def essentials(self, labels: Array) -> list[Essential]:
+        """Both sides of the most even label."""
+        k = np.minimum((labels == PRESENT).sum(axis=0), (labels == ABSENT).sum(axis=0)).argmax()
+        name = f'"{self.classes[k]}", the most even of the labels,'
+        return [
+            Essential(f"The presence of {name}", labels[:, k] == PRESENT),
+            Essential(f"The absence of {name}", labels[:, k] == ABSENT),
+        ]
+
+    def weights(self, labels: Array) -> Array:
+        """A root, since a case's weight also falls on all its other labels."""
+        roots = np.sqrt(class_weights(self.strata(labels)))
+        return roots / roots.mean() if len(roots) else roots
+
+    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+        if numeric:
+            return [Problem.of_numbers(self.numbers(labels))]
+        return [Problem.of_presence(each == PRESENT, each != UNKNOWN) for each in labels.T]
+
+    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
+        import torch
+
+        if numeric:
+            return answers[0]
+        chances = torch.cat([each[:, 1:] for each in answers], dim=1).clamp(_SUREST, 1 - _SUREST)
+        return chances.log() - (1 - chances).log()
+
+    def numbers(self, labels: Array) -> Array:
+        return np.where(labels == UNKNOWN, np.nan, labels).astype(np.float32)
+
+    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
+        from torch.nn import functional
+
+        known = (~labels.isnan()).float()
+        return functional.binary_cross_entropy_with_logits(
+            scores.float(), labels.nan_to_num(), weight=known, reduction="none"
+        ).mean(dim=1)
+
+    def calibrate(
+        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
+    ) -> Calibration:
+        return calibrate(raw, labels, options.sensitivity)
+
+    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
+        return PlattScaling(**description)
+
+    def measure(
+        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        names, detections = (
+            names or (*self.headline, "log_loss"),
+            _detections(predictions, resample),
+        )
+        drawn = dict(means(detections, [name for name in names if name != "log_loss"]))
+        if "log_loss" in names:
+            known, losses = (
+                predictions.labels != UNKNOWN,
+                log_losses(predictions.outputs, predictions.labels),
+            )
+            drawn["log_loss"] = ratio(
+                resample.mean((known * losses).sum(axis=1)), resample.mean(known.sum(axis=1))
+            )
+        return drawn
+
+    def measure_all(
+        self, predictions: Predictions, resample: Resample, options: Evaluation
+    ) -> dict[str, Array]:
+        detections = _detections(predictions, resample)
+        return dict(means(detections, self.headline)) | {
+            f"per_label.{name}": np.column_stack([each.measure(name) for each in detections])
+            for name in self.headline
+        }
+
+    def section(
+        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
+    ) -> dict[str, Any]:
+        counted = scorable(_detections(predictions, Resample.once(predictions.groups)))
+        return {name: estimates[name] for name in self.headline} | {
+            "per_label": {
+                label: {"n": int(np.sum(truth == PRESENT)), "known": int(np.sum(truth != UNKNOWN))}
+                | {name: estimates[f"per_label.{name}"][k] for name in self.headline}
+                for k, (label, truth) in enumerate(
+                    zip(self.classes, predictions.labels.T, strict=True)
+                )
+            },
+            "too_rare": [n for n, counts in zip(self.classes, counted, strict=True) if not counts],
+        }
+
+    def chance(self, labels: Array) -> float:
+        return 0.5
+
+    def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
+        detections = _detections(predictions, resample)
+        each = zip(self.classes, detections, scorable(detections), strict=True)
+        return {name: one.measure(self.audit_metric) for name, one, counts in each if counts}
+
+    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+        outputs, chances = rng.random((2, cases, self.outputs))
+        labels, called = (chances < 0.2).astype(np.int8), (outputs < 0.2).astype(np.int8)
+        return Predictions(labels, outputs, called, np.arange(cases))
+
+    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
+        """The mean of each label's log loss, as a share of that of guessing its prevalence."""
+        shares = []
+        for truth, chances in zip(predictions.labels.T, predictions.outputs.T, strict=True):
+            present, chances = truth[truth != UNKNOWN], chances[truth != UNKNOWN]
+            if 0 < present.sum() < len(present):
+                own, guessing = log_losses(chances, present), log_losses(present.mean(), present)
+                shares.append(own.mean() / guessing.mean())
+        return float(np.mean(shares)) if shares else 1.0
+
+    def support(self, outputs: Array, answer: Array) -> Array:
+        """For the labels that are likelier than not, or else for the likeliest."""
+        return log_odds(outputs[:, answer >= min(answer.max(), 0.5)]).sum(axis=1)
+
+    def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
+        return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}
+
+    def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        return np.column_stack(columns[1 : 1 + self.outputs]), self.encode(list(columns[0]))
+
+
+def _detections(predictions: Predictions, resample: Resample) -> list[Detection]:
+    each = zip(predictions.labels.T, predictions.outputs.T, predictions.predicted.T, strict=True)
+    return [Detection(truth, scores, resample, called == 1) for truth, scores, called in each]

@@ -1,0 +1,68 @@
+"""What each metric is called, and how its values are written."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    """A share is written as a percentage, a ratio to three decimals, an amount to three digits."""
+
+    name: str
+    kind: Literal["share", "ratio", "amount"] = "share"
+    lower_is_better: bool = False
+    is_ranked: bool = True
+    """False where the best value lies in the middle."""
+
+
+METRICS = {
+    "accuracy": Metric("accuracy"),
+    "auc": Metric("AUC", "ratio"),
+    "average_precision": Metric("average precision", "ratio"),
+    "balanced_accuracy": Metric("balanced accuracy"),
+    "baseline_mae": Metric("error of the median", "amount", lower_is_better=True),
+    "bias": Metric("bias", "amount", is_ranked=False),
+    "brier": Metric("Brier score", "ratio", lower_is_better=True),
+    "calibration_error": Metric("calibration error", "ratio", lower_is_better=True),
+    "coverage": Metric("interval coverage", is_ranked=False),
+    "f1": Metric("F1"),
+    "false_positive_rate": Metric("false-positive rate", "share", lower_is_better=True),
+    "kappa": Metric("quadratic kappa", "ratio"),
+    "log_loss": Metric("log loss", "ratio", lower_is_better=True),
+    "mae": Metric("mean absolute error", "amount", lower_is_better=True),
+    "mcc": Metric("MCC", "ratio"),
+    "npv": Metric("NPV"),
+    "ppv": Metric("PPV"),
+    "precision": Metric("precision (PPV)"),
+    "r2": Metric("R²", "ratio"),
+    "rmse": Metric("RMSE", "amount", lower_is_better=True),
+    "sensitivity": Metric("sensitivity"),
+    "specificity": Metric("specificity"),
+    "within_one": Metric("within one grade"),
+}
+
+
+def number(value: float | None, metric: str, sign: str = "", like: float | None = None) -> str:
+    """A metric's value. An amount has as many decimals as `like` needs, if that is given."""
+    if value is None or math.isnan(value):
+        return "–"
+    match METRICS[metric].kind:
+        case "share":
+            return f"{100 * value:{sign}.1f}%"
+        case "ratio":
+            return f"{value:{sign}.3f}"
+    return amount(value, like or value, sign)
+
+
+def amount(value: float, like: float, sign: str = "") -> str:
+    """A number, to as many decimals as show three digits of `like`."""
+    decimals = max(2 - math.floor(math.log10(abs(like) or 1)), 0)
+    return f"{value:{sign}.{decimals}f}"
+
+
+def interval(scores: Mapping[str, Any], metric: str, sign: str = "") -> str:
+    """A metric's value with its interval."""
+    figures = [scores[metric][key] for key in ("value", "low", "high")]
+    like = max(abs(each or 0) for each in figures)
+    value, low, high = (number(each, metric, sign, like) for each in figures)
+    return value if value == "–" else f"{value} ({low.rstrip('%')} to {high.rstrip('%')})"

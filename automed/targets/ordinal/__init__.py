@@ -1,0 +1,1 @@
+"""One of several ordered grades to a case."""

@@ -1,0 +1,95 @@
+"""The words, tables and figures of grades."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.recipe.schema import Evaluation
+from automed.targets import presentation
+from automed.targets.notation import interval
+from automed.targets.ordinal.calibration import chances_above, expected_grades
+from automed.targets.predictions import Predictions
+from automed.targets.presentation import Matrix, Plot, Presenter, Results, TextTable
+
+
+@dataclass(frozen=True)
+class GradePresenter(Presenter):
+    """For an ordered grade."""
+
+    meanings: ClassVar = {
+        "kappa": "agreement, with far misses counting most: 0 is chance, 1 is perfect",
+        "mae": "how many grades a call is out, on average",
+        "accuracy": "cases given exactly their grade",
+        "within_one": "cases given their grade or the next to it",
+        "auc": "how often a case above a cut ranks above one below it",
+    }
+    brief: ClassVar = ("kappa", "mae", "accuracy", "auc")
+    noun: ClassVar = "grade"
+    model: ClassVar = "A model that grades images,"
+    limits: ClassVar = """\
+- It knows only its grades, and gives one of them to any image. Heed `unlike_training`.
+- Its calls serve quadratic kappa, so the grade that it calls is not always the likeliest."""
+    heat: ClassVar = "what spoke for a higher grade"
+
+    classes: list[str]
+
+    def subject(self) -> str:
+        return f"in {len(self.classes)} ordered grades"
+
+    def tally(self, labels: Array) -> str:
+        counts = np.bincount(labels, minlength=len(self.classes))
+        return presentation.listed(
+            "Grades, from the lowest", dict(zip(self.classes, counts, strict=True))
+        )
+
+    def facts(self) -> dict[str, Any]:
+        return {"grades, from the lowest": self.classes}
+
+    def calibration(self, options: Evaluation, folds: int) -> str:
+        return (
+            f"Its one score was turned into each grade's probability by a cumulative logistic link "
+            f"fitted on {folds} development folds. The expected grade was then cut at the points "
+            "that maximise the expected quadratic kappa there."
+        )
+
+    def details(self, results: Results, with_figures: bool) -> list[TextTable | str]:
+        test = results["test"]
+        words = "Errors count steps between grades. AUC is the mean over the cuts below."
+        if rare := ", ".join(f'"{name}"' for name in test["too_rare"]):
+            words += f" It leaves out those with too few cases on one side to score: {rare}."
+        rows = [
+            [
+                _or_higher(name, self.classes),
+                str(its["n"]),
+                "–" if name in test["too_rare"] else interval(its, "auc"),
+            ]
+            for name, its in test["per_cut"].items()
+        ]
+        matrix = [] if with_figures else [presentation.confusion_table(results, self.noun)]
+        return [words, *matrix, TextTable("At each cut", ["grade", "cases", "AUC"], rows)]
+
+    def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
+        each = zip(self.classes[1:], chances_above(predictions.outputs).T, strict=True)
+        scored = {
+            _or_higher(name, self.classes): (predictions.labels > cut, chances)
+            for cut, (name, chances) in enumerate(each)
+        }
+        curves = map(presentation.roc, presentation.in_batches(scored))
+        return [presentation.confusion_figure(predictions, self.classes), *curves]
+
+    def examples(self, predictions: Predictions) -> tuple[Array, Array]:
+        labels = predictions.labels
+        steps = np.abs(predictions.predicted - labels)
+        order = np.lexsort((np.abs(expected_grades(predictions.outputs) - labels), steps))
+        wrong = steps[order] > 0
+        return order[wrong][::-1], presentation.first_of_each(order[~wrong], -labels)
+
+    def verdict(self, predictions: Predictions, row: int) -> str:
+        true, called = predictions.labels[row], predictions.predicted[row]
+        return f"grade {self.classes[true]}, called {self.classes[called]}"
+
+
+def _or_higher(grade: str, grades: list[str]) -> str:
+    return grade + " or higher" * (grade != grades[-1])

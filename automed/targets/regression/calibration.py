@@ -1,0 +1,68 @@
+"""From a raw estimate to one in the labels' units, with its interval, on development cases."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.targets.base import Calibration
+from automed.targets.link import varies
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+COVERAGE = 0.9
+LEAST_GROUPS = 9
+"""With fewer, even the largest error is exceeded more often than the coverage allows."""
+_LEAST_CORRELATION = 0.01
+"""So that even the weakest estimates keep their order."""
+_MOST_LEVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class ConformalLine(Calibration):
+    """The outputs are slope × raw + offset, then that less and plus the margin."""
+
+    slope: float
+    offset: float
+    margin: float
+    groups: int
+    """How many groups' errors the margin comes from."""
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return self.slope * raw + self.offset + raw.new_tensor([0, -self.margin, self.margin])
+
+    def decide(self, outputs: Array) -> Array:
+        return outputs[:, 0]
+
+    def description(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def calibrate(raw: Array, labels: Array, groups: Array) -> ConformalLine:
+    """Fit a line to out-of-fold estimates, on any scale, and a margin to its errors."""
+    scores, slope = raw[:, 0].astype(float), 0.0
+    centred, leverage = scores - scores.mean(), np.full(len(scores), 1 / len(scores))
+    if varies(scores):
+        fitted = centred @ (labels - labels.mean()) / (centred @ centred)
+        slope = float(max(fitted, _LEAST_CORRELATION * labels.std() / scores.std()))
+        leverage += centred**2 / (centred @ centred)
+    offset = float(labels.mean() - slope * scores.mean())
+    # Each is the error of the line that was fitted without its case.
+    errors = np.abs(slope * scores + offset - labels) / (1 - leverage.clip(max=_MOST_LEVERAGE))
+    return ConformalLine(slope, offset, conformal_margin(errors, groups), len(np.unique(groups)))
+
+
+def conformal_margin(errors: Array, groups: Array) -> float:
+    """The error that a case of a new group stays within, with a chance of `COVERAGE`.
+
+    Each group counts once, however many cases it has, and the new group counts as one more whose
+    errors may be the largest of all.
+    """
+    _, which, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.argsort(errors)
+    shares = np.cumsum(1 / sizes[which[order]]) / (len(sizes) + 1)
+    return float(errors[order].take(np.searchsorted(shares, COVERAGE - 1e-9), mode="clip"))

@@ -1,0 +1,145 @@
+"""The target of a number."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.recipe.data import Data
+from automed.recipe.schema import Evaluation
+from automed.targets.base import Calibration, Essential, Predictions, Target
+from automed.targets.problems import Problem, standardised, upper_half
+from automed.targets.regression.calibration import ConformalLine, calibrate
+from automed.targets.regression.metrics import measure
+from automed.targets.regression.presenter import NumberPresenter
+from automed.targets.resampling import Resample
+from automed.targets.spelling import measurements, written
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_MOST_STRATA, _CASES_IN_A_STRATUM = 10, 10
+_COLUMNS = ("predicted", "low", "high")
+
+
+@dataclass(frozen=True)
+class Regression(Target):
+    """A measurement, encoded as itself. It holds no mean or scale, which test cases would shape."""
+
+    task: ClassVar = "regression"
+    headline: ClassVar = ("mae", "rmse", "r2", "coverage")
+    search_metrics: ClassVar = ("mae", "rmse")
+    output_name: ClassVar = "estimates"
+    needs_regressor: ClassVar = True
+    audit_metric: ClassVar = "r2"
+
+    classes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
+        return [written(value) for value in measurements(labels, rows)]
+
+    @classmethod
+    def of(cls, labels: Sequence[str], data: Data) -> Self:
+        return cls()
+
+    @classmethod
+    def read(cls, description: Mapping[str, Any]) -> Self:
+        return cls()
+
+    @property
+    def presenter(self) -> NumberPresenter:
+        return NumberPresenter()
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def encode(self, labels: Sequence[str]) -> Array:
+        return np.array([float(label) for label in labels])
+
+    def decode(self, labels: Array) -> list[str]:
+        return [written(label) for label in labels]
+
+    def cells(self, labels: Array) -> Sequence[Any]:
+        return labels.tolist()
+
+    def strata(self, labels: Array) -> Array:
+        """Quantiles."""
+        count = int(np.clip(len(labels) // _CASES_IN_A_STRATUM, 2, _MOST_STRATA))
+        return np.searchsorted(np.sort(labels), labels) * count // max(len(labels), 1)
+
+    def essentials(self, labels: Array) -> list[Essential]:
+        upper = upper_half(labels)
+        return [
+            Essential("The lower half of the values", ~upper),
+            Essential("The upper half of the values", upper),
+        ]
+
+    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+        """Only a selector is asked for classes: the lower and the upper half."""
+        if numeric:
+            return [Problem.of_numbers(labels[:, None])]
+        return [Problem.of_presence(upper_half(labels))]
+
+    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
+        return answers[0]
+
+    def numbers(self, labels: Array) -> Array:
+        return standardised(labels)
+
+    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
+        from torch.nn import functional
+
+        return functional.huber_loss(scores.float(), labels, reduction="none").mean(dim=1)
+
+    def calibrate(
+        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
+    ) -> Calibration:
+        return calibrate(raw, labels, np.arange(len(labels)) if groups is None else groups)
+
+    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
+        return ConformalLine(**description)
+
+    def measure(
+        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        drawn = measure(predictions, resample)
+        return {name: drawn[name] for name in names or drawn}
+
+    def measure_all(
+        self, predictions: Predictions, resample: Resample, options: Evaluation
+    ) -> dict[str, Array]:
+        return measure(predictions, resample)
+
+    def section(
+        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
+    ) -> dict[str, Any]:
+        widths = predictions.outputs[:, 2] - predictions.outputs[:, 1]
+        return {**estimates, "interval_width": float(widths.mean())}
+
+    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+        labels, values = rng.normal(size=(2, cases))
+        return Predictions(labels, np.add.outer(values, [0, -1, 1]), values, np.arange(cases))
+
+    def unit(self, labels: Array) -> float:
+        """The error of always guessing the median."""
+        return float(np.abs(labels - np.median(labels)).mean()) or 1.0
+
+    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
+        """The metric itself, which has no ties to break, in units of the labels' spread."""
+        return self.values(predictions, [metric])[metric] / self.unit(predictions.labels)
+
+    def support(self, outputs: Array, answer: Array) -> Array:
+        """For a higher value."""
+        return outputs[:, 0]
+
+    def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
+        return dict(zip(_COLUMNS, outputs.reshape(-1, len(_COLUMNS)).T, strict=True))
+
+    def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        return np.column_stack(columns[: len(_COLUMNS)]), columns[0]
