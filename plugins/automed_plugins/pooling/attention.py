@@ -71,9 +71,11 @@ class Attention(automed.Pooling):
         weights = {"v": drawn(width, units), "u": drawn(width, units)}
         weights["w"] = drawn(self.networks, self.hidden)
         head, bias = drawn(width, self.networks * outputs), drawn(self.networks, outputs)
-        penalised = [*weights.values(), head]
-        groups = [{"params": penalised, "weight_decay": 2 * self.penalty}, {"params": [bias]}]
-        optimizer = torch.optim.Adam(groups, _LEARNING_RATE)
+        optimizer = torch.optim.Adam(
+            [{"params": [*weights.values(), head]}, {"params": [bias], "weight_decay": 0}],
+            _LEARNING_RATE,
+            weight_decay=2 * self.penalty,
+        )
 
         def by_case(values: Tensor) -> Tensor:
             return values.new_zeros(cases, *values.shape[1:]).index_add(0, case, values)
