@@ -50,29 +50,39 @@ class SklearnClassifier(Classifier):
 
     def fit(self, task: Task) -> Fitted:
         """Fit it. Scores that are not probabilities get a factor, fitted out of fold."""
-
-        def held_out(fold: Fold) -> Array:
-            estimator = _fitted(self.estimator(), task.within(fold))
-            return _scores(estimator, task.features[fold.score], task.classes)
-
         estimator = _fitted(self.estimator(), task)
         stored = sklearn_storage.dump(estimator)
         self._trusted_types(stored)  # what would be refused at prediction is refused now
-        scores = task.out_of_fold(held_out)
-        has_own = hasattr(estimator, "predict_proba")
-        sharpness = 1.0 if has_own else fit_sharpness(scores, task.labels[task.scored])
+        sharpness, out_of_fold = 1.0, None
+        if not hasattr(estimator, "predict_proba"):
+            scores = self._held_out(task)
+            sharpness = fit_sharpness(scores, task.labels[task.scored])
+            out_of_fold = softmax(sharpness * scores)
         state = {
             "estimator": np.frombuffer(stored, np.uint8),
             "sharpness": np.array([sharpness]),
             "classes": np.array([task.classes]),
         }
-        return Fitted(state, out_of_fold=softmax(sharpness * scores))
+        return Fitted(state, out_of_fold=out_of_fold)
+
+    def cross_fit(self, task: Task) -> tuple[Fitted, Array]:
+        """As for any classifier, but without storing the folds' estimators."""
+        fitted = self.fit(task)
+        given = fitted.out_of_fold
+        return fitted, softmax(self._held_out(task)) if given is None else given
 
     def predict(self, state: Mapping[str, Array], features: Array) -> Array:
         """The stored estimator's probabilities."""
         stored = state["estimator"].tobytes()
         estimator = sklearn_storage.load(stored, self._trusted_types(stored))
         return softmax(state["sharpness"][0] * _scores(estimator, features, state["classes"][0]))
+
+    def _held_out(self, task: Task) -> Array:
+        def scores(fold: Fold) -> Array:
+            estimator = _fitted(self.estimator(), task.within(fold))
+            return _scores(estimator, task.features[fold.score], task.classes)
+
+        return task.out_of_fold(scores)
 
     def _trusted_types(self, stored: bytes) -> list[str]:
         return sklearn_storage.trusted_types(
