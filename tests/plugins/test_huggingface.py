@@ -9,6 +9,7 @@ import transformers
 
 from automed import AutomedError, Backbone
 from automed.encoders.weights import build_network
+from automed.model.heat_maps import _evidence
 from automed_plugins.backbones import hub
 from automed_plugins.backbones.huggingface import HuggingFace
 from automed_plugins.backbones.timm_models import Timm
@@ -147,3 +148,10 @@ def test_timm_reads_a_hub_name_at_one_commit(tmp_path, monkeypatch):
     torch.testing.assert_close(network_of(backbone).features(IMAGES), expected)
     with pytest.raises(AutomedError, match="gives no layer for"):
         network_of(configured(depth=1))
+
+
+def test_a_heat_map_has_a_value_for_each_patch(tmp_path):
+    publish(tmp_path, "dinov2_with_registers", **VIT)
+    network = network_of(HuggingFace(model=str(tmp_path)))
+    grid = _evidence(network, IMAGES[:1].clone(), torch.linspace(-1, 1, 16).numpy())
+    assert grid.shape == (4, 4) and grid.std() > 0
