@@ -71,10 +71,9 @@ class Attention(automed.Pooling):
         weights = {"v": drawn(width, units), "u": drawn(width, units)}
         weights["w"] = drawn(self.networks, self.hidden)
         head, bias = drawn(width, self.networks * outputs), drawn(self.networks, outputs)
-        optimizer = torch.optim.Adam(
-            [{"params": [*weights.values(), head]}, {"params": [bias], "weight_decay": 0}],
-            _LEARNING_RATE,
-            weight_decay=2 * self.penalty,
+        optimizer = torch.optim.Adam([bias], _LEARNING_RATE)
+        optimizer.add_param_group(
+            {"params": [*weights.values(), head], "weight_decay": 2 * self.penalty}
         )
 
         def by_case(values: Tensor) -> Tensor:
