@@ -22,6 +22,9 @@ class Audit(Shown):
 
     classes: list[str]
     images: int
+    """Files, each of which is an image, a slice or a volume."""
+    cases: int
+    """What the predictions would be about."""
     counts: dict[str, int]
     """Images by class."""
     parts: dict[str, int]
@@ -56,11 +59,13 @@ def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
             findings += splitter_of(cohort, recipe).split(affords_folds=True).findings
     except TooFewGroups as error:
         findings.append(Finding("too_few_patients", str(error), blocks=True))
-    samples = cohort.dataset.samples
+    samples = cohort.dataset.images.values()
+    labelled = {(path, s.label) for s in cohort.dataset.samples for path in s.listed}
     return Audit(
         cohort.dataset.classes,
         len(samples),
-        dict(sorted(Counter(sample.label for sample in samples).items())),
+        len(cohort.cases),
+        dict(sorted(Counter(label for _, label in labelled).items())),
         dict(Counter(sample.part for sample in samples if sample.part)),
         len({sample.patient for sample in samples} - {None}),
         cohort.dataset.synthetic,

@@ -1,6 +1,6 @@
 """What the audit has to say of balance, copies, look-alikes and a split of the user's."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.dataset import Finding, Sample
 from automed.data.duplicates import SimilarPairs
-from automed.data.grouping import group, in_company, uncertain
+from automed.data.grouping import group, uncertain
 from automed.data.thumbnails import Thumbnails
 from automed.recipe.schema import SplitOptions
 
@@ -51,7 +51,9 @@ def window(samples: Sequence[Sample], thumbnails: Thumbnails) -> Iterator[Findin
 def copies(samples: Sequence[Sample], similar: SimilarPairs) -> Iterator[Finding]:
     """Images that occur more than once, under one label or several."""
     groups = group(samples, similar)
-    copied = in_company(groups)
+    # The lesions of one image share its files, and are no copies.
+    files = Counter(g for g, _ in {(g, s.listed) for g, s in zip(groups, samples, strict=True)})
+    copied = np.array([files[each] > 1 for each in groups])
     if copied.any():
         yield Finding(
             "duplicates",
@@ -60,7 +62,10 @@ def copies(samples: Sequence[Sample], similar: SimilarPairs) -> Iterator[Finding
             "still counts. Remove the copies if they are not meant.",
             _paths(samples, copied, groups),
         )
-    labelled = Counter(g for g, _ in {(g, s.label) for g, s in zip(groups, samples, strict=True)})
+    labels = defaultdict(set)
+    for number, sample in zip(groups, samples, strict=True):
+        labels[number, sample.listed].add(sample.label)
+    labelled = Counter(g for g, _ in {(g, frozenset(own)) for (g, _), own in labels.items()})
     conflicting = np.array([labelled[each] > 1 for each in groups])
     if conflicting.any():
         yield Finding(

@@ -9,7 +9,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.masks import find_masks
-from automed.data.sources.names import counted
+from automed.data.sources.names import counted, some
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError
 from automed.progress import note
@@ -43,6 +43,17 @@ def without_unreadable(dataset: Dataset, errors: Mapping[str, str], data: Data) 
     found = [Finding("unreadable", message, tuple(errors))]
     found += _lost_classes(dataset, samples, "can be read")
     return replace(dataset, samples=tuple(samples), findings=(*dataset.findings, *found))
+
+
+def require_masks(samples: Sequence[Sample]) -> None:
+    """Ask once for all the masks that cropping needs and the samples lack."""
+    if lacking := [sample.path for sample in samples if not sample.masks]:
+        raise AutomedError(
+            f'The model looks at what a mask marks (preprocess.crop = "mask"), and no mask was '
+            f"found for {len(lacking):,} of {counted(len(samples), 'image')}: {some(lacking, 3)}. "
+            'Put each beside its image with "_mask" after its name, or give a table that names '
+            "the masks in data.mask_column."
+        )
 
 
 def without_masks_and_blanks(dataset: Dataset, thumbnails: Thumbnails) -> tuple[Dataset, Array]:

@@ -26,7 +26,7 @@ def predict(
     set: dict[str, Any],
     plugins: tuple[Path, ...],
 ) -> None:
-    """Predict for files, folders or a table. Exits with 1 if an image could not be read."""
+    """Predict for each case in files, folders or a table. Exits with 1 if one cannot be read."""
     if out and not _may_write(out):
         raise AutomedError(
             f"{out} must be a new file in a folder that exists, or earlier predictions."
@@ -47,7 +47,7 @@ def predict(
     if unlike := table["unlike_training"].to_pylist().count(True):
         note(f"Unlike the training data: {unlike} of {len(table)}. Do not trust their predictions.")
     if errors := table["error"].drop_null().to_pylist():
-        note("\n  ".join([f"Unreadable, and so not predicted: {len(errors)}.", *errors[:10]]))
+        note("\n  ".join([f"Not predicted: {len(errors)} of {len(table)}.", *errors[:10]]))
         raise SystemExit(1)
 
 

@@ -1,7 +1,9 @@
 """Cases: what one prediction is about."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -39,12 +41,47 @@ class Case:
         return self.samples[0].columns
 
 
-def form_cases(samples: Sequence[Sample], digests: Sequence[str]) -> list[Case]:
-    """A case for each image or volume."""
-    return [
-        Case(sample.path, (sample,), (digest,), (row,))
-        for row, (sample, digest) in enumerate(zip(samples, digests, strict=True))
-    ]
+class Folders:
+    """The folders that some files lie in."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._files: Counter[str] = Counter()
+        for folder, count in Counter(path.rpartition("/")[0] for path in set(paths)).items():
+            names = folder.split("/")
+            self._files.update({"/".join(names[: n + 1]): count for n in range(len(names))})
+
+    def own(self, paths: Iterable[str]) -> str:
+        """The deepest folder that holds these files, if it holds no others. Else ""."""
+        files = set(paths)
+        levels = zip(*(path.split("/")[:-1] for path in files), strict=False)
+        folder = "/".join(names[0] for names in takewhile(lambda n: len(set(n)) == 1, levels))
+        return folder if self._files[folder] == len(files) else ""
+
+
+def form_cases(
+    samples: Sequence[Sample], digests: Sequence[str], views: Sequence[str] = ()
+) -> list[Case]:
+    """The cases, in the order of their first samples. Within one, samples go by view and content.
+
+    A case of several samples is named for its own folder, or else for its first sample.
+    """
+    members = defaultdict(list)
+    for row, sample in enumerate(samples):
+        members[(sample.case, sample.part) if sample.case else row].append(row)
+    folders = Folders(path for sample in samples for path in sample.listed)
+    place = {view: at for at, view in enumerate(views)}
+    cases = []
+    for rows in members.values():
+        rows.sort(key=lambda row: (place.get(samples[row].view, 0), digests[row]))
+        own = tuple(samples[row] for row in rows)
+        path = min(sample.path for sample in own)
+        # The files of a lesion are those of the image's other lesions too.
+        if len(own) > 1 and all(s.path in (*s.listed, folders.own(s.listed)) for s in own):
+            path = folders.own(path for sample in own for path in sample.listed) or path
+        sizes = tuple(sum(sample.view == view for sample in own) for view in views)
+        contents = tuple(digests[row] for row in rows)
+        cases.append(Case(path, own, contents, tuple(rows), sizes or (len(own),)))
+    return cases
 
 
 def first_rows(cases: Sequence[Case]) -> Array:

@@ -3,14 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Part = Literal["train", "validation", "test"]
 
 
+class CaseKey(NamedTuple):
+    """What the samples of one case share."""
+
+    kind: Literal["row", "series", "column", "patient", "folder"]
+    name: str
+    patient: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One image or volume: one row of a run."""
+    """One image or volume: one row of a data set."""
 
     path: str
     """How tables and messages name it: relative to the data's folder, with forward slashes."""
@@ -20,13 +28,28 @@ class Sample:
     part: Part | None = None
     """Its place in the user's own split, if they gave one."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """The table's other columns, as text. Never the path, label, patient or split."""
+    """The table's other columns, as text. A path, patient or split only as a variable."""
     item: tuple[str, int] | None = None
     """For a file of many samples, the array's name and the index in it."""
     masks: tuple[Path, ...] = ()
     """The segmentation masks found for it."""
     files: tuple[Path, ...] = ()
     """For a DICOM series, its single-frame files in any order. `file` is one of them."""
+    paths: tuple[str, ...] = ()
+    """Its files' own paths, where `path` names a series or a lesion."""
+    masks_listed: bool = False
+    """Whether a table's cell gave its masks, which then mark one region."""
+    occurrence: str = ""
+    """What tells it from other samples of the same image, until that is added to its path."""
+    case: CaseKey | None = None
+    """None where it is a case by itself."""
+    view: str = ""
+    """The name of its view, if the case's views have names."""
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The path of each of its files."""
+        return self.paths or (self.path,)
 
 
 @dataclass(frozen=True)
@@ -54,6 +77,15 @@ class Dataset:
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     """Short sentences on what was read, for the terminal. They may name files and columns."""
+    views: tuple[str, ...] = ()
+    """The names of the cases' views, if they have any."""
+    chosen_series: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """What data.where asked of DICOM headers."""
+
+    @property
+    def images(self) -> dict[str, Sample]:
+        """Each file or item of an array, by its path, with a sample that it is part of."""
+        return {path: sample for sample in self.samples for path in sample.listed}
 
     @property
     def classes(self) -> list[str]:

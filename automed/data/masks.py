@@ -27,7 +27,7 @@ def find_masks(samples: Sequence[Sample], thumbnails: Thumbnails) -> dict[int, i
     for row in np.flatnonzero(~thumbnails.mask_like).tolist():
         if not samples[row].item:
             tokens = _tokens(samples[row].path)
-            for name in {tokens, _numbers(tokens)} - {()}:
+            for name in {tokens, _numbers(tokens), *_folders(samples[row], sizes[row])} - {()}:
                 images[samples[row].part, sizes[row], name].append(row)
     masks, strays = {}, {}
     for row in suspects:
@@ -37,6 +37,11 @@ def find_masks(samples: Sequence[Sample], thumbnails: Thumbnails) -> dict[int, i
             for name in _names_of_twins(_tokens(mask.path))
             for twin in _nearest_first(images.get((mask.part, sizes[row], name), []), mask, samples)
         ]
+        for folder in _folders(mask, sizes[row]):  # as "roi.nii.gz" in a patient's folder
+            beside = images.get((mask.part, sizes[row], folder), [])
+            patients = {samples[twin].patient for twin in beside}
+            if len(beside) == 1 or (mask.patient and patients == {mask.patient}):
+                twins += beside
         if own := [twin for twin in twins if samples[twin].label == mask.label]:
             masks[row] = own[0]
         elif twins:
@@ -46,6 +51,12 @@ def find_masks(samples: Sequence[Sample], thumbnails: Thumbnails) -> dict[int, i
     if len(classes) > 1:
         masks |= {row: twin for row, twin in strays.items() if samples[row].label not in classes}
     return masks
+
+
+def _folders(sample: Sample, size: tuple[int, ...]) -> list[Tokens]:
+    """Where a volume lies. A series lies in its own folder, and in the one above."""
+    folders = PurePosixPath(sample.listed[0]).parents[: 2 if sample.files else 1]
+    return [("/", str(folder)) for folder in folders] if size[-1] > 1 else []
 
 
 def _tokens(path: str) -> Tokens:

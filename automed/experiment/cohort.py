@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,20 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.auditing import findings, likeness, shortcuts
+from automed.auditing.screening import require_masks, without_masks_and_blanks, without_unreadable
 from automed.auditing.screening import stop_unless_skipping as stop_unless_skipping
-from automed.auditing.screening import without_masks_and_blanks, without_unreadable
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.dataset import Dataset, Finding
+from automed.data.cases import Case, form_cases
+from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.demo import demo_dataset
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import is_known
 from automed.data.sources import find_dataset
 from automed.data.sources.classes import with_task
+from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.data.sources.membership import check_one_label_each, with_patients_as_cases
 from automed.data.sources.patients import origin_of_patients, with_inferred_patients
 from automed.data.splitting import Split, given_test, groups_for, numbered_labels
 from automed.data.thumbnails import Thumbnails
@@ -54,11 +58,23 @@ class Cohort:
         options: Preprocess,
         prefetch: Sequence[PixelStore] = (),
         watch: Watch | None = None,
+        *,
+        spare_labels: bool = False,
     ) -> "Cohort":
-        """Find the samples and their patients, and decode each, also for the `prefetch` stores."""
+        """Find the samples and their patients, and decode each, also for the `prefetch` stores.
+
+        With `spare_labels`, `data` may name labels and series that are absent, as a model's may.
+        """
+        crops = options.crop == "mask"
         with work.clock.step("read" if isinstance(data.source, Path) else "download"):
-            dataset = demo_dataset() if data.source == "demo" else find_dataset(data)
+            dataset = (
+                demo_dataset()
+                if data.source == "demo"
+                else find_dataset(data, spare_labels=spare_labels, crops=crops)
+            )
         with work.clock.step("read"):
+            if crops and not all(sample.masks for sample in dataset.samples):
+                dataset = _with_masks_by_content(work, dataset, data)
             images, thumbnails, errors = read_thumbnails(
                 work.cache, dataset.samples, options, prefetch, watch
             )
@@ -80,13 +96,26 @@ class Cohort:
                     named, pattern = _with_patients(dataset, similar, data)
         origin = origin_of_patients(named.samples, data, pattern)
         named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
-        images = Images(named.samples, images[rows].digests)
-        return cls(named, images, thumbnails, similar, data=data, inferred_pattern=pattern)
+        cohort = cls(named, images[rows], thumbnails, similar, data=data, inferred_pattern=pattern)
+        by_patient = data.case == "patient"
+        samples = with_patients_as_cases(named.samples) if by_patient else list(named.samples)
+        check_one_label_each(samples, data)
+        return cohort.with_samples(samples)
+
+    def with_samples(self, samples: Sequence[Sample]) -> "Cohort":
+        """The same images, with other labels, parts or cases."""
+        dataset = replace(self.dataset, samples=tuple(samples))
+        return replace(self, dataset=dataset, images=Images(dataset.samples, self.images.digests))
 
     @property
     def target(self) -> Target:
         """What its labels ask to have predicted."""
         return target_of([sample.label for sample in self.dataset.samples], self.data)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """What the predictions are about."""
+        return form_cases(self.dataset.samples, self.images.digests, self.dataset.views)
 
     def only(self, rows: Array) -> "Cohort":
         """The cohort of some of the rows."""
@@ -123,6 +152,17 @@ class Cohort:
             name = key(_SHORTCUTS_VERSION, seen.grey, seen.shapes[:, :2], seen.formats, given[1:])
             measured = work.cache.value("audit", name, lambda: shortcuts.measure_shortcuts(*given))
         return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
+
+
+def _with_masks_by_content(work: Workspace, dataset: Dataset, data: Data) -> Dataset:
+    """Cropping needs every mask before it reads an image, also those that no name gives away."""
+    _, thumbnails, errors = read_thumbnails(work.cache, dataset.samples, Preprocess())
+    dataset, _ = without_masks_and_blanks(without_unreadable(dataset, errors, data), thumbnails)
+    samples = with_distinct_paths(with_a_sample_for_each_lesion(dataset.samples))
+    if not (data.skip_unreadable and any(sample.masks for sample in samples)):
+        require_masks(samples)
+    lacking = {sample.path: f"{sample.path} has no mask." for sample in samples if not sample.masks}
+    return without_unreadable(replace(dataset, samples=tuple(samples)), lacking, data)
 
 
 def _with_patients(

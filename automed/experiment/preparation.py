@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case, form_cases
+from automed.data.cases import Case
 from automed.data.splitting import Splits, Splitter
 from automed.encoders.devices import Runtime
 from automed.errors import AutomedError, TooShort
@@ -60,7 +60,7 @@ class Prepared:
 
 def splitter_of(cohort: Cohort, recipe: Recipe) -> Splitter:
     """The cohort's cases and target, ready to be split."""
-    cases = form_cases(cohort.dataset.samples, cohort.images.digests)
+    cases = cohort.cases
     return Splitter(
         dataset=cohort.dataset,
         cases=cases,

@@ -64,17 +64,19 @@ def write_test(
 
 
 def _splits(tested: Tested) -> pa.Table:
-    samples, numbers = tested.cohort.dataset.samples, case_numbers(tested.cases)
-    folds = tested.predictions.folds
+    """A row for each file. Those of a series share their sample's `row` and `digest`."""
+    samples, folds = tested.cohort.dataset.samples, tested.predictions.folds
+    rows = np.repeat(np.arange(len(samples)), [len(sample.listed) for sample in samples])
+    numbers = case_numbers(tested.cases)[rows]
     return pa.table({
-        "path": [sample.path for sample in samples],
-        "label": [sample.label for sample in samples],
+        "path": [path for sample in samples for path in sample.listed],
+        "label": [samples[row].label for row in rows],
         "group": tested.splits.final.groups[numbers],
         "part": tested.parts[numbers].tolist(),
-        "row": np.arange(len(samples)),
-        "digest": list(tested.cohort.images.digests),
+        "row": rows,
+        "digest": [tested.cohort.images.digests[row] for row in rows],
         "case": [tested.cases[number].path for number in numbers],
-        "fold": pa.nulls(len(samples), pa.int64()) if folds is None else folds[numbers],
+        "fold": pa.nulls(len(rows), pa.int64()) if folds is None else folds[numbers],
     })  # fmt: skip
 
 

@@ -185,7 +185,7 @@ def _data(tested: Tested) -> DataSummary:
     used = [part for part in ("train", "validation", "test", "dropped") if part in parts]
     return {
         "digest": tested.cohort.digest,
-        "images": len(tested.cohort.dataset.samples),
+        "images": len(tested.cohort.dataset.images),
         "cases": len(cases),
         "patients": len({case.patient for case in cases} - {None}),
         "groups": len(set(tested.splits.final.groups.tolist())),

@@ -12,6 +12,7 @@ from automed.cache.workspace import Workspace
 from automed.clock import Clock
 from automed.data.splitting import USUAL_SHARE
 from automed.encoders.devices import threads
+from automed.experiment.data_settings import remembered
 from automed.experiment.evaluate import Evaluated, cost_model, each_source_alone, evaluate
 from automed.experiment.preparation import Prepared, prepare
 from automed.experiment.recording import write_test
@@ -151,7 +152,8 @@ def _record(
 
 def _save(folder: Path, prepared: Prepared, evaluation: Evaluated) -> None:
     final, cohort = evaluation.outcomes[0], prepared.cohort
-    about = {"synthetic": cohort.dataset.synthetic, "data": {}}
+    about = remembered(cohort)
+    about["synthetic"] = cohort.dataset.synthetic
     model = replace(final.fitted.model, about={**about, **final.fitted.model.about})
     trained_on = [row for case in prepared.sealed[0].development.cases for row in case.rows]
     fingerprints = Fingerprints.of(cohort.thumbnails[np.array(trained_on)])

@@ -44,6 +44,7 @@ class Sealer:
             labels=self.target.encode([case.label for case in cases]),
             groups=renumbered(split.groups[rows]),
             validation=split.parts[rows] == "validation",
+            views=self.cohort.dataset.views,
             variables=self.variables,
             depths=slices[[row for case in cases for row in case.rows]],
             workload=float(slices.sum()),
@@ -53,7 +54,14 @@ class Sealer:
     def _unlabelled(self, folder: Path, recipe: Recipe, split: Split) -> list[Case]:
         """The folder's images, less copies of test images and other images of their patients."""
         data, cohort = recipe.data, self.cohort
-        samples = find_unlabelled([folder], Data(**dict(data) | {"images": None}))
+        samples = find_unlabelled(
+            [folder],
+            Data(
+                exclude=data.exclude,
+                patient_pattern=data.patient_pattern,
+                case="image" if data.case == "image" else "auto",
+            ),
+        )
         images, thumbnails, errors = read_thumbnails(self.work.cache, samples, recipe.preprocess)
         stop_unless_skipping(errors, data)
         sealed = split.by_image(self.cases).rows("test", "dropped")

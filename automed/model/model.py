@@ -114,9 +114,15 @@ class Model:
             )
         return outputs
 
-    def predict(self, features: Sequence[Bags], cases: Sequence[Case]) -> Answers:
-        """The answers for some cases, from each encoder's features of them."""
-        outputs = self.outputs(features, codes_of(self.head.variables, cases))
+    def predict(
+        self, features: Sequence[Bags], cases: Sequence[Case], codes: Tensor | None = None
+    ) -> Answers:
+        """The answers for some cases, from each encoder's features of them.
+
+        `codes` are their variables, if those were read with the rest of a table's.
+        """
+        codes = codes_of(self.head.variables, cases) if codes is None else codes
+        outputs = self.outputs(features, codes)
         unlike = self.outliers.is_unlike(mean_features(features))
         return Answers(outputs, self.calibration.decide(outputs), unlike)
 

@@ -19,10 +19,16 @@ class Data(Options):
     """A folder, a table of labels, a MedMNIST file, or the name of a known set."""
     images: Path | None = None
     """The folder that a table's paths start from, if not the table's own."""
-    path_column: str | None = None
-    """The table's column that names the images, if its values do not show which."""
-    label_column: str | None = None
-    """The table's column of labels, or "folders" for the names of the class folders."""
+    path_column: str | tuple[str, ...] | None = None
+    """The table's column that names the images, or a list of columns for named views."""
+    label_column: str | tuple[str, ...] | None = None
+    """The table's column of labels, a list with a yes-or-no column for each label, or "folders"
+    for the names of the class folders."""
+    mask_column: str | None = None
+    """The table's column that names the masks, if its name or values do not show which."""
+    case: str = "auto"
+    """What one prediction is about: "image", "patient", or a column whose values are cases.
+    "auto" is a volume, a DICOM series or a table's row, where it has one label."""
     patient_column: str | None = None
     """The table's column of patient ids, if its name is not a usual one."""
     split_column: str | None = None
@@ -32,7 +38,8 @@ class Data(Options):
     labels: dict[str, str | Literal[False]] = pydantic.Field(default_factory=dict)
     """New names for labels, or false to drop one. "" is a blank label, and "*" any other."""
     where: dict[str, tuple[str, ...]] = pydantic.Field(default_factory=dict)
-    """Keep only the rows with one of these values in each column, as in { view = ["PA"] }."""
+    """Keep only the rows with one of these values in each column, as in { view = ["PA"] }, or the
+    DICOM series with them in their headers, as in { SeriesDescription = ["*t2*"] }."""
     variables: tuple[str, ...] = ()
     """The table's columns that the model may use beside the images, such as ["age", "sex"]."""
     task: Literal["auto", "classes", "multi_label", "ordinal", "regression"] = "auto"
@@ -46,6 +53,27 @@ class Data(Options):
     """Patterns of files and folders to leave out, such as "*_mask.png"."""
     skip_unreadable: bool = False
     """Go on without broken or missing images, and list them."""
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The names of the cases' views, if they have any."""
+        named = isinstance(self.path_column, tuple) and self.case != "image"
+        return tuple(self.path_column or ()) if named else ()
+
+    @property
+    def case_column(self) -> str | None:
+        """The column whose values are cases, if there is one."""
+        return None if self.case in ("auto", "image", "patient") else self.case
+
+    @pydantic.field_validator("path_column", "label_column", mode="before")
+    @classmethod
+    def _distinct_columns(cls, given: object) -> object:
+        if not isinstance(given, list | tuple):
+            return given
+        names = list(map(str, given))
+        if len({name.casefold() for name in names}) < len(names):
+            raise ValueError("names a column twice.")
+        return names if len(names) > 1 else next(iter(names), None)
 
     @pydantic.field_validator("patient_pattern")
     @classmethod

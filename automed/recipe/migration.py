@@ -7,7 +7,11 @@ def migrated(tables: Tables) -> Tables:
     """The tables in today's format. A recipe that states no format is taken to be in it."""
     if tables.get("format") != 1:
         return tables
-    implied: Tables = {"split": {"test": 0.3}}
+    implied: Tables = {
+        "data": {"case": "image", "task": "classes"},
+        "split": {"test": 0.3},
+        "preprocess": {"slices": 8, "reader_version": 1},
+    }
     if isinstance(optimizer := tables["optimizer"], dict) and optimizer.get("use") == "planner":
         implied["optimizer"] = {"combine": {"backbone": "fused"}}
     return overlay(implied, tables | {"format": 2})

@@ -152,7 +152,8 @@ def of_audit(results: Results) -> list[Section]:
     counts = [[name, str(count)] for name, count in results["counts"].items()]
     sections: list[Section | None] = [
         SYNTHETIC if results["synthetic"] else None,
-        f"{results['images']} images of {patients}."
+        f"{results['images']} images of {patients}"
+        + (f", in {results['cases']} cases." if results["cases"] != results["images"] else ".")
         + (f" Their own split: {parts}." * bool(parts)),
         *results["notes"],
         Grid("Classes", ["class", "images"], counts) if counts else None,

@@ -11,6 +11,7 @@ IMAGE_SUFFIX = re.compile(
     r"|npy|nrrd|nhdr|mha|mhd)$",
     re.IGNORECASE,
 )
+VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|npy|nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
 GZIP = b"\x1f\x8b"
 _HEAD = 352
 _LONGEST_TEXT_HEADER = 2**20

@@ -11,6 +11,7 @@ from automed.recipe.data import Data
 
 Role = Literal["path", "label", "patient", "split"]
 ROLES: tuple[Role, ...] = ("path", "label", "patient", "split")
+NAMED_ROLES: tuple[Role | Literal["mask"], ...] = (*ROLES, "mask")
 FOLDERS = "folders"
 """What data.label_column is set to for labels from the class folders."""
 
@@ -63,9 +64,26 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def named(role: Role, data: Data) -> str | None:
-    """The column that the recipe names for a role."""
-    return getattr(data, f"{role}_column")
+def named(role: Role | Literal["mask"], data: Data) -> tuple[str, ...]:
+    """The columns that the recipe names for a role."""
+    given = getattr(data, f"{role}_column") or ()
+    return (given,) if isinstance(given, str) else given
+
+
+def named_places(role: Role, header: Sequence[str], data: Data, table: object) -> dict[int, str]:
+    """Those of them that a table has, by their places."""
+    places: dict[int, str] = {}
+    for name in named(role, data):
+        if len(found := place_of(name, header)) > 1:
+            raise several_columns(role, [header[at] for at in found], table)
+        places |= dict.fromkeys(found, name)
+    return places
+
+
+def asked_for(data: Data) -> list[str]:
+    """The columns that the recipe needs from any table that has them."""
+    single = [data.patient_column, data.split_column, data.mask_column, data.case_column]
+    return [*filter(None, single), *data.where, *data.variables]
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +99,7 @@ def roles_in(cells: Sequence[str], data: Data) -> set[Role]:
     return {
         role
         for role in _USUAL
-        if ((name := named(role, data)) is not None and plain(name) in keys)
+        if any(plain(name) in keys for name in named(role, data))
         or any(rank(role, key) is not None for key in keys)
     }
 
@@ -111,8 +129,8 @@ def place_of(name: str, header: Sequence[str]) -> list[int]:
 
 def find_column(role: Role, header: Sequence[str], data: Data, table: object) -> int | None:
     """The column that the recipe names for a role, or else the one with the surest usual name."""
-    if (name := named(role, data)) is not None:
-        best = place_of(name, header)
+    if named(role, data):
+        best = list(named_places(role, header, data, table))
     else:
         ranks = {at: r for at, cell in enumerate(header) if (r := rank(role, cell)) is not None}
         best = [at for at, r in ranks.items() if r == min(ranks.values())]

@@ -1,30 +1,36 @@
 """The way in: tell what kind of source was given, and take it through the same checks."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from automed.data.dataset import Dataset, Sample
+from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.grouping import EstimatedPatient
 from automed.data.sources.classes import class_findings, with_one_spelling, with_usable_parts
-from automed.data.sources.columns import ROLES, named, place_of, roles_in
 from automed.data.sources.downloads import SETS, fetch
-from automed.data.sources.folders import read_folder
+from automed.data.sources.entries import Entry, each_once
+from automed.data.sources.folders import read_folder, sheets_in
 from automed.data.sources.label_columns import no_sure_labels, sure_labels
-from automed.data.sources.labels import Entry, selected, settled
+from automed.data.sources.label_lists import NO_LABELS
+from automed.data.sources.labels import check_labels_named, check_none_blank, relabelled
+from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.data.sources.listing import (
-    OTHER_IMAGE_SUFFIX,
     excluded_findings,
     is_excluded,
     list_folder,
 )
 from automed.data.sources.locating import Locator
 from automed.data.sources.medmnist import from_medmnist
-from automed.data.sources.names import folded
-from automed.data.sources.patients import with_known_patients, with_patients
-from automed.data.sources.rows import entries_of
+from automed.data.sources.membership import (
+    check_views,
+    with_cases_of_table,
+    with_one_patient_each,
+)
+from automed.data.sources.names import counted, folded
+from automed.data.sources.patients import with_patients
 from automed.data.sources.screening import Screening, masks_near, suspicions, with_masks
-from automed.data.sources.sheets import Sheet, read_sheets
+from automed.data.sources.selection import on_headers, selected, what_is_kept
+from automed.data.sources.series import with_series
+from automed.data.sources.sheets import read_sheets, sheets_beside
 from automed.data.sources.side_tables import add_side_tables
 from automed.data.sources.studies import (
     Reading,
@@ -39,42 +45,78 @@ from automed.data.sources.studies import (
 )
 from automed.data.sources.tables import is_table
 from automed.errors import AutomedError
-from automed.progress import note
 from automed.recipe.data import Data
 
 _KINDS = "a folder of images, a table (CSV, TSV, Excel, ODS, Parquet) or a MedMNIST .npz file"
 
 
-def find_dataset(data: Data, *, spare_labels: bool = False) -> Dataset:
+def find_dataset(data: Data, *, spare_labels: bool = False, crops: bool = False) -> Dataset:
     """The labelled samples of any source but the demo. Broken and missing images are among them.
 
-    With `spare_labels`, data.labels may name labels that the data lacks, as a model's may.
+    Args:
+        data: Where they are, and how to read them.
+        spare_labels: Whether data.labels and data.where may name labels and series that the data
+            lacks, as a model's may.
+        crops: Whether the model looks at what masks mark, so that each lesion is a sample.
     """
     source = data.source if isinstance(data.source, Path) else fetch(data.source)
     reading = _from_source(source.absolute(), data)
-    found = settled(reading.entries, data, spare_labels)
-    if not found.samples:
+    chosen_series = on_headers(reading.entries, data)
+    samples = _settled(reading, data, spare=spare_labels, crops=crops)
+    if not samples:
         raise AutomedError(
             f"No image is left in {source}. Check it, and data.exclude, data.where and data.labels."
         )
-    samples = list(found.samples)
     if reading.entries[0].table:
-        samples.sort(key=lambda sample: sample.path)
+        samples.sort(key=lambda sample: (sample.path, sample.occurrence))
     samples, spelling = with_one_spelling(with_parts_of_folders(samples))
     samples, parts = with_usable_parts(samples)
     stand_ins = {folded(s.patient) for s in samples if s.patient and reading.stands_in}
     samples, patients = with_patients(samples, data, reading.stands_in)
     samples = [_as_estimate(sample, stand_ins) for sample in samples] if stand_ins else samples
-    checks = (*class_findings(samples), *suspicions(samples))
-    findings = (*reading.findings, *found.findings, *spelling, *parts, *patients, *checks)
-    return Dataset(tuple(samples), findings, notes=(*reading.notes, *found.notes))
+    suspected = suspicions(samples)
+    samples, series = with_series(with_one_patient_each(samples), data, crops)
+    samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
+    checks = (*class_findings(samples), *suspected)
+    return Dataset(
+        samples=tuple(samples),
+        findings=(*reading.findings, *spelling, *parts, *patients, *checks),
+        notes=(*reading.notes, *series),
+        views=data.views,
+        chosen_series=chosen_series,
+    )
 
 
-def find_unlabelled(paths: Sequence[Path], data: Data | None = None) -> list[Sample]:
-    """The images in files, folders and tables, each once, in the order given."""
-    data = data or Data()
-    samples = {s.path: s for path in paths for s in _unlabelled(Path(path), data)}
-    return list(samples.values())
+def _settled(reading: Reading, data: Data, *, spare: bool, crops: bool) -> list[Sample]:
+    """The samples that the recipe keeps, each once and under the label that it gives them."""
+    if not spare:
+        check_labels_named(reading.entries, data)
+    kept = selected(reading.entries, data, spare)
+    if data.where:
+        reading.notes.append(what_is_kept(reading.entries, kept))
+    kept, changes = relabelled(kept, data)
+    reading.notes += changes
+    if fault := next((entry.fault for entry in kept if entry.fault), None):
+        raise AutomedError(fault)
+    check_none_blank(kept)
+    check_views(kept, data)
+    samples, repeated = each_once(with_cases_of_table(kept, data), data, crops)
+    if repeated:
+        message = f"Counted once: {counted(len(repeated), 'repeated row')} of the table."
+        reading.findings.append(Finding("repeated_rows", message, tuple(sorted(set(repeated)))))
+    return [replace(s, label="") if s.label == NO_LABELS else s for s in samples]
+
+
+def columns_of(data: Data) -> list[str]:
+    """The names of the columns in the tables at the source."""
+    source = data.source
+    if not isinstance(source, Path) or not source.exists():
+        return []
+    if source.is_dir():
+        sheets = sheets_in(list_folder(source, data.exclude), data)[0]
+    else:
+        sheets = read_sheets(source, source.name, data) if is_table(source.name) else []
+    return [name for sheet in sheets for name in sheet.header]
 
 
 def _as_estimate(sample: Sample, stand_ins: set[str]) -> Sample:
@@ -124,7 +166,7 @@ def _from_table(file: Path, data: Data) -> Reading:
     tables = joined_tables(own, locator, data)
     sheets = list(own)
     known = any(t.joins and t.patient is not None and not t.stands_in for t in tables)
-    if others := _sheets_beside(file, own, data, patients=not known):
+    if others := sheets_beside(file, own, data, patients=not known):
         sheets += others
         tables = joined_tables(sheets, locator, data)
     check_named_columns(sheets, data)
@@ -150,29 +192,6 @@ def _from_table(file: Path, data: Data) -> Reading:
     return _screened_rows(reading, locator.root, data)
 
 
-def _sheets_beside(file: Path, own: Sequence[Sheet], data: Data, patients: bool) -> list[Sheet]:
-    """The tables in the same folder that hold `patients`, or a column that the recipe asks for."""
-    header = [name for sheet in own for name in sheet.header]
-    asked = [data.patient_column, data.split_column, *data.where]
-    lacking = [name for name in asked if name and not place_of(name, header)]
-    if not (patients or lacking):
-        return []
-    sheets = []
-    for folder in dict.fromkeys((file.parent, data.images or file.parent)):
-        for other in sorted(folder.glob("[!.~]*")):
-            if is_table(other.name) and other != file and not is_excluded(other.name, data.exclude):
-                try:
-                    sheets += read_sheets(other, other.name, data)
-                except AutomedError:  # nobody asked for it
-                    continue
-    return [
-        sheet
-        for sheet in sheets
-        if (patients and "patient" in roles_in(sheet.header, data))
-        or any(place_of(name, sheet.header) for name in lacking)
-    ]
-
-
 def _screened_rows(reading: Reading, root: Path, data: Data) -> Reading:
     """Screen the images of a table whose folder was not listed."""
     paths = list(dict.fromkeys(entry.sample.path for entry in reading.entries))
@@ -191,56 +210,13 @@ def _screened(reading: Reading, screening: Screening, masks: dict[str, list[str]
         set_aside = set()
     else:
         reading.findings += screening.findings()
-    kept = [entry for entry in reading.entries if entry.sample.path not in set_aside]
+    named = {mask for entry in reading.entries for mask in entry.sample.masks}
+    kept = [
+        e for e in reading.entries if e.sample.path not in set_aside and e.sample.file not in named
+    ]
     if masks:
         samples = with_masks([entry.sample for entry in kept], screening.root, masks)
         kept = [replace(entry, sample=sample) for entry, sample in zip(kept, samples, strict=True)]
     reading.entries = kept
     group_rows(reading)
     return reading
-
-
-def _unlabelled(path: Path, data: Data) -> list[Sample]:
-    file = path.expanduser().absolute()
-    if file.is_dir():
-        found = _unlabelled_folder(file, data)
-    elif file.is_file() and file.suffix.lower() == ".npz":
-        found = from_medmnist(file, labelled=False)
-    elif file.is_file() and is_table(file.name):
-        found = _unlabelled_table(file, data)
-        path = data.images or path.parent
-    else:
-        return with_known_patients([Sample(path.as_posix(), file)], data)
-    if not found:
-        raise AutomedError(f"{file} holds no images that automed reads.")
-    found = with_known_patients(found, data)  # from paths as relative as the labelled ones'
-    return [replace(sample, path=(path / sample.path).as_posix()) for sample in found]
-
-
-def _unlabelled_folder(folder: Path, data: Data) -> list[Sample]:
-    listing = list_folder(folder, data.exclude)
-    screening = Screening.of(folder, listing.images)
-    for finding in screening.findings():
-        note(finding.message)
-    set_aside = screening.set_aside
-    foreign = filter(OTHER_IMAGE_SUFFIX.search, listing.others)  # each will get its error
-    names = [name for name in (*listing.images, *foreign) if name not in set_aside]
-    return with_masks([Sample(name, folder / name) for name in names], folder, screening.masks)
-
-
-def _unlabelled_table(file: Path, data: Data) -> list[Sample]:
-    sheets = read_sheets(file, file.name, data)
-    header = [name for sheet in sheets for name in sheet.header]
-    # The recipe's names describe the table of labels, which this may not be.
-    gone = [role for role in ROLES if not place_of(named(role, data) or "?", header)]
-    data = data.model_copy(update={f"{role}_column": None for role in gone})
-    locator = Locator(data.images or file.parent, data)
-    if not (tables := joined_tables(sheets, locator, data)):
-        raise not_joined(sheets[0], locator)
-    tables = [table for table in tables if table.joins] or tables
-    listed = [e for table in tables for e in entries_of(replace(table, split=None), locator)]
-    entries = selected(listed, data)
-    for fault in (*(table.sheet.fault for table in tables), *(entry.fault for entry in entries)):
-        if fault:
-            raise AutomedError(fault)
-    return [e.sample for e in entries if not is_excluded(e.sample.path, data.exclude)]

@@ -8,10 +8,10 @@ from dataclasses import replace
 from automed.data.dataset import Finding, Sample
 from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.class_folders import from_class_folders
-from automed.data.sources.columns import FOLDERS, place_of, roles_in
+from automed.data.sources.columns import FOLDERS, named, place_of, roles_in
+from automed.data.sources.entries import Entry
 from automed.data.sources.joining import Table
 from automed.data.sources.label_columns import no_sure_labels, possible_labels, same_classes
-from automed.data.sources.labels import Entry
 from automed.data.sources.listing import Listing
 from automed.data.sources.locating import Locator
 from automed.data.sources.names import (
@@ -23,7 +23,7 @@ from automed.data.sources.names import (
     some,
     words,
 )
-from automed.data.sources.rows import entries_of
+from automed.data.sources.rows import entries_of, listed_masks
 from automed.data.sources.sheets import Sheet, read_sheets
 from automed.data.sources.side_tables import add_side_tables
 from automed.data.sources.studies import (
@@ -40,17 +40,19 @@ from automed.errors import AutomedError
 from automed.recipe.data import Data
 
 _MOST_ALIKE_TABLES = 100
+_PREDICTIONS = ["unlike_training", "error"]
 _BATCH = re.compile(r"(.* )?(part|batch|chunk|disk|zip|images?|imgs?|folder|files)")
 _BY_FOLDERS = f' To take the labels from the folders\' names, set it to "{FOLDERS}".'
 
 
 def read_folder(listing: Listing, set_aside: set[str], data: Data) -> Reading:
     """What a folder lists. The images in `set_aside` make no class, and need no row."""
-    sheets, unreadable = _sheets(listing, data)
+    sheets, unreadable = sheets_in(listing, data)
     check_named_columns(sheets, data)
     elsewhere = data.images not in (None, listing.root)
     locator = Locator(data.images or listing.root, data, None if elsewhere else listing)
     tables = joined_tables(sheets, locator, data)
+    set_aside = set_aside | listed_masks(tables, locator)
     images = [path for path in listing.images if path not in set_aside]
     listing = replace(listing, images=images, set_aside=sorted(set_aside))
     asked = data.label_column == FOLDERS and not any(place_of(FOLDERS, s.header) for s in sheets)
@@ -92,7 +94,7 @@ class _NoClassFolders(AutomedError):
     """The folders' names cannot be the labels."""
 
 
-def _sheets(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
+def sheets_in(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
     """The tables at any depth, but for notes on single images and runs' own, and why some fail."""
     paths = list(filter(is_table, listing.others))
     names = (path.rpartition("/")[2] for path in listing.images if paths)
@@ -111,7 +113,7 @@ def _sheets(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
             if not (isinstance(error, NotATable) or path.lower().endswith(".txt")):
                 raise
             unreadable[path] = str(error)
-    return sheets, unreadable
+    return [sheet for sheet in sheets if sheet.header[-2:] != _PREDICTIONS], unreadable
 
 
 def _by_folders(
@@ -182,7 +184,7 @@ def _check_no_labels_lost(
     for sheet in sheets:
         if sheet.fault and {"path", "label"} <= roles_in(sheet.header, data):
             raise AutomedError(sheet.fault)
-    if data.label_column and (lost := [s for s in sheets if place_of(data.label_column, s.header)]):
+    if lost := [s for s in sheets for name in named("label", data) if place_of(name, s.header)]:
         raise not_joined(lost[0], locator)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,6 +15,16 @@ Content = Literal["image", "localizer", "dose page", "other"]
 _IDS = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "SeriesInstanceUID")
 _KEYS = ("PatientID", "AccessionNumber", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 _KIND = ("Rows", "Modality", "SOPClassUID", "ImageType", "SeriesDescription")
+DESCRIBING = (
+    "SeriesDescription", "Modality", "ProtocolName", "SeriesNumber", "StudyDescription",
+    "BodyPartExamined", "ViewPosition", "ImageLaterality", "ConvolutionKernel", "SliceThickness",
+    "Manufacturer",
+)  # fmt: skip
+"""The attributes that data.where may choose by."""
+_PLANE = (
+    "Columns", "NumberOfFrames", "PhotometricInterpretation", "PresentationLUTShape",
+    "PixelSpacing", "ImageOrientationPatient", "ImagePositionPatient", "InstanceNumber",
+)  # fmt: skip
 _TOMOGRAPHY = ("CT", "MR", "PT")
 _LOCALIZER = re.compile(r"locali[sz]er|scout|topogram|surview|scanogram|^survey|plane loc", re.I)
 _DOSE_PAGE = re.compile(r"dose[ _]?(report|record|info|summary|sheet|page)|patient protocol", re.I)
@@ -30,6 +41,17 @@ class DicomIds(NamedTuple):
     series: str = ""
 
 
+class Plane(NamedTuple):
+    """Where a single-frame DICOM file lies. What it does not say is empty."""
+
+    form: str
+    """The size and kind of its pixels, which the slices of a volume share."""
+    cosines: tuple[float, ...]
+    position: tuple[float, ...]
+    number: float
+    instance: str
+
+
 class Header(NamedTuple):
     """What a file holds."""
 
@@ -37,6 +59,15 @@ class Header(NamedTuple):
     ids: DicomIds = DicomIds()
     keys: tuple[str, ...] = ()
     """The ids and numbers by which a table may name it."""
+    described: tuple[str, ...] = ()
+    """A DICOM file's value for each of `DESCRIBING`."""
+    plane: Plane | None = None
+    damaged: bool = False
+    """Whether it is meant as DICOM, and says nothing of its pixels."""
+
+    def says(self, keyword: str) -> str | None:
+        """One of the describing attributes, or None for a file that has no DICOM header."""
+        return self.described[DESCRIBING.index(keyword)] if self.described else None
 
 
 def holds_image(file: Path | str) -> bool:
@@ -62,7 +93,8 @@ def read_header(file: Path | str) -> Header:
 
 
 def _by_name(file: str) -> Header:
-    return Header("image" if IMAGE_SUFFIX.search(file) else "other")
+    damaged = file.lower().endswith((".dcm", ".dicom", ".ima"))
+    return Header("image" if IMAGE_SUFFIX.search(file) else "other", damaged=damaged)
 
 
 @lru_cache(maxsize=_REMEMBERED_FILES)
@@ -74,8 +106,41 @@ def _header(file: str, _version: tuple[int, ...]) -> Header:
     if kind != "DICOM":
         return Header("image") if kind else _by_name(file)
     tags = _dicom_tags(file)
-    ids, keys = ([str(tags.get(name) or "").strip() for name in each] for each in (_IDS, _KEYS))
-    return Header(_content(tags), DicomIds(*ids), tuple(filter(None, keys)))
+    ids, keys, described = (
+        [sys.intern(str(tags.get(name) or "").strip()) for name in each]
+        for each in (_IDS, _KEYS, DESCRIBING)
+    )
+    return Header(
+        content=_content(tags),
+        ids=DicomIds(*ids),
+        keys=tuple(filter(None, keys)),
+        described=tuple(described) if tags else (),
+        plane=_plane(tags),
+        damaged=not tags.get("Rows"),
+    )
+
+
+def _plane(tags: dict[str, Any]) -> Plane | None:
+    from automed.data.readers.dicom_tags import numbers
+
+    def given(keyword: str, count: int) -> tuple[float, ...]:
+        try:
+            found = numbers(tags, keyword)  # type: ignore[arg-type]
+        except ValueError:
+            return ()
+        return tuple(found) if len(found) == count else ()
+
+    if not tags.get("Rows") or given("NumberOfFrames", 1) > (1,):
+        return None
+    kind = ("Rows", "Columns", "PhotometricInterpretation", "PresentationLUTShape")
+    form = [*(str(tags[name]) for name in kind), *(f"{mm:.3g}" for mm in given("PixelSpacing", 2))]
+    return Plane(
+        form=sys.intern(" ".join(form)),
+        cosines=given("ImageOrientationPatient", 6),
+        position=given("ImagePositionPatient", 3),
+        number=sum(given("InstanceNumber", 1)),
+        instance=str(tags["SOPInstanceUID"]),
+    )
 
 
 def _content(tags: dict[str, Any]) -> Content:
@@ -104,11 +169,19 @@ def _purpose(tags: dict[str, Any]) -> Content:
 def _dicom_tags(file: str) -> dict[str, Any]:
     import pydicom
 
-    keywords = list({*_IDS, *_KEYS, *_KIND})
+    keywords = list({*_IDS, *_KEYS, *_KIND, *DESCRIBING, *_PLANE})
     try:
         header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=keywords)
-        tags = {keyword: header.get(keyword) for keyword in keywords}
+        tags = {keyword: _value(header, keyword) for keyword in keywords}
         tags["MediaStorageSOPClassUID"] = header.file_meta.get("MediaStorageSOPClassUID")
     except Exception:  # the file stays a sample, and reading it reports the damage
         return {}
     return tags
+
+
+def _value(header: Any, keyword: str) -> Any:
+    """One malformed number must not cost a file its patient."""
+    try:
+        return header.get(keyword)
+    except (ValueError, TypeError, OverflowError):
+        return None

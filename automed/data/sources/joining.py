@@ -1,12 +1,14 @@
 """Which columns of a table name the images, going by their values, and what the others hold."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.columns import (
     find_column,
+    named_places,
+    place_of,
     rank,
     several_columns,
     stands_in_for_patient,
@@ -35,6 +37,8 @@ class Key:
     """The share of them that name one thing only."""
     explicit: bool = False
     """Whether the values are written as paths, with a slash or an image's extension."""
+    view: str = ""
+    """The name of the view that it holds, if the recipe names views."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +51,13 @@ class Table:
     patient: int | None = None
     split: int | None = None
     labels: tuple[int, ...] = ()
-    """One column of labels, or a one-hot column for each class."""
+    """One column of labels, a one-hot column for each class, or a column for each label."""
     stands_in: bool = False
     """Whether its patients are only cases, lesions or studies."""
+    variables: Mapping[int, str] = field(default_factory=dict)
+    """The columns of data.variables, as the recipe spells them."""
+    case: int | None = None
+    """The column of data.case."""
 
     @property
     def taken(self) -> set[int | None]:
@@ -67,17 +75,17 @@ def join(sheet: Sheet, locator: Locator, data: Data) -> Table | None:
     """The sheet's columns by role, but for its labels. None if it is not about images."""
     header = sheet.header
     values = [_distinct(sheet.column(at)) for at in range(len(header))]
-    masks = _mask_columns(sheet, values)
-    if data.path_column and (at := find_column("path", header, data, sheet)) is not None:
-        columns = [at]
-    else:
-        columns = [
-            at
-            for at in range(len(header))
-            if at not in masks and _may_be_key(sheet, at, values[at])
-        ]
-    keys = _best_keys(sheet, {at: values[at] for at in columns}, locator)
-    if keys:
+    masks = place_of(data.mask_column, header) if data.mask_column else _mask_columns(sheet, values)
+    variables = {at: name for name in data.variables for at in place_of(name, header)}
+    given = named_places("path", header, data, sheet)
+    columns = list(given) or [
+        at
+        for at in range(len(header))
+        if at not in masks and at not in variables and _may_be_key(sheet, at, values[at])
+    ]
+    if given and isinstance(data.path_column, tuple):
+        keys = [replace(_key(sheet, at, values[at], locator), view=given[at]) for at in given]
+    elif keys := _best_keys(sheet, {at: values[at] for at in columns}, locator):
         keys = [
             keys[0],
             *(key for key in keys[1:] if _is_another_view(sheet, key, keys[0], locator)),
@@ -90,10 +98,15 @@ def join(sheet: Sheet, locator: Locator, data: Data) -> Table | None:
         if not meant:
             return None
         at = min(meant, key=lambda at: _sureness(header[at]))
-        found = sum(bool(locator.targets(value, "file", sheet.file)) for value in values[at])
-        keys = [Key(at, "file", found)]
+        keys = [_key_of_few(sheet, at, values[at], locator)]
     keys.sort(key=lambda key: key.at)
-    table = Table(sheet, tuple(keys), tuple(at for at in masks if at != keys[0].at))
+    table = Table(
+        sheet,
+        tuple(keys),
+        tuple(at for at in masks if all(at != key.at for key in keys)),
+        variables=variables,
+        case=next(iter(place_of(data.case_column, header)), None) if data.case_column else None,
+    )
     patient = find_column("patient", header, data, sheet)
     if patient is not None and not values[patient]:
         patient = None
@@ -103,6 +116,16 @@ def join(sheet: Sheet, locator: Locator, data: Data) -> Table | None:
     return replace(
         table, patient=patient, split=_split_column(table, values, data), stands_in=stands_in
     )
+
+
+def _key(sheet: Sheet, at: int, values: list[str], locator: Locator) -> Key:
+    """A column that is known to name images."""
+    best = _best_keys(sheet, {at: values}, locator) if values else []
+    return best[0] if best else _key_of_few(sheet, at, values, locator)
+
+
+def _key_of_few(sheet: Sheet, at: int, values: list[str], locator: Locator) -> Key:
+    return Key(at, "file", sum(bool(locator.targets(v, "file", sheet.file)) for v in values))
 
 
 def _distinct(cells: Iterable[str]) -> list[str]:
@@ -251,7 +274,8 @@ def _split_column(table: Table, values: list[list[str]], data: Data) -> int | No
     header = table.sheet.header
     if data.split_column:
         return find_column("split", header, data, table.sheet)
-    free = [at for at in range(len(header)) if at not in table.taken and values[at]]
+    taken = {*table.taken, *table.variables}
+    free = [at for at in range(len(header)) if at not in taken and values[at]]
     usual = [
         name
         if at in free

@@ -1,16 +1,18 @@
 """Which column of a table holds the labels. It is never guessed among several."""
 
+import json
 import re
 from collections.abc import Sequence
 
 from automed.data.sources.columns import (
     describes_the_setting,
-    find_column,
+    named,
+    named_places,
     rank,
     several_columns,
 )
 from automed.data.sources.joining import Table
-from automed.data.sources.labels import ONE_LABEL
+from automed.data.sources.label_lists import is_answer
 from automed.data.sources.names import folded, is_blank, quoted, whole
 from automed.errors import AutomedError
 from automed.recipe.data import Data
@@ -18,16 +20,16 @@ from automed.recipe.data import Data
 _MOST_CLASSES = 100
 _MOST_CLASSES_UNHEADED = 5
 _LOOSE_NAME = 3  # the rank of "grade" and "outcome", which may as well describe the patient
-_YES = ("1", "true")
-_FLAGS = {*_YES, "0", "false", "-1"}
+_YES = ("1", "true", "yes")
+_FLAGS = {*_YES, "0", "false", "no", "-1"}
 
 
 def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
     """The column that the recipe or its own name marks as the labels, or else one-hot columns."""
     sheet, header = table.sheet, table.sheet.header
     if data.label_column:
-        at = find_column("label", header, data, sheet)
-        return () if at is None else (at,)
+        places = named_places("label", header, data, sheet)
+        return tuple(places) if len(places) == len(named("label", data)) else ()
     ranks = {at: r for at in _free(table) if (r := rank("label", header[at])) is not None}
     if any(name.casefold() == "x" for name in header):  # then "y" is a coordinate
         ranks = {at: r for at, r in ranks.items() if header[at].casefold() != "y"}
@@ -73,7 +75,7 @@ def labels_of(table: Table) -> list[str]:
     if len(table.labels) == 1:
         return list(map(whole, table.sheet.column(table.labels[0])))
     return [
-        next((header[at] for at in table.labels if _is_yes(cells[at])), "")
+        "|".join(header[at] for at in table.labels if _is_yes(cells[at]))
         for _, cells in table.sheet.rows
     ]
 
@@ -90,10 +92,13 @@ def no_sure_labels(table: Table, advice: str = "") -> AutomedError:
     names = [sheet.header[at] for at in possible_labels(table)]
     flags = _flags(table)
     if any(sum(_is_yes(cells[at]) for at in flags) > 1 for _, cells in sheet.rows):
+        listed = json.dumps([sheet.header[at] for at in flags], ensure_ascii=False)
+        doubtful = not all(is_answer(cell) for at in flags for cell in _classes(table, at))
         return AutomedError(
-            f"{sheet} has a column for each of several labels "
-            f"({quoted([sheet.header[at] for at in flags])}). {ONE_LABEL} To learn one of these "
-            f"columns, name it with data.label_column.{advice}"
+            f"{sheet} has a column for each of several labels. To learn them all, set "
+            f"data.label_column = {listed}"
+            + ', with data.labels = { "-1" = false } to leave -1 unknown' * doubtful
+            + f". To learn one, name that column alone.{advice}"
         )
     if names:
         return AutomedError(
@@ -108,7 +113,7 @@ def no_sure_labels(table: Table, advice: str = "") -> AutomedError:
 
 
 def _free(table: Table) -> list[int]:
-    taken = table.taken
+    taken = {*table.taken, *table.variables, table.case}
     return [at for at, name in enumerate(table.sheet.header) if name and at not in taken]
 
 
@@ -125,7 +130,8 @@ def _flags(table: Table) -> list[int]:
     return [
         at
         for at in _free(table)
-        if _classes(table, at) <= _FLAGS and header[at].casefold() not in ("sex", "gender", "fold")
+        if set() < _classes(table, at) <= _FLAGS
+        and header[at].casefold() not in ("sex", "gender", "fold")
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from statistics import median_low
 
-from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.data.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.data.sources.names import folder_of, part_named, part_of_folder
 
 Words = tuple[str, ...]
@@ -17,6 +17,7 @@ _MASK_WORD = re.compile(rf"\b(?:{_ANY})\b")
 _SURE_WORD = re.compile(rf"\b(?:{_SURE})\b")
 _HINT = re.compile("mask|seg|gt|truth|label|annot|contour", re.IGNORECASE)
 _IMAGE_WORD = re.compile(r"\b(?:images?|imgs?|imaging|volumes?|scans?|originals?)\b")
+_DICOM_SUFFIX = re.compile(r"\.(dcm|dicom|ima)$", re.IGNORECASE)
 _MOST_NAMESAKES = 64
 
 
@@ -54,8 +55,13 @@ class _Twins:
     def __init__(self, images: Sequence[str]) -> None:
         self._named: dict[tuple[Words | None, Words], list[str]] = defaultdict(list)
         self._beginning: dict[tuple[Words | None, Words], list[str]] = defaultdict(list)
+        self._slices: dict[str, list[str]] = defaultdict(list)
         for path in images:
             name = _name(path)
+            if _DICOM_SUFFIX.search(path) or not IMAGE_SUFFIX.search(path):
+                folders = _place(folder_of(path))
+                for depth in range(len(folders) + 1):
+                    self._slices[" ".join(folders[:depth])].append(path)
             for place in (_place(folder_of(path)), None):
                 self._named[place, name].append(path)
                 for length in range(len(name)):
@@ -66,6 +72,8 @@ class _Twins:
         place, part = _place(folder_of(mask)), part_of_folder(folder_of(mask))
         if beside := next(filter(None, self._candidates(place, _name(mask))), None):
             return beside
+        if VOLUME_SUFFIX.search(mask) and (series := self._series(place, _name(mask))):
+            return series
         for found in self._candidates(None, _name(mask)):
             if len(found) > _MOST_NAMESAKES:
                 break
@@ -78,6 +86,13 @@ class _Twins:
             if nearest:  # namesakes in several folders are just files that are numbered alike
                 return nearest if len(set(map(folder_of, nearest))) == 1 else []
         return []
+
+    def _series(self, place: Words, name: Words) -> list[str]:
+        """The DICOM files in the folder that a volume's mask is named after, or lies in."""
+        numbered = any(map(str.isdigit, name)) and not re.search(r"\d", "".join(place))
+        lengths = range(len(name), 0 if numbered else -1, -1)
+        folders = (" ".join((*place, *name[:length])) for length in lengths)
+        return next(filter(None, map(self._slices.get, folders)), [])
 
     def _candidates(self, place: Words | None, name: Words) -> Iterator[list[str]]:
         """The same name; a longer one, as "7_t1" for "7_seg"; a shorter, as "7" for "7_mask_2"."""

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from automed.data.dataset import Part, Sample
-from automed.data.readers.files import failures_named
+from automed.data.readers.failures import failures_named
 from automed.data.readers.npz import MAX_ARRAY_BYTES, array_header, check_images
 from automed.data.readers.views import Refusal
-from automed.data.sources.labels import ONE_LABEL
+from automed.data.sources.label_lists import as_list
 from automed.data.sources.tables import as_text, check_rows
 from automed.errors import AutomedError
 
@@ -55,12 +55,15 @@ def _labels(file: Path, prefix: str, count: int) -> list[str]:
             shape, _, dtype = array_header(stream)
             if shape[:1] != (count,) or dtype.kind not in "buifU":
                 raise Refusal(f"needs {count} numbers in {name}, and has {dtype} of shape {shape}.")
-            if math.prod(shape) != count:
-                raise Refusal(f"has {math.prod(shape[1:])} labels to an image. {ONE_LABEL}")
-            if count * dtype.itemsize > _MAX_LABEL_BYTES:
+            if math.prod(shape) * dtype.itemsize > _MAX_LABEL_BYTES:
                 raise Refusal(f"has labels in {name} that are too long to be class names.")
             stream.seek(0)
-            labels = np.lib.format.read_array(stream, allow_pickle=False).ravel()
+            labels = np.lib.format.read_array(stream, allow_pickle=False)
+        labels = labels.reshape(count, math.prod(shape[1:]))
+        if labels.shape[1] != 1:
+            if not np.isin(labels, (0, 1)).all():
+                raise Refusal(f"has {labels.shape[1]} labels to an image, which must be 0 or 1.")
+            return [as_list(map(str, np.flatnonzero(row))) for row in labels]
     if dtype.kind == "f" and np.isnan(labels).any():
         raise AutomedError(f"{file} has a blank label (NaN) in {name}. Fill it in, or drop it.")
-    return [as_text(label) for label in labels.tolist()]
+    return [as_text(label) for label in labels.ravel().tolist()]

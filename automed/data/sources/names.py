@@ -76,6 +76,11 @@ def folded(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
+def cell_key(cell: str) -> str:
+    """What is the same in all the ways of typing a cell. That of a blank is empty."""
+    return "" if is_blank(cell.strip()) else folded(whole(cell.strip()))
+
+
 def usual_spellings(names: Iterable[str]) -> dict[str, str]:
     """For each name, the commonest of those that differ from it only in case or spaces."""
     alike = defaultdict(list)

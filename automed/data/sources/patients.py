@@ -77,9 +77,12 @@ def with_inferred_patients(dataset: Dataset, nearest: Array) -> tuple[Dataset, s
     `nearest` holds pairs of rows: an image, and one that is most like it.
     """
     samples = dataset.samples
-    if any(sample.item for sample in samples) or not (found := infer_patients(samples, nearest)):
+    files = [
+        replace(sample, path=sample.paths[0]) if sample.paths else sample for sample in samples
+    ]
+    if any(sample.item for sample in samples) or not (found := infer_patients(files, nearest)):
         return dataset, None
-    ids = _tidy([id_in(sample.path, found.pattern) for sample in samples])
+    ids = _tidy([id_in(file.path, found.pattern) for file in files])
     if _contradicts(ids, samples):
         return dataset, None
     certain = {id_ for id_, sure in zip(ids, found.certain, strict=True) if sure}
@@ -105,7 +108,7 @@ def origin_of_patients(samples: Sequence[Sample], data: Data, inferred: str | No
 
     def origin(sample: Sample, patient: str) -> str:
         name = folded(patient.partition(ISSUER)[0])
-        if pattern and name == folded(id_in(sample.path, pattern)):
+        if pattern and name == folded(id_in(sample.listed[0], pattern)):
             return f"their paths, by the inferred {by_path}" if inferred else by_path
         if not sample.item and name == folded(dicom_ids(sample.file).patient):
             return "DICOM's PatientID"

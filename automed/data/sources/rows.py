@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from automed.data.dataset import Part, Sample
+from automed.data.dataset import CaseKey, Part, Sample
 from automed.data.sources.columns import identifies, rank
+from automed.data.sources.entries import Entry
 from automed.data.sources.joining import Key, Table
 from automed.data.sources.label_columns import labels_of
-from automed.data.sources.labels import Entry
 from automed.data.sources.locating import Locator, telling_patterns
 from automed.data.sources.names import (
     folder_of,
@@ -21,8 +21,10 @@ from automed.data.sources.names import (
     some,
     whole,
 )
+from automed.numerals import is_number
 
 _MOST_COPIES = 20
+_MOST_NUMBERED_CLASSES = 20
 
 
 def entries_of(table: Table, locator: Locator) -> list[Entry]:
@@ -31,21 +33,22 @@ def entries_of(table: Table, locator: Locator) -> list[Entry]:
     others = {
         name: at
         for at, name in enumerate(sheet.header)
-        if name and at not in taken and not identifies(name)
-    }
+        if name and at not in taken and at not in table.variables and not identifies(name)
+    } | {name: at for at, name in table.variables.items()}
     splits = [""] * len(sheet.rows) if table.split is None else sheet.column(table.split)
     parts = {cell: part_named(cell) for cell in set(splits)}
     rows = _Rows(table, locator, [parts[cell] for cell in splits])
     entries = []
     for n, ((number, cells), label) in enumerate(zip(sheet.rows, labels_of(table), strict=True)):
-        paths, fault = rows.images(n)
-        if paths == [""] and table.labels and is_blank(label):  # a remark, or a row of units
+        images, fault = rows.images(n)
+        if images == [("", "")] and table.labels and is_blank(label):  # a remark, or a row of units
             continue
         patient = None if table.patient is None else whole(cells[table.patient]) or None
         said = dict(zip(sheet.header, cells, strict=True))
         columns = {name: cells[at] for name, at in others.items()}
         masks = tuple(rows.file(path) for at in table.masks for path in rows.masks(cells[at]))
-        for path in paths:
+        case = CaseKey("row", f"{sheet} {number}") if len(images) > 1 else None
+        for path, view in images:
             sample = Sample(
                 path,
                 rows.file(path),
@@ -54,9 +57,30 @@ def entries_of(table: Table, locator: Locator) -> list[Entry]:
                 part=parts[splits[n]],
                 columns=columns,
                 masks=masks,
+                masks_listed=bool(masks),
+                case=case,
+                view=view,
             )
             entries.append(Entry(sample, str(sheet), number, said, fault or rows.split_fault(n)))
+    if table.patient is None and len(table.keys) == 1 and _names_classes(entries):
+        return [replace(entry, sample=replace(entry.sample, case=None)) for entry in entries]
     return entries
+
+
+def listed_masks(tables: Sequence[Table], locator: Locator) -> set[str]:
+    """The paths of the masks that some tables name."""
+    entries = (entry for table in tables if table.masks for entry in entries_of(table, locator))
+    return {locator.name(str(mask)) for entry in entries for mask in entry.sample.masks}
+
+
+def _names_classes(entries: Sequence[Entry]) -> bool:
+    """Whether there is a row for each class, which names its folder. Measurements differ too."""
+    rows = {entry.row: (entry.sample.label, entry.sample.part) for entry in entries}
+    labels = {label for label, _ in rows.values()}
+    measured = all(map(is_number, labels)) and (
+        len(labels) > _MOST_NUMBERED_CLASSES or not all(map(str.isdecimal, labels))
+    )
+    return len(set(rows.values())) == len(rows) > 1 and not measured
 
 
 def with_rows_as_patients(entries: Sequence[Entry]) -> list[Entry] | None:
@@ -65,9 +89,8 @@ def with_rows_as_patients(entries: Sequence[Entry]) -> list[Entry] | None:
     for entry in entries:
         if entry.table and not entry.sample.patient:
             rows.setdefault((entry.table, entry.row), []).append(entry.sample)
-    classes = {(samples[0].label, samples[0].part) for samples in rows.values()}
-    if all(len(samples) == 1 for samples in rows.values()) or len(classes) == len(rows):
-        return None  # a row for each class names class folders
+    if not any(len(samples) > 1 and samples[0].case for samples in rows.values()):
+        return None
     names: dict[str, str] = {}
     for samples in rows.values():
         paths = [sample.path for sample in samples]
@@ -108,13 +131,13 @@ class _Rows:
         file = self._locator.root / path
         return Path(os.path.normpath(file)) if path.startswith("..") else file
 
-    def images(self, n: int) -> tuple[list[str], str]:
-        """The paths of the n-th row's images, and what is wrong with the row."""
+    def images(self, n: int) -> tuple[list[tuple[str, str]], str]:
+        """The path and view of each of the n-th row's images, and what is wrong with the row."""
         number, cells = self._sheet.rows[n]
         keys = [key for key in self._table.keys if not is_blank(cells[key.at])]
         if not keys:
             name = self._sheet.header[self._table.keys[0].at]
-            return [""], (
+            return [("", "")], (
                 f'{self._sheet} has a blank path (column "{name}") in row {number}. Fill it in, '
                 "or remove the row."
             )
@@ -125,7 +148,7 @@ class _Rows:
                 found, fault = found[:1], self._ambiguity(cells[key.at], found)
             if key.way == "folder":
                 found = [path for folder in found for path in self._locator.images_in(folder)]
-            paths += found or self._missing(key, cells[key.at])
+            paths += [(path, key.view) for path in found or self._missing(key, cells[key.at])]
         return paths, fault
 
     def masks(self, cell: str) -> list[str]:

@@ -66,10 +66,11 @@ def with_masks(samples: Sequence[Sample], root: Path, masks: dict[str, list[str]
 
 
 def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
-    """The masks of a table's images that lie in their folders, or in a masks' folder beside one."""
+    """The masks of a table's images that lie in or above their folders, or in one beside."""
     folders = {Path(os.path.normpath(root / folder)) for folder in set(map(folder_of, paths))}
     beside = (entry for above in {f.parent for f in folders} for entry in _entries(above))
-    folders |= {Path(entry.path) for entry in beside if named_as_mask(entry.name)}
+    above = {folder.parent for folder in folders if root in folder.parents}
+    folders |= {Path(entry.path) for entry in beside if named_as_mask(entry.name)} | above
     near = [
         Path(os.path.relpath(entry.path, root)).as_posix()
         for folder in sorted(folders)

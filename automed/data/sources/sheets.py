@@ -7,10 +7,11 @@ from pathlib import Path
 
 from automed.data.dataset import Part
 from automed.data.readers.formats import IMAGE_SUFFIX
-from automed.data.sources.columns import roles_in
+from automed.data.sources.columns import asked_for, place_of, roles_in
 from automed.data.sources.listing import is_excluded
 from automed.data.sources.names import folder_of, part_mentioned, part_of_folder
-from automed.data.sources.tables import Grid, Row, read_grids
+from automed.data.sources.tables import Grid, Row, is_table, read_grids
+from automed.errors import AutomedError
 from automed.recipe.data import Data
 
 _HEADER_WITHIN = 50
@@ -50,6 +51,28 @@ def read_sheets(file: Path, name: str, data: Data) -> list[Sheet]:
     """The tables in a file. The columns that `data` names help to tell a header from a title."""
     sheets = [_sheet(file, name, grid, data) for grid in read_grids(file)]
     return [s for s in sheets if not (s.title and is_excluded(s.name, data.exclude))] or sheets
+
+
+def sheets_beside(file: Path, own: Sequence[Sheet], data: Data, patients: bool) -> list[Sheet]:
+    """The tables in the same folder that hold `patients`, or a column that the recipe asks for."""
+    header = [name for sheet in own for name in sheet.header]
+    lacking = [name for name in asked_for(data) if not place_of(name, header)]
+    if not (patients or lacking):
+        return []
+    sheets = []
+    for folder in dict.fromkeys((file.parent, data.images or file.parent)):
+        for other in sorted(folder.glob("[!.~]*")):
+            if is_table(other.name) and other != file and not is_excluded(other.name, data.exclude):
+                try:
+                    sheets += read_sheets(other, other.name, data)
+                except AutomedError:  # nobody asked for it
+                    continue
+    return [
+        sheet
+        for sheet in sheets
+        if (patients and "patient" in roles_in(sheet.header, data))
+        or any(place_of(name, sheet.header) for name in lacking)
+    ]
 
 
 def _sheet(file: Path, name: str, grid: Grid, data: Data) -> Sheet:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.data.sources.columns import place_of, rank
+from automed.data.sources.columns import asked_for, place_of, rank
+from automed.data.sources.entries import Entry, joint_columns
 from automed.data.sources.joining import Table
-from automed.data.sources.labels import Entry, selected
 from automed.data.sources.locating import Locator
 from automed.data.sources.names import is_split, some
 from automed.data.sources.rows import entries_of, with_rows_as_patients
+from automed.data.sources.selection import selected
 from automed.data.sources.studies import Reading, checked_entries, description, in_part
 from automed.errors import AutomedError
 from automed.recipe.data import Data
@@ -27,7 +28,7 @@ def add_side_tables(
         if table.sheet.part:
             lists[table] = rows
         has_patients = any(row.sample.patient for row in rows.values())
-        asked = any(place_of(name, table.sheet.header) for name in data.where)
+        asked = any(place_of(name, table.sheet.header) for name in asked_for(data))
         tells = has_patients or asked or table.split is not None
         if not rows or not (tells or len(rows) >= 0.9 * len(labels)):  # as boxes on some images
             continue
@@ -35,7 +36,7 @@ def add_side_tables(
         unknown = not any(entry.sample.patient for entry in reading.entries)
         better = has_patients and (unknown or (reading.stands_in and not stands_in))
         reading.entries = [
-            _completed(entry, row, better) if (row := rows.get(entry.sample.path)) else entry
+            _completed(entry, row, better, data) if (row := rows.get(entry.sample.path)) else entry
             for entry in reading.entries
         ]
         reading.stands_in = stands_in if better else reading.stands_in
@@ -72,17 +73,28 @@ def _rows(
                 f"{entry.table}, row {entry.row}: {entry.sample.path} is in two parts. If the "
                 "table holds several splits, choose one with data.where."
             )
+        if (first := kept[entry.sample.path]) is not entry:
+            columns = joint_columns([first.sample, entry.sample], data)
+            masks = tuple(dict.fromkeys(first.sample.masks + entry.sample.masks))
+            sample = replace(first.sample, columns=columns, masks=masks)
+            kept[sample.path] = replace(first, sample=sample)
     return {entry.sample.path: entry for entry in entries} | kept
 
 
-def _completed(entry: Entry, row: Entry, better_patient: bool) -> Entry:
+def _completed(entry: Entry, row: Entry, better_patient: bool, data: Data) -> Entry:
     own, other = entry.sample, row.sample
-    columns = {name: cell for name, cell in other.columns.items() if rank("label", name) is None}
+    columns = {
+        name: cell
+        for name, cell in other.columns.items()
+        if name in data.variables or rank("label", name) is None
+    }
     sample = replace(
         own,
         patient=(better_patient and other.patient) or own.patient or other.patient,
         part=own.part or other.part,
         columns={**columns, **own.columns},
         masks=own.masks or other.masks,
+        masks_listed=own.masks_listed or other.masks_listed,
+        case=own.case or (other.case if other.patient and not entry.table else None),
     )
     return replace(entry, sample=sample, cells={**row.cells, **entry.cells})

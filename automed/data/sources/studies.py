@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from automed.data.dataset import Finding, Part, Sample
-from automed.data.sources.columns import FOLDERS, ROLES, named, place_of, rank
+from automed.data.sources.columns import FOLDERS, NAMED_ROLES, named, place_of, rank
+from automed.data.sources.entries import Entry
 from automed.data.sources.joining import Table, join
 from automed.data.sources.label_columns import (
     labels_of,
@@ -14,7 +15,6 @@ from automed.data.sources.label_columns import (
     possible_labels,
     sure_labels,
 )
-from automed.data.sources.labels import Entry
 from automed.data.sources.locating import Locator
 from automed.data.sources.names import (
     counted,
@@ -57,9 +57,13 @@ def joined_tables(sheets: Sequence[Sheet], locator: Locator, data: Data) -> list
 def check_named_columns(sheets: Sequence[Sheet], data: Data) -> None:
     """Refuse a column that the recipe names and no table has."""
     header = [name for sheet in sheets for name in sheet.header if name]
-    for role in ROLES:
-        name = named(role, data)
-        if name and not place_of(name, header) and (role, name) != ("label", FOLDERS):
+    if not data.label_column and (leak := [n for n in data.variables if rank("label", n) == 0]):
+        raise AutomedError(
+            f'data.variables names "{leak[0]}", the label. Leave it out, or name another column '
+            "of labels with data.label_column."
+        )
+    for role, name in [(each, name) for each in NAMED_ROLES for name in named(each, data)]:
+        if not place_of(name, header) and (role, name) != ("label", FOLDERS):
             if not sheets:
                 raise AutomedError(
                     f"data.{role}_column is set, but {data.source} holds no table. Give the "
@@ -106,6 +110,8 @@ def read_labels(tables: Sequence[Table], locator: Locator, data: Data) -> Readin
     firsts: dict[str, tuple[Table, Sample]] = {}
     for table in tables:
         entries = checked_entries(table, locator)
+        if leak := [name for at, name in table.variables.items() if at in table.labels]:
+            raise AutomedError(f'data.variables names "{leak[0]}", the label. Leave it out.')
         if not table.joins:
             raise none_found(table, locator)
         if len(parts) > 1:  # beside a table for the test, one with no part is for training
@@ -198,7 +204,7 @@ def description(table: Table) -> str:
     """A sentence that names the table, and its columns by role."""
     roles: dict[str, Iterable[int | None]] = {
         "images": (key.at for key in table.keys),
-        "one-hot labels" if len(table.labels) > 1 else "labels": table.labels,
+        "labels": table.labels,
         "patients": [table.patient],
         "parts": [table.split],
         "masks": table.masks,

@@ -220,7 +220,7 @@ def test_dicom_gives_the_patient_or_else_the_series(tmp_path, write_dicom, ids, 
     assert not any("X9" in finding.message for finding in dataset.findings)
 
 
-def test_medmnist_keeps_its_own_split_and_refuses_several_labels(tmp_path):
+def test_medmnist_keeps_its_own_split_and_its_several_labels(tmp_path):
     arrays = {}
     for part in ("train", "val", "test"):
         arrays |= {f"{part}_images": np.stack([PIXELS] * 2), f"{part}_labels": [[1], [0]]}
@@ -230,9 +230,8 @@ def test_medmnist_keeps_its_own_split_and_refuses_several_labels(tmp_path):
         (("val_images", 0), "1", "validation"),
         (("val_images", 1), "0", "validation"),
     ]
-    np.savez(tmp_path / "b.npz", **arrays | {"train_labels": np.ones((2, 14))})
-    with pytest.raises(AutomedError, match="multi-label"):
-        find(tmp_path / "b.npz")
+    np.savez(tmp_path / "b.npz", **arrays | {"train_labels": [[1, 0, 1], [0, 0, 0]]})
+    assert [sample.label for sample in find(tmp_path / "b.npz").samples[:2]] == ["0|2", ""]
 
 
 def test_unlabelled_images_keep_the_paths_that_the_user_gave(tree, monkeypatch):

@@ -79,7 +79,13 @@ def test_chexpert_is_read_once_a_finding_and_its_blanks_are_chosen(study):
 
     images = [f"{'valid' if n > 7 else 'train'}/p{n}/view1.jpg" for n in range(10)]
     root = study(images, train=rows("train", range(8)), valid=rows("valid", (8, 9)))
-    assert re.search("multi-label.*data.label_column", refusal(root))
+    every = advised(refusal(root))
+    doubts = advised(refusal(root, **every))
+    assert classes(read(root, **every, **doubts)) == {
+        "Edema|Effusion": 3,
+        "Effusion": 3,
+        "Edema?|Effusion": 4,
+    }
     blanks = advised(refusal(root, label_column="Edema"))
     assert classes(read(root, label_column="Edema", **blanks)) == {"1": 3, "0": 3, "-1": 2}
     chosen = {"labels": {"-1.0": False, "": 0}, "where": {"frontal/lateral": "frontal"}}
@@ -102,7 +108,12 @@ def test_nih_gets_its_split_from_lists_and_one_label_from_the_recipe(study):
     root = study([f"images_00{n // 3}/images/{names[n]}" for n in SIX], **tables)
     settings = {"exclude": "BBox_List.csv"}
     assert "data.exclude" in refusal(root)
-    assert re.search(r"multi-label.*data\.labels", refusal(root, **settings))
+    assert classes(find_dataset(Data(source=root, **settings))) == {
+        "No Finding": 3,
+        "Edema|Mass": 1,
+        "Mass": 1,
+        "Edema": 1,
+    }
     dataset = read(root, labels={"No Finding": "a", "*": "b"}, **settings)
     assert (classes(dataset), parts(dataset), patients(dataset)) == (AB, {"train": 4, "test": 2}, 3)
 

@@ -1,0 +1,113 @@
+"""What a model remembers of how its data was read, so that it reads new data alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from automed.data.case_rules import CaseRule
+from automed.data.dataset import Sample
+from automed.data.sources.columns import place_of
+from automed.data.sources.names import quoted
+from automed.errors import AutomedError
+from automed.experiment.cohort import Cohort
+from automed.model.model import Model
+from automed.recipe.data import Data
+from automed.recipe.layering import overlay
+from automed.recipe.loading import default_recipe
+from automed.recipe.schema import Recipe
+
+
+def remembered(cohort: Cohort) -> dict[str, Any]:
+    """The keys of model.json that say how to read new data. They hold no path and no id."""
+    data, cases = cohort.data, cohort.cases
+    is_flat = len(cases) == len(cohort.images) and cohort.thumbnails.shapes[:, 3].max() == 1
+    settings = {
+        "case": "image" if is_flat and data.case == "auto" and not data.views else data.case,
+        "task": data.task,
+        "order": list(data.order),
+        "labels": dict(data.labels),
+        "label_column": isinstance(data.label_column, tuple) and list(data.label_column),
+        "path_column": list(data.views),
+        "mask_column": data.mask_column,
+        "where": {name: list(each) for name, each in cohort.dataset.chosen_series.items()},
+    }
+    rule = CaseRule.of(cases, cohort.inferred_pattern or data.patient_pattern)
+    if data.case == "patient":
+        rule = replace(rule or CaseRule(), of_patients=True)
+    return {"data": {k: v for k, v in settings.items() if v}, "cases": rule and asdict(rule)}
+
+
+@dataclass(frozen=True)
+class NewData:
+    """How a saved model reads new data: as it remembers, under the user's settings."""
+
+    recipe: Recipe
+    views: Sequence[str]
+    """The new data's name for each of the model's views."""
+    rule: CaseRule | None
+    """What gathers images into cases, unless the user said how."""
+    by_patient: bool
+    """Whether a case is a patient, whatever a table's rows are."""
+    by_row: bool
+    """Whether the images of a table's row are one case, even where there are no labels."""
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        settings: Mapping[str, Any],
+        *,
+        only: tuple[str, ...],
+        columns: Callable[[], Sequence[str]] | None = None,
+    ) -> "NewData":
+        """The model's settings under the user's, of which `only` some keys are allowed.
+
+        A remembered column is forgotten if it is not among the data's `columns`.
+        """
+        given = default_recipe(settings, only).data.model_fields_set
+        own = dict(model.about["data"]) | {"variables": [v.name for v in model.head.variables]}
+        if by_patient := own.get("case") == "patient":
+            own["case"] = "auto"
+        if "where" in given:
+            own.pop("where", None)
+        keys = ("label_column", "mask_column", "case")
+        named = {k: own[k] for k in keys if own.get(k, "auto") not in ("auto", "image")}
+        header = columns() if columns and named else ()
+        for key, names in named.items() if columns else ():
+            if not any(place_of(n, header) for n in ([names] if isinstance(names, str) else names)):
+                del own[key]
+        recipe = default_recipe(overlay({"data": own}, settings))
+        stored = None if "case" in given else model.about.get("cases")
+        return cls(
+            recipe=recipe,
+            views=_views(model.about["views"], recipe.data),
+            rule=CaseRule(**stored) if stored else None,
+            by_patient=by_patient and "case" not in given,
+            by_row=bool(stored or "case" in given or recipe.data.views),
+        )
+
+    def gathered(self, samples: Sequence[Sample], *, listed: bool) -> list[Sample]:
+        """The samples in the model's kind of cases, where no table has put them in any."""
+        by_table = any(s.view or (s.case and s.case.kind != "series") for s in samples)
+        if self.rule and (self.by_patient or not by_table):
+            return self.rule.gather(samples, listed=listed)
+        return list(samples)
+
+
+def _views(own: Sequence[str], data: Data) -> Sequence[str]:
+    if not own or set(data.views) <= set(own):
+        if own and not data.views:
+            raise AutomedError(
+                f"The model judges cases with the views {quoted(own)}. Name a column for each "
+                'with data.path_column, and do not set data.case to "image".'
+            )
+        return own
+    if len(data.views) != len(own):
+        raise AutomedError(
+            f"The model has the views {quoted(own)}. Give data.path_column a column for each, in "
+            "that order."
+        )
+    places = {name: at for at, name in enumerate(own)}
+    if any(places.get(name, at) != at for at, name in enumerate(data.views)):
+        raise AutomedError(f"Give data.path_column in the order of the views: {quoted(own)}.")
+    return data.views

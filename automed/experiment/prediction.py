@@ -1,0 +1,139 @@
+"""From new files to a table of a model's answers, with no cache."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from torch import Tensor
+
+from automed.arrays import Array
+from automed.auditing.screening import require_masks, without_masks_and_blanks
+from automed.data.cases import Case, form_cases
+from automed.data.dataset import Dataset, Sample
+from automed.data.readers import read_sample, sample_digest
+from automed.data.readers.formats import VOLUME_SUFFIX
+from automed.data.sources import find_unlabelled
+from automed.data.sources.headers import read_header
+from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.data.sources.membership import with_patients_as_cases
+from automed.data.sources.tables import is_table
+from automed.data.thumbnails import Thumbnails, summarise
+from automed.errors import UnreadableImage
+from automed.experiment.data_settings import NewData
+from automed.machine import parallel_map
+from automed.model.model import OTHER_COLUMNS, Answers, Model
+from automed.model.variables import codes_of
+from automed.progress import note, progress
+from automed.recipe.data import Preprocess
+
+_IMAGES_AT_ONCE = 64
+
+
+def find_cases(model: Model, paths: Sequence[Path], new: NewData) -> list[Case]:
+    """The cases in files, folders and tables, as a run would have formed them."""
+    data, crops = new.recipe.data, model.preprocess.crop == "mask"
+    samples = find_unlabelled(paths, data, crops=crops, rows=new.by_row)
+    lacks_masks = crops and not all(sample.masks for sample in samples)
+    pools = new.by_row or data.case == "patient"
+    if lacks_masks or (pools and not all(read_header(s.file).described for s in samples)):
+        samples = _screened(samples, crops)
+    if crops and not any(sample.masks for sample in samples):
+        require_masks(samples)
+    samples = new.gathered(samples, listed=any(is_table(path.name) for path in paths))
+    if data.case == "patient":
+        samples = with_patients_as_cases(samples)
+    several = {r for c in form_cases(samples, [""] * len(samples)) if c.rows[1:] for r in c.rows}
+    digests = [_digest(sample) if row in several else "" for row, sample in enumerate(samples)]
+    return form_cases(samples, digests, new.views)
+
+
+def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
+    """A row for each case. One with an image that cannot be read has an error and no answer."""
+    codes, tables = codes_of(model.head.variables, cases), []
+    with progress("Predicting", len(cases)) as advance:
+        for batch in _batches(cases, one_at_a_time=bool(model.about["volumes"])):
+            tables.append(_table(model, cases[batch], codes[batch]))
+            advance(batch.stop - batch.start)
+    return pa.concat_tables(tables, promote_options="default").combine_chunks()
+
+
+def _screened(samples: Sequence[Sample], crops: bool) -> list[Sample]:
+    """Without the masks and blank pictures that only their pixels give away."""
+
+    def summary(sample: Sample) -> dict[str, Array] | None:
+        try:
+            return summarise(read_sample(sample, Preprocess()))
+        except UnreadableImage:
+            return None
+
+    made = zip(samples, parallel_map(summary, samples), strict=True)
+    readable = {sample.path: (sample, row) for sample, row in made if row}
+    if not readable:
+        return list(samples)
+    sound, rows = zip(*readable.values(), strict=True)
+    dataset, _ = without_masks_and_blanks(Dataset(sound), Thumbnails.of(readable, rows))
+    for finding in dataset.findings:
+        note(finding.message)
+    kept = {sample.path: sample for sample in dataset.samples}
+    left = [kept.get(s.path, s) for s in samples if s.path in kept or s.path not in readable]
+    return with_distinct_paths(with_a_sample_for_each_lesion(left)) if crops else left
+
+
+def _digest(sample: Sample) -> str:
+    try:
+        return sample_digest(sample)
+    except UnreadableImage:  # which reading it reports
+        return ""
+
+
+def _batches(cases: Sequence[Case], one_at_a_time: bool) -> Iterator[slice]:
+    """Runs of single images, and each other case alone."""
+    start = 0
+    alone = [one_at_a_time or not _is_one_image(case) for case in cases]
+    for end in range(1, len(cases) + 1):
+        if end == len(cases) or alone[end - 1] or alone[end] or end - start == _IMAGES_AT_ONCE:
+            yield slice(start, end)
+            start = end
+
+
+def _is_one_image(case: Case) -> bool:
+    first, *others = case.samples
+    header = read_header(first.file)
+    has_frames = header.described and not header.plane
+    return not (others or first.files or has_frames or VOLUME_SUFFIX.search(first.file.name))
+
+
+def _table(model: Model, cases: Sequence[Case], codes: Tensor) -> pa.Table:
+    def read(sample: Sample) -> list[Array] | str:
+        try:
+            return model.pixels(read_sample(sample, model.preprocess))
+        except UnreadableImage as error:
+            return str(error)
+
+    made = iter(parallel_map(read, [sample for case in cases for sample in case.samples]))
+    errors, sound, pixels = [], [], []
+    for case in cases:
+        own = [next(made) for _ in case.samples]
+        error = next((each for each in own if isinstance(each, str)), _lacks_row(model, case))
+        errors.append(error)
+        if not error:
+            sound.append(case)
+            pixels += [each for each in own if not isinstance(each, str)]
+    unread = np.array([error is not None for error in errors])
+    answers = Answers(np.empty((0, model.target.outputs)), np.empty(0, int), np.empty(0, bool))
+    if sound:
+        answers = model.predict(model.embed(pixels, sound), sound, codes[np.flatnonzero(~unread)])
+    columns = model.target.columns(answers.outputs, answers.predicted, OTHER_COLUMNS)
+    places = pa.array(np.cumsum(~unread) - 1, mask=unread)
+    table = pa.table(columns | {"unlike_training": answers.unlike}).take(places)
+    table = table.add_column(0, "path", pa.array([case.path for case in cases]))
+    return table.append_column("error", pa.array(errors, pa.string()))
+
+
+def _lacks_row(model: Model, case: Case) -> str | None:
+    """A blank cell is a gap, but a case that no table lists was overlooked."""
+    for name in (variable.name for variable in model.head.variables):
+        if not any(name in sample.columns for sample in case.samples):
+            return f'{case.path} has no row that gives the variable "{name}". Add one to the table.'
+    return None
