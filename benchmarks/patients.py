@@ -19,16 +19,17 @@ from PIL import Image
 from scipy.linalg import solve
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.preprocessing import scale
 
 from automed.cache.workspace import Workspace
 from automed.data.grouping import group
+from automed.data.stratification import stratified_group_split
 from automed.experiment.cohort import Cohort
 from automed.folders import cache_folder
 from automed.recipe.data import Data, Preprocess
 
-SEEDS = 5
+PREDICTIONS = 30_000
+"""Folds are drawn anew until about so many are made, since a small set's score varies more."""
 MEAN, SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
@@ -55,15 +56,17 @@ def score(kernel, labels, groups):
     """Balanced accuracy in percent, as the mean over several draws of the folds."""
     targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
     weights = (targets / targets.mean(axis=0)).sum(axis=1) / targets.shape[1]
+    classes, groups = targets.argmax(axis=1), np.unique(groups, return_inverse=True)[1]
     scores = []
-    for seed in range(SEEDS):
+    for seed in range(PREDICTIONS // len(labels)):
         predicted = np.empty(len(labels), int)
-        folds = StratifiedGroupKFold(5, shuffle=True, random_state=seed)
-        for fit, test in folds.split(labels, labels, groups):
+        folds = stratified_group_split(classes, groups, [0.2] * 5, np.random.default_rng(seed))
+        for fold in np.unique(folds):
+            fit, test = folds != fold, folds == fold
             ridged = kernel[np.ix_(fit, fit)] + np.diag(1 / weights[fit])
             dual = solve(ridged, targets[fit] - 1 / targets.shape[1], assume_a="pos")
             predicted[test] = (kernel[np.ix_(test, fit)] @ dual).argmax(axis=1)
-        scores.append(balanced_accuracy_score(targets.argmax(axis=1), predicted))
+        scores.append(balanced_accuracy_score(classes, predicted))
     return 100 * np.mean(scores)
 
 
