@@ -12,7 +12,6 @@ from automed.data.registration import cropped_correlations, ring_spectra, turned
 from automed.data.thumbnails import SIDE, Thumbnails
 
 _LOOK_ALIKE_RATIO = 0.85
-_FEATURE_RATIO = 0.9
 _DAMPED_COMPONENTS = 24
 _ALIGNED_RATIO = 0.55
 _COPY_RATIO = 0.5
@@ -58,7 +57,7 @@ def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
         nearest = Neighbours.of(_whitened(thumbnails.features))
         cropped = cropped_correlations(summed, nearest.rows)
         links += [
-            (nearest.pairs(), nearest.closeness() / _FEATURE_RATIO),
+            (nearest.pairs(), nearest.closeness() / _LOOK_ALIKE_RATIO),
             _standing_out(nearest.pairs(cropped.shape[1]), cropped.ravel()),
         ]
     pairs, closeness = map(np.concatenate, zip(*links, strict=True))

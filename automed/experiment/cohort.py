@@ -84,16 +84,16 @@ class Cohort:
             dataset, data = with_task(dataset, data)
             thumbnails = thumbnails[rows]
             found = list(findings.window(dataset.samples, thumbnails) if options.window else ())
-            similar = find_similar_pairs(thumbnails)
-            named, pattern = _with_patients(dataset, similar, data)
-            if not all(map(is_known, named.samples)):
+            # Names alone may settle every patient, and then likeness has nothing to add.
+            unaided, _ = _with_patients(dataset, np.zeros((0, 2), int), data)
+            if not all(map(is_known, unaided.samples)):
                 try:
                     thumbnails = likeness.with_features(work, thumbnails, watch)
                 except likeness.NoWeights:
                     found.append(likeness.LEFT_OUT)
-                else:
-                    similar = find_similar_pairs(thumbnails)
-                    named, pattern = _with_patients(dataset, similar, data)
+            similar = find_similar_pairs(thumbnails)
+            nearest = np.concatenate([similar.nearest, similar.copies])
+            named, pattern = _with_patients(dataset, nearest, data)
         origin = origin_of_patients(named.samples, data, pattern)
         named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
         cohort = cls(named, images[rows], thumbnails, similar, data=data, inferred_pattern=pattern)
@@ -165,9 +165,7 @@ def _with_masks_by_content(work: Workspace, dataset: Dataset, data: Data) -> Dat
     return without_unreadable(replace(dataset, samples=tuple(samples)), lacking, data)
 
 
-def _with_patients(
-    dataset: Dataset, similar: SimilarPairs, data: Data
-) -> tuple[Dataset, str | None]:
+def _with_patients(dataset: Dataset, nearest: Array, data: Data) -> tuple[Dataset, str | None]:
     if data.patient_pattern is not None or all(map(is_known, dataset.samples)):
         return dataset, None
-    return with_inferred_patients(dataset, np.concatenate([similar.nearest, similar.copies]))
+    return with_inferred_patients(dataset, nearest)

@@ -93,6 +93,9 @@ class _Paths:
         Chance is taken within the neighbour's class, for a name that only tells the class is none.
         """
         one, other = pairs.T
+        hits = (groups[one] == groups[other]).sum()
+        if hits < max(_LEAST_SHARE * len(pairs), 1):
+            return 0
         width = self.cells.max() + 1
         sizes = Counter((groups * width + self.cells).tolist())
         itself = self.cells[one] == self.cells[other]
@@ -101,8 +104,7 @@ class _Paths:
         )
         others = np.bincount(self.cells)[self.cells[other]]
         chance = ((mates - itself) / np.maximum(others - itself, 1)).sum()
-        hits = (groups[one] == groups[other]).sum()
-        enough = hits >= max(_TIMES_CHANCE * chance, _LEAST_SHARE * len(pairs), 1)
+        enough = hits >= _TIMES_CHANCE * chance
         # A Poisson tail. Counts are halved, since two images are often each other's nearest.
         return hits - chance if enough and gammainc(hits / 2, chance / 2) < _SIGNIFICANCE else 0
 
@@ -172,7 +174,7 @@ def _by_likeness(paths: _Paths) -> tuple[Rule, bool] | None:
 def _coarsest(paths: _Paths, family: Iterable[Rule]) -> _Candidate | None:
     labels = _numbered(sample.label for sample in paths.samples)
     candidates = []
-    for rule in family:
+    for rule in family if len(paths.nearest) else ():
         ids = rule.ids(paths.paths)
         groups = paths.groups(ids, paths.cells)
         count, sizes = int(groups.max()) + 1, np.bincount(groups)[groups]
