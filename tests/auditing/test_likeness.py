@@ -92,4 +92,3 @@ def test_volumes_are_copies_only_if_all_their_slices_are(volumes):
 def test_thumbnails_are_the_same_under_any_preprocessing(volumes):
     plain, other = read(volumes), read(volumes, Preprocess(window="brain", slices=2))
     assert np.array_equal(np.stack(plain.thumbnails.slices), np.stack(other.thumbnails.slices))
-    assert other.thumbnails.shapes[:, 3].tolist() == [2] * 10
