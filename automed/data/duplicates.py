@@ -1,6 +1,7 @@
 """Which images are copies of each other, and which merely look alike."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -70,8 +71,18 @@ def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
 
 def detail(images: Array) -> Array:
     """Unit vectors of the images' fine structure, without their outline or their finest noise."""
-    fine, coarse = (gaussian_filter(images.astype(np.float32), (0, s, s)) for s in (0.7, 2))
+    fine, coarse = (_blurred(images, sigma) for sigma in (0.7, 2))
     return unit_vectors(fine - coarse)
+
+
+def _blurred(images: Array, sigma: float) -> Array:
+    """Thumbnails under a Gaussian blur. At their size, two products are far the quickest way."""
+    return _blur(sigma) @ images.astype(np.float32) @ _blur(sigma).T
+
+
+@cache
+def _blur(sigma: float) -> Array:
+    return gaussian_filter(np.eye(SIDE, dtype=np.float32), (sigma, 0))
 
 
 def _halved(images: Array) -> Array:
@@ -161,7 +172,7 @@ def _is_copy(pair: Thumbnails, orientation: int) -> bool:
 
 def _unexplained(original: Array, copy: Array) -> float:
     """The share of the copy's detail that no blur or change of tone of the original gives."""
-    blurred = [gaussian_filter(original, sigma) for sigma in (0.6, 1.2)]
+    blurred = [_blurred(original, sigma) for sigma in (0.6, 1.2)]
     toned = [np.minimum(original, level * original.max()) for level in (0.5, 0.7, 0.8, 0.9)]
     *causes, effect = detail(np.stack([original, *blurred, *toned, copy]))
     basis = np.transpose(causes)
