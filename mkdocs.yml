@@ -14,6 +14,7 @@ nav:
   - Installing: installing.md
   - Your own data: data.md
   - How images are read: images.md
+  - Patients: patients.md
   - Splits and the audit: audit.md
   - Reading the report: report.md
   - Recipes and mixing: recipes.md
