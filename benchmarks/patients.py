@@ -16,7 +16,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
-from scipy.linalg import solve
+from scipy.linalg import inv, solve
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
@@ -52,22 +52,26 @@ def plain_features(folder, rows):
     return np.load(kept)
 
 
-def score(kernel, labels, groups):
-    """Balanced accuracy in percent, as the mean over several draws of the folds."""
-    targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
-    weights = (targets / targets.mean(axis=0)).sum(axis=1) / targets.shape[1]
-    classes, groups = targets.argmax(axis=1), np.unique(groups, return_inverse=True)[1]
-    scores = []
-    for seed in range(PREDICTIONS // len(labels)):
-        predicted = np.empty(len(labels), int)
+def scores(features, labels, groupings):
+    """For each grouping, balanced accuracy in percent, as the mean over draws of the folds."""
+    classes = np.unique(labels, return_inverse=True)[1]
+    targets, shares = np.eye(classes.max() + 1)[classes], np.bincount(classes) / len(classes)
+    ridge = np.diag(len(shares) * shares[classes])  # balances the classes
+    inverse = inv(rbf_kernel(scale(features.astype(float))) + ridge)
+    targets -= 1 / len(shares)
+    dual = inverse @ targets
+
+    def score(groups, seed):
         folds = stratified_group_split(classes, groups, [0.2] * 5, np.random.default_rng(seed))
-        for fold in np.unique(folds):
-            fit, test = folds != fold, folds == fold
-            ridged = kernel[np.ix_(fit, fit)] + np.diag(1 / weights[fit])
-            dual = solve(ridged, targets[fit] - 1 / targets.shape[1], assume_a="pos")
-            predicted[test] = (kernel[np.ix_(test, fit)] @ dual).argmax(axis=1)
-        scores.append(balanced_accuracy_score(classes, predicted))
-    return 100 * np.mean(scores)
+        outputs = targets.copy()
+        for test in (folds == fold for fold in np.unique(folds)):
+            # Exactly what a fit without these rows gives for them.
+            outputs[test] -= solve(inverse[np.ix_(test, test)], dual[test], assume_a="pos")
+        return 100 * balanced_accuracy_score(classes, outputs.argmax(axis=1))
+
+    for groups in groupings:
+        numbered = np.unique(groups, return_inverse=True)[1]
+        yield np.mean([score(numbered, seed) for seed in range(PREDICTIONS // len(labels))])
 
 
 def found_groups(folder, rows, names):
@@ -102,11 +106,11 @@ def main(sets, *chosen):
         numbers = np.random.default_rng(0).permutation(len(rows))
         scrambled = [f"images/{n}{Path(p).suffix}" for n, p in zip(numbers, paths, strict=True)]
         found = [found_groups(folder, rows, names) for names in (paths, scrambled)]
-        kernel = rbf_kernel(scale(plain_features(folder, rows).astype(float))).astype(np.float32)
-        cells = [
-            f"{score(kernel, labels, groups):.1f} ({len(set(groups)):,})"
-            for groups in (patients, paths, *found)
-        ]
+        groupings = patients, paths, *found
+        measured = zip(
+            scores(plain_features(folder, rows), labels, groupings), groupings, strict=True
+        )
+        cells = [f"{score:.1f} ({len(set(groups)):,})" for score, groups in measured]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
