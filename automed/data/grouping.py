@@ -1,5 +1,6 @@
 """Groups: rows that no split or fold may divide."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from automed.arrays import Array
 from automed.data.dataset import Sample
 from automed.data.duplicates import SimilarPairs
 
+_MOST_NUMBERED_CLASSES = 20
+_NUMBER = re.compile(r"[-+\d.,eE]+")
 ISSUER = "^^^"
 """Stands between an id and its issuer, as in HL7, where several issuers use that id."""
 
@@ -20,6 +23,14 @@ class EstimatedPatient(str):
 def is_known(sample: Sample) -> bool:
     """Whether the sample's patient is known for certain, so that likeness has nothing to add."""
     return sample.patient is not None and not isinstance(sample.patient, EstimatedPatient)
+
+
+def classes_of(samples: Sequence[Sample]) -> list[str]:
+    """Each sample's class. Measurements and lists of labels make no classes, so they are one."""
+    labels = [sample.label for sample in samples]
+    distinct = set(labels)
+    measured = len(distinct) > _MOST_NUMBERED_CLASSES and all(map(_NUMBER.fullmatch, distinct))
+    return [""] * len(labels) if measured or any("|" in each for each in distinct) else labels
 
 
 def group(
@@ -63,9 +74,7 @@ def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
 
 def _join_look_alikes(sets: DisjointSet, samples: Sequence[Sample], pairs: Array) -> None:
     """Merge the closest first, but never so far that the set or a class can't be split."""
-    _, labels, class_sizes = np.unique(
-        [sample.label for sample in samples], return_inverse=True, return_counts=True
-    )
+    _, labels, class_sizes = np.unique(classes_of(samples), return_inverse=True, return_counts=True)
     most = max(0.04 * len(samples), min(10, len(samples) / 8))
     for one, other in uncertain(samples, pairs).tolist():
         if sets.connected(one, other):

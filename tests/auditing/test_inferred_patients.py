@@ -11,7 +11,8 @@ import pytest
 
 import automed
 from automed.data.dataset import Dataset, Sample
-from automed.data.grouping import is_known
+from automed.data.duplicates import SimilarPairs
+from automed.data.grouping import group, is_known
 from automed.data.sources.patients import with_inferred_patients, with_patients
 from automed.recipe.data import Data
 from automed.recipe.layering import parse_assignments
@@ -131,3 +132,11 @@ def test_the_reported_rule_can_be_pasted_or_overruled(tmp_path):
     assert audit.patients == automed.audit(tmp_path, set=settings).patients == 24
     overruled = automed.audit(tmp_path, set={"data.patient_pattern": "none"})
     assert (overruled.patients, "look_alikes" in kinds(overruled)) == (0, True)
+
+
+def test_a_measurement_for_each_patient_stops_neither_folders_nor_look_alikes():
+    samples = [Sample(f"A{n // 2}/{n}.png", Path(), f"{n // 2}.5") for n in range(60)]
+    pairs = np.arange(60).reshape(30, 2)
+    dataset, _ = with_inferred_patients(Dataset(tuple(samples)), pairs[:0])
+    groups = group(samples, SimilarPairs(pairs[:0], pairs, pairs), look_alikes=True)
+    assert len({sample.patient for sample in dataset.samples}) == len(set(groups)) == 30

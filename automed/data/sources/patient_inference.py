@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammainc
 
 from automed.arrays import Array
 from automed.data.dataset import Sample
+from automed.data.grouping import classes_of
 from automed.data.sources import patient_rules as rules
 from automed.data.sources.names import words
 from automed.data.sources.patient_rules import Rule
@@ -45,7 +46,8 @@ def infer_patients(samples: Sequence[Sample], nearest: Array) -> Inference | Non
 
     `nearest` holds pairs of rows: an image, and one that is most like it.
     """
-    paths = _Paths(samples, nearest)
+    classed = zip(samples, classes_of(samples), strict=True)
+    paths = _Paths([replace(sample, label=label) for sample, label in classed], nearest)
     chosen, ids = [], np.full(len(samples), None)
     certain = np.zeros(len(samples), bool)
     for find in (_by_word, _by_folder, _by_twins, _by_likeness):
