@@ -195,7 +195,7 @@ class Timm(automed.Backbone):
         import timm
 
         own = self._published()
-        options = (own.safe_arguments() if own else {}) | {"num_classes": 0}
+        options: dict[str, Any] = (own.safe_arguments() if own else {}) | {"num_classes": 0}
         if self._config("fixed_input_size"):
             options["img_size"] = size
         return timm.create_model(self._known_name(), **options).eval()
