@@ -10,7 +10,6 @@ from automed.cache.workspace import Workspace
 from automed.data.dataset import Finding
 from automed.errors import TooFewGroups
 from automed.experiment.cohort import Cohort
-from automed.experiment.preparation import splitter_of
 from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
 from automed.report.sections import Section, Shown
@@ -56,7 +55,7 @@ def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
         findings, shortcuts = cohort.audit(work, recipe.split)
     try:
         if not any(finding.blocks for finding in findings):
-            findings += splitter_of(cohort, recipe).split(affords_folds=True).findings
+            findings += cohort.splitter(recipe).split(affords_folds=True).findings
     except TooFewGroups as error:
         findings.append(Finding("too_few_patients", str(error), blocks=True))
     samples = cohort.dataset.images.values()

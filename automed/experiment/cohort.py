@@ -1,4 +1,4 @@
-"""A data set, read, audited and divided: the one place that holds test rows beside the others."""
+"""A data set, read and audited: the one place that holds test cases beside the others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,6 @@ import numpy as np
 from automed.arrays import Array
 from automed.auditing import findings, likeness, shortcuts
 from automed.auditing.screening import require_masks, without_masks_and_blanks, without_unreadable
-from automed.auditing.screening import stop_unless_skipping as stop_unless_skipping
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
@@ -25,11 +24,11 @@ from automed.data.sources.classes import with_task
 from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.data.sources.membership import check_one_label_each, with_patients_as_cases
 from automed.data.sources.patients import origin_of_patients, with_inferred_patients
-from automed.data.splitting import Split, given_test, groups_for, numbered_labels
+from automed.data.splitting import Split, Splitter, given_test, groups_for, numbered_labels
 from automed.data.thumbnails import Thumbnails
 from automed.evaluation.subgroups import shortcut_columns
 from automed.recipe.data import Data, Preprocess
-from automed.recipe.schema import SplitOptions
+from automed.recipe.schema import Recipe, SplitOptions
 from automed.targets.base import Target
 from automed.targets.tasks import target_of
 
@@ -116,6 +115,18 @@ class Cohort:
     def cases(self) -> list[Case]:
         """What the predictions are about."""
         return form_cases(self.dataset.samples, self.images.digests, self.dataset.views)
+
+    def splitter(self, recipe: Recipe) -> Splitter:
+        """What draws the recipe's splits of its cases."""
+        return Splitter(
+            dataset=self.dataset,
+            cases=self.cases,
+            target=self.target,
+            thumbnails=self.thumbnails,
+            similar=self.similar,
+            options=recipe.split,
+            seed=recipe.seed,
+        )
 
     def only(self, rows: Array) -> "Cohort":
         """The cohort of some of the rows."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case
-from automed.data.splitting import Splits, Splitter
+from automed.data.splitting import Splits
 from automed.encoders.devices import Runtime
 from automed.errors import AutomedError, TooShort
 from automed.evaluation.subgroups import reportable_columns
@@ -58,20 +58,6 @@ class Prepared:
         ])  # fmt: skip
 
 
-def splitter_of(cohort: Cohort, recipe: Recipe) -> Splitter:
-    """The cohort's cases and target, ready to be split."""
-    cases = cohort.cases
-    return Splitter(
-        dataset=cohort.dataset,
-        cases=cases,
-        target=cohort.target,
-        thumbnails=cohort.thumbnails,
-        similar=cohort.similar,
-        options=recipe.split,
-        seed=recipe.seed,
-    )
-
-
 def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prepared:
     """Read and split the data. `for_training` also stores the pixels that the networks need."""
     recipe, possible = experiment.recipe, list(experiment.possibilities())
@@ -90,7 +76,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch, watch)
     if blocking := [each.message for each in cohort.dataset.findings if each.blocks]:
         raise AutomedError("\n".join(blocking))
-    splitter = splitter_of(cohort, recipe)
+    splitter = cohort.splitter(recipe)
     cases, target = splitter.cases, splitter.target
     for each in (recipe, *experiment.variants.values()):
         reportable_columns(cohort.dataset.samples, each.evaluation.by or ())

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from automed.auditing import findings
+from automed.auditing import findings, likeness
+from automed.auditing.screening import stop_unless_skipping
 from automed.cache.decoding import read_thumbnails
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case, form_cases
@@ -15,7 +16,7 @@ from automed.data.duplicates import find_similar_pairs
 from automed.data.grouping import group, renumbered
 from automed.data.sources import find_unlabelled
 from automed.data.splitting import Split
-from automed.experiment.cohort import Cohort, stop_unless_skipping
+from automed.experiment.cohort import Cohort
 from automed.progress import note
 from automed.recipe.data import Data
 from automed.recipe.schema import Recipe
@@ -58,12 +59,14 @@ class Sealer:
             [folder],
             Data(
                 exclude=data.exclude,
-                patient_pattern=data.patient_pattern,
+                patient_pattern=data.patient_pattern or cohort.inferred_pattern,
                 case="image" if data.case == "image" else "auto",
             ),
         )
         images, thumbnails, errors = read_thumbnails(self.work.cache, samples, recipe.preprocess)
         stop_unless_skipping(errors, data)
+        if cohort.thumbnails.features.shape[1]:
+            thumbnails = likeness.with_features(self.work, thumbnails)
         sealed = split.by_image(self.cases).rows("test", "dropped")
         both = cohort.images[sealed] + images
         similar = find_similar_pairs(cohort.thumbnails[sealed] + thumbnails)

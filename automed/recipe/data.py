@@ -34,7 +34,8 @@ class Data(Options):
     split_column: str | None = None
     """The table's column of train, validation and test, if its name is not a usual one."""
     patient_pattern: str | None = None
-    """A regular expression that finds the patient in a path: its first group, else its match."""
+    """A regular expression that finds the patient in a path: its first group, else its match.
+    By default one is inferred where the paths allow it. "none" reads no patient from them."""
     labels: dict[str, str | Literal[False]] = pydantic.Field(default_factory=dict)
     """New names for labels, or false to drop one. "" is a blank label, and "*" any other."""
     where: dict[str, tuple[str, ...]] = pydantic.Field(default_factory=dict)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +13,7 @@ from automed.cache.workspace import Workspace
 from automed.data.grouping import group
 from automed.experiment.cohort import Cohort
 from automed.recipe.data import Data, Preprocess
-from scans import anatomy, kinds, save, scan, write_scans, write_split_scans
+from scans import anatomy, kinds, save, scan, write_scans, write_split_scans, write_table
 
 ALARMS = {"duplicates", "label_conflict", "split_overlap", "look_alikes", "shortcut"}
 
@@ -158,3 +160,9 @@ def test_audit_exits_0_whatever_it_finds(cli, tmp_path, counts, kind):
     assert result.exit_code == 0
     assert (printed["images"], len(printed["classes"])) == (sum(counts), len(counts))
     assert kind in {each["kind"] for each in printed["findings"]}
+
+
+def test_an_audit_of_known_patients_loads_no_network_library(tmp_path):
+    table = write_table(write_scans(tmp_path, (8, 8)))
+    program = "import automed, sys; automed.audit(sys.argv[1]); assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", program, table], check=False).returncode == 0
