@@ -13,6 +13,7 @@ nav:
   - A first run: index.md
   - Installing: installing.md
   - Your own data: data.md
+  - A hospital's study: studies.md
   - How images are read: images.md
   - Patients: patients.md
   - Splits and the audit: audit.md
