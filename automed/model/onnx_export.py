@@ -78,8 +78,8 @@ def export_onnx(model: Model, file: Path) -> float:
         whole(examples)  # what has no graph says so here, and not inside the tracer
     graph, difference = _traced(whole, examples), 0.0
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    for images in (1, 4):
-        inputs, expected = _probe(whole, images)
+    for images, lacking in [(1, 0), (4, 0), *[(2, 1)] * (len(whole.views) > 1)]:
+        inputs, expected = _probe(whole, images, lacking)
         [given] = session.run(
             None, dict(zip(whole.names(), map(Tensor.numpy, inputs), strict=True))
         )
@@ -95,13 +95,16 @@ def export_onnx(model: Model, file: Path) -> float:
     return difference
 
 
-def _probe(whole: _Graph, images: int) -> tuple[list[Tensor], Array]:
-    """Inputs with so many drawn images in each view, and what the model itself makes of them."""
-    model, views = whole.model, len(whole.views)
+def _probe(whole: _Graph, images: int, lacking: int = 0) -> tuple[list[Tensor], Array]:
+    """Inputs with so many drawn images in each view, and what the model itself makes of them.
+
+    The first `lacking` views have none.
+    """
+    model, views = whole.model, len(whole.views) - lacking
     drawn = [draw_slice(patient, 0).astype(np.float32) for patient in range(images * views)]
     drawn[-1] = np.dstack([drawn[-1], drawn[-1] ** 2, drawn[0]])
     pixels = [model.pixels(Decoded([view], "PNG")) for view in drawn]
-    one = Case("", (), (), (), (images,) * views)
+    one = Case("", (), (), (), (0,) * lacking + (images,) * views)
     cases = [one] if whole.is_of_one_case else [replace(one, views=(1,))] * images
     sizes = [encoder.backbone.size for encoder in model.encoders]
     inputs = [
@@ -109,6 +112,7 @@ def _probe(whole: _Graph, images: int) -> tuple[list[Tensor], Array]:
         for some in shards(pixels, images)
         for size in whole.sizes
     ]
+    inputs[:0] = [each[:0] for each in inputs[: len(whole.sizes)]] * lacking
     codes = torch.tensor([[each.median for each in model.head.variables]] * len(cases))
     codes[1:, :1] = torch.nan
     expected = model.outputs(model.embed(pixels, cases), codes)

@@ -47,6 +47,8 @@ class Pooler:
             own = {view: next(pieces) for view, size in enumerate(case) if size}
             for group in [{v: own[v]} for v in own] if self.of_scores else [own]:
                 made = {view: self._rows_of_a_view(piece) for view, piece in group.items()}
+                if usual and not self.of_scores:
+                    made = {v: _unless_empty(own[v], row, usual[v]) for v, row in made.items()}
                 count = next(iter(made.values())).shape[0]
                 views = [
                     made[v] if v in made else usual[v].expand(count, -1) for v in range(len(case))
@@ -73,3 +75,8 @@ class Pooler:
 
     def _rows_of_a_view(self, piece: Tensor) -> Tensor:
         return piece if self.of_scores else self.pool(piece)[None]
+
+
+def _unless_empty(piece: Tensor, pooled: Tensor, usual: Tensor) -> Tensor:
+    """An exported graph learns only when it runs that a view has no images."""
+    return torch.where(torch.ones_like(piece[:, 0]).sum() > 0, pooled, usual)
