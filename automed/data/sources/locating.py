@@ -10,7 +10,7 @@ from typing import Literal
 from unicodedata import normalize
 
 from automed.data.dataset import Part
-from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.data.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.data.sources.headers import holds_image, read_header
 from automed.data.sources.listing import Listing, is_excluded, list_folder, walk
 from automed.data.sources.masks import find_masks, suspected_masks
@@ -63,6 +63,16 @@ class Locator:
             inside = list_folder(self.root / folder, ()).images
             return [f"{folder}/{path}" for path in inside]
         return self._under.get(folder, [])
+
+    def without_ids(self, cell: str, found: Sequence[str], table: Path) -> list[str]:
+        """What belongs with the files that a DICOM id finds, and has no header to say so.
+
+        That is damaged files beside them, and volumes in a folder that is named for the id.
+        """
+        folders = self.targets(cell, "folder", table)
+        inside = self.images_in(folders[0]) if len(folders) == 1 else []
+        beside = (p for folder in set(map(folder_of, found)) for p in self._damaged.get(folder, ()))
+        return sorted({*filter(VOLUME_SUFFIX.search, inside), *beside} - set(found))
 
     def likeliest(
         self, paths: list[str], *, row: Collection[str], part: Part | None, table: Path
@@ -197,6 +207,18 @@ class Locator:
                 keys.add(next(filter(None, match.groups()), match[0]))
             pairs += [(_key(key), path) for key in keys]
         return _index(pairs)
+
+    @cached_property
+    def _damaged(self) -> _Index:
+        """DICOM files that name nobody, by their folders, if those hold one patient."""
+        patients, damaged = defaultdict(set), defaultdict(list)
+        for path in self._files:
+            header = read_header(f"{self.root}/{path}")
+            if header.ids.patient:
+                patients[folder_of(path)].add(header.ids.patient)
+            elif header.damaged:
+                damaged[folder_of(path)].append(path)
+        return {folder: paths for folder, paths in damaged.items() if len(patients[folder]) == 1}
 
     @cached_property
     def _by_prefix(self) -> _Index:

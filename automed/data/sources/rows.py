@@ -148,6 +148,8 @@ class _Rows:
                 found, fault = found[:1], self._ambiguity(cells[key.at], found)
             if key.way == "folder":
                 found = [path for folder in found for path in self._locator.images_in(folder)]
+            elif key.way == "id" and self._by_patient(key):
+                found = [*found, *self._locator.without_ids(cells[key.at], found, self._sheet.file)]
             paths += [(path, key.view) for path in found or self._missing(key, cells[key.at])]
         return paths, fault
 

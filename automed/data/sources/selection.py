@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from automed.data.readers.formats import VOLUME_SUFFIX
 from automed.data.sources.columns import place_of, plain
@@ -108,17 +109,17 @@ def _by_header(
             f"{quoted(sorted(present), 40)}. Name those to use, with * for any text, as in "
             f'--set data.where.{name}="{min(present)}".'
         )
-    return [
-        entry
-        for entry in kept
-        if said[entry.sample.file] in wanted
-        or (spare and said[entry.sample.file] is None and _may_be_volume(entry))
-    ]
+    folders = {file.parent for file, value in said.items() if value in wanted}
+
+    def is_kept(file: Path) -> bool:
+        if said[file] in wanted:
+            return True
+        if read_header(file).damaged:  # it may be one of the chosen slices, and must not go unseen
+            return file.parent in folders
+        return spare and said[file] is None and bool(VOLUME_SUFFIX.search(file.name))
+
+    return [entry for entry in kept if is_kept(entry.sample.file)]
 
 
 def _matches(said: str, value: str) -> bool:
     return said == value or fnmatchcase(said, value.replace("[", "[[]"))
-
-
-def _may_be_volume(entry: Entry) -> bool:
-    return bool(VOLUME_SUFFIX.search(entry.sample.path))

@@ -59,6 +59,13 @@ def test_series_that_share_a_folder_an_id_or_their_places_are_told_apart(tmp_pat
     }
 
 
+def test_a_damaged_slice_stops_a_study_that_is_joined_and_chosen_by_headers(tmp_path):
+    write_hospital(tmp_path, 2)
+    (tmp_path / "P001/Axial/IM2.dcm").write_bytes(b"")
+    with pytest.raises(AutomedError, match=r"P001/Axial/IM2\.dcm"):
+        automed.audit(tmp_path, set={"data.where.Modality": "CT"})
+
+
 def test_radiographs_of_one_series_are_samples_of_one_case(tmp_path):
     for number, folder in enumerate(("a/1", "b/2")):
         for view in ("pa", "lateral"):
