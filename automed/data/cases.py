@@ -37,8 +37,12 @@ class Case:
 
     @property
     def columns(self) -> Mapping[str, str]:
-        """The table's other columns."""
-        return self.samples[0].columns
+        """The table's other columns. One in which its images differ, such as the eye, is blank."""
+        cells: dict[str, set[str]] = defaultdict(set)
+        for sample in self.samples:
+            for name, cell in sample.columns.items():
+                cells[name] |= {cell} - {""}
+        return {name: each.pop() if len(each) == 1 else "" for name, each in cells.items()}
 
 
 class Folders:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, cast
@@ -115,7 +115,7 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
     if patients := scores.per_patient(predictions, [c.patient for c in cases], calibrations):
         test["per_patient"] = brief(patients)
     named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
-    samples = [case.samples[0] for case in tested.cases]
+    samples = [replace(case.samples[0], columns=case.columns) for case in tested.cases]
     test["by"] = {
         name: {
             level: brief(predictions[levels[tested.rows] == level])
