@@ -25,7 +25,7 @@ class Audit(Shown):
     cases: int
     """What the predictions would be about."""
     counts: dict[str, int]
-    """Images by class."""
+    """Images by class, label or grade."""
     parts: dict[str, int]
     """Images by part, where the data gives a split."""
     patients: int
@@ -58,13 +58,13 @@ def audit(data: str | Path, *, set: Mapping[str, Any] | None = None) -> Audit:
             findings += cohort.splitter(recipe).split(affords_folds=True).findings
     except TooFewGroups as error:
         findings.append(Finding("too_few_patients", str(error), blocks=True))
-    samples = cohort.dataset.images.values()
+    samples, target = cohort.dataset.images.values(), cohort.target
     labelled = {(path, s.label) for s in cohort.dataset.samples for path in s.listed}
     return Audit(
-        cohort.dataset.classes,
+        target.classes,
         len(samples),
         len(cohort.cases),
-        dict(sorted(Counter(label for _, label in labelled).items())),
+        target.counts(target.encode([label for _, label in labelled])),
         dict(Counter(sample.part for sample in samples if sample.part)),
         len({sample.patient for sample in samples} - {None}),
         cohort.dataset.synthetic,
