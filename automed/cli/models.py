@@ -47,7 +47,11 @@ def predict(
     if unlike := table["unlike_training"].to_pylist().count(True):
         note(f"Unlike the training data: {unlike} of {len(table)}. Do not trust their predictions.")
     if errors := table["error"].drop_null().to_pylist():
-        note("\n  ".join([f"Not predicted: {len(errors)} of {len(table)}.", *errors[:10]]))
+        note(
+            "\n  ".join(
+                [f"Unreadable or incomplete, and so not predicted: {len(errors)}.", *errors[:10]]
+            )
+        )
         raise SystemExit(1)
 
 

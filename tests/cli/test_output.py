@@ -25,7 +25,7 @@ def predicting(monkeypatch):
         rows = [{"path": path, "unlike_training": False, "error": None} for path in paths]
         return pa.Table.from_pylist(rows)
 
-    model = SimpleNamespace(description={"synthetic": False})
+    model = SimpleNamespace(about={"synthetic": False})
     predictor = SimpleNamespace(predict=predict, model=model)
     monkeypatch.setattr("automed.api.predicting.load", lambda *_, **__: predictor)
 

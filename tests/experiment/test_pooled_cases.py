@@ -51,6 +51,9 @@ def test_a_model_of_series_gives_the_same_verdicts_on_nifti(run, hospital, tmp_p
     assert_repeats(result, from_dicom, hospital)
     from_nifti = model.predict(converted)["tumour"].to_pylist()
     assert from_nifti == pytest.approx(from_dicom["tumour"].to_pylist(), abs=1e-4)
+    reverse = run({"pooling": "max"}, converted)
+    from_series = automed.load(reverse.folder).predict(hospital)["tumour"].to_pylist()
+    assert from_series == pytest.approx(from_nifti, abs=1e-4)
     assert model.predict(sorted(hospital.glob("P001/Axial/*"))).num_rows == 1
 
     other = write_hospital(tmp_path / "other", 4, seed=1, series=("Axial", "Bone"))
@@ -135,13 +138,49 @@ def test_a_model_asks_for_its_masks_and_variables_and_holds_no_id(run, hospital,
     sheet = (new / "patients.csv").read_text().splitlines()
     (new / "patients.csv").write_text("\n".join(sheet[:-1]))
     assert 'no row that gives the variable "age"' in model.predict(new)["error"][-1].as_py()
-    (new / "patients.csv").unlink()
-    with pytest.raises(AutomedError, match='variable "age" is needed'):
-        model.predict(new)
     for mask in new.glob("*/mask.nii.gz"):
         mask.unlink()
     with pytest.raises(AutomedError, match="no mask was found for 20 of 20"):
         model.predict(new)
+    (new / "patients.csv").unlink()
+    with pytest.raises(AutomedError, match='variable "age" is needed'):
+        model.predict(new)
+
+
+def test_two_lesions_of_an_image_get_their_own_answers_and_one_part(run, tmp_path):
+    rng, rows, study = np.random.default_rng(0), ["image,mask,label"], tmp_path / "study"
+    for n in range(16):
+        save(scan(rng, 1), study / f"{n}.png")
+        for label, corner in (("tumour", 14), ("normal", 40)):
+            mask = np.zeros((64, 64))
+            mask[corner : corner + 16, corner : corner + 16] = 1
+            rows.append(f"{n}.png,{save(mask, study / f'{n}_mask_{corner}.png').name},{label}")
+    (study / "labels.csv").write_text("\n".join(rows))
+    result = run({"preprocess.crop": "mask"}, study)
+    assert result.test["auc"]["value"] > 0.9
+    assert len({(row["path"], row["part"]) for row in result.splits.to_pylist()}) == 16
+    model = automed.load(result.folder)
+    assert_repeats(result, model.predict(study / "labels.csv"), study)
+    (study / "labels.csv").unlink()
+    assert_repeats(result, model.predict(study), study)
+
+
+def test_a_model_of_label_columns_is_evaluated_on_columns_or_on_lists(run, tmp_path):
+    def as_columns(table):
+        rows = [line.split(";") for line in table.read_text().splitlines()[1:]]
+        lines = [
+            f"{path},{int('cyst' in n)},{int('mass' in n) or -('scar' in n)}" for path, n, _ in rows
+        ]
+        table.write_text("\n".join(["path,Cyst,Mass", *lines]))
+        return table
+
+    settings = {"data.label_column": ["Cyst", "Mass"], "data.labels.-1": False}
+    result = run(settings, as_columns(write_study(tmp_path / "own", "multi_label")))
+    other = write_study(tmp_path / "other", "multi_label", count=4, seed=1)
+    by_lists = automed.evaluate(result.folder, other, out=tmp_path / "e").predictions
+    assert by_lists["label"].to_pylist() == ["Cyst", "Mass", "Cyst|Mass", ""]
+    by_columns = automed.evaluate(result.folder, as_columns(other), out=tmp_path / "f").predictions
+    assert by_columns["label"].to_pylist() == ["Cyst", "Mass", "Cyst|Mass", "Mass?"]
 
 
 def test_evaluate_reads_labels_as_the_run_did(run, tmp_path):

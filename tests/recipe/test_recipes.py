@@ -121,4 +121,6 @@ def test_a_recipe_of_format_1_keeps_its_meaning(tmp_path):
     )
     recipe = load(tmp_path, text).recipe
     assert (recipe.format, recipe.split.test) == (2, 0.3)
+    assert (recipe.data.case, recipe.data.task) == ("image", "classes")
+    assert (recipe.preprocess.slices, recipe.preprocess.reader_version) == (8, 1)
     assert recipe.optimizer.combine == {"backbone": "fused"}

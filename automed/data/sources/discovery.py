@@ -7,7 +7,7 @@ from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.grouping import EstimatedPatient
 from automed.data.sources.classes import class_findings, with_one_spelling, with_usable_parts
 from automed.data.sources.downloads import SETS, fetch
-from automed.data.sources.entries import Entry, each_once
+from automed.data.sources.entries import Entry, check_variables, each_once
 from automed.data.sources.folders import read_folder, sheets_in
 from automed.data.sources.label_columns import no_sure_labels, sure_labels
 from automed.data.sources.label_lists import NO_LABELS
@@ -100,6 +100,7 @@ def _settled(reading: Reading, data: Data, *, spare: bool, crops: bool) -> list[
         raise AutomedError(fault)
     check_none_blank(kept)
     check_views(kept, data)
+    check_variables(kept, data)
     samples, repeated = each_once(with_cases_of_table(kept, data), data, crops)
     if repeated:
         message = f"Counted once: {counted(len(repeated), 'repeated row')} of the table."

@@ -8,9 +8,11 @@ from automed.data.dataset import Sample
 from automed.data.sources.columns import place_of
 from automed.data.sources.label_lists import as_list, names_in
 from automed.data.sources.names import cell_key, folded
-from automed.errors import AutomedError
+from automed.errors import AutomedError, suggestion
 from automed.numerals import is_gap
 from automed.recipe.data import Data
+
+_ADD_A_TABLE = "Give a table of the images or patients that has it, or put one in their folder."
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,17 @@ def each_once(entries: Sequence[Entry], data: Data, crops: bool) -> tuple[list[S
         if first.table == entry.table:
             repeated.append(old.path)
     return [entry.sample for entry in firsts.values()], repeated
+
+
+def check_variables(entries: Sequence[Entry], data: Data) -> None:
+    """Refuse data that lacks a column of data.variables."""
+    for name in data.variables if entries else ():
+        if not any(name in entry.sample.columns for entry in entries):
+            header = {column for entry in entries for column in entry.cells}
+            raise AutomedError(
+                f'The variable "{name}" is needed, but the data has no such column. '
+                + (suggestion(name, header) if header else _ADD_A_TABLE)
+            )
 
 
 def joint_columns(samples: Sequence[Sample], data: Data) -> dict[str, str]:

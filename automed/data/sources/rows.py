@@ -75,7 +75,7 @@ def listed_masks(tables: Sequence[Table], locator: Locator) -> set[str]:
 
 def _names_classes(entries: Sequence[Entry]) -> bool:
     """Whether there is a row for each class, which names its folder. Measurements differ too."""
-    rows = {entry.row: (entry.sample.label, entry.sample.part) for entry in entries}
+    rows = {(e.table, e.row): (e.sample.label, e.sample.part) for e in entries}
     labels = {label for label, _ in rows.values()}
     measured = all(map(is_number, labels)) and (
         len(labels) > _MOST_NUMBERED_CLASSES or not all(map(str.isdecimal, labels))
@@ -90,6 +90,8 @@ def with_rows_as_patients(entries: Sequence[Entry]) -> list[Entry] | None:
         if entry.table and not entry.sample.patient:
             rows.setdefault((entry.table, entry.row), []).append(entry.sample)
     if not any(len(samples) > 1 and samples[0].case for samples in rows.values()):
+        return None
+    if _names_classes(entries):  # as a table with no labels of its own shows only now
         return None
     names: dict[str, str] = {}
     for samples in rows.values():

@@ -9,6 +9,7 @@ import numpy as np
 
 from automed.data.cases import Folders
 from automed.data.dataset import CaseKey, Sample
+from automed.data.grouping import is_known
 from automed.data.readers.formats import VOLUME_SUFFIX
 from automed.data.sources.entries import joint_columns
 from automed.data.sources.headers import Header, Plane, read_header
@@ -73,11 +74,21 @@ def _series(files: Sequence[File]) -> Iterator[list[File]]:
         place = folder_of(sample.path) if _is_slice(file) else sample.path
         return header.ids, sample.occurrence, header.described, place
 
+    sizes = Counter(sample.label for sample, _, _ in files)
+
+    def is_a_class(series: list[File]) -> bool:
+        sample = series[0][0]
+        told = is_known(sample) or sample.case
+        return bool(sample.label and not told and len(series) == sizes[sample.label])
+
     for series in _grouped(files, name):
         by_folder = _grouped(series, lambda file: folder_of(file[0].path))
         places = [{plane.position or plane.number for _, _, plane in each} for each in by_folder]
         overlap = sum(map(len, places)) > len(set().union(*places))
-        yield from by_folder if overlap else [series]
+        if series[0][1].ids.series and not overlap:
+            yield series
+        else:  # only the folder holds them together, and it may be a class's
+            yield from (each for each in by_folder if not is_a_class(each))
 
 
 def _owner(file: File) -> Hashable:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from automed.data.dataset import Sample
 from automed.data.sources.columns import NAMED_ROLES, asked_for, named, place_of
-from automed.data.sources.entries import Entry, each_once
+from automed.data.sources.entries import Entry, check_variables, each_once
 from automed.data.sources.folders import sheets_in
 from automed.data.sources.joining import Table
 from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
@@ -50,6 +50,7 @@ def find_unlabelled(
     if not entries:
         raise AutomedError("No image is left. Check the paths, data.exclude and data.where.")
     check_views(entries, data)
+    check_variables(entries, data)
     if data.case_column and all(entry.cell(data.case) is None for entry in entries):
         data = data.model_copy(update={"case": "auto"})
     if not rows:
@@ -96,8 +97,8 @@ def _in_folder(folder: Path, data: Data, reads_tables: bool) -> list[Entry]:
     set_aside = screening.set_aside | listed_masks(tables, locator)
     foreign = filter(OTHER_IMAGE_SUFFIX.search, listing.others)  # each will get its error
     names = dict.fromkeys(n for n in (*listing.images, *foreign) if n not in set_aside)
-    # Only rows can say that an image is a view, or that it has two lesions.
-    main = [t for t in tables if t.keys[0].view] or [t for t in tables if t.masks]
+    # Only rows can say that images are views of one case, or that one has two lesions.
+    main = [t for t in tables if t.keys[0].view or t.keys[1:]] or [t for t in tables if t.masks]
     entries = [e for table in main for e in entries_of(table, locator) if e.sample.path in names]
     unlisted = names.keys() - {entry.sample.path for entry in entries}
     if not (data.views and entries):

@@ -66,6 +66,13 @@ def test_a_damaged_slice_stops_a_study_that_is_joined_and_chosen_by_headers(tmp_
         automed.audit(tmp_path, set={"data.where.Modality": "CT"})
 
 
+@pytest.mark.parametrize("series", ["", "1.2"])
+def test_anonymised_slices_in_class_folders_are_no_volume(tmp_path, series):
+    for folder in "ab":
+        write_series(tmp_path / folder, VOXELS, "anon", SeriesInstanceUID=series)
+    assert list(sizes(tmp_path).values()) == [[1]] * 2 * SLICES
+
+
 def test_radiographs_of_one_series_are_samples_of_one_case(tmp_path):
     for number, folder in enumerate(("a/1", "b/2")):
         for view in ("pa", "lateral"):
@@ -94,6 +101,19 @@ def test_a_row_is_a_case_unless_it_names_a_class(tree):
     assert len(cases(root)) == 8
     table(root, "left,right,label", "w/1.png,x/1.png,a", "w/2.png,x/2.png,b")
     assert sizes(root) == {"w/1.png": [1, 1], "w/2.png": [1, 1]}
+
+
+def test_a_legend_of_many_class_folders_makes_neither_cases_nor_patients(tree):
+    root = tree(*(f"{name}x/{n}.png" for name in "abcdefghijkl" for n in "12"))
+    table(root, "folder,meaning", *(f"{name}x,the {name}" for name in "abcdefghijkl"))
+    found = cases(root, label_column="folders")
+    assert (len(found), {case.patient for case in found}) == (24, {None})
+
+
+def test_a_column_in_which_a_cases_images_differ_is_blank(tree):
+    root = tree("1.png", "2.png")
+    table(root, "path,label,visit,eye,sex", "1.png,a,7,left,F", "2.png,a,7,right,")
+    assert [c.columns for c in cases(root, case="visit")] == [{"visit": "7", "eye": "", "sex": "F"}]
 
 
 def test_a_columns_values_are_cases_within_a_patient(tree):
