@@ -14,6 +14,7 @@ nav:
   - Installing: installing.md
   - Your own data: data.md
   - A hospital's study: studies.md
+  - Several labels, grades and numbers: tasks.md
   - How images are read: images.md
   - Patients: patients.md
   - Splits and the audit: audit.md

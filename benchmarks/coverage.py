@@ -11,12 +11,14 @@ from scipy.linalg import solve
 from threadpoolctl import threadpool_limits
 
 import automed
+import coverage_of_tasks
 from automed.data.stratification import make_folds
 from automed.evaluation.intervals import estimates
 from automed.evaluation.scores import difference
 from automed.targets.base import Predictions
 from automed.targets.classes.metrics import Metrics
 from automed.targets.classes.target import Classes
+from automed.targets.notation import METRICS
 
 SHOWN = ("accuracy", "balanced_accuracy", "sensitivity", "auc", "mcc")
 
@@ -169,6 +171,9 @@ ROWS = {f"hold-out, {name}": HeldOut(patients) for name, patients in HELD_OUT.it
 ROWS |= {f"five folds, {name}": row for name, row in FOLDS.items()}
 
 
+ROWS |= coverage_of_tasks.ROWS
+
+
 def cell(studies, name):
     if name not in studies[0][0]:
         return "–"
@@ -183,13 +188,16 @@ def main():
     parser.add_argument("--only", default="", help="only the rows with this in their name")
     parser.add_argument("--naive", action="store_true", help="take the folds as independent")
     given = parser.parse_args()
-    print("| study | accuracy | balanced accuracy | sensitivity | AUC | MCC |")
-    print("|---" * (len(SHOWN) + 1) + "|")
+    header = None
     for number, (name, row) in enumerate(ROWS.items()):
         if given.only in name:
+            metrics = getattr(row, "shown", SHOWN)
+            if metrics != header:
+                print(f"\n| study | {' | '.join(METRICS[each].name for each in metrics)} |")
+                print("|---" * (len(header := metrics) + 1) + "|")
             rng = np.random.default_rng([given.seed, number])
             studies = list(row.studies(rng, given.repeats, given.naive))
-            print(f"| {name} | {' | '.join(cell(studies, each) for each in SHOWN)} |", flush=True)
+            print(f"| {name} | {' | '.join(cell(studies, each) for each in metrics)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,17 +22,23 @@ def stratified_group_split(
     """Assign whole groups to parts, keeping each class's share. Returns each row's part.
 
     Large groups go first, each to the part that is furthest short of its classes. Where the groups
-    suffice, each part gets `least` groups of every class: by default one.
+    suffice, each part gets `least` groups of every class: by default one. A row's `labels`
+    are its class, or a flag for each class if it may have several.
     """
     groups = renumbered(groups)
-    counts = np.zeros((groups.max() + 1, labels.max() + 1))
-    np.add.at(counts, (groups, labels), 1)
+    flags = labels if labels.ndim > 1 else labels[:, None] == np.arange(labels.max() + 1)
+    counts = np.zeros((groups.max() + 1, flags.shape[1]))
+    np.add.at(counts, groups, flags)
     wanted = np.outer(shares, np.maximum(counts.sum(axis=0), 1))
     held = np.zeros_like(wanted)
     owed = np.outer(least or [1] * len(shares), np.ones(counts.shape[1]))
     unassigned = (counts > 0).sum(axis=0)
     parts = np.empty(len(counts), int)
-    for each in np.argsort(-counts.sum(axis=1) * rng.uniform(0.5, 1.5, len(counts))):
+    order = np.argsort(-counts.sum(axis=1) * rng.uniform(0.5, 1.5, len(counts)))
+    if labels.ndim > 1:  # rare classes first, since their groups bring the common ones along
+        rarest = np.where(counts > 0, unassigned, np.inf).min(axis=1)
+        order = order[np.argsort(rarest[order], kind="stable")]
+    for each in order:
         has = counts[each] > 0
         fullness = ((held + counts[each] / 2) / wanted) @ (counts[each] / wanted.sum(axis=0))
         last_chance = has & (unassigned <= owed.sum(axis=0))

@@ -12,8 +12,8 @@ from automed.targets.tasks import read_target
 _SOURCES = {"images_only": "variables to the images", "variables_only": "images to the variables"}
 
 
-def variants(results: Results) -> list[Section]:
-    """Each variant beside the recipe, with the paired differences."""
+def variants(results: Results, with_intervals: bool = False) -> list[Section]:
+    """Each variant beside the recipe. The paired differences always have their intervals."""
     if not (others := results["variants"]):
         return []
     if results["format"] == 1:
@@ -21,19 +21,18 @@ def variants(results: Results) -> list[Section]:
     headline = read_target(results).headline
     shown = [headline[0], "auc" if "auc" in headline[1:] else headline[1]]
     has_sources = _SOURCES.keys() <= others.keys()
-    own = "(the recipe: both)" if has_sources else "(the recipe)"
+    own = "(both)" if has_sources else "(the recipe)"
     rows = [
         [
             name,
             str(each["development"]["selected"] or "–"),
-            *(cell for metric in shown for cell in _beside(each, metric)),
+            *(cell for metric in shown for cell in _beside(each, metric, with_intervals)),
             duration(each["fitting_seconds"]),
         ]
         for name, each in ((own, results), *others.items())
     ]
     header = [cell for metric in shown for cell in (METRICS[metric].name, "less the recipe's")]
-    features = "image features" if has_sources else "features"
-    table = Grid("Variants, on the same test cases", ["variant", features, *header, "time"], rows)
+    table = Grid("Variants, on the same test cases", ["variant", "features", *header, "time"], rows)
     return [
         table,
         *(_gain(others[n], added, shown) for n, added in _SOURCES.items() if has_sources),
@@ -67,9 +66,11 @@ def of_runs(
     ]
 
 
-def _beside(variant: Results, metric: str) -> tuple[str, str]:
+def _beside(variant: Results, metric: str, with_interval: bool = True) -> tuple[str, str]:
     difference = _verdict(variant["difference"], metric) if "difference" in variant else ""
-    return interval(variant["test"], metric), difference
+    test = variant["test"]
+    score = interval(test, metric) if with_interval else number(test[metric]["value"], metric)
+    return score, difference
 
 
 def _gain(alone: Results, added: str, shown: Sequence[str]) -> str:

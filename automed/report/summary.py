@@ -156,7 +156,7 @@ def of_audit(results: Results) -> list[Section]:
         + (f", in {results['cases']} cases." if results["cases"] != results["images"] else ".")
         + (f" Their own split: {parts}." * bool(parts)),
         *results["notes"],
-        Grid("Classes", ["class", "images"], counts) if counts else None,
+        Grid("Labels", ["label", "images"], counts) if counts else None,
         shortcuts(results),
         *(findings(results, with_files=True) or ["No findings."]),
     ]

@@ -146,7 +146,7 @@ class Target(ABC):
 
     @abstractmethod
     def strata(self, labels: Array) -> Array:
-        """For each case, a number from 0. Splits keep the share of each number."""
+        """What splits keep the shares of: a number from 0 for each case, or a row of flags."""
 
     def members(self, labels: Array) -> dict[str, Array]:
         """For each of its `classes`, whether each case has it."""
@@ -223,6 +223,10 @@ class Target(ABC):
     def chance(self, labels: Array) -> float:
         """The `audit_metric` of a guess."""
         return 0.0
+
+    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
+        """Outputs and decisions straight from answers to its one numeric problem, without torch."""
+        return estimates, estimates.argmax(axis=1)
 
     def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
         """The `audit_metric` in each draw: under "", or for each thing that can be given away."""

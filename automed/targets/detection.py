@@ -16,12 +16,24 @@ class Detection:
     """One thing's metrics in each draw, with or without an unseen group on either side."""
 
     def __init__(
-        self, truth: Array, scores: Array, resample: Resample, called: Array | None = None
+        self,
+        truth: Array,
+        scores: Array,
+        resample: Resample,
+        *,
+        called: Array | None = None,
+        luck: Sequence[Unseen] = (),
     ) -> None:
-        """`truth` is 1 where the thing is present, 0 where it is absent, and else unknown."""
-        self._positive, self._negative = truth == 1, truth == 0
+        """`truth` is 1 where the thing is present, 0 where it is absent, and else unknown.
+
+        With `luck`, its two unseen groups are wrong in the same draws as those two are.
+        """
+        self._truth, self._positive, self._negative = truth, truth == 1, truth == 0
         self._scores, self._called, self._resample = scores, called, resample
-        self._unseen = resample.unseen(self._positive), resample.unseen(self._negative)
+        self._unseen = [resample.unseen(self._positive), resample.unseen(self._negative)]
+        for side, other in enumerate(luck):
+            weight, wrong = sum(self._unseen[side]), other.wrong > 0
+            self._unseen[side] = Unseen(weight * ~wrong, weight * wrong)
 
     @property
     def groups(self) -> int:
@@ -39,9 +51,26 @@ class Detection:
             return self._rate(self._negative, False, negative)
         if not self.groups:
             return np.full(len(self._resample), np.nan)
-        ranking = self._auc if name == "auc" else self._average_precision
-        # An unseen group is ranked first or last, which no real one is. So it counts by half.
-        return ((ranking(positive, negative) + ranking(nothing, nothing)) / 2).clip(0, 1)
+        if name == "auc":
+            # An unseen group is ranked first or last, which no real one is. So it counts by half.
+            return ((self._auc(positive, negative) + self._auc(nothing, nothing)) / 2).clip(0, 1)
+        drawn = self._average_precision(positive, negative)
+        if self._resample.rng:
+            # A sample overstates it, by about as much as draws overstate the sample's.
+            seen = self._average_precision(nothing, nothing)
+            drawn -= 2 * (seen.mean() - self._own_average_precision)
+        return drawn.clip(0, 1)
+
+    @cached_property
+    def _own_average_precision(self) -> float:
+        once = Detection(self._truth, self._scores, Resample.once(self._resample.groups))
+        return float(once.measure("average_precision")[0])
+
+    def narrowing(self, name: str) -> float:
+        """How many times too narrowly a metric varies, when few groups are reweighed."""
+        side = {"sensitivity": self._positive, "specificity": self._negative}.get(name)
+        groups = self.groups if side is None else len(np.unique(self._resample.groups[side]))
+        return float(np.sqrt((groups + self._resample.variance) / max(groups - 1, 1)))
 
     def _rate(self, side: Array, wanted: bool, unseen: Unseen) -> Array:
         weights = self._resample.weights
@@ -86,17 +115,24 @@ def scorable(detections: Sequence[Detection]) -> list[bool]:
     return [count >= least for count in groups]
 
 
-def means(detections: Sequence[Detection], names: Sequence[str]) -> Mapping[str, Array]:
-    """The mean of each metric over those that count."""
+def means(
+    detections: Sequence[Detection], names: Sequence[str], *, alike: bool = False
+) -> Mapping[str, Array]:
+    """The mean of each metric over those that count. They are `alike` if they share one score."""
     counted = [d for d, counts in zip(detections, scorable(detections), strict=True) if counts]
     if not counted:
         return {name: np.nan * detections[0].measure("auc") for name in names}
-    found = {}
-    for name in names:
-        drawn = np.mean([each.measure(name) for each in counted], axis=0)
-        seen = np.mean([each.measure(name, with_unseen=False) for each in counted], axis=0)
-        # All the unseen groups pull toward chance, while the spread of a mean shrinks with the
-        # root of their number. Their pull must shrink with it.
-        pull = np.nan_to_num(drawn - seen).mean()
-        found[name] = (drawn - pull * (1 - len(counted) ** -0.5)).clip(0, 1)
-    return found
+    if alike:
+        return {name: np.mean([each.measure(name) for each in counted], axis=0) for name in names}
+    return {name: _mean_of_unlike(counted, name) for name in names}
+
+
+def _mean_of_unlike(detections: Sequence[Detection], name: str) -> Array:
+    """Independent errors average out in a mean, so each must have its true spread and no bias."""
+    terms = []
+    for each in detections:
+        drawn, seen = each.measure(name), each.measure(name, with_unseen=False)
+        # Unseen groups pull toward chance. That must shrink as the spread of the mean does.
+        pull = np.nan_to_num(drawn - seen).mean() * (1 - len(detections) ** -0.5)
+        terms.append(drawn - pull + (each.narrowing(name) - 1) * (seen - seen.mean()))
+    return np.asarray(np.mean(terms, axis=0).clip(0, 1))

@@ -6,7 +6,8 @@ from automed.arrays import Array
 
 _SLOPES = (0.1, 50.0)
 """Log-odds for a standard deviation of the scores."""
-_USUAL_SLOPE, _PULL = 1.0, 0.25
+_USUAL_SLOPE, _PULL = 1.0, 4.0
+"""A prior on the slope, which a handful of positives would let swing from fold to fold."""
 _SUREST = 1e-9
 
 

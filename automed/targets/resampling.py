@@ -6,7 +6,7 @@ draws and wholly wrong in the others. For independent cases this gives the mid-p
 What being right or wrong does to a metric is for the target to say.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypedDict
 
@@ -74,6 +74,22 @@ class Resample:
         """The same, with an unseen group whose loss is 0 where it is right."""
         total = self.weights @ losses.astype(float) + if_wrong * unseen.wrong
         return ratio(total, self.totals + unseen.right + unseen.wrong)
+
+    def spread_factor(self, labels: Array) -> Array:
+        """How an unseen group, at the labels' mean or as far out as any, changes their variance.
+
+        It is for the metrics that divide by that variance, and is alike for both of a pair.
+        """
+        squares = (labels - labels.mean()) ** 2
+        squares /= squares.max() or 1
+        unseen = replace(self, mirror=False).unseen(np.ones(len(labels), bool))
+        factor = ratio(self.mean_loss(squares, unseen, 1), self.mean(squares))
+        return np.nan_to_num(factor, nan=1)
+
+    @cached_property
+    def variance(self) -> float:
+        """That of the weights, which is above 1 under cross-validation."""
+        return float(self.weights.var())
 
     @cached_property
     def totals(self) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError, suggestion
-from automed.numerals import is_number
 from automed.plugin.probabilities import class_weights
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
@@ -23,7 +22,7 @@ from automed.targets.classes.scores import ClassScores, arrange, measure_all
 from automed.targets.predictions import by_name
 from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
-from automed.targets.spelling import plain
+from automed.targets.spelling import is_bare_number, plain
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -69,7 +68,11 @@ class Classes(Target):
         return [own.get(name) or own[plain(name)] for name in labels], []
 
     def advice(self, data: Data) -> str | None:
-        if data.task != "auto" or len(self.classes) < 3 or not all(map(is_number, self.classes)):
+        if (
+            data.task != "auto"
+            or len(self.classes) < 3
+            or not all(map(is_bare_number, self.classes))
+        ):
             return None
         return (
             f"The labels are {len(self.classes)} numbers, read as classes with no order. If they "
@@ -104,7 +107,7 @@ class Classes(Target):
 
     def essentials(self, labels: Array) -> list[Essential]:
         remedy = 'Add data, or merge or drop the class, as with data.labels = {{ "{}" = false }}.'
-        if all(map(is_number, self.classes)) and len(self.classes) > 2:
+        if all(map(is_bare_number, self.classes)) and len(self.classes) > 2:
             remedy += ' If the labels have an order, set data.task = "ordinal" or "regression".'
         members = self.members(labels).items()
         return [Essential(f'The class "{name}"', has, remedy.format(name)) for name, has in members]

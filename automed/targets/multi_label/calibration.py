@@ -54,6 +54,6 @@ def calibrate(raw: Array, labels: Array, sensitivity: float | None) -> PlattScal
             thresholds.append(threshold_for(sensitivity, outputs[has, k][present]))
         elif scaling.slopes[k] and 0 < present.sum() < len(present):
             thresholds.append(float(present.mean()))
-        else:  # nothing was learnt, so the likelier answer is the best
-            thresholds.append(0.5)
+        else:  # nothing was learnt, so it is called only if it is likelier than not
+            thresholds.append(0.5 if present.any() else 1.0)
     return replace(scaling, thresholds=thresholds)

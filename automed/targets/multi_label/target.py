@@ -91,10 +91,8 @@ class MultiLabel(Target):
         return [lists.joined(zip(self.classes, row, strict=True)) for row in labels.tolist()]
 
     def strata(self, labels: Array) -> Array:
-        """Each case's rarest label, which is the one that a split could most easily lose."""
-        present = labels == PRESENT
-        rarest = np.where(present, present.sum(axis=0), np.inf).argmin(axis=1)
-        return np.where(present.any(axis=1), rarest + 1, 0)
+        """One for each label, and one for having none."""
+        return np.column_stack([labels == PRESENT, (labels != PRESENT).all(axis=1)])
 
     def members(self, labels: Array) -> dict[str, Array]:
         return {name: labels[:, k] == PRESENT for k, name in enumerate(self.classes)}
@@ -109,8 +107,9 @@ class MultiLabel(Target):
         ]
 
     def weights(self, labels: Array) -> Array:
-        """A root, since a case's weight also falls on all its other labels."""
-        roots = np.sqrt(class_weights(self.strata(labels)))
+        """By a case's rarest label, under a root, since the weight falls on its others too."""
+        strata = self.strata(labels)
+        roots = np.sqrt(class_weights(np.where(strata, strata.sum(axis=0), np.inf).argmin(axis=1)))
         return roots / roots.mean() if len(roots) else roots
 
     def problems(self, labels: Array, numeric: bool) -> list[Problem]:
@@ -190,6 +189,9 @@ class MultiLabel(Target):
     def chance(self, labels: Array) -> float:
         return 0.5
 
+    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
+        return estimates, (estimates > 0.5).astype(np.int8)
+
     def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
         detections = _detections(predictions, resample)
         each = zip(self.classes, detections, scorable(detections), strict=True)
@@ -223,4 +225,6 @@ class MultiLabel(Target):
 
 def _detections(predictions: Predictions, resample: Resample) -> list[Detection]:
     each = zip(predictions.labels.T, predictions.outputs.T, predictions.predicted.T, strict=True)
-    return [Detection(truth, scores, resample, called == 1) for truth, scores, called in each]
+    return [
+        Detection(truth, scores, resample, called=called == 1) for truth, scores, called in each
+    ]

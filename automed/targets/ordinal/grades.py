@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from automed.errors import AutomedError, suggestion
 from automed.numerals import is_number
-from automed.targets.spelling import measurements, plain, written
+from automed.targets.spelling import is_bare_number, measurements, plain, written
 
 _MOST_GRADES = 100
 
@@ -13,12 +13,12 @@ _MOST_GRADES = 100
 def tidied(labels: Sequence[str], order: Sequence[str], rows: Sequence[str]) -> list[str]:
     """Each label as `order` spells it or, without one, as a plain number."""
     if not order:
-        words = sorted({label for label in labels if not is_number(label)})
-        if 2 * len(words) >= len(set(labels)):
-            example = ", ".join(f'"{each}"' for each in sorted(set(labels))[:8])
+        words = {label for label in labels if not is_bare_number(label)}
+        if 2 * len(words) >= len(set(labels)) or any(map(is_number, words)):
+            example = ", ".join(f'"{each}"' for each in sorted(set(labels))[:12])
             raise AutomedError(
-                "The grades are words, so their order must be given. List them from the lowest to "
-                f"the highest, as in data.order = [{example}]."
+                "The grades are not plain numbers, so their order must be given. List them from "
+                f"the lowest to the highest, as in data.order = [{example}]."
             )
         return [written(value) for value in measurements(labels, rows)]
     own = {_key(grade): grade for grade in order}

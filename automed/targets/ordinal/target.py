@@ -113,7 +113,7 @@ class Ordinal(Target):
     ) -> dict[str, Array]:
         names, drawn = names or (*_OVERALL, "log_loss"), self._agreement(predictions, resample)
         if "auc" in names:
-            drawn |= means(_cuts(predictions, resample), ["auc"])
+            drawn |= means(_cuts(predictions, resample), ["auc"], alike=True)
         if "log_loss" in names:  # the mean of that at the cuts
             above = predictions.labels[:, None] > np.arange(len(self.classes) - 1)
             losses = log_losses(chances_above(predictions.outputs), above)
@@ -125,7 +125,7 @@ class Ordinal(Target):
     ) -> dict[str, Array]:
         drawn, cuts = self._agreement(predictions, resample), _cuts(predictions, resample)
         each = np.column_stack([cut.measure("auc") for cut in cuts])
-        return {**drawn, **means(cuts, ["auc"]), "per_cut.auc": each}
+        return {**drawn, **means(cuts, ["auc"], alike=True), "per_cut.auc": each}
 
     def section(
         self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
@@ -141,6 +141,10 @@ class Ordinal(Target):
             },
             "too_rare": [n for n, ok in zip(self.classes[1:], counted, strict=True) if not ok],
         }
+
+    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
+        called = estimates[:, 0].round().astype(int)
+        return np.eye(len(self.classes))[called], called
 
     def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
         outputs, rows = rng.dirichlet(np.ones(len(self.classes)), cases), np.arange(cases)
@@ -167,7 +171,7 @@ class Ordinal(Target):
         by_chance -= 2 * resample.mean(true) * resample.mean(called)
         squared = resample.mean_loss(errors**2, unseen, wrong**2)
         return {
-            "kappa": (1 - ratio(squared, by_chance)).clip(-1, 1),
+            "kappa": (1 - ratio(squared, by_chance * resample.spread_factor(true))).clip(-1, 1),
             "mae": resample.mean_loss(errors, unseen, wrong),
             "accuracy": 1 - resample.mean_loss(errors > 0, unseen, 1),
             "within_one": 1 - resample.mean_loss(errors > 1, unseen, wrong > 1),
@@ -175,7 +179,8 @@ class Ordinal(Target):
 
 
 def _cuts(predictions: Predictions, resample: Resample) -> list[Detection]:
+    luck = [resample.unseen(np.ones(len(predictions), bool)) for _ in range(2)]  # one score for all
     return [
-        Detection(predictions.labels > cut, chances, resample)
+        Detection(predictions.labels > cut, chances, resample, luck=luck)
         for cut, chances in enumerate(chances_above(predictions.outputs).T)
     ]

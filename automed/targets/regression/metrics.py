@@ -6,7 +6,7 @@ from automed.arrays import Array
 from automed.targets.predictions import Predictions
 from automed.targets.resampling import Resample, ratio
 
-_UNSEEN_ERROR = 1.25
+_UNSEEN_ERROR = 1.5
 """An unseen group that is wrong is out by so many times the largest error that was seen."""
 
 
@@ -20,12 +20,12 @@ def measure(predictions: Predictions, resample: Resample) -> dict[str, Array]:
         return resample.mean_loss(sizes**power, unseen, (_UNSEEN_ERROR * sizes.max()) ** power)
 
     squared, spread = mean_size(errors, 2), labels.std()
-    standard = (labels - labels.mean()) / (spread or 1)
-    variance = resample.mean(standard**2) - resample.mean(standard) ** 2
+    # About the one mean, since a draw's own would shrink the variance a second time.
+    variance = resample.mean(((labels - labels.mean()) / (spread or 1)) ** 2)
     return {
         "mae": mean_size(errors, 1),
         "rmse": np.sqrt(squared),
-        "r2": 1 - ratio(squared / (spread or 1) ** 2, variance),
+        "r2": 1 - ratio(squared / (spread or 1) ** 2, variance * resample.spread_factor(labels)),
         "baseline_mae": mean_size(labels - np.median(labels), 1),
         "bias": _bias(errors, resample, unseen.right - unseen.wrong),
         "coverage": 1 - resample.mean_loss((labels < low) | (labels > high), unseen, 1),

@@ -122,6 +122,9 @@ class Regression(Target):
         widths = predictions.outputs[:, 2] - predictions.outputs[:, 1]
         return {**estimates, "interval_width": float(widths.mean())}
 
+    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
+        return estimates.repeat(len(_COLUMNS), axis=1), estimates[:, 0]
+
     def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
         labels, values = rng.normal(size=(2, cases))
         return Predictions(labels, np.add.outer(values, [0, -1, 1]), values, np.arange(cases))
