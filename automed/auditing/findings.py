@@ -9,8 +9,10 @@ from automed.arrays import Array
 from automed.data.dataset import Finding, Sample
 from automed.data.duplicates import SimilarPairs
 from automed.data.grouping import group, uncertain
+from automed.data.stratification import can_validate
 from automed.data.thumbnails import Thumbnails
 from automed.recipe.schema import SplitOptions
+from automed.targets.base import Target
 
 _UNEVEN = 3
 _LEAST_LOOK_ALIKE_SHARE = 0.05
@@ -19,8 +21,10 @@ _SUPPLY_IDS = (
 )
 
 
-def balance(samples: Sequence[Sample]) -> Iterator[Finding]:
-    """Whether one class far outnumbers another."""
+def balance(samples: Sequence[Sample], target: Target) -> Iterator[Finding]:
+    """Whether one class far outnumbers another, where all must be learnt."""
+    if not target.needs_every_class:
+        return
     counts = Counter(sample.label for sample in samples).most_common()
     (common, most), (rare, fewest) = counts[0], counts[-1]
     if most >= _UNEVEN * fewest:
@@ -77,7 +81,7 @@ def copies(samples: Sequence[Sample], similar: SimilarPairs) -> Iterator[Finding
 
 
 def patients(
-    samples: Sequence[Sample], similar: SimilarPairs, options: SplitOptions
+    samples: Sequence[Sample], similar: SimilarPairs, options: SplitOptions, *, target: Target
 ) -> Iterator[Finding]:
     """How far the groups can be trusted to keep a patient on one side."""
     unknown = np.array([sample.patient is None for sample in samples])
@@ -89,7 +93,7 @@ def patients(
         )
     if not unknown.any():
         return
-    estimated = group(samples, similar, patients=True, look_alikes=True)
+    estimated = group(samples, similar, patients=True, look_alikes=True, target=target)
     firm = group(samples, similar, patients=True)
     alike = np.bincount(estimated)[estimated] > np.bincount(firm)[firm]
     lacking = "Patients are unknown" + ("" if unknown.all() else f" for {unknown.sum()} images")
@@ -116,7 +120,12 @@ def patients(
 
 
 def given_split(
-    samples: Sequence[Sample], similar: SimilarPairs, test: Array, options: SplitOptions
+    samples: Sequence[Sample],
+    similar: SimilarPairs,
+    test: Array,
+    options: SplitOptions,
+    *,
+    target: Target,
 ) -> Iterator[Finding]:
     """What a split that the user chose puts on both sides."""
     firm = group(samples, similar, patients=True)
@@ -139,8 +148,8 @@ def given_split(
             "part. A run counts them as training images.",
             _paths(samples, straddling, firm),
         )
-    labels = np.array([sample.label for sample in samples])
-    if validation.any() and set(labels[validation & ~straddling]) != set(labels[~test]):
+    labels = target.encode([sample.label for sample in samples])[~test]
+    if validation.any() and not can_validate(target, labels, (validation & ~straddling)[~test]):
         message = "The given validation part lacks a class, so a run draws its own validation rows."
         yield Finding("split", message)
     divided = with_look_alike_in(samples, similar, ~test & ~shared) & test

@@ -1,111 +1,151 @@
-"""Whether the label can be told from things that hold no disease."""
+"""Whether the label can be told from things that hold no disease, or a variable gives it away."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from automed.arrays import Array
+from automed.auditing.suspects import Suspect
 from automed.data.dataset import Finding
 from automed.data.stratification import make_folds
-from automed.data.thumbnails import SIDE, Thumbnails
 from automed.evaluation.intervals import draw, estimate
 from automed.machine import cores
-from automed.plugin.task import Fold, Task
-from automed.targets.base import Predictions
-from automed.targets.classes.target import Classes
+from automed.plugin.task import Fold, out_of_fold
+from automed.targets.base import Predictions, Target
+from automed.targets.notation import METRICS, number
+from automed.targets.problems import Problem
+from automed.targets.resampling import Resample
 
 MOST_ROWS = 5000
-_METRIC = "balanced_accuracy"
+_TREES = 60
 _LEAST_GAIN = 0.2
 """How much of the way from chance to a perfect score makes a shortcut."""
+_LEAST_GAIN_OF_A_VARIABLE = 0.8
+"""A variable is meant to help, so it must all but hold the answer."""
+_DOUBT = 0.002
+"""Several things are tried, so the evidence must be stronger than a 95% interval."""
+_PURITY, _MOST_PREVALENCE, _LEAST_SETTLED = 0.99, 0.8, 0.5
+_SAME_SOURCES = "Take all cases from the same sources, and validate on another hospital's images."
+_KNOWN_AFTERWARDS = (
+    "The score then says little about new patients. Unless it is known in just this way before "
+    "the diagnosis, take it out of data.variables."
+)
+_ADVICE = {
+    "border": "The labels go with framing, marks or processing, and a model can score well by that "
+    f"without seeing disease, unless the border shows tissue that matters. {_SAME_SOURCES}",
+    "file": "The labels probably go with the images' sources, which a model can learn in place of "
+    f"the disease. {_SAME_SOURCES}",
+    "column": "A model can learn this in place of the disease. Read the results by this column, "
+    "and test on values that it never saw, with split.hold_out.",
+    "mask": "Whoever drew the masks had seen the answer, and a model that crops to them is told "
+    "it. Crop to masks only if every case has one, drawn without knowing the label.",
+    "gap": f"It is probably recorded because of what was found. {_KNOWN_AFTERWARDS}",
+    "variable": f"It probably follows from the diagnosis. {_KNOWN_AFTERWARDS}",
+}
 
 
 def measure_shortcuts(
-    thumbnails: Thumbnails, labels: Array, groups: Array, columns: Mapping[str, Array]
-) -> list[dict[str, object]]:
-    """For each possible shortcut, its balanced accuracy on grouped folds, and chance."""
+    suspects: Sequence[Suspect], target: Target, labels: Array, groups: Array
+) -> list[dict[str, Any]]:
+    """For each suspect, how well it alone tells the label on grouped folds, beside chance."""
     rng = np.random.default_rng(0)
     rows = np.sort(rng.permutation(len(labels))[:MOST_ROWS])
-    present, labels = np.unique(labels[rows], return_inverse=True)
-    groups = groups[rows]
-    if not 2 <= len(present) <= len(rows) / 2 or len(set(groups)) < 4:
+    labels, groups = labels[rows], groups[rows]
+    if len(np.unique(labels, axis=0)) < 2 or len(set(groups)) < 4:
         return []
-    folds = make_folds(labels, groups, np.ones(len(rows), bool), 5, rng)
-    target, chance = Classes([str(label) for label in present]), 1 / len(present)
-    measured: list[dict[str, object]] = []
-    for source, name, features in _suspects(
-        thumbnails[rows], {n: c[rows] for n, c in columns.items()}
-    ):
-        if (features == features[0]).all():
+    folds = make_folds(target.strata(labels), groups, np.ones(len(rows), bool), 5, rng)
+    measured = []
+    for suspect in suspects:
+        predictions = _predictions(
+            suspect.features[rows], target, labels=labels, groups=groups, folds=folds
+        )
+        least = _LEAST_GAIN if suspect.values is None else _LEAST_GAIN_OF_A_VARIABLE
+        if not (entry := _best_told(target, predictions, least)):
             continue
-        task = Task(features.astype(np.float32), labels, folds, rng, len(present))
-        outputs = _out_of_fold_probabilities(task)
-        predictions = Predictions(
-            labels[task.scored], outputs, outputs.argmax(axis=1), groups[task.scored]
-        )
-        draws = draw(partial(target.measure, predictions, names=[_METRIC]), predictions, seed=0)[
-            _METRIC
-        ]
-        score = estimate(target.values(predictions, [_METRIC])[_METRIC], draws)
-        # Several things are tried, so the evidence must be stronger than a 95% interval.
-        sure = np.quantile(draws, 0.002) > chance
-        found = bool(sure and score["value"] >= chance + _LEAST_GAIN * (1 - chance))
-        measured.append(
-            {"source": source, "name": name, "balanced_accuracy": score, "chance": chance}
-            | {"found": found}
-        )
+        if suspect.values is not None and not entry["found"]:
+            problems = target.problems(labels, numeric=False)
+            settled = max(_settled(suspect.values[rows], each, groups) for each in problems)
+            entry |= {"found": True, "settled": settled} if settled else {}
+        measured.append({"source": suspect.source, "name": suspect.name, **entry})
     return measured
 
 
-def shortcut_finding(measured: Mapping[str, object]) -> Finding:
+def shortcut_finding(measured: Mapping[str, Any]) -> Finding:
     """What a shortcut means, and what to do."""
-    advice = {
-        "border": "The classes differ in framing, marks or processing, and a model can score well "
-        "by that without seeing disease. Unless the border shows tissue that matters, take all "
-        "classes from the same sources, and validate on another hospital's images.",
-        "file": "The classes probably come from different sources, which a model can learn in "
-        "place of the disease. Take all classes from the same sources, and validate on another "
-        "hospital's images.",
-        "column": "A model can learn this in place of the disease. Read the results by this "
-        "column, and test on values that it never saw, with split.hold_out.",
-    }[str(measured["source"])]
-    score, chance = measured["balanced_accuracy"], measured["chance"]
-    assert isinstance(score, dict)
-    return Finding(
-        "shortcut",
-        f"The label can be told from {measured['name']} alone, with {score['value']:.0%} balanced "
-        f"accuracy where chance gives {chance:.0%}. {advice}",
-    )
+    if "settled" in measured:
+        found = (
+            f"Some values of {measured['name']} leave no doubt about the label, in "
+            f"{measured['settled']:.0%} of the cases."
+        )
+    else:
+        metric = next(name for name in measured if name in METRICS)
+        label = f'The label "{measured["about"]}"' if "about" in measured else "The label"
+        found = (
+            f"{label} can be told from {measured['name']} alone: {METRICS[metric].name} is "
+            f"{number(measured[metric]['value'], metric)}, where chance gives "
+            f"{number(measured['chance'], metric)}."
+        )
+    return Finding("shortcut", f"{found} {_ADVICE[measured['source']]}")
 
 
-def _suspects(
-    thumbnails: Thumbnails, columns: Mapping[str, Array]
-) -> Iterator[tuple[str, str, Array]]:
-    from_edge = np.minimum(np.arange(SIDE), np.arange(SIDE)[::-1])
-    border = np.minimum.outer(from_edge, from_edge) < SIDE // 16
-    corners = np.maximum.outer(from_edge, from_edge) < SIDE // 8
-    yield "border", "the image's border", thumbnails.grey[:, border | corners]
-    height, width = thumbnails.shapes[:, 0], thumbnails.shapes[:, 1]
-    file = np.column_stack([height, width, height / width, _one_hot(thumbnails.formats)])
-    yield "file", "image size and file format", file
-    for name, levels in columns.items():
-        yield "column", f'the column "{name}"', _one_hot(levels)
+def _predictions(
+    features: Array, target: Target, *, labels: Array, groups: Array, folds: Sequence[Fold]
+) -> Predictions:
+    """Those of extra trees, out of fold."""
+    [problem] = target.problems(labels, numeric=True)
+    features, scored = features.astype(np.float32), np.concatenate([f.score for f in folds])
+    raw = out_of_fold(folds, partial(_trees, features, problem), problem.outputs)
+    return Predictions(labels[scored], *target.uncalibrated(raw), groups[scored])
 
 
-def _one_hot(levels: Array) -> Array:
-    return levels[:, None] == np.unique(levels)
+def _trees(features: Array, problem: Problem, fold: Fold) -> Array:
+    settings = {"min_samples_leaf": 2, "max_features": "sqrt", "random_state": 0}
+    labels = problem.labels[fold.fit]
+    if problem.numeric:
+        trees = ExtraTreesRegressor(_TREES, n_jobs=cores(), **settings)
+        known = np.ma.masked_invalid(labels)
+        labels = known.filled(known.mean(axis=0).filled(0))
+        labels = labels if problem.outputs > 1 else labels[:, 0]
+    else:
+        trees = ExtraTreesClassifier(_TREES, class_weight="balanced", n_jobs=cores(), **settings)
+    trees.fit(features[fold.fit], labels)
+    trees.n_jobs = 1  # threads would add up the votes in any order
+    if problem.numeric:
+        return np.reshape(trees.predict(features[fold.score]), (len(fold.score), -1))
+    probabilities = np.zeros((len(fold.score), problem.outputs))
+    probabilities[:, trees.classes_] = trees.predict_proba(features[fold.score])
+    return probabilities
 
 
-def _out_of_fold_probabilities(task: Task) -> Array:
-    def predict(fold: Fold) -> Array:
-        trees = ExtraTreesClassifier(
-            60, min_samples_leaf=2, class_weight="balanced", random_state=0, n_jobs=cores()
-        ).fit(task.features[fold.fit], task.labels[fold.fit])
-        trees.n_jobs = 1  # threads would add up the votes in any order
-        probabilities = np.zeros((len(fold.score), task.classes))
-        probabilities[:, trees.classes_] = trees.predict_proba(task.features[fold.score])
-        return probabilities
+def _best_told(target: Target, predictions: Predictions, least_gain: float) -> dict[str, Any]:
+    """The score of the label or, of several, that of the one which is given away most."""
+    measure, chance = partial(target.audited, predictions), target.chance(predictions.labels)
+    values, draws = measure(Resample.once(predictions.groups)), draw(measure, predictions, seed=0)
+    entries: list[dict[str, Any]] = []
+    for about, [value] in values.items():
+        if np.isfinite(value):
+            sure = np.nanquantile(draws[about], _DOUBT / len(values)) > chance
+            found = bool(sure and value >= chance + least_gain * (1 - chance))
+            entry = {target.audit_metric: estimate(value, draws[about]), "chance": chance}
+            entries.append(entry | {"found": found} | ({"about": about} if about else {}))
+    return max(entries, key=lambda e: (e["found"], e[target.audit_metric]["low"]), default={})
 
-    return task.out_of_fold(predict)
+
+def _settled(values: Array, problem: Problem, groups: Array) -> float:
+    """The share of cases whose value all but always goes with one class, if that is most of it.
+
+    A variable can be poor at telling seven diagnoses apart and still rule six out, as the way in
+    which a diagnosis was confirmed does. Each group counts once, and no value by mere chance.
+    """
+    table = np.unique(np.column_stack([groups, values + 1, problem.labels])[problem.known], axis=0)
+    counts = np.zeros((values.max() + 2, problem.outputs))
+    np.add.at(counts, (table[:, 1], table[:, 2]), 1)
+    classes, counts = counts.sum(axis=0), counts[1:]  # the first row is of the gaps
+    prevalence = classes / max(classes.sum(), 1)
+    pure = counts >= _PURITY * counts.sum(axis=1, keepdims=True)
+    pure &= (prevalence**counts < _DOUBT / len(counts)) & (prevalence <= _MOST_PREVALENCE)
+    settled = (counts * pure).sum(axis=0)
+    return float(settled.sum() / classes.sum()) if (settled > _LEAST_SETTLED * classes).any() else 0

@@ -1,6 +1,5 @@
 """Groups: rows that no split or fold may divide."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +8,10 @@ from scipy.cluster.hierarchy import DisjointSet
 from automed.arrays import Array
 from automed.data.dataset import Sample
 from automed.data.duplicates import SimilarPairs
+from automed.recipe.data import Data
+from automed.targets.base import Target
+from automed.targets.tasks import task_of
 
-_MOST_NUMBERED_CLASSES = 20
-_NUMBER = re.compile(r"[-+\d.,eE]+")
 ISSUER = "^^^"
 """Stands between an id and its issuer, as in HL7, where several issuers use that id."""
 
@@ -28,9 +28,7 @@ def is_known(sample: Sample) -> bool:
 def classes_of(samples: Sequence[Sample]) -> list[str]:
     """Each sample's class. Measurements and lists of labels make no classes, so they are one."""
     labels = [sample.label for sample in samples]
-    distinct = set(labels)
-    measured = len(distinct) > _MOST_NUMBERED_CLASSES and all(map(_NUMBER.fullmatch, distinct))
-    return [""] * len(labels) if measured or any("|" in each for each in distinct) else labels
+    return labels if task_of(labels, Data()).needs_every_class else [""] * len(labels)
 
 
 def group(
@@ -39,8 +37,13 @@ def group(
     *,
     patients: bool = False,
     look_alikes: bool = False,
+    target: Target | None = None,
 ) -> Array:
-    """A group number for each sample. Copies always share one."""
+    """A group number for each sample. Copies always share one.
+
+    Look-alikes are never joined so far that what the `target` needs could not be split. Without
+    one, it goes by the labels as they are written.
+    """
     sets = DisjointSet(range(len(samples)))
     for one, other in similar.copies.tolist():
         sets.merge(one, other)
@@ -51,7 +54,7 @@ def group(
                 # Two issuers may be one hospital under two names, so their patients stay together.
                 sets.merge(row, first_row.setdefault(sample.patient.partition(ISSUER)[0], row))
     if look_alikes:
-        _join_look_alikes(sets, samples, similar.look_alikes)
+        _join_look_alikes(sets, samples, similar.look_alikes, target=target)
     return renumbered(np.array([sets[row] for row in range(len(samples))]))
 
 
@@ -72,14 +75,27 @@ def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
     return pairs[~known[pairs].all(axis=1)]
 
 
-def _join_look_alikes(sets: DisjointSet, samples: Sequence[Sample], pairs: Array) -> None:
+def _join_look_alikes(
+    sets: DisjointSet, samples: Sequence[Sample], pairs: Array, *, target: Target | None
+) -> None:
     """Merge the closest first, but never so far that the set or a class can't be split."""
-    _, labels, class_sizes = np.unique(classes_of(samples), return_inverse=True, return_counts=True)
+    labels, caps = _kinds_and_caps(samples, target)
     most = max(0.04 * len(samples), min(10, len(samples) / 8))
     for one, other in uncertain(samples, pairs).tolist():
         if sets.connected(one, other):
             continue
         if sets.subset_size(one) + sets.subset_size(other) <= most:
             members = labels[[*sets.subset(one), *sets.subset(other)]]
-            if (np.bincount(members, minlength=len(class_sizes)) <= class_sizes / 4).all():
+            if (np.bincount(members, minlength=len(caps)) <= caps).all():
                 sets.merge(one, other)
+
+
+def _kinds_and_caps(samples: Sequence[Sample], target: Target | None) -> tuple[Array, Array]:
+    """Each sample's kind, and how many of each kind one group may hold: a quarter of them."""
+    if target is None:
+        _, kinds, sizes = np.unique(classes_of(samples), return_inverse=True, return_counts=True)
+        return kinds, sizes / 4
+    labels = [sample.label for sample in samples]
+    needed = [each.cases for each in target.essentials(target.encode(labels))]
+    kinds = np.argmax([*needed, np.ones(len(labels), bool)], axis=0)
+    return kinds, np.r_[np.sum(needed, axis=1) / 4, np.inf]

@@ -58,15 +58,16 @@ class Splits:
         return self.outer or [self.final]
 
 
-def numbered_labels(dataset: Dataset) -> Array:
-    """Each sample's label as its place among the classes."""
-    number = {name: place for place, name in enumerate(dataset.classes)}
-    return np.array([number[sample.label] for sample in dataset.samples])
-
-
-def groups_for(samples: Sequence[Sample], similar: SimilarPairs, options: SplitOptions) -> Array:
+def groups_for(
+    samples: Sequence[Sample],
+    similar: SimilarPairs,
+    options: SplitOptions,
+    *,
+    target: Target | None = None,
+) -> Array:
     """The groups that `split.by` asks for."""
-    return group(samples, similar, patients=options.by != "image", look_alikes=options.by == "auto")
+    patients, look_alikes = options.by != "image", options.by == "auto"
+    return group(samples, similar, patients=patients, look_alikes=look_alikes, target=target)
 
 
 def given_test(dataset: Dataset, options: SplitOptions) -> Array | None:
@@ -116,7 +117,7 @@ class Splitter:
             )
         self._numbers, self._first = case_numbers(self.cases), first_rows(self.cases)
         self.labels = self.target.encode([case.label for case in self.cases])
-        self.groups = self._by_case(groups_for(samples, self.similar, options))
+        self.groups = self._by_case(groups_for(samples, self.similar, options, target=self.target))
         self.firm = self._by_case(group(samples, self.similar, patients=options.by != "image"))
         """The groups that are known rather than estimated: copies and patients."""
         self.given = np.array([samples[row].part for row in self._first])
@@ -162,7 +163,8 @@ class Splitter:
         # Grouped anew without the test images, which must not shape the folds.
         rows = np.flatnonzero((parts == "train")[self._numbers])
         samples = [self.dataset.samples[row] for row in rows]
-        own = groups_for(samples, find_similar_pairs(self.thumbnails[rows]), self.options)
+        similar = find_similar_pairs(self.thumbnails[rows])
+        own = groups_for(samples, similar, self.options, target=self.target)
         groups = self.groups + len(rows)
         groups[self._numbers[rows]] = coarsest(own, self._numbers[rows])
         return self._validated(groups, parts, self.options.keep_given)

@@ -11,6 +11,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.auditing import findings, likeness, shortcuts
 from automed.auditing.screening import require_masks, without_masks_and_blanks, without_unreadable
+from automed.auditing.suspects import suspects_in
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
@@ -24,15 +25,14 @@ from automed.data.sources.classes import with_task
 from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.data.sources.membership import check_one_label_each, with_patients_as_cases
 from automed.data.sources.patients import origin_of_patients, with_inferred_patients
-from automed.data.splitting import Split, Splitter, given_test, groups_for, numbered_labels
+from automed.data.splitting import Split, Splitter, given_test, groups_for
 from automed.data.thumbnails import Thumbnails
-from automed.evaluation.subgroups import shortcut_columns
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe, SplitOptions
 from automed.targets.base import Target
 from automed.targets.tasks import target_of
 
-_SHORTCUTS_VERSION = 2
+_SHORTCUTS_VERSION = 3
 """Part of the cache's keys. Raise it when shortcuts come to be measured otherwise."""
 
 
@@ -145,23 +145,25 @@ class Cohort:
         self, work: Workspace, options: SplitOptions, split: Split | None = None
     ) -> tuple[list[Finding], list[dict[str, Any]]]:
         """The findings, and each possible shortcut's score. With a split, none sees the test."""
-        samples, similar = self.dataset.samples, self.similar
+        samples, similar, target = self.dataset.samples, self.similar, self.target
         with work.clock.step("audit"):
             found = [
                 *self.dataset.findings,
-                *findings.balance(samples),
+                *findings.balance(samples, target),
                 *findings.copies(samples, similar),
-                *findings.patients(samples, similar, options),
+                *findings.patients(samples, similar, options, target=target),
             ]
             if (test := given_test(self.dataset, options)) is not None:
-                found += findings.given_split(samples, similar, test, options)
+                found += findings.given_split(samples, similar, test, options, target=target)
             rows = split.rows("train", "validation") if split else np.arange(len(samples))
-            groups = split.groups if split else groups_for(samples, similar, options)
-            columns = shortcut_columns([samples[row] for row in rows])
-            seen = self.thumbnails[rows]
-            given = seen, numbered_labels(self.dataset)[rows], groups[rows], columns
-            name = key(_SHORTCUTS_VERSION, seen.grey, seen.shapes[:, :2], seen.formats, given[1:])
-            measured = work.cache.value("audit", name, lambda: shortcuts.measure_shortcuts(*given))
+            groups = split.groups if split else groups_for(samples, similar, options, target=target)
+            seen = [samples[row] for row in rows]
+            suspects = suspects_in(seen, self.thumbnails[rows], self.data.variables)
+            given = target.encode([sample.label for sample in seen]), groups[rows]
+            name = key(_SHORTCUTS_VERSION, suspects, target.description(), given)
+            measured = work.cache.value(
+                "audit", name, lambda: shortcuts.measure_shortcuts(suspects, target, *given)
+            )
         return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
 
 

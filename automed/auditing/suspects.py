@@ -1,0 +1,78 @@
+"""Things that might give the label away, each as features of the samples."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.data.dataset import Sample
+from automed.data.sources.names import folded
+from automed.data.thumbnails import SIDE, Thumbnails
+from automed.errors import AutomedError
+from automed.evaluation.subgroups import shortcut_columns
+from automed.numerals import is_gap, read_numbers
+
+_MOST_CATEGORIES = 50
+
+
+class Suspect(NamedTuple):
+    """One of them."""
+
+    source: Literal["border", "file", "column", "mask", "gap", "variable"]
+    name: str
+    """What a report calls it."""
+    features: Array
+    values: Array | None = None
+    """For a variable, a number for each distinct value, and −1 for a gap."""
+
+
+def suspects_in(
+    samples: Sequence[Sample], thumbnails: Thumbnails, variables: Sequence[str]
+) -> list[Suspect]:
+    """All that differ between the samples. `variables` are the columns that a model may use."""
+    from_edge = np.minimum(np.arange(SIDE), np.arange(SIDE)[::-1])
+    border = np.minimum.outer(from_edge, from_edge) < SIDE // 16
+    corners = np.maximum.outer(from_edge, from_edge) < SIDE // 8
+    height, width = thumbnails.shapes[:, 0], thumbnails.shapes[:, 1]
+    file = np.column_stack([height, width, height / width, _one_hot(thumbnails.formats)])
+    every = [
+        Suspect("border", "the image's border", thumbnails.grey[:, border | corners]),
+        Suspect("file", "image size and file format", file),
+        Suspect("mask", "having a mask", np.array([[bool(each.masks)] for each in samples])),
+        *(
+            Suspect("column", f'the column "{name}"', _one_hot(levels))
+            for name, levels in shortcut_columns(samples).items()
+            if folded(name) not in map(folded, variables)
+        ),
+        *(each for name in variables for each in _of_variable(name, samples)),
+    ]
+    return [each for each in every if (each.features != each.features[:1]).any()]
+
+
+def _of_variable(name: str, samples: Sequence[Sample]) -> Iterator[Suspect]:
+    """Its gaps, and apart from them its values: each gap is filled with another sample's value."""
+    headings = {heading for sample in samples for heading in sample.columns}
+    own = next((each for each in sorted(headings) if folded(each) == folded(name)), name)
+    cells = np.array([sample.columns.get(own, "") for sample in samples])
+    gaps = np.array([is_gap(cell) for cell in cells])
+    if gaps.all():
+        return
+    yield Suspect("gap", f'gaps in the variable "{name}"', gaps[:, None])
+    rows = np.arange(len(cells))
+    rows[gaps] = np.random.default_rng(0).choice(rows[~gaps], gaps.sum())
+    filled = cells[rows].tolist()
+    try:
+        values = np.array(read_numbers(filled, name, filled))
+        features = values[:, None]
+    except AutomedError:  # so they are categories
+        values = np.array([folded(cell) for cell in filled])
+        common = [value for value, _ in Counter(values).most_common(_MOST_CATEGORIES)]
+        features = values[:, None] == np.array(common)
+    numbered = np.where(gaps, -1, np.unique(values, return_inverse=True)[1])
+    yield Suspect("variable", f'the variable "{name}"', features, numbered)
+
+
+def _one_hot(levels: Array) -> Array:
+    return levels[:, None] == np.unique(levels)

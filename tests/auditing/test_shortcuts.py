@@ -1,0 +1,92 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import automed
+from automed.auditing.shortcuts import measure_shortcuts, shortcut_finding
+from automed.auditing.suspects import suspects_in
+from automed.data.dataset import Sample
+from automed.data.thumbnails import SIDE
+from automed.recipe.data import Data
+from automed.targets.tasks import target_of
+from studies import write_study
+
+ROWS = 240
+HIDDEN, OTHER, NOISE = np.random.default_rng(0).normal(size=(3, ROWS))
+LABELS = {
+    "classes": np.where(HIDDEN > 0, "ill", "well"),
+    "multi_label": [
+        f"{'a' * (a > 0)}|{'b' * (b > 0)}"
+        for a, b in zip(HIDDEN.tolist(), OTHER.tolist(), strict=True)
+    ],
+    "ordinal": np.searchsorted([-0.7, 0, 0.7], HIDDEN),
+    "regression": HIDDEN,
+}
+
+
+class AlikePictures:
+    grey, shapes, formats = np.zeros((ROWS, SIDE, SIDE)), np.ones((ROWS, 4)), np.full(ROWS, "PNG")
+
+
+def messages(labels, task="classes", masked=(), **columns):
+    """The findings, by the suspect that they are about. All columns but `site` are variables."""
+    samples = [
+        Sample(
+            f"{row}.png",
+            Path(),
+            str(label),
+            columns={name: str(values[row]) for name, values in columns.items()},
+            masks=(Path(),) * (row in masked),
+        )
+        for row, label in enumerate(labels)
+    ]
+    written = [sample.label for sample in samples]
+    target = target_of(written, Data(task=task))
+    suspects = suspects_in(samples, AlikePictures, sorted(set(columns) - {"site"}))
+    measured = measure_shortcuts(suspects, target, target.encode(written), np.arange(ROWS))
+    return {each["name"]: shortcut_finding(each).message for each in measured if each["found"]}
+
+
+@pytest.fixture(autouse=True)
+def fewer_trees(monkeypatch):
+    monkeypatch.setattr("automed.auditing.shortcuts._TREES", 10)
+
+
+@pytest.mark.parametrize("task", LABELS)
+def test_a_site_and_a_variable_that_holds_the_answer_are_findings_but_age_is_not(task):
+    found = messages(
+        LABELS[task],
+        task,
+        site=np.where(HIDDEN + 0.5 * NOISE > 0, "A", "B"),
+        age=(60 + 8 * (HIDDEN + NOISE)).round(),
+        score=(HIDDEN + 0.05 * NOISE).round(2),
+    )
+    assert set(found) == {'the column "site"', 'the variable "score"'}
+    assert all(
+        text.startswith('The label "a"') == (task == "multi_label") for text in found.values()
+    )
+
+
+def test_a_variable_that_only_rules_classes_out_is_a_finding():
+    labels = np.where(HIDDEN < 0.3, "mole", np.array(list("abcde"))[np.arange(ROWS) % 5])
+    confirmed = np.where((labels == "mole") & (OTHER < 0.6), "follow-up", "biopsy")
+    [message] = messages(labels, confirmed=confirmed).values()
+    assert f"no doubt about the label, in {np.mean(confirmed == 'follow-up'):.0%}" in message
+
+
+def test_gaps_and_masks_that_go_with_the_label_are_findings():
+    size = np.where(HIDDEN > 0, OTHER.round(2).astype(str), "n/a")
+    found = messages(LABELS["classes"], masked=np.flatnonzero(HIDDEN > 0), size=size)
+    assert set(found) == {'gaps in the variable "size"', "having a mask"}
+    size = np.where(NOISE > 0, OTHER.round(2).astype(str), "")
+    assert not messages(LABELS["classes"], masked=np.flatnonzero(NOISE > 0), size=size)
+
+
+def test_an_audit_of_a_number_names_its_shortcut_and_no_imbalance(tmp_path, monkeypatch):
+    monkeypatch.setattr("automed.auditing.shortcuts.measure_shortcuts", measure_shortcuts)
+    site = lambda _, label: "AB"[float(label) > 200]  # noqa: E731
+    audit = automed.audit(write_study(tmp_path, "regression", 60, site=site))
+    [finding] = audit.findings
+    assert 'the column "site" alone: R² is 0.' in finding.message
+    assert "R²" in repr(audit)
