@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import norm
 
 from automed.data.stratification import make_folds
-from automed.evaluation.scores import score
+from automed.evaluation.scores import difference, score
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions
 from automed.targets.multi_label.target import MultiLabel
@@ -147,6 +147,19 @@ class CrossValidated(HeldOut):
             yield Truth(target, trained(target, study, rng)(new)).beside(tested, seed)
 
 
+class Paired(HeldOut):
+    """The difference between two given models, trained on 1,000 patients and on 100."""
+
+    def studies(self, rng, repeats, naive):
+        target, draw = self.patients.target, self.patients.draw
+        models, new = [trained(target, draw(rng, n), rng) for n in (1000, 100)], draw(rng, 100_000)
+        one, other = (target.values(model(new)) for model in models)
+        truth = {name: one[name] - other[name] for name in one}
+        for seed in range(repeats):
+            study = draw(rng)
+            yield difference(target, *(model(study) for model in models), seed=seed), truth
+
+
 SHARES, GRADES = (0.4, 0.25, 0.1, 0.05), (0.4, 0.18, 0.26, 0.13, 0.03)
 ROWS = {
     "four labels, hold-out, 100 images": HeldOut(Labels(100, 1.0, shares=SHARES)),
@@ -158,4 +171,6 @@ ROWS = {
     "a number, hold-out, 30 patients": HeldOut(Numbers(30, 2.0, FOUR)),
     "a number, hold-out, 60 images, skewed": HeldOut(SkewedNumbers(60, 2.0)),
     "a number, five folds, 100 patients": CrossValidated(Numbers(100, 1.0, FOUR)),
+    "a number, hold-out, difference, 60 patients": Paired(Numbers(60, 2.0, FOUR)),
+    "three grades, hold-out, 60 images": HeldOut(Grades(60, 1.5, shares=(0.5, 0.3, 0.2))),
 }

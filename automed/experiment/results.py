@@ -30,6 +30,8 @@ from automed.model.saving import LIBRARIES
 from automed.recipe.schema import FORMAT, Recipe
 from automed.targets.base import Predictions, Target
 
+_MOST_DIVIDED = 0.05
+
 
 @dataclass(frozen=True)
 class Tested:
@@ -112,7 +114,10 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
 
     test = scores.score(target, predictions, seed=seed, options=recipe.evaluation)
     calibrations = [tested.judge_of(place).model.calibration for place in range(len(cases))]
-    if patients := scores.per_patient(predictions, [c.patient for c in cases], calibrations):
+    patients = scores.per_patient(predictions, [c.patient for c in cases], calibrations)
+    # Were many patients divided by label, the truth would be choosing which answers to average.
+    most = len({case.patient for case in cases} - {None}) * (1 + _MOST_DIVIDED)
+    if patients and (target.divides_patients or len(patients) <= most):
         test["per_patient"] = brief(patients)
     named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
     samples = [replace(case.samples[0], columns=case.columns) for case in tested.cases]

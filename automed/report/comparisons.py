@@ -12,8 +12,8 @@ from automed.targets.tasks import read_target
 _SOURCES = {"images_only": "variables to the images", "variables_only": "images to the variables"}
 
 
-def variants(results: Results, with_intervals: bool = False) -> list[Section]:
-    """Each variant beside the recipe. The paired differences always have their intervals."""
+def variants(results: Results) -> list[Section]:
+    """Each variant beside the recipe, with the paired differences: a table for each metric."""
     if not (others := results["variants"]):
         return []
     if results["format"] == 1:
@@ -21,21 +21,17 @@ def variants(results: Results, with_intervals: bool = False) -> list[Section]:
     headline = read_target(results).headline
     shown = [headline[0], "auc" if "auc" in headline[1:] else headline[1]]
     has_sources = _SOURCES.keys() <= others.keys()
-    own = "(both)" if has_sources else "(the recipe)"
+    named = {"(the recipe: both)" if has_sources else "(the recipe)": results, **others}
+    chief, second = (["variant", METRICS[metric].name, "less the recipe's"] for metric in shown)
     rows = [
-        [
-            name,
-            str(each["development"]["selected"] or "–"),
-            *(cell for metric in shown for cell in _beside(each, metric, with_intervals)),
-            duration(each["fitting_seconds"]),
-        ]
-        for name, each in ((own, results), *others.items())
+        [name, *_beside(each, shown[0]), _features(each), duration(each["fitting_seconds"])]
+        for name, each in named.items()
     ]
-    header = [cell for metric in shown for cell in (METRICS[metric].name, "less the recipe's")]
-    table = Grid("Variants, on the same test cases", ["variant", "features", *header, "time"], rows)
+    more = [[name, *_beside(each, shown[1])] for name, each in named.items()]
     return [
-        table,
-        *(_gain(others[n], added, shown) for n, added in _SOURCES.items() if has_sources),
+        Grid("Variants, on the same test cases", [*chief, "image features", "time"], rows),
+        Grid(f"The same, by {second[1]}", second, more),
+        *(_gain(others[name], added, shown) for name, added in _SOURCES.items() if has_sources),
     ]
 
 
@@ -66,11 +62,15 @@ def of_runs(
     ]
 
 
-def _beside(variant: Results, metric: str, with_interval: bool = True) -> tuple[str, str]:
+def _beside(variant: Results, metric: str) -> tuple[str, str]:
     difference = _verdict(variant["difference"], metric) if "difference" in variant else ""
-    test = variant["test"]
-    score = interval(test, metric) if with_interval else number(test[metric]["value"], metric)
-    return score, difference
+    return interval(variant["test"], metric), difference
+
+
+def _features(variant: Results) -> str:
+    """How many the models that were tested selected."""
+    counts = {each["development"]["selected"] for each in variant["folds"] or [variant]}
+    return " to ".join(map(str, sorted({min(counts), max(counts)})))
 
 
 def _gain(alone: Results, added: str, shown: Sequence[str]) -> str:

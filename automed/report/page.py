@@ -69,7 +69,7 @@ def write_report(folder: Path, content: Content) -> None:
         notation=notation,
         target=target,
         presenter=target.presenter,
-        variants=comparisons.variants(results, with_intervals=True),
+        variants=comparisons.variants(results),
         parts=_parts(results, target.presenter),
         curves=_curves(content, plates),
         exhibits=_exhibits(making, content.pictures, plates) if making else {},

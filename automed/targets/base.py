@@ -70,6 +70,9 @@ class Target(ABC):
     """Whether answers to problems of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
     """Whether each of its `classes` must be learnt, so that a rare one matters to all."""
+    divides_patients: ClassVar[bool] = False
+    """Whether scores per patient count one with several labels once for each. If not, they are
+    given only where patients have one label."""
     options: ClassVar[tuple[str, ...]] = ()
     """Which of `sensitivity`, `prevalence` and `calibration` it heeds under [evaluation]."""
     audit_metric: ClassVar[str]

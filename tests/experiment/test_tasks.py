@@ -74,6 +74,7 @@ def test_a_task_is_learnt_reported_predicted_and_exported(run, studies, tmp_path
     assert result.test[CHIEF[task]]["value"] > 0.8
     sides = {(int(row["path"][4:7]) // 2, row["part"]) for row in result.splits.to_pylist()}
     assert len(sides) == 21
+    assert "per_patient" not in result.test  # whose two images have different labels
 
     figures = {file.stem for file in (result.folder / "figures").iterdir()}
     assert (
@@ -175,6 +176,18 @@ def test_components_that_know_only_classes_serve_despite_a_rare_label(run, tmp_p
     assert result.test["auc"]["value"] > 0.8
     assert result.test["too_rare"] == [{"multi_label": "hernia", "ordinal": "extreme"}[task]]
     assert result.test["too_rare"][0] in repr(result)
+
+
+@each_task
+def test_a_patient_of_two_images_is_scored_once_however_they_are_pooled(run, tmp_path, task):
+    twice = lambda labels: [labels[row - row % 2] for row in range(len(labels))]  # noqa: E731
+    data = write_study(tmp_path / "data", task, relabel=twice)
+    by_image = run(TASKS[task] | RIDGE, data)
+    assert by_image.test["per_patient"]["n"] == by_image.test["n"] / 2
+    by_case = run(TASKS[task] | RIDGE | {"data.case": "patient", "pooling": "max"}, data)
+    assert by_case.test["n"] == by_case.test["groups"]
+    page = (by_case.folder / "report.html").read_text("utf-8")
+    assert all(words in page for words in ("as 21 cases", "were pooled by max", "of 2."))
 
 
 def test_a_search_chooses_alike_in_any_unit(run, studies, tmp_path):

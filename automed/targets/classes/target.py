@@ -36,6 +36,7 @@ class Classes(Target):
     headline: ClassVar = ("accuracy", "balanced_accuracy", "auc", "mcc")
     search_metrics: ClassVar = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
     needs_every_class: ClassVar = True
+    divides_patients: ClassVar = True
     options: ClassVar = ("sensitivity", "prevalence", "calibration")
     audit_metric: ClassVar = "balanced_accuracy"
 

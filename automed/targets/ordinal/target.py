@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _OVERALL = ("kappa", "mae", "accuracy", "within_one", "auc")
 _UNSEEN_ERROR = 2
-"""By how many grades an unseen group is out, where it is wrong."""
+"""By how many grades an unseen group is out where it is wrong, up to half the scale."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Ordinal(Target):
     def _agreement(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
         true, called = predictions.labels, predictions.predicted
         errors, unseen = np.abs(true - called), resample.unseen(np.ones(len(true), bool))
-        wrong = min(_UNSEEN_ERROR, len(self.classes) - 1)
+        wrong = float(np.clip((len(self.classes) - 1) / 2, 1, _UNSEEN_ERROR))
         by_chance = resample.mean(true**2 + called**2)
         by_chance -= 2 * resample.mean(true) * resample.mean(called)
         squared = resample.mean_loss(errors**2, unseen, wrong**2)
@@ -174,7 +174,7 @@ class Ordinal(Target):
             "kappa": (1 - ratio(squared, by_chance * resample.spread_factor(true))).clip(-1, 1),
             "mae": resample.mean_loss(errors, unseen, wrong),
             "accuracy": 1 - resample.mean_loss(errors > 0, unseen, 1),
-            "within_one": 1 - resample.mean_loss(errors > 1, unseen, wrong > 1),
+            "within_one": 1 - resample.mean_loss(errors > 1, unseen, len(self.classes) > 2),
         }
 
 

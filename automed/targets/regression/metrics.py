@@ -4,7 +4,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.targets.predictions import Predictions
-from automed.targets.resampling import Resample, ratio
+from automed.targets.resampling import Resample, Unseen, ratio
 
 _UNSEEN_ERROR = 1.5
 """An unseen group that is wrong is out by so many times the largest error that was seen."""
@@ -14,10 +14,12 @@ def measure(predictions: Predictions, resample: Resample) -> dict[str, Array]:
     """Every metric in each draw."""
     labels, (_, low, high) = predictions.labels, predictions.outputs.T
     errors, unseen = predictions.predicted - labels, resample.unseen(np.ones(len(labels), bool))
+    # A far outlier is one for both models of a pair, whose errors differ by degrees.
+    alike = Unseen(*unseen[::-1]) if resample.mirror else unseen
 
     def mean_size(values: Array, power: int) -> Array:
         sizes = np.abs(values)
-        return resample.mean_loss(sizes**power, unseen, (_UNSEEN_ERROR * sizes.max()) ** power)
+        return resample.mean_loss(sizes**power, alike, (_UNSEEN_ERROR * sizes.max()) ** power)
 
     squared, spread = mean_size(errors, 2), labels.std()
     # About the one mean, since a draw's own would shrink the variance a second time.
