@@ -5,7 +5,6 @@ import json
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ _LIBRARIES = (
 
 
 def key(*ingredients: Any, versions: bool = True) -> str:
-    """A digest of plain values, arrays, options, components with their code, and modules."""
+    """A digest of plain values, arrays, files, options, and components with their code."""
     libraries = _library_versions() if versions else []
     text = json.dumps([libraries, ingredients], default=_content, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
@@ -47,11 +46,10 @@ def _content(value: Any) -> Any:
     if isinstance(value, Options):
         return dict(value)
     if isinstance(value, np.ndarray):
-        return [value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()]
+        digest = hashlib.sha256(np.ascontiguousarray(value).data)  # features are too large to copy
+        return [value.shape, value.dtype.str, digest.hexdigest()]
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, ModuleType):
-        return [value.__name__, _content(Path(value.__file__ or ""))]
     if isinstance(value, Path):
         files = sorted(value.rglob("*")) if value.is_dir() else [value]
         return [_remembered_digest(f, f.stat().st_ctime_ns) for f in files if f.is_file()]

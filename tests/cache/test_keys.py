@@ -3,8 +3,10 @@
 import importlib
 import subprocess
 import sys
+import tracemalloc
 import types
 
+import numpy as np
 import pytest
 
 from automed.cache.keys import key
@@ -151,3 +153,14 @@ key(component)
     code = [file.replace("\\", "/") for file in opened if file.endswith(".py")]
     assert any(file.endswith("classifiers/logistic.py") for file in code)
     assert all("/automed_plugins/" in file for file in code)
+
+
+def test_an_arrays_key_follows_its_values_and_takes_no_copy_of_them():
+    features = np.arange(1e6).reshape(1000, -1)
+    assert key(features.T) == key(features.T.copy()) != key(features)
+    assert key(np.empty((0, 3))) != key(np.array(["a"])) != key(np.array(True))
+    tracemalloc.start()
+    key(features)
+    _, most = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert most < features.nbytes / 10
