@@ -23,6 +23,8 @@ _SCORINGS_IN_A_REPORT = 3
 _SECONDS_TO_BUILD_A_NETWORK = 2.0
 _MOST_KERNEL_ROWS = 5000
 _FITS_THAT_A_POOLING_COSTS = 5
+_FITS_WITH_VARIABLES = 2.5
+"""A classifier that weighs variables tries kernels for them too."""
 _READING_A_ROW = 3e6
 """The operations that take as long as fetching and hashing one slice's features."""
 
@@ -42,8 +44,10 @@ class CostModel:
         in_trial, in_final = self._steps(trial, trial=True), self._steps(final, trial=False)
         remaining = sum(seconds for name, seconds in in_final.items() if name not in in_trial)
         trying = sum(in_trial.values()) + self._classifying(trial)
+        if final != trial:  # so the trial's classifier is of no use
+            remaining += self._classifying(final)
         if final.data.variables:  # the images alone, and the variables alone
-            remaining += 2 * self._classifying(final)
+            remaining += 2 * self._classifying(final, one_source=True)
         return Cost(trying, remaining + self._testing(final) + self._reporting)
 
     def whole(self, recipe: Recipe) -> float:
@@ -107,9 +111,14 @@ class CostModel:
             for plan in EncoderPlan.for_recipe(self.work, recipe, self.developments[0])
         )
 
-    def _classifying(self, recipe: Recipe) -> float:
+    def _classifying(self, recipe: Recipe, one_source: bool = False) -> float:
         """A rough allowance: a few kernel decompositions for each fit of each classifier."""
-        fits = sum(isinstance(each, Classifier) for each in recipe.classifier.walk())
+        both = bool(recipe.data.variables) and not one_source
+        fits = sum(
+            _FITS_WITH_VARIABLES if both and each.weighs_variables else 1
+            for each in recipe.classifier.walk()
+            if isinstance(each, Classifier)
+        )
         if recipe.selector.in_folds and not recipe.selector.keeps_all:
             fits *= 1 + recipe.split.folds
         if recipe.pooling.learns:
