@@ -6,6 +6,7 @@ from automed.plugin.component import Component
 from automed.plugin.options import describe
 from automed.recipe.schema import Recipe
 from automed.report.content import Content, Making
+from automed.report.model_card import backbones_in_brief
 from automed.targets.notation import METRICS
 from automed.targets.tasks import read_target
 
@@ -23,7 +24,7 @@ def methods(content: Content) -> str:
         sentences += [*_split(content, origin.recipe), *_fitting(content, origin)]
     else:
         parts = describe(
-            [*origin["backbones"], *filter(None, [origin["pooling"]]), origin["classifier"]]
+            [*backbones_in_brief(origin), *filter(None, [origin["pooling"]]), origin["classifier"]]
         )
         trained_on = origin.get("training_cases") or sum(origin["trained_on"])
         sentences.append(

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 from automed.recipe.schema import Recipe
@@ -49,7 +50,7 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
         "pooling of a case's images": description["pooling"],
         "variables": [each["name"] for each in description["head"]["variables"]],
         "preprocessing": description["preprocess"],
-        "backbones": description["backbones"],
+        "backbones": backbones_in_brief(description),
         "pretraining": recipe.pretraining.name,
         "fine-tuning epochs": recipe.train.epochs,
         "selector": recipe.selector.name,
@@ -64,3 +65,11 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
         synthetic="\nIt was trained on synthetic scans.\n" * description["synthetic"],
         facts=textwrap.indent("\n".join(lines), "    "),
     )
+
+
+def backbones_in_brief(description: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A saved model's backbones, without the configurations that they copied from a repository."""
+    return [
+        {option: value for option, value in table.items() if option != "config"}
+        for table in description["backbones"]
+    ]
