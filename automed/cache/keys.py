@@ -3,7 +3,7 @@
 import hashlib
 import json
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,16 @@ def file_digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+@cache
+def installed_versions(libraries: tuple[str, ...]) -> dict[str, str]:
+    """The versions of those that are installed."""
+    return {name: version(name) for name in libraries if any(distributions(name=name))}
+
+
 def _content(value: Any) -> Any:
     if isinstance(value, Component):
-        return [value.name, code_digest(type(value)), dict(value)]
+        versions = installed_versions(tuple(value.uses_libraries)).values()
+        return [value.name, code_digest(type(value)), dict(value), *versions]
     if isinstance(value, Options):
         return dict(value)
     if isinstance(value, np.ndarray):

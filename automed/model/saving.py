@@ -10,7 +10,7 @@ from typing import Any
 import pydantic
 from safetensors import SafetensorError, safe_open
 
-from automed.cache.keys import file_digest
+from automed.cache.keys import file_digest, installed_versions
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
@@ -55,7 +55,8 @@ def save_model(
     head, pooling = write_head(folder, model.head), model.head.pooler.pooling
     backbones, classifier = [encoder.backbone for encoder in model.encoders], model.head.classifier
     needed = [*backbones, classifier, *filter(None, [pooling])]
-    inner = (each for one in needed for each in one.walk() if isinstance(each, Component))
+    inner = [each for one in needed for each in one.walk() if isinstance(each, Component)]
+    libraries = (*LIBRARIES, *(name for each in inner for name in each.uses_libraries))
     registry = Registry(plugins)
     description = {
         "format": FORMAT,
@@ -70,7 +71,7 @@ def save_model(
         "head": head,
         "calibration": model.calibration.description(),
         "plugins": {each.name: registry.package_of(each) for each in inner},
-        "versions": {name: version(name) for name in LIBRARIES},
+        "versions": installed_versions(libraries),
         "digests": {file.name: file_digest(file) for file in sorted(folder.iterdir())},
     }
     write_json(folder / "model.json", description, indent=2)

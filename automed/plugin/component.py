@@ -30,6 +30,9 @@ class Component(Options):
     kind: ClassVar[str]
     kept_on_change: ClassVar[tuple[str, ...]] = ()
     """Options of the kind itself, which stay when a recipe changes `use`."""
+    uses_libraries: ClassVar[tuple[str, ...]] = ()
+    """Packages beyond automed's own that shape its results. Their versions key the cache, and a
+    saved model records them."""
 
     @classmethod
     def _from_table(cls, given: Any, validate: Callable[[Any], Self], context: Any) -> Self:

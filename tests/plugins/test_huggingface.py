@@ -7,12 +7,15 @@ import timm
 import torch
 import transformers
 
+import automed
 from automed import AutomedError, Backbone
+from automed.cache import keys
 from automed.encoders.weights import build_network
 from automed.model.heat_maps import _evidence
 from automed_plugins.backbones import hub
 from automed_plugins.backbones.huggingface import HuggingFace
 from automed_plugins.backbones.timm_models import Timm
+from scans import write_scans
 
 IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 OWN = {"mean": [0.1, 0.2, 0.3], "std": [0.5, 0.6, 0.7]}
@@ -155,3 +158,22 @@ def test_a_heat_map_has_a_value_for_each_patch(tmp_path):
     network = network_of(HuggingFace(model=str(tmp_path)))
     grid = _evidence(network, IMAGES[:1].clone(), torch.linspace(-1, 1, 16).numpy())
     assert grid.shape == (4, 4) and grid.std() > 0
+
+
+def test_another_version_of_transformers_gives_another_key(monkeypatch):
+    backbone = HuggingFace(model="owner/name")
+    before = keys.key(backbone)
+    monkeypatch.setattr(keys, "installed_versions", lambda names: dict.fromkeys(names, "0.1"))
+    assert keys.key(backbone) != before
+
+
+def test_a_model_records_transformers_and_prints_no_configuration(run, tmp_path):
+    publish(folder := tmp_path / "vit", "vit", **VIT)
+    model = run({"backbone": {"use": "huggingface", "model": str(folder)}}).folder / "model"
+    description = json.loads((model / "model.json").read_text())
+    assert description["versions"]["transformers"] == transformers.__version__
+    assert "hidden_size" in str(description["backbones"])
+    assert "hidden_size" not in (model / "README.md").read_text()
+    other = write_scans(tmp_path / "other", seed=5)
+    report = automed.evaluate(model, other, out=tmp_path / "evaluation").folder / "report.html"
+    assert "hidden_size" not in report.read_text()

@@ -21,6 +21,7 @@ class HuggingFace(Timm):
     """A network in the format of transformers, open_clip or timm, from the hub or a folder."""
 
     name = "huggingface"
+    uses_libraries = ("transformers",)
     size: int = pydantic.Field(0, ge=0, le=2048)
     """The side, in pixels, that whole images are resized to. 0 is the network's own."""
     model: str = ""
