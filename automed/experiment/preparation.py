@@ -15,7 +15,7 @@ from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import SealedSplit
 from automed.experiment.sealing import Sealer
 from automed.experiment.tailoring import tailored
-from automed.model.variables import Variable
+from automed.model.variables import check_variable
 from automed.recipe.loading import Experiment
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
@@ -81,7 +81,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     for each in (recipe, *experiment.variants.values()):
         reportable_columns(cohort.dataset.samples, each.evaluation.by or ())
     for name in recipe.data.variables:
-        Variable.fit(name, cases)  # only to refuse now what could not be read later
+        check_variable(name, cases)
     has_volumes = cohort.thumbnails.shapes[:, 3].max() > 1
     moot = (
         ()

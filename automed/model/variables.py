@@ -37,7 +37,7 @@ class Variable:
     def fit(cls, name: str, cases: Sequence[Case]) -> "Variable":
         """The encoding that some training cases call for."""
         known = [cell for cell in cells_of(name, cases) if not is_gap(cell)]
-        if not known or np.mean([is_number(cell) for cell in known]) < _LEAST_SHARE_OF_NUMBERS:
+        if not known or not all(map(is_number, known)):
             common = Counter(map(folded, known)).most_common(_MOST_CATEGORIES)
             return cls(name, sorted(category for category, count in common if count > 1))
         numbers = cls(name).codes(cases)
@@ -61,6 +61,13 @@ class Variable:
         numbers = torch.where(gaps, 0.0, (codes - self.median) / self.scale)
         columns = [numbers.clamp(-_FURTHEST, _FURTHEST), *[gaps.float()] * self.flags_gaps]
         return torch.cat(columns, dim=1)
+
+
+def check_variable(name: str, cases: Sequence[Case]) -> None:
+    """Refuse a column that is missing, or is one of numbers with a cell that cannot be read."""
+    known = [cell for cell in cells_of(name, cases) if not is_gap(cell)]
+    if known and np.mean([is_number(cell) for cell in known]) >= _LEAST_SHARE_OF_NUMBERS:
+        Variable(name).codes(cases)
 
 
 def codes_of(variables: Sequence[Variable], cases: Sequence[Case]) -> Tensor:

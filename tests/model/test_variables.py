@@ -1,6 +1,7 @@
 """Clinical variables beside the images."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -9,6 +10,9 @@ from PIL import Image
 
 import automed
 from automed import AutomedError
+from automed.data.cases import Case
+from automed.data.dataset import Sample
+from automed.model.variables import Variable
 from scans import digests, probabilities, save, scan, write_scans, write_table
 
 RNG = np.random.default_rng(0)
@@ -89,3 +93,13 @@ def test_a_mistyped_variable_is_refused_before_any_work(run, tmp_path, built):
     with pytest.raises(AutomedError, match='Did you mean "age"'):
         run({"data.variables": "aeg"}, table)
     assert "features" not in built()
+
+
+def with_cells(*cells):
+    samples = [Sample("a.png", Path("a.png"), columns={"x": cell}) for cell in cells]
+    return [Case(path="a.png", samples=(each,), digests=("",), rows=(0,)) for each in samples]
+
+
+def test_a_category_stays_one_in_a_fold_that_has_few_of_its_words():
+    cases = with_cells(*"11223344", "X", "X", "X")
+    assert Variable.fit("x", cases[:-1]).categories == ["1", "2", "3", "4", "x"]
