@@ -25,17 +25,19 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_plain(cell)))
 
 
-def read_numbers(cells: Sequence[str], column: str, rows: Sequence[str]) -> list[float]:
+def read_numbers(
+    cells: Sequence[str], column: str, rows: Sequence[str], *, usual: str | None = None
+) -> list[float]:
     """A column's numbers, with NaN for its gaps. They may have decimal commas and one unit.
 
     Args:
         cells: The column.
         column: What messages call it.
         rows: What messages call each cell's row.
+        usual: The decimal mark, should the cells show none.
     """
-    found = [None if is_gap(cell) else _NUMBER.fullmatch(_plain(cell)) for cell in cells]
-    written = [re.sub("[' ]", "", match[1]) if match else "" for match in found]
-    decimal = _decimal_mark(written)
+    found, written = _parsed(cells)
+    decimal = _decimal_mark(written) or usual
     unit, numbers = next((match[2] for match in found if match and match[2]), None), []
     for cell, match, digits, row in zip(cells, found, written, rows, strict=True):
         try:
@@ -48,6 +50,17 @@ def read_numbers(cells: Sequence[str], column: str, rows: Sequence[str]) -> list
                 "number, such as 1234.5, or leave it blank."
             ) from None
     return numbers
+
+
+def mark_beside_commas(cells: Sequence[str]) -> str | None:
+    """A column's decimal mark, if it has commas and shows what they mean."""
+    _, written = _parsed(cells)
+    return _decimal_mark(written) if any("," in each for each in written) else None
+
+
+def _parsed(cells: Sequence[str]) -> tuple[list[re.Match[str] | None], list[str]]:
+    found = [None if is_gap(cell) else _NUMBER.fullmatch(_plain(cell)) for cell in cells]
+    return found, [re.sub("[' ]", "", match[1]) if match else "" for match in found]
 
 
 def _plain(cell: str) -> str:

@@ -12,7 +12,7 @@ from automed.arrays import Array
 from automed.data.cases import Case
 from automed.data.sources.names import folded
 from automed.errors import AutomedError, suggestion
-from automed.numerals import is_gap, is_number, read_numbers
+from automed.numerals import is_gap, is_number, mark_beside_commas, read_numbers
 
 _LEAST_SHARE_OF_NUMBERS = 0.8
 _MOST_CATEGORIES = 50
@@ -32,6 +32,8 @@ class Variable:
     scale: float = 1.0
     flags_gaps: bool = False
     """Whether the training cases had gaps among their numbers, which a further column marks."""
+    decimal: str | None = None
+    """The training cases' decimal mark, which settles a doubtful comma as in "3,125"."""
 
     @classmethod
     def fit(cls, name: str, cases: Sequence[Case]) -> "Variable":
@@ -42,14 +44,17 @@ class Variable:
             return cls(name, sorted(category for category, count in common if count > 1))
         numbers = cls(name).codes(cases)
         median, spread = float(np.nanmedian(numbers)), float(np.nanstd(numbers))
-        return cls(name, None, median, spread or 1.0, len(known) < len(cases))
+        return cls(
+            name, None, median, spread or 1.0, len(known) < len(cases), mark_beside_commas(known)
+        )
 
     def codes(self, cases: Sequence[Case]) -> Array:
         """Each case's number, or its category's place among the `categories`. NaN is a gap."""
         cells = cells_of(self.name, cases)
         if self.categories is None:
             paths = [case.path for case in cases]
-            return np.array(read_numbers(cells, f'The variable "{self.name}"', paths))
+            column = f'The variable "{self.name}"'
+            return np.array(read_numbers(cells, column, paths, usual=self.decimal))
         places = {category: place for place, category in enumerate(self.categories)}
         return np.array([places.get(folded(cell), np.nan) for cell in cells], float)
 

@@ -103,3 +103,14 @@ def with_cells(*cells):
 def test_a_category_stays_one_in_a_fold_that_has_few_of_its_words():
     cases = with_cells(*"11223344", "X", "X", "X")
     assert Variable.fit("x", cases[:-1]).categories == ["1", "2", "3", "4", "x"]
+
+
+@pytest.mark.parametrize(("other", "meant"), [("3,1", 3.125), ("1,234.5", 3125)])
+def test_one_case_alone_reads_its_comma_as_the_training_cases_did(other, meant):
+    cases = with_cells("3,125", other)
+    assert Variable.fit("x", cases).codes(cases[:1]) == [meant]
+
+
+def test_a_doubtful_comma_is_refused_if_the_training_cases_had_none():
+    with pytest.raises(AutomedError, match="may have a decimal comma"):
+        Variable.fit("x", with_cells("3.1", "2.5")).codes(with_cells("3,125"))
