@@ -11,7 +11,9 @@ _USUAL_SLOPE, _PULL = 1.0, 4.0
 _SUREST = 1e-9
 
 
-def fit_link(scores: Array, ranks: Array, levels: int) -> tuple[float, Array]:
+def fit_link(
+    scores: Array, ranks: Array, levels: int, *, prior: float = 1.0
+) -> tuple[float, Array]:
     """The slope and offsets that make `sigmoid(slope * score + offsets[k])` the chance of rank > k.
 
     As in Platt's scaling, the targets allow for one case more than was seen, of any rank. So
@@ -21,6 +23,7 @@ def fit_link(scores: Array, ranks: Array, levels: int) -> tuple[float, Array]:
         scores: Out of fold, one for each case.
         ranks: Each case's, from 0.
         levels: How many ranks there are. Two make this Platt's scaling.
+        prior: How many times the usual weight the prior on the slope has.
     """
     from scipy.optimize import minimize
     from scipy.special import expit, logit
@@ -39,8 +42,8 @@ def fit_link(scores: Array, ranks: Array, levels: int) -> tuple[float, Array]:
     def cross_entropy(point: Array) -> tuple[float, Array]:
         odds, stretch = point[0] * standard + point[1:], np.log(point[0] / _USUAL_SLOPE)
         errors = expit(odds) - targets
-        loss = (np.logaddexp(0, odds) - targets * odds).sum() + _PULL * stretch**2
-        by_slope = (errors * standard).sum() + 2 * _PULL * stretch / point[0]
+        loss = (np.logaddexp(0, odds) - targets * odds).sum() + prior * _PULL * stretch**2
+        by_slope = (errors * standard).sum() + 2 * prior * _PULL * stretch / point[0]
         return loss, np.r_[by_slope, errors.sum(axis=0)]
 
     bounds = [_SLOPES, *[(None, None)] * len(cuts)]

@@ -70,7 +70,7 @@ class Resample:
         """The weighted mean of the cases' values, in each draw."""
         return ratio(self.weights @ values.astype(float), self.totals)
 
-    def mean_loss(self, losses: Array, unseen: Unseen, if_wrong: float) -> Array:
+    def mean_loss(self, losses: Array, unseen: Unseen, if_wrong: float | Array) -> Array:
         """The same, with an unseen group whose loss is 0 where it is right."""
         total = self.weights @ losses.astype(float) + if_wrong * unseen.wrong
         return ratio(total, self.totals + unseen.right + unseen.wrong)

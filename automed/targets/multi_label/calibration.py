@@ -14,6 +14,9 @@ from automed.targets.link import fit_link, threshold_for
 if TYPE_CHECKING:
     from torch import Tensor
 
+_PRIOR = 3
+"""Labels are often rare, and folds whose slopes differ would lower the AUC of them pooled."""
+
 
 @dataclass(frozen=True)
 class PlattScaling(Calibration):
@@ -33,7 +36,9 @@ class PlattScaling(Calibration):
         return asdict(self)
 
 
-def calibrate(raw: Array, labels: Array, sensitivity: float | None) -> PlattScaling:
+def calibrate(
+    raw: Array, labels: Array, *, groups: Array, sensitivity: float | None
+) -> PlattScaling:
     """Fit each label to the out-of-fold scores of the cases where it is known.
 
     Without a `sensitivity`, a label's threshold is its share of those cases. For calibrated
@@ -41,7 +46,8 @@ def calibrate(raw: Array, labels: Array, sensitivity: float | None) -> PlattScal
     than the best point of a small sample's ROC curve.
     """
     known = labels >= 0
-    links = [fit_link(raw[has, k], labels[has, k], 2) for k, has in enumerate(known.T)]
+    prior = _PRIOR * len(groups) / len(np.unique(groups))  # a group's cases say much the same
+    links = [fit_link(raw[has, k], labels[has, k], 2, prior=prior) for k, has in enumerate(known.T)]
     scaling = PlattScaling(
         slopes=[slope for slope, _ in links],
         offsets=[float(offset) for _, [offset] in links],

@@ -139,7 +139,8 @@ class MultiLabel(Target):
     def calibrate(
         self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
     ) -> Calibration:
-        return calibrate(raw, labels, options.sensitivity)
+        groups = np.arange(len(labels)) if groups is None else groups
+        return calibrate(raw, labels, groups=groups, sensitivity=options.sensitivity)
 
     def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
         return PlattScaling(**description)
