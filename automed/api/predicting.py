@@ -58,8 +58,13 @@ class Predictor(Shown):
 
     def sections(self) -> list[Section]:
         """What the model is."""
+        predicted = self.model.target.presenter.facts().items()
         facts = [
-            ["classes", ", ".join(self.classes)],
+            *(
+                [name, ", ".join(fact) if isinstance(fact, list) else fact]
+                for name, fact in predicted
+                if fact
+            ),
             ["backbones", ", ".join(title_of(each.backbone) for each in self.model.encoders)],
             ["classifier", self.model.head.classifier.name],
         ]

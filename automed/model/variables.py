@@ -1,5 +1,6 @@
 """Clinical variables: from the cells of a table to columns that a classifier can use."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ class Variable:
     def fit(cls, name: str, cases: Sequence[Case]) -> "Variable":
         """The encoding that some training cases call for."""
         known = [cell for cell in cells_of(name, cases) if not is_gap(cell)]
-        if not known or not all(map(is_number, known)):
+        if _share_of_numbers(known) < 1:
             common = Counter(map(folded, known)).most_common(_MOST_CATEGORIES)
             return cls(name, sorted(category for category, count in common if count > 1))
         numbers = cls(name).codes(cases)
@@ -71,8 +72,14 @@ class Variable:
 def check_variable(name: str, cases: Sequence[Case]) -> None:
     """Refuse a column that is missing, or is one of numbers with a cell that cannot be read."""
     known = [cell for cell in cells_of(name, cases) if not is_gap(cell)]
-    if known and np.mean([is_number(cell) for cell in known]) >= _LEAST_SHARE_OF_NUMBERS:
+    if _share_of_numbers(known) >= _LEAST_SHARE_OF_NUMBERS:
         Variable(name).codes(cases)
+
+
+def _share_of_numbers(cells: Sequence[str]) -> float:
+    """A scale with lettered steps, as BI-RADS has 4a and 4b, is one of categories."""
+    letters = {step[1] for cell in cells if (step := re.fullmatch(r"\d([a-e])", folded(cell)))}
+    return float(np.mean([is_number(cell) for cell in cells])) if cells and len(letters) < 2 else 0
 
 
 def codes_of(variables: Sequence[Variable], cases: Sequence[Case]) -> Tensor:

@@ -12,7 +12,7 @@ import automed
 from automed import AutomedError
 from automed.data.cases import Case
 from automed.data.dataset import Sample
-from automed.model.variables import Variable
+from automed.model.variables import Variable, check_variable
 from scans import digests, probabilities, save, scan, write_scans, write_table
 
 RNG = np.random.default_rng(0)
@@ -114,3 +114,13 @@ def test_one_case_alone_reads_its_comma_as_the_training_cases_did(other, meant):
 def test_a_doubtful_comma_is_refused_if_the_training_cases_had_none():
     with pytest.raises(AutomedError, match="may have a decimal comma"):
         Variable.fit("x", with_cells("3.1", "2.5")).codes(with_cells("3,125"))
+
+
+def test_a_scale_with_lettered_steps_is_one_of_categories(tmp_path):
+    samples = [
+        Sample(str(n), tmp_path, columns={"b": c})
+        for n, c in enumerate([*"2355" * 5, *["4a", "4B"] * 2])
+    ]
+    cases = [Case(each.path, (each,), ("",), (0,)) for each in samples]
+    check_variable("b", cases)
+    assert Variable.fit("b", cases).categories == ["2", "3", "4a", "4b", "5"]
