@@ -29,6 +29,7 @@ renamed: a file's name alone, where the folders or the extension have since chan
 """
 
 _Index = dict[str, list[str]]
+_NUMBERED_PERSON = re.compile(r"(p|pt|pat|patient|sub|subj|subject|case|id)[-_ ]*0*(\d+)")
 
 
 class Locator:
@@ -50,7 +51,7 @@ class Locator:
                     return [path] if (path := self.name(found)).strip("./") else []
         if way == "path":
             return []
-        for key in dict.fromkeys((_key(written), _unpadded(_key(written)))):
+        for key in dict.fromkeys((_key(written), _retyped(_key(written))[0])):
             if found_paths := self._look_up(key, way):
                 return found_paths
         return []
@@ -244,12 +245,15 @@ def _joined(base: Path | str, written: str) -> str:
 
 
 def _index(pairs: Iterable[tuple[str, str]]) -> _Index:
-    """Paths by key. Spreadsheets drop leading zeros, so "7" finds "007" where no "7" exists."""
+    """Paths by key. "7" finds "007" or "Patient_007" where no "7" exists, and only one of those."""
     index = defaultdict(list)
     for key, path in pairs:
         index[key].append(path)
-    padded = {_unpadded(key): paths for key, paths in index.items() if key[:1] == "0"}
-    return padded | index
+    meant = defaultdict(list)
+    for key, paths in index.items():
+        for typed in _retyped(key) if key[:1] == "0" or _NUMBERED_PERSON.fullmatch(key) else ():
+            meant[typed].append(paths)
+    return {typed: found[0] for typed, found in meant.items() if len(found) == 1} | index
 
 
 def _key(path: str) -> str:
@@ -257,9 +261,12 @@ def _key(path: str) -> str:
     return "/".join(name for name in names if name not in ("", "."))
 
 
-def _unpadded(key: str) -> str:
+def _retyped(key: str) -> tuple[str, ...]:
+    """An id without its leading zeros and separators, and then as its number alone."""
+    if person := _NUMBERED_PERSON.fullmatch(key):
+        return person[1] + person[2], person[2]
     number = whole(key)
-    return number.lstrip("0") or "0" if number.isdigit() else key
+    return (number.lstrip("0") or "0" if number.isdigit() else key,)
 
 
 def _ends(path: str) -> Iterator[str]:

@@ -1,0 +1,26 @@
+"""Exports with a folder for each patient, and a sheet that was typed by hand."""
+
+import pytest
+
+from automed.data.sources import find_dataset
+from automed.recipe.data import Data
+
+LABELS = {1: "a", 2: "b", 3: "b", 4: "a"}
+
+
+def export(root, paths, header="patient", typed="{}"):
+    for path in (path.format(n) for path in paths for n in LABELS):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).touch()
+    rows = [f"{typed.format(n)},{label}" for n, label in LABELS.items()]
+    (root / "sheet.csv").write_text("\n".join([f"{header},label", *rows]))
+    return Data(source=root)
+
+
+@pytest.mark.parametrize(
+    ("path", "typed"),
+    [("Pat{:03}/x.png", "{}"), ("PAT-{:03}/x.png", "pat_{}"), ("all/case_{:02}.png", "{}")],
+)
+def test_an_id_finds_its_images_however_it_is_typed(tmp_path, path, typed):
+    samples = find_dataset(export(tmp_path, [path], typed=typed)).samples
+    assert {s.path: s.label for s in samples} == {path.format(n): c for n, c in LABELS.items()}
