@@ -197,7 +197,14 @@ class Locator:
         for end, found in index.items():  # of "P7" and "P7/P7", the outer one
             outer = set(found)
             index[end] = [folder for folder in found if outer.isdisjoint(_folders_above(folder))]
-        return index
+        outer_ones = defaultdict(list)
+        # "1" is the patient's folder "001", rather than the first series of every patient.
+        for name in (folder for folder in folders if folder):
+            typed = _retyped(_key(name.rpartition("/")[2]))[-1]
+            namesakes = index.get(typed, [])
+            if len(namesakes) > 1 and all(n.count("/") > name.count("/") for n in namesakes):
+                outer_ones[typed].append(name)
+        return index | {typed: sorted(names) for typed, names in outer_ones.items()}
 
     @cached_property
     def _by_id(self) -> _Index:

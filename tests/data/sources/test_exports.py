@@ -24,3 +24,8 @@ def export(root, paths, header="patient", typed="{}"):
 def test_an_id_finds_its_images_however_it_is_typed(tmp_path, path, typed):
     samples = find_dataset(export(tmp_path, [path], typed=typed)).samples
     assert {s.path: s.label for s in samples} == {path.format(n): c for n, c in LABELS.items()}
+
+
+def test_a_number_is_the_patient_and_not_each_patients_series(tmp_path):
+    samples = find_dataset(export(tmp_path, ["{:03}/1/x.png", "{:03}/2/x.png"])).samples
+    assert [(int(s.path[:3]), s.label) for s in samples] == sorted([*LABELS.items()] * 2)
