@@ -16,8 +16,11 @@ FOLDERS = "folders"
 """What data.label_column is set to for labels from the class folders."""
 
 _IMAGE = "(image|img|scan|dicom|dcm|png|jpg|nifti|volume|xray|slice)"
-_NUMBER = "(id|ids|no|nr|num|number|code|key|uid|identifier)"
-_PERSON = "(anon|anonymi[sz]ed|deid|unique)?(patient|pat|pt|subject|subj|participant|person)"
+_NUMBER = "(id|ids|no|nr|num|number|nummer|n[uú]mero|code|key|uid|identifier)"
+_PERSON = (
+    "(anon|anonymi[sz]ed|deid|unique)?"
+    "(pa[tcz]i[eë]nt(e|en)?|pat|pt|subject|subj|sujet|sujeto|proband|participant|person)"
+)
 
 # For each role, the usual names from the surest to the least sure.
 _USUAL: dict[Role, tuple[str, ...]] = {
@@ -35,7 +38,7 @@ _USUAL: dict[Role, tuple[str, ...]] = {
         "classid|labelid|condition|outcome|grade|y",
     ),
     "patient": (
-        f"{_PERSON}{_NUMBER}",
+        f"{_PERSON}{_NUMBER}|{_NUMBER}(de|del|du)?{_PERSON}",
         f"{_PERSON}|pid|mrn|medicalrecordnumber",
         f"{_PERSON}s?name",
         f"case{_NUMBER}",

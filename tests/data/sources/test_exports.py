@@ -29,3 +29,9 @@ def test_an_id_finds_its_images_however_it_is_typed(tmp_path, path, typed):
 def test_a_number_is_the_patient_and_not_each_patients_series(tmp_path):
     samples = find_dataset(export(tmp_path, ["{:03}/1/x.png", "{:03}/2/x.png"])).samples
     assert [(int(s.path[:3]), s.label) for s in samples] == sorted([*LABELS.items()] * 2)
+
+
+@pytest.mark.parametrize("header", ["Patientennummer", "id_paciente", "ID patient"])
+def test_patients_are_found_under_a_header_in_another_language(tmp_path, header):
+    samples = find_dataset(export(tmp_path, ["{}/x.png", "{}/y.png"], header)).samples
+    assert [s.patient for s in samples] == list("11223344")
