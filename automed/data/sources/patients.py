@@ -112,7 +112,12 @@ def origin_of_patients(samples: Sequence[Sample], data: Data, inferred: str | No
             return f"their paths, by the inferred {by_path}" if inferred else by_path
         if not sample.item and name == folded(dicom_ids(sample.file).patient):
             return "DICOM's PatientID"
-        return "the table" if is_known(sample) else "the DICOM study or series"
+        if is_known(sample):
+            return "the table"
+        ids = DicomIds() if sample.item else dicom_ids(sample.file)
+        if name in (folded(ids.study), folded(ids.series)):
+            return "the DICOM study or series"
+        return "the table's rows, cases or lesions, which stand in for them"
 
     named = {sample.patient: sample for sample in samples if sample.patient is not None}
     if not named:

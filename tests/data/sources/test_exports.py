@@ -3,6 +3,7 @@
 import pytest
 
 from automed.data.sources import find_dataset
+from automed.data.sources.patients import origin_of_patients
 from automed.recipe.data import Data
 
 LABELS = {1: "a", 2: "b", 3: "b", 4: "a"}
@@ -35,3 +36,8 @@ def test_a_number_is_the_patient_and_not_each_patients_series(tmp_path):
 def test_patients_are_found_under_a_header_in_another_language(tmp_path, header):
     samples = find_dataset(export(tmp_path, ["{}/x.png", "{}/y.png"], header)).samples
     assert [s.patient for s in samples] == list("11223344")
+
+
+def test_cases_that_stand_in_for_patients_are_credited_to_the_table(tmp_path):
+    data = export(tmp_path, ["{}/x.png", "{}/y.png"], "case_id")
+    assert "4 from the table's rows" in origin_of_patients(find_dataset(data).samples, data, None)
