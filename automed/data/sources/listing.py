@@ -9,8 +9,10 @@ from pathlib import Path
 
 from automed.data.dataset import Finding
 from automed.data.readers.formats import data_file
+from automed.data.readers.npz import array_header
+from automed.data.readers.views import Refusal
 from automed.data.sources.headers import holds_image
-from automed.data.sources.names import counted
+from automed.data.sources.names import counted, words
 from automed.errors import AutomedError
 
 _LITTER = re.compile(
@@ -18,6 +20,8 @@ _LITTER = re.compile(
     r"|System Volume Information|@eaDir|lost\+found|.*Zone\.Identifier",
     re.IGNORECASE,
 )
+_COMPUTED = re.compile(r"\b(feat(ure)?|embedding|logit|prediction)s?\b")
+_LEAST_SIDE = 8
 OTHER_IMAGE_SUFFIX = re.compile(
     r"\.(heic|heif|avif|jxl|hdr|img|mgz|mnc|svs|ndpi|czi|mp4|avi)$", re.IGNORECASE
 )
@@ -70,7 +74,24 @@ def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
     if voxels := {data_file(file) for file in headers if os.access(file, os.R_OK)}:
         listing.images = [path for path in listing.images if root / path not in voxels]
         listing.others = [path for path in listing.others if root / path not in voxels]
+    arrays = [path for path in listing.images if path.lower().endswith(".npy")]
+    if len(arrays) < len(listing.images):
+        strays = {path for path in arrays if _describes_images(root / path)}
+        listing.images = [path for path in listing.images if path not in strays]
+        listing.others = sorted({*listing.others, *strays})
     return listing
+
+
+def _describes_images(file: Path) -> bool:
+    """Whether an array among images of other formats holds their features or labels."""
+    if _COMPUTED.search(words(file.stem)):
+        return True
+    try:
+        with file.open("rb") as stream:
+            shape = array_header(stream)[0]
+    except (OSError, ValueError, Refusal):  # reading it as an image will name the fault
+        return False
+    return sum(length >= _LEAST_SIDE for length in shape) < 2
 
 
 def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Exports with a folder for each patient, and a sheet that was typed by hand."""
 
+import numpy as np
 import pytest
 
 from automed.data.sources import find_dataset
@@ -41,3 +42,11 @@ def test_patients_are_found_under_a_header_in_another_language(tmp_path, header)
 def test_cases_that_stand_in_for_patients_are_credited_to_the_table(tmp_path):
     data = export(tmp_path, ["{}/x.png", "{}/y.png"], "case_id")
     assert "4 from the table's rows" in origin_of_patients(find_dataset(data).samples, data, None)
+
+
+def test_arrays_of_features_and_labels_beside_images_are_no_samples(tmp_path):
+    data = export(tmp_path, ["{}/x.png"])
+    np.save(tmp_path / "1/features.npy", np.ones((40, 64)))
+    np.save(tmp_path / "2/labels.npy", np.arange(40))
+    samples = find_dataset(data).samples
+    assert [(s.path, s.masks) for s in samples] == [(f"{n}/x.png", ()) for n in LABELS]
