@@ -9,6 +9,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.masks import find_masks
+from automed.data.sources.labels import how_to_drop
 from automed.data.sources.names import counted, some
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError
@@ -86,7 +87,7 @@ def without_masks_and_blanks(dataset: Dataset, thumbnails: Thumbnails) -> tuple[
 
 def _lost_classes(dataset: Dataset, kept: Sequence[Sample], verb: str) -> Iterator[Finding]:
     for lost in sorted(set(dataset.classes) - {sample.label for sample in kept}):
-        message = f'No image of the class "{lost}" {verb}. Mend them, or exclude the class.'
+        message = f'No image of the class "{lost}" {verb}. Mend them, or {how_to_drop(lost)}.'
         yield Finding("empty_class", message, blocks=True)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from automed.auditing.screening import without_unreadable
 from automed.data.sources import find_dataset
 from automed.data.sources.patients import origin_of_patients
 from automed.recipe.data import Data
@@ -50,3 +51,10 @@ def test_arrays_of_features_and_labels_beside_images_are_no_samples(tmp_path):
     np.save(tmp_path / "2/labels.npy", np.arange(40))
     samples = find_dataset(data).samples
     assert [(s.path, s.masks) for s in samples] == [(f"{n}/x.png", ()) for n in LABELS]
+
+
+def test_a_class_that_cannot_be_read_is_dropped_as_advised(tmp_path):
+    data = export(tmp_path, ["{}/x.png"]).model_copy(update={"skip_unreadable": True})
+    left = without_unreadable(find_dataset(data), {"1/x.png": "cut", "4/x.png": "cut"}, data)
+    assert 'data.labels = { "a" = false }' in left.findings[-1].message
+    assert find_dataset(Data(source=tmp_path, labels={"a": False})).classes == ["b"]
