@@ -51,7 +51,7 @@ _KINDS = "a folder of images, a table (CSV, TSV, Excel, ODS, Parquet) or a MedMN
 
 
 def find_dataset(data: Data, *, spare_labels: bool = False, crops: bool = False) -> Dataset:
-    """The labelled samples of any source but the demo. Broken and missing images are among them.
+    """The labelled samples of any source. Broken and missing images are among them.
 
     Args:
         data: Where they are, and how to read them.
@@ -59,6 +59,8 @@ def find_dataset(data: Data, *, spare_labels: bool = False, crops: bool = False)
             lacks, as a model's may.
         crops: Whether the model looks at what masks mark, so that each lesion is a sample.
     """
+    if data.source == "demo":
+        return _from_demo(data, spare=spare_labels)
     source = data.source if isinstance(data.source, Path) else fetch(data.source)
     reading = _from_source(source.absolute(), data)
     chosen_series = on_headers(reading.entries, data)
@@ -85,6 +87,19 @@ def find_dataset(data: Data, *, spare_labels: bool = False, crops: bool = False)
         views=data.views,
         chosen_series=chosen_series,
     )
+
+
+def _from_demo(data: Data, *, spare: bool) -> Dataset:
+    from automed.data.demo import demo_dataset
+
+    demo = demo_dataset()
+    if not (data.labels or data.where):
+        return demo
+    reading = Reading([Entry(sample) for sample in demo.samples])
+    if not (samples := _settled(reading, data, spare=spare, crops=False)):
+        raise AutomedError("No image of the demo is left. Check data.where and data.labels.")
+    findings = (*demo.findings, *class_findings(samples))
+    return replace(demo, samples=tuple(samples), findings=findings, notes=tuple(reading.notes))
 
 
 def _settled(reading: Reading, data: Data, *, spare: bool, crops: bool) -> list[Sample]:

@@ -58,3 +58,7 @@ def test_a_class_that_cannot_be_read_is_dropped_as_advised(tmp_path):
     left = without_unreadable(find_dataset(data), {"1/x.png": "cut", "4/x.png": "cut"}, data)
     assert 'data.labels = { "a" = false }' in left.findings[-1].message
     assert find_dataset(Data(source=tmp_path, labels={"a": False})).classes == ["b"]
+
+
+def test_the_demo_takes_new_labels():
+    assert find_dataset(Data(labels={"opacity": "sick"})).classes == ["clear", "sick"]
