@@ -256,11 +256,15 @@ def _index(pairs: Iterable[tuple[str, str]]) -> _Index:
     index = defaultdict(list)
     for key, path in pairs:
         index[key].append(path)
-    meant = defaultdict(list)
-    for key, paths in index.items():
-        for typed in _retyped(key) if key[:1] == "0" or _NUMBERED_PERSON.fullmatch(key) else ():
-            meant[typed].append(paths)
-    return {typed: found[0] for typed, found in meant.items() if len(found) == 1} | index
+    known = dict(index)
+    padded = [key for key in index if key[:1] == "0"]
+    for keys in (padded, filter(_NUMBERED_PERSON.fullmatch, index)):
+        meant = defaultdict(list)
+        for key in keys:
+            for typed in _retyped(key):
+                meant[typed].append(index[key])
+        known = {typed: found[0] for typed, found in meant.items() if len(found) == 1} | known
+    return known
 
 
 def _key(path: str) -> str:

@@ -29,8 +29,10 @@ def test_an_id_finds_its_images_however_it_is_typed(tmp_path, path, typed):
     assert {s.path: s.label for s in samples} == {path.format(n): c for n, c in LABELS.items()}
 
 
-def test_a_number_is_the_patient_and_not_each_patients_series(tmp_path):
-    samples = find_dataset(export(tmp_path, ["{:03}/1/x.png", "{:03}/2/x.png"])).samples
+@pytest.mark.parametrize("series", ["", "PT"])
+def test_a_number_is_the_patient_and_not_each_patients_series(tmp_path, series):
+    paths = [f"{{:03}}/{series}{n}/x.png" for n in (1, 2)]
+    samples = find_dataset(export(tmp_path, paths)).samples
     assert [(int(s.path[:3]), s.label) for s in samples] == sorted([*LABELS.items()] * 2)
 
 
