@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from automed.data.dataset import Part
 from automed.data.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
-from automed.data.sources.headers import holds_image, read_header
+from automed.data.sources.headers import DicomIds, holds_image, read_header
 from automed.data.sources.listing import Listing, is_excluded, list_folder, walk
 from automed.data.sources.masks import find_masks, suspected_masks
 from automed.data.sources.names import folded, folder_of, part_of_folder, whole
@@ -53,8 +53,17 @@ class Locator:
             return []
         for key in dict.fromkeys((_key(written), _retyped(_key(written))[0])):
             if found_paths := self._look_up(key, way):
-                return found_paths
+                return [p for p in found_paths if way == "id" or not self._is_counted(p, key)]
         return []
+
+    def _is_counted(self, path: str, key: str) -> bool:
+        """Whether a name only seems to hold this number: a disc counts PT000000, PT000001."""
+        person = key.isdigit() and _NUMBERED_PERSON.match(_key(path.rpartition("/")[2]))
+        if not person or person[2] != key:
+            return False
+        file = self.root / self._under.get(path, [path])[0]
+        ids = read_header(file).ids
+        return ids != DicomIds() and int(key) not in map(int, re.findall(r"\d+", ids.patient))
 
     def images_in(self, folder: str) -> list[str]:
         """The images under a folder, at any depth."""

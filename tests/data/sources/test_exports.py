@@ -1,7 +1,9 @@
 """Exports with a folder for each patient, and a sheet that was typed by hand."""
 
 import numpy as np
+import pydicom
 import pytest
+from pydicom.data import get_testdata_file
 
 from automed.auditing.screening import without_unreadable
 from automed.data.sources import find_dataset
@@ -64,3 +66,13 @@ def test_a_class_that_cannot_be_read_is_dropped_as_advised(tmp_path):
 
 def test_the_demo_takes_new_labels():
     assert find_dataset(Data(labels={"opacity": "sick"})).classes == ["clear", "sick"]
+
+
+def test_a_disc_that_counts_its_patients_is_joined_by_their_ids(tmp_path):
+    data = export(tmp_path, ["PT{:06}/IM0"], "id")
+    scan = pydicom.dcmread(get_testdata_file("CT_small.dcm", download=False))
+    for folder, patient in zip(LABELS, [2, 1, 4, 3], strict=True):
+        scan.PatientID, scan.SeriesInstanceUID = f"{patient:03}", f"1.2.{patient}"
+        scan.StudyInstanceUID, scan.SOPInstanceUID = f"1.3.{patient}", f"1.4.{patient}"
+        scan.save_as(tmp_path / f"PT{folder:06}/IM0")
+    assert [sample.label for sample in find_dataset(data).samples] == list("baab")
