@@ -78,8 +78,8 @@ def check_variable(name: str, cases: Sequence[Case]) -> None:
 
 def _share_of_numbers(cells: Sequence[str]) -> float:
     """A scale with lettered steps, as BI-RADS has 4a and 4b, is one of categories."""
-    letters = {step[1] for cell in cells if (step := re.fullmatch(r"\d([a-e])", folded(cell)))}
-    return float(np.mean([is_number(cell) for cell in cells])) if cells and len(letters) < 2 else 0
+    lettered = any(re.fullmatch(r"\d[abc]", folded(cell)) for cell in cells)
+    return float(np.mean([is_number(cell) for cell in cells])) if cells and not lettered else 0
 
 
 def codes_of(variables: Sequence[Variable], cases: Sequence[Case]) -> Tensor:
