@@ -1,6 +1,6 @@
 """Studies as a hospital exports them: a folder of CT slices for each patient, and one sheet.
 
-python benchmarks/series.py accuracy [PATIENTS]    the AUC of `fit`, from DICOM and from NIfTI
+python benchmarks/series.py accuracy [MINUTES]     the AUC of `fit`, from DICOM and from NIfTI
 python benchmarks/series.py scale [PATIENTS...]    time, memory and disk, at 200 × 512 × 512
 
 `scale` needs 105 MB of temporary disk for each patient of its largest study, 300 by default.
@@ -118,13 +118,15 @@ def tested(run):
     return f"AUC {auc} on {test['n']} patients"
 
 
-def accuracy(folder, patients=90):
+def accuracy(folder, minutes=10):
     for form in ("DICOM", "NIfTI"):
         data, run = (
-            draw_study(folder / form, patients, nifti=form == "NIfTI"),
+            draw_study(folder / form, nifti=form == "NIfTI"),
             folder / f"{form}-run",
         )
-        cost = measure(folder / f"{form}-cache", "fit", data, "--out", run)
+        cost = measure(
+            folder / f"{form}-cache", "fit", data, "--out", run, "--minutes", str(minutes)
+        )
         print(f"{form}: {tested(run)}; {cost}", flush=True)
 
 

@@ -17,7 +17,6 @@ from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case, form_cases
 from automed.data.dataset import Dataset, Finding, Sample
-from automed.data.demo import demo_dataset
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import is_known
 from automed.data.sources import find_dataset
@@ -66,11 +65,7 @@ class Cohort:
         """
         crops = options.crop == "mask"
         with work.clock.step("read" if isinstance(data.source, Path) else "download"):
-            dataset = (
-                demo_dataset()
-                if data.source == "demo"
-                else find_dataset(data, spare_labels=spare_labels, crops=crops)
-            )
+            dataset = find_dataset(data, spare_labels=spare_labels, crops=crops)
         with work.clock.step("read"):
             if crops and not all(sample.masks for sample in dataset.samples):
                 dataset = _with_masks_by_content(work, dataset, data)
