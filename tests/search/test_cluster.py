@@ -1,6 +1,7 @@
 """Real worker processes, on loopback."""
 
 import os
+from collections import Counter
 
 import pytest
 from distributed import Client, LocalCluster
@@ -83,4 +84,6 @@ def test_a_worker_killed_in_mid_search_loses_no_finished_trial(run, tmp_path):
     trials = run(settings, workers=2).trials
     assert sorted(trials["selector.keep"].to_pylist()) == [1, 2, 3, 4, 5, 6]
     assert set(trials["status"].to_pylist()) == {"done"}
-    assert sorted((tmp_path / "calls").read_text().split()) == ["1", "2", "3", "4", "5", "5", "6"]
+    each = 4  # a trial selects in each of three folds, and on all their cases
+    calls = Counter((tmp_path / "calls").read_text().split())
+    assert calls == dict.fromkeys("12346", each) | {"5": each + 1}
