@@ -59,6 +59,7 @@ def subsets(results: Results) -> Grid | None:
         "per patient": test.get("per_patient"),
         "no look-alike in training": test.get("without_look_alikes"),
     }
+    named = {name: own for name, own in named.items() if own and own["n"] != test["n"]}
     for column, levels in test["by"].items():
         named |= {f"{column}: {level}": scores for level, scores in levels.items()}
     rows = [
