@@ -165,7 +165,7 @@ class Searcher:
         """The trials of the first development set, with the time of their twins in the others."""
         metric, before = self.recipe.optimizer.metric, len(self.histories[0].records)
         for place, record in enumerate(records[0]):
-            result = f"failed: {record.error}"
+            result = f"failed: {record.error}".rstrip(".")
             if not record.error:
                 score = record.score(np.sort(record.rows), metric)
                 result = f"{metric} {score:.4f} on {len(record.rows)} development cases"
