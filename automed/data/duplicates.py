@@ -13,6 +13,7 @@ from automed.data.registration import cropped_correlations, ring_spectra, turned
 from automed.data.thumbnails import SIDE, Thumbnails
 
 _LOOK_ALIKE_RATIO = 0.85
+_FAINT_CLOSENESS = 0.8
 _DAMPED_COMPONENTS = 24
 _ALIGNED_RATIO = 0.55
 _COPY_RATIO = 0.5
@@ -33,6 +34,8 @@ class SimilarPairs:
     """Much nearer each other than is usual for them, the closest first."""
     nearest: Array
     """Each distinct image, and the one most like it."""
+    faint: int = 0
+    """How many of the look-alikes, the last, are too unlike to count on their own."""
 
 
 def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
@@ -65,7 +68,10 @@ def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
     order = np.argsort(closeness, kind="stable")
     alike = pairs[order[closeness[order] < 1]]
     return SimilarPairs(
-        np.concatenate([exact, distinct[copies]]), distinct[alike], distinct[nearest.pairs(1)]
+        np.concatenate([exact, distinct[copies]]),
+        distinct[alike],
+        distinct[nearest.pairs(1)],
+        faint=len(alike) - int((closeness <= _FAINT_CLOSENESS).sum()),
     )
 
 

@@ -1,5 +1,6 @@
 """Groups: rows that no split or fold may divide."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ from automed.targets.tasks import task_of
 
 ISSUER = "^^^"
 """Stands between an id and its issuer, as in HL7, where several issuers use that id."""
+
+_LEAST_SHARE_OF_PAIRS = 0.05
 
 
 class EstimatedPatient(str):
@@ -54,7 +57,7 @@ def group(
                 # Two issuers may be one hospital under two names, so their patients stay together.
                 sets.merge(row, first_row.setdefault(sample.patient.partition(ISSUER)[0], row))
     if look_alikes:
-        _join_look_alikes(sets, samples, similar.look_alikes, target=target)
+        _join_look_alikes(sets, samples, similar, target=target)
     return renumbered(np.array([sets[row] for row in range(len(samples))]))
 
 
@@ -76,17 +79,26 @@ def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
 
 
 def _join_look_alikes(
-    sets: DisjointSet, samples: Sequence[Sample], pairs: Array, *, target: Target | None
+    sets: DisjointSet, samples: Sequence[Sample], similar: SimilarPairs, *, target: Target | None
 ) -> None:
-    """Merge the closest first, but never so far that the set or a class can't be split."""
+    """Merge the closest first, but never so far that the set or a class can't be split.
+
+    One faint likeness between two large groups is chance. Taken for more, it would chain patients.
+    """
     labels, caps = _kinds_and_caps(samples, target)
     most = max(0.04 * len(samples), min(10, len(samples) / 8))
-    for one, other in uncertain(samples, pairs).tolist():
-        if sets.connected(one, other):
-            continue
-        if sets.subset_size(one) + sets.subset_size(other) <= most:
-            members = labels[[*sets.subset(one), *sets.subset(other)]]
-            if (np.bincount(members, minlength=len(caps)) <= caps).all():
+    clear, faint = np.split(similar.look_alikes, [len(similar.look_alikes) - similar.faint])
+    met: defaultdict[int, set[int]] = defaultdict(set)
+    for pairs, least_share in ((clear, 0), (faint, _LEAST_SHARE_OF_PAIRS)):
+        for one, other in uncertain(samples, pairs).tolist():
+            met[one].add(other)
+            met[other].add(one)
+            if sets.connected(one, other) or sets.subset_size(one) + sets.subset_size(other) > most:
+                continue
+            fewer, more = sorted((sets.subset(one), sets.subset(other)), key=len)
+            links = sum(len(met[row] & more) for row in fewer)
+            kinds = np.bincount(labels[[*fewer, *more]], minlength=len(caps))
+            if links >= least_share * len(fewer) * len(more) and (kinds <= caps).all():
                 sets.merge(one, other)
 
 

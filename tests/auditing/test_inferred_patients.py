@@ -140,3 +140,12 @@ def test_a_measurement_for_each_patient_stops_neither_folders_nor_look_alikes():
     dataset, _ = with_inferred_patients(Dataset(tuple(samples)), pairs[:0])
     groups = group(samples, SimilarPairs(pairs[:0], pairs, pairs), look_alikes=True)
     assert len({sample.patient for sample in dataset.samples}) == len(set(groups)) == 30
+
+
+@pytest.mark.parametrize(("links", "faint", "groups"), [(1, 0, 1), (1, 1, 2), (4, 4, 2), (5, 5, 1)])
+def test_two_stacks_join_by_one_clear_likeness_or_by_many_faint_ones(links, faint, groups):
+    samples = [Sample(f"{n}.png", Path(), "normal") for n in range(1000)]
+    within = [(n, n + 1) for n in range(19) if n != 9]
+    pairs = np.array(within + [(n, n + 10) for n in range(links)])
+    found = group(samples, SimilarPairs(pairs[:0], pairs, pairs, faint=faint), look_alikes=True)
+    assert len(set(found[:20])) == groups
