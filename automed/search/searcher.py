@@ -120,11 +120,17 @@ class Searcher:
     def _affordable(self, proposals: Sequence[Proposal | None], left: float, must: bool) -> bool:
         if left == math.inf:
             return True
-        needed = max(sum(self._cost(each.settings)) for each in proposals if each)
+        costs = [self._cost(each.settings) for each in proposals if each]
+        needed = max(each.trial + max(each.finish, self._finishing()) for each in costs)
         if needed <= left or self._all_have_a_winner() or not must:
             return needed <= left
         minutes = self.recipe.optimizer.minutes or 0
         raise TooShort(minutes, minutes * (needed + self.ends_at - left) / max(self.ends_at, 1e-9))
+
+    def _finishing(self) -> float:
+        """The seconds that the best trials so far would need, were the search to end."""
+        bests = (history.best for history in self.histories if history.best)
+        return max((self._cost(best.settings).finish for best in bests), default=0.0)
 
     def _try(self, proposals: Round) -> None:
         records = [
@@ -134,8 +140,7 @@ class Searcher:
         jobs = [(each.recipe, each.dev) for own in records for each in own if each.recipe]
         fresh = any(not self.work.cache.has("search", trial_key(*job)) for job in jobs)
         if fresh and self.ends_at < math.inf and self._all_have_a_winner():
-            finish = max(self._cost(h.best.settings).finish for h in self.histories if h.best)
-            self.work.clock.deadline = self.ends_at - finish
+            self.work.clock.deadline = self.ends_at - self._finishing()
         outcomes = iter(self.workers.map(run_trial, self.work, jobs))
         records = [
             [replace(r, **next(outcomes)) if r.recipe else r for r in own] for own in records
