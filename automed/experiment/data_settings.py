@@ -19,14 +19,14 @@ from automed.recipe.schema import Recipe
 
 def remembered(cohort: Cohort) -> dict[str, Any]:
     """The keys of model.json that say how to read new data. They hold no path and no id."""
-    data, cases = cohort.data, cohort.cases
+    data, cases, column = cohort.data, cohort.cases, cohort.data.label_column
     is_flat = len(cases) == len(cohort.images) and cohort.thumbnails.shapes[:, 3].max() == 1
     settings = {
         "case": "image" if is_flat and data.case == "auto" and not data.views else data.case,
         "task": data.task,
         "order": list(data.order),
         "labels": dict(data.labels),
-        "label_column": isinstance(data.label_column, tuple) and list(data.label_column),
+        "label_column": list(column) if isinstance(column, tuple) else column,
         "path_column": list(data.views),
         "mask_column": data.mask_column,
         "where": {name: list(each) for name, each in cohort.dataset.chosen_series.items()},

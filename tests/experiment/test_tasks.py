@@ -235,3 +235,17 @@ def test_runs_of_different_tasks_stand_side_by_side_unpaired(run, studies):
     comparison = automed.compare(*runs)
     assert comparison.differences == [None]
     assert "quadratic kappa" in repr(comparison)
+
+
+def test_evaluate_reads_the_column_that_the_model_learnt(run, tmp_path):
+    def study(name, **options):
+        table = write_study(tmp_path / name, "regression", flag=lambda n, _: n % 2, **options)
+        table.write_text(table.read_text().replace("label;patient;flag", "girth;patient;label"))
+        return table
+
+    result = run({"data.label_column": "girth", "classifier": "kernel_ridge"}, study("own"))
+    other = study("other", count=4, seed=1)
+    tested = automed.evaluate(result.folder, other, out=tmp_path / "e")
+    assert min(tested.predictions["label"].to_pylist()) >= 100
+    other.write_text("path\nscan000.png\nscan001.png")
+    assert automed.load(result.folder).predict(other).num_rows == 2
