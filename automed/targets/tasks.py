@@ -1,6 +1,7 @@
 """The tasks, and which of them some labels or a stored description call for."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from automed.errors import AutomedError
@@ -17,6 +18,7 @@ TASKS: dict[str, type[Target]] = {
     each.task: each for each in (Classes, MultiLabel, Ordinal, Regression)
 }
 _MOST_NUMBERED_CLASSES = 20
+_SPACED_NUMBERS = re.compile(r"\d\s+\d{1,2}\b")
 
 
 def task_of(labels: Sequence[str], data: Data) -> type[Target]:
@@ -45,13 +47,18 @@ def read_target(description: Mapping[str, Any]) -> Target:
     return TASKS[description["task"]].read(description)
 
 
+def are_measurements(labels: Collection[str]) -> bool:
+    """Whether distinct labels are mostly numbers, and too many to be classes. "3 12" is a list."""
+    numbers = sum(is_number(each) and not _SPACED_NUMBERS.search(each) for each in labels)
+    return numbers > max(_MOST_NUMBERED_CLASSES, len(labels) / 2)
+
+
 def _evident_task(labels: set[str], data: Data) -> type[Target]:
     if data.order:
         return Ordinal
     if _has_label_columns(data) or "" in labels or any(SEPARATOR in each for each in labels):
         return MultiLabel
-    numbers = sum(map(is_number, labels))
-    return Regression if numbers > max(_MOST_NUMBERED_CLASSES, len(labels) / 2) else Classes
+    return Regression if are_measurements(labels) else Classes
 
 
 def _has_label_columns(data: Data) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from automed.data.sources.names import folded, is_blank, usual_spellings, whole
 from automed.recipe.data import Data
+from automed.targets.tasks import are_measurements
 
 NO_LABELS = "|"
 """An empty list, while it must still be told from a blank cell."""
@@ -12,7 +13,7 @@ _YES = {"1", "true", "yes", "y", "positive", "pos", "present", "+"}
 _NO = {"0", "false", "no", "n", "negative", "neg", "absent"}
 _UNKNOWN = {"unknown"}
 _BRACKETS = re.compile(r"\[(.*)\]|\{(.*)\}|\((.*,.*)\)")
-_DECIMAL = re.compile(r"[+-]?\d+([.,]\d+)+\s*[^\W\d]*")
+_DECIMAL = re.compile(r"[+−-]?\d+([.,]\d+)+\s*[^\W\d]*")
 _LOOSE_MARKS = (",", "+", "&", " ")
 
 
@@ -22,7 +23,9 @@ def read_lists(labels: Collection[str], data: Data) -> dict[str, list[str]]:
     A bar, a semicolon or brackets make a list. A comma, a plus, an ampersand or a space may be
     part of a name, so they do only between names that also stand alone.
     """
-    if data.task not in ("auto", "multi_label"):
+    if data.task not in ("auto", "multi_label") or data.order:
+        return {}
+    if data.task == "auto" and are_measurements(labels):  # so text among them is a slip
         return {}
     lists = {label: _marked(label) for label in sorted(labels) if not is_blank(label)}
     alone = {folded(name) for names in lists.values() for name in names}

@@ -16,6 +16,7 @@ from automed.data.sources.label_lists import (
 from automed.data.sources.names import cell_key, counted, is_blank, quoted, some
 from automed.errors import AutomedError
 from automed.recipe.data import Data
+from automed.targets.tasks import are_measurements
 
 _ANY_OTHER = "*"
 Renamer = Callable[[str], str | bool]
@@ -56,7 +57,8 @@ def relabelled(entries: Sequence[Entry], data: Data) -> tuple[list[Entry], list[
         return as_list(name for name in map(renamed, lists[label]) if isinstance(name, str))
 
     new = {label: new_label(label) for label in sorted({e.sample.label for e in entries})}
-    if data.task == "auto" and lists and all(len(names_in(str(n))) < 2 for n in new.values()):
+    are_single = all(lists.values()) and all(len(names_in(str(n))) < 2 for n in new.values())
+    if data.task == "auto" and lists and are_single:
         new = {old: name != NO_LABELS and name for old, name in new.items()}  # classes are left
     kept = [_labelled(e, n) for e in entries if isinstance(n := new[e.sample.label], str)]
     singles = {name: renamed(name) for each in lists.values() for name in each} if lists else new
@@ -78,10 +80,14 @@ def check_none_blank(entries: Sequence[Entry]) -> None:
     blank = [entry for entry in entries if entry.table and is_blank(entry.sample.label)]
     if blank:
         rows = list(dict.fromkeys(entry.row for entry in blank if entry.table == blank[0].table))
+        labels, other = {e.sample.label for e in entries}, 'give them a class, as in { "" = "0" }'
+        if are_measurements(labels):
+            other = "fill them in"
+        elif any(len(names_in(label)) > 1 for label in labels):
+            other = f'keep them as cases with no finding, by {{ "" = "{NO_LABELS}" }}'
         raise AutomedError(
             f"{blank[0].table} has a blank label for {blank[0].sample.path}, in row {some(rows)}. "
-            'Drop such rows with data.labels = { "" = false }, or give them a class, as in '
-            '{ "" = "0" }.'
+            f'Drop such rows with data.labels = {{ "" = false }}, or {other}.'
         )
 
 

@@ -101,9 +101,10 @@ class MultiLabel(Target):
         """Both sides of the most even label."""
         k = np.minimum((labels == PRESENT).sum(axis=0), (labels == ABSENT).sum(axis=0)).argmax()
         name = f'"{self.classes[k]}", the most even of the labels,'
+        remedy = 'Add data or, if a blank cell means no, set data.labels = { "" = "0" }.'
         return [
             Essential(f"The presence of {name}", labels[:, k] == PRESENT),
-            Essential(f"The absence of {name}", labels[:, k] == ABSENT),
+            Essential(f"The absence of {name}", labels[:, k] == ABSENT, remedy),
         ]
 
     def weights(self, labels: Array) -> Array:
