@@ -46,7 +46,7 @@ class CostModel:
         trying = sum(in_trial.values()) + self._classifying(trial)
         if final != trial:  # so the trial's classifier is of no use
             remaining += self._classifying(final)
-        if final.data.variables:  # the images alone, and the variables alone, each fitted and scored
+        if final.data.variables:  # to fit and score the images alone, and the variables alone
             remaining += 2 * self._classifying(final, one_source=True) + self._reporting
         return Cost(trying, remaining + self._testing(final) + self._reporting)
 
