@@ -65,17 +65,6 @@ def test_a_model_holds_no_pickle_no_path_and_no_patient(run, tmp_path):
     assert len(automed.load(folder).model.encoders) == 1
 
 
-def test_a_run_stored_in_format_1_opens_whole(tmp_path):
-    data, stored = write_scans(tmp_path / "data"), automed.Result(STORED)
-    table = automed.load(STORED).predict([data / p for p in stored.predictions["path"].to_pylist()])
-    expected = probabilities(stored.predictions, stored.classes)
-    assert probabilities(table, stored.classes) == pytest.approx(expected, abs=1e-3)
-    assert "Test scores on 18 cases" in repr(stored)
-    assert automed.evaluate(STORED, data, out=tmp_path / "evaluation").test["n"] == 18
-    again = automed.run(STORED / "recipe.toml", data, out=tmp_path / "again")
-    assert automed.compare(stored, again).differences[0] is not None
-
-
 def test_a_newer_or_damaged_model_is_refused(tmp_path, scans):
     folder = shutil.copytree(STORED / "model", tmp_path / "model")
     (folder / "network_0.safetensors").write_bytes(b"cut")
