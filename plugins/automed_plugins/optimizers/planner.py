@@ -1,6 +1,7 @@
 """The search behind `automed fit`: few trials, each planned from its cost on this machine."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, ClassVar
 
 import pydantic
@@ -77,6 +78,8 @@ class _Plan:
                     yield from self._one_of([self._settings(held, level)], "fusion", spare)
                 if len(held) == self.wanted:
                     yield from self._changes(planner.variants, held, level)
+                    for each in held:  # what only one of them sees is faint beside the others
+                        yield from islice(self._changes(planner.variants, [each], level), 1)
         if not held:
             held, level = self.mains[:1], self.levels[-1]
         yield from self._changes(planner.variants, held, level)
