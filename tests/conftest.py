@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+import torch
 from click.testing import CliRunner
 
 import automed
@@ -17,6 +18,12 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("AUTOMED_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Networks that a test builds itself get the same weights, whichever tests ran before it."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)

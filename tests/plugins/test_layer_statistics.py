@@ -24,7 +24,7 @@ def statistics(grid):
 
 def test_a_transformer_stopped_early_gives_its_class_token_and_statistics_at_each_depth(tmp_path):
     model = timm.create_model("test_vit", img_size=64)
-    torch.nn.init.normal_(model.norm.weight)
+    torch.nn.init.uniform_(model.norm.weight, 0.5, 2)  # near 0, the floor under a variance shows
     options = {"statistics": ALL, "blocks": 4, "layers": 2, "stride": 2}
     features, images = beside_timm(tmp_path, model, "test_vit", **options)
     depths = model.forward_intermediates(
