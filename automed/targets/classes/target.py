@@ -13,7 +13,8 @@ from automed.errors import AutomedError, suggestion
 from automed.plugin.probabilities import class_weights
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Essential, Predictions, Target
+from automed.targets.base import Calibration, Essential, Predictions
+from automed.targets.categorical import Categorical
 from automed.targets.classes.calibration import FLOOR, TemperatureScaling, calibrate
 from automed.targets.classes.metrics import OVERALL, Metrics
 from automed.targets.classes.positive import positive_class
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Classes(Target):
+class Classes(Categorical):
     """One of several unordered classes. A label is encoded as its place among them."""
 
     task: ClassVar = "classes"
@@ -95,16 +96,6 @@ class Classes(Target):
                 "[evaluation] sensitivity and prevalence are for two classes, and there are "
                 f"{len(self.classes)}."
             )
-
-    def encode(self, labels: Sequence[str]) -> Array:
-        number = {name: place for place, name in enumerate(self.classes)}
-        return np.array([number[label] for label in labels], int)
-
-    def decode(self, labels: Array) -> list[str]:
-        return [self.classes[label] for label in labels]
-
-    def strata(self, labels: Array) -> Array:
-        return labels
 
     def essentials(self, labels: Array) -> list[Essential]:
         remedy = 'Add data, or merge or drop the class, as with data.labels = {{ "{}" = false }}.'

@@ -11,7 +11,8 @@ import numpy as np
 from automed.arrays import Array
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Essential, Predictions, Target
+from automed.targets.base import Calibration, Essential, Predictions
+from automed.targets.categorical import Categorical
 from automed.targets.detection import Detection, means, scorable
 from automed.targets.link import log_losses, log_odds
 from automed.targets.ordinal import grades
@@ -31,7 +32,7 @@ _UNSEEN_ERROR = 2
 
 
 @dataclass(frozen=True)
-class Ordinal(Target):
+class Ordinal(Categorical):
     """One of several ordered grades, encoded as its place among them. One score stands for all."""
 
     task: ClassVar = "ordinal"
@@ -63,16 +64,6 @@ class Ordinal(Target):
     @property
     def outputs(self) -> int:
         return 1
-
-    def encode(self, labels: Sequence[str]) -> Array:
-        number = {name: place for place, name in enumerate(self.classes)}
-        return np.array([number[label] for label in labels], int)
-
-    def decode(self, labels: Array) -> list[str]:
-        return [self.classes[label] for label in labels]
-
-    def strata(self, labels: Array) -> Array:
-        return labels
 
     def essentials(self, labels: Array) -> list[Essential]:
         upper = upper_half(labels)
