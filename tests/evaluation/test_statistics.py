@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
-import automed
 from automed.evaluation.scores import (
     brief_score,
     difference,
@@ -19,20 +18,13 @@ from automed.targets.base import Predictions
 from automed.targets.classes.calibration import TemperatureScaling
 from automed.targets.classes.scores import ClassScores, OneClass
 from automed.targets.classes.target import Classes
+from predictions import drawn
 
 TWO = Classes(["a", "b"], 1)
 
 
 def classes_of(count):
     return TWO if count == 2 else Classes([str(k) for k in range(count)])
-
-
-def drawn(rows, classes, seed=0, skill=1.5):
-    rng = np.random.default_rng(seed)
-    labels = rng.integers(classes, size=rows)
-    scores = (rng.normal(size=(rows, classes)) + skill * np.eye(classes)[labels]).round(1)
-    probabilities = automed.softmax(skill * scores)  # calibrated, by Bayes' rule
-    return Predictions(labels, probabilities, probabilities.argmax(axis=1), np.arange(rows))
 
 
 def marked(right, groups=None):

@@ -7,14 +7,7 @@ from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions
 from automed.targets.classes.calibration import calibrate
 from automed.targets.classes.target import Classes
-
-
-def drawn(rows, classes, seed=0, skill=1.5):
-    rng = np.random.default_rng(seed)
-    labels = rng.integers(classes, size=rows)
-    scores = (rng.normal(size=(rows, classes)) + skill * np.eye(classes)[labels]).round(1)
-    probabilities = automed.softmax(skill * scores)  # calibrated, by Bayes' rule
-    return Predictions(labels, probabilities, probabilities.argmax(axis=1), np.arange(rows))
+from predictions import drawn
 
 
 def calibrated(calibration, raw):
