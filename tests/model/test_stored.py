@@ -4,9 +4,9 @@ import pytest
 from pyarrow import csv
 
 import automed
-from hospital import write_hospital
+from automed.recipe.loading import load_experiment
 from scans import ROOT, probabilities, write_scans
-from studies import TASKS, write_study
+from stored_studies import FORMAT_2
 
 STORED = ROOT / "tests" / "stored"
 
@@ -23,21 +23,26 @@ def test_a_run_stored_in_format_1_opens_whole(tmp_path):
     assert automed.compare(stored, again).differences[0] is not None
 
 
-@pytest.mark.parametrize("study", ["series", *TASKS])
+@pytest.mark.parametrize("study", FORMAT_2)
 def test_a_run_stored_in_format_2_opens_whole(tmp_path, study):
     """Beside each run lies `answers.csv`, which its model gave when it was stored."""
     data, stored = tmp_path / "data", automed.Result(STORED / "format_2" / study)
-    if study == "series":
-        write_hospital(data, 20, masks=True)
-    else:
-        write_study(data, study)
+    FORMAT_2[study](data)
     answers = automed.load(stored.folder).predict(data)
     expected = csv.read_csv(stored.folder / "answers.csv")
     for name in expected.column_names:
-        assert answers[name].to_pylist() == pytest.approx(
-            expected[name].to_pylist(), rel=1e-2, abs=1e-3
-        )
-    assert f"{len(answers)} cases" in repr(stored)
-    again = automed.run(stored.folder / "recipe.toml", data, out=tmp_path / "again")
+        given, wanted = answers[name].to_pylist(), expected[name].to_pylist()
+        is_text = isinstance(wanted[0], str)
+        assert given == (wanted if is_text else pytest.approx(wanted, rel=1e-2, abs=1e-3))
+    assert f"{len(stored.predictions)} cases" in repr(stored)
+    recipe = stored.folder / ("best.toml" if study.startswith("fit") else "recipe.toml")
+    again = automed.run(recipe, data, out=tmp_path / "again")
     assert again.predictions["path"] == stored.predictions["path"]
     assert automed.compare(stored, stored).differences[0] is not None
+
+
+@pytest.mark.parametrize("study", [name for name in FORMAT_2 if name.startswith("fit")])
+def test_the_recipe_of_a_stored_search_still_loads(study):
+    recipe = load_experiment(STORED / "format_2" / study / "recipe.toml", {}).recipe
+    assert recipe.optimizer.name == "planner"
+    assert recipe.optimizer.space["train.epochs"].choices == (0, 12)
