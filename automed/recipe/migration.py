@@ -1,12 +1,19 @@
 """Bringing a stored recipe of an earlier format up to date, with its meaning unchanged."""
 
 from automed.recipe.layering import Tables, overlay
+from automed.recipe.schema import FORMAT
 
 
 def migrated(tables: Tables) -> Tables:
     """The tables in today's format. A recipe that states no format is taken to be in it."""
-    if tables.get("format") != 1:
+    if tables.get("format") not in (1, 2):
         return tables
+    if tables["format"] == 1:
+        tables = overlay(_implied_by_format_1(tables), tables)
+    return tables | {"format": FORMAT}
+
+
+def _implied_by_format_1(tables: Tables) -> Tables:
     implied: Tables = {
         "data": {"case": "image", "task": "classes"},
         "split": {"test": 0.3},
@@ -14,4 +21,4 @@ def migrated(tables: Tables) -> Tables:
     }
     if isinstance(optimizer := tables["optimizer"], dict) and optimizer.get("use") == "planner":
         implied["optimizer"] = {"combine": {"backbone": "fused"}}
-    return overlay(implied, tables | {"format": 2})
+    return implied

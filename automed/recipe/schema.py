@@ -16,7 +16,7 @@ from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
 from automed.recipe.data import Data, Preprocess
 
-FORMAT = 2
+FORMAT = 3
 """The format of the recipes, results and models that this version writes."""
 
 Share = Annotated[float, Field(gt=0, lt=1)]

@@ -70,8 +70,8 @@ def test_a_newer_or_damaged_model_is_refused(tmp_path, scans):
     (folder / "network_0.safetensors").write_bytes(b"cut")
     with pytest.raises(AutomedError, match="cannot be read"):
         automed.load(folder).predict(scans)
-    (folder / "model.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(AutomedError, match=r"format 3.*Upgrade"):
+    (folder / "model.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(AutomedError, match=r"format 99.*Upgrade"):
         automed.load(folder)
 
 

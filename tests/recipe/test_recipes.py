@@ -38,7 +38,7 @@ def load(tmp_path, text, *assignments, name="recipe.toml"):
         ('extends = "recipe.toml"', "extends itself"),
         ('data.source = "C:\\Users\\me"', "single quotes"),
         ("", "is empty"),
-        ("format = 3", "Upgrade automed"),
+        ("format = 99", "Upgrade automed"),
         ('optimizer = {use = "random", space = {"train.epochs" = [1]}}', "needs a budget"),
         ('optimizer = {use = "three_step", space = {"split.folds" = [2]}}', "after the split"),
         (
@@ -120,7 +120,7 @@ def test_a_recipe_of_format_1_keeps_its_meaning(tmp_path):
         f'format = 1\noptimizer = {{use = "planner", minutes = 1, backbones = 2, space = {space}}}'
     )
     recipe = load(tmp_path, text).recipe
-    assert (recipe.format, recipe.split.test) == (2, 0.3)
+    assert (recipe.format, recipe.split.test) == (3, 0.3)
     assert (recipe.data.case, recipe.data.task) == ("image", "classes")
     assert (recipe.preprocess.slices, recipe.preprocess.reader_version) == (8, 1)
     assert recipe.optimizer.combine == {"backbone": "fused"}
