@@ -1,6 +1,7 @@
 """95% intervals, by resampling groups."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -42,23 +43,48 @@ def estimate(value: float, draws: Array) -> Estimate:
     return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
 
 
+def half_sample_estimate(value: float, halves: Array) -> Estimate:
+    """The same from half-samples. Undefined ones lie beyond both ends, so few groups give none."""
+    defined = halves[np.isfinite(halves)]
+    outside = 0.025 * len(halves) - (len(halves) - len(defined)) / 2
+    if not (np.isfinite(value) and outside >= 0):
+        return {"value": float(value), "low": np.nan, "high": np.nan}
+    low, high = np.quantile(defined, [outside / len(defined), 1 - outside / len(defined)])
+    return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
+
+
 def draw(
-    measure: Measure,
-    predictions: Predictions,
-    *,
-    seed: int,
-    draws: int | None = None,
-    mirror: bool = False,
+    measure: Measure, predictions: Predictions, *, seed: int, draws: int | None = None
 ) -> dict[str, Array]:
     """Some metrics under random weights of the groups. The same seed gives the same weights."""
-    groups, draws = renumbered(predictions.groups), draws or DRAWS
     possible = _possible_weights(variance_factor(predictions))
-    at_once = draws_at_once(len(groups))
-    chunks = []
-    for number, chunk in enumerate(np.array_split(range(draws), -(-draws // at_once))):
+    return _joined(map(measure, _resamples(possible, predictions, seed, draws)))
+
+
+def half_samples(measure: Measure, predictions: Predictions, *, seed: int) -> dict[str, Array]:
+    """Some metrics on random halves of the groups, each of which is in or out by a coin's toss.
+
+    No group is unseen, and a metric is NaN on a half that lacks the cases which it needs.
+    """
+    resamples = _resamples(np.array([0.0, 2.0]), predictions, seed, None)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _joined(measure(replace(each, rng=None)) for each in resamples)
+
+
+def _resamples(
+    possible: Array, predictions: Predictions, seed: int, draws: int | None
+) -> Iterator[Resample]:
+    """A few draws at a time, in which each group gets one of the possible weights."""
+    groups, draws = renumbered(predictions.groups), draws or DRAWS
+    chunks = np.array_split(range(draws), -(-draws // draws_at_once(len(groups))))
+    for number, chunk in enumerate(chunks):
         rng = np.random.default_rng([seed, number])
-        picked = rng.integers(_QUANTILES, size=(groups.max() + 1, len(chunk)), dtype=np.uint16)
-        chunks.append(measure(Resample(possible.take(picked[groups]).T, groups, rng, mirror)))
+        picked = rng.integers(len(possible), size=(groups.max() + 1, len(chunk)), dtype=np.uint16)
+        yield Resample(possible.take(picked[groups]).T, groups, rng)
+
+
+def _joined(measured: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
+    chunks = list(measured)
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 

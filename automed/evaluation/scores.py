@@ -11,7 +11,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.evaluation import intervals
 from automed.evaluation.intervals import draw, estimates
-from automed.evaluation.significance import Difference, with_p_value
+from automed.evaluation.significance import Difference, paired_differences
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration, Predictions, Target
 from automed.targets.resampling import Estimate, Resample
@@ -41,15 +41,9 @@ def brief_score(
 def difference(
     target: Target, first: Predictions, second: Predictions, *, seed: int, names: Sequence[str] = ()
 ) -> dict[str, Difference]:
-    """First minus second, on the same cases, with each group weighted alike on both sides."""
-    names = names or target.headline
-    shared = second if first.folds is None and second.folds is not None else first
-    one, other = target.values(first, names), target.values(second, names)
-    ones = draw(partial(target.measure, first, names=names), shared, seed=seed)
-    others = draw(partial(target.measure, second, names=names), shared, seed=seed, mirror=True)
-    return {
-        name: with_p_value(one[name] - other[name], ones[name] - others[name]) for name in names
-    }
+    """First minus second, on the same cases: by default, in the headline metrics."""
+    measure = partial(target.measure, names=names or target.headline)
+    return paired_differences(measure, first, second, seed=seed)
 
 
 def calibration_lines(

@@ -1,13 +1,23 @@
-"""P-values of paired differences, and their correction for the number of comparisons."""
+"""Paired differences with their p-values, and the correction for the number of comparisons.
 
-from collections.abc import Sequence
+If two models are equally good, swapping their answers for some groups changes nothing but luck. A
+swap lowers the difference just when the swapped groups favour the first model. So the share of
+random halves of the groups that favour the other model is the paired permutation test's p-value,
+and the middle 95% of the halves' differences is the interval that it does not reject (Hartigan,
+1969). For the accuracy of independent cases, this is McNemar's mid-p test.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import NotRequired
 
 import numpy as np
 
 from automed.arrays import Array
-from automed.evaluation.intervals import estimate
-from automed.targets.resampling import Estimate
+from automed.evaluation.intervals import half_sample_estimate, half_samples, variance_factor
+from automed.targets.predictions import Predictions
+from automed.targets.resampling import Estimate, Resample
+
+_TAIL = 0.025
 
 
 class Difference(Estimate):
@@ -19,13 +29,48 @@ class Difference(Estimate):
     """Corrected for all of a run's comparisons."""
 
 
-def with_p_value(value: float, draws: Array) -> Difference:
-    """The difference with its interval, and twice the share of draws on the far side of zero."""
-    found, draws = estimate(value, draws), draws[np.isfinite(draws)].round(12)
-    beyond = np.sum(draws * np.sign(value) <= 0)
-    p = min(2 * (beyond + 1) / (len(draws) + 1), 1.0)
-    p = np.nan if np.isnan(found["value"]) else float(p)
-    return {"value": found["value"], "low": found["low"], "high": found["high"], "p": p}
+def paired_differences(
+    measure: Callable[[Predictions, Resample], Mapping[str, Array]],
+    first: Predictions,
+    second: Predictions,
+    *,
+    seed: int,
+) -> dict[str, Difference]:
+    """The first's metrics less the second's, on the same cases."""
+    second = first if _are_twins(first, second) else second
+
+    def subtracted(resample: Resample) -> dict[str, Array]:
+        ones, others = measure(first, resample), measure(second, resample)
+        return {name: ones[name] - others[name] for name in ones}
+
+    values = subtracted(Resample.once(first.groups))
+    halves = half_samples(subtracted, first, seed=seed)
+    widening = max(variance_factor(first), variance_factor(second)) ** 0.5
+    # Two models that score alike on every group may yet differ on this share of new ones.
+    unseen = 0 if second is first else 1 - _TAIL ** (1 / len(np.unique(first.groups)))
+    return {
+        name: _difference(float(value), value + widening * (halves[name] - value), unseen)
+        for name, [value] in values.items()
+    }
+
+
+def _are_twins(first: Predictions, second: Predictions) -> bool:
+    """Whether their answers differ by rounding alone."""
+    pairs = (first.outputs, second.outputs), (first.predicted, second.predicted)
+    return all(np.abs(one - other).max() <= 1e-6 * np.abs(one).max() for one, other in pairs)
+
+
+def _difference(value: float, halves: Array, unseen: float) -> Difference:
+    """A half with no difference, or none that is defined, counts by half on either side."""
+    if np.isnan(value):
+        return {"value": np.nan, "low": np.nan, "high": np.nan, "p": np.nan}
+    halves = halves.round(12)
+    if not np.nan_to_num(halves).any():
+        return {"value": 0.0, "low": 0.0 - unseen, "high": unseen, "p": 1.0}
+    sides = np.sign(np.nan_to_num(halves)) * np.sign(value)
+    p = min((np.sum(1 - sides) + 2) / (len(halves) + 1), 1.0)
+    found = half_sample_estimate(value, halves)
+    return {"value": value, "low": found["low"], "high": found["high"], "p": float(p)}
 
 
 def holm_correction(family: Sequence[Difference]) -> None:

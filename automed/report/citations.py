@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from automed.plugin.prose import Prose
 
 BOOTSTRAP = "Rubin DB. The Bayesian bootstrap. Ann Stat 1981;9:130-134."
+HALF_SAMPLES = (
+    "Hartigan JA. Using subsample values as typical values. J Am Stat Assoc 1969;64:1303-1317."
+)
 FOLDS = (
     "Nadeau C, Bengio Y. Inference for the generalization error. Machine Learning 2003;52:239-281."
 )

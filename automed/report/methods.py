@@ -204,8 +204,9 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
     if rivals:
         yield (
             f"The model was compared with {listed(rivals)} on the same cases. Two-sided p-values "
-            "come from the paired bootstrap draws, and were corrected for all these comparisons by "
-            f"Holm's method{cited.cite(citations.HOLM)}."
+            "come from a paired permutation test of whole groups, and the differences' intervals "
+            f"from the same random half-samples{cited.cite(citations.HALF_SAMPLES)}. The p-values "
+            f"were corrected for all comparisons by Holm's method{cited.cite(citations.HOLM)}."
         )
     if results.get("learning_curve"):
         yield (

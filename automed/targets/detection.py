@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.resampling import Resample, Unseen, ratio
+from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
 LEAST_GROUPS = 3
 """With fewer on either side, a thing is too rare to count toward a mean."""
@@ -29,7 +29,7 @@ class Detection:
         With `luck`, its two unseen groups are wrong in the same draws as those two are.
         """
         self._truth, self._positive, self._negative = truth, truth == 1, truth == 0
-        self._scores, self._called, self._resample = scores, called, resample
+        self._scores, self._called, self.resample = scores, called, resample
         self._unseen = [resample.unseen(self._positive), resample.unseen(self._negative)]
         for side, other in enumerate(luck):
             weight, wrong = sum(self._unseen[side]), other.wrong > 0
@@ -39,23 +39,23 @@ class Detection:
     def groups(self) -> int:
         """How many groups its rarer side has."""
         sides = self._positive, self._negative
-        return min(len(np.unique(self._resample.groups[side])) for side in sides)
+        return min(len(np.unique(self.resample.groups[side])) for side in sides)
 
     def measure(self, name: str, with_unseen: bool = True) -> Array:
         """AUC, average precision, sensitivity or specificity."""
-        nothing = Unseen(*np.zeros((2, len(self._resample))))
+        nothing = Unseen(*np.zeros((2, len(self.resample))))
         positive, negative = self._unseen if with_unseen else (nothing, nothing)
         if name == "sensitivity":
             return self._rate(self._positive, True, positive)
         if name == "specificity":
             return self._rate(self._negative, False, negative)
         if not self.groups:
-            return np.full(len(self._resample), np.nan)
+            return np.full(len(self.resample), np.nan)
         if name == "auc":
             # An unseen group is ranked first or last, which no real one is. So it counts by half.
             return ((self._auc(positive, negative) + self._auc(nothing, nothing)) / 2).clip(0, 1)
         drawn = self._average_precision(positive, negative)
-        if self._resample.rng:
+        if self.resample.rng:
             # A sample overstates it, by about as much as draws overstate the sample's.
             seen = self._average_precision(nothing, nothing)
             drawn -= 2 * (seen.mean() - self._own_average_precision)
@@ -63,17 +63,17 @@ class Detection:
 
     @cached_property
     def _own_average_precision(self) -> float:
-        once = Detection(self._truth, self._scores, Resample.once(self._resample.groups))
+        once = Detection(self._truth, self._scores, Resample.once(self.resample.groups))
         return float(once.measure("average_precision")[0])
 
     def narrowing(self, name: str) -> float:
         """How many times too narrowly a metric varies, when few groups are reweighed."""
         side = {"sensitivity": self._positive, "specificity": self._negative}.get(name)
-        groups = self.groups if side is None else len(np.unique(self._resample.groups[side]))
-        return float(np.sqrt((groups + self._resample.variance) / max(groups - 1, 1)))
+        groups = self.groups if side is None else len(np.unique(self.resample.groups[side]))
+        return float(np.sqrt((groups + self.resample.variance) / max(groups - 1, 1)))
 
     def _rate(self, side: Array, wanted: bool, unseen: Unseen) -> Array:
-        weights = self._resample.weights
+        weights = self.resample.weights
         right = weights @ (side & (self._called == wanted)).astype(float)
         return ratio(right + unseen.right, weights @ side.astype(float) + sum(unseen))
 
@@ -87,7 +87,7 @@ class Detection:
         place = 2 * before + (levels.take(before, mode="clip") == scores)
         places = 2 * len(levels) + 1
         bins = np.where(positive, places + before, place)
-        sums = self._resample.sums(bins, places + len(levels), positive | self._negative).T
+        sums = self.resample.sums(bins, places + len(levels), positive | self._negative).T
         negatives = sums[:places].cumsum(axis=0)
         return sums[places:], sums[1:places:2], negatives[1::2], negatives[-1]
 
@@ -122,8 +122,9 @@ def means(
     counted = [d for d, counts in zip(detections, scorable(detections), strict=True) if counts]
     if not counted:
         return {name: np.nan * detections[0].measure("auc") for name in names}
-    if alike:
-        return {name: np.mean([each.measure(name) for each in counted], axis=0) for name in names}
+    if alike or not counted[0].resample.rng:
+        drawn = {name: np.column_stack([each.measure(name) for each in counted]) for name in names}
+        return {name: mean_of_defined(each) for name, each in drawn.items()}
     return {name: _mean_of_unlike(counted, name) for name in names}
 
 

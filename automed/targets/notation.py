@@ -67,4 +67,4 @@ def interval(scores: Mapping[str, Any], metric: str, sign: str = "") -> str:
     figures = [scores[metric][key] for key in ("value", "low", "high")]
     like = max(abs(each or 0) for each in figures)
     value, low, high = (number(each, metric, sign, like) for each in figures)
-    return value if value == "–" else f"{value} ({low.rstrip('%')} to {high.rstrip('%')})"
+    return value if low == "–" else f"{value} ({low.rstrip('%')} to {high.rstrip('%')})"

@@ -6,7 +6,7 @@ draws and wholly wrong in the others. For independent cases this gives the mid-p
 What being right or wrong does to a metric is for the target to say.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypedDict
 
@@ -39,8 +39,6 @@ class Resample:
     groups: Array
     """Each case's group."""
     rng: np.random.Generator | None = None
-    mirror: bool = False
-    """Whether unseen groups are right where they would be wrong, as for the second of a pair."""
 
     @classmethod
     def once(cls, groups: Array) -> "Resample":
@@ -57,7 +55,7 @@ class Resample:
         sizes = np.unique(self.groups[like], return_counts=True)[1]
         size = self.rng.choice(np.repeat(sizes, sizes), len(self))
         weight = size * self.rng.exponential(size=len(self))
-        wrong = (self.rng.random(len(self)) < 0.5) != self.mirror
+        wrong = self.rng.random(len(self)) < 0.5
         return Unseen(weight * ~wrong, weight * wrong)
 
     def choice(self, among: Array) -> Array:
@@ -78,11 +76,11 @@ class Resample:
     def spread_factor(self, labels: Array) -> Array:
         """How an unseen group, at the labels' mean or as far out as any, changes their variance.
 
-        It is for the metrics that divide by that variance, and is alike for both of a pair.
+        It is for the metrics that divide by that variance.
         """
         squares = (labels - labels.mean()) ** 2
         squares /= squares.max() or 1
-        unseen = replace(self, mirror=False).unseen(np.ones(len(labels), bool))
+        unseen = self.unseen(np.ones(len(labels), bool))
         factor = ratio(self.mean_loss(squares, unseen, 1), self.mean(squares))
         return np.nan_to_num(factor, nan=1)
 
@@ -103,6 +101,12 @@ class Resample:
         values = np.ones(len(bins)) if values is None else values.astype(float)
         cells = csc_array((values, bins, np.arange(len(bins) + 1)), shape=(count, len(bins)))
         return np.asarray(cells @ self.weights.T).T
+
+
+def mean_of_defined(values: Array, weights: Array | float = 1.0) -> Array:
+    """The weighted mean of each row, without its NaNs, which stand for classes that it lacks."""
+    weights = weights * np.isfinite(values)
+    return ratio((weights * np.nan_to_num(values)).sum(axis=1), weights.sum(axis=1))
 
 
 def ratio(above: Array, below: Array) -> Array:

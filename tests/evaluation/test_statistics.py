@@ -109,8 +109,50 @@ def test_pairing_finds_a_difference_that_separate_intervals_miss():
     paired = difference(TWO, better, worse, seed=0)["accuracy"]
     assert one["low"] < other["high"]
     assert 0 < paired["low"] < paired["value"] == pytest.approx(0.06)
-    same = difference(TWO, better, better, seed=0)["accuracy"]
-    assert same["low"] < 0 < same["high"]
+
+
+def test_a_model_and_its_twin_differ_by_nothing():
+    predictions = replace(drawn(90, 2), groups=np.arange(90) // 5)
+    for each in difference(TWO, predictions, predictions, seed=0).values():
+        assert each == {"value": 0, "low": 0, "high": 0, "p": 1}
+
+
+def test_other_models_that_agree_on_few_patients_may_still_differ():
+    first = marked(np.ones(60, bool), np.arange(60) // 3)
+    second = replace(first, outputs=0.1 + 0.8 * first.outputs)
+    given = difference(TWO, first, second, seed=0)["accuracy"]
+    assert given["high"] == pytest.approx(stats.binomtest(0, 20).proportion_ci().high)
+
+
+def test_the_p_value_of_grouped_cases_is_that_of_swapping_whole_patients():
+    rng, groups = np.random.default_rng(3), np.repeat(np.arange(12), np.arange(1, 25, 2))
+    first, second = (rng.random(144) < share for share in (0.8, 0.75))
+    swapped = stats.permutation_test(
+        [np.bincount(groups, first), np.bincount(groups, second)],
+        lambda one, other, axis: (one - other).sum(axis),
+        permutation_type="samples",
+    )
+    sizes, seen = np.abs(swapped.null_distribution), abs(swapped.statistic)
+    expected = np.mean(sizes > seen) + np.mean(sizes == seen) / 2
+    given = difference(TWO, marked(first, groups), marked(second, groups), seed=0)["accuracy"]
+    assert 0.01 < expected < 0.3
+    assert given["p"] == pytest.approx(expected, abs=0.02)
+
+
+def test_three_patients_prove_no_difference():
+    groups = np.arange(60) // 20
+    right, wrong = (marked(np.full(60, each), groups) for each in (True, False))
+    given = difference(TWO, right, wrong, seed=0)["accuracy"]
+    assert given["p"] == pytest.approx(1 / 8, abs=0.02)
+    assert given["value"] == 1 and np.isnan(given["low"])
+
+
+def test_a_class_of_one_case_does_not_hide_a_difference():
+    labels = np.r_[np.arange(99) % 2, 2]
+    called = np.where(np.arange(100) < 40, 1 - labels, labels)
+    first, second = (Predictions(labels, np.eye(3)[c], c, np.arange(100)) for c in (labels, called))
+    given = difference(classes_of(3), first, second, seed=0)
+    assert max(given[name]["p"] for name in ("balanced_accuracy", "auc")) < 0.002
 
 
 def width(estimate):

@@ -113,7 +113,7 @@ def test_a_paired_difference_tells_a_better_model_from_an_equal_one(target, sign
     better, worse = (predictions_of(target, noise=noise) for noise in (0.3, 1.5))
     gain, none = (difference(target, a, worse, seed=0)[target.headline[0]] for a in (better, worse))
     assert min(sign * gain["low"], sign * gain["high"]) > 0
-    assert none["low"] < none["value"] == 0 < none["high"]
+    assert none["low"] == none["value"] == none["high"] == 0
 
 
 def test_each_label_gets_its_own_probabilities_and_its_sensitivity():

@@ -10,7 +10,7 @@ from automed.arrays import Array
 from automed.targets.base import Predictions
 from automed.targets.classes.calibration import FLOOR
 from automed.targets.classes.calibration_error import calibration_error
-from automed.targets.resampling import Resample, Unseen, ratio
+from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
 _FEW_GROUPS = 10
 
@@ -133,7 +133,7 @@ class Metrics:
         return np.asarray(total / (self._counts.tp + self._counts.fn).sum(axis=1))
 
     def _mean_over_classes(self, rates: Array) -> Array:
-        return np.average(rates[:, self._present], axis=1, weights=self._class_weights)
+        return mean_of_defined(rates[:, self._present], self._class_weights)
 
     @cached_property
     def _class_weights(self) -> Array:

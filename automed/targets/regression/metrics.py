@@ -4,26 +4,20 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.targets.predictions import Predictions
-from automed.targets.resampling import Resample, Unseen, ratio
+from automed.targets.resampling import Resample, ratio
 
 _UNSEEN_ERROR = 1.5
 """An unseen group that is wrong is out by so many times the largest error that was seen."""
-_UNSEEN_GAP = 0.15
-"""By what share that error differs between the two models of a pair."""
 
 
 def measure(predictions: Predictions, resample: Resample) -> dict[str, Array]:
     """Every metric in each draw."""
     labels, (_, low, high) = predictions.labels, predictions.outputs.T
     errors, unseen = predictions.predicted - labels, resample.unseen(np.ones(len(labels), bool))
-    alike, times = unseen, np.full(len(resample), _UNSEEN_ERROR)
-    if resample.mirror and resample.rng:  # an outlier is one for both of a pair, if not equally
-        alike = Unseen(*unseen[::-1])
-        times *= 1 + _UNSEEN_GAP * resample.rng.spawn(1)[0].choice([-1, 1], len(resample))
 
     def mean_size(values: Array, power: int) -> Array:
         sizes = np.abs(values)
-        return resample.mean_loss(sizes**power, alike, (times * sizes.max()) ** power)
+        return resample.mean_loss(sizes**power, unseen, (_UNSEEN_ERROR * sizes.max()) ** power)
 
     squared, spread = mean_size(errors, 2), labels.std()
     # About the one mean, since a draw's own would shrink the variance a second time.
