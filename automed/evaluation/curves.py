@@ -8,7 +8,8 @@ from automed.arrays import Array
 from automed.evaluation.intervals import draw
 from automed.targets.predictions import Predictions
 from automed.targets.questions import Question
-from automed.targets.resampling import Resample
+from automed.targets.ranking import by_level, strata_of, stratum_weight
+from automed.targets.resampling import Resample, ratio
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 _BAND_DRAWS = 400
@@ -20,29 +21,44 @@ def roc_bands(
     """For each, the 95% interval of sensitivity at each of `FALSE_POSITIVE_RATES`: 2 × rates."""
 
     def measure(resample: Resample) -> dict[str, Array]:
-        return {name: sensitivities(each, resample) for name, each in questions.items()}
+        return {
+            name: sensitivities(each, resample, folds=predictions.folds)
+            for name, each in questions.items()
+        }
 
     draws = draw(measure, predictions, seed=seed, draws=_BAND_DRAWS)
     return {name: np.quantile(each, [0.025, 0.975], axis=0) for name, each in draws.items()}
 
 
-def sensitivities(question: Question, resample: Resample) -> Array:
-    """Draws × rates: the height of the ROC curve.
+def sensitivities(
+    question: Question,
+    resample: Resample,
+    *,
+    folds: Array | None = None,
+    rates: Array = FALSE_POSITIVE_RATES,
+) -> Array:
+    """Draws × rates: the height of the ROC curve or, as for AUC, the mean of the folds' curves.
 
     An unseen positive group ranks first where it is right, and as negatives do where it is wrong.
     """
-    levels, places = np.unique(-question.chances, return_inverse=True)
-    found, raised = (
-        resample.sums(places + 1, len(levels) + 1, side).cumsum(axis=1)
-        for side in (question.present, question.absent)
-    )
-    heights = np.array([
-        np.interp(FALSE_POSITIVE_RATES, false / false[-1], true)
-        for false, true in zip(raised, found, strict=True)
-    ])  # fmt: skip
-    unseen = resample.unseen(question.present)
-    heights += unseen.right[:, None] + np.outer(unseen.wrong, FALSE_POSITIVE_RATES)
-    return heights / (found[:, -1] + sum(unseen))[:, None]
+    total, weight = np.zeros((len(resample), len(rates))), np.zeros((len(resample), 1))
+    for among in strata_of(question.present, question.absent, folds):
+        positives, tied, reached, negatives = by_level(
+            question.chances, question.present, among, resample
+        )
+        found = positives.cumsum(axis=0)
+        # At each positive's score the curve climbs, on a slope where negatives share that score.
+        false, true = (
+            np.stack(corners, axis=1).reshape(-1, len(resample)).T
+            for corners in ((reached - tied, reached), (found - positives, found))
+        )
+        heights = list(map(np.interp, np.outer(negatives, rates) + 1e-9, false, true))
+        own = stratum_weight(found[-1], negatives)[:, None]
+        total += own * np.nan_to_num(ratio(np.array(heights), found[-1][:, None]))
+        weight += own
+    seen, unseen = resample.weights @ (1.0 * question.present), resample.unseen(question.present)
+    further = unseen.right[:, None] + np.outer(unseen.wrong, rates)
+    return (ratio(total, weight) * seen[:, None] + further) / (seen + sum(unseen))[:, None]
 
 
 def operating_point(question: Question) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from automed.targets.notation import METRICS, interval
 from automed.targets.predictions import Predictions
 from automed.targets.presentation import Plot, Results
 from automed.targets.questions import Question
+from automed.targets.resampling import Resample
 
 Questions = Mapping[str, Question]
 _MOST_CURVES = 4
@@ -19,6 +20,7 @@ _TRIFLE = 0.005
 """Of the score."""
 _HINT = 0.25
 """Of an interval's width: about one standard error."""
+_FINE_RATES = np.linspace(0, 1, 1001)
 _THRESHOLDS = np.linspace(0.01, 0.9, 90)
 
 
@@ -32,7 +34,10 @@ def discrimination(questions: Questions, predictions: Predictions, results: Resu
         if "sensitivity" in (scores := found["reader"])
     }
     batches = _in_batches(questions)
-    return [*(_roc(each, bands, readers) for each in batches), *map(_precision_recall, batches)]
+    return [
+        *(_roc(each, predictions, bands, readers) for each in batches),
+        *map(_precision_recall, batches),
+    ]
 
 
 def calibration(questions: Questions) -> list[Plot]:
@@ -78,18 +83,26 @@ def learning_in_words(curve: LearningCurve) -> str:
 
 
 def _roc(
-    questions: Questions, bands: Mapping[str, Array], readers: Mapping[str, tuple[float, float]]
+    questions: Questions,
+    predictions: Predictions,
+    bands: Mapping[str, Array],
+    readers: Mapping[str, tuple[float, float]],
 ) -> Plot:
-    from sklearn.metrics import roc_curve
+    def line(question: Question) -> tuple[Array, Array]:
+        once = Resample.once(predictions.groups)
+        [heights] = curves.sensitivities(question, once, folds=predictions.folds, rates=_FINE_RATES)
+        return np.r_[0, _FINE_RATES], np.r_[0, heights]
 
     return Plot(
         name="roc",
-        caption="ROC curve, with its pointwise 95% band. A dot marks the model's calls"
+        caption="ROC curve"
+        + ", as the mean of the folds' own" * (predictions.folds is not None)
+        + ", with its pointwise 95% band. A dot marks the model's calls"
         + ", and a diamond a reader's" * bool(readers)
         + ". The nearer the top left, the better.",
         x_label="1 − specificity",
         y_label="sensitivity",
-        series={name: roc_curve(*_known(each))[:2] for name, each in questions.items()},
+        series={name: line(each) for name, each in questions.items()},
         diagonal=(0, 1),
         bands={n: (curves.FALSE_POSITIVE_RATES, bands[n][0], bands[n][1]) for n in questions},
         dots={name: curves.operating_point(each) for name, each in questions.items()}

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from automed.arrays import Array
+from automed.targets.ranking import auc, by_level
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
 LEAST_GROUPS = 3
@@ -22,6 +23,7 @@ class Detection:
         resample: Resample,
         *,
         called: Array | None = None,
+        folds: Array | None = None,
         luck: Sequence[Unseen] = (),
     ) -> None:
         """`truth` is 1 where the thing is present, 0 where it is absent, and else unknown.
@@ -30,6 +32,7 @@ class Detection:
         """
         self._truth, self._positive, self._negative = truth, truth == 1, truth == 0
         self._scores, self._called, self.resample = scores, called, resample
+        self._folds = folds
         self._unseen = [resample.unseen(self._positive), resample.unseen(self._negative)]
         for side, other in enumerate(luck):
             weight, wrong = sum(self._unseen[side]), other.wrong > 0
@@ -53,7 +56,7 @@ class Detection:
             return np.full(len(self.resample), np.nan)
         if name == "auc":
             # An unseen group is ranked first or last, which no real one is. So it counts by half.
-            return ((self._auc(positive, negative) + self._auc(nothing, nothing)) / 2).clip(0, 1)
+            return ((self._auc(positive, negative) + self._seen_auc) / 2).clip(0, 1)
         drawn = self._average_precision(positive, negative)
         if self.resample.rng:
             # A sample overstates it, by about as much as draws overstate the sample's.
@@ -78,25 +81,21 @@ class Detection:
         return ratio(right + unseen.right, weights @ side.astype(float) + sum(unseen))
 
     @cached_property
-    def _by_level(self) -> tuple[Array, Array, Array, Array]:
-        """For each positive's score from the top: the positives at it, the negatives at it, and
-        the negatives at it or above. Last, all the negatives."""
-        scores, positive = -self._scores, self._positive
-        levels = np.unique(scores[positive])
-        before = np.searchsorted(levels, scores)
-        place = 2 * before + (levels.take(before, mode="clip") == scores)
-        places = 2 * len(levels) + 1
-        bins = np.where(positive, places + before, place)
-        sums = self.resample.sums(bins, places + len(levels), positive | self._negative).T
-        negatives = sums[:places].cumsum(axis=0)
-        return sums[places:], sums[1:places:2], negatives[1::2], negatives[-1]
+    def _seen_auc(self) -> Array:
+        sides = self._positive, self._negative
+        return auc(self._scores, *sides, resample=self.resample, folds=self._folds)
 
     def _auc(self, positive: Unseen, negative: Unseen) -> Array:
-        positives, tied, reached, negatives = self._by_level
-        seen = positives.sum(axis=0)
-        pairs = np.einsum("ld,ld->d", positives, negatives - reached + tied / 2)
-        pairs += positive.right * (negatives + negative.right) + negative.right * seen
-        return ratio(pairs, (seen + sum(positive)) * (negatives + sum(negative)))
+        sides = np.column_stack([self._positive, self._negative]).astype(float)
+        positives, negatives = (self.resample.weights @ sides).T
+        pairs = self._seen_auc * positives * negatives
+        pairs += positive.right * (negatives + negative.right) + negative.right * positives
+        return ratio(pairs, (positives + sum(positive)) * (negatives + sum(negative)))
+
+    @cached_property
+    def _by_level(self) -> tuple[Array, Array, Array, Array]:
+        known = self._positive | self._negative
+        return by_level(self._scores, self._positive, known, self.resample)
 
     def _average_precision(self, positive: Unseen, negative: Unseen) -> Array:
         positives, _, reached, negatives = self._by_level

@@ -94,12 +94,18 @@ class Resample:
         """The weight of all the cases, in each draw."""
         return np.asarray(self.weights.sum(axis=1))
 
-    def sums(self, bins: Array, count: int, values: Array | None = None) -> Array:
-        """Draws × bins: the weight in each bin, or the weighted sum of the cases' values."""
+    def sums(
+        self, bins: Array, count: int, values: Array | None = None, *, among: Array | None = None
+    ) -> Array:
+        """Draws × bins: the weight in each bin, or the weighted sum of the cases' values.
+
+        With the mask `among`, the bins and values are of those cases alone.
+        """
         from scipy.sparse import csc_array
 
         values = np.ones(len(bins)) if values is None else values.astype(float)
-        cells = csc_array((values, bins, np.arange(len(bins) + 1)), shape=(count, len(bins)))
+        ends = np.arange(len(bins) + 1) if among is None else np.r_[0, among.cumsum()]
+        cells = csc_array((values, bins, ends), shape=(count, len(self.groups)))
         return np.asarray(cells @ self.weights.T).T
 
 

@@ -109,6 +109,13 @@ def test_a_weighted_roc_curve_is_scikit_learns():
     assert given[0] == pytest.approx(np.interp(curves.FALSE_POSITIVE_RATES, false, true))
 
 
+def test_the_area_under_the_folds_roc_curve_is_their_auc():
+    predictions = replace(drawn(90, 2), folds=np.arange(90) % 4)
+    once, rates = Resample.once(predictions.groups), np.linspace(0, 1, 5001)
+    [line] = curves.sensitivities(question(predictions), once, folds=predictions.folds, rates=rates)
+    assert np.trapezoid(line, rates) == pytest.approx(TWO.values(predictions)["auc"], abs=2e-4)
+
+
 def test_the_roc_band_is_as_wide_as_the_curves_of_new_studies_vary():
     def study(seed):
         labels = np.arange(300) % 2

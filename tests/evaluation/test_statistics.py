@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics as reference
 
 from automed.evaluation.scores import (
@@ -18,6 +18,8 @@ from automed.targets.base import Predictions
 from automed.targets.classes.calibration import TemperatureScaling
 from automed.targets.classes.scores import ClassScores, OneClass
 from automed.targets.classes.target import Classes
+from automed.targets.multi_label.target import MultiLabel
+from automed.targets.ordinal.target import Ordinal
 from predictions import drawn
 
 TWO = Classes(["a", "b"], 1)
@@ -272,3 +274,22 @@ def test_a_subgroup_of_one_class_has_an_accuracy_and_no_auc():
     assert given["accuracy"]["value"] == given["balanced_accuracy"]["value"] == pytest.approx(0.8)
     assert np.isnan(given["auc"]["value"])
     assert given["mcc"]["value"] == 0
+
+
+@pytest.mark.parametrize("target", [TWO, MultiLabel(["b"]), Ordinal(["a", "b"])])
+def test_auc_is_the_mean_of_the_folds_whatever_their_scales(target):
+    rng, folds, labels = np.random.default_rng(0), np.arange(100) % 5, (np.arange(100) < 10) * 1
+    chances = special.expit(rng.normal(1.5 * labels) + 2 * folds - 4)
+    each = [reference.roc_auc_score(labels[folds == k], chances[folds == k]) for k in range(5)]
+    assert np.mean(each) > reference.roc_auc_score(labels, chances) + 0.1
+    columns = np.s_[:, None] if isinstance(target, MultiLabel) else np.s_[:]
+    outputs = np.c_[1 - chances, chances][:, -len(target.classes) :]
+    predictions = Predictions(labels[columns], outputs, labels[columns], np.arange(100), folds)
+    given = score(target, predictions, seed=0, options=Evaluation())["auc"]
+    assert given["low"] < given["value"] == pytest.approx(np.mean(each))
+
+
+def test_folds_of_one_case_are_ranked_together():
+    predictions = drawn(30, 2)
+    left_out = replace(predictions, folds=np.arange(30))
+    assert TWO.values(left_out)["auc"] == TWO.values(predictions)["auc"]

@@ -10,6 +10,7 @@ from automed.arrays import Array
 from automed.targets.base import Predictions
 from automed.targets.classes.calibration import FLOOR
 from automed.targets.classes.calibration_error import calibration_error
+from automed.targets.ranking import auc
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
 _FEW_GROUPS = 10
@@ -114,19 +115,22 @@ class Metrics:
         seen, both = self._seen, self._seen.plus(unseen)
         positives, negatives = seen.tp + seen.fn, seen.tn + seen.fp
         further = unseen.tp * (negatives + unseen.tn) + unseen.tn * positives
-        extended = ratio(self._ordered_pairs + further, (both.tp + both.fn) * (both.tn + both.fp))
+        pairs = self._seen_auc * positives * negatives + further
+        extended = ratio(pairs, (both.tp + both.fn) * (both.tn + both.fp))
         # The unseen group is ranked first or last, which no real one is. So it counts by half.
-        return ((ratio(self._ordered_pairs, positives * negatives) + extended) / 2).clip(0, 1)
+        return ((self._seen_auc + extended) / 2).clip(0, 1)
 
     @cached_property
-    def _ordered_pairs(self) -> Array:
+    def _seen_auc(self) -> Array:
         outputs, labels = self._predictions.outputs, self._predictions.labels
-        if (k := self._positive) is not None and k in self._present:  # it is the same for both
-            return np.tile(ordered_pairs(outputs[:, k], labels == k, self._resample), (2, 1)).T
-        pairs = np.zeros((self._classes, len(self._resample)))
-        for k in self._present:
-            pairs[k] = ordered_pairs(outputs[:, k], labels == k, self._resample)
-        return pairs.T
+
+        def of_class(k: int) -> Array:
+            has, folds = labels == k, self._predictions.folds
+            return auc(outputs[:, k], has, ~has, resample=self._resample, folds=folds)
+
+        if self._positive is not None:  # it is the same for both
+            return np.tile(of_class(self._positive), (2, 1)).T
+        return np.transpose([of_class(k) for k in range(self._classes)])
 
     def _mean_loss(self, losses: Array, unseen_error: float) -> Array:
         total = self._resample.weights @ losses + unseen_error * self._unseen.fn.sum(axis=1)
@@ -149,18 +153,6 @@ class Metrics:
             if len(np.unique(groups)) < _FEW_GROUPS:
                 weights[:, k] = (self._counts.tp[:, k] + self._counts.fn[:, k]) / len(groups)
         return weights[:, self._present]
-
-
-def ordered_pairs(scores: Array, is_positive: Array, resample: Resample) -> Array:
-    """The weight of the pairs whose positive outscores its negative, with ties as half."""
-    levels = np.unique(scores[is_positive])
-    # Negatives between two positives' scores are alike, so a class costs one pass over the cases.
-    lower = np.searchsorted(levels, scores)
-    place = 2 * lower + (levels.take(lower, mode="clip") == scores)
-    places = 2 * len(levels) + 1
-    sums = resample.sums(np.where(is_positive, places + lower, place), places + len(levels)).T
-    below, tied, positives = sums[0 : places - 1 : 2], sums[1:places:2], sums[places:]
-    return np.asarray(np.einsum("ld,ld->d", positives, (below + tied).cumsum(axis=0) - tied / 2))
 
 
 def _with_negatives(tp: Array, fn: Array, fp: Array) -> Counts:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _PRIOR = 3
-"""Labels are often rare, and folds whose slopes differ would lower the AUC of them pooled."""
+"""Labels are often rare, and a handful of positives would let their slopes swing."""
 
 
 @dataclass(frozen=True)

@@ -258,5 +258,6 @@ class MultiLabel(Target):
 def _detections(predictions: Predictions, resample: Resample) -> list[Detection]:
     each = zip(predictions.labels.T, predictions.outputs.T, predictions.predicted.T, strict=True)
     return [
-        Detection(truth, scores, resample, called=called == 1) for truth, scores, called in each
+        Detection(truth, scores, resample, called=called == 1, folds=predictions.folds)
+        for truth, scores, called in each
     ]

@@ -189,6 +189,6 @@ class Ordinal(Categorical):
 def _cuts(predictions: Predictions, resample: Resample) -> list[Detection]:
     luck = [resample.unseen(np.ones(len(predictions), bool)) for _ in range(2)]  # one score for all
     return [
-        Detection(predictions.labels > cut, chances, resample, luck=luck)
+        Detection(predictions.labels > cut, chances, resample, folds=predictions.folds, luck=luck)
         for cut, chances in enumerate(chances_above(predictions.outputs).T)
     ]
