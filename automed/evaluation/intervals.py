@@ -1,7 +1,6 @@
 """95% intervals, by resampling groups."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -61,14 +60,19 @@ def draw(
     return _joined(map(measure, _resamples(possible, predictions, seed, draws)))
 
 
-def half_samples(measure: Measure, predictions: Predictions, *, seed: int) -> dict[str, Array]:
-    """Some metrics on random halves of the groups, each of which is in or out by a coin's toss.
+def half_samples(
+    measure: Measure, predictions: Predictions, *, seed: int
+) -> dict[str, tuple[float, Array]]:
+    """Each metric's value, and its values on random halves of the groups.
 
-    No group is unseen, and a metric is NaN on a half that lacks the cases which it needs.
+    A group is in or out by the toss of a coin, and a metric is NaN on a half that lacks the cases
+    which it needs. Under cross-validation the halves are spread further, by `variance_factor`.
     """
-    resamples = _resamples(np.array([0.0, 2.0]), predictions, seed, None)
+    values = measure(Resample.once(predictions.groups))
+    widening = variance_factor(predictions) ** 0.5
     with np.errstate(divide="ignore", invalid="ignore"):
-        return _joined(measure(replace(each, rng=None)) for each in resamples)
+        halves = _joined(map(measure, _resamples(np.array([0.0, 2.0]), predictions, seed, None)))
+    return {name: (own, own + widening * (halves[name] - own)) for name, [own] in values.items()}
 
 
 def _resamples(

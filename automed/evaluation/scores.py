@@ -10,10 +10,11 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.evaluation import intervals
-from automed.evaluation.intervals import draw, estimates
+from automed.evaluation.intervals import draw, estimates, half_sample_estimate, half_samples
 from automed.evaluation.significance import Difference, paired_differences
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration, Predictions, Target
+from automed.targets.calibration_line import CalibrationLine
 from automed.targets.resampling import Estimate, Resample
 
 _QUICK_DRAWS = 200
@@ -50,13 +51,16 @@ def calibration_lines(
     target: Target, predictions: Predictions, *, seed: int
 ) -> dict[str, dict[str, Estimate]]:
     """The calibration `slope` and `intercept` of each class, label or cut, or of a number."""
+
+    def of_line(line: CalibrationLine) -> dict[str, Estimate]:
+        def measure(resample: Resample) -> dict[str, Array]:
+            return {name: each.drawn(resample) for name, each in line._asdict().items()}
+
+        halves = half_samples(measure, predictions, seed=seed)
+        return {name: half_sample_estimate(*each) for name, each in halves.items()}
+
     lines = target.presenter.calibration_lines(predictions)
-
-    def measure(resample: Resample) -> dict[str, Array]:
-        return {n: np.column_stack([c.drawn(resample) for c in line]) for n, line in lines.items()}
-
-    found = estimates(measure, predictions, seed=seed)
-    return {name: dict(zip(line._fields, found[name], strict=True)) for name, line in lines.items()}
+    return {name: of_line(line) for name, line in lines.items()}
 
 
 def standard_error(target: Target, predictions: Predictions, metric: str) -> float:

@@ -8,6 +8,7 @@ and the middle 95% of the halves' differences is the interval that it does not r
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NotRequired
 
 import numpy as np
@@ -40,18 +41,14 @@ def paired_differences(
     second = first if _are_twins(first, second) else second
 
     def subtracted(resample: Resample) -> dict[str, Array]:
-        ones, others = measure(first, resample), measure(second, resample)
+        seen = replace(resample, rng=None)
+        ones, others = measure(first, seen), measure(second, seen)
         return {name: ones[name] - others[name] for name in ones}
 
-    values = subtracted(Resample.once(first.groups))
-    halves = half_samples(subtracted, first, seed=seed)
-    widening = max(variance_factor(first), variance_factor(second)) ** 0.5
+    halves = half_samples(subtracted, max(first, second, key=variance_factor), seed=seed)
     # Two models that score alike on every group may yet differ on this share of new ones.
     unseen = 0 if second is first else 1 - _TAIL ** (1 / len(np.unique(first.groups)))
-    return {
-        name: _difference(float(value), value + widening * (halves[name] - value), unseen)
-        for name, [value] in values.items()
-    }
+    return {name: _difference(*each, unseen) for name, each in halves.items()}
 
 
 def _are_twins(first: Predictions, second: Predictions) -> bool:
@@ -70,7 +67,7 @@ def _difference(value: float, halves: Array, unseen: float) -> Difference:
     sides = np.sign(np.nan_to_num(halves)) * np.sign(value)
     p = min((np.sum(1 - sides) + 2) / (len(halves) + 1), 1.0)
     found = half_sample_estimate(value, halves)
-    return {"value": value, "low": found["low"], "high": found["high"], "p": float(p)}
+    return {"value": found["value"], "low": found["low"], "high": found["high"], "p": float(p)}
 
 
 def holm_correction(family: Sequence[Difference]) -> None:

@@ -7,19 +7,45 @@ import numpy as np
 from automed.arrays import Array
 from automed.targets.link import log_odds, varies
 from automed.targets.questions import Question
-from automed.targets.resampling import Resample
+from automed.targets.resampling import Resample, ratio
 
 
 class Coefficient(NamedTuple):
-    """A fitted number, NaN if there is none."""
+    """A fitted slope or intercept, NaN if there is none, with what each case says of it."""
 
     value: float
-    influence: Array
-    """How it changes with each case's weight."""
+    residuals: Array
+    opposites: Array
+    """Each case's residual, had its truth been the opposite."""
+    curvatures: Array
+    inputs: Array | None = None
+    """What a slope multiplies."""
 
     def drawn(self, resample: Resample) -> Array:
-        """Its value in each draw, to first order, which saves fitting it anew."""
-        return np.asarray(self.value + (resample.weights - 1) @ self.influence)
+        """Its value in each draw, by one step of Newton's method from the fitted one.
+
+        A small study often lacks the patient whom a good model gets wrong, and would be too sure
+        of a steep slope. So an unseen group lies where a telling case does, with either truth.
+        """
+        if resample.rng is None or np.isnan(self.value):
+            return np.full(len(resample), self.value)
+        like = resample.rng.choice(
+            len(self.curvatures), len(resample), p=self.curvatures / self.curvatures.sum()
+        )
+        size = np.bincount(resample.groups, self.curvatures > 0)[resample.groups[like]]
+        stays = resample.rng.random(len(like)) < 0.5
+        residual = np.where(stays, self.residuals[like], self.opposites[like])
+
+        def sums(power: int) -> tuple[Array, Array]:
+            factor = np.ones(len(self.residuals)) if self.inputs is None else self.inputs**power
+            seen = resample.weights @ (factor * [self.residuals, self.curvatures]).T
+            return tuple(seen.T + size * factor[like] * [residual, self.curvatures[like]])
+
+        pull, weight = sums(0)
+        if self.inputs is None:
+            return self.value + ratio(pull, weight)
+        (turn, moment), (_, squares) = sums(1), sums(2)
+        return self.value + ratio(turn - pull * moment / weight, squares - moment**2 / weight)
 
 
 class CalibrationLine(NamedTuple):
@@ -37,19 +63,22 @@ def logistic_line(question: Question) -> CalibrationLine:
     intercept = _logistic(ones, question, offset=odds)
     # Where a threshold parts the cases without a mistake, the best slope is infinite.
     if with_it.min() >= without.max() or with_it.max() <= without.min():
-        return CalibrationLine(Coefficient(np.nan, 0 * odds), intercept)
+        return CalibrationLine(intercept._replace(value=np.nan), intercept)
     return CalibrationLine(_logistic(np.c_[ones, odds], question, offset=0 * odds), intercept)
 
 
 def straight_line(true: Array, estimated: Array) -> CalibrationLine:
     """Least squares of the truth on the estimates."""
-    errors, centred = true - estimated, estimated - estimated.mean()
-    intercept = Coefficient(errors.mean(), (errors - errors.mean()) / len(errors))
+    errors, ones = true - estimated, np.ones(len(true))
+    intercept = Coefficient(errors.mean(), errors - errors.mean(), errors.mean() - errors, ones)
     if not varies(estimated):
-        return CalibrationLine(Coefficient(np.nan, 0 * errors), intercept)
+        return CalibrationLine(intercept._replace(value=np.nan), intercept)
+    centred, spread = estimated - estimated.mean(), estimated.std()
     slope = centred @ true / (centred @ centred)
-    residuals = true - true.mean() - slope * centred
-    return CalibrationLine(Coefficient(slope, centred * residuals / (centred @ centred)), intercept)
+    residuals = (true - true.mean() - slope * centred) / spread
+    return CalibrationLine(
+        Coefficient(slope, residuals, -residuals, ones, centred / spread), intercept
+    )
 
 
 def _logistic(inputs: Array, question: Question, offset: Array) -> Coefficient:
@@ -70,5 +99,7 @@ def _logistic(inputs: Array, question: Question, offset: Array) -> Coefficient:
 
     start = np.zeros(inputs.shape[1])
     best = minimize(cross_entropy, start, jac=True, hess=curvature, method="trust-exact").x
-    residuals = known * (present - expit(inputs @ best + offset))
-    return Coefficient(best[-1], residuals * (inputs @ np.linalg.pinv(curvature(best))[-1]))
+    chances = expit(inputs @ best + offset)
+    residuals, opposites = known * (present - chances), known * (~present - chances)
+    slope_of = inputs[:, 1] if len(best) > 1 else None
+    return Coefficient(best[-1], residuals, opposites, known * chances * (1 - chances), slope_of)

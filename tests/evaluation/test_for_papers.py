@@ -74,6 +74,19 @@ def test_copies_of_a_patient_do_not_narrow_the_slopes_interval():
     assert width(slopes[1]) == pytest.approx(width(slopes[0]), rel=0.1)
 
 
+def test_the_slope_of_a_good_model_is_covered_with_few_unequal_patients(monkeypatch):
+    monkeypatch.setattr(intervals, "DRAWS", 300)
+    rng, covered = np.random.default_rng(0), []
+    for seed in range(150):
+        groups = np.repeat(np.arange(35), np.ceil(rng.lognormal(2, 1, 35)).astype(int))
+        labels = rng.integers(2, size=35)[groups]
+        noise = 0.8 * rng.normal(size=35)[groups] + 0.6 * rng.normal(size=len(groups))
+        calibrated = binary(labels, special.expit(2.2 * (2.2 * (labels - 0.5) + noise)))
+        line = calibration_lines(TWO, replace(calibrated, groups=groups), seed=seed)["ill"]
+        covered.append(not (line["slope"]["low"] > 1 or line["slope"]["high"] < 1))
+    assert np.mean(covered) >= 0.92
+
+
 def test_flawless_probabilities_have_no_slope():
     flawless = binary(np.array([0, 0, 1, 1]), np.array([0.0, 0.2, 0.8, 1.0]))
     line = calibration_lines(TWO, flawless, seed=0)["ill"]
