@@ -81,7 +81,7 @@ def built(monkeypatch):
     steps, build = [], Cache._build
 
     def noting(self, folder, builder):
-        steps.append(folder.parent.name)
+        steps.append(folder.relative_to(self.folder).parts[0])
         build(self, folder, builder)
 
     def since_last_call():

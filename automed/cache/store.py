@@ -1,8 +1,11 @@
 """The content-addressed cache.
 
-An entry is a folder, `STEP/KEY`. It is built under another name and renamed when whole, with a
-manifest of checksums. Its modification time says when it was last used, and a run holds a lock in
-`live/` for as long as it lasts. So whatever was used since the oldest live run began is in use.
+An entry is a folder, `STEP/KEY`, or `STEP/table-KEY/KEY` for a shard of a Parquet table. It is
+built as a draft and renamed when whole, with a manifest of checksums. The names of drafts and
+manifests start with an underscore, so that Parquet's readers pass over them.
+
+An entry's modification time says when it was last used, and a run holds a lock in `live/` for as
+long as it lasts. So whatever was used since the oldest live run began is in use.
 """
 
 import errno
@@ -12,6 +15,8 @@ import re
 import shutil
 import time
 import uuid
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,20 +24,20 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from automed.cache.keys import file_digest, key
 from automed.clock import OutOfTime
 from automed.errors import NO_ROOM, AutomedError, UnusableCache
 from automed.folders import cache_folder
 from automed.storage import read_json, write_json
 
-MANIFEST = "manifest.json"
+MANIFEST = "_manifest.json"
+TABLE = "table-"
 DEFAULT_LIMIT_GB = 20.0
 _BUILDING = ".building"
 """Lies in a draft while it is built, so that only a process's death leaves it behind."""
 _PASSING_TROUBLE = (KeyboardInterrupt, SystemExit, OutOfTime, OSError, MemoryError)
 """What need not happen again, and so spares a draft's checkpoint."""
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
-_OWN_NAME = re.compile(r"(draft-|\d+-)?[0-9a-f]{32}(-[0-9a-f]{32})?")
+_OWN_NAME = re.compile(rf"(_?draft-|{TABLE}|\d+-)?[0-9a-f]{{32}}([0-9a-f]{{8}})?(-[0-9a-f]{{32}})?")
 STEPS = (
     "survey", "pixels", "pretraining", "activations", "training", "features", "selection",
     "classifier", "audit", "search", "weights", "heat_maps",
@@ -74,7 +79,7 @@ class Cache:
 
     def was_killed(self, step: str, name: str) -> bool:
         """Whether a process died while it built this entry, and nobody is building it now."""
-        mark = self.folder / step / f"draft-{name}" / _BUILDING
+        mark = self.folder / step / f"_draft-{name}" / _BUILDING
         if not mark.exists():
             return False
         try:
@@ -96,10 +101,6 @@ class Cache:
             return False
         self._verified.add(folder)
         return True
-
-    def digest(self, folder: Path) -> str:
-        """A digest of what an entry holds."""
-        return key(read_json(folder / MANIFEST))
 
     def discard(self, folder: Path) -> None:
         """Remove an entry."""
@@ -135,30 +136,46 @@ class Cache:
                 self.shrink(limit)
 
     def contents(self) -> dict[Path, int]:
-        """Every entry and draft, with its size in bytes."""
-        sizes = {}
-        for folder in (each for step in STEPS for each in _own(self.folder / step)):
-            with suppress(OSError):  # another run has just renamed or removed it
-                sizes[folder] = sum(file.stat().st_size for file in folder.iterdir())
-        return sizes
+        """Every entry, draft and table, with its size in bytes."""
+        sizes = Counter[Path]()
+        for folder, size in self._sizes().items():
+            sizes[folder.parent if folder.parent.name.startswith(TABLE) else folder] += size
+        return dict(sizes)
 
     def shrink(self, limit: float) -> int:
         """Remove entries that no live run uses, oldest first, down to `limit`. Returns bytes."""
         with self._lock("eviction"):
-            sizes, ages = self.contents(), {}
+            sizes, ages = self._sizes(), {}
             for folder in sizes:
                 with suppress(OSError):
                     ages[folder] = folder.stat().st_mtime
             in_use_since = min(self._live_runs().values(), default=math.inf)
-            for lock in _own(self.folder / "locks") if in_use_since == math.inf else ():
-                lock.unlink()
             excess, freed = sum(sizes.values()) - limit, 0
             for folder in sorted(ages, key=ages.__getitem__):
                 if freed >= excess or ages[folder] >= in_use_since:
                     break
                 self.discard(folder)
                 freed += sizes[folder]
+            if in_use_since == math.inf:
+                self._tidy()
         return freed
+
+    def _sizes(self) -> dict[Path, int]:
+        """The bytes of every entry and draft, those in tables too."""
+        sizes = {}
+        for found in (each for step in STEPS for each in _own(self.folder / step)):
+            for folder in _own(found) if found.name.startswith(TABLE) else [found]:
+                with suppress(OSError):  # another run has just renamed or removed it
+                    sizes[folder] = sum(file.stat().st_size for file in folder.iterdir())
+        return sizes
+
+    def _tidy(self) -> None:
+        """Remove the locks and the empty tables, which only a live run needs."""
+        for lock in _own(self.folder / "locks"):
+            lock.unlink()
+        for found in (each for step in STEPS for each in _own(self.folder / step)):
+            if found.name.startswith(TABLE) and not any(found.iterdir()):
+                found.rmdir()
 
     def _live_runs(self) -> dict[Path, int]:
         """Each one's marker, and when it began."""
@@ -174,7 +191,7 @@ class Cache:
 
     def _build(self, folder: Path, build: Callable[[Path], Any]) -> None:
         self.discard(folder)
-        draft = folder.with_name(f"draft-{folder.name}")
+        draft = folder.with_name(f"_draft-{folder.name}")
         draft.mkdir(mode=0o700, exist_ok=True)
         os.utime(draft)
         _keep_only_checkpoints(draft)
@@ -209,9 +226,11 @@ class Cache:
             lock.release()
 
     def _private(self, name: str) -> Path:
-        with self._usable():
-            (self.folder / name).mkdir(mode=0o700, exist_ok=True)
-        return self.folder / name
+        folder = self.folder
+        for part in name.split("/"):
+            with self._usable():
+                (folder := folder / part).mkdir(mode=0o700, exist_ok=True)
+        return folder
 
     @contextmanager
     def _usable(self) -> Iterator[None]:
@@ -245,6 +264,15 @@ def _keep_only_checkpoints(draft: Path) -> None:
         file.unlink()
 
 
-def _checksums(folder: Path) -> dict[str, str]:
+def _checksums(folder: Path) -> dict[str, int]:
     files = set(folder.iterdir()) - {folder / MANIFEST, folder / _BUILDING, *folder.glob("resume*")}
-    return {file.name: file_digest(file) for file in sorted(files)}
+    return {file.name: _crc32(file) for file in sorted(files)}
+
+
+def _crc32(file: Path) -> int:
+    """A checksum that finds damage as well as a cryptographic one does, and sooner."""
+    checksum = 0
+    with file.open("rb", buffering=0) as stream:
+        while piece := stream.read(2**17):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum

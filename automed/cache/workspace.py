@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from automed.cache.shards import ShardStore
+from automed.cache.features import FeatureStore
 from automed.cache.store import Cache
 from automed.clock import Clock
 from automed.machine import cores
@@ -19,7 +19,7 @@ class Workspace:
     cache: Cache = field(default_factory=Cache)
     clock: Clock = field(default_factory=Clock)
 
-    stores: dict[str, ShardStore] = field(default_factory=dict)
+    stores: dict[str, FeatureStore] = field(default_factory=dict)
     """Stores of features by name, kept so that each finds its shards only once."""
 
     @contextmanager

@@ -8,8 +8,9 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore, shards
+from automed.cache.features import FeatureStore
 from automed.cache.keys import key
-from automed.cache.shards import SHARD, ShardStore
+from automed.cache.shards import SHARD
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case
 from automed.encoders import forward
@@ -77,25 +78,23 @@ class Embedder:
         )
         return cls(work, identity[-1], lambda: encoder, pixels, encoder.runtime, encoder.flips)
 
-    def store(self, mirrored: bool) -> ShardStore:
+    def store(self, mirrored: bool) -> FeatureStore:
         """Where its features are kept."""
         name = key(_VERSION, self.identity, self.pixels.name, self.runtime, mirrored)
-        return self.work.stores.setdefault(name, ShardStore(self.work.cache, "features", name))
+        return self.work.stores.setdefault(name, FeatureStore(self.work.cache, "features", name))
 
     def bags(self, cases: Sequence[Case], keep: bool = True) -> Bags:
         """The cases' features. Without `keep`, nothing is stored."""
         images = images_of(cases)
-        slices: dict[str, int] = {}
+        features, slices = self._side(images, mirrored=False, keep=keep)
 
         def side(mirrored: bool) -> Array:
-            rows = self._side(images, mirrored, keep)
-            slices.update(zip(images.digests, map(len, rows), strict=True))
-            return np.concatenate(rows)
+            return self._side(images, mirrored=True, keep=keep)[0] if mirrored else features
 
-        features = forward.over_sides(side, self.flips)
-        return Bags.of(features, (slices[digest] for digest in images.digests), cases)
+        return Bags.of(forward.over_sides(side, self.flips), slices, cases)
 
-    def _side(self, images: Images, mirrored: bool, keep: bool) -> list[Array]:
+    def _side(self, images: Images, *, mirrored: bool, keep: bool) -> tuple[Array, list[int]]:
+        """The features of all the images' slices, and the number of slices that each image has."""
         store = self.store(mirrored)
         fresh: dict[str, Array] = {}
         if missing := store.missing(images.digests):
@@ -111,12 +110,15 @@ class Embedder:
                     with self.work.clock.step("embed"):
                         made = dict(zip(some, embed(some), strict=True))
                     if keep:
-                        store.add({digest: {"features": rows} for digest, rows in made.items()})
+                        store.add(made)
                     else:
                         fresh |= made
                     advance(len(some))
-        stored = iter(store.read((d for d in images.digests if d not in fresh), "features"))
-        return [fresh[d] if d in fresh else next(stored)["features"] for d in images.digests]
+        if not fresh:
+            return store.read(images.digests), store.slices(images.digests)
+        fresh |= store.stream([digest for digest in images.digests if digest not in fresh])
+        rows = [fresh[digest] for digest in images.digests]
+        return np.concatenate(rows), [len(each) for each in rows]
 
     def _way(
         self, images: Images, mirrored: bool

@@ -7,13 +7,13 @@ import sys
 import time
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import automed
 from automed.cache.keys import key
 from automed.cache.store import Cache
 from automed.encoders import epochs
-from automed.storage import read_json, write_arrays
 from automed_plugins.backbones.preact_resnet import PreactResNet
 from scans import TINY, digests, save, scan, write_split_scans
 
@@ -80,7 +80,7 @@ def test_changing_an_image_recomputes_just_what_depends_on_it(run, built, tmp_pa
     save(scan(np.random.default_rng(12), 0), next((data / "train" / "normal").iterdir()))
     run(data=data)
     assert built() == ["survey", "pixels", "features", "classifier"]
-    sizes = sorted(len(read_json(file)) for file in cache.glob("features/*/rows.json"))
+    sizes = sorted(pq.read_metadata(file).num_rows for file in cache.rglob("*.parquet"))
     assert sizes == [1, 1, 16, 56]
 
 
@@ -95,7 +95,7 @@ def test_changing_a_plugins_code_recomputes_its_step(run, built, tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-9] + b"\1" * 9, lambda b: b""])
-@pytest.mark.parametrize("pattern", ["*.safetensors", "*.json"])
+@pytest.mark.parametrize("pattern", ["*.safetensors", "*.parquet", "*.json"])
 def test_damaged_entries_are_rebuilt(run, cache, damage, pattern):
     first = run(TUNED)
     for file in cache.rglob(pattern):
@@ -185,14 +185,12 @@ def test_changing_a_module_that_a_plugin_imports_lazily_changes_its_key(tmp_path
 
 
 def test_a_full_disk_gives_a_clear_error_and_damages_nothing(run, cli, scans, tmp_path, cache):
-    def full(file, arrays):
-        if "features" not in str(file):
-            return write_arrays(file, arrays)
-        file.write_bytes(b"half")
+    def full(table, file, **options):
+        file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("automed.cache.shards.write_arrays", full)
+        patch.setattr(pq, "write_table", full)
         failed = cli("run", TINY, "--data", scans, "--out", tmp_path / "out")
     assert failed.exit_code == 2
     assert "The disk is full" in failed.stderr

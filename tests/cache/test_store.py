@@ -49,7 +49,7 @@ def test_a_build_that_raises_was_not_killed_and_keeps_its_checkpoint_if_that_hel
     assert not store.was_killed("training", NAME)
     entry = store.entry("training", NAME, lambda draft: found.extend(draft.glob("[a-z]*")))
     assert [file.name for file in found] == left
-    assert [file.name for file in entry.iterdir()] == ["manifest.json"]
+    assert [file.name for file in entry.iterdir()] == ["_manifest.json"]
 
 
 def test_entries_are_discarded_only_while_no_other_run_is_live():
