@@ -1,5 +1,6 @@
 """A network's features, cached as a Parquet table with a row for each image or slice."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -14,14 +15,37 @@ from automed.cache.store import TABLE, Cache
 from automed.machine import parallel_map
 
 _FILE = "features.parquet"
+_MOST_RECENT_BYTES = 1e9
+
+
+class RecentShards:
+    """The shards that were read last, kept decoded, since every fold and trial reads them again."""
+
+    def __init__(self, most_bytes: float = _MOST_RECENT_BYTES) -> None:
+        self._rows: dict[Path, Array] = {}
+        self._room, self._lock = most_bytes, threading.Lock()
+
+    def rows(self, shard: Path) -> Array:
+        """A shard's rows × features."""
+        if (rows := self._rows.get(shard)) is None:
+            rows = _read(shard / _FILE)
+        with self._lock:
+            if self._rows.pop(shard, None) is None:
+                self._room -= rows.nbytes
+            self._rows[shard] = rows
+            while self._room < 0:
+                self._room += self._rows.pop(next(iter(self._rows))).nbytes
+        return rows
 
 
 class FeatureStore(Shards):
     """Slices × features by image digest. Its folder opens as one table, with no help from here."""
 
-    def __init__(self, cache: Cache, step: str, name: str) -> None:
+    def __init__(
+        self, cache: Cache, step: str, name: str, recent: RecentShards | None = None
+    ) -> None:
         super().__init__(cache, f"{step}/{TABLE}{name}")
-        self.name = name
+        self.name, self._recent = name, recent or RecentShards(most_bytes=0)
 
     def add(self, features: Mapping[str, Array]) -> None:
         """Store some images' features as one shard."""
@@ -54,11 +78,15 @@ class FeatureStore(Shards):
         return matrix
 
     def _read_shard(self, shard: Path) -> dict[str, Array]:
-        with pq.ParquetFile(shard / _FILE, memory_map=True, pre_buffer=False) as file:
-            [lists] = file.read(["features"], use_threads=False)["features"].chunks
-        rows, index = np.from_dlpack(lists.values).reshape(len(lists), -1), self._index_of[shard]
+        rows, index = self._recent.rows(shard), self._index_of[shard]
         spans = zip(index.items(), accumulate(index.values()), strict=True)
         return {digest: rows[end - count : end] for (digest, count), end in spans}
+
+
+def _read(file: Path) -> Array:
+    with pq.ParquetFile(file, memory_map=True, pre_buffer=False) as opened:
+        [lists] = opened.read(["features"], use_threads=False)["features"].chunks
+    return np.from_dlpack(lists.values).reshape(len(lists), -1)
 
 
 def _write(file: Path, features: Mapping[str, Array]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from automed.cache.features import FeatureStore
+from automed.cache.features import FeatureStore, RecentShards
 from automed.cache.store import Cache
 from automed.clock import Clock
 from automed.machine import cores
@@ -19,8 +19,13 @@ class Workspace:
     cache: Cache = field(default_factory=Cache)
     clock: Clock = field(default_factory=Clock)
 
-    stores: dict[str, FeatureStore] = field(default_factory=dict)
-    """Stores of features by name, kept so that each finds its shards only once."""
+    _stores: dict[str, FeatureStore] = field(default_factory=dict, init=False)
+    _recent: RecentShards = field(default_factory=RecentShards, init=False)
+
+    def features(self, name: str) -> FeatureStore:
+        """The features stored under a key. The store is kept, so that it finds its shards once."""
+        store = FeatureStore(self.cache, "features", name, self._recent)
+        return self._stores.setdefault(name, store)
 
     @contextmanager
     def opened(self) -> Iterator[None]:

@@ -81,7 +81,7 @@ class Embedder:
     def store(self, mirrored: bool) -> FeatureStore:
         """Where its features are kept."""
         name = key(_VERSION, self.identity, self.pixels.name, self.runtime, mirrored)
-        return self.work.stores.setdefault(name, FeatureStore(self.work.cache, "features", name))
+        return self.work.features(name)
 
     def bags(self, cases: Sequence[Case], keep: bool = True) -> Bags:
         """The cases' features. Without `keep`, nothing is stored."""

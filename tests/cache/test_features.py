@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import automed
-from automed.cache.features import FeatureStore
+from automed.cache.features import FeatureStore, RecentShards
 from automed.cache.shards import ShardStore
 from automed.cache.store import Cache
 
@@ -58,6 +58,18 @@ def test_images_are_read_back_in_the_order_asked_for(dtype):
     expected = ROWS[[4, 5, 0, 1, 2, 3, 0]].astype(dtype)
     np.testing.assert_array_equal(store.read(wanted), expected, strict=True)
     np.testing.assert_array_equal(dict(store.stream(wanted))["b"], ROWS[1:4])
+
+
+def test_the_shards_read_last_are_not_decoded_again(cache):
+    filled()
+    store = FeatureStore(Cache(), "features", NAME, RecentShards(most_bytes=ROWS[:4].size * 4))
+    assert not store.missing("abc")
+    store.read(["c"])
+    store.read(["a"])[:] = -1
+    for file in cache.rglob("*.parquet"):
+        pq.write_table(pq.read_table(file)[::-1], file)
+    np.testing.assert_array_equal(store.read(["a"]), ROWS[:1])
+    np.testing.assert_array_equal(store.read(["c"]), ROWS[:3:-1])
 
 
 def test_features_stored_as_safetensors_are_passed_over_and_cleared(cache, cli):
