@@ -4,6 +4,9 @@ import numpy as np
 
 from automed.arrays import Array
 
+_PULL = 0.05
+"""Toward the classes' log frequencies: enough to keep an absent class's offset finite."""
+
 
 def softmax(scores: Array) -> Array:
     """Rows of probabilities from rows of scores."""
@@ -15,6 +18,12 @@ def class_weights(labels: Array) -> Array:
     """A weight for each row, with a mean of 1, that makes each class count alike."""
     counts = np.bincount(labels)
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
+
+
+def log_frequencies(labels: Array, classes: int) -> Array:
+    """The log of each class's count, about their mean. An absent class counts as half a row."""
+    logs = np.log(np.bincount(labels, minlength=classes).clip(0.5))
+    return logs - logs.mean()
 
 
 def fit_sharpness(scores: Array, labels: Array) -> float:
@@ -34,8 +43,9 @@ def fit_temperature(scores: Array, labels: Array, *, offsets: bool | Array) -> t
     Args:
         scores: Out-of-fold scores, rows × classes.
         labels: Each row's class.
-        offsets: Whether to fit an offset for each class, under a weak pull toward 0. Given a
-            number for each class, the offsets are one multiple of those, from 0 to 2.
+        offsets: Whether to fit an offset for each class, so that its mean probability is its share
+            of the rows. Given a number for each class, the offsets are one multiple of those, from
+            0 to 2.
     """
     from scipy.optimize import minimize
     from scipy.special import log_softmax
@@ -45,8 +55,8 @@ def fit_temperature(scores: Array, labels: Array, *, offsets: bool | Array) -> t
         return 1.0, np.zeros(classes)
     spread = float(scores.std(axis=1).mean()) or 1.0
     scaled = (scores - scores.mean(axis=1, keepdims=True)).astype(float) / spread
-    targets = np.full((rows, classes), 1 / (rows + 2) / (classes - 1))
-    targets[np.arange(rows), labels] = (rows + 1) / (rows + 2)
+    targets = _smoothed(labels, classes)
+    usual = log_frequencies(labels, classes) * (offsets is not False)
     if isinstance(offsets, bool):
         basis, limits = np.eye(classes), (-np.inf, np.inf) if offsets else (0, 0)
     else:
@@ -56,10 +66,18 @@ def fit_temperature(scores: Array, labels: Array, *, offsets: bool | Array) -> t
         factor, shifts = point[0], point[1:] @ basis
         logs = log_softmax(factor * scaled + shifts, axis=1)
         errors = np.exp(logs) - targets
-        gradient = np.r_[(errors * scaled).sum(), basis @ (errors.sum(axis=0) + 2 * shifts)]
-        return shifts @ shifts - (targets * logs).sum(), gradient
+        by_offset = errors.sum(axis=0) + 2 * _PULL * (shifts - usual)
+        loss = _PULL * np.sum((shifts - usual) ** 2) - (targets * logs).sum()
+        return loss, np.r_[(errors * scaled).sum(), basis @ by_offset]
 
     bounds = [(np.exp(-6), np.exp(5)), *[limits] * len(basis)]
     start = np.r_[1.0, np.zeros(len(basis))]
     best = minimize(cross_entropy, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return float(best[0] / spread), best[1:] @ basis
+
+
+def _smoothed(labels: Array, classes: int) -> Array:
+    """One-hot rows, after each two classes swap a little, so that no class grows by it."""
+    counts = np.bincount(labels, minlength=classes).clip(1)
+    swapped = len(labels) / (len(labels) + 2) / (classes * (classes - 1)) / counts[labels, None]
+    return swapped + np.eye(classes)[labels] * (1 - classes * swapped)

@@ -32,6 +32,8 @@ def fit_link(
     spare = 1 - (cuts + 1) / levels
     if not len(scores):
         return 0.0, logit(spare)
+    if len(np.unique(ranks)) == levels:  # so that the one case more does not swell a rare rank
+        spare = np.mean(ranks[:, None] > cuts, axis=0)
     targets = (len(scores) * (ranks[:, None] > cuts) + spare) / (len(scores) + 1)
     start = logit(targets.mean(axis=0))
     if not varies(scores):

@@ -55,6 +55,18 @@ def test_by_default_probabilities_are_true_and_the_calls_stay(shares, positive, 
     assert (fitted.decide(outputs.astype(np.float32)) == raw.argmax(axis=1)).all()
 
 
+@pytest.mark.parametrize("calibration", ["auto", "prevalence"])
+@pytest.mark.parametrize("balanced", [True, False])
+def test_the_risk_of_a_class_of_four_cases_is_not_overstated(calibration, balanced):
+    rng, labels, risks = np.random.default_rng(0), (np.arange(5000) % 25 == 0) * 1, []
+    for _ in range(40):
+        evidence = 1.5 * rng.normal(1.5 * np.eye(2)[labels])
+        raw = automed.softmax(evidence + (0 if balanced else np.log([24, 1])))
+        fitted = calibrate(raw[:100], labels[:100], Evaluation(calibration=calibration), 1)
+        risks.append(calibrated(fitted, raw[100:])[:, 1].mean())
+    assert np.mean(risks) == pytest.approx(0.04, rel=0.08)
+
+
 def test_about_equally_common_classes_get_no_offsets_and_no_threshold():
     labels, raw, _ = with_shares([0.52, 0.48], 2000, seed=0)
     fitted = calibrate(raw, labels, Evaluation(), 1)

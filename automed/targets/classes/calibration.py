@@ -9,7 +9,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.plugin.probabilities import fit_temperature
+from automed.plugin.probabilities import fit_temperature, log_frequencies
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration
 from automed.targets.link import threshold_for
@@ -61,7 +61,7 @@ def calibrate(
     counts = np.bincount(labels, minlength=raw.shape[1]).clip(0.5)
     to_shares = options.calibration == "auto" and counts.max() >= _UNEVEN * counts.min()
     if options.calibration != "none":
-        shares = np.log(counts) - np.log(counts).mean()
+        shares = log_frequencies(labels, len(counts))
         wanted = shares if to_shares else options.calibration == "prevalence"
         sharpness, offsets = fit_temperature(np.log(raw.clip(FLOOR)), labels, offsets=wanted)
     scaling = TemperatureScaling(sharpness, offsets.tolist(), positive)
