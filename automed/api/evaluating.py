@@ -29,9 +29,9 @@ from automed.experiment.evaluate import SplitAnswers
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.model.magnitudes import check_units, out_of_scale
 from automed.model.model import Answers, Model
 from automed.model.recognition import trained_on
-from automed.model.units import check_units, out_of_scale
 from automed.model.variables import codes_of
 from automed.recipe.loading import default_recipe, with_data
 

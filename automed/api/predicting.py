@@ -15,9 +15,9 @@ from automed.encoders.encoder import title_of
 from automed.errors import AutomedError
 from automed.experiment.data_settings import NewData
 from automed.experiment.prediction import find_cases, predict_cases
+from automed.model.magnitudes import check_units
 from automed.model.model import Model
 from automed.model.saving import SavedModel, load_model
-from automed.model.units import check_units
 from automed.model.variables import codes_of
 from automed.recipe.schema import Compute
 from automed.report.sections import Grid, Section, Shown

@@ -26,8 +26,8 @@ from automed.encoders.extractor import FeatureExtractor
 from automed.errors import UnreadableImage
 from automed.experiment.data_settings import NewData
 from automed.machine import parallel_map
+from automed.model.magnitudes import out_of_scale
 from automed.model.model import OTHER_COLUMNS, Answers, Model
-from automed.model.units import out_of_scale
 from automed.model.variables import Variable, codes_of
 from automed.progress import note, progress
 from automed.recipe.data import Preprocess

@@ -17,9 +17,9 @@ from automed.experiment.preparation import Prepared
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
 from automed.model.fingerprints import Fingerprints
+from automed.model.magnitudes import magnitudes
 from automed.model.model import mean_features
 from automed.model.saving import save_model
-from automed.model.units import magnitudes
 from automed.recipe.loading import Experiment
 from automed.report.content import TrainingRecord
 from automed.report.model_card import model_card

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import automed
-from automed.model.units import _is_far, _quartiles
+from automed.model.magnitudes import _is_far, _quartiles
 from studies import write_study
 
 
