@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from automed import AutomedError
-from automed.numerals import read_numbers
+from automed.numerals import Notation, Unreadable
+from automed.units import split_heading
 
 
 def read(*cells):
-    return read_numbers(cells, "Age", [f"row {n}" for n in range(len(cells))])
+    return list(map(Notation.of(cells).read, cells))
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,15 @@ def read(*cells):
         (("1,234.5", "2,000"), [1234.5, 2000]),
         (("1.234,5", "1 234,5", "1'234,5"), [1234.5] * 3),
         (("045Y", "50", "61 y"), [45, 50, 61]),
+        (("1,5", "2.5", "1.234.567"), [1.5, 2.5, 1234567]),
+        (("<3", "> 100", "<0.01", "≤3", ">=5.0", "<3.0"), [2.5, 100.5, 0.005, 3, 5, 2.5]),
+        (("30 mm", "4.1 cm", "12mm", "1 inch", "2 MM"), [30, 41, 12, 25.4, 2]),
+        (("5 mg/L", "7 mg/l", "<0,3 mg/dL", "900 µg/L"), [5, 7, 2.5, 0.9]),
+        (("2 cc", "3 mL", "500 mm³"), [2, 3, 0.5]),
+        (("2 years", "003Y", "018M"), [2, 3, 1.5]),
+        (("1 kg", "2 kg", "100 lbs"), [1, 2, 45.359237]),
+        (("45%", "7,5 %", "60"), [45, 7.5, 60]),
+        (("5 x10^9/L", "7 x10^9/l"), [5, 7]),
     ],
 )
 def test_numbers_are_read_as_people_type_them(cells, numbers):
@@ -28,22 +37,50 @@ def test_numbers_are_read_as_people_type_them(cells, numbers):
 
 
 def test_gaps_are_not_numbers():
-    assert all(map(math.isnan, read("", "NA", "n/a", "?", "-", "Unknown", "not available", "#N/A")))
+    assert all(
+        map(
+            math.isnan,
+            read("", "NA", "n/a", "?", "-", "Unknown", "not available", "#N/A", "not measured"),
+        )
+    )
 
 
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (("1", "old"), '"old" for row 1 is no number'),
-        (("950", "1,200"), '"1,200" for row 1 may have a decimal comma'),
-        (("5 mm", "1 cm"), '"1 cm" for row 1 is not in mm'),
-        (("5", "<5"), '"<5" for row 1 is no number'),
+        (("1", "old"), "is no number"),
+        (("1", "2", "4b"), "is no number"),
+        (("3 12",), "is no number"),
         (("1.2.3",), "is no number"),
+        (("950", "1,200"), "may have a decimal comma"),
+        (("1,5", "2.5", "1,200"), "may have a decimal comma"),
+        (("1,5", "1.200"), "may have a decimal point"),
+        (("5 mg/dL", "6 mg/dL", "1 mmol/L"), "cannot be converted to mg/dl"),
+        (("37 °C", "38 °C", "99 °F"), "cannot be converted"),
+        (("30", "40", "4 cm"), "has a unit, but none is known"),
+        (("30 mm", "4 cm", "5"), "has no unit"),
+        (("45%", "50%", "0.45"), "has no unit"),
+        (("1", "1e39"), "too large"),
+        (("1", "1e999999999"), "too large"),
     ],
 )
-def test_what_is_in_doubt_is_refused_with_its_row(cells, message):
-    with pytest.raises(AutomedError, match=message):
+def test_what_is_in_doubt_is_refused_with_its_cause(cells, message):
+    with pytest.raises(Unreadable, match=message):
         read(*cells)
+
+
+@pytest.mark.parametrize(
+    ("heading", "parts"),
+    [
+        ("size (mm)", ("size", "mm")),
+        ("CRP [mg/L]", ("CRP", "mg/l")),
+        ("age_years", ("age", "years")),
+        ("Weight in kg", ("Weight", "kg")),
+        *((each, (each, None)) for each in ("sex (m/f)", "stage_m", "pressure_min", "mm")),
+    ],
+)
+def test_a_heading_may_end_in_a_unit(heading, parts):
+    assert split_heading(heading) == parts
 
 
 @settings(derandomize=True, max_examples=50)

@@ -54,6 +54,7 @@ def audit(data: Source, *, set: Mapping[str, Any] | None = None) -> Audit:
         recipe = default_recipe(with_data(set, source))
         cohort = Cohort.read(work, recipe.data, recipe.preprocess)
         findings, shortcuts = cohort.audit(work, recipe)
+    findings += cohort.variables.findings
     try:
         if not any(finding.blocks for finding in findings):
             findings += cohort.splitter(recipe).split(affords_folds=True).findings
@@ -71,5 +72,5 @@ def audit(data: Source, *, set: Mapping[str, Any] | None = None) -> Audit:
         cohort.dataset.synthetic,
         findings,
         shortcuts,
-        list(cohort.dataset.notes),
+        cohort.notes,
     )

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from automed.api.inputs import Location, Source, as_source
 from automed.api.predicting import Predictor, load
 from automed.api.result import Result
 from automed.arrays import Array
+from automed.auditing.screening import without_unreadable
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case, case_numbers, first_rows
@@ -29,10 +31,9 @@ from automed.experiment.evaluate import SplitAnswers
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
-from automed.model.magnitudes import check_units, out_of_scale
+from automed.model.magnitudes import check_units, out_of_scale, read_new_cases
 from automed.model.model import Answers, Model
 from automed.model.recognition import trained_on
-from automed.model.variables import codes_of
 from automed.recipe.loading import default_recipe, with_data
 
 _OF_TRAINING = ("untrained_class", "untested_class", "task")
@@ -72,10 +73,10 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
         cohort = Cohort.read(
             work, model.target.reading(recipe.data), model.preprocess, pixels, spare_labels=True
         )
-        cohort = _as_the_model_has_it(cohort, model, new)
+        cohort = _with_readable_variables(_as_the_model_has_it(cohort, model, new), model)
         samples, cases = cohort.dataset.samples, cohort.cases
         keep_out_of_images(folder, samples)
-        codes = codes_of(model.head.variables, cases)
+        codes = torch.tensor(read_new_cases(model, cases).codes).float()
         if recipe.data.check_units:
             check_units(model, cases, codes.numpy(), labelled=True)
         readers_of(cases, model.target, recipe.data, recipe.evaluation)
@@ -116,6 +117,18 @@ def _as_the_model_has_it(cohort: Cohort, model: Model, new: NewData) -> Cohort:
         relevant.append(Finding("labels", message))
     dataset = replace(dataset, findings=tuple(relevant), views=tuple(new.views))
     return replace(cohort, dataset=dataset).with_samples(samples)
+
+
+def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
+    """A score on the cases that happen to be readable may be biased, so it must be asked for."""
+    every = zip(cohort.cases, read_new_cases(model, cohort.cases).errors, strict=True)
+    errors = {sample.path: error for case, error in every if error for sample in case.samples}
+    if not errors:
+        return cohort
+    dataset = without_unreadable(cohort.dataset, errors, cohort.data)
+    rows = np.flatnonzero([sample.path not in errors for sample in cohort.dataset.samples])
+    findings = tuple(each for each in dataset.findings if not each.blocks)
+    return replace(cohort, dataset=replace(cohort.dataset, findings=findings)).only(rows)
 
 
 def _noticed(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -24,8 +25,9 @@ from automed.encoders.embedding import Bags
 from automed.experiment.prediction import embedded
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.model.heat_maps import KeyImage, directions_for, heat_map
+from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import Model
-from automed.model.variables import codes_of
+from automed.report.decision_rule import decision_rule
 from automed.report.panels import heat_map_panel
 
 _SIDE = 384
@@ -93,9 +95,9 @@ def explain(
 
 
 def _explained(model: Model, cases: Sequence[Case]) -> Iterator[Explanation]:
-    variables, alone = model.head.variables, bool(model.about["volumes"])
-    codes = iter(codes_of(variables, cases)[:, None])
-    for batch in embedded(model, cases, title="Drawing", one_at_a_time=alone, variables=variables):
+    values, alone = read_new_cases(model, cases), bool(model.about["volumes"])
+    codes = iter(torch.tensor(values.codes).float()[:, None])
+    for batch in embedded(model, cases, title="Drawing", one_at_a_time=alone, errors=values.errors):
         places = count()
         for case, error, own in zip(batch.cases, batch.errors, codes, strict=False):
             if error:
@@ -126,14 +128,14 @@ def _caption(model: Model, case: Case, features: Sequence[Bags], chosen: KeyImag
     predicted, *values = (column[0] for column in columns.values())
     outputs = ", ".join(f"{n} {v:.3g}" for n, v in zip(list(columns)[1:], values, strict=True))
     answer = predicted or "none" if isinstance(predicted, str) else f"{predicted:.3g}"
-    sentences = [f"Predicted: {answer} ({outputs})."]
+    sentences = [f"Predicted: {answer} ({outputs}).", decision_rule(model.about)]
     if where := chosen.where(model):
         sentences.append(f"This is {where}.")
-    if answers.unlike[0]:
+    if answers.unlike[0] or out_of_scale(model, chosen.codes.numpy())[0]:
         sentences.append("The case is unlike the training data.")
     if model.about["synthetic"]:
         sentences.append("The model was trained on synthetic scans.")
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
 
 
 def _file_names(cases: Sequence[Case]) -> Iterator[str]:

@@ -15,11 +15,11 @@ from automed.encoders.encoder import title_of
 from automed.errors import AutomedError
 from automed.experiment.data_settings import NewData
 from automed.experiment.prediction import find_cases, predict_cases
-from automed.model.magnitudes import check_units
+from automed.model.magnitudes import check_units, read_new_cases
 from automed.model.model import Model
 from automed.model.saving import SavedModel, load_model
-from automed.model.variables import codes_of
 from automed.recipe.schema import Compute
+from automed.report.decision_rule import decision_rule
 from automed.report.sections import Grid, Section, Shown
 
 
@@ -39,6 +39,11 @@ class Predictor(Shown):
     def classes(self) -> list[str]:
         """The class names."""
         return self.model.target.classes
+
+    @property
+    def rule(self) -> str:
+        """How `predicted` follows from the outputs, or its unit. Empty if it is the likeliest."""
+        return decision_rule(self.saved.description)
 
     def predict(self, *images: object, set: Mapping[str, Any] | None = None) -> pa.Table:
         """A row for each case: `path`, `predicted`, the model's outputs, `unlike_training` and
@@ -61,7 +66,7 @@ class Predictor(Shown):
         with as_paths(images, volumes=bool(self.model.about["volumes"] or new.rule)) as paths:
             cases, data = find_cases(self.model.preprocess, paths, new), new.recipe.data
             if data.variables and data.check_units:
-                codes = codes_of(self.model.head.variables, cases).numpy()
+                codes = read_new_cases(self.model, cases).codes
                 check_units(self.model, cases, codes, labelled=False)
             yield self.on(new.recipe.compute), cases
 
@@ -88,7 +93,7 @@ class Predictor(Shown):
             ["backbones", ", ".join(title_of(each.backbone) for each in self.model.encoders)],
             ["classifier", ", ".join(each.head.classifier.name for each in self.model.members)],
         ]
-        return [Grid("Model", ["", ""], facts)]
+        return [Grid("Model", ["", ""], facts), *filter(None, [self.rule])]
 
 
 def load(run: Location | Predictor, plugins: Sequence[str | Path] = ()) -> Predictor:

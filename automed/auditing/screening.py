@@ -95,5 +95,6 @@ def _lost_classes(dataset: Dataset, kept: Sequence[Sample], verb: str) -> Iterat
 
 
 def _first_few(errors: Mapping[str, str]) -> list[str]:
-    lines, more = list(errors.values())[:_MOST_LISTED], len(errors) - _MOST_LISTED
+    distinct = list(dict.fromkeys(errors.values()))
+    lines, more = distinct[:_MOST_LISTED], len(distinct) - _MOST_LISTED
     return [*lines, f"and {more:,} more."] if more > 0 else lines

@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from automed.arrays import Array
+from automed.data.column_reader import Column
 from automed.data.dataset import Sample
 from automed.data.sources.names import folded
 from automed.data.thumbnails import SIDE, Thumbnails
-from automed.errors import AutomedError
 from automed.evaluation.subgroups import shortcut_columns
-from automed.numerals import is_gap, read_numbers
 
 _MOST_CATEGORIES = 50
 
@@ -59,23 +58,19 @@ def suspects_in(
 
 def _of_variable(name: str, samples: Sequence[Sample]) -> Iterator[Suspect]:
     """Its gaps, and apart from them its values: each gap is filled with another sample's value."""
-    headings = {heading for sample in samples for heading in sample.columns}
-    own = next((each for each in sorted(headings) if folded(each) == folded(name)), name)
-    cells = np.array([sample.columns.get(own, "") for sample in samples])
-    gaps = np.array([is_gap(cell) for cell in cells])
+    column = Column.of(name, [sample.columns.get(name, "") for sample in samples])
+    gaps = column.levels == ""
     if gaps.all():
         return
     yield Suspect("gap", f'gaps in the variable "{name}"', gaps[:, None])
-    rows = np.arange(len(cells))
+    rows = np.arange(len(gaps))
     rows[gaps] = np.random.default_rng(0).choice(rows[~gaps], gaps.sum())
-    filled = cells[rows].tolist()
-    try:
-        values = np.array(read_numbers(filled, name, filled))
-        features = values[:, None]
-    except AutomedError:  # so they are categories
-        values = np.array([folded(cell) for cell in filled])
+    values = column.levels[rows]
+    if column.numbers is None:
         common = [value for value, _ in Counter(values).most_common(_MOST_CATEGORIES)]
         features = values[:, None] == np.array(common)
+    else:
+        features = column.numbers[rows, None]
     numbered = np.where(gaps, -1, np.unique(values, return_inverse=True)[1])
     yield Suspect("variable", f'the variable "{name}"', features, numbered)
 

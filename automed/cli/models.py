@@ -43,6 +43,8 @@ def predict(
             draft.write_bytes(text.encode())
     else:
         echo_file(text)
+    if predictor.rule:
+        note(predictor.rule)
     if predictor.model.about["synthetic"]:
         note("This model was trained on synthetic scans.")
     if unlike := table["unlike_training"].to_pylist().count(True):

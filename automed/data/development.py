@@ -8,7 +8,9 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.cases import Case
+from automed.data.column_reader import ColumnReader
 from automed.data.stratification import make_folds
+from automed.data.variables import cells_of
 from automed.plugin.task import Fold
 from automed.recipe.data import Preprocess
 from automed.targets.base import Target
@@ -27,8 +29,8 @@ class Development:
     """Whether each case is a validation case."""
     views: Sequence[str] = ()
     """The names of the cases' views, if they have any."""
-    variables: Sequence[str] = ()
-    """The columns that the model may use."""
+    variables: Sequence[ColumnReader] = ()
+    """The readers of the columns that the model may use."""
     uses_images: bool = True
     """False only for the variant that shows what the variables can do alone."""
     depths: Array = field(default_factory=lambda: np.ones(1))
@@ -43,7 +45,7 @@ class Development:
         """All that a result can depend on, for the cache's keys."""
         cases = [*self.cases, *(case for each in self.unlabelled.values() for case in each)]
         images = [(case.digests, case.views) for case in cases]
-        columns = [s.columns for case in self.cases for s in case.samples if self.variables]
+        columns = [cells_of(each.name, [case]) for each in self.variables for case in self.cases]
         encoded = self.target.description(), self.labels, self.groups, self.validation
         return images, encoded, self.variables, columns, self.uses_images
 

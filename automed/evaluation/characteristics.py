@@ -8,12 +8,12 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.cases import Case
+from automed.data.column_reader import Column
 from automed.data.sources.headers import read_header
 from automed.data.splitting import column_values
-from automed.errors import AutomedError
 from automed.evaluation.subgroups import MOST_LEVELS, UNKNOWN, is_safe
-from automed.numerals import is_gap, read_numbers
 from automed.targets.base import Target
+from automed.units import split_heading
 
 Parts = Mapping[str, Array]
 """Whether each case is in each part. Parts may overlap, as "all" does with the rest."""
@@ -50,14 +50,15 @@ def of_columns(cases: Sequence[Case], columns: Sequence[str], parts: Parts) -> l
     samples = [replace(case.samples[0], columns=case.columns) for case in cases]
     found = []
     for name in {name.casefold(): name for name in reversed(columns)}.values():
-        cells = column_values(samples, name, "[evaluation] by")
-        gaps = np.isin(cells, [each for each in set(cells) if is_gap(each)])
-        cells = np.where(gaps, UNKNOWN, cells)
+        column = Column.of(name, column_values(samples, name, "[evaluation] by").tolist())
+        cells = np.where(column.levels == "", UNKNOWN, column.levels)
         unit, counted = _each_patient_once(cases, cells, parts)
-        if len(set(cells[~gaps])) <= MOST_LEVELS:
+        if len(set(column.levels) - {""}) <= MOST_LEVELS:
             found.append(_of_levels(name, unit, _levels(cells), counted))
-        elif (numbers := _numbers(cells)) is not None:
-            found.append(_of_numbers(name, unit, numbers, counted))
+        elif column.numbers is not None:
+            says_unit = column.unit == split_heading(name)[1]
+            title = name if says_unit else f"{name} ({column.unit})"
+            found.append(_of_numbers(title, unit, column.numbers, counted))
     return found[::-1]
 
 
@@ -93,13 +94,6 @@ def _levels(cells: Array) -> dict[str, Array]:
     return {
         str(each): cells == each for each in sorted(set(cells), key=lambda c: (c == UNKNOWN, c))
     }
-
-
-def _numbers(cells: Array) -> Array | None:
-    try:
-        return np.array(read_numbers(cells.tolist(), "", cells.tolist()))
-    except AutomedError:  # so they are names, and too many to list
-        return None
 
 
 def _of_levels(

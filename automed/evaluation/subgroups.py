@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from automed.arrays import Array
+from automed.data.column_reader import Column
 from automed.data.dataset import Sample
 from automed.data.splitting import column_values
 from automed.numerals import is_gap
@@ -49,7 +50,7 @@ def reportable_columns(
     if wanted is None:
         columns = _with_few_levels({n: v for n, v in table.items() if is_safe(n, v)}, samples)
     else:
-        columns = {n: _levels(column_values(samples, n, "[evaluation] by")) for n in wanted}
+        columns = {n: _levels(n, column_values(samples, n, "[evaluation] by")) for n in wanted}
     spelt = {name.casefold(): name for name in (*table, *columns)}
     for name in also:
         if name.casefold() in spelt:
@@ -102,17 +103,17 @@ def _is_serial_number(values: Array, people: int) -> bool:
 
 def _with_few_levels(table: Mapping[str, Array], samples: Sequence[Sample]) -> dict[str, Array]:
     most = min(MOST_LEVELS, _count_people(samples) / 3)
-    levels = {name: _levels(values) for name, values in table.items()}
+    levels = {name: _levels(name, values) for name, values in table.items()}
     return {name: each for name, each in levels.items() if 1 < len(set(each)) <= most}
 
 
-def _levels(values: Array) -> Array:
-    """Text as it is, and numbers of many values, such as ages, in quartiles."""
-    known = ~np.isin(values, [each for each in set(values) if is_gap(each)])
-    levels = np.where(known, values, UNKNOWN).astype(object)
-    is_number = all(re.fullmatch(r"-?\d{1,4}([.,]\d+)?", value) for value in values[known])
-    if is_number and len(set(values[known])) > MOST_LEVELS:
-        numbers = np.char.replace(values[known], ",", ".").astype(float)
+def _levels(name: str, values: Array) -> Array:
+    """Each value in one spelling, and numbers of many values, such as ages, in quartiles."""
+    column = Column.of(name, values.tolist())
+    known = column.levels != ""
+    levels = np.where(known, column.levels, UNKNOWN).astype(object)
+    if column.numbers is not None and len(set(levels[known])) > MOST_LEVELS:
+        numbers = column.numbers[known]
         quartile = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), numbers)
         ranges = {q: numbers[quartile == q] for q in set(quartile)}
         names = {q: f"{each.min():g} to {each.max():g}" for q, each in ranges.items()}

@@ -12,6 +12,7 @@ from automed.arrays import Array
 from automed.auditing import findings, likeness, shortcuts
 from automed.auditing.screening import require_masks, without_masks_and_blanks, without_unreadable
 from automed.auditing.suspects import suspects_in
+from automed.auditing.variables import StudyVariables, read_study
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
@@ -111,6 +112,18 @@ class Cohort:
         """What the predictions are about."""
         return form_cases(self.dataset.samples, self.images.digests, self.dataset.views)
 
+    @cached_property
+    def variables(self) -> StudyVariables:
+        """How the columns of data.variables are read."""
+        return read_study(self.data.variables, self.cases)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was read and how, for the terminal."""
+        unit = self.target.description().get("unit")
+        of_labels = [f"The labels are read in {unit}."] * bool(unit)
+        return [*self.dataset.notes, *self.variables.notes, *of_labels]
+
     def splitter(self, recipe: Recipe) -> Splitter:
         """What draws the recipe's splits of its cases."""
         return Splitter(
@@ -133,7 +146,8 @@ class Cohort:
     @property
     def digest(self) -> str:
         """A digest of the images and their labels, whatever their paths and order."""
-        labels = (sample.label for sample in self.dataset.samples)
+        unit = self.target.description().get("unit")  # which earlier digests were taken without
+        labels = (s.label.removesuffix(f" {unit}" * bool(unit)) for s in self.dataset.samples)
         return key(sorted(zip(self.images.digests, labels, strict=True)), versions=False)
 
     def audit(

@@ -26,9 +26,8 @@ from automed.encoders.extractor import FeatureExtractor
 from automed.errors import UnreadableImage
 from automed.experiment.data_settings import NewData
 from automed.machine import parallel_map
-from automed.model.magnitudes import out_of_scale
+from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import OTHER_COLUMNS, Answers, Model
-from automed.model.variables import Variable, codes_of
 from automed.progress import note, progress
 from automed.recipe.data import Preprocess
 
@@ -81,22 +80,32 @@ def embedded(
     *,
     title: str,
     one_at_a_time: bool,
-    variables: Sequence[Variable] = (),
+    errors: Sequence[str | None] = (),
 ) -> Iterator[Batch]:
-    """The cases in their order, a few at a time, under a progress bar with this `title`."""
+    """The cases in their order, a few at a time, under a progress bar with this `title`.
+
+    `errors` are those that each case is already known to have, if any are.
+    """
+    errors = errors or [None] * len(cases)
     with progress(title, len(cases)) as advance:
         for rows in _batches(cases, one_at_a_time):
-            yield _embedded(extractor, cases[rows], variables)
+            yield _embedded(extractor, cases[rows], errors[rows])
             advance(rows.stop - rows.start)
 
 
 def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
-    """A row for each case. One with an image that cannot be read has an error and no answer."""
-    variables, alone = model.head.variables, bool(model.about["volumes"])
-    codes = dict(zip((case.rows for case in cases), codes_of(variables, cases), strict=True))
+    """A row for each case. One that cannot be read has an error and no answer."""
+    values, alone = read_new_cases(model, cases), bool(model.about["volumes"])
+    codes = dict(
+        zip((case.rows for case in cases), torch.tensor(values.codes).float(), strict=True)
+    )
+    read = np.array([not error for error in values.errors])
+    for variable, gaps in zip(model.head.variables, np.isnan(values.codes[read]).T, strict=True):
+        if gaps.any():
+            note(f'The variable "{variable.name}" is missing in {gaps.sum():,} of the cases.')
     tables = []
     for batch in embedded(
-        model, cases, title="Predicting", one_at_a_time=alone, variables=variables
+        model, cases, title="Predicting", one_at_a_time=alone, errors=values.errors
     ):
         answers = Answers(np.empty((0, model.target.outputs)), np.empty(0, int), np.empty(0, bool))
         if sound := batch.sound:
@@ -155,7 +164,7 @@ def _is_one_image(case: Case) -> bool:
 
 
 def _embedded(
-    extractor: FeatureExtractor, cases: Sequence[Case], variables: Sequence[Variable]
+    extractor: FeatureExtractor, cases: Sequence[Case], known: Sequence[str | None]
 ) -> Batch:
     def read(sample: Sample) -> list[Array] | str:
         try:
@@ -165,19 +174,11 @@ def _embedded(
 
     made = iter(parallel_map(read, [sample for case in cases for sample in case.samples]))
     errors, sound, pixels = [], [], []
-    for case in cases:
+    for case, earlier in zip(cases, known, strict=True):
         own = [next(made) for _ in case.samples]
-        error = next((each for each in own if isinstance(each, str)), _lacks_row(variables, case))
+        error = next((each for each in own if isinstance(each, str)), earlier)
         errors.append(error)
         if not error:
             sound.append(case)
             pixels += [each for each in own if not isinstance(each, str)]
     return Batch(cases, errors, extractor.embed(pixels, sound) if sound else ())
-
-
-def _lacks_row(variables: Sequence[Variable], case: Case) -> str | None:
-    """A blank cell is a gap, but a case that no table lists was overlooked."""
-    for name in (variable.name for variable in variables):
-        if not any(name in sample.columns for sample in case.samples):
-            return f'{case.path} has no row that gives the variable "{name}". Add one to the table.'
-    return None

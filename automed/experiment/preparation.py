@@ -16,7 +16,6 @@ from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import SealedSplit
 from automed.experiment.sealing import Sealer
 from automed.experiment.tailoring import tailored
-from automed.model.variables import check_variable
 from automed.recipe.loading import Experiment
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
@@ -50,7 +49,7 @@ class Prepared:
         labels = self.target.encode([case.label for case in self.cases])
         runtime = Runtime.choose(recipe.compute)
         return "\n".join([
-            *dataset.notes,
+            *self.cohort.notes,
             self.target.presenter.tally(labels),
             f"{len(self.cases)} {'synthetic ' * dataset.synthetic}cases in "
             f"{len(set(final.groups.tolist()))} groups: "
@@ -76,15 +75,14 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
 
     prefetch = stores if for_training and few else []
     cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch, watch)
-    if blocking := [each.message for each in cohort.dataset.findings if each.blocks]:
+    findings = (*cohort.dataset.findings, *cohort.variables.findings)
+    if blocking := [each.message for each in findings if each.blocks]:
         raise AutomedError("\n".join(blocking))
     splitter = cohort.splitter(recipe)
     cases, target = splitter.cases, splitter.target
     for each in (recipe, *experiment.variants.values()):
         reportable_columns(cohort.dataset.samples, each.evaluation.by or ())
     readers_of(cases, target, recipe.data, recipe.evaluation)
-    for name in recipe.data.variables:
-        check_variable(name, cases)
     has_volumes = cohort.thumbnails.shapes[:, 3].max() > 1
     moot = (
         ()
@@ -92,7 +90,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         else ("preprocess.slices", *["pooling"] * (len(cases) == len(cohort.images)))
     )
     splits = splitter.split(experiment.affords_folds)
-    sealer = Sealer(work, cohort, cases, target, recipe.data.variables)
+    sealer = Sealer(work, cohort, cases, target, cohort.variables.readers)
     sealed = [
         SealedSplit(s, sealer.development(s, possible), [cases[row] for row in s.rows("test")])
         for s in (splits.final, *splits.outer)

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+from automed.auditing.variables import unseen_categories
 from automed.cache.workspace import Workspace
 from automed.clock import Clock
 from automed.data.dataset import Finding
@@ -41,6 +42,9 @@ def run_experiment(
         note(prepared.in_words(recipe))
         findings, shortcuts = cohort.audit(work, recipe, splits.final.by_image(cases))
         findings += splits.findings
+        findings += unseen_categories(
+            cohort.variables.readers, [(s.development.cases, s.test) for s in prepared.tested]
+        )
         if recipe.chosen_on and recipe.chosen_on == cohort.digest:
             findings.append(_CHOSEN_ON_THESE_CASES)
         for finding in findings:

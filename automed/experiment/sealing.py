@@ -11,6 +11,7 @@ from automed.auditing.screening import stop_unless_skipping
 from automed.cache.decoding import read_thumbnails
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case, form_cases
+from automed.data.column_reader import ColumnReader
 from automed.data.development import Development
 from automed.data.duplicates import find_similar_pairs
 from automed.data.grouping import group, renumbered
@@ -31,7 +32,7 @@ class Sealer:
     cohort: Cohort
     cases: Sequence[Case]
     target: Target
-    variables: Sequence[str]
+    variables: Sequence[ColumnReader]
 
     def development(self, split: Split, recipes: Iterable[Recipe]) -> Development:
         """All that fitting and choosing will be given, for any of some recipes."""

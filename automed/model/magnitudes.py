@@ -8,8 +8,11 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.cases import Case
+from automed.data.variables import Values, cells_of, read_variables
 from automed.errors import AutomedError
 from automed.model.model import Model
+from automed.numerals import numeral
+from automed.units import UNRECORDED
 
 _LEAST_FACTOR = 2
 """Pounds are 2.2 times kilograms, and centimetres 2.54 times inches."""
@@ -19,11 +22,28 @@ _MOST_STEPS_OF_A_SCALE = 10
 
 def magnitudes(model: Model, cases: Sequence[Case]) -> dict[str, Any]:
     """What model.json keeps of the training cases: quartiles of each measurement's size."""
-    variables = (each for each in model.head.variables if each.categories is None)
+    variables = [each for each in model.head.variables if each.categories is None]
+    columns = zip(variables, read_variables(variables, cases).codes.T, strict=True)
     return {
         "label": _quartiles(_measured_labels(model, cases)),
-        "variables": {each.name: _quartiles(each.codes(cases)) for each in variables},
+        "variables": {each.name: _quartiles(values) for each, values in columns},
     }
+
+
+def read_new_cases(model: Model, cases: Sequence[Case]) -> Values:
+    """New cases' variables. Where the model recorded no unit, magnitude alone can check one."""
+    values = read_variables(model.head.variables, cases, new=True)
+    unrecorded = {each.name for each in model.head.variables if each.unit == UNRECORDED}
+    for name, numbers, usual in _variables(model, values.codes):
+        for row in np.flatnonzero(_are_far(numbers, usual)).tolist() if name in unrecorded else ():
+            for cell in cells_of(name, [cases[row]]):
+                if (found := numeral(cell)) and found.unit:
+                    values.errors[row] = (
+                        f'In the variable "{name}", "{cell}" for {cases[row].path} seems to be in '
+                        f"another unit than in training, where it was typically {usual[1]:g}. "
+                        "Write it as a plain number, in the unit of the training cases."
+                    )
+    return values
 
 
 def check_units(model: Model, cases: Sequence[Case], codes: Array, *, labelled: bool) -> None:
@@ -45,8 +65,13 @@ def out_of_scale(model: Model, codes: Array) -> Array:
     """Whether each case has a variable that, by itself, seems to be in another unit."""
     far = np.zeros(len(codes), bool)
     for _, values, usual in _variables(model, codes):
-        known = np.abs(values) > 0
-        far[known] |= _is_far(np.abs(values[known]), 1, usual)
+        far |= _are_far(values, usual)
+    return far
+
+
+def _are_far(values: Array, usual: Sequence[float]) -> Array:
+    far, known = np.zeros(len(values), bool), np.abs(values) > 0
+    far[known] = _is_far(np.abs(values[known]), 1, usual)
     return far
 
 

@@ -114,7 +114,8 @@ def _probe(whole: _Graph, images: int, lacking: int = 0) -> tuple[list[Tensor], 
         for size in whole.sizes
     ]
     inputs[:0] = [each[:0] for each in inputs[: len(whole.sizes)]] * lacking
-    codes = torch.tensor([[each.median for each in model.head.variables]] * len(cases))
+    usual = [0.0 if each.categories else each.median for each in model.head.variables]
+    codes = torch.tensor([usual] * len(cases))
     codes[1:, :1] = torch.nan
     expected = model.outputs(model.embed(pixels, cases), codes)
     return inputs + [codes] * bool(model.head.variables), expected

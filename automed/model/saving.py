@@ -11,6 +11,7 @@ import pydantic
 from safetensors import SafetensorError, safe_open
 
 from automed.cache.keys import file_digest, installed_versions
+from automed.data.categories import VOCABULARIES, step_of, vocabulary_of
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
@@ -28,6 +29,7 @@ from automed.recipe.messages import explain
 from automed.recipe.schema import FORMAT
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 from automed.targets.tasks import read_target
+from automed.units import UNRECORDED, split_heading
 
 LIBRARIES = ("numpy", "scikit-learn", "timm", "torch", "torchvision")
 
@@ -172,9 +174,42 @@ def _require_plugins(description: dict[str, Any], registry: Registry) -> None:
 
 
 def _migrated(description: dict[str, Any], registry: Registry) -> dict[str, Any]:
-    """The description in today's format. Format 1 has no digests to check its files by."""
-    if description["format"] > 1:
-        return description
+    """The description in today's format."""
+    if description["format"] < 2:
+        description = _from_format_1(description, registry)
+    if description["format"] < 3:
+        description = _from_format_2(description)
+    return description
+
+
+def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 recorded no unit and no spelling, and gave every category a flag."""
+
+    def variable(stored: dict[str, Any]) -> dict[str, Any]:
+        if (categories := stored["categories"]) is None:
+            return stored | {"unit": split_heading(stored["name"])[1] or UNRECORDED}
+        vocabulary = vocabulary_of(categories)
+        usual = VOCABULARIES.get(vocabulary or "", {})
+        # It left out a category of one case, which of a pair of opposites can be put back.
+        lacking = sorted({*usual.values()} - {usual.get(each) for each in categories})
+        is_scale = 2 * sum(bool(step_of(c, stored["name"])) for c in categories) > len(categories)
+        return stored | {
+            "categories": [*categories, *lacking],
+            "flagged": list(range(len(categories))),
+            "vocabulary": vocabulary,
+            "is_scale": is_scale and not vocabulary,
+        }
+
+    def member(stored: dict[str, Any]) -> dict[str, Any]:
+        head = stored["head"] | {"variables": list(map(variable, stored["head"]["variables"]))}
+        return stored | {"head": head}
+
+    further = list(map(member, description.get("further_members", ())))
+    return member(description) | {"further_members": further, "unit": UNRECORDED}
+
+
+def _from_format_1(description: dict[str, Any], registry: Registry) -> dict[str, Any]:
+    """Format 1 has no digests to check its files by."""
     backbones = description["backbones"]
     kinds: list[Any] = [registry.find("backbone", table["use"]) for table in backbones]
     return description | {

@@ -1,110 +1,73 @@
-"""Clinical variables: from the cells of a table to columns that a classifier can use."""
+"""Clinical variables: from the values that were read to columns that a classifier can use."""
 
-import re
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from automed.arrays import Array
 from automed.data.cases import Case
-from automed.data.sources.names import folded
-from automed.errors import AutomedError, suggestion
-from automed.numerals import is_gap, is_number, mark_beside_commas, read_numbers
+from automed.data.column_reader import ColumnReader
+from automed.data.variables import cells_of, read_variables
 
-_LEAST_SHARE_OF_NUMBERS = 0.8
-_MOST_CATEGORIES = 50
+_MOST_FLAGS = 50
 _FURTHEST = 6.0
 """Standard deviations, so that a slip of the pen cannot swamp the other columns."""
 
 
 @dataclass(frozen=True)
-class Variable:
-    """How one column is encoded: as a standardised number, or as a flag for each category."""
+class Variable(ColumnReader):
+    """A column's reader with its encoding: a standardised number, or a flag for each category.
 
-    name: str
-    categories: list[str] | None = None
-    """None for a number. A category that is not among them counts as a gap."""
+    A scale has both, so that a model can learn its trend and also how each step departs from it.
+    """
+
     median: float = 0.0
-    """What stands in for a gap among numbers."""
+    """What stands in for a gap among numbers or steps."""
     scale: float = 1.0
     flags_gaps: bool = False
     """Whether the training cases had gaps among their numbers, which a further column marks."""
-    decimal: str | None = None
-    """The training cases' decimal mark, which settles a doubtful comma as in "3,125"."""
+    flagged: list[int] = field(default_factory=list)
+    """The places of the categories that have a flag. The others were too rare to learn from."""
 
     @classmethod
-    def fit(cls, name: str, cases: Sequence[Case]) -> "Variable":
-        """The encoding that some training cases call for."""
-        known = [cell for cell in cells_of(name, cases) if not is_gap(cell)]
-        if _share_of_numbers(known) < 1:
-            common = Counter(map(folded, known)).most_common(_MOST_CATEGORIES)
-            return cls(name, sorted(category for category, count in common if count > 1))
-        numbers = cls(name).codes(cases)
-        median, spread = float(np.nanmedian(numbers)), float(np.nanstd(numbers))
-        return cls(
-            name, None, median, spread or 1.0, len(known) < len(cases), mark_beside_commas(known)
-        )
-
-    def codes(self, cases: Sequence[Case]) -> Array:
-        """Each case's number, or its category's place among the `categories`. NaN is a gap."""
-        cells = cells_of(self.name, cases)
-        if self.categories is None:
-            paths = [case.path for case in cases]
-            column = f'The variable "{self.name}"'
-            return np.array(read_numbers(cells, column, paths, usual=self.decimal))
-        places = {category: place for place, category in enumerate(self.categories)}
-        return np.array([places.get(folded(cell), np.nan) for cell in cells], float)
+    def fit(cls, reader: ColumnReader, cases: Sequence[Case]) -> "Variable":
+        """The encoding that some training cases call for. It knows only their categories."""
+        variable = cls(**vars(reader.among(cells_of(reader.name, cases))))
+        codes = read_variables([variable], cases).codes[:, 0]
+        numbers = codes[~np.isnan(codes)]
+        if variable.categories is None:
+            variable = replace(variable, flags_gaps=len(numbers) < len(codes))
+        else:
+            common = Counter(numbers.astype(int).tolist()).most_common(_MOST_FLAGS)
+            variable = replace(variable, flagged=sorted(at for at, count in common if count > 1))
+            numbers = numbers[numbers < variable.steps]
+        if not len(numbers):
+            return variable
+        scale = float(numbers.std()) or 1.0
+        # Rounded, so that among numbers of many digits it is no patient's own.
+        median = round(float(np.median(numbers)), 2 - math.ceil(math.log10(scale)))
+        return replace(variable, median=median, scale=scale)
 
     def forward(self, codes: Tensor) -> Tensor:
         """Cases × its columns, from cases × 1 codes."""
-        if self.categories is not None:
-            return (codes == torch.arange(max(len(self.categories), 1))).float()
-        gaps = codes.isnan()
-        numbers = torch.where(gaps, 0.0, (codes - self.median) / self.scale)
-        columns = [numbers.clamp(-_FURTHEST, _FURTHEST), *[gaps.float()] * self.flags_gaps]
+        numbers = ((codes - self.median) / self.scale).clamp(-_FURTHEST, _FURTHEST)
+        if self.categories is None:
+            gaps = codes.isnan()
+            columns = [torch.where(gaps, 0.0, numbers), *[gaps.float()] * self.flags_gaps]
+        else:
+            trend = [torch.where(codes < self.steps, numbers, 0.0)] if self.steps else []
+            columns = [*trend, (codes == codes.new_tensor(self.flagged or [-1])).float()]
         return torch.cat(columns, dim=1)
 
 
-def check_variable(name: str, cases: Sequence[Case]) -> None:
-    """Refuse a column that is missing, or is one of numbers with a cell that cannot be read."""
-    known = [cell for cell in cells_of(name, cases) if not is_gap(cell)]
-    if _share_of_numbers(known) >= _LEAST_SHARE_OF_NUMBERS:
-        Variable(name).codes(cases)
-
-
-def _share_of_numbers(cells: Sequence[str]) -> float:
-    """A scale with lettered steps, as BI-RADS has 4a and 4b, is one of categories."""
-    lettered = any(re.fullmatch(r"\d[abc]", folded(cell)) for cell in cells)
-    return float(np.mean([is_number(cell) for cell in cells])) if cells and not lettered else 0
-
-
 def codes_of(variables: Sequence[Variable], cases: Sequence[Case]) -> Tensor:
-    """Cases × variables."""
-    codes = np.reshape([each.codes(cases) for each in variables], (len(variables), len(cases)))
-    return torch.tensor(codes.T, dtype=torch.float32)
+    """Cases × variables, for cases of the study that the variables were fitted in.
 
-
-def cells_of(name: str, cases: Sequence[Case]) -> list[str]:
-    """Each case's value of a variable, whatever the case of the column's name."""
-    headings = {column for case in cases for sample in case.samples for column in sample.columns}
-    own = [heading for heading in headings if folded(heading) == folded(name)]
-    if not own:
-        raise AutomedError(
-            f'The variable "{name}" is needed, but the data has no such column. '
-            + (suggestion(name, headings) if headings else "Give a table of paths that has it.")
-        )
-    cells = []
-    for case in cases:
-        written = (sample.columns.get(heading, "") for sample in case.samples for heading in own)
-        values = {folded(cell): cell for cell in written if not is_gap(cell)}
-        if len(values) > 1:
-            raise AutomedError(
-                f'The variable "{name}" has several values in the case {case.path}: '
-                f"{', '.join(sorted(values.values()))}. Give all its rows the same."
-            )
-        cells.append(next(iter(values.values()), ""))
-    return cells
+    Its table has been checked, so all that can fail is a category that the training cases lacked.
+    That counts as a gap, because a run must score every test case.
+    """
+    return torch.tensor(read_variables(variables, cases).codes, dtype=torch.float32)

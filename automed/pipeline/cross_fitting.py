@@ -26,7 +26,7 @@ from automed.plugin.task import Fold, out_of_fold
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 
-_VERSION = 1
+_VERSION = 2
 _POOLING_STREAM = 7
 _VARIABLES_SHARE = 0.1
 """Of the columns, for a classifier that would let a few variables drown."""
@@ -121,7 +121,7 @@ class HeadFitter:
         rows = self._rows(pooler, cases)
         selection = self._selection(pooler, cases, rows)
         chosen = [dev.cases[case] for case in cases] if dev.variables else []
-        variables = [Variable.fit(name, chosen) for name in dev.variables]
+        variables = [Variable.fit(reader, chosen) for reader in dev.variables]
         head = Head(classifier, selection.columns, pooler, variables)
         codes, counts = self._codes(head, cases), self._counts(pooler, cases)
         added = head.inputs(rows[:1], codes[:1], None).shape[1] - len(head.columns)

@@ -53,7 +53,8 @@ class Data(Options):
     exclude: tuple[str, ...] = ()
     """Patterns of files and folders to leave out, such as "*_mask.png"."""
     skip_unreadable: bool = False
-    """Go on without broken or missing images, and list them."""
+    """Go on without broken or missing images, and list them. In `evaluate`, also without cases
+    whose variables the model cannot read."""
     check_units: bool = True
     """With a saved model, stop if a variable or a measured label is on another scale than in
     training, as centimetres are for millimetres."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from automed.model.saving import members_of
 from automed.recipe.schema import Recipe
+from automed.report.decision_rule import decision_rule
 from automed.targets.tasks import read_target
 
 _CARD = """\
@@ -48,7 +49,12 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
         **presenter.facts(),
         "training cases": description["training_cases"],
         **({f"training cases by {presenter.noun}": counts} if counts else {}),
-        "variables": [each["name"] for each in description["head"]["variables"]],
+        **({"predicted": rule} if (rule := decision_rule(description)) else {}),
+        "variables": {
+            each["name"]: each["categories"]
+            or " in ".join(filter(None, ["a number", each["unit"]]))
+            for each in description["head"]["variables"]
+        },
         "preprocessing": description["preprocess"],
         **_members(description, recipe),
         "development scores": description["development"],

@@ -4,9 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from automed.errors import AutomedError
-from automed.numerals import is_number, read_numbers
+from automed.numerals import Notation, Unreadable, is_number
 
-_LARGEST = 1e15
 _IF_NAMES = 'If the labels are only names, set data.task = "classes".'
 
 
@@ -26,18 +25,19 @@ def is_bare_number(label: str) -> bool:
 
 
 def measurements(labels: Sequence[str], rows: Sequence[str]) -> list[float]:
-    """Labels as numbers. Anything else is an error that names its row."""
+    """Labels as numbers, in their commonest unit. Anything else is an error that names its row."""
     for label, row in zip(labels, rows, strict=True):
         if not is_number(label):
             raise AutomedError(
                 f'The labels are numbers, but that of {row} is "{label}". Correct it, or drop its '
                 f'rows with data.labels = {{ "{label}" = false }}. {_IF_NAMES}'
             )
-    try:
-        values = read_numbers(labels, "The column of labels", rows)
-    except AutomedError as error:
-        raise AutomedError(f"{str(error).replace(', or leave it blank', '')} {_IF_NAMES}") from None
-    for label, row, value in zip(labels, rows, values, strict=True):
-        if not abs(value) < _LARGEST:
-            raise AutomedError(f'The label "{label}" of {row} is too large. Correct it.')
+    notation, values = Notation.of(labels), []
+    for label, row in zip(labels, rows, strict=True):
+        try:
+            values.append(notation.read(label))
+        except Unreadable as cause:
+            raise AutomedError(
+                f'The labels are numbers, but "{label}" for {row} {cause}. {_IF_NAMES}'
+            ) from None
     return values

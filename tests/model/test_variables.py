@@ -1,19 +1,18 @@
 """Clinical variables beside the images."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 from PIL import Image
 
 import automed
 from automed import AutomedError
-from automed.data.cases import Case
-from automed.data.dataset import Sample
-from automed.model.variables import Variable, check_variable
-from scans import digests, probabilities, save, scan, write_scans, write_table
+from scans import ROOT, TINY, digests, probabilities, save, scan, write_scans, write_table
+from stored_studies import FORMAT_2, VARIABLES
+from studies import write_study
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=200)
@@ -95,32 +94,92 @@ def test_a_mistyped_variable_is_refused_before_any_work(run, tmp_path, built):
     assert "features" not in built()
 
 
-def with_cells(*cells):
-    samples = [Sample("a.png", Path("a.png"), columns={"x": cell}) for cell in cells]
-    return [Case(path="a.png", samples=(each,), digests=("",), rows=(0,)) for each in samples]
+def test_a_category_of_the_test_cases_alone_is_scored_reported_and_not_stored(run, tmp_path):
+    table = write_table(
+        write_scans(tmp_path / "data", (12, 12)),
+        split=lambda n: "test" if n % 12 < 4 else "train",
+        ward=lambda n: {0: "Attic", 5: "Cellar"}.get(n, "AB"[n % 2]),
+    )
+    result = run({"data.variables": "ward"}, table)
+    [finding] = (each for each in result.findings if each.kind == "unseen_category")
+    assert (result.test["n"], len(finding.files)) == (8, 1)
+    [error] = automed.load(result.folder).predict(table)["error"].drop_null().to_pylist()
+    assert '"Attic"' in error
+    assert 'known from training: "a", "b", "cellar"' in error
 
 
-def test_a_category_stays_one_in_a_fold_that_has_few_of_its_words():
-    cases = with_cells(*"11223344", "X", "X", "X")
-    assert Variable.fit("x", cases[:-1]).categories == ["1", "2", "3", "4", "x"]
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    """A model of three variables and of labels in mm, and new cases with the clean answers."""
+    folder = tmp_path_factory.mktemp("clinic")
+
+    def study(name, **options):
+        in_mm = lambda labels: [f"{label} mm" for label in labels]  # noqa: E731
+        file = write_study(folder / name, "regression", relabel=in_mm, **options, **VARIABLES)
+        table = pd.read_csv(file, sep=";", dtype=str, keep_default_na=False)
+        return table.assign(path=[folder / name / path for path in table.path])
+
+    settings = {"classifier": "kernel_ridge", "train.epochs": 0, "data.variables": list(VARIABLES)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTOMED_CACHE", str(folder / "cache"))
+        model = automed.load(automed.run(TINY, study("own"), out=folder / "run", set=settings))
+    new = study("new", count=8, seed=1)
+    return model, new, model.predict(new)["predicted"].to_pylist()
 
 
-@pytest.mark.parametrize(("other", "meant"), [("3,1", 3.125), ("1,234.5", 3125)])
-def test_one_case_alone_reads_its_comma_as_the_training_cases_did(other, meant):
-    cases = with_cells("3,125", other)
-    assert Variable.fit("x", cases).codes(cases[:1]) == [meant]
+def in_cm(column):
+    return column.str.replace(r"([\d.]+) mm", lambda n: f"{float(n[1]) / 10:g} cm", regex=True)
 
 
-def test_a_doubtful_comma_is_refused_if_the_training_cases_had_none():
-    with pytest.raises(AutomedError, match="may have a decimal comma"):
-        Variable.fit("x", with_cells("3.1", "2.5")).codes(with_cells("3,125"))
+def test_other_spellings_and_units_give_the_clean_tables_predictions(clinic):
+    model, new, clean = clinic
+    respelt = new.assign(
+        smoker=new.smoker.replace({"Yes": "1", "No": "FALSE"}),
+        birads="BI-RADS " + new.birads.replace({"5": "5.0"}),
+        size=in_cm(new["size"]),
+    )
+    headed = new.assign(size=in_cm(new["size"]).str.removesuffix(" cm"))
+    for table in (respelt, headed.rename(columns={"size": "Size (cm)"})):
+        assert model.predict(table)["predicted"].to_pylist() == clean
 
 
-def test_a_scale_with_lettered_steps_is_one_of_categories(tmp_path):
-    samples = [
-        Sample(str(n), tmp_path, columns={"b": c})
-        for n, c in enumerate([*"2355" * 5, *["4a", "4B"] * 2])
-    ]
-    cases = [Case(each.path, (each,), ("",), (0,)) for each in samples]
-    check_variable("b", cases)
-    assert Variable.fit("b", cases).categories == ["2", "3", "4a", "4b", "5"]
+def test_a_value_that_cannot_be_read_is_an_error_for_its_case_alone(clinic, tmp_path):
+    model, new, clean = clinic
+    new = new.copy()
+    new.loc[0, "smoker"], new.loc[1, "size"], new.loc[2, "size"] = "former", "3 kg", "1e39"
+    table = model.predict(new)
+    assert table["predicted"].to_pylist() == pytest.approx([None] * 3 + clean[3:])
+    causes = ['known from training: "no", "yes"', "cannot be converted to mm", "too large"]
+    errors = table["error"].to_pylist()
+    assert all(cause in error for cause, error in zip(causes, errors, strict=False))
+    assert [each.error for each in automed.explain(model, new[:4])] == errors[:4]
+    with pytest.raises(AutomedError, match=r"(?s)former.*data.skip_unreadable"):
+        automed.evaluate(model, new, out=tmp_path / "e")
+    rest = automed.evaluate(model, new, out=tmp_path / "e", set={"data.skip_unreadable": True})
+    assert rest.predictions["predicted"].to_pylist() == pytest.approx(clean[3:])
+
+
+def test_labels_are_evaluated_in_the_models_unit(clinic, tmp_path):
+    model, new, _ = clinic
+    assert model.rule == "The estimate is in mm."
+    expected = [float(label.removesuffix(" mm")) for label in new.label]
+    headed = new.drop(columns="label").assign(length_cm=in_cm(new.label).str.removesuffix(" cm"))
+    for name, table in {"label": new.assign(label=in_cm(new.label)), "length_cm": headed}.items():
+        result = automed.evaluate(
+            model, table, out=tmp_path / name, set={"data.label_column": name}
+        )
+        assert result.predictions["label"].to_pylist() == expected
+    with pytest.raises(AutomedError, match="cannot be converted to mm"):
+        automed.evaluate(model, new.assign(label=new.label.str.replace("mm", "g")))
+
+
+def test_a_model_that_recorded_no_unit_or_spelling_is_as_careful(tmp_path):
+    file = FORMAT_2["fit_regression"](tmp_path)
+    model = automed.load(ROOT / "tests/stored/format_2/fit_regression")
+    new = pd.read_csv(file, sep=";", dtype=str, keep_default_na=False)[:4]
+    new["path"] = [tmp_path / path for path in new.path]
+    respelt = new.assign(smoker=new.smoker.str[:1], birads="BI-RADS " + new.birads)
+    assert model.predict(respelt) == model.predict(new)
+    assert model.predict(new.assign(smoker="former"))["error"].null_count == 0
+    [error] = model.predict(new[:1].assign(size="4 cm"))["error"].to_pylist()
+    assert "another unit" in error

@@ -5,8 +5,10 @@ from dataclasses import replace
 from itertools import compress
 
 from automed.data.dataset import Dataset, Finding, Sample
+from automed.data.sources.entries import Entry
 from automed.data.sources.labels import how_to_drop
 from automed.data.sources.names import some, usual_spellings
+from automed.numerals import with_unit
 from automed.recipe.data import Data
 from automed.targets.base import Target
 from automed.targets.tasks import task_of
@@ -29,6 +31,17 @@ def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
         s if s.label == usual[s.label] else replace(s, label=usual[s.label]) for s in samples
     ]
     return respelt, findings
+
+
+def with_label_units(entries: Sequence[Entry], data: Data) -> list[Entry]:
+    """Labels that are measurements take the unit in their heading. Classes keep their names."""
+    has_units = any(entry.label_unit for entry in entries)
+    if not (has_units and task_of([e.sample.label for e in entries], data).needs_regressor):
+        return list(entries)
+    return [
+        replace(e, sample=replace(e.sample, label=with_unit(e.sample.label, e.label_unit)))
+        for e in entries
+    ]
 
 
 def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:

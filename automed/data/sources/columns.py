@@ -8,6 +8,7 @@ from typing import Literal
 from automed.data.sources.names import quoted, words
 from automed.errors import AutomedError
 from automed.recipe.data import Data
+from automed.units import split_heading
 
 Role = Literal["path", "label", "patient", "split"]
 ROLES: tuple[Role, ...] = ("path", "label", "patient", "split")
@@ -58,6 +59,13 @@ _SETTING = re.compile(
     r"|vendor|model|modality|protocol|view|position|projection|side|laterality|eye|magnification"
     r"|date|time|year|visit|session|slice|frame|fold|split|batch|reader|rater|index|unnamed"
     r"|x|xmin|xmax|ymin|ymax|w|h|notes?|comments?|url|link|format|reference)\b"
+)
+_ACQUISITION = re.compile(
+    r"\b(site|hospital|clinic|cent(er|re)|institution|department|ward|country|source|dataset"
+    r"|cohort|scanner|device|machine|camera|probe|transducer|manufacturer|vendor|model|station"
+    r"|modality|protocol|sequence|kernel|kvp|tesla|field strength|slice thickness|spacing|pixel"
+    r"|resolution|view|projection|position|portable|magnification|stain|batch|operator"
+    r"|technician|sonographer|radiographer|year|date)s?(id|name)?\b"
 )
 _VERDICT = re.compile(r"\b(class|label|grade|diagnosis|disease|finding|status|stage|score)")
 _KIND_OF_LABEL = re.compile(
@@ -129,6 +137,12 @@ def describes_the_setting(name: str) -> bool:
     return identifies(name) or bool(_SETTING.search(said) and not _VERDICT.search(said))
 
 
+def describes_acquisition(name: str) -> bool:
+    """Whether a column says where, when or how an image was taken, which can mark its pixels."""
+    said = words(split_heading(name)[0])
+    return bool(_ACQUISITION.search(said)) and not re.search(r"\b(age|pack|birth)\b", said)
+
+
 def named_as_labels(name: str) -> bool:
     """Whether a column has a usual name for labels, or one such as "final_diagnosis"."""
     return rank("label", name) is not None or bool(_KIND_OF_LABEL.fullmatch(words(name)))
@@ -138,6 +152,13 @@ def place_of(name: str, header: Sequence[str]) -> list[int]:
     """The columns of this name, or else those that differ from it only in case and spacing."""
     exact = [at for at, cell in enumerate(header) if cell == name]
     return exact or [at for at, cell in enumerate(header) if cell and plain(cell) == plain(name)]
+
+
+def place_of_measure(name: str, header: Sequence[str]) -> list[int]:
+    """As `place_of`, or else the columns whose headings differ from the name only in a unit."""
+    return place_of(name, header) or place_of(
+        split_heading(name)[0], [split_heading(cell)[0] for cell in header]
+    )
 
 
 def find_column(role: Role, header: Sequence[str], data: Data, table: object) -> int | None:

@@ -5,7 +5,12 @@ from pathlib import Path
 
 from automed.data.dataset import Dataset, Exclusion, Finding, Sample
 from automed.data.grouping import EstimatedPatient
-from automed.data.sources.classes import class_findings, with_one_spelling, with_usable_parts
+from automed.data.sources.classes import (
+    class_findings,
+    with_label_units,
+    with_one_spelling,
+    with_usable_parts,
+)
 from automed.data.sources.downloads import SETS, fetch
 from automed.data.sources.entries import Entry, check_variables, each_once
 from automed.data.sources.folders import read_folder, sheets_in
@@ -128,6 +133,7 @@ def _settled(
     check_none_blank(kept)
     check_views(kept, data)
     check_variables(kept, data)
+    kept = with_label_units(kept, data)
     samples, repeated = each_once(with_cases_of_table(kept, data), data, crops)
     if repeated:
         message = f"Counted once: {counted(len(repeated), 'repeated row')} of the table."

@@ -26,6 +26,8 @@ class Entry:
     """All that the tables say of it, by column."""
     fault: str = ""
     """What is wrong with its row, which matters only if the row is kept."""
+    label_unit: str | None = None
+    """The unit in the heading of its label, which matters only for a measurement."""
 
     def cell(self, column: str) -> str | None:
         """What the tables say in a column, however it is spelt. None if they have no such one."""

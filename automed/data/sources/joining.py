@@ -9,6 +9,7 @@ from automed.data.sources.columns import (
     find_column,
     named_places,
     place_of,
+    place_of_measure,
     rank,
     several_columns,
     stands_in_for_patient,
@@ -17,6 +18,7 @@ from automed.data.sources.locating import Locator, Way
 from automed.data.sources.masks import named_as_mask
 from automed.data.sources.names import is_blank, is_split, part_named, whole, words
 from automed.data.sources.sheets import Sheet
+from automed.errors import AutomedError
 from automed.recipe.data import Data
 
 _TRIED_VALUES = 500
@@ -77,7 +79,7 @@ def join(sheet: Sheet, locator: Locator, data: Data) -> JoinedTable | None:
     values = [_distinct(sheet.column(at)) for at in range(len(header))]
     named = data.mask_column
     masks = place_of(named, header) if named else _mask_columns(sheet, values, locator)
-    variables = {at: name for name in data.variables for at in place_of(name, header)}
+    variables = {at: name for name in data.variables for at in place_of_measure(name, header)}
     given = named_places("path", header, data, sheet)
     held = sheet.staged.images if sheet.staged else ()
     columns = list(given or held) or [
@@ -101,6 +103,12 @@ def join(sheet: Sheet, locator: Locator, data: Data) -> JoinedTable | None:
             return None
         at = min(meant, key=lambda at: _sureness(header[at]))
         keys = [_key_of_few(sheet, at, values[at], locator)]
+    for name in data.variables:
+        if len({tuple(sheet.column(at)) for at in variables if variables[at] == name}) > 1:
+            raise AutomedError(
+                f'{sheet} has several columns that could be the variable "{name}". Give them '
+                "different names, and put one of those in data.variables."
+            )
     keys.sort(key=lambda key: key.at)
     table = JoinedTable(
         sheet,

@@ -21,7 +21,8 @@ from automed.data.sources.names import (
     some,
     whole,
 )
-from automed.numerals import is_number
+from automed.numerals import is_number, with_unit
+from automed.units import split_heading
 
 _MOST_COPIES = 20
 _MOST_NUMBERED_CLASSES = 20
@@ -38,6 +39,13 @@ def entries_of(table: JoinedTable, locator: Locator) -> list[Entry]:
     splits = [""] * len(sheet.rows) if table.split is None else sheet.column(table.split)
     parts = {cell: part_named(cell) for cell in set(splits)}
     rows = _Rows(table, locator, [parts[cell] for cell in splits])
+    # A variable goes on under the recipe's name, so its cells take any other unit in the heading.
+    units = {
+        name: unit
+        for at, name in table.variables.items()
+        if (unit := split_heading(sheet.header[at])[1]) != split_heading(name)[1]
+    }
+    label_unit = split_heading(sheet.header[table.labels[0]])[1] if table.labels else None
     entries = []
     for n, ((number, cells), label) in enumerate(zip(sheet.rows, labels_of(table), strict=True)):
         images, fault = rows.images(n)
@@ -46,6 +54,7 @@ def entries_of(table: JoinedTable, locator: Locator) -> list[Entry]:
         patient = None if table.patient is None else whole(cells[table.patient]) or None
         said = dict(zip(sheet.header, cells, strict=True))
         columns = {name: cells[at] for name, at in others.items()}
+        columns |= {name: with_unit(columns[name], unit) for name, unit in units.items()}
         masks = tuple(rows.file(path) for at in table.masks for path in rows.masks(cells[at]))
         case = CaseKey("row", f"{sheet} {number}") if len(images) > 1 else None
         for path, view in images:
@@ -61,7 +70,8 @@ def entries_of(table: JoinedTable, locator: Locator) -> list[Entry]:
                 case=case,
                 view=view,
             )
-            entries.append(Entry(sample, str(sheet), number, said, fault or rows.split_fault(n)))
+            fault = fault or rows.split_fault(n)
+            entries.append(Entry(sample, str(sheet), number, said, fault, label_unit))
     if table.patient is None and len(table.keys) == 1 and _names_classes(entries):
         return [replace(entry, sample=replace(entry.sample, case=None)) for entry in entries]
     return entries

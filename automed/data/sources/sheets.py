@@ -7,7 +7,7 @@ from pathlib import Path
 
 from automed.data.dataset import Part
 from automed.data.readers.formats import IMAGE_SUFFIX
-from automed.data.sources.columns import asked_for, named, place_of, roles_in
+from automed.data.sources.columns import asked_for, named, place_of, place_of_measure, roles_in
 from automed.data.sources.listing import is_excluded
 from automed.data.sources.names import folder_of, part_mentioned, part_of_folder
 from automed.data.sources.tables import STAGED, CellGrid, Row, is_table, read_grids
@@ -77,7 +77,7 @@ def read_sheets(file: Path, name: str, data: Data) -> list[Sheet]:
 def sheets_beside(file: Path, own: Sequence[Sheet], data: Data, patients: bool) -> list[Sheet]:
     """The tables in the same folder that hold `patients`, or a column that the recipe asks for."""
     header = [name for sheet in own for name in sheet.header]
-    lacking = [name for name in asked_for(data) if not place_of(name, header)]
+    lacking = [name for name in asked_for(data) if not place_of_measure(name, header)]
     if own[0].staged or not (patients or lacking):
         return []
     sheets = []

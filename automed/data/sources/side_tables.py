@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.data.sources.columns import asked_for, place_of, rank
+from automed.data.sources.columns import asked_for, place_of, place_of_measure, rank
 from automed.data.sources.entries import Entry, joint_columns
 from automed.data.sources.joining import JoinedTable
 from automed.data.sources.locating import Locator
@@ -28,7 +28,7 @@ def add_side_tables(
         if table.sheet.part:
             lists[table] = rows
         has_patients = any(row.sample.patient for row in rows.values())
-        asked = any(place_of(name, table.sheet.header) for name in asked_for(data))
+        asked = any(place_of_measure(name, table.sheet.header) for name in asked_for(data))
         tells = has_patients or asked or table.split is not None
         if not rows or not (tells or len(rows) >= 0.9 * len(labels)):  # as boxes on some images
             continue

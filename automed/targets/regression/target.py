@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from automed.arrays import Array
+from automed.errors import AutomedError
+from automed.numerals import Notation, Unreadable, with_unit
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration, Essential, Predictions, Target
@@ -18,6 +20,7 @@ from automed.targets.regression.metrics import measure
 from automed.targets.regression.presenter import NumberPresenter
 from automed.targets.resampling import Resample
 from automed.targets.spelling import measurements, written
+from automed.units import UNRECORDED
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,18 +43,37 @@ class Regression(Target):
     audit_metric: ClassVar = "r2"
 
     classes: list[str] = field(default_factory=list)
+    label_unit: str | None = None
+    """The unit of its labels and estimates, if the training labels named one."""
 
     @classmethod
     def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
-        return [written(value) for value in measurements(labels, rows)]
+        """Each is a plain number, then a space and the one unit if there is any."""
+        unit = Notation.of(labels).unit
+        return [with_unit(written(value), unit) for value in measurements(labels, rows)]
 
     @classmethod
     def of(cls, labels: Sequence[str], data: Data) -> Self:
-        return cls()
+        return cls(label_unit=Notation.of(labels[:1]).unit)
 
     @classmethod
     def read(cls, description: Mapping[str, Any]) -> Self:
-        return cls()
+        return cls(label_unit=description.get("unit"))
+
+    def description(self) -> dict[str, Any]:
+        return super().description() | {"unit": self.label_unit}
+
+    def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
+        """In its own unit."""
+        if self.label_unit == UNRECORDED:
+            return list(labels), []
+        notation, converted = Notation(self.label_unit), []
+        for label in labels:
+            try:
+                converted.append(with_unit(written(notation.read(label)), self.label_unit))
+            except Unreadable as cause:
+                raise AutomedError(f'The label "{label}" {cause}.') from None
+        return converted, []
 
     @property
     def presenter(self) -> NumberPresenter:
@@ -66,7 +88,7 @@ class Regression(Target):
         return 1
 
     def encode(self, labels: Sequence[str]) -> Array:
-        return np.array([float(label) for label in labels])
+        return np.array([float(str(label).partition(" ")[0]) for label in labels])
 
     def decode(self, labels: Array) -> list[str]:
         return [written(label) for label in labels]

@@ -1,0 +1,117 @@
+"""Cases' clinical variables: finding their cells, reading them, and saying how they were read."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.data.cases import Case
+from automed.data.column_reader import ColumnReader
+from automed.data.sources.names import counted, quoted, some
+from automed.numerals import Unreadable, is_gap, numeral
+
+
+class Values(NamedTuple):
+    """Some cases' variables."""
+
+    codes: Array
+    """Cases × variables: a number, or a category's place. NaN is a gap, or was not read."""
+    errors: list[str | None]
+    """For each case, why it could not be read."""
+
+
+def cells_of(name: str, cases: Sequence[Case]) -> list[str]:
+    """The distinct cells that each case has in a column, case after case."""
+    return [cell for case in cases for cell in _own_cells(name, case) or [""]]
+
+
+def read_variables(
+    readers: Sequence[ColumnReader], cases: Sequence[Case], *, new: bool = False
+) -> Values:
+    """Read the cases of the readers' own table or, if `new`, of another."""
+    values = Values(np.full((len(cases), len(readers)), np.nan), [None] * len(cases))
+    for column, reader in enumerate(readers):
+        read = reader.reading(cells_of(reader.name, cases) if new else None)
+        for row, case in enumerate(cases):
+            try:
+                values.codes[row, column] = _code(read, reader.name, case, needs_row=new)
+            except Unreadable as error:
+                values.errors[row] = values.errors[row] or str(error)
+    return values
+
+
+def in_words(reader: ColumnReader, cases: Sequence[Case]) -> str:
+    """How a variable was read, for the terminal."""
+    cells, read = Counter(cells_of(reader.name, cases)), reader.reading()
+    codes = {}
+    for cell in cells:
+        with suppress(Unreadable):
+            codes[cell] = read(cell)
+    gaps = [cell for cell, code in codes.items() if math.isnan(code)]
+    known = {cell: code for cell, code in codes.items() if cell not in gaps}
+    describe = _numbers_in_words if reader.categories is None else _categories_in_words
+    parts = list(describe(reader, known, cells))
+    if gaps:
+        written = f" ({quoted(sorted(filter(None, gaps)), 4)})" * any(gaps)
+        parts.append(f"{sum(cells[cell] for cell in gaps):,} missing{written}")
+    return f'The variable "{reader.name}" is read as {"; ".join(parts)}.'
+
+
+def _numbers_in_words(
+    reader: ColumnReader, known: dict[str, float], counts: Counter[str]
+) -> Iterator[str]:
+    unit = f"in {reader.unit}" if reader.unit else "with no unit"
+    yield f"numbers {unit}, from {min(known.values()):g} to {max(known.values()):g}"
+    found = {cell: parts for cell in known if (parts := numeral(cell))}
+    limits = sorted(cell for cell, parts in found.items() if parts.limit)
+    converted = sorted(c for c, parts in found.items() if parts.unit not in (None, reader.unit))
+    for noun, own in (("a limit", limits), ("another unit", converted)):
+        if own:
+            count = counted(sum(counts[cell] for cell in own), "cell")
+            yield f'{count} with {noun}: "{own[0]}" is {known[own[0]]:g}'
+    if reader.decimal == ",":
+        yield "decimal commas"
+
+
+def _categories_in_words(
+    reader: ColumnReader, known: dict[str, float], counts: Counter[str]
+) -> Iterator[str]:
+    spellings: list[dict[str, None]] = [{name: None} for name in reader.categories or ()]
+    for cell, place in sorted(known.items()):
+        spellings[int(place)][" ".join(cell.casefold().split())] = None
+    names = [" = ".join(each) for each in spellings]
+    if reader.steps:
+        yield f"a scale: {' < '.join(names[: reader.steps])}"
+    if others := names[reader.steps :]:
+        yield f"{'off the scale' if reader.steps else 'categories'}: {some(others, 12)}"
+
+
+def _own_cells(name: str, case: Case) -> list[str]:
+    return list(dict.fromkeys(s.columns[name] for s in case.samples if name in s.columns))
+
+
+def _code(read: Callable[[str], float], name: str, case: Case, *, needs_row: bool) -> float:
+    """A blank cell is a gap, but a new case that no table lists was overlooked."""
+    cells, codes = _own_cells(name, case), set()
+    if needs_row and not cells:
+        raise Unreadable(
+            f'{case.path} has no row that gives the variable "{name}". Add one to the table.'
+        )
+    for cell in cells:
+        try:
+            if not math.isnan(code := read(cell)):
+                codes.add(code)
+        except Unreadable as cause:
+            raise Unreadable(
+                f'In the variable "{name}", "{cell}" for {case.path} {cause}, or leave it blank.'
+            ) from None
+    if len(codes) > 1:
+        raise Unreadable(
+            f'The variable "{name}" has several values in the case {case.path}: '
+            f"{', '.join(sorted(c for c in cells if not is_gap(c)))}. Give all its rows the same."
+        )
+    return codes.pop() if codes else math.nan

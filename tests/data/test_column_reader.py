@@ -1,0 +1,155 @@
+"""What a column's cells are taken to mean, in training and afterwards."""
+
+import math
+import re
+from pathlib import Path
+
+import pytest
+
+from automed.auditing.variables import read_study
+from automed.data.cases import Case
+from automed.data.column_reader import Column, ColumnReader
+from automed.data.dataset import Sample
+from automed.numerals import Unreadable
+
+CRP = [f"{3 + 1.7 * n:.1f}" for n in range(39)]
+BIRADS = [*"2355" * 5, "4a", "4B", "4c"]
+
+
+def read(training, new, name="x"):
+    return list(map(ColumnReader.of(name, training).reading(new), new))
+
+
+def study(cells, name="x", images=1):
+    samples = [
+        Sample(f"{n}_{k}.png", Path(), patient=f"p{n}", columns={name: cell})
+        for n, cell in enumerate(cells)
+        for k in range(images)
+    ]
+    return read_study([name], [Case(s.path, (s,), ("",), (0,)) for s in samples])
+
+
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        *(
+            (["No", "Yes"], new)
+            for new in (["N", "y"], ["0", "1.0"], ["False", "TRUE"], ["F", "T"])
+        ),
+        (["0", "1"], ["no", "Yes"]),
+        (["F", "M", "other"], ["female", "Male"]),
+        (["-", "+"], ["-", "+"]),
+        (["lower extremity", "non-smoker"], ["Lower_Extremity", "non smoker"]),
+        (["I", "IIa"], ["Stage 1", "2A"]),
+    ],
+)
+def test_plain_spellings_of_a_value_match(training, new):
+    assert read(training, new) == read(training, training)[:2]
+    assert len(set(read(training, training))) == len(training)
+
+
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        (["No", "Yes"], ["former"]),
+        (["No", "Yes"], ["1", "2"]),
+        (["0", "1"], ["1", "2"]),
+        (["F", "M"], ["1"]),
+        (["ER+", "ER-"], ["ER"]),
+        (["1-2", "3-4"], ["12"]),
+        (["normal", "low", "n"], ["no"]),
+        (BIRADS, ["4"]),
+        (BIRADS, ["not 4a"]),
+    ],
+)
+def test_anything_else_is_refused_with_the_known_values(training, new):
+    with pytest.raises(
+        Unreadable, match=f'known from training: .*"{re.escape(training[0].lower())}"'
+    ):
+        ColumnReader.of("x", training).reading(new)(new[0])
+
+
+def test_a_lettered_scale_has_its_order_and_its_spellings():
+    assert ColumnReader.of("b", BIRADS).categories == ["2", "3", "4a", "4b", "4c", "5"]
+    assert read(BIRADS, ["BI-RADS 4a", "5.0", "4 B", "birads: 2"]) == [2, 5, 3, 0]
+    assert read([*"12345"], ["PI-RADS 4", "III"]) == [4, 3]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [*"11223344XXX"],
+        ["<50", ">=50"],
+        ["<50", "50-60", ">60"],
+        ["1st", "2nd", "3rd"],
+        ["2D", "3D"],
+    ],
+)
+def test_words_that_hold_digits_are_categories(cells):
+    assert len(ColumnReader.of("x", cells).categories) == len(set(cells))
+
+
+@pytest.mark.parametrize(("other", "meant"), [("3,1", 3.125), ("1,234.5", 3125)])
+def test_one_case_alone_reads_its_comma_as_the_training_cases_did(other, meant):
+    assert read(["3,125", other], ["3,125"]) == [meant]
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "cause"),
+    [
+        (["3.1", "2.5"], ["3,125"], "may have a decimal comma"),
+        (["30", "20"], ["4 cm"], "none is known from training"),
+        (["30 mm", "20 mm", "9 mm"], ["3", "4 cm", "5 cm"], "has no unit"),
+        (["30%", "20%", "9%"], ["0.3", "0.2"], "has no unit"),
+    ],
+)
+def test_a_new_number_in_doubt_is_refused(training, new, cause):
+    with pytest.raises(Unreadable, match=cause):
+        read(training, new)
+
+
+def test_limits_and_words_for_missing_leave_numbers_as_numbers():
+    cells = [*CRP, *["<3"] * 30, *["not measured"] * 30]
+    assert read(cells, ["<3", "7"]) == [2.5, 7]
+    assert math.isnan(*read(cells, ["Not measured"]))
+    assert study(cells, "crp (mg/L)").notes == [
+        'The variable "crp (mg/L)" is read as numbers in mg/l, from 2.5 to 67.6; 30 cells with a '
+        'limit: "<3" is 2.5; 30 missing ("not measured").'
+    ]
+
+
+@pytest.mark.parametrize("strays", [["4b"], ["1e39"], ["01-May"], ["haemolysed"] * 30])
+def test_a_stray_cell_among_numbers_stops_a_run(strays):
+    [finding] = study([*CRP, *strays]).findings
+    assert finding.blocks
+    assert f'"{strays[0]}" for 39_0.png' in finding.message
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "cause"),
+    [
+        ("x", "p{}", "ids"),
+        ("chart", "AB-{}", "ids"),
+        ("chart", "4711{:02}", "ids"),
+        ("hospital_id", "7{}", "ids"),
+        ("record no", "7{}", "ids"),
+        ("born", "19{:02}-03-01", "dates"),
+        ("seen", "1.3.19{:02}", "dates"),
+    ],
+)
+def test_ids_and_dates_are_refused_without_being_shown(name, cell, cause):
+    [finding] = study([cell.format(n) for n in range(30)], name, images=3).findings
+    assert cause in finding.message
+    assert cell.format(0) not in finding.message
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("birth_weight", "3{:03}"), ("volume (mm3)", "123{:02}"), ("age", "{}")]
+)
+def test_measurements_that_all_differ_are_no_ids(name, cell):
+    assert not study([cell.format(n) for n in range(30)], name).findings
+    assert not study([str(n % 3) for n in range(30)], "site_id").findings
+
+
+def test_a_report_counts_the_spellings_of_a_value_as_one():
+    assert Column.of("sex", ["F", "F", "female", "M", "n/a"]).levels.tolist() == [*"FFFM", ""]
