@@ -71,10 +71,3 @@ def log_losses(chances: Array, present: Array) -> Array:
     """The cross-entropy of each probability that something is present."""
     odds = log_odds(chances)
     return np.logaddexp(0, odds) - present * odds
-
-
-def threshold_for(sensitivity: float, positives: Array) -> float:
-    """The highest threshold that finds that share of new positives, from some positives' scores."""
-    # A new positive falls below the k-th lowest of n with a chance of k / (n + 1).
-    missed = int((1 - sensitivity) * (len(positives) + 1) + 1e-9)
-    return float(np.sort(positives)[max(missed - 1, 0)])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import automed
 from automed.evaluation.scores import score
@@ -7,6 +8,7 @@ from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions
 from automed.targets.classes.calibration import calibrate
 from automed.targets.classes.target import Classes
+from automed.targets.thresholds import threshold_for
 from predictions import drawn
 
 
@@ -78,6 +80,16 @@ def test_a_threshold_from_development_rows_reaches_its_sensitivity_on_new_ones()
     fitted = calibrate(known.outputs, known.labels, Evaluation(sensitivity=0.95), 0)
     called = fitted.decide(calibrated(fitted, new.outputs))
     assert np.mean(called[new.labels == 0] == 0) == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.parametrize(("patients", "images"), [(5, 1), (10, 1), (30, 1), (10, 20), (40, 5)])
+def test_few_positive_patients_still_give_the_sensitivity_asked_for(patients, images):
+    rng, groups, found = np.random.default_rng(0), np.arange(patients).repeat(images), []
+    for _ in range(400):
+        odds = 0.8 * rng.normal(size=patients)[groups] + 0.6 * rng.normal(size=len(groups))
+        threshold = threshold_for(0.95, special.expit(odds), groups)
+        found.append(stats.norm.sf(special.logit(threshold)))
+    assert 0.94 < np.mean(found) < 0.975
 
 
 def stating(*kinds):

@@ -157,9 +157,10 @@ def test_the_margin_is_the_conformal_quantile_and_counts_each_group_once():
     assert conformal_margin(np.r_[errors, [1] * 500], np.r_[np.arange(29), [0] * 500]) == 27
 
 
-def test_prediction_intervals_hold_nine_new_cases_in_ten():
+@pytest.mark.parametrize(("cases", "most"), [(39, 0.915), (8, 0.96), (6, 0.96), (4, 0.98)])
+def test_prediction_intervals_hold_nine_new_cases_in_ten(cases, most):
     new, covered = (*drawn(NUMBER, 2000, 999), np.arange(2000)), []
-    for seed in range(100):
-        calibration = NUMBER.calibrate(*drawn(NUMBER, 39, seed), Evaluation())
+    for seed in range(200):
+        calibration = NUMBER.calibrate(*drawn(NUMBER, cases, seed), Evaluation())
         covered.append(NUMBER.values(calibration.predictions(*new))["coverage"])
-    assert np.mean(covered) == pytest.approx(0.9, abs=0.015)
+    assert 0.885 < np.mean(covered) < most

@@ -12,7 +12,7 @@ from automed.errors import AutomedError
 from automed.plugin.probabilities import fit_temperature, log_frequencies
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration
-from automed.targets.link import threshold_for
+from automed.targets.thresholds import threshold_for
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -54,7 +54,12 @@ class TemperatureScaling(Calibration):
 
 
 def calibrate(
-    raw: Array, labels: Array, options: Evaluation, positive: int | None
+    raw: Array,
+    labels: Array,
+    options: Evaluation,
+    positive: int | None,
+    *,
+    groups: Array | None = None,
 ) -> TemperatureScaling:
     """Fit to out-of-fold probabilities."""
     sharpness, offsets = 1.0, np.zeros(raw.shape[1])
@@ -71,7 +76,8 @@ def calibrate(
     positives = outputs[labels == positive, positive]
     if not len(positives):
         raise AutomedError("[evaluation] sensitivity needs positive validation rows. Add data.")
-    return replace(scaling, threshold=threshold_for(options.sensitivity, positives))
+    own = np.arange(len(positives)) if groups is None else groups[labels == positive]
+    return replace(scaling, threshold=threshold_for(options.sensitivity, positives, own))
 
 
 def _with_the_classifiers_calls(scaling: TemperatureScaling) -> TemperatureScaling:

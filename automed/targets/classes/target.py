@@ -132,7 +132,7 @@ class Classes(Categorical):
     def calibrate(
         self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
     ) -> Calibration:
-        return calibrate(raw, labels, options, self.positive)
+        return calibrate(raw, labels, options, self.positive, groups=groups)
 
     def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
         return TemperatureScaling(**description)

@@ -9,7 +9,8 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.targets.base import Calibration
-from automed.targets.link import fit_link, threshold_for
+from automed.targets.link import fit_link
+from automed.targets.thresholds import threshold_for
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -57,7 +58,8 @@ def calibrate(
     for k, has in enumerate(known.T):
         present = labels[has, k] == 1
         if sensitivity and present.any():
-            thresholds.append(threshold_for(sensitivity, outputs[has, k][present]))
+            rows = labels[:, k] == 1
+            thresholds.append(threshold_for(sensitivity, outputs[rows, k], groups[rows]))
         elif scaling.slopes[k] and 0 < present.sum() < len(present):
             thresholds.append(float(present.mean()))
         else:  # nothing was learnt, so it is called only if it is likelier than not

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 COVERAGE = 0.9
-LEAST_GROUPS = 9
-"""With fewer, even the largest error is exceeded more often than the coverage allows."""
 _LEAST_CORRELATION = 0.01
 """So that even the weakest estimates keep their order."""
 _MOST_LEVERAGE = 0.9
@@ -60,9 +58,15 @@ def conformal_margin(errors: Array, groups: Array) -> float:
     """The error that a case of a new group stays within, with a chance of `COVERAGE`.
 
     Each group counts once, however many cases it has, and the new group counts as one more whose
-    errors may be the largest of all.
+    errors may be the largest of all. Under nine groups that cannot reach the coverage, so the
+    errors are then taken to be normal, less the two degrees of freedom that the line took.
     """
+    from scipy.special import stdtrit
+
     _, which, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(errors)
     shares = np.cumsum(1 / sizes[which[order]]) / (len(sizes) + 1)
-    return float(errors[order].take(np.searchsorted(shares, COVERAGE - 1e-9), mode="clip"))
+    if shares[-1] >= COVERAGE - 1e-9:
+        return float(errors[order][np.searchsorted(shares, COVERAGE - 1e-9)])
+    spread = np.sqrt(np.average(errors**2, weights=1 / sizes[which]))
+    return float(max(stdtrit(max(len(sizes) - 2, 1), (1 + COVERAGE) / 2) * spread, errors.max()))

@@ -10,7 +10,7 @@ from automed.targets.calibration_line import CalibrationLine, straight_line
 from automed.targets.notation import amount
 from automed.targets.predictions import Predictions
 from automed.targets.presentation import Matrix, Plot, Presenter, Results, TextTable, first_of_each
-from automed.targets.regression.calibration import COVERAGE, LEAST_GROUPS
+from automed.targets.regression.calibration import COVERAGE
 
 
 class NumberPresenter(Presenter):
@@ -63,13 +63,7 @@ class NumberPresenter(Presenter):
         if results["folds"]:
             saved = amount(calibration["margin"], margin)
             words += f" on average, and the saved model's is ± {saved}"
-        words += "."
-        if (groups := calibration["groups"]) < LEAST_GROUPS:
-            words += (
-                f" It comes from only {groups} groups, where {COVERAGE:.0%} takes {LEAST_GROUPS}, "
-                "so the intervals are too narrow."
-            )
-        return words
+        return f"{words}."
 
     def details(self, results: Results) -> list[TextTable]:
         return []
