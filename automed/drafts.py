@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from automed.errors import NO_ROOM
+from automed.locks import file_lock
 
 PREFIX = ".automed-"
 _LOCK, _CONTENT = "lock", "draft"
@@ -47,7 +46,7 @@ def draft_folder(parent: Path, *, of: Path) -> Iterator[Path]:
     except OSError as error:
         error.filename = str(of)
         raise
-    lock = FileLock(hidden / _LOCK)
+    lock = file_lock(hidden / _LOCK)
     try:
         try:
             lock.acquire()
@@ -77,6 +76,6 @@ def _is_abandoned(hidden: Path) -> bool:
     if not re.fullmatch(r"\w{8}", hidden.name.removeprefix(PREFIX)):
         return False
     if (hidden / _CONTENT).exists() and (hidden / _LOCK).exists():  # the lock is taken first
-        with FileLock(hidden / _LOCK, timeout=0):
+        with file_lock(hidden / _LOCK, timeout=0):
             return True
     return time.time() - hidden.stat().st_mtime > _SECONDS_TO_SPARE_A_DRAFT_WITH_NO_LOCK

@@ -22,11 +22,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from automed.clock import OutOfTime
 from automed.errors import NO_ROOM, AutomedError, UnusableCache
 from automed.folders import cache_folder
+from automed.locks import file_lock
 from automed.storage import read_json, write_json
 
 MANIFEST = "_manifest.json"
@@ -182,7 +183,7 @@ class Cache:
         starts = {}
         for marker in _own(self.folder / "live"):
             try:
-                with FileLock(marker, timeout=0):
+                with file_lock(marker, timeout=0):
                     pass
                 marker.unlink(missing_ok=True)  # its run was killed
             except Timeout:
@@ -217,9 +218,9 @@ class Cache:
 
     @contextmanager
     def _lock(self, name: str, *, among: str = "locks", timeout: float = -1) -> Iterator[None]:
-        lock = FileLock(self._private(among) / name, mode=0o600)
+        lock = file_lock(self._private(among) / name, timeout)
         with self._usable():
-            lock.acquire(timeout)
+            lock.acquire()
         try:
             yield
         finally:

@@ -70,9 +70,10 @@ def test_a_cache_that_cannot_be_made_names_the_setting_that_moves_it(tmp_path, m
         Cache()
 
 
-def test_a_file_system_without_locks_names_the_setting_that_moves_the_cache(monkeypatch):
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_names_the_setting_that_moves_the_cache(monkeypatch, number):
     def refuse(*_):
-        raise OSError(errno.ENOLCK, "No locks available")
+        raise OSError(number, "No locks available")
 
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
     with pytest.raises(AutomedError, match=r"no locks\. Set AUTOMED_CACHE"), Cache().in_use():

@@ -11,11 +11,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock
-
 from automed.data.readers.formats import IMAGE_SUFFIX, sniff
 from automed.errors import AutomedError
 from automed.folders import cache_folder
+from automed.locks import file_lock
 from automed.progress import note, progress
 
 HOST = "https://codeload.github.com"
@@ -66,7 +65,7 @@ def fetch(name: str) -> Path:
     downloads = cache_folder() / "downloads"
     downloads.mkdir(mode=0o700, exist_ok=True)
     folder = downloads / f"{name}-{wanted.commit[:12]}"
-    with FileLock(downloads / f"{name}.lock"):
+    with file_lock(downloads / f"{name}.lock"):
         if folder.exists():
             _check_counts(folder, wanted, f"{folder} has changed. Delete it to download it again")
             return folder
