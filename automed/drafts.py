@@ -1,4 +1,4 @@
-"""Writing among a user's files, so that what we write appears whole or not at all."""
+"""Temporary folders: what we write appears whole or not at all, and none outlasts its process."""
 
 import errno
 import os
@@ -7,10 +7,11 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from automed.errors import NO_ROOM
+from automed.errors import NO_ROOM, UnusableCache
+from automed.folders import cache_folder, temporary_path
 from automed.locks import file_lock
 
 PREFIX = ".automed-"
@@ -64,12 +65,27 @@ def draft_folder(parent: Path, *, of: Path) -> Iterator[Path]:
         shutil.rmtree(hidden, ignore_errors=True)
 
 
-def remove_abandoned_drafts(parent: Path) -> None:
-    """Remove what killed processes left in a folder, for it may name patients."""
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A draft folder in the cache, where a cluster's workers see it, or else among the system's."""
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(draft_folder(cache_folder(), of=cache_folder()))
+        except (OSError, UnusableCache):
+            folder = stack.enter_context(draft_folder(temporary_path(), of=temporary_path()))
+        yield folder
+
+
+def remove_abandoned_drafts(parent: Path) -> int:
+    """Remove what killed processes left in a folder, for it may name patients. Returns bytes."""
+    freed = 0
     for hidden in parent.glob(f"{PREFIX}*"):
         with suppress(OSError, NotImplementedError):  # it is live, another user's, or just gone
             if _is_abandoned(hidden):
+                size = sum(file.lstat().st_size for file in hidden.rglob("*") if file.is_file())
                 shutil.rmtree(hidden)
+                freed += size
+    return freed
 
 
 def _is_abandoned(hidden: Path) -> bool:

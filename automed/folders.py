@@ -1,11 +1,15 @@
 """Where automed keeps what it can rebuild."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import platformdirs
 
 from automed.errors import UnusableCache
+
+DOWNLOADS = "downloads"
+"""The folder of named data sets, in the cache."""
 
 
 def cache_path() -> Path:
@@ -23,3 +27,8 @@ def cache_folder() -> Path:
     except OSError as error:
         raise UnusableCache(folder, error.strerror) from None
     return folder
+
+
+def temporary_path() -> Path:
+    """The system's folder for temporary files."""
+    return Path(tempfile.gettempdir()).resolve()

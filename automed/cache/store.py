@@ -25,8 +25,9 @@ from typing import Any
 from filelock import Timeout
 
 from automed.clock import OutOfTime
+from automed.drafts import remove_abandoned_drafts
 from automed.errors import NO_ROOM, AutomedError, UnusableCache
-from automed.folders import cache_folder
+from automed.folders import DOWNLOADS, cache_folder, temporary_path
 from automed.locks import file_lock
 from automed.storage import read_json, write_json
 
@@ -144,7 +145,12 @@ class Cache:
         return dict(sizes)
 
     def shrink(self, limit: float) -> int:
-        """Remove entries that no live run uses, oldest first, down to `limit`. Returns bytes."""
+        """Remove entries that no live run uses, oldest first, down to `limit`. Returns bytes.
+
+        The temporary files of killed runs go whatever the limit.
+        """
+        places = (self.folder, self.folder / DOWNLOADS, temporary_path())
+        abandoned = sum(map(remove_abandoned_drafts, places))
         with self._lock("eviction"):
             sizes, ages = self._sizes(), {}
             for folder in sizes:
@@ -159,7 +165,7 @@ class Cache:
                 freed += sizes[folder]
             if in_use_since == math.inf:
                 self._tidy()
-        return freed
+        return abandoned + freed
 
     def _sizes(self) -> dict[Path, int]:
         """The bytes of every entry and draft, those in tables too."""

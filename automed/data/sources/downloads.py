@@ -1,9 +1,7 @@
 """The papers' public sets, fetched once into the cache."""
 
 import http.client
-import shutil
 import tarfile
-import tempfile
 import urllib.request
 import zlib
 from collections import Counter
@@ -12,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from automed.data.readers.formats import IMAGE_SUFFIX, sniff
+from automed.drafts import draft_folder
 from automed.errors import AutomedError
-from automed.folders import cache_folder
+from automed.folders import DOWNLOADS, cache_folder
 from automed.locks import file_lock
 from automed.progress import note, progress
 
@@ -62,17 +61,15 @@ def fetch(name: str) -> Path:
     """The set's folder. It appears whole, with the right counts, or not at all."""
     wanted = SETS[name]
     note(f"{name}: {wanted.credit}")
-    downloads = cache_folder() / "downloads"
+    downloads = cache_folder() / DOWNLOADS
     downloads.mkdir(mode=0o700, exist_ok=True)
     folder = downloads / f"{name}-{wanted.commit[:12]}"
     with file_lock(downloads / f"{name}.lock"):
         if folder.exists():
             _check_counts(folder, wanted, f"{folder} has changed. Delete it to download it again")
             return folder
-        for stale in downloads.glob(f".{name}-*"):  # from a run that was killed
-            shutil.rmtree(stale)
-        with tempfile.TemporaryDirectory(prefix=f".{name}-", dir=downloads) as scratch:
-            fresh = Path(scratch) / name
+        with draft_folder(downloads, of=folder) as scratch:
+            fresh = scratch / name
             fresh.mkdir(mode=0o700)
             _download(name, wanted, fresh)
             _check_counts(fresh, wanted, f"The download of {name} is not the set that we expect")
