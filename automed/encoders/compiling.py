@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from automed.data.demo import draw_slice
 from automed.data.preprocessing import prepare
-from automed.encoders.devices import Runtime
+from automed.encoders.devices import Runtime, full_float32
 from automed.machine import cores
 from automed.plugin.network import Network
 from automed.progress import note
@@ -59,6 +59,7 @@ class Compiled:
             "NUM_STREAMS": cores(),
             "INFERENCE_NUM_THREADS": cores(),
             "INFERENCE_PRECISION_HINT": hint,
+            "ENABLE_CPU_PINNING": False,  # or every process would take the same first cores
         }
         self._model = openvino.compile_model(model, "CPU", options)
         self._local = threading.local()
@@ -89,7 +90,7 @@ def fastest(network: Network, runtime: Runtime, stop: int | None = None) -> Netw
     probes = runtime.images(list(prepare(drawn, network.size, Preprocess())))
     try:
         compiled = Compiled(network, stop, probes[:1].contiguous(), runtime.precision)
-        with torch.no_grad():
+        with torch.no_grad(), full_float32():
             if stop is None:
                 given = compiled.features(probes)
             else:

@@ -64,6 +64,10 @@ def test_fine_tuning_ends_alike_with_its_frozen_stages_compiled(run, monkeypatch
     torch.testing.assert_close(*weights, atol=1e-4, rtol=1e-4)
 
 
+def test_openvino_pins_no_thread_to_a_core(network):
+    assert not compiling.fastest(network, FAST)._model.get_property("ENABLE_CPU_PINNING")
+
+
 def test_an_unfaithful_network_stays_in_torch_and_says_so(network, monkeypatch, capsys):
     monkeypatch.setattr(compiling.Compiled, "features", lambda _, x: -network.features(x))
     assert compiling.fastest(network, FAST) is network
