@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
@@ -177,13 +177,19 @@ def _a_stream_per_core(
 
 @contextmanager
 def full_float32() -> Iterator[None]:
-    """By default cuDNN rounds float32 convolutions to TF32."""
-    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
-    try:
+    """Keep float32 from being rounded to TF32 or bfloat16, by cuDNN's default or a user's wish."""
+    backends: Any = torch.backends
+    kernels = (
+        backends.cudnn.conv,
+        backends.cuda.matmul,
+        backends.mkldnn.conv,
+        backends.mkldnn.matmul,
+    )
+    with ExitStack() as restoring:
+        for each in kernels:
+            restoring.callback(setattr, each, "fp32_precision", each.fp32_precision)
+            each.fp32_precision = "ieee"
         yield
-    finally:
-        convolutions.fp32_precision = before
 
 
 def _device(asked: str) -> tuple[str, str]:

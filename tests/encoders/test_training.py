@@ -250,6 +250,20 @@ def test_full_float32_works_with_torchs_own_setting_and_restores_it():
     assert convolutions.fp32_precision == before
 
 
+def test_full_float32_overrides_a_users_coarser_products_meanwhile():
+    def precisions():
+        return [each.matmul.fp32_precision for each in (torch.backends.cuda, torch.backends.mkldnn)]
+
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with devices.full_float32():
+            assert precisions() == ["ieee", "ieee"]
+        assert precisions() == ["tf32", "bf16"]
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_channels_are_not_last_on_mps():
     on_mps = SimpleNamespace(ndim=4, device=torch.device("mps"), contiguous=lambda **given: given)
     assert devices.laid_out(on_mps) == {"memory_format": torch.contiguous_format}
