@@ -141,9 +141,10 @@ class Searcher:
         """The settings that there must be time to finish with: those chosen so far.
 
         One fold's choice rests on another's test labels, which must not shape a plan. So in outer
-        folds a planner keeps time for all that it has tried.
+        folds a planner, or any search with a time limit, keeps time for all that it has tried.
         """
-        blind = self.recipe.optimizer.plans_time and len(self.histories) > 1
+        is_timed = self.recipe.optimizer.plans_time or self.ends_at < math.inf
+        blind = is_timed and len(self.histories) > 1
         among = (history.records if blind else history.chosen for history in self.histories)
         every = [each.settings for own in among for each in own if not each.error]
         return [each for place, each in enumerate(every) if each not in every[:place]]

@@ -13,6 +13,7 @@ import automed
 from automed import AutomedError, Range, Search, Space, Trial
 from automed.pipeline import fit
 from automed.recipe.layering import parse_assignments
+from automed.search.cost_model import CostModel
 from automed.search.ranking import _near_ties
 from automed.search.trials import Record
 from automed.targets.classes.target import Classes
@@ -251,3 +252,19 @@ def test_a_trial_is_told_by_what_sets_it_apart_in_its_space():
     both = {"use": "fused", "members": [small, large]}
     brief = space.in_brief({"backbone": both, "train.stages": 4, "train.epochs": 2})
     assert brief == "backbone = fused(members = [net, net(width = 2)]), train.epochs = 2"
+
+
+def test_what_the_folds_choose_has_no_say_in_the_time_that_a_search_keeps(run, monkeypatch):
+    priced, finish = [], CostModel.finish
+
+    def noting(self, members, done=None):
+        if done is None:
+            priced.append(members[0].classifier.c)
+        return finish(self, members, done or ())
+
+    monkeypatch.setattr(CostModel, "finish", noting)
+    monkeypatch.setattr("automed.search.history.winner", lambda records, _: records[0])
+    space = {"classifier.c": {"low": 0.1, "high": 10.0}}
+    search = {"use": "random", "trials": 3, "minutes": 60, "space": space}
+    run({"optimizer": search, "split.test": "kfold", "split.outer_folds": 2})
+    assert len(set(priced)) > 1  # though the first trial won in every fold
