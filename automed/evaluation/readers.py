@@ -29,8 +29,6 @@ class Reader:
     outputs: Array
     called: Array
     """These two have a row for each case that was called."""
-    metrics: tuple[str, ...]
-    """Those that such calls can be scored by."""
 
     def beside(self, rows: Array, predictions: Predictions) -> tuple[Predictions, Predictions]:
         """The model's and the reader's predictions, of those of the cases `rows` that both have."""
@@ -57,15 +55,14 @@ def readers_of(
             cells = np.array([renamed.get(cell_key(cell), cell) for cell in cells])
         if not (read := np.array([not is_gap(cell) for cell in cells])).any():
             raise AutomedError(f'[evaluation] reader: the column "{column}" is blank. Fill it in.')
-        given, metrics = [whole(cell) for cell in cells[read].tolist()], target.of_calls
+        given = [whole(cell) for cell in cells[read].tolist()]
         if options.reader_cut is None:
             paths = [case.path for case, has in zip(cases, read, strict=True) if has]
             called = _calls(given, paths, column=column, target=target, data=data)
-            readers.append(Reader(column, read, target.as_outputs(called), called, metrics))
+            readers.append(Reader(column, read, target.as_outputs(called), called))
         else:
             ranks, is_positive = _scores(given, column, options.reader_cut)
-            scaled = target.on_a_scale(ranks, is_positive)
-            readers.append(Reader(column, read, *scaled, (*metrics, "auc")))
+            readers.append(Reader(column, read, *target.on_a_scale(ranks, is_positive)))
     return readers
 
 

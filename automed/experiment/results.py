@@ -15,6 +15,7 @@ from automed.data.cases import Case, case_numbers, first_rows
 from automed.data.dataset import Finding
 from automed.data.splitting import Splits
 from automed.evaluation import characteristics, scores
+from automed.evaluation.reader_comparison import compare_with_reader
 from automed.evaluation.readers import readers_of
 from automed.evaluation.results import (
     DataSummary,
@@ -211,12 +212,8 @@ def _readers(tested: Tested, recipe: Recipe) -> dict[str, ReaderResults]:
         if not len(own):
             note(f'The reader "{reader.column}" called no test case, and is not compared.')
             continue
-        how: dict[str, Any] = {"seed": recipe.seed, "names": reader.metrics}
-        found[reader.column] = ReaderResults(
-            cut=options.reader_cut,
-            model=scores.brief_score(target, model, **how),
-            reader=scores.brief_score(target, own, **how),
-            difference=scores.difference(target, model, own, **how),
+        found[reader.column] = compare_with_reader(
+            target, model, own, cut=options.reader_cut, seed=recipe.seed
         )
     return found
 

@@ -56,10 +56,10 @@ def readers(results: Results, in_brief: bool = False) -> list[Grid]:
             [
                 METRICS[metric].name,
                 *(_score(found[side], metric, in_brief) for side in ("model", "reader")),
-                interval(found["difference"], metric, "+"),
-                _significance(found["difference"], metric),
+                *_tested(found["difference"], metric),
             ]
-            for metric in found["difference"]
+            for metric in found["model"]
+            if metric in METRICS and (metric in found["difference"] or not in_brief)
         ]
         cut = f", positive from {found['cut']}" if found["cut"] else ""
         title = f'The model and the reader "{column}"{cut}, on {found["reader"]["n"]} cases'
@@ -86,7 +86,7 @@ def of_runs(
     (first, results), shown = runs[0], briefs[0]
     later = list(zip((name for name, _ in runs[1:]), differences, briefs[1:], strict=True))
     paired = [
-        [name * (not at), METRICS[m].name, interval(each, m, "+"), _significance(each, m)]
+        [name * (not at), METRICS[m].name, *_tested(each, m)]
         for name, each, _ in later
         if each
         for at, m in enumerate(read_target(results).compared)
@@ -108,10 +108,16 @@ def _score(scores: Results, metric: str, in_brief: bool) -> str:
 
 
 def _beside(variant: Results, metric: str, in_brief: bool = False) -> tuple[str, str, str]:
-    own = _score(variant["test"], metric, in_brief)
-    if not (difference := variant.get("difference")):
-        return own, "", ""
-    return own, interval(difference, metric, "+"), _significance(difference, metric)
+    return _score(variant["test"], metric, in_brief), *_tested(
+        variant.get("difference", {}), metric
+    )
+
+
+def _tested(differences: Results, metric: str) -> tuple[str, str]:
+    """A difference with its interval, and its p-value. Blanks, if the metric was not compared."""
+    if metric not in differences:
+        return "", ""
+    return interval(differences, metric, "+"), _significance(differences, metric)
 
 
 def _features(variant: Results) -> str:

@@ -210,6 +210,11 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
             f"from the same random half-samples{cited.cite(citations.HALF_SAMPLES)}. The p-values "
             f"were corrected for all comparisons by Holm's method{cited.cite(citations.HOLM)}."
         )
+    if any("matched_sensitivity" in each["difference"] for each in results["readers"].values()):
+        yield (
+            "To compare it with a reader at the reader's operating point, the model also called as "
+            "many cases positive as the reader did."
+        )
     if results.get("learning_curve"):
         yield (
             "A learning curve was drawn from the development cases' image features, by kernel "

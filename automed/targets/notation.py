@@ -31,6 +31,7 @@ METRICS = {
     "kappa": Metric("quadratic kappa", "ratio"),
     "log_loss": Metric("log loss", "ratio", lower_is_better=True),
     "mae": Metric("mean absolute error", "amount", lower_is_better=True),
+    "matched_sensitivity": Metric("sensitivity, with as many calls"),
     "mcc": Metric("MCC", "ratio"),
     "npv": Metric("NPV"),
     "ppv": Metric("PPV"),

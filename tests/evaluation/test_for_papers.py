@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from automed.evaluation import curves, intervals
 from automed.evaluation.label_review import rank_labels
 from automed.evaluation.learning_curve import learning_curve, nested_ridge
+from automed.evaluation.reader_comparison import compare_with_reader, matched_sensitivity
 from automed.evaluation.scores import brief_score, calibration_lines, difference
 from automed.evaluation.significance import holm_correction
 from automed.targets.base import Predictions
@@ -165,6 +166,31 @@ def test_the_p_value_of_auc_is_delongs():
     pair = (binary(labels, special.expit(each)) for each in scores)
     assert 0.02 < expected < 0.5
     assert difference(TWO, *pair, seed=0)["auc"]["p"] == pytest.approx(expected, rel=0.25)
+
+
+def against_a_reader(rng, levels, skill=1.8, cases=300):
+    labels, shared = np.arange(cases) % 2, 0.6 * rng.normal(size=cases)
+    own, read = (s * (labels - 0.5) + shared + 0.8 * rng.normal(size=cases) for s in (skill, 1.8))
+    steps = np.searchsorted(np.linspace(-1.5, 1.5, levels - 1), read)
+    reader = Predictions(labels, *TWO.on_a_scale(steps / levels, steps > 0), np.arange(cases))
+    return compare_with_reader(TWO, binary(labels, special.expit(own)), reader, cut="1", seed=0)
+
+
+def test_a_coarse_scale_does_not_count_against_a_reader(monkeypatch):
+    monkeypatch.setattr(intervals, "DRAWS", 200)
+    rng = np.random.default_rng(0)
+    equals = [against_a_reader(rng, 3) for _ in range(40)]
+    gaps = [each["model"]["auc"]["value"] - each["reader"]["auc"]["value"] for each in equals]
+    assert np.mean(gaps) > 0.05 and "auc" not in equals[0]["difference"]
+    assert sum(each["difference"]["matched_sensitivity"]["p"] < 0.05 for each in equals) <= 3
+
+
+def test_a_model_is_matched_to_a_reader_by_its_number_of_calls_in_each_fold():
+    truth, folds = np.array([1, 0, 1, 0, 1, 1, 0]), np.array([1, 1, 1, 1, 2, 2, 2])
+    own = Question(truth, np.array([0.9, 0.5, 0.5, 0.1, 0.02, 0.01, 0.03]), truth > 1)
+    read = Question(truth, 0 * truth, np.array([0, 1, 0, 1, 1, 1, 0]) == 1)
+    [given] = matched_sensitivity(own, read, folds, Resample.once(np.arange(7)))
+    assert given == pytest.approx((1 + 0.5 + 1) / 4)
 
 
 def test_holms_correction_by_hand():
