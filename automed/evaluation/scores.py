@@ -18,6 +18,7 @@ from automed.targets.calibration_line import CalibrationLine
 from automed.targets.resampling import Estimate, Resample
 
 _QUICK_DRAWS = 200
+_LEAST_LABELLED = 0.95
 _MOST_OUTPUTS_TIMED = 100_000
 
 
@@ -72,27 +73,36 @@ def standard_error(target: Target, predictions: Predictions, metric: str) -> flo
 
 
 def per_patient(
-    predictions: Predictions, patients: Sequence[str | None], calibrations: Sequence[Calibration]
+    target: Target,
+    predictions: Predictions,
+    patients: Sequence[str | None],
+    calibrations: Sequence[Calibration],
 ) -> Predictions | None:
-    """One row for each patient and label, with the mean of its cases' outputs.
+    """One row for each patient, with the mean of all their cases' outputs.
+
+    It is None unless some patients are known, and nearly all of those have a label as a whole.
 
     Args:
+        target: It gives a patient's label.
         predictions: A row for each case.
-        patients: Each case's patient. Cases with none are left out, and if all are, it gives None.
+        patients: Each case's patient. Cases with none are left out.
         calibrations: For each case, that of the model which judged it.
     """
-    rows: dict[tuple[str, bytes], list[int]] = {}
+    known: dict[str, list[int]] = {}
     for row, patient in enumerate(patients):
         if patient is not None:
-            rows.setdefault((patient, predictions.labels[row].tobytes()), []).append(row)
-    if not rows:
+            known.setdefault(patient, []).append(row)
+    every = ((rows, target.patient_label(predictions.labels[rows])) for rows in known.values())
+    labelled = [(rows, label) for rows, label in every if label is not None]
+    if len(labelled) <= _LEAST_LABELLED * len(known):
         return None
-    first = np.array([each[0] for each in rows.values()])
-    mean = np.array([predictions.outputs[each].mean(axis=0) for each in rows.values()])
+    first = np.array([rows[0] for rows, _ in labelled])
+    mean = np.array([predictions.outputs[rows].mean(axis=0) for rows, _ in labelled])
     called = [
         calibrations[row].decide(each[None])[0] for row, each in zip(first, mean, strict=True)
     ]
-    return replace(predictions[first], outputs=mean, predicted=np.array(called))
+    labels = np.array([label for _, label in labelled])
+    return replace(predictions[first], labels=labels, outputs=mean, predicted=np.array(called))
 
 
 def scoring_seconds(target: Target, cases: int) -> float:

@@ -37,8 +37,6 @@ from automed.progress import note
 from automed.recipe.schema import FORMAT, Recipe
 from automed.targets.base import Predictions, Target
 
-_MOST_DIVIDED = 0.05
-
 
 @dataclass(frozen=True)
 class Tested:
@@ -129,11 +127,9 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
     test = scores.score(target, predictions, seed=seed, options=recipe.evaluation)
     test["calibration_lines"] = scores.calibration_lines(target, predictions, seed=seed)
     calibrations = [tested.model_of(place).calibration for place in range(len(cases))]
-    patients = scores.per_patient(predictions, [c.patient for c in cases], calibrations)
-    # Were many patients divided by label, the truth would be choosing which answers to average.
-    most = len({case.patient for case in cases} - {None}) * (1 + _MOST_DIVIDED)
-    if patients and (target.divides_patients or len(patients) <= most):
-        test["per_patient"] = brief(patients)
+    patients = [case.patient for case in cases]
+    if by_patient := scores.per_patient(target, predictions, patients, calibrations):
+        test["per_patient"] = brief(by_patient)
     named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
     samples = [replace(case.samples[0], columns=case.columns) for case in tested.cases]
     test["by"] = {

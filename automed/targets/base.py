@@ -74,9 +74,6 @@ class Target(ABC):
     """Whether answers to problems of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
     """Whether each of its `classes` must be learnt, so that a rare one matters to all."""
-    divides_patients: ClassVar[bool] = False
-    """Whether scores per patient count one with several labels once for each. If not, they are
-    given only where patients have one label."""
     options: ClassVar[tuple[str, ...]] = ()
     """Which of `sensitivity`, `prevalence`, `calibration` and `reader_cut` it heeds."""
     audit_metric: ClassVar[str]
@@ -171,6 +168,10 @@ class Target(ABC):
     def counts(self, labels: Array) -> dict[str, int]:
         """How many of the cases have each of its `classes`."""
         return {name: int(has.sum()) for name, has in self.members(labels).items()}
+
+    def patient_label(self, labels: Array) -> Any:
+        """A patient's label, from those of their cases. None if these disagree."""
+        return labels[0] if (labels == labels[0]).all() else None
 
     @abstractmethod
     def essentials(self, labels: Array) -> list[Essential]:

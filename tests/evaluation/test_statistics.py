@@ -257,10 +257,22 @@ def test_a_patient_is_judged_by_the_mean_of_their_cases_and_keeps_their_fold():
     labels, groups = np.array([1, 1, 0, 1, 0]), np.array([0, 0, 0, 1, 2])
     predictions = Predictions(labels, np.c_[1 - ill, ill], (ill > 0.5) * 1, groups, groups + 1)
     low, high = (TemperatureScaling(1, [0, 0], 1, threshold) for threshold in (0.3, 0.95))
-    given = per_patient(predictions, ["a", "a", "a", "b", None], [low, low, low, high, high])
-    assert given.outputs[:, 1] == pytest.approx([0.4, 0.2, 0.9])
-    assert (given.predicted.tolist(), given.folds.tolist()) == ([1, 0, 0], [1, 1, 2])
-    assert per_patient(predictions, [None] * 5, [low] * 5) is None
+    given = per_patient(TWO, predictions, ["a", "a", "a", "b", None], [low, low, low, high, high])
+    assert given.outputs[:, 1] == pytest.approx([1 / 3, 0.9])
+    assert given.labels.tolist() == [1, 1]
+    assert (given.predicted.tolist(), given.folds.tolist()) == ([1, 0], [1, 2])
+    assert per_patient(TWO, predictions, [None] * 5, [low] * 5) is None
+
+
+def test_no_label_shapes_what_is_said_of_a_patient():
+    predictions, patients = drawn(60, 2), [f"p{row // 6}" for row in range(60)]
+    scalings = [TemperatureScaling(1, [0, 0], 1)] * 60
+    one, other = (
+        per_patient(TWO, replace(predictions, labels=labels), patients, scalings)
+        for labels in (predictions.labels, np.zeros(60, int))
+    )
+    assert (one.outputs == other.outputs).all()
+    assert per_patient(classes_of(3), drawn(60, 3), patients, scalings) is None
 
 
 @pytest.mark.parametrize(("classes", "cases"), [(2, 1), (100, 20)])

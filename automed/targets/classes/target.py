@@ -37,7 +37,6 @@ class Classes(Categorical):
     headline: ClassVar = ("accuracy", "balanced_accuracy", "auc", "mcc")
     search_metrics: ClassVar = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
     needs_every_class: ClassVar = True
-    divides_patients: ClassVar = True
     options: ClassVar = ("sensitivity", "prevalence", "calibration", "reader_cut")
     compared: ClassVar = ("accuracy", "auc")
     curve_metric: ClassVar = "auc"
@@ -102,6 +101,11 @@ class Classes(Categorical):
                 "[evaluation] sensitivity and prevalence are for two classes, and there are "
                 f"{len(self.classes)}."
             )
+
+    def patient_label(self, labels: Array) -> Any:
+        """Of two classes, one positive case makes the patient positive."""
+        has_it = self.positive is not None and self.positive in labels
+        return self.positive if has_it else super().patient_label(labels)
 
     def essentials(self, labels: Array) -> list[Essential]:
         remedy = 'Add data, or merge or drop the class, as with data.labels = {{ "{}" = false }}.'
