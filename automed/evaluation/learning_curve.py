@@ -9,6 +9,7 @@ from scipy.linalg import cho_solve, cholesky
 from automed.arrays import Array
 from automed.data.stratification import make_folds, stratified_group_split
 from automed.evaluation.intervals import draw, estimate
+from automed.evaluation.scores import difference
 from automed.targets.base import Predictions, Target
 from automed.targets.resampling import Estimate
 
@@ -72,21 +73,23 @@ def learning_curve(
         sizes += [len(np.unique(groups[fit[:end]])) / len(folds) for end in ends]
         tested_in[fold.score] = number
 
-    metric, values, draws = target.curve_metric, [], []
-    for each in raw:
-        predictions = Predictions(labels, *target.uncalibrated(each), groups, tested_in)
+    metric = target.curve_metric
+    sized = [Predictions(labels, *target.uncalibrated(each), groups, tested_in) for each in raw]
+
+    def scored(predictions: Predictions) -> Estimate:
         measure = partial(target.measure, predictions, names=[metric])
-        values.append(target.values(predictions, [metric])[metric])
-        draws.append(draw(measure, predictions, seed=seed, draws=_DRAWS)[metric])
+        draws = draw(measure, predictions, seed=seed, draws=_DRAWS)[metric]
+        return estimate(target.values(predictions, [metric])[metric], draws)
+
     half = _USED.index(_PARTS // 2)
     return {
         "metric": metric,
         "steps": [
-            {"groups": round(size), **estimate(value, drawn)}
-            for size, value, drawn in zip(sizes, values, draws, strict=True)
+            {"groups": round(size), **scored(each)}
+            for size, each in zip(sizes, sized, strict=True)
             if size >= _LEAST_GROUPS_IN_A_FIT
         ],
-        "doubling": estimate(values[-1] - values[half], draws[-1] - draws[half]),
+        "doubling": difference(target, sized[-1], sized[half], seed=seed, names=[metric])[metric],
         "half": round(sizes[half]),
     }
 

@@ -16,10 +16,8 @@ from automed.targets.resampling import Resample
 Questions = Mapping[str, Question]
 _MOST_CURVES = 4
 """In one plot. The bands of more would hide each other."""
-_TRIFLE = 0.005
+_TRIFLE = 0.015
 """Of the score."""
-_HINT = 0.25
-"""Of an interval's width: about one standard error."""
 _FINE_RATES = np.linspace(0, 1, 1001)
 _THRESHOLDS = np.linspace(0.01, 0.9, 90)
 
@@ -67,18 +65,17 @@ def learning_in_words(curve: LearningCurve) -> str:
     """Whether more patients would help."""
     metric, change = curve["metric"], curve["doubling"]
     sign = -1 if METRICS[metric].lower_is_better else 1
-    if 0 < sign * change["value"] < _TRIFLE * abs(curve["steps"][-1]["value"]):
-        verdict = "Little: the score had all but stopped improving."
-    elif min(sign * change["low"], sign * change["high"]) > 0:
+    least, most = sorted(sign * change[end] for end in ("low", "high"))
+    if most < _TRIFLE * abs(curve["steps"][-1]["value"]):
+        verdict = "Little: the last doubling gained next to nothing."
+    elif least > 0:
         verdict = "Probably: the score was still improving."
-    elif sign * change["value"] > _HINT * (change["high"] - change["low"]):
-        verdict = "Perhaps: the score was still improving, but by no more than chance could give."
     else:
-        verdict = "There is no sign of it: the score had stopped improving."
+        verdict = "These data cannot tell."
     return (
         f"{verdict} Doubling the training groups, from {curve['half']} to "
         f"{curve['steps'][-1]['groups']}, changed {METRICS[metric].name} by "
-        f"{interval({metric: change}, metric, '+')}. The next doubling usually gives less."
+        f"{interval({metric: change}, metric, '+')}."
     )
 
 

@@ -16,6 +16,7 @@ from automed.evaluation.learning_curve import learning_curve, nested_ridge
 from automed.evaluation.reader_comparison import compare_with_reader, matched_sensitivity
 from automed.evaluation.scores import brief_score, calibration_lines, difference
 from automed.evaluation.significance import holm_correction
+from automed.report.curves import learning_in_words
 from automed.targets.base import Predictions
 from automed.targets.classes.target import Classes
 from automed.targets.multi_label.target import MultiLabel
@@ -234,6 +235,24 @@ def test_a_learning_curve_rises_where_there_is_more_to_learn(target, labelled):
     )
     ends = [target.as_loss(curve["metric"], curve["doubling"][end]) for end in ("low", "high")]
     assert max(ends) < target.as_loss(curve["metric"], 0)
+
+
+@pytest.mark.parametrize(
+    ("metric", "score", "change", "verdict"),
+    [
+        ("auc", 0.8, (-0.01, -0.06, 0.04), "These data cannot tell"),
+        ("auc", 0.8, (0.002, -0.03, 0.035), "These data cannot tell"),
+        ("auc", 0.8, (0.03, 0.01, 0.05), "Probably"),
+        ("auc", 0.8, (0.001, -0.004, 0.006), "Little"),
+        ("mae", 20, (-2, -3, -1), "Probably"),
+        ("mae", 20, (0.5, -2, 3), "These data cannot tell"),
+    ],
+)
+def test_a_learning_curve_is_called_flat_only_if_its_interval_is(metric, score, change, verdict):
+    doubling = dict(zip(("value", "low", "high"), change, strict=True))
+    steps = [{"groups": 80, "value": score}]
+    curve = {"metric": metric, "doubling": doubling, "half": 40, "steps": steps}
+    assert learning_in_words(curve).startswith(verdict)
 
 
 def test_a_learning_curve_never_learns_from_a_scored_cases_patient():
