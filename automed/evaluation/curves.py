@@ -73,16 +73,15 @@ def reliability(question: Question) -> tuple[Array, Array]:
     return np.array([stated[b].mean() for b in bins]), np.array([true[b].mean() for b in bins])
 
 
-def net_benefit(question: Question, thresholds: Array) -> tuple[Array, Array]:
-    """That of acting where the probability reaches each threshold, and that of acting on all.
+def net_benefit(question: Question, thresholds: Array, prevalence: float) -> tuple[Array, Array]:
+    """The net benefit of acting where the probability reaches each threshold, and of acting on all.
 
     It is true positives less false ones, weighed by the threshold's odds, for each case (Vickers
-    and Elkin, 2006).
+    and Elkin, 2006), in a population of which this share has the thing.
     """
-    odds, cases = thresholds / (1 - thresholds), question.known.sum()
-    true, false = (
-        side.sum() - np.searchsorted(np.sort(question.chances[side]), thresholds)
+    cost = (1 - prevalence) * thresholds / (1 - thresholds)
+    found, raised = (
+        1 - np.searchsorted(np.sort(question.chances[side]), thresholds) / side.sum()
         for side in (question.present, question.absent)
     )
-    on_all = question.present.sum() - odds * question.absent.sum()
-    return (true - odds * false) / cases, on_all / cases
+    return prevalence * found - cost * raised, prevalence - cost

@@ -38,10 +38,11 @@ def discrimination(questions: Questions, predictions: Predictions, results: Resu
     ]
 
 
-def calibration(questions: Questions) -> list[Plot]:
+def calibration(questions: Questions, results: Results) -> list[Plot]:
     """Calibration plots, and decision curves."""
     batches = _in_batches(questions)
-    return [*map(_reliability, batches), *map(_decision_curve, batches)]
+    prevalence = results["test"].get("at_prevalence", {}).get("prevalence")
+    return [*map(_reliability, batches), *(_decision_curve(each, prevalence) for each in batches)]
 
 
 def learning(curve: LearningCurve) -> Plot:
@@ -134,12 +135,14 @@ def _reliability(questions: Questions) -> Plot:
     )
 
 
-def _decision_curve(questions: Questions) -> Plot:
-    benefits = {name: curves.net_benefit(each, _THRESHOLDS) for name, each in questions.items()}
-    top = max(each.present[each.known].mean() for each in questions.values())
+def _decision_curve(questions: Questions, prevalence: float | None) -> Plot:
+    shares = {n: prevalence or its.present[its.known].mean() for n, its in questions.items()}
+    benefits = {n: curves.net_benefit(its, _THRESHOLDS, shares[n]) for n, its in questions.items()}
+    top = max(shares.values())
+    where = f"a prevalence of {100 * prevalence:g}%" if prevalence else "the test cases' prevalence"
     return Plot(
         name="decision_curve",
-        caption="Decision curve. The model is of use at the thresholds where its line lies above "
+        caption=f"Decision curve, at {where}. The model is of use where its line lies above "
         "both zero, which is acting on nobody, and the dashed line of acting on everybody.",
         x_label="probability from which one would act",
         y_label="net benefit",

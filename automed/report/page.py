@@ -123,7 +123,7 @@ def _curves(
     ranking = curves.discrimination(questions, predictions, content.results)
     return (
         [*map(placed, (*ranking, *presenter.figures(predictions)))],
-        [*map(placed, curves.calibration(questions))],
+        [*map(placed, curves.calibration(questions, content.results))],
     )
 
 

@@ -111,9 +111,11 @@ def test_a_numbers_calibration_line_is_that_of_least_squares():
 def test_net_benefit_and_the_operating_point_by_hand():
     chances = np.array([0.9, 0.5, 0.1, 0.6, 0.2, 0.1, 0.1, 0.1, 0.99])
     asked = Question(np.array([1, 1, 1, 0, 0, 0, 0, 0, -1]), chances, chances >= 0.5)
-    own, on_all = curves.net_benefit(asked, np.array([0.2, 0.5]))
+    own, on_all = curves.net_benefit(asked, np.array([0.2, 0.5]), 3 / 8)
     assert own == pytest.approx([(2 - 2 / 4) / 8, (2 - 1) / 8])
     assert on_all == pytest.approx([(3 - 5 / 4) / 8, (3 - 5) / 8])
+    [rare], [all_of_them] = curves.net_benefit(asked, np.array([0.5]), 0.02)
+    assert (rare, all_of_them) == pytest.approx((0.02 * 2 / 3 - 0.98 / 5, 0.02 - 0.98))
     assert curves.operating_point(asked) == pytest.approx((1 / 5, 2 / 3))
 
 
