@@ -122,3 +122,10 @@ def test_too_much_trust_in_one_class_does_not_cancel_too_little_in_another(kinds
 def test_the_calibration_error_of_a_calibrated_model_may_be_nothing(classes):
     given = calibration_error(drawn(200, classes))
     assert given["low"] == 0 < given["value"] < given["high"]
+
+
+def test_the_folds_thresholds_are_told_where_the_saved_model_has_none():
+    saved, *folds = ({"calibration": {"threshold": each}} for each in (None, 0.41, None))
+    results, presenter = saved | {"positive": "b", "folds": folds}, Classes(["a", "b"], 1).presenter
+    assert "from 0.41, 0.5." in presenter.remark(results)
+    assert "beforehand" not in presenter.threshold(results)

@@ -84,29 +84,29 @@ class ClassPresenter(Presenter):
         return f"Probabilities were scaled by {how}, fitted on {folds} development folds.{aim}"
 
     def threshold(self, results: Results) -> str:
-        if results["calibration"].get("calls_without_offsets"):
+        if any(each.get("calls_without_offsets") for each in _calibrations(results)):
             return "Each case was given the class that was likeliest before calibration."
         if self.positive is None:
             return "Each case was given its likeliest class."
         called = f"A case was called “{results['positive']}” from a probability of"
-        if (threshold := results["calibration"]["threshold"]) is None:
+        saved, *folds = _thresholds(results)
+        if {saved, *folds} == {"0.5"}:
             return f"{called} 0.5, which was fixed beforehand."
-        own = " in the saved model" * bool(results["folds"])
-        return f"{called} {threshold:.3g}{own}."
+        return f"{called} {saved}{' in the saved model' * bool(folds)}."
 
     def remark(self, results: Results) -> str:
         if self.positive is None:
             words = "AUC and all rates but accuracy are means over the classes."
-            if results["calibration"].get("calls_without_offsets"):
+            if any(each.get("calls_without_offsets") for each in _calibrations(results)):
                 words += " So that rare classes are found, the call is not always the likeliest."
             return words
         words = f'The positive class is "{results["positive"]}".'
-        if (threshold := results["calibration"]["threshold"]) is not None:
-            words += f" The saved model calls it from a probability of {threshold:.3g}"
-            of_folds = (fold["calibration"]["threshold"] for fold in results["folds"])
-            if own := [f"{0.5 if each is None else each:.3g}" for each in of_folds]:
+        saved, *folds = _thresholds(results)
+        if {saved, *folds} != {"0.5"}:
+            words += f" The saved model calls it from a probability of {saved}"
+            if folds:
                 words += ", and the folds' models, whose calls are scored here, from "
-                words += ", ".join(own)
+                words += ", ".join(folds)
             words += ". A model's threshold is set on its own development cases."
         return words
 
@@ -144,6 +144,16 @@ class ClassPresenter(Presenter):
         true, called = predictions.labels[row], predictions.predicted[row]
         chance = predictions.outputs[row, called]
         return f"{self.classes[true]}, called {self.classes[called]} at {chance:.1%}"
+
+
+def _calibrations(results: Results) -> list[Results]:
+    """The saved model's calibration, and then that of each fold's model."""
+    return [each["calibration"] for each in (results, *results["folds"])]
+
+
+def _thresholds(results: Results) -> list[str]:
+    given = (each["threshold"] for each in _calibrations(results))
+    return [f"{0.5 if each is None else each:.3g}" for each in given]
 
 
 def _per_class(results: Results) -> TextTable:
