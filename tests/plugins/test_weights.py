@@ -205,3 +205,20 @@ def test_a_download_that_fails_leaves_no_folder_to_trust(hub, cli, tmp_path):
     result = cli("download", "aco_densenet", "--out", tmp_path / "out")
     assert (result.exit_code, (tmp_path / "out").exists()) == (2, False)
     assert "Check the network" in result.stderr
+
+
+def test_weights_at_a_url_are_fetched_once(hub, tmp_path, monkeypatch):
+    def download(url, file):
+        asked.append(url)
+        torch.save(model.state_dict(), file)
+
+    asked, model = [], timm.create_model("legacy_seresnet18")
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(torch.hub, "download_url_to_file", download)
+    backbone = Timm(model="legacy_seresnet18", size=32)
+    assert backbone.weight_files() == []
+    backbone.download()
+    first = next(backbone.build(2, True).stages[0].parameters())
+    assert torch.equal(first, next(model.parameters()))
+    assert asked == [model.pretrained_cfg["url"]]
+    assert backbone.weight_files() == list((tmp_path / "hub" / "checkpoints").iterdir())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pydantic
 
 import automed
-from automed_plugins.backbones import families, hub, weights
+from automed_plugins.backbones import families, hub, torch_hub, weights
 from automed_plugins.backbones.published import Published, Source
 from automed_plugins.backbones.weights import Weights
 
@@ -23,7 +23,7 @@ _widths: dict[str, int] = {}
 
 
 class Timm(automed.Backbone):
-    """Any model of the timm library, with weights from the Hugging Face hub or a file."""
+    """Any model of the timm library, with its published weights or those of a file."""
 
     name = "timm"
     model: str = "resnet18.a1_in1k"
@@ -79,7 +79,8 @@ class Timm(automed.Backbone):
         usual = f"timm/{self.model.removeprefix('timm/')}"
         file = hub.cached(usual, self.revision)
         if not file and usual not in hub.PINNED:
-            file = hub.cached(self._repository(), self.revision)
+            url = self._url()
+            file = torch_hub.cached(url) if url else hub.cached(self._repository(), self.revision)
         return [file] if file else []
 
     def build(self, classes: int, load_weights: bool) -> automed.Layers:
@@ -196,6 +197,10 @@ class Timm(automed.Backbone):
 
         return timm.models.get_pretrained_cfg_value(self._known_name(), key)
 
+    def _url(self) -> str | None:
+        """Where the published weights are, if they are not on the hub."""
+        return None if self._config("hf_hub_id") else self._config("url")
+
     def _repository(self) -> str:
         if repository := self._config("hf_hub_id"):
             return str(repository)
@@ -205,8 +210,10 @@ class Timm(automed.Backbone):
 
     def _file(self) -> Path | None:
         if self.weights == "pretrained":
-            source = self._source()
-            return source.weights() if source else hub.fetch(self._repository(), self.revision)
+            if source := self._source():
+                return source.weights()
+            url = self._url()
+            return torch_hub.fetch(url) if url else hub.fetch(self._repository(), self.revision)
         if not self._published():
             self._known_name()
         return None if self.weights == "none" else self.weights
