@@ -1,23 +1,28 @@
 import json
 import shutil
 
+import huggingface_hub
 import pytest
 import safetensors.torch
 import timm
 import torch
 import transformers
+from PIL import Image
 
 import automed
 from automed import AutomedError, Backbone
 from automed.cache import keys
-from automed.encoders.weights import build_network
+from automed.encoders.weights import build_network, weights_of
 from automed.model.heat_maps import _effects
 from automed_plugins.backbones import hub
 from automed_plugins.backbones.huggingface import HuggingFace
 from automed_plugins.backbones.timm_models import Timm
 from scans import write_scans
 
-IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+PIXELS = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator().manual_seed(0)).byte()
+PIXELS[1] //= torch.tensor([1, 2, 4]).byte()
+PICTURES = [Image.fromarray(each) for each in PIXELS.numpy()]
+IMAGES = PIXELS.permute(0, 3, 1, 2).contiguous() / 255
 OWN = {"mean": [0.1, 0.2, 0.3], "std": [0.5, 0.6, 0.7]}
 MEAN, STD = (torch.tensor(each).view(3, 1, 1) for each in OWN.values())
 NORMALISED = (IMAGES - MEAN) / STD
@@ -25,6 +30,10 @@ VIT = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "inte
 VIT |= {"image_size": 32, "patch_size": 8}
 CONVOLUTIONAL = {"hidden_sizes": [8, 16], "depths": [1, 1], "num_stages": 2}
 SWIN = {"embed_dim": 8, "depths": [1], "num_heads": [1], "window_size": 2, "image_size": 32}
+SWINV2 = SWIN | {"pretrained_window_sizes": [8]}
+EFFICIENTNET = {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128}
+MOBILEVIT = {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7, "num_attention_heads": 1}
+AS_THEY_ARE = {"size": {"height": 32, "width": 32}, "do_center_crop": False}
 
 
 def trained(model):
@@ -74,6 +83,79 @@ def test_stages_give_the_librarys_own_output(tmp_path, architecture, options, st
     torch.testing.assert_close(network.features(IMAGES), expected(model(NORMALISED), model))
 
 
+def publish_with(processor, folder, architecture, options):
+    """The library's own features of IMAGES, through its own processor."""
+    model = publish(folder, architecture, **options)
+    pixels = processor(PICTURES, return_tensors="pt")["pixel_values"].float()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.reset_parameters()
+    torch.optim.swa_utils.update_bn([torch.randn(16, 3, 32, 32) * pixels.std()], model)
+    model.save_pretrained(folder)  # with batch norm that lets the input through
+    processor.save_pretrained(folder)
+    hidden = model(pixels).last_hidden_state
+    return hidden.mean(dim=(2, 3)) if hidden.ndim == 4 else hidden.mean(dim=1)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options", "processor", "settings"),
+    [
+        ("efficientnet", EFFICIENTNET, "EfficientNet", {"include_top": True}),
+        ("efficientnet", EFFICIENTNET, "EfficientNet", {"rescale_offset": True}),
+        ("mobilevit", MOBILEVIT, "MobileViT", {}),
+        ("swinv2", SWINV2, "ViT", {}),
+        ("swin", SWIN, "ViT", {"do_normalize": False, "do_rescale": False}),
+    ],
+)
+def test_a_network_gets_the_input_that_its_own_processor_gives(
+    tmp_path, architecture, options, processor, settings
+):
+    kind = getattr(transformers, f"{processor}ImageProcessor")
+    expected = publish_with(
+        kind(**AS_THEY_ARE, **settings), tmp_path / "net", architecture, options
+    )
+    assert expected.std(dim=0).max() > 0.01
+    [part] = HuggingFace(model=str(tmp_path / "net")).parts()
+    safetensors.torch.save_file(weights_of(network_of(part)), tmp_path / "saved")
+    stored = Backbone.model_validate(part.stored().table(path=lambda _: "omitted"))
+    shutil.rmtree(tmp_path / "net")
+    features = build_network(stored, 2, 0, tmp_path / "saved").features(IMAGES)
+    torch.testing.assert_close(features, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_processor_that_automed_cannot_imitate_is_refused(tmp_path, monkeypatch):
+    def with_gamma(self, images, *_, **__):
+        return (images / 255) ** 0.5
+
+    publish(tmp_path, "vit", **VIT)
+    monkeypatch.setattr(transformers.ViTImageProcessor, "rescale_and_normalize", with_gamma)
+    with pytest.raises(AutomedError, match="does more to colours"):
+        network_of(HuggingFace(model=str(tmp_path)))
+
+
+def test_a_model_that_learned_from_other_input_keeps_that_input(tmp_path):
+    options = SWINV2 | {"pretrained_window_sizes": [0]}
+    model = publish(tmp_path / "net", "swinv2", **options)
+    weights = weights_of(network_of(HuggingFace(model=str(tmp_path / "net"))))
+    weights |= {"mean": torch.zeros(1, 1, 1), "std": torch.full((1, 1, 1), 2.0)}
+    safetensors.torch.save_file(weights, tmp_path / "saved")
+    config = {"library": "transformers", "architecture": "swinv2", "mean": [0], "std": [2]}
+    stored = HuggingFace(model="net", size=32, config=config | {"arguments": SWIN})
+    features = build_network(stored, 2, 0, tmp_path / "saved").features(IMAGES)
+    torch.testing.assert_close(features, model(IMAGES / 2).pooler_output)
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_the_image_processor_may_lie_within_a_processors_settings(tmp_path, nested):
+    model, file = publish(tmp_path, "vit", **VIT), tmp_path / "preprocessor_config.json"
+    settings = {"image_processor": json.loads(file.read_text())} if nested else {"patch_size": 8}
+    (tmp_path / "processor_config.json").write_text(json.dumps(settings))
+    if nested:
+        file.unlink()
+    features = network_of(HuggingFace(model=str(tmp_path))).features(IMAGES)
+    torch.testing.assert_close(features, class_and_mean(model(NORMALISED).last_hidden_state))
+
+
 def test_a_network_for_images_and_text_gives_its_image_tower(tmp_path):
     text = {key: VIT[key] for key in list(VIT)[:4]}
     model = publish(tmp_path, "clip", vision_config=VIT, text_config=text)
@@ -98,6 +180,14 @@ def test_an_architecture_that_needs_a_repositorys_code_is_refused(tmp_path):
     config = {"model_type": "own", "auto_map": {"AutoModel": "own.Model"}}
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(AutomedError, match="runs no code from a repository"):
+        network_of(HuggingFace(model=str(tmp_path)))
+
+
+def test_a_network_within_a_network_is_not_looked_up_on_the_hub(tmp_path, monkeypatch):
+    publish(tmp_path, "vit", **VIT)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "detr", "backbone": "a/b"}))
+    monkeypatch.setattr(huggingface_hub.HfApi, "repo_exists", lambda *_: pytest.fail("It asked."))
+    with pytest.raises(AutomedError, match="no encoder"):
         network_of(HuggingFace(model=str(tmp_path)))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -63,6 +64,17 @@ class HuggingFace(Timm):
         """Fetch the weights, once it is clear that they can be used."""
         self._of_transformers()
         super().download()
+
+    def build(self, classes: int, load_weights: bool) -> automed.Layers:
+        """The stages under a new head, taking the input that the network's own processor gives."""
+        layers, source = super().build(classes, load_weights), self._source()
+        if not (load_weights and source and self._of_transformers()):
+            return layers
+        from automed_plugins.backbones.processors import Normalisation
+
+        own = Normalisation.measure(source, self.size)
+        own.reorder_input(layers.stages[0])
+        return replace(layers, mean=own.mean, std=own.std)
 
     def _network_in_words(self) -> tuple[str, list[str]]:
         if self.folder or "/" not in self.model:  # a saved model keeps only a folder's name

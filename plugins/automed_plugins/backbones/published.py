@@ -12,7 +12,7 @@ from automed_plugins.backbones import hub
 
 _OPEN_CLIP = "open_clip_config.json"
 _CONFIGS = (_OPEN_CLIP, "config.json")
-_PREPROCESSING = ("preprocessor_config.json",)
+_PROCESSOR, _PREPROCESSOR = "processor_config.json", "preprocessor_config.json"
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _CLIP_MEAN, _CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
@@ -23,6 +23,8 @@ _UNWANTED = (
     "custom_pipelines", "dtype", "experts_implementation", "id2label", "label2id", "name_or_path",
     "pretrained", "quantization_config", "torch_dtype", "transformers_", "use_pretrained",
 )  # fmt: skip
+_WANTED = ("pretrained_window_size",)  # Swin V2 scales its positions by it
+_INNER_REPOSITORY = "backbone"  # which transformers would look up on the hub
 
 
 class Published(pydantic.BaseModel, frozen=True, extra="forbid"):
@@ -32,6 +34,8 @@ class Published(pydantic.BaseModel, frozen=True, extra="forbid"):
     architecture: str
     arguments: dict[str, Any] = {}
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    """With `std`, how the input is normalised. A transformers network's are measured from its
+    processor when it is loaded, and saved among its weights, so these only give their shape."""
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     size: int = 224
 
@@ -60,12 +64,24 @@ class Source:
                 return _of_open_clip(config)
             if "architecture" in config:
                 return _of_timm(config)
-            return _of_transformers(config, json.loads(self._file(_PREPROCESSING).read_bytes()))
+            return _of_transformers(config, self.image_processor())
         except (KeyError, TypeError, ValueError) as error:
             raise automed.AutomedError(
                 f"{self.place} is no image network in the format of transformers, timm or "
                 f"open_clip that automed can read ({error!r}). Choose another backbone.model."
             ) from None
+
+    def folder(self) -> Path:
+        """Where its files lie on this machine."""
+        return self._config().parent
+
+    def image_processor(self) -> dict[str, Any]:
+        """The image processor's settings, which transformers 5 nests in those of a processor."""
+        if (file := self._file((_PROCESSOR, _PREPROCESSOR))).name == _PROCESSOR:
+            if nested := json.loads(file.read_bytes()).get("image_processor"):
+                return nested
+            file = self._file((_PREPROCESSOR,))
+        return json.loads(file.read_bytes())
 
     def weights(self) -> Path:
         """The file of weights, downloaded if need be."""
@@ -142,17 +158,12 @@ def _of_open_clip(config: dict[str, Any]) -> Published:
 def _of_transformers(config: dict[str, Any], own: dict[str, Any]) -> Published:
     if tower := config.get("vision_config"):
         config = {"model_type": f"{config['model_type']}_vision_model"} | tower
-    mean, std = (own["image_mean"], own["image_std"]) if own.get("do_normalize", True) else (0, 1)
-    # Its pixels run up to `top`, and automed's up to 1.
-    top = 255 * (own.get("rescale_factor", 1 / 255) if own.get("do_rescale", True) else 1)
     cropped = own.get("do_center_crop", True) and own.get("crop_size")
     arguments = _wanted(config)
     return Published(
         library="transformers",
         architecture=arguments.pop("model_type"),
         arguments=arguments,
-        mean=tuple(each / top for each in (mean if isinstance(mean, list) else [mean])),
-        std=tuple(each / top for each in (std if isinstance(std, list) else [std])),
         size=_side(cropped or own.get("size") or config["image_size"]),
     )
 
@@ -167,5 +178,5 @@ def _wanted(config: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _wanted(value) if isinstance(value, dict) else value
         for key, value in config.items()
-        if not key.startswith(_UNWANTED)
+        if key.startswith(_WANTED) or not (key.startswith(_UNWANTED) or key == _INNER_REPOSITORY)
     }
