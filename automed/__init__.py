@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from automed import telemetry
 from automed.arrays import Array
 from automed.errors import AutomedError, UnreadableImage
 from automed.machine import parallel_map
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from automed.api.running import fit, run
     from automed.data.readers import read_image, read_volume
     from automed.plugin.network import Network
+
+telemetry.switch_off()
 
 # These bring in heavy libraries, so they load on first use.
 _LAZY = {

@@ -1,9 +1,7 @@
 """Running a fixed network in OpenVINO, which is faster than torch on x86 processors."""
 
-import sys
 import threading
 import warnings
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,23 +14,11 @@ from automed.machine import cores
 from automed.plugin.network import Network
 from automed.progress import note
 from automed.recipe.data import Preprocess
+from automed.telemetry import import_openvino
 
 LEAST_COSINE = {"bfloat16": 0.998, "float32": 0.999999}
 """To torch's float32 features, on probe images. The promise for bfloat16 on real ones is 0.995."""
 _PRECISIONS = {"bfloat16": ("bf16", torch.bfloat16), "float32": ("f32", torch.float32)}
-
-
-def import_openvino() -> Any:
-    """OpenVINO without its telemetry, which would report to its makers on import."""
-    hidden = "openvino_telemetry" not in sys.modules
-    if hidden:
-        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    try:
-        import openvino
-    finally:
-        if hidden:
-            del sys.modules["openvino_telemetry"]
-    return openvino
 
 
 class _Portion(nn.Module):
