@@ -15,12 +15,14 @@ from automed.plugin.options import Options
 from automed.plugin.source import code_digest
 
 _LIBRARIES = (
+    "automed",
     "nibabel",
     "numpy",
     "pillow",
     "pydicom",
     "scikit-image",
     "scikit-learn",
+    "scipy",
     "timm",
     "torch",
     "torchvision",

@@ -9,6 +9,7 @@ import types
 import numpy as np
 import pytest
 
+from automed.cache import keys as cache_keys
 from automed.cache.keys import key
 from automed.plugin import source
 from automed.plugin.registry import Registry
@@ -143,6 +144,7 @@ def test_a_notebooks_component_has_a_new_key_when_a_cell_that_it_uses_changes():
 def test_a_key_reads_its_plugins_code_but_none_of_the_engines():
     program = """
 import sys
+from automed.cache import keys as cache_keys
 from automed.cache.keys import key
 from automed_plugins.classifiers.ensemble import Ensemble
 component = Ensemble(members=["logistic"])
@@ -164,3 +166,9 @@ def test_an_arrays_key_follows_its_values_and_takes_no_copy_of_them():
     _, most = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert most < features.nbytes / 10
+
+
+def test_another_version_of_automed_gives_another_key(monkeypatch):
+    before = key("step")
+    monkeypatch.setitem(cache_keys.library_versions(), "automed", "0.0.1")
+    assert key("step") != before
