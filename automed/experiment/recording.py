@@ -132,7 +132,7 @@ def _components(model: Model) -> list[Component]:
 def _examples(
     work: Workspace, tested: Tested, with_pictures: bool
 ) -> tuple[list[Example], list[Example]]:
-    """The worst mistakes and, if there are pictures to show, a few successes."""
+    """The worst mistakes and, if there are pictures to show, a few successes: one to a group."""
     predictions, presenter = tested.predictions, tested.target.presenter
 
     def example(at: int) -> Example:
@@ -143,6 +143,9 @@ def _examples(
             return shown
         return replace(shown, **vars(illustrate(work, model, case, chosen)))
 
-    mistakes, successes = presenter.examples(predictions)
+    def one_to_a_group(rows: Array) -> Array:
+        return rows[np.sort(np.unique(predictions.groups[rows], return_index=True)[1])]
+
+    mistakes, successes = map(one_to_a_group, presenter.examples(predictions))
     successes = successes[: _SUCCESSES * with_pictures]
     return [*map(example, mistakes[:_MISTAKES])], [*map(example, successes)]
