@@ -39,7 +39,7 @@ def compare(*runs: str | Path | Result) -> Comparison:
         raise AutomedError("Give two or more runs to compare.")
     first, *others = (Result(as_path(run, "results, or their folders")) for run in runs)
     differences = [_paired(other, first) for other in others]
-    compared = read_target(first.results).compared
+    compared = first.results["compared"]
     holm_correction([each[metric] for each in differences if each for metric in compared])
     return Comparison([first, *others], differences)
 

@@ -6,6 +6,7 @@ from automed.data.splitting import SplitKind
 from automed.evaluation.characteristics import Characteristic
 from automed.evaluation.learning_curve import LearningCurve
 from automed.evaluation.significance import Difference
+from automed.targets.tasks import read_target
 
 Scores = dict[str, Any]
 """`n`, `groups`, and the target's metrics, each an `Estimate`."""
@@ -127,6 +128,8 @@ class Results(Fitting, Repeats):
     split: SplitKind
     test: Scores
     folds: list[FoldResults]
+    compared: list[str]
+    """The two metrics in which variants and runs are compared, the chief one first."""
     variants: dict[str, VariantResults]
     readers: dict[str, ReaderResults]
     findings: list[dict[str, Any]]
@@ -140,8 +143,12 @@ class Results(Fitting, Repeats):
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """A stored results.json with the keys of today's format. Nothing that it holds changes."""
-    if stored["format"] > 1:
-        return stored
+    if stored["format"] == 1:
+        stored = _with_keys_of_format_2(stored)
+    return {"compared": list(read_target(stored).compared)} | stored
+
+
+def _with_keys_of_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     sizes = {part: sum(counts.values()) for part, counts in stored["data"]["parts"].items()}
     data = stored["data"] | {"cases": stored["data"]["images"], "sizes": sizes}
     pooled = "development" in stored and list(data["parts"]) == ["test"]

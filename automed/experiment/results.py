@@ -86,8 +86,10 @@ def results_of(
     """All of results.json but the times. An external validation has no `own` fitting."""
     others = {name: _variant(tested, each, recipe) for name, each in (variants or {}).items()}
     readers, test = _readers(tested, recipe), _test(tested, recipe)
+    labels = tested.target.encode([case.label for case in tested.cases])
+    compared = tested.target.comparison_metrics(labels, recipe.evaluation)
     holm_correction([
-        *(each["difference"][name] for each in others.values() for name in tested.target.compared),
+        *(each["difference"][name] for each in others.values() for name in compared),
         *(one for each in readers.values() for one in each["difference"].values()),
     ])  # fmt: skip
     results = {
@@ -99,6 +101,7 @@ def results_of(
         "split": tested.splits.kind,
         "test": test,
         "folds": _folds(tested, own, recipe.seed) if own else [],
+        "compared": list(compared),
         "variants": others,
         "readers": readers,
         "calibration": tested.by_split[0].model.calibration.description(),

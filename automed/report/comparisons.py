@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isnan
+
+import numpy as np
 
 from automed.progress import duration
 from automed.report.sections import SYNTHETIC, Grid, Section
@@ -20,7 +21,7 @@ def variants(results: Results, in_brief: bool = False) -> list[Section]:
         return []
     if results["format"] == 1:
         return [_variants_of_format_1(results)]
-    shown = read_target(results).compared
+    shown = results["compared"]
     has_sources = _SOURCES.keys() <= others.keys()
     named = {"(the recipe: both)" if has_sources else "(the recipe)": results, **others}
 
@@ -89,7 +90,7 @@ def of_runs(
         [name * (not at), METRICS[m].name, *_tested(each, m)]
         for name, each, _ in later
         if each
-        for at, m in enumerate(read_target(results).compared)
+        for at, m in enumerate(results["compared"])
     ]
     if paired:
         header = ["run", "", "difference", _P]
@@ -130,10 +131,12 @@ def _gain(alone: Results, added: str, shown: Sequence[str]) -> str:
     """What one source adds, from the variant that lacks it."""
     changes = []
     for metric in shown:
-        value, low, high = (alone["difference"][metric][key] for key in ("value", "low", "high"))
-        if value is not None and not isnan(value):
-            turned = {"value": 0.0 - value, "low": 0.0 - high, "high": 0.0 - low}
-            changes.append(f"{METRICS[metric].name} {interval({metric: turned}, metric, '+')}")
+        found = alone["difference"][metric]
+        value, high, low = 0.0 - np.array([found[key] for key in ("value", "low", "high")], float)
+        if not np.isnan(value):
+            turned = {"value": value, "low": low, "high": high}
+            change = interval({metric: turned}, metric, "+")
+            changes.append(f"{METRICS[metric].name} {change}, {_P} {_p(found.get('p_holm'))}")
     return f"Adding the {added}: {'; '.join(changes)}."
 
 
@@ -155,9 +158,12 @@ def _variants_of_format_1(results: Results) -> Grid:
 
 def _significance(difference: Results, metric: str) -> str:
     """The corrected p-value and, where it is under 0.05, which way the difference goes."""
-    if (p := difference[metric].get("p_holm")) is None:
-        return "–"
-    if p >= _SIGNIFICANT:
-        return f"{p:.2f}"
+    p = difference[metric].get("p_holm")
+    if p is None or p >= _SIGNIFICANT:
+        return _p(p)
     is_worse = (difference[metric]["value"] > 0) == METRICS[metric].lower_is_better
-    return f"{p:.3f}, {'worse' if is_worse else 'better'}"
+    return f"{_p(p)}, {'worse' if is_worse else 'better'}"
+
+
+def _p(value: float | None) -> str:
+    return "–" if value is None else f"{value:.{3 if value < 2 * _SIGNIFICANT else 2}f}"

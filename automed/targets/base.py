@@ -65,7 +65,7 @@ class Target(ABC):
     search_metrics: ClassVar[tuple[str, ...]]
     """The metrics that a search may go by, the default first."""
     compared: ClassVar[tuple[str, str]]
-    """The metrics in which two models' difference gets a p-value."""
+    """The metrics in which two models are usually compared."""
     curve_metric: ClassVar[str]
     """What a learning curve shows. It must need no calibration."""
     output_name: ClassVar[str] = "probabilities"
@@ -168,6 +168,10 @@ class Target(ABC):
     def counts(self, labels: Array) -> dict[str, int]:
         """How many of the cases have each of its `classes`."""
         return {name: int(has.sum()) for name, has in self.members(labels).items()}
+
+    def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
+        """The two metrics that suit a comparison on these cases, the chief one first."""
+        return self.compared
 
     def patient_label(self, labels: Array) -> Any:
         """A patient's label, from those of their cases. None if these disagree."""

@@ -198,3 +198,31 @@ def test_each_member_of_an_ensemble_has_a_paragraph(run):
     html = page(run({"ensemble": [{"weight": 3}, {"classifier": "kernel_ridge"}]}))
     assert "with the weights 0.75 and 0.25" in html
     assert re.search(r"Member 1\..*logistic regression.*\n.*Member 2\..*kernel ridge", html)
+
+
+@pytest.mark.parametrize(
+    ("counts", "settings", "chief"),
+    [((20, 20), {}, "accuracy"), ((30, 10), {}, "AUC"), ((20, 20), {"sensitivity": 0.9}, "AUC")],
+)
+def test_variants_lead_with_accuracy_only_where_it_cannot_mislead(
+    run, tmp_path, counts, settings, chief
+):
+    study = write_table(write_scans(tmp_path / "data", counts), age=lambda n: 30 + n // 2 % 7)
+    result = run({"evaluation": settings, "data.variables": "age"}, study)
+    [variants] = [
+        each for each in result.sections() if "Variants" in getattr(each, "name", "").title()
+    ]
+    assert variants.header[1] == chief
+    p = result.results["variants"]["variables_only"]["difference"][chief.lower()]["p_holm"]
+    said = re.search(rf"images to the variables: {chief} .*?\), p \(Holm\) ([\d.]+);", page(result))
+    assert float(said[1]) == pytest.approx(p, abs=0.005)
+
+
+def test_no_patient_is_shown_twice_among_the_errors(run, tmp_path):
+    data = write_scans(tmp_path / "data", (40, 40), slices=4)
+    for file in sorted((data / "tumour").iterdir())[:12]:
+        file.rename(data / "normal" / file.name)
+    result = run({"data.patient_pattern": r"case(\w+)_", "split.test": "kfold"}, data)
+    groups = result.splits["group"].to_pylist()
+    shown = [groups[int(row)] for row in re.findall(r"Row (\d+): ", page(result))]
+    assert len(shown) == len(set(shown)) >= 3

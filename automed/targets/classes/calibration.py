@@ -63,10 +63,9 @@ def calibrate(
 ) -> TemperatureScaling:
     """Fit to out-of-fold probabilities."""
     sharpness, offsets = 1.0, np.zeros(raw.shape[1])
-    counts = np.bincount(labels, minlength=raw.shape[1]).clip(0.5)
-    to_shares = options.calibration == "auto" and counts.max() >= _UNEVEN * counts.min()
+    to_shares = options.calibration == "auto" and are_uneven(labels, len(offsets))
     if options.calibration != "none":
-        shares = log_frequencies(labels, len(counts))
+        shares = log_frequencies(labels, len(offsets))
         wanted = shares if to_shares else options.calibration == "prevalence"
         sharpness, offsets = fit_temperature(np.log(raw.clip(FLOOR)), labels, offsets=wanted)
     scaling = TemperatureScaling(sharpness, offsets.tolist(), positive)
@@ -78,6 +77,12 @@ def calibrate(
         raise AutomedError("[evaluation] sensitivity needs positive validation rows. Add data.")
     own = np.arange(len(positives)) if groups is None else groups[labels == positive]
     return replace(scaling, threshold=threshold_for(options.sensitivity, positives, own))
+
+
+def are_uneven(labels: Array, classes: int) -> bool:
+    """Whether some class is clearly more common than another."""
+    counts = np.bincount(labels, minlength=classes).clip(0.5)
+    return bool(counts.max() >= _UNEVEN * counts.min())
 
 
 def _with_the_classifiers_calls(scaling: TemperatureScaling) -> TemperatureScaling:

@@ -15,7 +15,7 @@ from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Calibration, Essential, Predictions
 from automed.targets.categorical import Categorical
-from automed.targets.classes.calibration import FLOOR, TemperatureScaling, calibrate
+from automed.targets.classes.calibration import FLOOR, TemperatureScaling, are_uneven, calibrate
 from automed.targets.classes.metrics import OVERALL, Metrics
 from automed.targets.classes.positive import positive_class
 from automed.targets.classes.presenter import BINARY_RATES, ClassPresenter
@@ -101,6 +101,11 @@ class Classes(Categorical):
                 "[evaluation] sensitivity and prevalence are for two classes, and there are "
                 f"{len(self.classes)}."
             )
+
+    def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
+        """Accuracy would reward passing over a rare class, or the sensitivity asked for."""
+        misleads = options.sensitivity or are_uneven(labels, self.outputs)
+        return ("auc", "balanced_accuracy") if misleads else self.compared
 
     def patient_label(self, labels: Array) -> Any:
         """Of two classes, one positive case makes the patient positive."""
