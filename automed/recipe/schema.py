@@ -154,7 +154,8 @@ class Report(Options):
     """What the report shows."""
 
     images: bool | Literal["auto"] = "auto"
-    """Whether to show pictures. "auto" leaves out DICOM's, which can have names burned in."""
+    """Whether to write scans.html, the page of pictures. "auto" does unless the data holds DICOM,
+    which often has names burned in. report.html never shows a scan."""
 
 
 class Compute(Options):

@@ -26,6 +26,12 @@ class Example:
     picture: Array | None = None
     heat: Array | None = None
 
+    @property
+    def caption(self) -> str:
+        """The case in a sentence."""
+        where = f", above all for {self.key_image}" * bool(self.key_image)
+        return f"Row {self.row}: {self.verdict}{where}."
+
 
 @dataclass(frozen=True)
 class TrainingRecord:

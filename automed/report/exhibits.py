@@ -9,7 +9,7 @@ import pyarrow as pa
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table, pack
 from automed.report import figures
 from automed.report.content import TrainingRecord
-from automed.report.files import Captioned, Files, Heading, Item, picture
+from automed.report.files import Captioned, Files, Heading, Item
 from automed.report.sections import Grid
 from automed.targets import notation
 from automed.targets.base import Target
@@ -17,31 +17,31 @@ from automed.targets.base import Target
 _LEADERS = 20
 
 
-def of_components(training: TrainingRecord, pictures: bool, files: Files) -> list[Item]:
-    """By variant. What a variant shares with the recipe is shown once."""
-    items: list[Item] = []
-    seen = set()
+def distinct(training: TrainingRecord) -> dict[str, list[Exhibit]]:
+    """Each variant's exhibits, less those that it shares with the recipe or an earlier variant."""
+    first: dict[str, tuple[str, Exhibit]] = {}
     for variant, exhibits in training.exhibits.items():
-        own: list[Grid | Captioned] = []
         for exhibit in exhibits:
-            withheld = isinstance(exhibit, Pictures) and not pictures
-            if not withheld and (identity := str(pack([exhibit]))) not in seen:
-                seen.add(identity)
-                own.append(_placed(exhibit, variant, files))
+            first.setdefault(str(pack([exhibit])), (variant, exhibit))
+    return {name: [e for v, e in first.values() if v == name] for name in training.exhibits}
+
+
+def of_components(training: TrainingRecord, files: Files) -> list[Item]:
+    """The components' tables and curves, by variant. Their pictures go with the scans."""
+    items: list[Item] = []
+    for variant, exhibits in distinct(training).items():
+        own = [_placed(each, variant, files) for each in exhibits if not isinstance(each, Pictures)]
         items += [*[Heading(f"Variant {variant}")] * bool(variant and own), own]
     return items
 
 
-def _placed(exhibit: Exhibit, variant: str, files: Files) -> Grid | Captioned:
+def _placed(exhibit: Table | Curve, variant: str, files: Files) -> Grid | Captioned:
     name = f"{variant} {exhibit.title}"
     if isinstance(exhibit, Table):
         header = list(dict.fromkeys(column for row in exhibit.rows for column in row))
         rows = [[_cell(row.get(column)) for column in header] for row in exhibit.rows]
         return Grid(exhibit.title, header, rows, name)
-    if isinstance(exhibit, Curve):
-        return files.figure(name, exhibit.title, figures.curve(exhibit))
-    sheet = np.vstack([np.hstack(list(strip)) for strip in exhibit.strips.values()])
-    return picture(f"{exhibit.title}. From the top: {', '.join(exhibit.strips)}.", sheet)
+    return files.figure(name, exhibit.title, figures.curve(exhibit))
 
 
 def _cell(value: object) -> str:

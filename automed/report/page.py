@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network."""
+"""report.html: one file that needs no network, and holds no scan, path or id."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,9 +15,10 @@ from automed.report import (
     seeds,
     summary,
 )
-from automed.report.content import Content, Example, TrainingRecord
-from automed.report.files import Captioned, Files, Heading, Item, picture
+from automed.report.content import Content, TrainingRecord
+from automed.report.files import Captioned, Files, Heading, Item
 from automed.report.methods import methods
+from automed.report.scans import SCANS_FILE, write_scans
 from automed.report.sections import SYNTHETIC, Grid, templates
 from automed.targets import notation
 from automed.targets.presentation import Matrix, Plot
@@ -28,7 +29,7 @@ _MOST_ROWS_NAMED = 12
 
 
 def write_report(folder: Path, content: Content) -> None:
-    """Write report.html, and beside it its figures and tables as files."""
+    """Write report.html, and beside it its figures, its tables and any page of scans."""
     results, files = content.results, Files(folder, content.results["synthetic"])
     chapters = {
         ("data", "Data"): _data(results, files),
@@ -45,6 +46,7 @@ def write_report(folder: Path, content: Content) -> None:
     files.tables([*items, *(each.grid() for each in guidelines)])
     page = templates().get_template("report.html")
     html = page.render(
+        title=results["title"],
         results=results,
         synthetic=SYNTHETIC,
         notation=notation,
@@ -53,8 +55,8 @@ def write_report(folder: Path, content: Content) -> None:
         foremost=caveats.foremost(results),
         finding_rows=list(map(_rows_in_words, content.finding_rows)),
         chapters=chapters,
-        mistakes=[(case, _case_pictures(case)) for case in content.mistakes],
-        successes=[(case, _case_pictures(case)) for case in content.successes],
+        mistakes=content.mistakes,
+        scans_file=SCANS_FILE,
         pictures=content.pictures,
         doubted=Grid(
             "The first of them",
@@ -66,6 +68,8 @@ def write_report(folder: Path, content: Content) -> None:
         guidelines=guidelines,
     )
     (folder / "report.html").write_text(html, "utf-8")
+    if content.pictures:
+        write_scans(folder, content)
 
 
 def _data(results: Results, files: Files) -> list[Item]:
@@ -155,7 +159,7 @@ def _training(content: Content, files: Files) -> list[Item]:
             if training.trials
             else ()
         ),
-        *exhibits.of_components(training, content.pictures, files),
+        *exhibits.of_components(training, files),
     ]
 
 
@@ -182,10 +186,3 @@ def _headed(heading: Heading, table: Grid | None) -> list[Item]:
 def _rows_in_words(rows: Sequence[int]) -> str:
     more = f" and {len(rows) - _MOST_ROWS_NAMED} more" * (len(rows) > _MOST_ROWS_NAMED)
     return ", ".join(map(str, sorted(rows)[:_MOST_ROWS_NAMED])) + more
-
-
-def _case_pictures(case: Example) -> list[Captioned]:
-    if case.picture is None:
-        return []
-    versions = {"the image": None, "where the model looked": case.heat}
-    return [picture(caption, case.picture / 255, heat) for caption, heat in versions.items()]

@@ -43,7 +43,7 @@ def test_a_second_run_computes_nothing(run, built):
 @pytest.mark.parametrize("settings", [{}, TUNED])
 def test_a_second_run_saves_the_same_model_and_pictures_with_no_network(run, monkeypatch, settings):
     def pictures(result):
-        return re.findall(r'data:image/jpeg[^"]+', (result.folder / "report.html").read_text())
+        return re.findall(r'data:image/jpeg[^"]+', (result.folder / "scans.html").read_text())
 
     settings = settings | {"report.images": True}
     first = run(settings)

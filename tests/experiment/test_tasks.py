@@ -87,7 +87,7 @@ def test_a_task_is_learnt_reported_predicted_and_exported(run, studies, tmp_path
         }[task]
     )
     page = (result.folder / "report.html").read_text("utf-8")
-    assert "where the model looked" in page
+    assert "where the model looked" in (result.folder / "scans.html").read_text("utf-8")
     card = (result.folder / "model" / "README.md").read_text("utf-8")
     assert "balanced accuracy" not in page + repr(result) + card
     assert f"training cases: {42 - result.test['n']}\n" in card

@@ -37,7 +37,8 @@ def test_the_report_is_one_file_in_which_names_stay_text_and_no_path_appears(run
     assert not any(word in html for word in ("case0x", str(tmp_path), "://"))
     assert all(source.startswith("data:") for source in re.findall('src="(.*?)"', html))
     assert "Ant-colony convergence" in html
-    assert "image/jpeg" in html
+    scans = (result.folder / "scans.html").read_text("utf-8")
+    assert "image/jpeg" in scans and "image/jpeg" not in html and "<script" not in scans
     saved = {file.read_bytes() for file in (result.folder / "figures").glob("*.svg")}
     assert saved == {base64.b64decode(each) for each in re.findall(r'svg\+xml;base64,(.*?)"', html)}
     assert len(saved) == 7
@@ -61,9 +62,10 @@ def test_pictures_from_dicom_need_asking_for_and_names_never_appear(run, tmp_pat
         (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         file.save_as(folder / f"{number}.dcm", enforce_file_format=True)
     settings = {"report.images": images, "pretraining": {"use": "autoencoder", "epochs": 1}}
-    html = page(run(settings, tmp_path / "data"))
-    assert ("image/jpeg" in html) == ("Reconstructions" in html) == shown
-    assert not re.search("Doe\\^|MRN77", html)
+    result = run(settings, tmp_path / "data")
+    assert not re.search("image/jpeg|Reconstructions|Doe\\^|MRN77", page(result))
+    assert (scans := result.folder / "scans.html").exists() == shown
+    assert not shown or "Reconstructions" in scans.read_text("utf-8")
 
 
 @pytest.mark.parametrize("classifier", ["softmax", "cubic_svm", "weighted_knn"])

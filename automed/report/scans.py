@@ -1,0 +1,54 @@
+"""scans.html: the one page that shows patients' images, so that the report can be sent on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from automed.plugin.exhibits import Pictures
+from automed.report.content import Content, Example, TrainingRecord
+from automed.report.exhibits import distinct
+from automed.report.files import Captioned, picture
+from automed.report.sections import templates
+from automed.report.summary import presenter_of
+
+SCANS_FILE = "scans.html"
+
+
+def write_scans(folder: Path, content: Content) -> None:
+    """Write the worst mistakes and some successes with heat maps, and components' pictures."""
+    presenter, origin = presenter_of(content.results), content.origin
+    cases = {
+        presenter.mistakes_title: content.mistakes,
+        "Some of the best answers": content.successes,
+    }
+    exhibits = distinct(origin) if isinstance(origin, TrainingRecord) else {}
+    html = (
+        templates()
+        .get_template(SCANS_FILE)
+        .render(
+            title=f"{content.results['title']}: scans",
+            heat=presenter.heat,
+            galleries={
+                title: [(case, _plates(case)) for case in each] for title, each in cases.items()
+            },
+            exhibits=[
+                _sheet(each, variant)
+                for variant, own in exhibits.items()
+                for each in own
+                if isinstance(each, Pictures)
+            ],
+        )
+    )
+    (folder / SCANS_FILE).write_text(html, "utf-8")
+
+
+def _plates(case: Example) -> list[Captioned]:
+    assert case.picture is not None
+    versions = {"the image": None, "where the model looked": case.heat}
+    return [picture(caption, case.picture / 255, heat) for caption, heat in versions.items()]
+
+
+def _sheet(exhibit: Pictures, variant: str) -> Captioned:
+    sheet = np.vstack([np.hstack(list(strip)) for strip in exhibit.strips.values()])
+    title = exhibit.title + f", in the variant {variant}" * bool(variant)
+    return picture(f"{title}. From the top: {', '.join(exhibit.strips)}.", sheet)
