@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -10,8 +11,9 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
+from automed.model.linear import LinearModel
 from automed.model.pooling import Pooler, Sizes
-from automed.model.variables import Variable
+from automed.model.variables import Variable, encode
 from automed.plugin.classifier import Classifier, TensorClassifier
 from automed.targets.base import Target
 
@@ -66,7 +68,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class Head:
-    """Pool, select, join the variables and classify."""
+    """Pool, select, join the variables, classify, and blend with their linear model."""
 
     classifier: Classifier
     columns: Array
@@ -76,6 +78,9 @@ class Head:
     repeats: int = 1
     """How many times the variables' columns stand among the classifier's inputs."""
     solutions: Sequence[Solution] = ()
+    """For each of the target's problems. There are none where the variables are used alone."""
+    linear: Sequence[LinearModel] = ()
+    """For each of the target's problems, if there are variables."""
 
     def forward(
         self,
@@ -95,6 +100,22 @@ class Head:
             target: What joins the answers to its problems.
             traced: Whether it is being traced for export, so that all of it must run in torch.
         """
+        answers = self.classified(rows, sizes=sizes, codes=codes, traced=traced)
+        if self.linear:
+            encoded = encode(self.variables, codes)
+            pairs = zip_longest(self.linear, answers)
+            answers = [each.answers(each.scores(encoded), said) for each, said in pairs]
+        return target.join(answers, self.numeric)
+
+    @property
+    def numeric(self) -> bool:
+        """Whether it was given the target's problems as numbers."""
+        return self.classifier.regresses or not self.solutions
+
+    def classified(
+        self, rows: Tensor, *, sizes: Sizes | None, codes: Tensor, traced: bool = False
+    ) -> list[Tensor]:
+        """The classifier's answers to each problem, with the arguments of `forward`."""
         counts = [sum(case) for case in sizes] if sizes and self.pooler.of_scores else None
         inputs, answers = self.inputs(rows, codes, counts), []
         for solution in self.solutions:
@@ -102,7 +123,7 @@ class Head:
             if counts:
                 answer = solution.levelled(solution.pooled(answer, self.pooler, counts))
             answers.append(answer)
-        return target.join(answers, self.classifier.regresses)
+        return answers
 
     def inputs(self, rows: Tensor, codes: Tensor, counts: Sequence[int] | None) -> Tensor:
         """The selected columns, then the variables. `counts` are the rows of each case."""
@@ -110,8 +131,7 @@ class Head:
         chosen = rows if everything else rows[:, torch.tensor(self.columns, dtype=torch.int64)]
         if not self.variables:
             return chosen
-        each = [one.forward(codes[:, at : at + 1]) for at, one in enumerate(self.variables)]
-        encoded = torch.cat(each * self.repeats, dim=1)
+        encoded = torch.cat([encode(self.variables, codes)] * self.repeats, dim=1)
         if counts and len(counts) > 1:
             encoded = encoded.repeat_interleave(torch.tensor(counts), dim=0)
         return torch.cat([chosen, encoded.expand(chosen.shape[0], -1)], dim=1)

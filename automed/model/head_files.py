@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from automed.model.head import Head, Solution
+from automed.model.linear import LinearModel
 from automed.model.pooling import Pooler
 from automed.model.variables import Variable
 from automed.plugin.classifier import Classifier
@@ -21,9 +22,12 @@ def write_head(folder: Path, head: Head, prefix: str = "") -> dict[str, Any]:
         write_arrays(folder / f"{prefix}pooling.safetensors", head.pooler.state)
     for number, solution in enumerate(head.solutions):
         write_arrays(folder / f"{prefix}{_state_file(number)}", solution.state)
+    for number, linear in enumerate(head.linear):
+        write_arrays(folder / f"{prefix}linear_{number}.safetensors", vars(linear))
     return {
         "variables": [asdict(each) for each in head.variables],
         "repeats": head.repeats,
+        "linear": len(head.linear),
         "solutions": [
             {name: value for name, value in vars(each).items() if name != "state"}
             for each in head.solutions
@@ -52,6 +56,10 @@ def read_head(
         solutions=[
             Solution(read_arrays(folder / f"{prefix}{_state_file(number)}"), **each)
             for number, each in enumerate(description["solutions"])
+        ],
+        linear=[
+            LinearModel(**read_arrays(folder / f"{prefix}linear_{number}.safetensors"))
+            for number in range(description["linear"])
         ],
     )
 

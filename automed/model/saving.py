@@ -183,7 +183,7 @@ def _migrated(description: dict[str, Any], registry: Registry) -> dict[str, Any]
 
 
 def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 recorded no unit and no spelling, and gave every category a flag."""
+    """Format 2 recorded no unit or spelling, flagged every category, and had no linear model."""
 
     def variable(stored: dict[str, Any]) -> dict[str, Any]:
         if (categories := stored["categories"]) is None:
@@ -201,8 +201,8 @@ def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
         }
 
     def member(stored: dict[str, Any]) -> dict[str, Any]:
-        head = stored["head"] | {"variables": list(map(variable, stored["head"]["variables"]))}
-        return stored | {"head": head}
+        variables = list(map(variable, stored["head"]["variables"]))
+        return stored | {"head": stored["head"] | {"variables": variables, "linear": 0}}
 
     further = list(map(member, description.get("further_members", ())))
     return member(description) | {"further_members": further, "unit": UNRECORDED}

@@ -64,6 +64,11 @@ class Variable(ColumnReader):
         return torch.cat(columns, dim=1)
 
 
+def encode(variables: Sequence[Variable], codes: Tensor) -> Tensor:
+    """Cases × all the variables' columns, from cases × variables of codes."""
+    return torch.cat([each.forward(codes[:, at : at + 1]) for at, each in enumerate(variables)], 1)
+
+
 def codes_of(variables: Sequence[Variable], cases: Sequence[Case]) -> Tensor:
     """Cases × variables, for cases of the study that the variables were fitted in.
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.model.head import Head, Solution
+from automed.pipeline.linear import log_counts
 from automed.pipeline.tasks import Rows, is_degenerate
 from automed.plugin.classifier import Classifier, Fitted
 from automed.plugin.exhibits import Exhibit
@@ -17,7 +18,6 @@ from automed.plugin.task import Task
 from automed.targets.problems import Problem
 
 _STREAM = 5
-_PRIOR_CASES = 5
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _levelled(solution: Solution, scores: Array, labels: Array) -> Solution:
     They are those of equally common classes, like the bundled classifiers' own.
     """
     sharpness, offsets = fit_temperature(scores, labels, offsets=True)
-    offsets = offsets - np.log(np.bincount(labels, minlength=len(offsets)) + _PRIOR_CASES)
+    offsets = offsets - log_counts(labels, len(offsets))
     return replace(solution, sharpness=sharpness, offsets=offsets.tolist())
 
 

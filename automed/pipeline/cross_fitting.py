@@ -1,6 +1,8 @@
 """Fitting the steps after the networks, and refitting them inside each development fold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -15,18 +17,21 @@ from automed.encoders.embedding import Bags
 from automed.model.head import Head, OwnScores
 from automed.model.head_files import read_head, write_head
 from automed.model.pooling import Pooler
-from automed.model.variables import Variable, codes_of
+from automed.model.variables import Variable, codes_of, encode
+from automed.pipeline.blending import blend
 from automed.pipeline.classification import solve
+from automed.pipeline.linear import fit_linear
 from automed.pipeline.selection import select
 from automed.pipeline.tasks import Rows
 from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.pooling import Pooling, PoolingTask
 from automed.plugin.selector import Selection
-from automed.plugin.task import Fold, out_of_fold
+from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, read_json, write_arrays, write_json
+from automed.targets.problems import Problem
 
-_VERSION = 2
+_VERSION = 3
 _POOLING_STREAM = 7
 _VARIABLES_SHARE = 0.1
 """Of the columns, for a classifier that would let a few variables drown."""
@@ -53,7 +58,8 @@ class CrossFit:
 class _Fitted:
     head: Head
     width: int
-    raw: Tensor | None
+    answers: list[Tensor]
+    """To each problem, out of fold, if they were wanted."""
     exhibits: list[Exhibit]
 
 
@@ -78,19 +84,23 @@ class HeadFitter:
         selects = dev.uses_images and selector.in_folds and not selector.keeps_all
         refits = selects or bool(self.pooling and self.pooling.learns)
 
-        def refit(fold: Fold) -> Array:
+        def refit(fold: Fold) -> list[Tensor]:
             head = self._fit(fold.fit, with_folds=False).head
-            return head.forward(
+            return head.classified(
                 self._rows(head.pooler, fold.score),
                 sizes=self.bags.sizes[fold.score].tolist(),
-                codes=self._codes(head, fold.score),
-                target=dev.target,
-            ).numpy()
+                codes=self._codes(head.variables, fold.score),
+            )
 
         def build(draft: Path) -> None:
             with self.work.clock.step("classify"):
                 fitted = self._fit(everyone, with_folds=not refits)
-                raw = out_of_fold(folds, refit, dev.target.outputs) if refits else fitted.raw
+                if refits:
+                    by_problem = zip(*map(refit, folds), strict=True)
+                    fitted = replace(fitted, answers=[torch.cat(each) for each in by_problem])
+                if dev.variables:
+                    fitted = self._with_linear_models(fitted, folds)
+                raw = dev.target.join(fitted.answers, fitted.head.numeric)
             about = {"head": write_head(draft, fitted.head), "width": fitted.width}
             write_json(draft / "about.json", about | {"exhibits": pack(fitted.exhibits)})
             write_arrays(draft / "raw.safetensors", {"raw": np.asarray(raw)})
@@ -120,10 +130,10 @@ class HeadFitter:
         pooler = self._pooler(cases)
         rows = self._rows(pooler, cases)
         selection = self._selection(pooler, cases, rows)
-        chosen = [dev.cases[case] for case in cases] if dev.variables else []
-        variables = [Variable.fit(reader, chosen) for reader in dev.variables]
-        head = Head(classifier, selection.columns, pooler, variables)
-        codes, counts = self._codes(head, cases), self._counts(pooler, cases)
+        head = Head(classifier, selection.columns, pooler, self._variables(cases))
+        if not dev.uses_images:
+            return _Fitted(head, rows.shape[1], [], [])
+        codes, counts = self._codes(head.variables, cases), self._counts(pooler, cases)
         added = head.inputs(rows[:1], codes[:1], None).shape[1] - len(head.columns)
         if added and not classifier.weighs_variables:
             repeats = max(round(_VARIABLES_SHARE * len(head.columns) / added), 1)
@@ -139,13 +149,51 @@ class HeadFitter:
                     head, table, problem, seed=recipe.seed, out_of_fold=with_folds, optional=several
                 )
             )
-        answers = [each.answers for each in solved if each.answers is not None]
         return _Fitted(
             head=replace(head, solutions=[each.solution for each in solved]),
             width=rows.shape[1],
-            raw=dev.target.join(answers, classifier.regresses) if with_folds else None,
+            answers=[each.answers for each in solved if each.answers is not None],
             exhibits=[*selection.exhibits, *(one for each in solved for one in each.exhibits)],
         )
+
+    def _with_linear_models(self, fitted: _Fitted, folds: list[Fold]) -> _Fitted:
+        """Add the variables' linear model for each problem, blended with any classifier."""
+        dev, head, everyone = self.dev, fitted.head, np.arange(len(self.dev.labels))
+        balance = getattr(head.classifier, "balance", True)
+        scored = np.concatenate([fold.score for fold in folds])
+
+        def encoded(variables: Sequence[Variable]) -> Tensor:
+            return encode(variables, self._codes(variables, everyone))
+
+        by_fold, whole = [encoded(self._variables(f.fit)) for f in folds], encoded(head.variables)
+        models, answers = [], []
+        for problem, said in zip_longest(
+            dev.target.problems(dev.labels, head.numeric), fitted.answers
+        ):
+            self.work.clock.check()
+            held_out = [
+                fit_linear(rows[fit].numpy(), _among(problem, fit), balance=balance).scores(
+                    rows[score]
+                )
+                for rows, (fit, score) in zip(by_fold, folds, strict=True)
+            ]
+            model = fit_linear(whole.numpy(), problem, balance=balance)
+            scores = torch.cat(held_out).numpy()
+            if said is not None:
+                model, scores = blend(
+                    model,
+                    _among(problem, scored),
+                    classified=said.numpy(),
+                    scores=scores,
+                    balance=balance,
+                )
+            models.append(model)
+            answers.append(model.answers(torch.from_numpy(scores), said))
+        return replace(fitted, head=replace(head, linear=models), answers=answers)
+
+    def _variables(self, cases: Array) -> list[Variable]:
+        dev = self.dev
+        return [Variable.fit(each, [dev.cases[case] for case in cases]) for each in dev.variables]
 
     def _pooler(self, cases: Array) -> Pooler:
         pooler, dev = Pooler(self.pooling), self.dev
@@ -172,10 +220,10 @@ class HeadFitter:
     def _counts(self, pooler: Pooler, cases: Array) -> Array:
         return self.bags.sizes[cases].sum(axis=1) if pooler.of_scores else np.ones(len(cases), int)
 
-    def _codes(self, head: Head, cases: Array) -> Tensor:
-        if not head.variables:
+    def _codes(self, variables: Sequence[Variable], cases: Array) -> Tensor:
+        if not variables:
             return torch.zeros(len(cases), 0)
-        return codes_of(head.variables, [self.dev.cases[case] for case in cases])
+        return codes_of(variables, [self.dev.cases[case] for case in cases])
 
     def _selection(self, pooler: Pooler, cases: Array, rows: Tensor) -> Selection:
         """A selector that is too costly to repeat gets the train cases alone, with their folds."""
@@ -196,3 +244,7 @@ class HeadFitter:
         shaped = dev.uses_images and (recipe.train.epochs or not recipe.selector.in_folds)
         scorable = dev.validation if shaped and not score_all else np.ones_like(dev.validation)
         return dev.folds(cases, scorable=scorable, count=recipe.split.folds, seed=recipe.seed)
+
+
+def _among(problem: Problem, cases: Array) -> Problem:
+    return replace(problem, labels=problem.labels[cases], known=problem.known[cases])

@@ -35,7 +35,7 @@ def by_age(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("classifier", ["kernel_ridge", "gaussian_svm"])
+@pytest.mark.parametrize("classifier", ["kernel_ridge", "fine_knn"])
 def test_a_useful_variable_is_used_and_each_source_is_reported_alone(run, by_age, classifier):
     result = run({"data.variables": ["age", "sex"], "classifier": classifier}, by_age)
     alone = result.results["variants"]
