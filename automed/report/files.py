@@ -11,6 +11,7 @@ from automed.arrays import Array
 from automed.report import figures
 from automed.report.sections import Grid
 from automed.spreadsheets import as_csv
+from automed.terminal import printable
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Files:
                 self.tables(item)
             elif isinstance(item, Grid):
                 file = self._file("tables", item.name or re.split("[,:]", item.title)[0])
-                rows = ([cell.strip() for cell in row] for row in (item.header, *item.rows))
+                rows = (
+                    [printable(cell.strip()) for cell in row] for row in (item.header, *item.rows)
+                )
                 file.with_suffix(".csv").write_bytes(as_csv(rows).encode("utf-8-sig"))
 
     def _file(self, kind: str, name: str) -> Path:

@@ -76,13 +76,14 @@ def _text(words: str, style: str = "") -> Text:
 
 @cache
 def templates() -> "Environment":
-    """The templates. They escape every value."""
+    """The templates. They escape every value, and spell out its control characters."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     return Environment(
         loader=PackageLoader("automed.report"),
         autoescape=True,
         undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )

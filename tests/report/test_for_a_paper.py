@@ -214,7 +214,7 @@ def test_variants_lead_with_accuracy_only_where_it_cannot_mislead(
     ]
     assert variants.header[1] == chief
     p = result.results["variants"]["variables_only"]["difference"][chief.lower()]["p_holm"]
-    said = re.search(rf"images to the variables: {chief} .*?\), p \(Holm\) ([\d.]+);", page(result))
+    said = re.search(rf"images to the variables: {chief} .*?, p \(Holm\) ([\d.]+);", page(result))
     assert float(said[1]) == pytest.approx(p, abs=0.005)
 
 

@@ -89,3 +89,13 @@ def test_any_option_may_be_called_members(run, tmp_path):
     assert "logistic regression" in page(
         run({"plugins": [tmp_path / "vote.py"], "classifier": "vote"})
     )
+
+
+@pytest.mark.figures
+def test_no_control_character_of_a_label_reaches_what_is_sent_on(run, tmp_path):
+    names = ("well\x1b[31m", "ill\u202e\x07")
+    data = write_scans(tmp_path / "data", (12, 12), names=names)
+    folder = run({"report.images": True, "title": names[0]}, data).folder
+    for file in (*folder.glob("*.html"), *folder.glob("tables/*"), *folder.glob("figures/*.svg")):
+        assert not re.search("[\x1b\x07\u202e]", file.read_text("utf-8")), file.name
+    assert "well\\x1b[31m" in (folder / "report.html").read_text("utf-8")
