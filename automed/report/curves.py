@@ -14,12 +14,19 @@ from automed.targets.questions import Question
 from automed.targets.resampling import Resample
 
 Questions = Mapping[str, Question]
+MOST_QUESTIONS = 16
 _MOST_CURVES = 4
 """In one plot. The bands of more would hide each other."""
 _TRIFLE = 0.015
 """Of the score."""
 _FINE_RATES = np.linspace(0, 1, 1001)
 _THRESHOLDS = np.linspace(0.01, 0.9, 90)
+
+
+def most_common(questions: Questions) -> Questions:
+    """The questions that get curves, in their own order. More would take long to draw."""
+    ranked = sorted(questions, key=lambda name: -questions[name].present.sum())
+    return {name: each for name, each in questions.items() if name in ranked[:MOST_QUESTIONS]}
 
 
 def discrimination(questions: Questions, predictions: Predictions, results: Results) -> list[Plot]:

@@ -49,7 +49,7 @@ _SERIES: Any = {
         "markeredgewidth": 0,
     },
 }
-_MOST_IN_LEGEND = 10
+_MOST_IN_LEGEND, _MOST_NAMED = 10, 30
 _MOST_POINTS = 2000
 """More are drawn as one picture, which keeps the file small."""
 
@@ -92,11 +92,14 @@ def matrix(axes: Axes, figure: Matrix) -> None:
     """Counts, shaded by their share of the true class."""
     counts, classes = np.array(figure.counts), figure.names
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    is_dense = len(classes) > _MOST_NAMED
+    edges = "none" if is_dense else "white"
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors=edges, rasterized=is_dense)
     for (row, column), count in np.ndenumerate(counts) if len(classes) <= 15 else ():
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column + 0.5, row + 0.5, str(count), ha="center", va="center", color=colour)
-    middles, names = np.arange(len(classes)) + 0.5, list(map(_short, classes))
+    names = [] if is_dense else list(map(_short, classes))
+    middles = np.arange(len(names)) + 0.5
     slanted: Any = {"rotation": 35, "ha": "right"} if sum(map(len, names)) > 30 else {}
     axes.set_xticks(middles, names, **slanted)
     axes.set_yticks(middles, names)

@@ -97,6 +97,8 @@ def _results(content: Content, files: Files) -> list[Item]:
         presenter.remark(results),
         presenter.afterword(results),
         *(Grid(*each) for each in presenter.details(results)),
+        f"Curves are drawn for the {curves.MOST_QUESTIONS} most common."
+        * (len(results["test"]["calibration_lines"]) > curves.MOST_QUESTIONS),
         discrimination,
     ]
     if lines := summary.calibration(results):
@@ -123,7 +125,7 @@ def _curves(
         return files.figure(figure.name, figure.caption, figures.matrix(figure))
 
     presenter, predictions = summary.presenter_of(content.results), content.predictions
-    questions = presenter.questions(predictions)
+    questions = curves.most_common(presenter.questions(predictions))
     ranking = curves.discrimination(questions, predictions, content.results)
     return (
         [*map(placed, (*ranking, *presenter.figures(predictions)))],

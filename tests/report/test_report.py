@@ -11,6 +11,9 @@ import automed
 from automed.data.cases import Case
 from automed.data.readers import Decoded
 from automed.model.heat_maps import KeyImage, directions_for, heat_map
+from automed.report.curves import most_common
+from automed.targets.classes.target import Classes
+from automed.targets.predictions import Predictions
 from scans import scan, write_scans
 
 HOSTILE = ("<script>alert(1)<script>", "$x^$ & [red]{{7}}")
@@ -99,3 +102,10 @@ def test_no_control_character_of_a_label_reaches_what_is_sent_on(run, tmp_path):
     for file in (*folder.glob("*.html"), *folder.glob("tables/*"), *folder.glob("figures/*.svg")):
         assert not re.search("[\x1b\x07\u202e]", file.read_text("utf-8")), file.name
     assert "well\\x1b[31m" in (folder / "report.html").read_text("utf-8")
+
+
+def test_of_very_many_classes_only_the_most_common_get_curves():
+    labels = np.repeat(np.arange(40), np.arange(40) % 20 + 1)
+    predictions = Predictions(labels, np.eye(40)[labels], labels, labels)
+    questions = Classes([str(k) for k in range(40)]).presenter.questions(predictions)
+    assert list(most_common(questions)) == [str(k) for k in range(40) if k % 20 >= 12]
