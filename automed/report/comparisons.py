@@ -71,7 +71,9 @@ def readers(results: Results, in_brief: bool = False) -> list[Grid]:
 
 
 def of_runs(
-    runs: Sequence[tuple[str, Results]], differences: Sequence[Results | None]
+    runs: Sequence[tuple[str, Results]],
+    differences: Sequence[Results | None],
+    shared: Sequence[int],
 ) -> list[Section]:
     """Runs side by side, in a table for each task, and the paired differences that there are."""
     sections: list[Section] = [SYNTHETIC] * any(results["synthetic"] for _, results in runs)
@@ -95,12 +97,15 @@ def of_runs(
     if paired:
         header = ["run", "", "difference", _P]
         sections.append(Grid(f"Paired differences: each run less {first}", header, paired))
-    return sections + [
-        f"{name} and {first} have different {'test cases' if brief == shown else 'tasks'}, so they "
-        "are not compared as pairs."
-        for name, each, brief in later
-        if not each
-    ]
+    for (name, each, brief), (_, own), count in zip(later, runs[1:], shared, strict=True):
+        common = f"{name} and {first} share {count} test cases with the same label"
+        if brief != shown:
+            sections.append(f"{name} and {first} have different tasks, so they are not compared.")
+        elif not each:
+            sections.append(f"{common}, which are too few, so they are not compared as pairs.")
+        elif count < max(own["test"]["n"], results["test"]["n"]):
+            sections.append(f"{common}. The differences are on those alone.")
+    return sections
 
 
 def _score(scores: Results, metric: str, in_brief: bool) -> str:

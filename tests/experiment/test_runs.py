@@ -10,7 +10,7 @@ import pytest
 
 import automed
 from automed import AutomedError
-from scans import TINY, digests, kinds, scan, write_scans
+from scans import TINY, digests, kinds, scan, write_scans, write_table
 
 
 def test_a_run_writes_its_folder_and_its_recipe_repeats_it(run, scans, tmp_path, monkeypatch):
@@ -128,6 +128,15 @@ def test_compare_pairs_runs_only_on_the_same_test_rows(run):
     assert comparison.differences[0]["accuracy"]["value"] == pytest.approx(gap)
     assert comparison.differences[1] is None
     assert "not compared as pairs" in repr(comparison)
+
+
+def test_compare_pairs_the_other_cases_where_a_few_labels_were_corrected(run, tmp_path):
+    table, folds = write_table(write_scans(tmp_path / "data")), {"split.test": "kfold"}
+    first = run(folds, table)
+    table.write_text(table.read_text().replace(",normal,", ",tumour,", 2))
+    comparison = automed.compare(first, run(folds, table))
+    assert comparison.paired == [58] and comparison.differences[0]["auc"]["p"] > 0.05
+    assert "share 58 test cases with the same label" in repr(comparison)
 
 
 def test_a_run_leaves_the_callers_generators_and_threads_alone(run):
