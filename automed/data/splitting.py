@@ -1,5 +1,6 @@
 """Deciding which cases train, validate and test."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +12,12 @@ from automed.data.cases import Case, case_numbers, first_rows
 from automed.data.dataset import Dataset, Finding, Sample
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
 from automed.data.grouping import group
-from automed.data.stratification import can_validate, coarsest, stratified_group_split
+from automed.data.stratification import (
+    can_validate,
+    coarsest,
+    greedy_group_split,
+    stratified_group_split,
+)
 from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.recipe.schema import SplitOptions
@@ -121,6 +127,11 @@ class Splitter:
         self.firm = self._by_case(group(samples, self.similar, patients=options.by != "image"))
         """The groups that are known rather than estimated: copies and patients."""
         self.given = np.array([samples[row].part for row in self._first])
+        self.names = np.array([
+            str(case.patient or hashlib.sha256(self.thumbnails.grey[row].tobytes()).hexdigest())
+            for case, row in zip(self.cases, self._first, strict=True)
+        ])  # fmt: skip
+        """What a case's place in a split goes by, whatever its label, its path or its format."""
 
     def split(self, affords_folds: bool) -> Splits:
         """The splits. `affords_folds` says whether "auto" may mean cross-validation."""
@@ -130,18 +141,34 @@ class Splitter:
         if options.test == "sites":
             return self._folds("sites", list(self._site_by_site()))
         self._require(np.arange(len(self.cases)), self.groups, 3, "in all")
-        rng, groups = np.random.default_rng([self.seed, 1]), len(set(self.groups))
-        strata = self.target.strata(self.labels)
+        every, groups = np.arange(len(self.cases)), len(set(self.groups))
         few = options.test == "auto" and affords_folds and groups < GROUPS_FOR_A_HOLD_OUT
         if few or options.test == "kfold":
             count = min(options.outer_folds, groups)
-            folds = stratified_group_split(strata, self.groups, [1 / count] * count, rng)
+            folds = self._divided(every, self.groups, [1 / count] * count, stream=1)
             tests = (np.where(folds == fold, "test", "train") for fold in np.unique(folds))
             return self._folds("kfold", [self._validated(self.groups, each) for each in tests])
         share = USUAL_SHARE if options.test == "auto" else options.test
-        drawn = stratified_group_split(strata, self.groups, [1 - share, share], rng, [2, 1])
+        drawn = self._divided(every, self.groups, [1 - share, share], stream=1, least=[2, 1])
         parts = np.where(drawn, "test", "train")
         return self._noted("drawn", self._validated(self.groups, parts, options.keep_given))
+
+    def _divided(
+        self,
+        rows: Array,
+        groups: Array,
+        shares: Sequence[float],
+        *,
+        stream: int,
+        least: Sequence[int] | None = None,
+    ) -> Array:
+        """The part of each of some cases. No other case's label shapes the strata."""
+        strata = self.target.strata(self.labels[rows])
+        rng = np.random.default_rng([self.seed, stream])
+        if self.options.assignment == "greedy":
+            return greedy_group_split(strata, groups[rows], shares, rng, least=least)
+        names = self.names[rows]
+        return stratified_group_split(strata, groups[rows], shares, rng, least=least, names=names)
 
     def _by_case(self, groups: Array) -> Array:
         return coarsest(groups, self._numbers)[self._first]
@@ -185,13 +212,12 @@ class Splitter:
     def _validated(self, groups: Array, parts: Array, keep_given: bool = False) -> Split:
         """With validation cases: the user's own, if they will do."""
         parts, rows = parts.astype(object), np.flatnonzero(parts == "train")
-        labels, firm = self.labels[rows], self.firm[rows]  # no test label shapes the strata
+        labels, firm = self.labels[rows], self.firm[rows]
         validation = self.given[rows] == "validation"
         validation &= ~np.isin(firm, firm[~validation])
         if not (keep_given and can_validate(self.target, labels, validation)):
-            strata = self.target.strata(labels)
-            share, rng = self.options.validation, np.random.default_rng([self.seed, 2])
-            validation = stratified_group_split(strata, groups[rows], [1 - share, share], rng) == 1
+            share = self.options.validation
+            validation = self._divided(rows, groups, [1 - share, share], stream=2) == 1
         parts[rows[validation]] = "validation"
         return Split(groups, parts)
 

@@ -10,7 +10,7 @@ def migrated(tables: Tables) -> Tables:
         return tables
     if tables["format"] == 1:
         tables = overlay(_implied_by_format_1(tables), tables)
-    return tables | {"format": FORMAT}
+    return overlay({"split": {"assignment": "greedy"}}, tables | {"format": FORMAT})
 
 
 def _implied_by_format_1(tables: Tables) -> Tables:

@@ -27,7 +27,7 @@ def test_a_split_divides_no_group_and_has_every_class_on_both_sides(sizes, share
     labels, groups = rows_of(sizes)
     test = (
         stratified_group_split(
-            labels, groups, [1 - share, share], np.random.default_rng(seed), [2, 1]
+            labels, groups, [1 - share, share], np.random.default_rng(seed), least=[2, 1]
         )
         == 1
     )
@@ -55,6 +55,30 @@ def test_single_images_are_split_in_proportion():
         stratified_group_split(labels, np.arange(2481), [0.7, 0.3], np.random.default_rng(0)) == 1
     )
     assert list(np.bincount(labels[test])) == [376, 369]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_five_changed_labels_move_few_other_cases_between_folds(seed):
+    rng, groups = np.random.default_rng(100 + seed), np.arange(252)
+    labels = (rng.random(252) < 0.4) * 1
+    changed = labels ^ np.isin(groups, rng.choice(252, 5, replace=False))
+    before, after = (
+        stratified_group_split(each, groups, [0.2] * 5, np.random.default_rng(seed))
+        for each in (labels, changed)
+    )
+    assert np.sum(before != after) <= 15
+    assert np.ptp(np.bincount(after, changed)) <= 1
+
+
+def test_moving_a_file_to_another_class_leaves_the_others_in_their_folds(run, tmp_path):
+    def folds():
+        table = run({"split.test": "kfold"}, data).splits
+        return {row["digest"]: row["fold"] for row in table.to_pylist()}
+
+    data = write_scans(tmp_path / "data")
+    before, file = folds(), data / "normal" / "case0x0x000_0.png"
+    file.rename(data / "tumour" / "z.png")
+    assert sum(fold != before[digest] for digest, fold in folds().items()) <= 5
 
 
 def test_patients_and_copies_stay_on_one_side(run, tmp_path):
