@@ -1,5 +1,6 @@
 """Whether the label can be told from things that hold no disease, or a variable gives it away."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ from automed.data.dataset import Finding
 from automed.data.stratification import make_folds
 from automed.evaluation.intervals import draw, estimate
 from automed.machine import cores
+from automed.plugin.probabilities import class_weights
+from automed.plugin.prose import listed
 from automed.plugin.task import Fold, out_of_fold
 from automed.targets.base import Predictions, Target
 from automed.targets.notation import METRICS, number
@@ -27,6 +30,8 @@ _LEAST_GAIN_OF_A_VARIABLE = 0.8
 """A variable is meant to help, so it must all but hold the answer."""
 _DOUBT = 0.002
 """Several things are tried, so the evidence must be stronger than a 95% interval."""
+_COLUMNS, _MOST_COLUMNS = ("column", "other_column"), 8
+"""A table may have hundreds, so only the most telling of each kind get an interval."""
 _PURITY, _MOST_PREVALENCE, _LEAST_SETTLED = 0.99, 0.8, 0.5
 _SAME_SOURCES = "Take all cases from the same sources, and validate on another hospital's images."
 _KNOWN_AFTERWARDS = (
@@ -38,8 +43,11 @@ _ADVICE = {
     f"without seeing disease, unless the border shows tissue that matters. {_SAME_SOURCES}",
     "file": "The labels probably go with the images' sources, which a model can learn in place of "
     f"the disease. {_SAME_SOURCES}",
-    "column": "A model can learn this in place of the disease. Read the results by this column, "
-    "and test on values that it never saw, with split.hold_out.",
+    "make_up": "A model that pools a case's images can learn this in place of the disease. Give "
+    "all cases the same views and a like number of images and slices, chosen without the label.",
+    "column": "Where and how an image was taken can show in it, so a model can learn this in place "
+    "of the disease. Read the results by this column, and test on values that it never saw, with "
+    "split.hold_out.",
     "mask": "Whoever drew the masks had seen the answer, and a model that crops to them is told "
     "it. Crop to masks only if every case has one, drawn without knowing the label.",
     "gap": f"It is probably recorded because of what was found. {_KNOWN_AFTERWARDS}",
@@ -57,11 +65,14 @@ def measure_shortcuts(
     if len(np.unique(labels, axis=0)) < 2 or len(set(groups)) < 4:
         return []
     folds = make_folds(target.strata(labels), groups, np.ones(len(rows), bool), 5, rng)
+    predict = partial(_predictions, target=target, labels=labels, groups=groups, folds=folds)
+    every = [(suspect, predict(suspect, rows)) for suspect in suspects]
+    for source in _COLUMNS:
+        scores = {s.name: _highest(target, said) for s, said in every if s.source == source}
+        dropped = set(sorted(scores, key=scores.__getitem__)[:-_MOST_COLUMNS])
+        every = [(suspect, said) for suspect, said in every if suspect.name not in dropped]
     measured = []
-    for suspect in suspects:
-        predictions = _predictions(
-            suspect.features[rows], target, labels=labels, groups=groups, folds=folds
-        )
+    for suspect, predictions in every:
         least = _LEAST_GAIN if suspect.values is None else _LEAST_GAIN_OF_A_VARIABLE
         if not (entry := _best_told(target, predictions, least)):
             continue
@@ -71,6 +82,26 @@ def measure_shortcuts(
             entry |= {"found": True, "settled": settled} if settled else {}
         measured.append({"source": suspect.source, "name": suspect.name, **entry})
     return measured
+
+
+def findings_of(measured: Sequence[Mapping[str, Any]]) -> list[Finding]:
+    """A finding for each shortcut, and one for all the other columns that go with the label."""
+    found = [each for each in measured if each["found"]]
+    findings = [shortcut_finding(each) for each in found if is_shortcut(each)]
+    if others := [each["name"] for each in found if not is_shortcut(each)]:
+        message = (
+            f"The label goes with {listed(others)}, which the model is not given. What is known "
+            "before the diagnosis may go in data.variables, to show what the images add to it. "
+            "If a column says where or how the images were taken, test across its values, with "
+            "split.hold_out."
+        )
+        findings.append(Finding("associated_columns", message))
+    return findings
+
+
+def is_shortcut(measured: Mapping[str, Any]) -> bool:
+    """Whether a suspect could be one. An unused column about the patient, such as age, cannot."""
+    return bool(measured["source"] != "other_column")
 
 
 def shortcut_finding(measured: Mapping[str, Any]) -> Finding:
@@ -92,13 +123,31 @@ def shortcut_finding(measured: Mapping[str, Any]) -> Finding:
 
 
 def _predictions(
-    features: Array, target: Target, *, labels: Array, groups: Array, folds: Sequence[Fold]
+    suspect: Suspect,
+    rows: Array,
+    *,
+    target: Target,
+    labels: Array,
+    groups: Array,
+    folds: Sequence[Fold],
 ) -> Predictions:
-    """Those of extra trees, out of fold."""
+    """What a suspect says of some rows, out of fold: by each level's mean, or by extra trees."""
     [problem] = target.problems(labels, numeric=True)
-    features, scored = features.astype(np.float32), np.concatenate([f.score for f in folds])
-    raw = out_of_fold(folds, partial(_trees, features, problem), problem.outputs)
+    learn = _level_means if suspect.source in _COLUMNS else _trees
+    scored = np.concatenate([fold.score for fold in folds])
+    raw = out_of_fold(folds, partial(learn, suspect.features[rows], problem), problem.outputs)
     return Predictions(labels[scored], *target.uncalibrated(raw), groups[scored])
+
+
+def _level_means(levels: Array, problem: Problem, fold: Fold) -> Array:
+    """Each level has one more case, of the overall mean. Classes count alike."""
+    labels = problem.labels[fold.fit]
+    numbers = labels if problem.numeric else np.eye(problem.outputs)[labels]
+    weights = np.isfinite(numbers) * (1 if problem.numeric else class_weights(labels)[:, None])
+    members = np.arange(levels.max() + 1)[:, None] == levels[fold.fit]
+    sums, counts = members @ (weights * np.nan_to_num(numbers)), members @ weights.astype(float)
+    overall = sums.sum(axis=0) / counts.sum(axis=0).clip(1)
+    return ((sums + overall) / (counts + 1))[levels[fold.score]]
 
 
 def _trees(features: Array, problem: Problem, fold: Fold) -> Array:
@@ -111,13 +160,19 @@ def _trees(features: Array, problem: Problem, fold: Fold) -> Array:
         labels = labels if problem.outputs > 1 else labels[:, 0]
     else:
         trees = ExtraTreesClassifier(_TREES, class_weight="balanced", n_jobs=cores(), **settings)
-    trees.fit(features[fold.fit], labels)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many rare classes
+        trees.fit(features[fold.fit], labels)
     trees.n_jobs = 1  # threads would add up the votes in any order
     if problem.numeric:
         return np.reshape(trees.predict(features[fold.score]), (len(fold.score), -1))
     probabilities = np.zeros((len(fold.score), problem.outputs))
     probabilities[:, trees.classes_] = trees.predict_proba(features[fold.score])
     return probabilities
+
+
+def _highest(target: Target, predictions: Predictions) -> float:
+    values = target.audited(predictions, Resample.once(predictions.groups)).values()
+    return max((float(value) for [value] in values if np.isfinite(value)), default=-np.inf)
 
 
 def _best_told(target: Target, predictions: Predictions, least_gain: float) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.column_reader import Column
 from automed.data.dataset import Sample
-from automed.data.sources.names import folded
+from automed.data.sources.columns import describes_acquisition, place_of
 from automed.data.thumbnails import SIDE, Thumbnails
 from automed.evaluation.subgroups import shortcut_columns
 
@@ -19,10 +19,13 @@ _MOST_CATEGORIES = 50
 class Suspect(NamedTuple):
     """One of them."""
 
-    source: Literal["border", "file", "column", "mask", "gap", "variable"]
+    source: Literal[
+        "border", "file", "make_up", "column", "other_column", "mask", "gap", "variable"
+    ]
     name: str
     """What a report calls it."""
     features: Array
+    """Samples × features or, for a column, a number for each sample's level."""
     values: Array | None = None
     """For a variable, a number for each distinct value, and −1 for a gap."""
 
@@ -31,11 +34,14 @@ def suspects_in(
     samples: Sequence[Sample],
     thumbnails: Thumbnails,
     variables: Sequence[str],
+    *,
     readers: Sequence[str] = (),
+    sites: Sequence[str] = (),
 ) -> list[Suspect]:
     """All that differ between the samples. `variables` are the columns that a model may use.
 
-    The columns of `readers` are meant to tell the label, and no model sees them.
+    The columns of `readers` are meant to tell the label, and no model sees them. `sites` are
+    columns that the recipe treats as sources of images, whatever they are called.
     """
     from_edge = np.minimum(np.arange(SIDE), np.arange(SIDE)[::-1])
     border = np.minimum.outer(from_edge, from_edge) < SIDE // 16
@@ -46,14 +52,40 @@ def suspects_in(
         Suspect("border", "the image's border", thumbnails.grey[:, border | corners]),
         Suspect("file", "image size and file format", file),
         Suspect("mask", "having a mask", np.array([[bool(each.masks)] for each in samples])),
+        *_of_make_up(samples, thumbnails.shapes[:, 3]),
         *(
-            Suspect("column", f'the column "{name}"', _one_hot(levels))
+            Suspect(
+                "column"
+                if describes_acquisition(name) or place_of(name, sites)
+                else "other_column",
+                f'the column "{name}"',
+                levels,
+            )
             for name, levels in shortcut_columns(samples).items()
-            if folded(name) not in map(folded, (*variables, *readers))
+            if not place_of(name, (*variables, *readers))
         ),
         *(each for name in variables for each in _of_variable(name, samples)),
     ]
     return [each for each in every if (each.features != each.features[:1]).any()]
+
+
+def _of_make_up(samples: Sequence[Sample], slices: Array) -> Iterator[Suspect]:
+    """What each sample's case consists of. Pooling passes that on, whatever the pixels show."""
+    numbers: dict[object, int] = {}
+    keys = ((s.case, s.part) if s.case else row for row, s in enumerate(samples))
+    cases = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+    def in_its_case(amounts: Array) -> Array:
+        return np.bincount(cases, amounts)[cases, None]
+
+    images = in_its_case(np.ones(len(cases)))
+    yield Suspect("make_up", "the number of slices", in_its_case(slices) / images)
+    views = _one_hot(np.array([sample.view for sample in samples]))
+    present = np.hstack([in_its_case(has) > 0 for has in views.T])
+    yield Suspect("make_up", "the views that a case has", present)
+    yield Suspect(
+        "make_up", "the number of images in a case", images / present.sum(axis=1)[:, None]
+    )
 
 
 def _of_variable(name: str, samples: Sequence[Sample]) -> Iterator[Suspect]:

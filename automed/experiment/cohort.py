@@ -32,7 +32,7 @@ from automed.recipe.schema import Recipe
 from automed.targets.base import Target
 from automed.targets.tasks import target_of
 
-_SHORTCUTS_VERSION = 3
+_SHORTCUTS_VERSION = 4
 """Part of the cache's keys. Raise it when shortcuts come to be measured otherwise."""
 
 
@@ -169,14 +169,20 @@ class Cohort:
             groups = split.groups if split else groups_for(samples, similar, options, target=target)
             seen = [samples[row] for row in rows]
             suspects = suspects_in(
-                seen, self.thumbnails[rows], self.data.variables, recipe.evaluation.reader
+                seen,
+                self.thumbnails[rows],
+                self.data.variables,
+                readers=recipe.evaluation.reader,
+                sites=[options.site_column, *options.hold_out],
             )
             given = target.encode([sample.label for sample in seen]), groups[rows]
             name = key(_SHORTCUTS_VERSION, suspects, target.description(), given)
             measured = work.cache.value(
                 "audit", name, lambda: shortcuts.measure_shortcuts(suspects, target, *given)
             )
-        return found + [shortcuts.shortcut_finding(m) for m in measured if m["found"]], measured
+        return found + shortcuts.findings_of(measured), list(
+            filter(shortcuts.is_shortcut, measured)
+        )
 
 
 def _with_masks_by_content(work: Workspace, dataset: Dataset, data: Data) -> Dataset:

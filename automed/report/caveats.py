@@ -51,7 +51,11 @@ _KINDS = {
     ),
     "duplicates": ("Copies", ""),
     "task": ("The labels may have an order", ""),
+    "unseen_category": ("Categories unseen in training", ""),
+    "associated_columns": ("Other columns that go with the label", ""),
 }
+_OF_NO_WEIGHT = ("associated_columns",)
+"""Kinds that do not qualify a score, and so stay off the first screen."""
 
 
 class Caveat(NamedTuple):
@@ -83,7 +87,8 @@ def of_results(results: Results) -> list[Caveat]:
 def foremost(results: Results) -> tuple[list[Caveat], int]:
     """Those for the first screen, and how many more there are."""
     caveats = of_results(results)
-    return caveats[:_SHOWN], len(caveats[_SHOWN:])
+    shown = [each for each in caveats if each.kind not in _OF_NO_WEIGHT][:_SHOWN]
+    return shown, len(caveats) - len(shown) if shown else 0
 
 
 def _shortcuts(results: Results) -> str:

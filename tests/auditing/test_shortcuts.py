@@ -1,14 +1,16 @@
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import automed
-from automed.auditing.shortcuts import measure_shortcuts, shortcut_finding
+from automed.auditing.shortcuts import findings_of, is_shortcut, measure_shortcuts, shortcut_finding
 from automed.auditing.suspects import suspects_in
-from automed.data.dataset import Sample
+from automed.data.dataset import CaseKey, Sample
 from automed.data.thumbnails import SIDE
 from automed.recipe.data import Data
+from automed.report.caveats import foremost
 from automed.targets.tasks import target_of
 from studies import write_study
 
@@ -90,3 +92,71 @@ def test_an_audit_of_a_number_names_its_shortcut_and_no_imbalance(tmp_path, monk
     [finding] = audit.findings
     assert 'the column "site" alone: R² is 0.' in finding.message
     assert "R²" in repr(audit)
+
+
+def measured_in(samples, slices=1):
+    labels, pictures = [sample.label for sample in samples], AlikePictures()
+    pictures.shapes = np.column_stack([np.ones((ROWS, 3)), np.broadcast_to(slices, ROWS)])
+    target = target_of(labels, Data())
+    groups = np.unique([str(s.case or s.path) for s in samples], return_inverse=True)[1]
+    suspects = suspects_in(samples, pictures, ())
+    return measure_shortcuts(suspects, target, target.encode(labels), groups)
+
+
+@pytest.mark.parametrize(
+    ("well", "ill", "slices", "name"),
+    [
+        ([""] * 5, [""] * 5, (4, 16), "the number of slices"),
+        ([""] * 2, [""] * 8, (1, 1), "the number of images in a case"),
+        (["T1"] * 4, ["T1", "T2"] * 3, (1, 1), "the views that a case has"),
+        (["T1", "T2"], ["T1", "T2"], (8, 8), None),
+    ],
+)
+def test_a_make_up_that_goes_with_the_label_is_a_shortcut(well, ill, slices, name):
+    samples = [
+        Sample(f"{n}{label}{k}", Path(), label, case=CaseKey("row", f"{n}{label}"), view=view)
+        for n in range(ROWS // len(well + ill))
+        for label, views in (("well", well), ("ill", ill))
+        for k, view in enumerate(views)
+    ]
+    measured = measured_in(samples, [slices[each.label == "ill"] for each in samples])
+    found = [each["name"] for each in measured if each["found"]]
+    assert name in found if name else not found
+
+
+def test_an_unused_age_is_no_shortcut_and_stays_off_the_first_screen_but_a_scanner_is_one():
+    noise = np.random.default_rng(1).integers(3, size=(ROWS, 40))
+    samples = [
+        Sample(
+            str(row),
+            Path(),
+            label,
+            columns={f"c{k}": str(each) for k, each in enumerate(noise[row])}
+            | {"age": f"{60 + 8 * HIDDEN[row]:.0f}", "Scanner": "AB"[int(HIDDEN[row] > 0.3)]},
+        )
+        for row, label in enumerate(LABELS["classes"].tolist())
+    ]
+    measured = measured_in(samples)
+    shortcut, other = findings_of(measured)
+    assert (shortcut.kind, other.kind) == ("shortcut", "associated_columns")
+    assert '"Scanner"' in shortcut.message
+    assert 'goes with the column "age", which' in other.message
+    assert [each["name"] for each in filter(is_shortcut, measured)] == ['the column "Scanner"']
+    assert foremost({"findings": [other.entry()], "shortcuts": []}) == ([], 0)
+
+
+def test_many_rare_classes_raise_no_warning():
+    with warnings.catch_warnings(action="error"):
+        messages([f"c{row // 2}" for row in range(ROWS)], size=OTHER.round(2))
+
+
+def test_an_audit_says_how_variables_are_read_and_reports_one_that_cannot_be(tmp_path):
+    columns = {
+        "size": lambda row, _: row or "1e39",
+        "sex": lambda row, _: ["F", "M", "male"][row % 3],
+    }
+    table = write_study(tmp_path, "ordinal", **columns)
+    audit = automed.audit(table, set={"data.variables": list(columns)})
+    assert 'The variable "sex" is read as categories: f, m = male.' in audit.notes
+    [finding] = (each for each in audit.findings if each.blocks)
+    assert '"1e39" for scan000.png is too large' in finding.message
