@@ -24,6 +24,8 @@ _NUMBER = re.compile(
 )
 _THOUSANDS = r"[+-]?[1-9]\d{{0,2}}([{}]\d{{3}})+"
 _LARGEST = 1e15
+_EITHER = "either"
+"""In place of a decimal mark, where "1.200" is as doubtful as "1,200"."""
 
 
 class Unreadable(ValueError):
@@ -77,17 +79,26 @@ class Notation:
     """Whether the column's other cells leave the unit of a bare number in doubt."""
 
     @classmethod
-    def of(cls, cells: Iterable[str], unit: str | None = None) -> Self:
-        """The notation of a training column. Its `unit` is the heading's, or most cells'."""
+    def of(
+        cls, cells: Iterable[str], unit: str | None = None, *, beside: str | None = None
+    ) -> Self:
+        """The notation of a training column.
+
+        Args:
+            cells: The column.
+            unit: That of its heading. Without one, it is the unit that most cells have.
+            beside: The decimal mark of the table's other columns, which can only cast doubt.
+        """
         found = _numerals(cells)
         needs_unit = False
         if not unit and (unit := _usual_unit(found)):
             written = {each.unit for each in found if each.unit}
             needs_unit = sum(map(is_known, written)) > 1 or _may_be_shares(found, unit)
-        has_commas = any("," in each.digits for each in found)
-        return cls(unit, _decimal_mark(found) if has_commas else None, needs_unit)
+        decimal = _decimal_mark(found, _EITHER if beside == "," else None)
+        is_plain = decimal == "." and not any("," in each.digits for each in found)
+        return cls(unit, None if is_plain else decimal, needs_unit)
 
-    def for_new(self, cells: Iterable[str]) -> Self:
+    def for_new(self, cells: Iterable[str], *, beside: str | None = None) -> Self:
         """The notation of another table's column, whose numbers are wanted in this one's unit."""
         found = _numerals(cells)
         written, unit = Counter(each.unit for each in found if each.unit), self.unit
@@ -95,7 +106,10 @@ class Notation:
             known = [each for each in written if is_known(each)]
             unit = _usual_unit(found) or (known[0] if len(known) == 1 else unit)
         others = sum(n for each, n in written.items() if factor(each, unit or "") not in (1, None))
-        decimal = _decimal_mark(found, otherwise=self.decimal)
+        usual = self.decimal
+        if beside and (beside == ",") != (usual == ","):
+            usual = _EITHER if beside == "," else None
+        decimal = _decimal_mark(found, otherwise=usual)
         return type(self)(
             unit, decimal, 2 * others >= len(found) > 0 or _may_be_shares(found, unit)
         )
@@ -129,6 +143,12 @@ class Notation:
             "has a unit, but none is known from training to convert it to. Write it as a plain "
             "number, in the unit of the training cases"
         )
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that some cells show, if they agree on one."""
+    mark = _decimal_mark(_numerals(cells))
+    return None if mark == _EITHER else mark
 
 
 def _numerals(cells: Iterable[str]) -> list[Numeral]:
@@ -166,17 +186,26 @@ def _decimal_mark(found: Sequence[Numeral], otherwise: str | None = None) -> str
             shown[marks[0]] += 1
     if len(shown) > 1:  # typed by several people, so that "1,200" may be either
         return None
+    if not shown and otherwise != "," and _may_mark_thousands([each.digits for each in found]):
+        return _EITHER
     return next(iter(shown), otherwise)
+
+
+def _may_mark_thousands(numbers: Sequence[str]) -> bool:
+    """Whether numbers with a point are far below those without, as in 950 and 3.497."""
+    pointed = [float(each) for each in numbers if re.fullmatch(r"\d+\.\d+", each)]
+    whole = [float(each) for each in numbers if re.fullmatch(r"\d{3}", each)]
+    return bool(pointed and whole) and max(whole) > 10 * max(pointed)
 
 
 def _value(digits: str, decimal: str | None) -> Decimal:
     digits, mark, exponent = digits.partition("e")
     marks = re.findall("[.,]", digits)
     if re.fullmatch(_THOUSANDS.format(".,"), digits) and len(marks) == 1:
-        if marks == [","] and decimal is None:
-            raise Unreadable("may have a decimal comma or mark thousands. Write it as in 1234.5")
-        if marks == ["."] and decimal == ",":
-            raise Unreadable("may have a decimal point or mark thousands. Write it as in 1234,5")
+        if marks == [","] and decimal in (None, _EITHER):
+            raise Unreadable("may have a decimal comma or mark thousands. Write 1234 or 1.2340")
+        if marks == ["."] and decimal in (",", _EITHER):
+            raise Unreadable("may have a decimal point or mark thousands. Write 1234 or 1.2340")
         point = decimal or "."
     else:
         point = marks[-1] if marks and marks.count(marks[-1]) == 1 else "none"

@@ -54,6 +54,7 @@ def test_gaps_are_not_numbers():
         (("1.2.3",), "is no number"),
         (("950", "1,200"), "may have a decimal comma"),
         (("1,5", "2.5", "1,200"), "may have a decimal comma"),
+        (("950", "3.497"), "may have a decimal point"),
         (("1,5", "1.200"), "may have a decimal point"),
         (("5 mg/dL", "6 mg/dL", "1 mmol/L"), "cannot be converted to mg/dl"),
         (("37 °C", "38 °C", "99 °F"), "cannot be converted"),

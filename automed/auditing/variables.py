@@ -9,16 +9,19 @@ from automed.data.column_reader import ColumnReader, are_dates
 from automed.data.dataset import Finding
 from automed.data.sources.columns import describes_acquisition, rank
 from automed.data.sources.names import cell_key, counted, words
-from automed.data.variables import cells_of, in_words, read_variables
+from automed.data.variables import cells_of, decimal_mark_of, in_words, read_variables
 from automed.numerals import is_gap
 from automed.units import is_known
 
 _FEW = 12
-"""So few values cannot be told from categories, and single nobody out."""
+"""So few values cannot be told from categories, unless each patient has their own."""
 _MOST_LISTED = 5
-_ID_HEADING = re.compile(r"\b(u?u?ids?|mrn|identifier|accession|ssn|(sur|first|last)name)\b")
+_ID_HEADING = re.compile(
+    r"\b(u?u?ids?|mrn|identifier|accession|ssn|(sur|first |last )name)\b|^name$"
+)
 _NUMBER_HEADING = re.compile(r"\b(no|nr|num|number|code|key)$")
-_LEAST_SHARE_OF_IDS = 0.95
+_UNIQUE = 0.95
+"""Of the patients, the share that must have a value of their own for a column to be unique."""
 _ID_DIGITS = 5
 """Whole numbers all of one length, from this one up, are ids. Of several lengths, from two more."""
 
@@ -37,8 +40,9 @@ class StudyVariables(NamedTuple):
 def read_study(names: Sequence[str], cases: Sequence[Case]) -> StudyVariables:
     """Decide each variable's type, unit and spellings, and check every cell against that."""
     study = StudyVariables([], [], [])
+    beside = decimal_mark_of(cases) if names else None
     for name in names:
-        reader = ColumnReader.of(name, cells_of(name, cases))
+        reader = ColumnReader.of(name, cells_of(name, cases), beside=beside)
         if fault := _fault(reader, cases):
             study.findings.append(Finding("variable", fault, blocks=True))
         else:
@@ -84,7 +88,7 @@ def _fault(reader: ColumnReader, cases: Sequence[Case]) -> str | None:
             f'put its unit in the heading, as in "{reader.name} (mm)".'
         )
     errors = list(filter(None, read_variables([reader], cases).errors))
-    more = [f"The same goes for {len(errors) - _MOST_LISTED:,} more."] * bool(errors[_MOST_LISTED:])
+    more = [f"And so on, in {len(errors):,} cases."] * bool(errors[_MOST_LISTED:])
     return "\n".join([*errors[:_MOST_LISTED], *more]) or None
 
 
@@ -99,15 +103,18 @@ def _holds_ids(reader: ColumnReader, cases: Sequence[Case]) -> bool:
     values, people = {cell for _, cell in held}, {person for person, _ in held}
     if rank("patient", reader.name) in (0, 1, 2) or all(cell_key(p) == c for p, c in held):
         return True
-    heading, is_personal = words(reader.name), 2 * len(values) > len(people)
+    heading, are_many = words(reader.name), len(values) > _FEW
+    is_personal, is_unique = 2 * len(values) > len(people), len(values) >= _UNIQUE * len(people) > 2
+    # Without patients, an id that several images share looks like a category.
+    may_be_shared = are_many and not all(case.patient for case in cases)
+    may_be_shared &= not describes_acquisition(reader.name)
     if _ID_HEADING.search(heading):
-        return is_personal or (len(values) > _FEW and not describes_acquisition(reader.name))
-    if len(values) <= _FEW or not is_personal or is_known(reader.unit or ""):
-        return False
+        return is_personal or (are_many and not describes_acquisition(reader.name))
     if reader.categories is not None:
-        return True
-    if len(values) < _LEAST_SHARE_OF_IDS * len(people) or not all(map(str.isdecimal, values)):
+        are_numbered = all(re.search(r"\d", each) for each in values)
+        return is_unique or (are_many and is_personal) or (may_be_shared and are_numbered)
+    if is_known(reader.unit or "") or not all(map(str.isdecimal, values)):
         return False
     lengths = set(map(len, values))
     are_long = min(lengths) >= _ID_DIGITS + 2 * (len(lengths) > 1)
-    return are_long or bool(_NUMBER_HEADING.search(heading))
+    return (is_unique or may_be_shared) and (are_long or bool(_NUMBER_HEADING.search(heading)))

@@ -18,7 +18,8 @@ from automed.units import is_known, split_heading
 
 _LEAST_SHARE_OF_NUMBERS = 0.8
 _MOST_CODES = 10
-"""More distinct numbers than this are measurements, however many words stand among them."""
+"""More distinct numbers than this, or three with a fraction, are measurements, however many words
+stand among them."""
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?|\d{4}-\d\d"
     r"|(\d\d?[-. ]*)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d[\d, ]*)"
@@ -47,12 +48,15 @@ class ColumnReader:
     """Whether a bare number is refused, as among several units."""
 
     @classmethod
-    def of(cls, name: str, cells: Sequence[str]) -> Self:
-        """The reader for a column. Its stray cells are those that `read` then refuses."""
+    def of(cls, name: str, cells: Sequence[str], *, beside: str | None = None) -> Self:
+        """The reader for a column, which then refuses any stray cells in it.
+
+        `beside` is the decimal mark of the table's other columns.
+        """
         known = [cell for cell in cells if not is_gap(cell)]
         vocabulary = vocabulary_of(set(map(spelling_of, known)))
         if not vocabulary and _are_numbers(known, name):
-            return cls(name, **vars(Notation.of(known, split_heading(name)[1])))
+            return cls(name, **vars(Notation.of(known, split_heading(name)[1], beside=beside)))
         is_scale = not vocabulary and 2 * sum(bool(step_of(c, name)) for c in known) > len(known)
         signs = [cell for cell in cells if cell == "-"] if "+" in known else []
         return cls(name, [], is_scale, vocabulary=vocabulary)._with_categories([*known, *signs])
@@ -63,7 +67,9 @@ class ColumnReader:
             return self
         return self._with_categories(c for c in cells if c in self.categories or not is_gap(c))
 
-    def reading(self, table: Sequence[str] | None = None) -> Callable[[str], float]:
+    def reading(
+        self, table: Sequence[str] | None = None, *, beside: str | None = None
+    ) -> Callable[[str], float]:
         """A function from a cell to its number or its category's place, with NaN for a gap.
 
         It raises `Unreadable` for a cell that would not mean what it meant in training.
@@ -71,10 +77,13 @@ class ColumnReader:
         Args:
             table: All the column's cells, if it is a new one. They may settle a decimal comma, or
                 cast doubt on a bare number.
+            beside: The decimal mark of that table's other columns.
         """
         if self.categories is None:
             notation = Notation(self.unit, self.decimal, self.needs_unit)
-            return partial(self._number, notation if table is None else notation.for_new(table))
+            if table is not None:
+                notation = notation.for_new(table, beside=beside)
+            return partial(self._number, notation)
         keys = {self._key(each): place for place, each in enumerate(self.categories)}
         exact = {folded(each): place for place, each in enumerate(self.categories)}
         codes = {each for each in map(spelling_of, table or ()) if each.isdigit()}
@@ -155,7 +164,7 @@ def _are_numbers(cells: Sequence[str], name: str) -> bool:
     units = {None, *(u for u, n in by_unit.items() if n > 2 or (u and is_known(u)))}
     found = [each for each in found if each.unit in (units if by_unit.total() > 2 else [None])]
     exact = [each for each in found if not each.limit]
-    if len(set(exact)) > _MOST_CODES:
+    if len(set(exact)) > _MOST_CODES or len({e for e in exact if not e.digits.isdigit()}) > 2:
         return True
     steps = [step_of(cell, name) for cell in set(cells)]
     is_lettered = any(step and step[1] for step in steps)

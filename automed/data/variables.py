@@ -12,7 +12,7 @@ from automed.arrays import Array
 from automed.data.cases import Case
 from automed.data.column_reader import ColumnReader
 from automed.data.sources.names import counted, quoted, some
-from automed.numerals import Unreadable, is_gap, numeral
+from automed.numerals import Unreadable, decimal_mark, is_gap, numeral
 
 
 class Values(NamedTuple):
@@ -29,13 +29,19 @@ def cells_of(name: str, cases: Sequence[Case]) -> list[str]:
     return [cell for case in cases for cell in _own_cells(name, case) or [""]]
 
 
+def decimal_mark_of(cases: Sequence[Case]) -> str | None:
+    """The decimal mark that the cases' table shows, in any of its columns."""
+    return decimal_mark({cell for case in cases for cell in case.samples[0].columns.values()})
+
+
 def read_variables(
     readers: Sequence[ColumnReader], cases: Sequence[Case], *, new: bool = False
 ) -> Values:
     """Read the cases of the readers' own table or, if `new`, of another."""
     values = Values(np.full((len(cases), len(readers)), np.nan), [None] * len(cases))
+    beside = decimal_mark_of(cases) if new and readers else None
     for column, reader in enumerate(readers):
-        read = reader.reading(cells_of(reader.name, cases) if new else None)
+        read = reader.reading(cells_of(reader.name, cases) if new else None, beside=beside)
         for row, case in enumerate(cases):
             try:
                 values.codes[row, column] = _code(read, reader.name, case, needs_row=new)

@@ -10,6 +10,7 @@ from automed.auditing.variables import read_study
 from automed.data.cases import Case
 from automed.data.column_reader import Column, ColumnReader
 from automed.data.dataset import Sample
+from automed.data.variables import read_variables
 from automed.numerals import Unreadable
 
 CRP = [f"{3 + 1.7 * n:.1f}" for n in range(39)]
@@ -20,9 +21,9 @@ def read(training, new, name="x"):
     return list(map(ColumnReader.of(name, training).reading(new), new))
 
 
-def study(cells, name="x", images=1):
+def study(cells, name="x", images=1, known=True):
     samples = [
-        Sample(f"{n}_{k}.png", Path(), patient=f"p{n}", columns={name: cell})
+        Sample(f"{n}_{k}.png", Path(), patient=f"p{n}" if known else None, columns={name: cell})
         for n, cell in enumerate(cells)
         for k in range(images)
     ]
@@ -108,6 +109,17 @@ def test_a_new_number_in_doubt_is_refused(training, new, cause):
         read(training, new)
 
 
+def test_a_point_may_mark_thousands_in_a_table_of_decimal_commas():
+    def cases(crp):
+        rows = [{"platelets": each, "crp": crp} for each in ("3.497", "1.200", "2.750")]
+        return [Case("a", (Sample("a", Path(), columns=row),), ("",), (0,)) for row in rows]
+
+    readers = read_study(["platelets"], cases("9.1")).readers
+    assert read_variables(readers, cases("9.1"), new=True).codes[0] == 3.497
+    assert "mark thousands" in read_variables(readers, cases("9,1"), new=True).errors[0]
+    assert "mark thousands" in read_study(["platelets"], cases("9,1")).findings[0].message
+
+
 def test_limits_and_words_for_missing_leave_numbers_as_numbers():
     cells = [*CRP, *["<3"] * 30, *["not measured"] * 30]
     assert read(cells, ["<3", "7"]) == [2.5, 7]
@@ -141,6 +153,12 @@ def test_ids_and_dates_are_refused_without_being_shown(name, cell, cause):
     [finding] = study([cell.format(n) for n in range(30)], name, images=3).findings
     assert cause in finding.message
     assert cell.format(0) not in finding.message
+
+
+@pytest.mark.parametrize("cell", ["AB-{}", "4711{:02}"])
+@pytest.mark.parametrize(("count", "known"), [(6, True), (30, False)])
+def test_ids_are_refused_among_few_patients_and_unknown_ones(cell, count, known):
+    assert study([cell.format(n) for n in range(count)], "chart", images=3, known=known).findings
 
 
 @pytest.mark.parametrize(
