@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +16,10 @@ from automed.encoders.embedding import Bags
 from automed.model.head import Head, OwnScores
 from automed.model.head_files import read_head, write_head
 from automed.model.pooling import Pooler
-from automed.model.variables import Variable, codes_of, encode
+from automed.model.variables import Variable, codes_of
 from automed.pipeline.blending import blend
 from automed.pipeline.classification import solve
-from automed.pipeline.linear import fit_linear
+from automed.pipeline.linear_folds import among, cross_fit_linear, fit_variables
 from automed.pipeline.selection import select
 from automed.pipeline.tasks import Rows
 from automed.plugin.exhibits import Exhibit, pack, unpack
@@ -29,7 +28,6 @@ from automed.plugin.selector import Selection
 from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, read_json, write_arrays, write_json
-from automed.targets.problems import Problem
 
 _VERSION = 3
 _POOLING_STREAM = 7
@@ -130,7 +128,7 @@ class HeadFitter:
         pooler = self._pooler(cases)
         rows = self._rows(pooler, cases)
         selection = self._selection(pooler, cases, rows)
-        head = Head(classifier, selection.columns, pooler, self._variables(cases))
+        head = Head(classifier, selection.columns, pooler, fit_variables(dev, cases))
         if not dev.uses_images:
             return _Fitted(head, rows.shape[1], [], [])
         codes, counts = self._codes(head.variables, cases), self._counts(pooler, cases)
@@ -158,42 +156,21 @@ class HeadFitter:
 
     def _with_linear_models(self, fitted: _Fitted, folds: list[Fold]) -> _Fitted:
         """Add the variables' linear model for each problem, blended with any classifier."""
-        dev, head, everyone = self.dev, fitted.head, np.arange(len(self.dev.labels))
-        balance = getattr(head.classifier, "balance", True)
+        head, balance = fitted.head, getattr(fitted.head.classifier, "balance", True)
+        problems = self.dev.target.problems(self.dev.labels, head.numeric)
+        fits = cross_fit_linear(self.work, self.dev, problems, folds=folds, balance=balance)
         scored = np.concatenate([fold.score for fold in folds])
-
-        def encoded(variables: Sequence[Variable]) -> Tensor:
-            return encode(variables, self._codes(variables, everyone))
-
-        by_fold, whole = [encoded(self._variables(f.fit)) for f in folds], encoded(head.variables)
         models, answers = [], []
-        for problem, said in zip_longest(
-            dev.target.problems(dev.labels, head.numeric), fitted.answers
-        ):
-            self.work.clock.check()
-            held_out = [
-                fit_linear(rows[fit].numpy(), _among(problem, fit), balance=balance).scores(
-                    rows[score]
-                )
-                for rows, (fit, score) in zip(by_fold, folds, strict=True)
-            ]
-            model = fit_linear(whole.numpy(), problem, balance=balance)
-            scores = torch.cat(held_out).numpy()
+        every: Sequence[Tensor | None] = fitted.answers or [None] * len(problems)
+        for problem, (model, scores), said in zip(problems, fits, every, strict=True):
             if said is not None:
+                own = among(problem, scored)
                 model, scores = blend(
-                    model,
-                    _among(problem, scored),
-                    classified=said.numpy(),
-                    scores=scores,
-                    balance=balance,
+                    model, own, classified=said.numpy(), scores=scores, balance=balance
                 )
             models.append(model)
             answers.append(model.answers(torch.from_numpy(scores), said))
         return replace(fitted, head=replace(head, linear=models), answers=answers)
-
-    def _variables(self, cases: Array) -> list[Variable]:
-        dev = self.dev
-        return [Variable.fit(each, [dev.cases[case] for case in cases]) for each in dev.variables]
 
     def _pooler(self, cases: Array) -> Pooler:
         pooler, dev = Pooler(self.pooling), self.dev
@@ -244,7 +221,3 @@ class HeadFitter:
         shaped = dev.uses_images and (recipe.train.epochs or not recipe.selector.in_folds)
         scorable = dev.validation if shaped and not score_all else np.ones_like(dev.validation)
         return dev.folds(cases, scorable=scorable, count=recipe.split.folds, seed=recipe.seed)
-
-
-def _among(problem: Problem, cases: Array) -> Problem:
-    return replace(problem, labels=problem.labels[cases], known=problem.known[cases])
