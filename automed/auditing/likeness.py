@@ -10,8 +10,8 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.cache.decoding import Watch, shards
+from automed.cache.features import FeatureStore
 from automed.cache.keys import key
-from automed.cache.shards import ShardStore
 from automed.cache.workspace import Workspace
 from automed.data import readers
 from automed.data.dataset import Finding
@@ -49,7 +49,7 @@ def with_features(
 ) -> Thumbnails:
     """The thumbnails with the network's features, which are cached for each image."""
     name = key(_VERSION, MODEL, REVISION, THUMBNAILS_VERSION, readers.VERSION)
-    store = ShardStore(work.cache, "survey", name)
+    store = FeatureStore(work.cache, "survey", name)
     digests = thumbnails.digests.tolist()
     if todo := store.missing(digests):
         with work.clock.step("download"):
@@ -59,13 +59,12 @@ def with_features(
         with progress("Comparing images", len(todo)) as advance:
             for shard in shards(todo):
                 features = describe(thumbnails[np.array([row_of[digest] for digest in shard])])
-                store.add({d: {"features": row} for d, row in zip(shard, features, strict=True)})
+                store.add(dict(zip(shard, features[:, None], strict=True)))
                 advance(len(shard))
                 done += len(shard)
                 if watch:
                     watch((time.monotonic() - began) * (len(todo) / done - 1), len(digests))
-    rows = store.read(digests, "features")
-    return replace(thumbnails, features=np.stack([row["features"] for row in rows]))
+    return replace(thumbnails, features=store.read(digests))
 
 
 def weights_at_hand() -> Path | None:

@@ -3,6 +3,7 @@
 import huggingface_hub
 import nibabel
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -45,7 +46,9 @@ def test_a_turn_by_any_angle_is_a_look_alike(tmp_path):
     assert all(any(pair <= each for each in groups) for pair in pairs)
 
 
-def test_the_network_finds_crops_and_describes_an_image_once(tmp_path, monkeypatch, with_features):
+def test_the_network_finds_crops_and_describes_an_image_once(
+    tmp_path, monkeypatch, with_features, cache
+):
     place = f"timm/{likeness.MODEL}", "model.safetensors"
     if not huggingface_hub.try_to_load_from_cache(*place, revision=likeness.REVISION):
         pytest.skip("the network's weights are not on this machine")
@@ -57,6 +60,8 @@ def test_the_network_finds_crops_and_describes_an_image_once(tmp_path, monkeypat
     )
     groups = groups_of(read(tmp_path), look_alikes=True)
     assert all(any(pair <= each for each in groups) for pair in pairs)
+    [table] = cache.glob("survey/table-*")
+    assert pq.read_table(table).num_rows == len(list(tmp_path.rglob("*.png")))
     monkeypatch.delattr(likeness, "fetch_weights")
     assert groups_of(read(tmp_path), look_alikes=True) == groups
 
