@@ -1,7 +1,6 @@
 """What the public functions take as data: paths, tables in memory, and images alone."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -9,9 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from automed.drafts import draft_folder
-from automed.errors import AutomedError, UnusableCache
-from automed.folders import cache_folder
+from automed.drafts import scratch_folder
+from automed.errors import AutomedError
 from automed.plugin.registry import Registry
 
 
@@ -50,7 +48,7 @@ def as_source(data: object) -> Iterator[str | Path]:
             "the path of a folder or a table, or a pandas or Arrow table with a column of images "
             "and one of labels",
         )
-    with _scratch_folder() as folder:
+    with scratch_folder() as folder:
         yield stage(table, folder)
 
 
@@ -73,7 +71,7 @@ def as_paths(inputs: Iterable[object], *, volumes: bool) -> Iterator[list[Path]]
         sources += alike if is_source else [Columns(["image"], [list(alike)], places)]
     with ExitStack() as stack:
         yield [
-            each if isinstance(each, Path) else stage(each, stack.enter_context(_scratch_folder()))
+            each if isinstance(each, Path) else stage(each, stack.enter_context(scratch_folder()))
             for each in sources
         ]
 
@@ -116,17 +114,6 @@ def _items(given: Any, volumes: bool) -> Iterator[Any]:
 def _is_sequence(given: object) -> bool:
     has_items = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
     return has_items and not isinstance(given, Mapping | bytes)
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """In the cache if that can be written, since a cluster's workers can see it."""
-    with ExitStack() as stack:
-        try:
-            folder = stack.enter_context(draft_folder(cache_folder(), of=cache_folder()))
-        except (OSError, UnusableCache):
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        yield folder
 
 
 def _wrong_kind(given: object, wanted: str) -> AutomedError:
