@@ -9,7 +9,7 @@ from automed.data.readers.files import (
 )
 from automed.data.readers.views import Decoded
 
-VERSION = 3
+VERSION = 4
 """Part of the cache's keys. Raise it when any file comes to give other pixels."""
 
 __all__ = [

@@ -17,6 +17,7 @@ from automed.data.readers.npy import npy_voxels
 from automed.data.readers.views import Decoded, Layout, Refusal, Request
 
 _WHOLE = 'or set preprocess.crop = "none" and train on whole images'
+_UNEVEN_SLICES = 0.1
 _SAME_WAY = np.cos(np.radians(30))
 
 
@@ -87,7 +88,7 @@ def _in_nibabels_order(marks: Marks, layout: Layout, array: Path) -> Marks:
 
 def _as_the_image_is_stored(marks: Marks, layout: Layout) -> Marks:
     """The marks along the image's stored axes: by both headers, or else index for index."""
-    if layout.steps is None or marks.steps is None or _is_placeholder(marks.steps, layout.steps):
+    if layout.steps is None or marks.steps is None or _is_placeholder(marks, layout.steps):
         return marks
     cosines = _directions(layout.steps) @ _directions(marks.steps).T
     axes = np.abs(cosines).argmax(axis=1)
@@ -96,12 +97,31 @@ def _as_the_image_is_stored(marks: Marks, layout: Layout) -> Marks:
         raise Refusal("lies in another plane than the image. Export it on the image's own grid.")
     signs = np.where(nearest < 0, -1, 1)
     along = tuple(marks.along[axis][::sign] for axis, sign in zip(axes, signs, strict=True))
+    if tuple(map(len, along)) == layout.shape:
+        _check_same_place(layout, marks.centre, marks.steps[axes] * signs[:, None])
     return replace(marks, along=along)
 
 
-def _is_placeholder(steps: NDArray[Any], image: NDArray[Any]) -> bool:
-    """Whether a mask was saved with the identity for geometry, which its image does not have."""
-    identity = np.array_equal(np.abs(steps), np.eye(3)[::-1])
+def _check_same_place(layout: Layout, centre: NDArray[Any] | None, steps: NDArray[Any]) -> None:
+    """Refuse a mask with these steps along the image's axes, if its voxels lie elsewhere."""
+    if layout.centre is None or centre is None or layout.steps is None:
+        return
+    reach = np.subtract(layout.shape, 1)[:, None] / 2 * (steps - layout.steps)
+    moves = np.abs(np.vstack([centre - layout.centre, reach]) @ np.linalg.inv(layout.steps))
+    # An uneven series has its median step, and a mask that was drawn on it the mean.
+    moves[1] *= moves[1, 0] > _UNEVEN_SLICES * layout.shape[0] / 2
+    if (voxels := moves.sum(axis=0).max()) > 1:
+        raise Refusal(
+            f"lies up to {voxels:.0f} voxels from its image, by their origins and spacings. "
+            "Resample it to the image's grid or, if it was drawn there, give it the image's header."
+        )
+
+
+def _is_placeholder(marks: Marks, image: NDArray[Any]) -> bool:
+    """Whether a mask was saved with no geometry, or the identity, which its image does not have."""
+    if marks.steps is None or (marks.format == "NIfTI" and marks.centre is None):
+        return True
+    identity = np.array_equal(np.abs(marks.steps), np.eye(3)[::-1])
     return identity and not np.allclose(np.linalg.norm(image, axis=1), 1, atol=0.01)
 
 

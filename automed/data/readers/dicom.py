@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from automed.data.readers.dicom_frames import decode_frames, frame_shape, is_grey, show_colours
-from automed.data.readers.dicom_geometry import arrange_frames, placement, stack_frames
+from automed.data.readers.dicom_geometry import (
+    arrange_frames,
+    placement,
+    stack_centre,
+    stack_frames,
+)
 from automed.data.readers.dicom_greys import is_ct, modality_values, show_grey_volume, show_greys
 from automed.data.readers.frames import FrameStore, Views
 from automed.data.readers.views import Decoded, Request
@@ -25,7 +30,7 @@ def read_dicom(file: Path, request: Request) -> Decoded:
     request.choose(*shape)  # before each frame's position is looked up
     stack = _stack(header) if request.version > 1 else None
     if stack and is_grey(header):
-        voxels = Voxels(_planes(file, header, stack[0], request), shape, stack[1])
+        voxels = Voxels(_planes(file, header, stack[0], request), shape, stack[1], _centre(header))
         hanging = hang_volume(shape, stack[1], request)
         return show_grey_volume(voxels, header, hanging=hanging, request=request)
 
@@ -46,8 +51,8 @@ def read_dicom(file: Path, request: Request) -> Decoded:
         signs=(hanging.signs[0] if stack else 1, *hanging.signs[1:]),
         spacing=(1, *(first.pixel[axis - 1] for axis in hanging.axes[1:])),
     )
-    steps = stack[1] if stack else first.steps
-    decoded = as_measured.decoded(views.then(hanging.show), "DICOM", shape=shape, steps=steps)
+    stored = Voxels((), shape, stack[1] if stack else first.steps, _centre(header))
+    decoded = as_measured.decoded(views.then(hanging.show), "DICOM", stored)
     hounsfield = is_grey(header) and is_ct(header)
     return replace(
         decoded,
@@ -63,12 +68,17 @@ def dicom_voxels(file: Path) -> Voxels:
     shape = frame_shape(header)
     Request().choose(*shape)
     order, steps = _stack(header) or (list(range(shape[0])), placement(header, 0).steps)
-    return Voxels(_planes(file, header, order, None), shape, steps)
+    return Voxels(_planes(file, header, order, None), shape, steps, _centre(header))
 
 
 def _stack(header: Dataset) -> tuple[list[int], NDArray[Any]] | None:
     count = frame_shape(header)[0]
     return stack_frames([placement(header, index) for index in range(count)])
+
+
+def _centre(header: Dataset) -> NDArray[Any] | None:
+    shape = frame_shape(header)
+    return stack_centre([placement(header, index) for index in range(shape[0])], shape)
 
 
 def _planes(

@@ -10,7 +10,7 @@ from pydicom import Dataset
 
 from automed.data.readers.dicom_tags import frame_tags, numbers
 from automed.data.readers.views import Request, check_one_volume
-from automed.data.readers.volumes import AS_STORED, Hanging, hang, is_sound, leading_sign
+from automed.data.readers.volumes import AS_STORED, Hanging, centre_of, hang, is_sound, leading_sign
 
 _SAME_PLACE_MM = 0.001
 _SAME_COSINE = 0.05
@@ -80,6 +80,16 @@ def stack_frames(frames: Sequence[Placement]) -> tuple[list[int], NDArray[Any]] 
         return None
     check_one_volume(round(len(frames) / (len(moves) + 1)))
     return order.tolist(), np.array([np.median(moves, axis=0), *steps[1:]])
+
+
+def stack_centre(frames: Sequence[Placement], shape: Sequence[int]) -> NDArray[Any] | None:
+    """The middle of a stack of frames, in any order, if they say where they lie."""
+    steps = frames[0].steps
+    if steps is None or any(len(each.position) != 3 for each in frames):
+        return None
+    places = np.array([each.position for each in frames])
+    ends = places[np.argsort(places @ steps[0])[[0, -1]]]
+    return centre_of(ends.mean(axis=0), (1, *shape[1:]), steps)
 
 
 def unplaced_hanging(frame: Placement) -> Hanging:

@@ -14,6 +14,7 @@ from automed.data.readers.dicom_geometry import (
     Placement,
     is_parallel,
     placement,
+    stack_centre,
     stack_frames,
     unplaced_hanging,
 )
@@ -83,14 +84,15 @@ def read_series(files: Sequence[Path], request: Request, name: str) -> Decoded:
         order, steps = stack
         slices = [slices[place] for place in order]
         hanging = hang_volume(shape, steps, request) if is_grey(header) else hang(steps, 0)
+    centre = stack_centre([each.placement for each in slices], shape)
+    voxels = Voxels((values[each.index] for each in slices), shape, steps, centre)
     if is_grey(header):
-        voxels = Voxels((values[each.index] for each in slices), shape, steps)
         decoded = show_grey_volume(voxels, header, hanging=hanging, request=request)
     else:
         shown = slices[:: hanging.signs[0]]
         chosen = [shown[place].index for place in request.choose(*shape)]
         views = Views(values.__getitem__, chosen).then(hanging.show)
-        decoded = hanging.decoded(views, "DICOM", shape=shape, steps=steps)
+        decoded = hanging.decoded(views, "DICOM", voxels)
     return decoded if stack else replace(decoded, spacing=None)
 
 
@@ -106,7 +108,8 @@ def series_voxels(files: Sequence[Path]) -> Voxels:
     stack = stack_frames([each.placement for each in slices])
     order, steps = stack or (range(len(slices)), slices[0].placement.steps)
     shape = (len(slices), *values[slices[0].index].shape[:2])
-    return Voxels((values[slices[place].index] for place in order), shape, steps)
+    centre = stack_centre([each.placement for each in slices], shape)
+    return Voxels((values[slices[place].index] for place in order), shape, steps, centre)
 
 
 def _describe(header: Dataset, index: int, name: str) -> _Slice:

@@ -6,6 +6,7 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from automed.data.readers.views import (
     Request,
     check_one_volume,
 )
-from automed.data.readers.volumes import Voxels, choose_slices, hang_volume, show_volume
+from automed.data.readers.volumes import Voxels, centre_of, choose_slices, hang_volume, show_volume
 from automed.errors import AutomedError
 
 try:
@@ -46,12 +47,12 @@ def read_itk(file: Path, kind: str, request: Request) -> Decoded:
         hanging = hang_volume(voxels.shape, voxels.steps, request)
         planes = iter(voxels.planes)
         first = next(planes)
-        voxels = Voxels(chain([first], planes), voxels.shape, steps := voxels.steps)
+        voxels = replace(voxels, planes=chain([first], planes))
         if first.ndim == 2:
             return show_volume(voxels, kind, hanging=hanging, request=request)
         slices = hanging.turn(np.stack(list(voxels.planes)))
     views = shade_frames(slices, request.choose(*slices.shape[:3])).then(hanging.in_proportion)
-    return hanging.decoded(views, kind, shape=voxels.shape, steps=steps)
+    return hanging.decoded(views, kind, voxels)
 
 
 @contextmanager
@@ -106,4 +107,6 @@ def _voxels(reader: SimpleITK.ImageFileReader, kind: str, request: Request) -> V
         voxels = SimpleITK.GetArrayViewFromImage(image)  # valid only while `image` lives
         yield from map(np.array, voxels.reshape((*shape, 3) if colour else shape))
 
-    return Voxels(planes(), shape, steps[::-1])
+    origin = np.array(reader.GetOrigin()[:3])
+    centre = centre_of(origin, shape, steps[::-1]) if axes == 3 else None
+    return Voxels(planes(), shape, steps[::-1], centre)

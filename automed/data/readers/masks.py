@@ -27,6 +27,7 @@ class Marks:
     """For each of the stored planes, rows and columns, whether it holds a marked voxel."""
     steps: NDArray[Any] | None
     format: str
+    centre: NDArray[Any] | None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,7 +50,7 @@ def read_mask(file: Path) -> Marks:
             planes[index] = marked.any()
             rows |= marked.any(axis=1)
             columns |= marked.any(axis=0)
-    return Marks((planes, rows, columns), voxels.steps, kind)
+    return Marks((planes, rows, columns), voxels.steps, kind, voxels.centre)
 
 
 def _open(file: Path, kind: str) -> AbstractContextManager[Voxels]:

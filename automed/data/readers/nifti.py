@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from automed.data.readers.formats import GZIP
 from automed.data.readers.views import Decoded, Refusal, Request, check_one_volume
-from automed.data.readers.volumes import Voxels, hang_volume, is_sound, show_volume
+from automed.data.readers.volumes import Voxels, centre_of, hang_volume, is_sound, show_volume
 
 
 def read_nifti(file: Path, request: Request) -> Decoded:
@@ -43,7 +43,10 @@ def _voxels(header: Any, voxels: Any) -> Voxels:
     voxels = voxels.reshape((*voxels.shape, 1, 1)[:3])
     shape = voxels.shape[::-1]
     planes = (voxels[:, :, index].T for index in range(shape[0]))
-    return Voxels(planes, shape, _steps(_affine(header)))
+    affine = _affine(header)
+    steps, is_placed = _steps(affine), header["sform_code"] or header["qform_code"]
+    centre = centre_of(affine[:3, 3] * (-1, -1, 1), shape, steps) if is_placed else None
+    return Voxels(planes, shape, steps, centre)
 
 
 def _affine(header: Any) -> NDArray[Any]:

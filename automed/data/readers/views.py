@@ -47,6 +47,8 @@ class Layout:
     """A stored pixel's height and width in a view, in millimetres."""
     steps: NDArray[Any] | None = None
     """Where the stored axes point in the patient, if the file says."""
+    centre: NDArray[Any] | None = None
+    """Where a volume's middle lies in the patient, in millimetres, if the file says."""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ class Voxels:
     shape: tuple[int, ...]
     steps: NDArray[Any] | None
     """None if the file has no orientation."""
+    centre: NDArray[Any] | None = None
+    """Where a volume's middle lies in the patient, in millimetres, if the file says."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,10 @@ class Hanging:
         """A slice, with its two axes in their stored order, the right way up and in proportion."""
         return self.in_proportion(self.turn(np.expand_dims(view, self.axes[0]))[0])
 
-    def decoded(
-        self, views: Views, kind: str, *, shape: tuple[int, ...], steps: NDArray[Any] | None
-    ) -> Decoded:
-        """Views that are hung in this way, of stored voxels with this shape and these steps."""
-        frames = shape[self.axes[0]]
-        layout = Layout(shape, self.axes, self.signs, self.spacing[1:], steps)
+    def decoded(self, views: Views, kind: str, voxels: Voxels) -> Decoded:
+        """Views that are hung in this way, of these stored voxels, whose planes are not read."""
+        frames, steps = voxels.shape[self.axes[0]], voxels.steps
+        layout = Layout(voxels.shape, self.axes, self.signs, self.spacing[1:], steps, voxels.centre)
         apart = None if steps is None or frames == 1 else np.linalg.norm(steps[self.axes[0]]).item()
         return Decoded(views, kind, frames=frames, spacing=apart, layout=layout)
 
@@ -83,6 +83,11 @@ class Hanging:
         if view.ndim == 3:
             return np.dstack([self.in_proportion(each) for each in np.moveaxis(view, 2, 0)])
         return np.array(Image.fromarray(view).resize((width, height), Image.Resampling.BILINEAR))
+
+
+def centre_of(origin: NDArray[Any], shape: Sequence[int], steps: NDArray[Any]) -> NDArray[Any]:
+    """The middle of a grid whose first voxel lies at `origin`."""
+    return origin + np.subtract(shape, 1) @ steps / 2
 
 
 def is_sound(steps: NDArray[Any]) -> bool:
@@ -169,7 +174,7 @@ def show_volume(
     if through:
         kept = _cut_across(kept, shape=voxels.shape, through=through, chosen=chosen)
     views = Views(lambda index: shade(kept[index], *(window or scale)), chosen).then(hanging.show)
-    decoded = hanging.decoded(views, kind, shape=voxels.shape, steps=voxels.steps)
+    decoded = hanging.decoded(views, kind, voxels)
     return replace(decoded, windowed=window is not None, hounsfield=hounsfield or ct)
 
 

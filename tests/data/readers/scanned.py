@@ -41,8 +41,9 @@ def series(files, masks=()):
     return Sample("scan", files[0], files=tuple(files), masks=tuple(masks))
 
 
-def write_nifti(file, voxels, steps=AXIAL):
+def write_nifti(file, voxels, steps=AXIAL, origin=(0, 0, 0)):
     affine = np.eye(4)
+    affine[:3, 3] = np.multiply(origin, (-1, -1, 1))
     affine[:3, :3] = (steps[::-1] * (-1, -1, 1)).T
     nibabel.Nifti1Image(voxels.T, affine).to_filename(file)
     return file

@@ -1,5 +1,6 @@
 import itertools
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK
@@ -93,16 +94,40 @@ def test_a_disc_in_oblong_pixels_is_round_in_its_crop(tmp_path, write_dicom):
 
 def test_a_mask_of_a_series_is_placed_by_its_own_header(tmp_path, write_dicom):
     files = write_series(write_dicom, tmp_path, CT[::-1, ::-1], AXIAL * [[-1], [-1], [1]])
+    centre = np.array([-20 + 0.8 * 9.5, -20 - 0.8 * 7.5, -20 - 3 * 5.5])
     for axes, signs in zip(
         itertools.permutations(range(3)), itertools.product((1, -1), repeat=3), strict=False
     ):
         stored = LESION.transpose(axes)[:: signs[0], :: signs[1], :: signs[2]]
-        mask = write_nifti(tmp_path / "m.nii.gz", stored, AXIAL[list(axes)] * np.c_[list(signs)])
+        steps = AXIAL[list(axes)] * np.c_[list(signs)]
+        origin = centre - np.subtract(stored.shape, 1) @ steps / 2
+        mask = write_nifti(tmp_path / "m.nii.gz", stored, steps, origin)
         assert_allclose(cropped(series(files, [mask])), AROUND_LESION, atol=1e-6)
     SimpleITK.WriteImage(SimpleITK.ReadImage(mask), tmp_path / "m.nrrd")
     decoded = read_sample(series(files, [tmp_path / "m.nrrd"]), Preprocess(crop="mask", slices=2))
     assert (decoded.frames, decoded.spacing) == (6, 3)
     assert_allclose(np.stack(decoded.views), AROUND_LESION[[1, 4]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("steps", "origin"),
+    [(AXIAL, (0, 0, 9)), (AXIAL, (6.4, 0, 0)), (AXIAL * [1.5, 1.5, 1], (-3.8, -3, 0))],
+)
+def test_a_mask_of_the_right_size_that_lies_elsewhere_is_refused(tmp_path, steps, origin):
+    image = write_nifti(tmp_path / "a.nii", CT)
+    mask = write_nifti(tmp_path / "m.nii", LESION, steps, origin)
+    with pytest.raises(UnreadableImage, match=r"m\.nii, that lies up to \d+ voxels from its image"):
+        cropped(Sample("a", image, masks=(mask,)))
+    mask = write_nifti(tmp_path / "m.nii", LESION, origin=(0.01, 0, 0))
+    assert_allclose(cropped(Sample("a", image, masks=(mask,))), AROUND_LESION, atol=1e-6)
+
+
+def test_a_nifti_mask_with_no_orientation_is_not_mirrored(tmp_path):
+    image, mask = write_nifti(tmp_path / "a.nii", CT), tmp_path / "m.nii"
+    bare = nibabel.Nifti1Image(LESION.T, None)
+    bare.header.set_zooms((0.8, 0.8, 3))
+    bare.to_filename(mask)
+    assert_allclose(cropped(Sample("a", image, masks=(mask,))), AROUND_LESION, atol=1e-6)
 
 
 @pytest.mark.parametrize("width", [16, 20])
