@@ -12,12 +12,12 @@ from scipy.special import chdtri
 
 from automed.arrays import Array
 from automed.model.linear import LinearModel
+from automed.plugin.probabilities import log_frequencies
 from automed.targets.problems import Problem
 
 _KNOTS = (0.05, 0.35, 0.65, 0.95)
 _FEWEST_VALUES_OF_A_CURVE = 10
 _DOUBT_OF_A_CURVE = 0.01
-_PRIOR_CASES = 5
 _ABSENT = -20.0
 
 
@@ -40,13 +40,8 @@ def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearMode
     else:
         labels = problem.labels[problem.known]
         weights = _with_curves(terms[problem.known], labels, width, classes=problem.outputs)
-        weights[-1] -= balance * log_counts(labels, problem.outputs)
+        weights[-1] -= balance * log_frequencies(labels, problem.outputs)
     return replace(model, weights=weights[:-1], offsets=weights[-1])
-
-
-def log_counts(labels: Array, classes: int) -> Array:
-    """What is taken from log-odds to make classes equally common. A handful says little."""
-    return np.log(np.bincount(labels, minlength=classes) + _PRIOR_CASES)
 
 
 def _ramps(encoded: Array) -> tuple[Array, Array]:

@@ -43,8 +43,8 @@ def to_log_odds(scores: Array, labels: Array, balance: bool) -> Level:
     if not rows:
         return Level(1.0, np.zeros(classes), scores, np.empty(0))
     sharpness, offsets = automed.fit_temperature(scores, labels, offsets=True)
-    if balance:  # a handful of rows says little of a share
-        offsets = offsets - np.log(np.bincount(labels, minlength=classes) + 5)
+    if balance:
+        offsets = offsets - np.log(np.bincount(labels, minlength=classes).clip(0.5))
     probabilities = automed.softmax(sharpness * scores + offsets)
     losses = -np.log(probabilities[np.arange(rows), labels].clip(1e-12))
     weights = automed.class_weights(labels) if balance else 1
