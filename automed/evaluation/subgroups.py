@@ -1,6 +1,7 @@
 """The table's columns that results are given by, and that shortcuts are looked for in."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,9 +10,11 @@ from automed.arrays import Array
 from automed.data.column_reader import Column
 from automed.data.dataset import Sample
 from automed.data.splitting import column_values
+from automed.errors import AutomedError
 from automed.numerals import is_gap
 
 MOST_LEVELS = 12
+_FEWEST_IDS = 5
 UNKNOWN = "unknown"
 _YEARS = r"(0?\d\d?|1[01]\d)([.,]\d+)?"
 # A place or a machine, unless it has the marks of a person, a path, a date or a record's number.
@@ -44,18 +47,24 @@ def reportable_columns(
         samples: The rows of the table.
         wanted: The columns of `evaluation.by`. Without it, those that are known to be safe.
         also: Columns that the user split by. Each value is a level, and one that these samples
-            lack is passed over.
+            lack, or that holds ids, is passed over.
     """
     table = _table(samples)
     if wanted is None:
         columns = _with_few_levels({n: v for n, v in table.items() if is_safe(n, v)}, samples)
     else:
         columns = {n: _levels(n, column_values(samples, n, "[evaluation] by")) for n in wanted}
+        for name in (name for name, levels in columns.items() if _holds_ids(levels, samples)):
+            raise AutomedError(
+                f'[evaluation] by: the column "{name}" tells single patients apart, so '
+                "the report would name them. Take it out."
+            )
     spelt = {name.casefold(): name for name in (*table, *columns)}
     for name in also:
         if name.casefold() in spelt:
             values = column_values(samples, name, "[split]")
-            columns[spelt[name.casefold()]] = np.where(values == "", UNKNOWN, values)
+            if not _holds_ids(values, samples):
+                columns[spelt[name.casefold()]] = np.where(values == "", UNKNOWN, values)
     return columns
 
 
@@ -71,6 +80,13 @@ def shortcut_columns(samples: Sequence[Sample]) -> Mapping[str, Array]:
         name: np.unique(levels, return_inverse=True)[1]
         for name, levels in _with_few_levels(table, samples).items()
     }
+
+
+def _holds_ids(levels: Array, samples: Sequence[Sample]) -> bool:
+    """Whether most of a column's values belong to a single patient, if it has more than a few."""
+    pairs = zip(levels.tolist(), samples, strict=True)
+    people = Counter(level for level, _ in {(v, s.patient or s.path) for v, s in pairs})
+    return len(people) > _FEWEST_IDS and 2 * list(people.values()).count(1) > len(people)
 
 
 def _table(samples: Sequence[Sample]) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from automed.model.heat_maps import KeyImage, directions_for, heat_map
 from automed.report.curves import most_common
 from automed.targets.classes.target import Classes
 from automed.targets.predictions import Predictions
-from scans import scan, write_scans
+from scans import scan, write_scans, write_table
 
 HOSTILE = ("<script>alert(1)<script>", "$x^$ & [red]{{7}}")
 
@@ -109,3 +109,12 @@ def test_of_very_many_classes_only_the_most_common_get_curves():
     predictions = Predictions(labels, np.eye(40)[labels], labels, labels)
     questions = Classes([str(k) for k in range(40)]).presenter.questions(predictions)
     assert list(most_common(questions)) == [str(k) for k in range(40) if k % 20 >= 12]
+
+
+def test_ids_that_name_the_test_set_reach_nothing_that_is_sent_on(run, tmp_path):
+    study = write_table(write_scans(tmp_path / "data", (20, 20)), chart=lambda n: f"ZQ{n // 2}")
+    folder = run({"split.hold_out.chart": ["ZQ0", "ZQ1", "ZQ18", "ZQ19"]}, study).folder
+    sent = [folder / "report.html", *folder.glob("tables/*"), *folder.glob("model/*.[jm]*")]
+    assert not re.search(r"ZQ\d", "".join(file.read_text("utf-8") for file in sent))
+    with pytest.raises(automed.AutomedError, match='"chart" tells single patients apart'):
+        run({"evaluation.by": "chart"}, study)
