@@ -25,6 +25,7 @@ from automed.cache.workspace import Workspace
 from automed.data.cases import Case
 from automed.data.preprocessing import prepare
 from automed.data.readers import Decoded, read_sample
+from automed.encoders.devices import full_float32
 from automed.encoders.embedding import Bags
 from automed.model.model import Model
 from automed.model.variables import codes_of
@@ -109,6 +110,7 @@ def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> I
     )
 
 
+@full_float32()
 def heat_map(
     model: Model, pixels: Sequence[Array], directions: Sequence[Array], side: int
 ) -> Array:

@@ -11,7 +11,7 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case
-from automed.encoders.devices import Runtime
+from automed.encoders.devices import Runtime, full_float32
 from automed.encoders.embedding import Bags, Embedder
 from automed.encoders.extractor import FeatureExtractor
 from automed.errors import AutomedError
@@ -108,7 +108,7 @@ class Model(FeatureExtractor):
     def outputs(self, features: Sequence[Bags], codes: Tensor) -> Array:
         """`forward`, on arrays."""
         tensors = [torch.from_numpy(each.features) for each in features]
-        with torch.no_grad():
+        with torch.no_grad(), full_float32():
             outputs = self.forward(tensors, features[0].sizes.tolist(), codes).numpy()
         if np.isnan(outputs).any():
             raise AutomedError(
