@@ -27,6 +27,7 @@ nav:
       - Recipes and mixing: recipes.md
   - Reporting the results:
       - Reading the report: report.md
+      - How far the statistics hold: statistics.md
       - Writing a paper: writing.md
   - Using the model:
       - Using a model: models.md
