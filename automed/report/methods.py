@@ -183,7 +183,7 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
         f"{listed(METRICS[name].name for name in presenter.leading)}."
     )
     if results["folds"] and "auc" in presenter.leading:
-        yield "AUC ranks each case only against those of its own fold."
+        yield "AUC ranks cases within their folds, and those of folds with one class together."
     drawn = (
         f"The 95% intervals come from a Bayesian bootstrap of whole groups"
         f"{cited.cite(citations.BOOTSTRAP)}, with 2,000 draws and a mid-p correction"

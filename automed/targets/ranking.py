@@ -11,10 +11,18 @@ from automed.targets.resampling import Resample, ratio
 
 
 def strata_of(present: Array, absent: Array, folds: Array | None) -> list[Array]:
-    """The cases of each fold that has both sides or, if none has, all the cases together."""
+    """The cases of each fold that has both sides, and those of the other folds together.
+
+    All are together where most would else have no case of the other side to be ranked against.
+    """
     known = present | absent
-    shared = [] if folds is None else np.intersect1d(folds[present], folds[absent]).tolist()
-    return [known & (folds == fold) for fold in shared] or [known]
+    if folds is None:
+        return [known]
+    mixed = np.intersect1d(folds[present], folds[absent])
+    strata, rest = [known & (folds == fold) for fold in mixed], known & ~np.isin(folds, mixed)
+    if (rest & present).any() and (rest & absent).any():
+        return [*strata, rest]
+    return strata if 2 * rest.sum() < known.sum() else [known]
 
 
 def stratum_weight(positives: Array, negatives: Array) -> Array:

@@ -301,7 +301,12 @@ def test_auc_is_the_mean_of_the_folds_whatever_their_scales(target):
     assert given["low"] < given["value"] == pytest.approx(np.mean(each))
 
 
-def test_folds_of_one_case_are_ranked_together():
-    predictions = drawn(30, 2)
-    left_out = replace(predictions, folds=np.arange(30))
-    assert TWO.values(left_out)["auc"] == TWO.values(predictions)["auc"]
+@pytest.mark.parametrize("sharing", [1, 2])
+def test_folds_of_one_class_are_ranked_together(sharing):
+    predictions = drawn(60, 2, skill=3)
+    folds = np.arange(60)
+    worst = [predictions.outputs[:, 1].argmin(), predictions.outputs[:, 1].argmax()]
+    predictions.labels[worst] = [1, 0]
+    folds[worst[:sharing]] = -1  # of two, one fold that is ranked wrongly
+    pooled = TWO.values(predictions)["auc"]
+    assert TWO.values(replace(predictions, folds=folds))["auc"] == pytest.approx(pooled, abs=0.04)
