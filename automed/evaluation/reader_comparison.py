@@ -27,11 +27,10 @@ def compare_with_reader(
     differences = difference(target, model, reader, seed=seed, names=target.of_calls)
     questions = target.presenter.questions
     if "sensitivity" in differences and len(calls := [*questions(reader).values()]) == 1:
-        folds = np.zeros(len(model)) if model.folds is None else model.folds
 
         def measure(side: Predictions, resample: Resample) -> dict[str, Array]:
             [own] = questions(side).values()
-            return {"matched_sensitivity": matched_sensitivity(own, calls[0], folds, resample)}
+            return {"matched_sensitivity": matched_sensitivity(own, calls[0], resample)}
 
         differences |= paired_differences(measure, model, reader, seed=seed)
         for found, side in zip(scores, (model, reader), strict=True):
@@ -39,19 +38,19 @@ def compare_with_reader(
     return {"cut": cut, "model": scores[0], "reader": scores[1], "difference": differences}
 
 
-def matched_sensitivity(own: Question, read: Question, folds: Array, resample: Resample) -> Array:
-    """The sensitivity of calling, in each fold, as many cases positive as the reader did.
+def matched_sensitivity(own: Question, read: Question, resample: Resample) -> Array:
+    """The sensitivity of calling as many cases positive as the reader did.
 
     No label sets that threshold, and of two who make as many calls the more sensitive is the more
-    specific too. Cases that tie at the threshold share the last calls.
+    specific too. Cases that tie at the threshold share the last calls. One threshold serves all
+    folds, since the reader's number of calls in a small fold would give its labels away.
     """
-    found, unseen = np.zeros(len(resample)), resample.unseen(own.present)
-    for among in (own.known & (folds == fold) for fold in np.unique(folds[own.known])):
-        levels, places = np.unique(-own.chances[among], return_inverse=True)
-        cases, positives, calls = (
-            resample.sums(places, len(levels), each[among], among=among)
-            for each in (own.known, own.present, read.called)
-        )
-        left = calls.sum(axis=1, keepdims=True) - (cases.cumsum(axis=1) - cases)
-        found += (positives * np.nan_to_num(ratio(left, cases)).clip(0, 1)).sum(axis=1)
-    return ratio(found + unseen.right, resample.weights @ (1.0 * own.present) + sum(unseen))
+    levels, places = np.unique(-own.chances, return_inverse=True)
+    cases, positives, calls = (
+        resample.sums(places, len(levels), each & own.known)
+        for each in (own.known, own.present, read.called)
+    )
+    left = calls.sum(axis=1, keepdims=True) - (cases.cumsum(axis=1) - cases)
+    found = (positives * np.nan_to_num(ratio(left, cases)).clip(0, 1)).sum(axis=1)
+    unseen = resample.unseen(own.present)
+    return ratio(found + unseen.right, positives.sum(axis=1) + sum(unseen))

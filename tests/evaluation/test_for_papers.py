@@ -188,12 +188,19 @@ def test_a_coarse_scale_does_not_count_against_a_reader(monkeypatch):
     assert sum(each["difference"]["matched_sensitivity"]["p"] < 0.05 for each in equals) <= 3
 
 
-def test_a_model_is_matched_to_a_reader_by_its_number_of_calls_in_each_fold():
-    truth, folds = np.array([1, 0, 1, 0, 1, 1, 0]), np.array([1, 1, 1, 1, 2, 2, 2])
+def test_a_model_is_matched_to_a_reader_by_its_number_of_calls():
+    truth = np.array([1, 0, 1, 0, 1, 1, 0])
     own = Question(truth, np.array([0.9, 0.5, 0.5, 0.1, 0.02, 0.01, 0.03]), truth > 1)
-    read = Question(truth, 0 * truth, np.array([0, 1, 0, 1, 1, 1, 0]) == 1)
-    [given] = matched_sensitivity(own, read, folds, Resample.once(np.arange(7)))
-    assert given == pytest.approx((1 + 0.5 + 1) / 4)
+    read = Question(truth, 0 * truth, np.array([0, 1, 0, 0, 0, 1, 0]) == 1)
+    [given] = matched_sensitivity(own, read, Resample.once(np.arange(7)))
+    assert given == pytest.approx((1 + 0.5) / 4)
+
+
+def test_small_folds_do_not_lend_a_model_the_readers_skill():
+    labels = np.arange(60) % 2
+    noise = replace(binary(labels, np.random.default_rng(0).random(60)), folds=np.arange(60))
+    found = compare_with_reader(TWO, noise, binary(labels, 1.0 * labels), cut=None, seed=0)
+    assert found["difference"]["matched_sensitivity"]["high"] < 0
 
 
 def test_holms_correction_by_hand():
