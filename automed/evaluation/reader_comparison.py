@@ -32,7 +32,7 @@ def compare_with_reader(
             [own] = questions(side).values()
             return {"matched_sensitivity": matched_sensitivity(own, calls[0], resample)}
 
-        differences |= paired_differences(measure, model, reader, seed=seed)
+        differences |= paired_differences(target, measure, (model, reader), seed=seed)
         for found, side in zip(scores, (model, reader), strict=True):
             found |= estimates(partial(measure, side), side, seed=seed)
     return {"cut": cut, "model": scores[0], "reader": scores[1], "difference": differences}

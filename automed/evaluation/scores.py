@@ -45,7 +45,7 @@ def difference(
 ) -> dict[str, Difference]:
     """First minus second, on the same cases: by default, in the headline metrics."""
     measure = partial(target.measure, names=names or target.headline)
-    return paired_differences(measure, first, second, seed=seed)
+    return paired_differences(target, measure, (first, second), seed=seed)
 
 
 def calibration_lines(

@@ -15,10 +15,14 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.evaluation.intervals import half_sample_estimate, half_samples, variance_factor
+from automed.targets.base import Target
+from automed.targets.detection import LEAST_GROUPS
+from automed.targets.notation import METRICS
 from automed.targets.predictions import Predictions
 from automed.targets.resampling import Estimate, Resample
 
 _TAIL = 0.025
+_STREAM = 1 << 20
 
 
 class Difference(Estimate):
@@ -31,24 +35,46 @@ class Difference(Estimate):
 
 
 def paired_differences(
+    target: Target,
     measure: Callable[[Predictions, Resample], Mapping[str, Array]],
-    first: Predictions,
-    second: Predictions,
+    pair: tuple[Predictions, Predictions],
     *,
     seed: int,
 ) -> dict[str, Difference]:
     """The first's metrics less the second's, on the same cases."""
-    second = first if _are_twins(first, second) else second
+    first, second = pair
+    widest = max(pair, key=variance_factor)
 
     def subtracted(resample: Resample) -> dict[str, Array]:
         seen = replace(resample, rng=None)
         ones, others = measure(first, seen), measure(second, seen)
         return {name: ones[name] - others[name] for name in ones}
 
-    halves = half_samples(subtracted, max(first, second, key=variance_factor), seed=seed)
-    # Two models that score alike on every group may yet differ on this share of new ones.
-    unseen = 0 if second is first else 1 - _TAIL ** (1 / len(np.unique(first.groups)))
-    return {name: _difference(*each, unseen) for name, each in halves.items()}
+    if _are_twins(first, second):
+        values = subtracted(Resample.once(first.groups))
+        nothing = {name: np.nan if np.isnan(own) else 0.0 for name, [own] in values.items()}
+        return {name: Difference(value=v, low=v, high=v, p=v + 1) for name, v in nothing.items()}
+
+    found, rng = {}, np.random.default_rng([seed, _STREAM])
+    for name, (value, halves) in half_samples(subtracted, widest, seed=seed).items():
+        groups = _groups_behind(target, first, name)
+        if METRICS[name].kind == "share":
+            # A mean over classes hangs on a rare one, which may show no case where the models part.
+            # So it is allowed one such group more, as by Agresti and Min (2005).
+            spread = np.linalg.norm(1 / groups - 1 / groups.max()) / len(groups)
+            halves = halves + rng.normal(0, spread, len(halves))
+        found[name] = _difference(value, halves, groups.min(), name)
+    return found
+
+
+def _groups_behind(target: Target, predictions: Predictions, metric: str) -> Array:
+    """How many groups each class or side has that a metric judges apart, or else all together."""
+    questions = target.presenter.questions(predictions).values()
+    sides = METRICS[metric].rests_on[: 1 if len(questions) > 1 else None]
+    rows = (getattr(question, side) for question in questions for side in sides)
+    counts = [len(np.unique(predictions.groups[each])) for each in rows]
+    counted = [each for each in counts if target.needs_every_class or each >= LEAST_GROUPS]
+    return np.array(counted or counts or [len(np.unique(predictions.groups))])
 
 
 def _are_twins(first: Predictions, second: Predictions) -> bool:
@@ -57,17 +83,18 @@ def _are_twins(first: Predictions, second: Predictions) -> bool:
     return all(np.abs(one - other).max() <= 1e-6 * np.abs(one).max() for one, other in pairs)
 
 
-def _difference(value: float, halves: Array, unseen: float) -> Difference:
+def _difference(value: float, halves: Array, groups: int, metric: str) -> Difference:
     """A half with no difference, or none that is defined, counts by half on either side."""
-    if np.isnan(value):
-        return {"value": np.nan, "low": np.nan, "high": np.nan, "p": np.nan}
     halves = halves.round(12)
-    if not np.nan_to_num(halves).any():
-        return {"value": 0.0, "low": 0.0 - unseen, "high": unseen, "p": 1.0}
     sides = np.sign(np.nan_to_num(halves)) * np.sign(value)
-    p = min((np.sum(1 - sides) + 2) / (len(halves) + 1), 1.0)
+    p = np.minimum((np.sum(1 - sides) + 2) / (len(halves) + 1), 1)
     found = half_sample_estimate(value, halves)
-    return {"value": found["value"], "low": found["low"], "high": found["high"], "p": float(p)}
+    low, high = found["low"], found["high"]
+    if high - low < 1e-9:  # what all these groups show may yet fail in this share of new ones
+        low, high = value + np.array([-1, 1]) * (1 - _TAIL ** (1 / groups))
+    if METRICS[metric].kind == "share" or METRICS[metric].rests_on:
+        low, high = np.clip([low, high], min(value, -1), max(value, 1))
+    return {"value": found["value"], "low": float(low), "high": float(high), "p": float(p)}
 
 
 def holm_correction(family: Sequence[Difference]) -> None:

@@ -13,13 +13,18 @@ class Metric(NamedTuple):
     lower_is_better: bool = False
     is_ranked: bool = True
     """False where the best value lies in the middle."""
+    rests_on: tuple[Literal["present", "absent"], ...] = ()
+    """The sides of each class or label that it judges apart, however few their cases."""
+
+
+_BOTH_SIDES: Any = ("present", "absent")
 
 
 METRICS = {
     "accuracy": Metric("accuracy"),
-    "auc": Metric("AUC", "ratio"),
-    "average_precision": Metric("average precision", "ratio"),
-    "balanced_accuracy": Metric("balanced accuracy"),
+    "auc": Metric("AUC", "ratio", rests_on=_BOTH_SIDES),
+    "average_precision": Metric("average precision", "ratio", rests_on=_BOTH_SIDES),
+    "balanced_accuracy": Metric("balanced accuracy", rests_on=_BOTH_SIDES),
     "baseline_mae": Metric("error of the median", "amount", lower_is_better=True),
     "bias": Metric("bias", "amount", is_ranked=False),
     "brier": Metric("Brier score", "ratio", lower_is_better=True),
@@ -31,16 +36,16 @@ METRICS = {
     "kappa": Metric("quadratic kappa", "ratio"),
     "log_loss": Metric("log loss", "ratio", lower_is_better=True),
     "mae": Metric("mean absolute error", "amount", lower_is_better=True),
-    "matched_sensitivity": Metric("sensitivity, with as many calls"),
-    "mcc": Metric("MCC", "ratio"),
+    "matched_sensitivity": Metric("sensitivity, with as many calls", rests_on=("present",)),
+    "mcc": Metric("MCC", "ratio", rests_on=_BOTH_SIDES),
     "npv": Metric("NPV"),
     "ppv": Metric("PPV"),
     "precision": Metric("precision (PPV)"),
     "r2": Metric("R²", "ratio"),
     "rmse": Metric("RMSE", "amount", lower_is_better=True),
-    "sensitivity": Metric("sensitivity"),
+    "sensitivity": Metric("sensitivity", rests_on=("present",)),
     "slope": Metric("slope", "ratio", is_ranked=False),
-    "specificity": Metric("specificity"),
+    "specificity": Metric("specificity", rests_on=("absent",)),
     "within_one": Metric("within one grade"),
 }
 

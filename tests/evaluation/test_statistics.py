@@ -145,16 +145,30 @@ def test_three_patients_prove_no_difference():
     groups = np.arange(60) // 20
     right, wrong = (marked(np.full(60, each), groups) for each in (True, False))
     given = difference(TWO, right, wrong, seed=0)["accuracy"]
-    assert given["p"] == pytest.approx(1 / 8, abs=0.02)
+    assert given["p"] > 0.11  # of the eight ways to swap three patients, one gives as much
     assert given["value"] == 1 and np.isnan(given["low"])
 
 
-def test_a_class_of_one_case_does_not_hide_a_difference():
+def test_a_class_of_one_case_hides_a_difference_only_where_it_outweighs_it():
     labels = np.r_[np.arange(99) % 2, 2]
     called = np.where(np.arange(100) < 40, 1 - labels, labels)
     first, second = (Predictions(labels, np.eye(3)[c], c, np.arange(100)) for c in (labels, called))
     given = difference(classes_of(3), first, second, seed=0)
-    assert max(given[name]["p"] for name in ("balanced_accuracy", "auc")) < 0.002
+    assert max(given[name]["p"] for name in ("accuracy", "auc")) < 0.002
+    assert width(given["balanced_accuracy"]) > 2 / 3  # the one case is worth a third, either way
+
+
+@pytest.mark.parametrize("positives", [1, 3, 5, 10])
+def test_few_positives_do_not_make_equal_models_differ(positives, monkeypatch):
+    """Both have one ROC curve, and thresholds that give one balanced accuracy."""
+    monkeypatch.setattr("automed.evaluation.intervals.DRAWS", 300)
+    rng, labels, found = np.random.default_rng(0), (np.arange(100) < positives) * 1, []
+    for seed in range(100):
+        scores = rng.normal(2 * labels - 1.0)
+        outputs = special.expit(np.c_[-scores, scores])
+        pair = [Predictions(labels, outputs, (scores > t) * 1, np.arange(100)) for t in (-0.2, 0.2)]
+        found.append(difference(TWO, *pair, seed=seed, names=["balanced_accuracy"]))
+    assert sum(each["balanced_accuracy"]["p"] < 0.05 for each in found) <= 8
 
 
 def width(estimate):
