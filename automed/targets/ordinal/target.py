@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _OVERALL = ("kappa", "mae", "accuracy", "within_one", "auc")
 _UNSEEN_ERROR = 2
-"""By how many grades an unseen group is out where it is wrong, up to half the scale."""
+"""By how many grades an unseen group is out where it is wrong, if the scale allows."""
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,7 @@ class Ordinal(Categorical):
     def _agreement(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
         true, called = predictions.labels, predictions.predicted
         errors, unseen = np.abs(true - called), resample.unseen(np.ones(len(true), bool))
-        wrong = float(np.clip((len(self.classes) - 1) / 2, 1, _UNSEEN_ERROR))
+        wrong = min(len(self.classes) - 1, _UNSEEN_ERROR)
         by_chance = resample.mean(true**2 + called**2)
         by_chance -= 2 * resample.mean(true) * resample.mean(called)
         squared = resample.mean_loss(errors**2, unseen, wrong**2)
