@@ -14,8 +14,8 @@ VOCABULARIES = {
         "sex": ("female f w woman women weiblich femme", "male m man men männlich homme"),
         "side": ("left l lt links gauche", "right r rt rechts droite"),
         "yes_no": (
-            "no n false f 0 negative neg absent nein non falsch faux falso",
-            "yes y true t 1 positive pos present ja oui si sí wahr vrai verdadero",
+            "no n false f 0 negative neg - absent nein non falsch faux falso",
+            "yes y true t 1 positive pos + present ja oui si sí wahr vrai verdadero",
         ),
     }.items()
 }
@@ -46,6 +46,8 @@ def step_of(cell: str, name: str) -> tuple[int, str] | None:
 def vocabulary_of(spellings: Collection[str]) -> str | None:
     """The pair of opposites that a column's values are, perhaps beside "other" or "former"."""
     for name, usual in VOCABULARIES.items():
+        if name == "yes_no" and "f" in spellings and "t" not in spellings:
+            continue
         others = [each for each in spellings if each not in usual]
         has_both = len({usual[each] for each in spellings if each in usual}) == 2
         is_a_code = any(each.isdigit() for each in others)
@@ -54,3 +56,26 @@ def vocabulary_of(spellings: Collection[str]) -> str | None:
         ):
             return name
     return None
+
+
+def doubtful_spellings(
+    vocabulary: str | None, known: Collection[str], new: Collection[str]
+) -> set[str]:
+    """The spellings of a new column that need not mean what the vocabulary says.
+
+    Args:
+        vocabulary: The training column's pair of opposites, if it is one.
+        known: The spellings of its categories.
+        new: All the spellings of the new column.
+    """
+    doubtful = set()
+    codes = {each for each in new if each.isdigit()}
+    if vocabulary and codes - {"0", "1"} and "0" not in codes:  # beside 2, 1 may be yes or no
+        doubtful |= codes
+    # F is female beside M, and false beside T.
+    if vocabulary == "yes_no":
+        is_false = "t" in new or "f" in known or "t" in known
+        doubtful |= {"f"} if "m" in new or not is_false else set()
+    elif vocabulary == "sex" and "t" in new:
+        doubtful.add("f")
+    return doubtful

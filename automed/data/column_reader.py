@@ -6,16 +6,23 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.categories import VOCABULARIES, spelling_of, step_of, vocabulary_of
+from automed.data.categories import (
+    VOCABULARIES,
+    doubtful_spellings,
+    spelling_of,
+    step_of,
+    vocabulary_of,
+)
 from automed.data.sources.names import folded, quoted
 from automed.numerals import Notation, Unreadable, is_gap, numeral
 from automed.units import is_known, split_heading
 
+Dash = Literal["sign", "gap"] | None
 _LEAST_SHARE_OF_NUMBERS = 0.8
 _MOST_CODES = 10
 """More distinct numbers than this, or three with a fraction, are measurements, however many words
@@ -46,6 +53,8 @@ class ColumnReader:
     """The training cases' decimal mark, which settles a doubtful comma as in "3,125"."""
     needs_unit: bool = False
     """Whether a bare number is refused, as among several units."""
+    dash: Dash = None
+    """What a lone "-" is among categories, if the training cells showed that."""
 
     @classmethod
     def of(cls, name: str, cells: Sequence[str], *, beside: str | None = None) -> Self:
@@ -54,18 +63,31 @@ class ColumnReader:
         `beside` is the decimal mark of the table's other columns.
         """
         known = [cell for cell in cells if not is_gap(cell)]
-        vocabulary = vocabulary_of(set(map(spelling_of, known)))
+        spellings = set(map(spelling_of, known))
+        dash: Dash = "sign" if "+" in spellings else None
+        vocabulary = vocabulary_of(spellings | {"-"} if dash else spellings)
         if not vocabulary and _are_numbers(known, name):
             return cls(name, **vars(Notation.of(known, split_heading(name)[1], beside=beside)))
         is_scale = not vocabulary and 2 * sum(bool(step_of(c, name)) for c in known) > len(known)
-        signs = [cell for cell in cells if cell == "-"] if "+" in known else []
-        return cls(name, [], is_scale, vocabulary=vocabulary)._with_categories([*known, *signs])
+        return cls(name, [], is_scale, vocabulary=vocabulary, dash=dash).among(cells)
 
     def among(self, cells: Iterable[str]) -> Self:
-        """This reader, knowing only the categories of some of its cells."""
+        """This reader, knowing only the categories of some of its cells.
+
+        Each is named by its commonest spelling, in lower case.
+        """
         if self.categories is None:
             return self
-        return self._with_categories(c for c in cells if c in self.categories or not is_gap(c))
+        dash: Dash = None if self.dash == "gap" else self.dash
+        spellings = defaultdict[tuple[int, str], Counter[str]](Counter)
+        for cell, count in Counter(cells).items():
+            if not self._is_gap(cell):
+                spellings[self._key(cell)][" ".join(cell.casefold().split())] += count
+            elif spelling_of(cell) == "-":
+                dash = "gap"
+        names = [max(sorted(own), key=own.__getitem__) for _, own in sorted(spellings.items())]
+        steps = sum(number <= _MOST_CODES for number, _ in spellings)
+        return replace(self, categories=names, steps=steps, dash=dash)
 
     def reading(
         self, table: Sequence[str] | None = None, *, beside: str | None = None
@@ -86,16 +108,24 @@ class ColumnReader:
             return partial(self._number, notation)
         keys = {self._key(each): place for place, each in enumerate(self.categories)}
         exact = {folded(each): place for place, each in enumerate(self.categories)}
-        codes = {each for each in map(spelling_of, table or ()) if each.isdigit()}
-        # Where 2 is one of the answers, 1 may be either yes or no.
-        doubtful = codes if self.vocabulary and codes - {"0", "1"} and "0" not in codes else ()
+        new = set(map(spelling_of, table or ()))
+        doubtful = doubtful_spellings(self.vocabulary, set(map(spelling_of, self.categories)), new)
+        reader = self
+        if self.vocabulary == "yes_no" and "+" in new:
+            reader = replace(self, dash="sign")
+        elif self.vocabulary == "yes_no" and not self.dash:
+            doubtful.add("-")
+        doubtful &= new
 
         def read(cell: str) -> float:
-            place = exact.get(folded(cell), keys.get(self._key(cell)))
-            if place is None and is_gap(cell):
+            is_doubtful = spelling_of(cell) in doubtful
+            if folded(cell) not in exact and reader._is_gap(cell) and not is_doubtful:
                 return math.nan
-            if place is None or spelling_of(cell) in doubtful:
-                cause = "is none of" if place is None else "may, beside a 2, be any of"
+            place = exact.get(folded(cell), keys.get(self._key(cell)))
+            if place is None or is_doubtful:
+                cause = (
+                    "is none of" if place is None else "has several meanings, so need not be one of"
+                )
                 known = quoted(self.categories or ())
                 raise Unreadable(
                     f"{cause} the values known from training: {known}. Use one of them"
@@ -103,6 +133,9 @@ class ColumnReader:
             return place
 
         return read
+
+    def _is_gap(self, cell: str) -> bool:
+        return is_gap(cell) and not (self.dash == "sign" and spelling_of(cell) == "-")
 
     def _number(self, notation: Notation, cell: str) -> float:
         """A scale of plain numbers is also written "grade 3" or "III"."""
@@ -116,15 +149,6 @@ class ColumnReader:
             return step
         spelling = spelling_of(cell)
         return _MOST_CODES + 1, VOCABULARIES.get(self.vocabulary or "", {}).get(spelling, spelling)
-
-    def _with_categories(self, cells: Iterable[str]) -> Self:
-        """Each is named by its commonest spelling, in lower case."""
-        spellings = defaultdict[tuple[int, str], Counter[str]](Counter)
-        for cell, count in Counter(cells).items():
-            spellings[self._key(cell)][" ".join(cell.casefold().split())] += count
-        names = [max(sorted(own), key=own.__getitem__) for _, own in sorted(spellings.items())]
-        steps = sum(number <= _MOST_CODES for number, _ in spellings)
-        return replace(self, categories=names, steps=steps)
 
 
 class Column(NamedTuple):

@@ -197,6 +197,7 @@ def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
             "categories": [*categories, *lacking],
             "flagged": list(range(len(categories))),
             "vocabulary": vocabulary,
+            "dash": "sign" if {"+", "-"} & {*categories} else None,
             "is_scale": is_scale and not vocabulary,
         }
 

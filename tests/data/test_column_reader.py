@@ -40,6 +40,8 @@ def study(cells, name="x", images=1, known=True):
         (["0", "1"], ["no", "Yes"]),
         (["F", "M", "other"], ["female", "Male"]),
         (["-", "+"], ["-", "+"]),
+        (["−", "+"], ["neg", "Positive"]),
+        (["negative", "positive"], ["-", "+"]),
         (["lower extremity", "non-smoker"], ["Lower_Extremity", "non smoker"]),
         (["I", "IIa"], ["Stage 1", "2A"]),
     ],
@@ -56,6 +58,12 @@ def test_plain_spellings_of_a_value_match(training, new):
         (["No", "Yes"], ["1", "2"]),
         (["0", "1"], ["1", "2"]),
         (["F", "M"], ["1"]),
+        (["0", "1"], ["F"]),
+        (["0", "1"], ["F", "M"]),
+        (["False", "True"], ["F"]),
+        (["F", "T"], ["F", "M"]),
+        (["F", "M"], ["F", "T"]),
+        (["negative", "positive"], ["-"]),
         (["ER+", "ER-"], ["ER"]),
         (["1-2", "3-4"], ["12"]),
         (["normal", "low", "n"], ["no"]),
@@ -68,6 +76,14 @@ def test_anything_else_is_refused_with_the_known_values(training, new):
         Unreadable, match=f'known from training: .*"{re.escape(training[0].lower())}"'
     ):
         ColumnReader.of("x", training).reading(new)(new[0])
+
+
+def test_a_dash_and_an_f_mean_what_they_meant_in_training():
+    assert math.isnan(*read(["no", "yes", "-"], ["-"]))
+    assert math.isnan(*read(["low", "high"], ["-"]))
+    assert read(["neg", "neg", "-", "pos", "pos", "+"], ["-"]) == [0]
+    assert read(["F", "T"], ["F"]) == read(["female", "male"], ["F"]) == [0]
+    assert ColumnReader.of("sex", [*"01FM"]).categories == [*"01fm"]
 
 
 def test_a_lettered_scale_has_its_order_and_its_spellings():
