@@ -20,8 +20,10 @@ _GAP = re.compile(
 )
 _NUMBER = re.compile(
     r"([<>]=?|[≤≥])?\s*([+-]?(?:\d[\d.,' ]*|[.,]\d+)(?:e[+-]?\d+)?)"
-    r"\s*(/?[^\W\d_][\w/^.]*|%|°[cf]?)?"
+    r"\s*(/?[^\W\d_][\w/^.]*|%|°[cf]?)?",
+    re.IGNORECASE,
 )
+_DICOM_MONTHS = re.compile(r"0\d\dM")
 _THOUSANDS = r"[+-]?[1-9]\d{{0,2}}([{}]\d{{3}})+"
 _LARGEST = 1e15
 _EITHER = "either"
@@ -46,7 +48,7 @@ class Numeral(NamedTuple):
 @lru_cache(maxsize=2**16)
 def is_gap(cell: str) -> bool:
     """Whether a cell is empty, or says that its value is not known."""
-    return bool(_GAP.fullmatch(_plain(cell)))
+    return bool(_GAP.fullmatch(_plain(cell).casefold()))
 
 
 def is_number(cell: str) -> bool:
@@ -59,7 +61,8 @@ def numeral(cell: str) -> Numeral | None:
     """A cell's parts, if it is a number or a limit."""
     if not (found := _NUMBER.fullmatch(_plain(cell))):
         return None
-    return Numeral(found[1] or "", found[2].strip(), found[3] and unit_named(found[3]))
+    unit = "months" if _DICOM_MONTHS.fullmatch(found[0]) else found[3] and unit_named(found[3])
+    return Numeral(found[1] or "", found[2].strip().lower(), unit)
 
 
 def with_unit(cell: str, unit: str | None) -> str:
@@ -171,7 +174,7 @@ def _may_be_shares(found: Sequence[Numeral], unit: str | None) -> bool:
 
 
 def _plain(cell: str) -> str:
-    text = unicodedata.normalize("NFKC", cell).strip().casefold()
+    text = unicodedata.normalize("NFKC", cell).strip()
     return text.replace("−", "-").replace("’", "'")  # noqa: RUF001
 
 

@@ -10,9 +10,15 @@ UNRECORDED = "?"
 
 _PREFIXES = {"k": 1e3, "": 1, "d": 0.1, "c": 0.01, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
 _METRIC = ("m", "g", "s", "mol", "eq", "u", "pa", "gy", "bq", "hz", "v")
+_ALSO_MEGA = {"u": "U", "pa": "Pa", "bq": "Bq", "hz": "Hz", "v": "V"}
+"""The units, with their symbols, before which medicine writes both m for milli and M for mega."""
 _YEAR = 365.25 * 86400
 _SIZES: dict[str, tuple[float, str, int]] = {
     **{p + base: (size, base, 1) for p, size in _PREFIXES.items() for base in _METRIC},
+    **{f"m{base}": (1, f"m{base}", 1) for base in _ALSO_MEGA},  # either, so only itself
+    **{f"m{symbol}": (1e-3, base, 1) for base, symbol in _ALSO_MEGA.items()},
+    **{f"M{symbol}": (1e6, base, 1) for base, symbol in _ALSO_MEGA.items()},
+    **{f"g{base}": (1e9, base, 1) for base in ("pa", "bq", "hz")},
     **{p + "l": (size * 1e-3, "m", 3) for p, size in (_PREFIXES | {"f": 1e-15}).items()},
     "in": (0.0254, "m", 1),
     "ft": (0.3048, "m", 1),
@@ -55,19 +61,27 @@ _SPELLINGS = {
     "°": "deg|degrees?",
 }
 _HEADING = re.compile(r"(.+?)\s*[(\[](?:in )?([^()\[\]]+)[)\]]|(.+?)[\s_,]+(?:in[\s_])?([^\s_]+)")
-_ALSO_WORDS = re.compile(r"[a-z]|in|min|us|ms|pa|cc|ml|ns|ps|cs|ds|dm|pm|cv|pv|mv|ks|pl|cl")
-"""Headings end so for other reasons, as "stage_m" and "pressure_min" do."""
+_ALSO_WORDS = re.compile(r"(?!mm|cm|um|kg|mg|lb|yr|hu|px)[a-z]{1,2}|min|foot|feet|second")
+"""Headings end so for other reasons, as "stage_m", "resting_hr" and "pressure_min" do."""
+_MOLAR = re.compile("[munp]M")
 
 
 @lru_cache(maxsize=1024)
 def unit_named(written: str) -> str:
-    """One spelling for a unit: "Yrs" is "years", and "µg/L" is "ug/l"."""
-    text = unicodedata.normalize("NFKC", written).casefold().replace("μ", "u")
-    parts = re.sub(r"[\s^]", "", text).rstrip(".").split("/")
-    return "/".join(
-        next((name for name, other in _SPELLINGS.items() if re.fullmatch(other, part)), part)
-        for part in parts
-    )
+    """One spelling for a unit: "Yrs" is "years", "µg/L" is "ug/l", and "Mbq" is "MBq"."""
+    text = unicodedata.normalize("NFKC", written).replace("μ", "u")
+    return "/".join(map(_part_named, re.sub(r"[\s^]", "", text).rstrip(".").split("/")))
+
+
+def _part_named(written: str) -> str:
+    """Only a mix of capitals and small letters shows that their case was meant."""
+    if _MOLAR.fullmatch(written):
+        return f"{written[0]}mol/l"
+    part = written.casefold().replace("μ", "u")
+    name = next((name for name, other in _SPELLINGS.items() if re.fullmatch(other, part)), part)
+    if name[:1] == "m" and name[1:] in _ALSO_MEGA and not (written.islower() or written.isupper()):
+        return written[0] + _ALSO_MEGA[name[1:]]
+    return name
 
 
 def is_known(unit: str) -> bool:
@@ -79,11 +93,10 @@ def factor(unit: str, wanted: str) -> float | None:
     """What converts a number to the wanted unit, or None if nothing does."""
     if unit == wanted:
         return 1.0
-    for pair in ((unit, wanted), ["months" if each == "m" else each for each in (unit, wanted)]):
-        own, other = map(_size, pair)  # DICOM writes an age in months as 006M
-        if own and other and own[1] == other[1]:
-            return own[0] / other[0]
-    return None
+    if {unit, wanted} & {"years", "months", "weeks"}:  # beside shorter times, m may be minutes
+        unit, wanted = ("months" if each == "m" else each for each in (unit, wanted))
+    own, other = _size(unit), _size(wanted)
+    return own[0] / other[0] if own and other and own[1] == other[1] else None
 
 
 @lru_cache(maxsize=4096)
