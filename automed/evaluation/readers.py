@@ -8,13 +8,15 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.cases import Case
+from automed.data.dataset import Sample
 from automed.data.sources.names import cell_key, quoted, whole
 from automed.data.splitting import column_values
 from automed.errors import AutomedError
-from automed.numerals import is_gap
+from automed.numerals import Notation, Unreadable, is_gap, is_number, with_unit
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions, Target
+from automed.units import split_heading
 
 _SCORE = re.compile(r"(-?\d+(?:[.,]\d+)?)([a-z]?)")
 
@@ -58,12 +60,45 @@ def readers_of(
         given = [whole(cell) for cell in cells[read].tolist()]
         if options.reader_cut is None:
             paths = [case.path for case, has in zip(cases, read, strict=True) if has]
-            called = _calls(given, paths, column=column, target=target, data=data)
+            if target.needs_regressor:
+                called = _measurements(
+                    given, paths, heading=_heading(column, samples), like=cases[0].label
+                )
+            else:
+                called = _calls(given, paths, column=column, target=target, data=data)
             readers.append(Reader(column, read, target.as_outputs(called), called))
         else:
             ranks, is_positive = _scores(given, column, options.reader_cut)
             readers.append(Reader(column, read, *target.on_a_scale(ranks, is_positive)))
     return readers
+
+
+def _heading(column: str, samples: Sequence[Sample]) -> str:
+    """The column's name as the table writes it, since capitals matter in a unit."""
+    names = (name for sample in samples for name in sample.columns)
+    return next(name for name in names if name.casefold() == column.casefold())
+
+
+def _measurements(cells: Sequence[str], paths: Sequence[str], *, heading: str, like: str) -> Array:
+    """A reader's numbers, in the unit of the label `like`."""
+    cells = [with_unit(cell, split_heading(heading)[1]) for cell in cells]
+    own, unit = Notation.of(cells), Notation.of([like]).unit
+    if own.unit and not unit:
+        raise AutomedError(
+            f'[evaluation] reader: the column "{heading}" is in {own.unit}, and the labels have no '
+            "unit to convert it to. Give both a unit, or neither."
+        )
+    notation, numbers = replace(own, unit=unit), []
+    for cell, path in zip(cells, paths, strict=True):
+        try:
+            if not is_number(cell):
+                raise Unreadable("is no exact number. Write one, or leave it blank")
+            numbers.append(notation.read(cell if own.needs_unit else with_unit(cell, own.unit)))
+        except Unreadable as cause:
+            raise AutomedError(
+                f'[evaluation] reader: in the column "{heading}", "{cell}" for {path} {cause}.'
+            ) from None
+    return np.array(numbers)
 
 
 def _calls(
