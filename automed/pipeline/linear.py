@@ -4,7 +4,9 @@ Its penalty is fixed and light. Choosing one on the folds of a small study costs
 """
 
 import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,52 +20,101 @@ from automed.targets.problems import Problem
 _KNOTS = (0.05, 0.35, 0.65, 0.95)
 _FEWEST_VALUES_OF_A_CURVE = 10
 _DOUBT_OF_A_CURVE = 0.01
+_MOST_CODES, _FEWEST_CASES_TO_A_CODE = 20, 3
+_DOUBT_OF_CODES = 0.1
+"""Taking codes for a line costs several times what needless terms do, so this test is lenient."""
 _ABSENT = -20.0
 
 
+class _Bend(NamedTuple):
+    """A way for the model to depart from straight lines, by ramps of the columns."""
+
+    ramps: Array
+    shifts: Array
+    terms: Array
+    """Its ramps × the terms that are fitted, which are sums of them."""
+    doubt: float
+    """The p-value under which it is taken."""
+
+
 def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearModel:
-    """Straight lines or, where a likelihood-ratio test asks for them, linear splines.
+    """Straight lines and, where likelihood-ratio tests ask for them, splines and terms for codes.
 
     Args:
         encoded: Cases × the variables' columns.
         problem: What to learn of those cases. An output that is only ever 0 or 1 gets log-odds.
         balance: Whether classes get the odds that they would have if equally common.
     """
-    ramps, shifts = _ramps(encoded)
+    bends = [_splines(encoded), *_codes(encoded)]
+    ramps, shifts = np.hstack([b.ramps for b in bends]), np.hstack([b.shifts for b in bends])
     outputs, numeric = np.zeros(problem.outputs), np.array([problem.numeric])
     model = LinearModel(ramps, shifts, np.empty(0), outputs, outputs, numeric)
-    terms, width = model.terms(torch.from_numpy(encoded)).numpy(), encoded.shape[1]
+    terms = model.terms(torch.from_numpy(encoded)).numpy()
     if problem.numeric:
         each = [(column, np.isfinite(column)) for column in problem.labels.T]
-        fits = [_with_curves(terms[has], column[has], width, classes=0) for column, has in each]
+        fits = [_with_bends(terms[has], column[has], bends, classes=0) for column, has in each]
         weights = np.hstack(fits)
     else:
         labels = problem.labels[problem.known]
-        weights = _with_curves(terms[problem.known], labels, width, classes=problem.outputs)
+        weights = _with_bends(terms[problem.known], labels, bends, classes=problem.outputs)
         weights[-1] -= balance * log_frequencies(labels, problem.outputs)
     return replace(model, weights=weights[:-1], offsets=weights[-1])
 
 
-def _ramps(encoded: Array) -> tuple[Array, Array]:
-    """A ramp between each pair of knots, in each column of many values."""
+def _splines(encoded: Array) -> _Bend:
+    """Linear splines, in all the columns of many values at once."""
+    knots = {
+        at: np.unique(np.quantile(column, _KNOTS))
+        for at, column in enumerate(encoded.T)
+        if len(np.unique(column)) >= _FEWEST_VALUES_OF_A_CURVE
+    }
+    ramps, shifts = _ramps(knots, encoded.shape[1])
+    return _Bend(ramps, shifts, np.eye(len(shifts)), _DOUBT_OF_A_CURVE)
+
+
+def _codes(encoded: Array) -> Iterator[_Bend]:
+    """For each column of a few numbers, which may stand for categories, a term for each number.
+
+    That term falls from 1 to 0 at the next numbers, so a new number lies between its neighbours.
+    """
+    for at, column in enumerate(encoded.T):
+        values = np.unique(column).astype(float)
+        if 2 < (count := len(values)) <= min(_MOST_CODES, len(column) / _FEWEST_CASES_TO_A_CODE):
+            peaks = np.eye(count - 1, count, 1) - np.eye(count - 1, count)
+            yield _Bend(*_ramps({at: values}, encoded.shape[1]), peaks, _DOUBT_OF_CODES)
+
+
+def _ramps(knots: Mapping[int, Array], width: int) -> tuple[Array, Array]:
+    """The slopes and shifts of a ramp between each pair of knots, in some of `width` columns."""
     ramps: list[Array] = []
     shifts = []
-    for unit, column in zip(np.eye(encoded.shape[1]), encoded.T, strict=True):
-        if len(np.unique(column)) >= _FEWEST_VALUES_OF_A_CURVE:
-            knots = np.unique(np.quantile(column, _KNOTS))
-            ramps += [unit / width for width in np.diff(knots)]
-            shifts += list(-knots[:-1] / np.diff(knots))
-    return np.reshape(ramps, (len(shifts), encoded.shape[1])).T.copy(), np.array(shifts)
+    for at, own in knots.items():
+        ramps += [np.eye(width)[at] / step for step in np.diff(own)]
+        shifts += list(-own[:-1] / np.diff(own))
+    return np.reshape(ramps, (len(shifts), width)).T.copy(), np.array(shifts)
 
 
-def _with_curves(terms: Array, labels: Array, width: int, *, classes: int) -> Array:
-    """Weights for the first `width` terms or for all, then the offset. A number has no classes."""
-    straight, deviance = _regress(terms[:, :width], labels, classes)
-    if added := terms.shape[1] - width:
-        curved, lower = _regress(terms, labels, classes)
-        if deviance - lower > chdtri(added * max(classes - 1, 1), _DOUBT_OF_A_CURVE):
-            return curved
-    return np.insert(straight, [width] * added, 0, axis=0)
+def _with_bends(terms: Array, labels: Array, bends: Sequence[_Bend], *, classes: int) -> Array:
+    """Weights for the columns, the ramps and the offset. A number has no classes.
+
+    Each bend in turn is taken if it improves on the model so far.
+    """
+    every, start = np.eye(terms.shape[1]), len(bends[0].ramps)
+    taken = every[:, :start]
+    weights, deviance = _regress(terms @ taken, labels, classes)
+    for bend in bends:
+        own, start = every[:, start : start + len(bend.shifts)], start + len(bend.shifts)
+        wider = np.hstack([taken, own @ bend.terms])
+        if added := _rank(terms @ wider) - _rank(terms @ taken):
+            bent, lower = _regress(terms @ wider, labels, classes)
+            if deviance - lower > chdtri(added * max(classes - 1, 1), bend.doubt):
+                taken, weights, deviance = wider, bent, lower
+    return np.vstack([taken @ weights[:-1], weights[-1]])
+
+
+def _rank(terms: Array) -> int:
+    """How many independent terms there are, with the offset."""
+    return int(np.linalg.matrix_rank(np.column_stack([terms, np.ones(len(terms))]), tol=1e-4))
 
 
 def _regress(terms: Array, labels: Array, classes: int) -> tuple[Array, float]:

@@ -44,6 +44,23 @@ def test_a_risk_that_is_high_at_both_ends_is_found():
     assert roc_auc_score(present, answers(Problem.of_presence(present))[:, 1]) > 0.9
 
 
+@pytest.mark.parametrize("numeric", [False, True])
+def test_categories_coded_as_numbers_do_as_well_as_a_flag_for_each(numeric):
+    codes = np.arange(400) % 6
+    truth = np.array([-1, 1, -1, -1, 1, -1])[codes] + NOISE
+    problem = Problem.of_numbers(truth[:, None]) if numeric else Problem.of_presence(truth > 0)
+    coded, flagged = answers(problem, codes[:, None] / 2), answers(problem, np.eye(6)[codes])
+    assert coded == pytest.approx(flagged, abs=0.03)
+
+
+def test_a_few_numbers_on_a_line_keep_the_line_also_for_new_numbers():
+    steps, new = np.arange(400)[:, None] % 6 / 2, np.array([[0.25], [1], [4]])
+    present = steps[:, 0] + 1.7 * NOISE > 1
+    model = fit_linear(steps, Problem.of_presence(present), balance=False)
+    said = model.answers(model.scores(torch.from_numpy(new)), None).numpy()
+    assert said == pytest.approx(LogisticRegression().fit(steps, present).predict_proba(new))
+
+
 @pytest.mark.parametrize("shown", [0, 2])
 @pytest.mark.parametrize("numeric", [False, True])
 def test_a_blend_adds_what_the_images_show_and_loses_nothing_where_that_is_noise(numeric, shown):
