@@ -13,7 +13,7 @@ from automed.api.inputs import Location, Source, as_source
 from automed.api.predicting import Predictor, load
 from automed.api.result import Result
 from automed.arrays import Array
-from automed.auditing.screening import without_unreadable
+from automed.auditing.screening import UNREADABLE_VARIABLE, without_unreadable
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case, case_numbers, first_rows
@@ -125,7 +125,7 @@ def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
     errors = {sample.path: error for case, error in every if error for sample in case.samples}
     if not errors:
         return cohort
-    dataset = without_unreadable(cohort.dataset, errors, cohort.data)
+    dataset = without_unreadable(cohort.dataset, errors, cohort.data, UNREADABLE_VARIABLE)
     rows = np.flatnonzero([sample.path not in errors for sample in cohort.dataset.samples])
     findings = tuple(each for each in dataset.findings if not each.blocks)
     return replace(cohort, dataset=replace(cohort.dataset, findings=findings)).only(rows)

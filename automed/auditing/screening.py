@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,32 +20,50 @@ from automed.recipe.data import Data
 _MOST_LISTED = 10
 
 
-def stop_unless_skipping(errors: Mapping[str, str], data: Data) -> None:
-    """Name the unreadable images, unless the recipe goes on without them."""
+class Cause(NamedTuple):
+    """Why some images cannot be used."""
+
+    predicate: str
+    """What follows "These images"."""
+    remedy: str
+    reason: str
+    """What follows their number in a flow diagram."""
+
+
+UNREADABLE = Cause("cannot be read", "Mend or remove them", "as unreadable")
+NO_MASK = Cause("have no mask", "Add their masks", "for having no mask")
+UNREADABLE_VARIABLE = Cause(
+    "have a variable that the model cannot read", "Mend the table", "for an unreadable variable"
+)
+
+
+def stop_unless_skipping(errors: Mapping[str, str], data: Data, cause: Cause = UNREADABLE) -> None:
+    """Name the images that cannot be used, unless the recipe goes on without them."""
     if errors and not data.skip_unreadable:
         listed = "".join(f"\n  {line}" for line in _first_few(errors))
+        lister = "automed audit --json" if cause == UNREADABLE else "results.json"
         raise AutomedError(
-            f"These images cannot be read ({len(errors):,}):{listed}\nMend or remove them, or go "
-            "on without them with --set data.skip_unreadable=true. With that, automed audit --json "
-            "lists them all."
+            f"These images {cause.predicate} ({len(errors):,}):{listed}\n{cause.remedy}, or go on "
+            f"without them with --set data.skip_unreadable=true. With that, {lister} lists them "
+            "all."
         )
 
 
-def without_unreadable(dataset: Dataset, errors: Mapping[str, str], data: Data) -> Dataset:
+def without_unreadable(
+    dataset: Dataset, errors: Mapping[str, str], data: Data, cause: Cause = UNREADABLE
+) -> Dataset:
     """The data set without the samples whose paths have errors, if the recipe allows that."""
     if not errors:
         return dataset
-    stop_unless_skipping(errors, data)
+    stop_unless_skipping(errors, data, cause)
     for line in _first_few(errors):
         note(f"Skipped: {line}")
     samples = [sample for sample in dataset.samples if sample.path not in errors]
     if not samples:
-        raise AutomedError("None of the images can be read.")
-    message = f"Images that could not be read were left out: {len(errors):,}."
+        raise AutomedError(f"None of the images can be used: they {cause.predicate}.")
+    message = f"Images that {cause.predicate} were left out: {len(errors):,}."
     files = [path for each in dataset.samples if each.path in errors for path in each.listed]
-    found = [
-        Finding("unreadable", message, tuple(errors), left_out=Exclusion("as unreadable", files))
-    ]
+    found = [Finding("unreadable", message, tuple(errors), left_out=Exclusion(cause.reason, files))]
     found += _lost_classes(dataset, samples, "can be read")
     return replace(dataset, samples=tuple(samples), findings=(*dataset.findings, *found))
 

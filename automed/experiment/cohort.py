@@ -10,7 +10,12 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.auditing import findings, likeness, shortcuts
-from automed.auditing.screening import require_masks, without_masks_and_blanks, without_unreadable
+from automed.auditing.screening import (
+    NO_MASK,
+    require_masks,
+    without_masks_and_blanks,
+    without_unreadable,
+)
 from automed.auditing.suspects import suspects_in
 from automed.auditing.variables import StudyVariables, read_study
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
@@ -193,7 +198,7 @@ def _with_masks_by_content(work: Workspace, dataset: Dataset, data: Data) -> Dat
     if not (data.skip_unreadable and any(sample.masks for sample in samples)):
         require_masks(samples)
     lacking = {sample.path: f"{sample.path} has no mask." for sample in samples if not sample.masks}
-    return without_unreadable(replace(dataset, samples=tuple(samples)), lacking, data)
+    return without_unreadable(replace(dataset, samples=tuple(samples)), lacking, data, NO_MASK)
 
 
 def _with_patients(dataset: Dataset, nearest: Array, data: Data) -> tuple[Dataset, str | None]:

@@ -153,10 +153,11 @@ def test_a_value_that_cannot_be_read_is_an_error_for_its_case_alone(clinic, tmp_
     errors = table["error"].to_pylist()
     assert all(cause in error for cause, error in zip(causes, errors, strict=False))
     assert [each.error for each in automed.explain(model, new[:4])] == errors[:4]
-    with pytest.raises(AutomedError, match=r"(?s)former.*data.skip_unreadable"):
+    with pytest.raises(AutomedError, match=r"(?s)have a variable.*former.*data.skip_unreadable"):
         automed.evaluate(model, new, out=tmp_path / "e")
     rest = automed.evaluate(model, new, out=tmp_path / "e", set={"data.skip_unreadable": True})
     assert rest.predictions["predicted"].to_pylist() == pytest.approx(clean[3:])
+    assert rest.results["data"]["excluded"] == {"for an unreadable variable": 3}
 
 
 def test_labels_are_evaluated_in_the_models_unit(clinic, tmp_path):
