@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
@@ -43,6 +43,11 @@ class Case:
             for name, cell in sample.columns.items():
                 cells[name] |= {cell} - {""}
         return {name: each.pop() if len(each) == 1 else "" for name, each in cells.items()}
+
+    @property
+    def as_row(self) -> Sample:
+        """Its first sample, with the columns of the whole case."""
+        return replace(self.samples[0], columns=self.columns)
 
 
 class Folders:

@@ -82,7 +82,7 @@ class ColumnReader:
         spellings = defaultdict[tuple[int, str], Counter[str]](Counter)
         for cell, count in Counter(cells).items():
             if not self._is_gap(cell):
-                spellings[self._key(cell)][" ".join(cell.casefold().split())] += count
+                spellings[self.key(cell)][" ".join(cell.casefold().split())] += count
             elif spelling_of(cell) == "-":
                 dash = "gap"
         names = [max(sorted(own), key=own.__getitem__) for _, own in sorted(spellings.items())]
@@ -106,7 +106,7 @@ class ColumnReader:
             if table is not None:
                 notation = notation.for_new(table, beside=beside)
             return partial(self._number, notation)
-        keys = {self._key(each): place for place, each in enumerate(self.categories)}
+        keys = {self.key(each): place for place, each in enumerate(self.categories)}
         exact = {folded(each): place for place, each in enumerate(self.categories)}
         new = set(map(spelling_of, table or ()))
         doubtful = doubtful_spellings(self.vocabulary, set(map(spelling_of, self.categories)), new)
@@ -121,7 +121,7 @@ class ColumnReader:
             is_doubtful = spelling_of(cell) in doubtful
             if folded(cell) not in exact and reader._is_gap(cell) and not is_doubtful:
                 return math.nan
-            place = exact.get(folded(cell), keys.get(self._key(cell)))
+            place = exact.get(folded(cell), keys.get(self.key(cell)))
             if place is None or is_doubtful:
                 cause = (
                     "is none of" if place is None else "has several meanings, so need not be one of"
@@ -143,7 +143,7 @@ class ColumnReader:
             cell = "{}{}".format(*step)
         return notation.read(cell)
 
-    def _key(self, cell: str) -> tuple[int, str]:
+    def key(self, cell: str) -> tuple[int, str]:
         """What all the spellings of a category share. A scale's steps sort first."""
         if self.is_scale and (step := step_of(cell, self.name)):
             return step

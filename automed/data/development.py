@@ -46,8 +46,9 @@ class Development:
         cases = [*self.cases, *(case for each in self.unlabelled.values() for case in each)]
         images = [(case.digests, case.views) for case in cases]
         columns = [cells_of(each.name, [case]) for each in self.variables for case in self.cases]
+        patients = [case.patient for case in self.cases if self.variables]
         encoded = self.target.description(), self.labels, self.groups, self.validation
-        return images, encoded, self.variables, columns, self.uses_images
+        return images, encoded, self.variables, columns, patients, self.uses_images
 
     def slices(self, options: Preprocess) -> float:
         """The mean number of slices that are read of an image or volume."""

@@ -11,6 +11,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.cases import Case
 from automed.data.column_reader import ColumnReader
+from automed.data.identifiers import private_cells
 from automed.data.sources.names import counted, quoted, some
 from automed.numerals import Unreadable, decimal_mark, is_gap, numeral
 
@@ -27,6 +28,17 @@ class Values(NamedTuple):
 def cells_of(name: str, cases: Sequence[Case]) -> list[str]:
     """The distinct cells that each case has in a column, case after case."""
     return [cell for case in cases for cell in _own_cells(name, case) or [""]]
+
+
+def owners_of(name: str, cases: Sequence[Case]) -> list[Case]:
+    """The case of each of the cells that `cells_of` gives."""
+    return [case for case in cases for _ in cells_of(name, [case])]
+
+
+def trained_reader(reader: ColumnReader, cases: Sequence[Case]) -> ColumnReader:
+    """The reader that a model of some cases keeps. It knows no category of a single patient."""
+    private = _private_cells(reader, cases)
+    return reader.among(cell for cell in cells_of(reader.name, cases) if cell not in private)
 
 
 def decimal_mark_of(cases: Sequence[Case]) -> str | None:
@@ -53,7 +65,7 @@ def read_variables(
 def in_words(reader: ColumnReader, cases: Sequence[Case]) -> str:
     """How a variable was read, for the terminal."""
     cells, read = Counter(cells_of(reader.name, cases)), reader.reading()
-    codes = {}
+    private, codes = _private_cells(reader, cases), {}
     for cell in cells:
         with suppress(Unreadable):
             codes[cell] = read(cell)
@@ -64,6 +76,9 @@ def in_words(reader: ColumnReader, cases: Sequence[Case]) -> str:
     if gaps:
         written = f" ({quoted(sorted(filter(None, gaps)), 4)})" * any(gaps)
         parts.append(f"{sum(cells[cell] for cell in gaps):,} missing{written}")
+    if private:
+        count = counted(sum(cells[cell] for cell in private), "cell")
+        parts.append(f"{count} too rare to keep, and so missing ({quoted(sorted(private), 4)})")
     return f'The variable "{reader.name}" is read as {"; ".join(parts)}.'
 
 
@@ -94,6 +109,13 @@ def _categories_in_words(
         yield f"a scale: {' < '.join(names[: reader.steps])}"
     if others := names[reader.steps :]:
         yield f"{'off the scale' if reader.steps else 'categories'}: {some(others, 12)}"
+
+
+def _private_cells(reader: ColumnReader, cases: Sequence[Case]) -> set[str]:
+    if reader.categories is None:
+        return set()
+    cells, owners = cells_of(reader.name, cases), owners_of(reader.name, cases)
+    return private_cells(reader.name, cells, owners, values=list(map(reader.key, cells)))
 
 
 def _own_cells(name: str, case: Case) -> list[str]:

@@ -1,7 +1,6 @@
 """Who and what was in each part: the first table of a paper."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -11,7 +10,7 @@ from automed.data.cases import Case
 from automed.data.column_reader import Column
 from automed.data.sources.headers import read_header
 from automed.data.splitting import column_values
-from automed.evaluation.subgroups import MOST_LEVELS, UNKNOWN, is_safe
+from automed.evaluation.subgroups import MOST_LEVELS, RARE, UNKNOWN, is_safe, without_private
 from automed.targets.base import Target
 from automed.units import split_heading
 
@@ -47,14 +46,15 @@ def of_labels(target: Target, labels: Array, parts: Parts) -> Characteristic:
 
 def of_columns(cases: Sequence[Case], columns: Sequence[str], parts: Parts) -> list[Characteristic]:
     """Those of the table's columns that hold numbers or few values. All must be fit to show."""
-    samples = [replace(case.samples[0], columns=case.columns) for case in cases]
+    samples = [case.as_row for case in cases]
     found = []
     for name in {name.casefold(): name for name in reversed(columns)}.values():
         column = Column.of(name, column_values(samples, name, "[evaluation] by").tolist())
         cells = np.where(column.levels == "", UNKNOWN, column.levels)
         unit, counted = _each_patient_once(cases, cells, parts)
-        if len(set(column.levels) - {""}) <= MOST_LEVELS:
-            found.append(_of_levels(name, unit, _levels(cells), counted))
+        shown = without_private(name, cells, samples)
+        if len(set(shown if column.numbers is None else cells) - {UNKNOWN}) <= MOST_LEVELS:
+            found.append(_of_levels(name, unit, _levels(shown), counted))
         elif column.numbers is not None:
             says_unit = column.unit == split_heading(name)[1]
             title = name if says_unit else f"{name} ({column.unit})"
@@ -91,9 +91,8 @@ def _each_patient_once(
 
 
 def _levels(cells: Array) -> dict[str, Array]:
-    return {
-        str(each): cells == each for each in sorted(set(cells), key=lambda c: (c == UNKNOWN, c))
-    }
+    ordered = sorted(set(cells), key=lambda cell: (cell == UNKNOWN, cell == RARE, cell))
+    return {str(each): cells == each for each in ordered}
 
 
 def _of_levels(

@@ -48,7 +48,7 @@ def readers_of(
     cases: Sequence[Case], target: Target, data: Data, options: Evaluation
 ) -> list[Reader]:
     """Those of `evaluation.reader`. A cell that is no call is an error, and a blank is left out."""
-    samples = [replace(case.samples[0], columns=case.columns) for case in cases if options.reader]
+    samples = [case.as_row for case in cases if options.reader]
     readers = []
     for column in options.reader:
         cells = column_values(samples, column, "[evaluation] reader")

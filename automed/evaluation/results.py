@@ -72,6 +72,7 @@ class FoldResults(Fitting):
 
     fold: int
     site: str | None
+    """The site that it left out, unless its name may be one patient's own."""
     test: Scores
 
 

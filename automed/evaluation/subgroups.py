@@ -1,7 +1,6 @@
 """The table's columns that results are given by, and that shortcuts are looked for in."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,13 +8,13 @@ import numpy as np
 from automed.arrays import Array
 from automed.data.column_reader import Column
 from automed.data.dataset import Sample
+from automed.data.identifiers import holds_ids, private_cells
 from automed.data.splitting import column_values
 from automed.errors import AutomedError
 from automed.numerals import is_gap
 
 MOST_LEVELS = 12
-_FEWEST_IDS = 5
-UNKNOWN = "unknown"
+UNKNOWN, RARE = "unknown", "rare values"
 _YEARS = r"(0?\d\d?|1[01]\d)([.,]\d+)?"
 # A place or a machine, unless it has the marks of a person, a path, a date or a record's number.
 _NAME = r"(?!.*(\b(dr|prof|mr?s|md)\b|\bmr\.|[@^/\\]|\d{5}|\d{4}-\d\d)).{1,60}"
@@ -53,40 +52,40 @@ def reportable_columns(
     if wanted is None:
         columns = _with_few_levels({n: v for n, v in table.items() if is_safe(n, v)}, samples)
     else:
-        columns = {n: _levels(n, column_values(samples, n, "[evaluation] by")) for n in wanted}
-        for name in (name for name, levels in columns.items() if _holds_ids(levels, samples)):
+        named = {name: column_values(samples, name, "[evaluation] by") for name in wanted}
+        for name in (n for n, values in named.items() if holds_ids(n, values.tolist(), samples)):
             raise AutomedError(
-                f'[evaluation] by: the column "{name}" tells single patients apart, so '
-                "the report would name them. Take it out."
+                f'[evaluation] by: the column "{name}" tells single patients apart, so the report '
+                "would name them. Take it out or, for a measurement, put its unit in the heading."
             )
+        columns = {name: _levels(name, values) for name, values in named.items()}
     spelt = {name.casefold(): name for name in (*table, *columns)}
     for name in also:
         if name.casefold() in spelt:
             values = column_values(samples, name, "[split]")
-            if not _holds_ids(values, samples):
+            if not holds_ids(name, values.tolist(), samples, as_text=True):
                 columns[spelt[name.casefold()]] = np.where(values == "", UNKNOWN, values)
-    return columns
+    return {name: without_private(name, levels, samples) for name, levels in columns.items()}
+
+
+def without_private(name: str, levels: Array, samples: Sequence[Sample]) -> Array:
+    """A column's levels, with those that may be one patient's own gathered into one."""
+    private = private_cells(name, levels.tolist(), samples)
+    return np.where(np.isin(levels, list(private)), RARE, levels)
 
 
 def shortcut_columns(samples: Sequence[Sample]) -> Mapping[str, Array]:
-    """Every column of few levels. The levels are numbered, so that no value can be shown."""
-    people = _count_people(samples)
-    table = {
-        name: values
-        for name, values in _table(samples).items()
-        if is_safe(name, values) or not _is_serial_number(values, people)
-    }
+    """Every column of few levels. The levels are numbered, so that no value can be shown.
+
+    Ids are left out, since their order only tells how a table was typed.
+    """
+    table = _table(samples)
     return {
         name: np.unique(levels, return_inverse=True)[1]
         for name, levels in _with_few_levels(table, samples).items()
+        if len(set(table[name])) <= MOST_LEVELS
+        or not holds_ids(name, table[name].tolist(), samples)
     }
-
-
-def _holds_ids(levels: Array, samples: Sequence[Sample]) -> bool:
-    """Whether most of a column's values belong to a single patient, if it has more than a few."""
-    pairs = zip(levels.tolist(), samples, strict=True)
-    people = Counter(level for level, _ in {(v, s.patient or s.path) for v, s in pairs})
-    return len(people) > _FEWEST_IDS and 2 * list(people.values()).count(1) > len(people)
 
 
 def _table(samples: Sequence[Sample]) -> dict[str, Array]:
@@ -111,12 +110,6 @@ def is_safe(name: str, values: Array) -> bool:
     )
 
 
-def _is_serial_number(values: Array, people: int) -> bool:
-    """Whether whole numbers differ for each person. Their order tells how a table was typed."""
-    distinct = set(values)
-    return len(distinct) >= people and all(each.isdigit() for each in distinct)
-
-
 def _with_few_levels(table: Mapping[str, Array], samples: Sequence[Sample]) -> dict[str, Array]:
     most = min(MOST_LEVELS, _count_people(samples) / 3)
     levels = {name: _levels(name, values) for name, values in table.items()}
@@ -132,6 +125,13 @@ def _levels(name: str, values: Array) -> Array:
         numbers = column.numbers[known]
         quartile = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), numbers)
         ranges = {q: numbers[quartile == q] for q in set(quartile)}
-        names = {q: f"{each.min():g} to {each.max():g}" for q, each in ranges.items()}
+        names = {
+            q: f"{_rounded(each.min())} to {_rounded(each.max())}" for q, each in ranges.items()
+        }
         levels[known] = [names[q] for q in quartile]
     return levels.astype(str)
+
+
+def _rounded(number: float) -> str:
+    """To four digits, so that a longer number is no patient's own."""
+    return f"{float(f'{number:.4g}'):g}"

@@ -81,7 +81,8 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     splitter = cohort.splitter(recipe)
     cases, target = splitter.cases, splitter.target
     for each in (recipe, *experiment.variants.values()):
-        reportable_columns(cohort.dataset.samples, each.evaluation.by or ())
+        if each.evaluation.by:
+            reportable_columns([case.as_row for case in cases], each.evaluation.by)
     readers_of(cases, target, recipe.data, recipe.evaluation)
     has_volumes = cohort.thumbnails.shapes[:, 3].max() > 1
     moot = (

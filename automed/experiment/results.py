@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, cast
@@ -100,7 +100,7 @@ def results_of(
         "seed": recipe.seed,
         "split": tested.splits.kind,
         "test": test,
-        "folds": _folds(tested, own, recipe.seed) if own else [],
+        "folds": _folds(tested, own, recipe) if own else [],
         "compared": list(compared),
         "variants": others,
         "readers": readers,
@@ -134,7 +134,7 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
     if by_patient := scores.per_patient(target, predictions, patients, calibrations):
         test["per_patient"] = brief(by_patient)
     named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
-    samples = [replace(case.samples[0], columns=case.columns) for case in tested.cases]
+    samples = [case.as_row for case in tested.cases]
     test["by"] = {
         name: {
             level: brief(predictions[levels[tested.rows] == level])
@@ -173,16 +173,19 @@ def _fitting(outcome: Outcome) -> Fitting:
     return fitting
 
 
-def _folds(tested: Tested, evaluated: Evaluated, seed: int) -> list[FoldResults]:
+def _folds(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> list[FoldResults]:
     if not tested.splits.outer:
         return []
+    named = [recipe.split.site_column] * (tested.splits.kind == "sites")
+    columns = reportable_columns([case.as_row for case in tested.cases], (), also=named)
+    sites = {site for levels in columns.values() for site in levels.tolist()}
     both = zip(evaluated.tested, evaluated.by_split, strict=True)
     return [
         {
             "fold": number,
-            "site": on_test.split.site,
+            "site": on_test.split.site if on_test.split.site in sites else None,
             "test": scores.brief_score(
-                tested.target, pooled([on_test], tested.cases)[1], seed=seed
+                tested.target, pooled([on_test], tested.cases)[1], seed=recipe.seed
             ),
             **_fitting(outcome),
         }
@@ -200,7 +203,7 @@ def _variant(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> VariantRes
         "fitting_seconds": round(evaluated.seconds, 3),
         "test": scores.score(target, predictions, seed=seed, options=options),
         "difference": scores.difference(target, predictions, tested.predictions, seed=seed),
-        "folds": _folds(tested, evaluated, seed),
+        "folds": _folds(tested, evaluated, recipe),
     }
 
 

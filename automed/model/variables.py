@@ -11,7 +11,7 @@ from torch import Tensor
 
 from automed.data.cases import Case
 from automed.data.column_reader import ColumnReader
-from automed.data.variables import cells_of, read_variables
+from automed.data.variables import read_variables, trained_reader
 
 _MOST_FLAGS = 50
 _FURTHEST = 6.0
@@ -35,8 +35,8 @@ class Variable(ColumnReader):
 
     @classmethod
     def fit(cls, reader: ColumnReader, cases: Sequence[Case]) -> "Variable":
-        """The encoding that some training cases call for. It knows only their categories."""
-        variable = cls(**vars(reader.among(cells_of(reader.name, cases))))
+        """The encoding that some training cases call for, with the categories that they share."""
+        variable = cls(**vars(trained_reader(reader, cases)))
         codes = read_variables([variable], cases).codes[:, 0]
         numbers = codes[~np.isnan(codes)]
         if variable.categories is None:
@@ -72,7 +72,7 @@ def encode(variables: Sequence[Variable], codes: Tensor) -> Tensor:
 def codes_of(variables: Sequence[Variable], cases: Sequence[Case]) -> Tensor:
     """Cases × variables, for cases of the study that the variables were fitted in.
 
-    Its table has been checked, so all that can fail is a category that the training cases lacked.
-    That counts as a gap, because a run must score every test case.
+    Its table has been checked, so all that can fail is a category that too few training cases
+    had. That counts as a gap, because a run must score every test case.
     """
     return torch.tensor(read_variables(variables, cases).codes, dtype=torch.float32)

@@ -51,8 +51,9 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
         **({f"training cases by {presenter.noun}": counts} if counts else {}),
         **({"predicted": rule} if (rule := decision_rule(description)) else {}),
         "variables": {
-            each["name"]: each["categories"]
-            or " in ".join(filter(None, ["a number", each["unit"]]))
+            each["name"]: " in ".join(filter(None, ["a number", each["unit"]]))
+            if each["categories"] is None
+            else each["categories"]
             for each in description["head"]["variables"]
         },
         "preprocessing": description["preprocess"],

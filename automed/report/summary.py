@@ -85,7 +85,7 @@ def folds(results: Results) -> Grid | None:
     shown = presenter_of(results).brief
     rows = [
         [
-            fold["site"] or str(fold["fold"]),
+            fold["site"] or "fold " * (results["split"] == "sites") + str(fold["fold"]),
             str(fold["test"]["n"]),
             *(number(fold["test"][metric]["value"], metric) for metric in shown),
             *([_chosen(fold["search"])] if "search" in fold else []),

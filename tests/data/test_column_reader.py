@@ -10,7 +10,7 @@ from automed.auditing.variables import read_study
 from automed.data.cases import Case
 from automed.data.column_reader import Column, ColumnReader
 from automed.data.dataset import Sample
-from automed.data.variables import read_variables
+from automed.data.variables import read_variables, trained_reader
 from automed.numerals import Unreadable
 
 CRP = [f"{3 + 1.7 * n:.1f}" for n in range(39)]
@@ -183,6 +183,33 @@ def test_ids_are_refused_among_few_patients_and_unknown_ones(cell, count, known)
 def test_measurements_that_all_differ_are_no_ids(name, cell):
     assert not study([cell.format(n) for n in range(30)], name).findings
     assert not study([str(n % 3) for n in range(30)], "site_id").findings
+
+
+@pytest.mark.parametrize("images", [1, 9])
+def test_bands_are_no_ids_where_patients_are_unknown(images):
+    bands = ["<20", *(f"{low}-{low + 4}" for low in range(20, 90, 5)), "90+"]
+    assert not study(bands * 2, "band", images, known=False).findings
+
+
+def test_the_advice_for_categories_that_look_like_ids_works():
+    codes = [f"C{n}.1" for n in range(14)] * 6
+    assert "add a patient column" in study(codes, "icd", known=False).findings[0].message
+    assert not study(codes, "icd").findings
+
+
+@pytest.mark.parametrize(("known", "fewest"), [(True, 2), (False, 5)])
+def test_a_model_keeps_only_the_categories_that_are_shared_or_plain(known, fewest):
+    cells = [*["yes"] * 9, "no", *["Former", "former"] * 9][: 10 + fewest] + ["ask Lee"] * (
+        fewest - 1
+    )
+    samples = [
+        Sample(f"{n}.png", Path(), patient=f"p{n}" if known else None, columns={"x": cell})
+        for n, cell in enumerate(cells)
+    ]
+    cases = [Case(each.path, (each,), ("",), (0,)) for each in samples]
+    [reader], [note], _ = read_study(["x"], cases)
+    assert trained_reader(reader, cases).categories == ["former", "no", "yes"]
+    assert 'too rare to keep, and so missing ("ask Lee")' in note
 
 
 def test_a_report_counts_the_spellings_of_a_value_as_one():

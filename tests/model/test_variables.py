@@ -103,9 +103,9 @@ def test_a_category_of_the_test_cases_alone_is_scored_reported_and_not_stored(ru
     result = run({"data.variables": "ward"}, table)
     [finding] = (each for each in result.findings if each.kind == "unseen_category")
     assert (result.test["n"], len(finding.files)) == (8, 1)
-    [error] = automed.load(result.folder).predict(table)["error"].drop_null().to_pylist()
-    assert '"Attic"' in error
-    assert 'known from training: "a", "b", "cellar"' in error
+    attic, cellar = automed.load(result.folder).predict(table)["error"].drop_null().to_pylist()
+    assert '"Attic"' in attic
+    assert 'known from training: "a", "b". Use' in cellar
 
 
 @pytest.fixture(scope="module")

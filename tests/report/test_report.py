@@ -118,3 +118,19 @@ def test_ids_that_name_the_test_set_reach_nothing_that_is_sent_on(run, tmp_path)
     assert not re.search(r"ZQ\d", "".join(file.read_text("utf-8") for file in sent))
     with pytest.raises(automed.AutomedError, match='"chart" tells single patients apart'):
         run({"evaluation.by": "chart"}, study)
+
+
+def test_no_patients_own_category_or_site_reaches_what_is_sent_on(run, tmp_path):
+    study = write_table(
+        write_scans(tmp_path / "data", (16, 16)),
+        patient=lambda n: f"p{n // 2}",
+        site=lambda n: "ZQ home" if n < 2 else ("North", "South")[n // 2 % 2],
+        histology=lambda n: f"ZQ{n // 2} Lee" if n % 16 < 2 else ("ductal", "lobular")[n // 4 % 2],
+    )
+    settings = {"split.test": "sites", "train.epochs": 0, "classifier": "kernel_ridge"}
+    result = run(settings | {"data.variables": "histology"}, study)
+    sent = [*result.folder.glob("tables/*"), *result.folder.glob("model/*.[jm]*")]
+    text = "".join(file.read_text("utf-8") for file in sent) + page(result)
+    assert not re.search("zq[ \\d]", text, re.IGNORECASE)
+    assert "lobular" in text
+    assert [fold["site"] for fold in result.results["folds"]] == ["North", "South", None]

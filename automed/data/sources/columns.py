@@ -67,6 +67,10 @@ _ACQUISITION = re.compile(
     r"|resolution|view|projection|position|portable|magnification|stain|batch|operator"
     r"|technician|sonographer|radiographer|year|date)s?(id|name)?\b"
 )
+_PATIENT = re.compile(
+    r"\b(age|sex|gender|race|ethnicity|bmi|\w*rads|smok\w+|menopaus\w+|symptoms?|history)\b"
+    r"|\b(weight|height|size|diameter|volume|density|grade|stage|score|severity|histology|subtype)$"
+)
 _VERDICT = re.compile(r"\b(class|label|grade|diagnosis|disease|finding|status|stage|score)")
 _KIND_OF_LABEL = re.compile(
     r"(?!.*\bpred)(.* )?(labels?|class|target|diagnosis|dx|findings?|(histo)?pathology|truth)"
@@ -141,6 +145,12 @@ def describes_acquisition(name: str) -> bool:
     """Whether a column says where, when or how an image was taken, which can mark its pixels."""
     said = words(split_heading(name)[0])
     return bool(_ACQUISITION.search(said)) and not re.search(r"\b(age|pack|birth)\b", said)
+
+
+def describes_patient(name: str) -> bool:
+    """Whether a column's name shows that it describes the patient or their disease."""
+    bare = split_heading(name)[0]
+    return bool(_PATIENT.search(words(bare))) or named_as_labels(bare)
 
 
 def named_as_labels(name: str) -> bool:
