@@ -30,7 +30,7 @@ _LEAST_GAIN_OF_A_VARIABLE = 0.8
 """A variable is meant to help, so it must all but hold the answer."""
 _DOUBT = 0.002
 """Several things are tried, so the evidence must be stronger than a 95% interval."""
-_COLUMNS, _MOST_COLUMNS = ("column", "other_column"), 8
+_COLUMNS, _MOST_COLUMNS = ("column", "unknown_column", "other_column"), 8
 """A table may have hundreds, so only the most telling of each kind get an interval."""
 _PURITY, _MOST_PREVALENCE, _LEAST_SETTLED = 0.99, 0.8, 0.5
 _SAME_SOURCES = "Take all cases from the same sources, and validate on another hospital's images."
@@ -48,6 +48,10 @@ _ADVICE = {
     "column": "Where and how an image was taken can show in it, so a model can learn this in place "
     "of the disease. Read the results by this column, and test on values that it never saw, with "
     "split.hold_out.",
+    "unknown_column": "If it says where or how the images were taken, a model can learn that in "
+    "place of the disease: test on values that it never saw, with split.hold_out. If it describes "
+    "the patient, it is no shortcut, and may go in data.variables. If it is a reading of the "
+    "images, name it in evaluation.reader.",
     "mask": "Whoever drew the masks had seen the answer, and a model that crops to them is told "
     "it. Crop to masks only if every case has one, drawn without knowing the label.",
     "gap": f"It is probably recorded because of what was found. {_KNOWN_AFTERWARDS}",
@@ -100,7 +104,12 @@ def findings_of(measured: Sequence[Mapping[str, Any]]) -> list[Finding]:
 
 
 def is_shortcut(measured: Mapping[str, Any]) -> bool:
-    """Whether a suspect could be one. An unused column about the patient, such as age, cannot."""
+    """Whether a suspect could be one. An unused column about the patient, such as age, cannot.
+
+    A column of unknown meaning counts only if it goes with the label.
+    """
+    if measured["source"] == "unknown_column":
+        return bool(measured["found"])
     return bool(measured["source"] != "other_column")
 
 

@@ -7,21 +7,31 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.column_reader import Column
+from automed.data.column_reader import Column, ColumnReader
 from automed.data.dataset import Sample
-from automed.data.sources.columns import describes_acquisition, place_of
+from automed.data.sources.columns import describes_acquisition, describes_patient, place_of
 from automed.data.thumbnails import SIDE, Thumbnails
-from automed.evaluation.subgroups import shortcut_columns
+from automed.evaluation.subgroups import MOST_LEVELS, shortcut_columns
 
+Source = Literal[
+    "border",
+    "file",
+    "make_up",
+    "column",
+    "unknown_column",
+    "other_column",
+    "mask",
+    "gap",
+    "variable",
+]
 _MOST_CATEGORIES = 50
+_RESULTS = {"positive", "negative", "pos", "neg"}
 
 
 class Suspect(NamedTuple):
     """One of them."""
 
-    source: Literal[
-        "border", "file", "make_up", "column", "other_column", "mask", "gap", "variable"
-    ]
+    source: Source
     name: str
     """What a report calls it."""
     features: Array
@@ -54,19 +64,25 @@ def suspects_in(
         Suspect("mask", "having a mask", np.array([[bool(each.masks)] for each in samples])),
         *_of_make_up(samples, thumbnails.shapes[:, 3]),
         *(
-            Suspect(
-                "column"
-                if describes_acquisition(name) or place_of(name, sites)
-                else "other_column",
-                f'the column "{name}"',
-                levels,
-            )
+            Suspect(_kind_of_column(name, samples, sites), f'the column "{name}"', levels)
             for name, levels in shortcut_columns(samples).items()
             if not place_of(name, (*variables, *readers))
         ),
         *(each for name in variables for each in _of_variable(name, samples)),
     ]
     return [each for each in every if (each.features != each.features[:1]).any()]
+
+
+def _kind_of_column(name: str, samples: Sequence[Sample], sites: Sequence[str]) -> Source:
+    """A column is a source of images, or describes the patient or the disease, or may do either."""
+    if describes_acquisition(name) or place_of(name, sites):
+        return "column"
+    cells = sorted({sample.columns.get(name, "") for sample in samples})
+    reader = ColumnReader.of(name, cells)
+    is_measured = reader.categories is None and len(cells) > MOST_LEVELS
+    is_a_result = bool(_RESULTS.intersection(reader.categories or ()))
+    is_known = describes_patient(name) or is_measured or is_a_result or reader.vocabulary == "sex"
+    return "other_column" if is_known else "unknown_column"
 
 
 def _of_make_up(samples: Sequence[Sample], slices: Array) -> Iterator[Suspect]:

@@ -92,8 +92,10 @@ def foremost(results: Results) -> tuple[list[Caveat], int]:
 
 
 def _shortcuts(results: Results) -> str:
-    names = [each["name"] for each in results["shortcuts"] if each["found"]]
-    if not names:
+    found = [each for each in results["shortcuts"] if each["found"]]
+    if not found:
         return ""
-    more = f", and {len(names) - 1} more" * (len(names) > 1)
-    return f"Shortcut: the label can be told from {names[0]}{more or ' alone'}."
+    more = f", and {len(found) - 1} more" * (len(found) > 1)
+    if sure := [each for each in found if each.get("source") != "unknown_column"]:
+        return f"Shortcut: the label can be told from {sure[0]['name']}{more or ' alone'}."
+    return f"Possible shortcut: the label goes with {found[0]['name']}{more}."

@@ -145,6 +145,32 @@ def test_an_unused_age_is_no_shortcut_and_stays_off_the_first_screen_but_a_scann
     assert foremost({"findings": [other.entry()], "shortcuts": []}) == ([], 0)
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "is_heard"),
+    [
+        *((name, ["N", "S"], True) for name in ("facility", "Klinik", "pathology_lab")),
+        ("origin", ["1", "2"], True),
+        ("contrast", ["yes", "no"], True),
+        ("Geschlecht", ["m", "w"], False),
+        ("er", ["positive", "negative"], False),
+        ("tumour_grade", ["low", "high"], False),
+        ("BI-RADS", ["2", "5"], False),
+        ("crp", None, False),
+    ],
+)
+def test_a_column_that_may_be_a_source_reaches_the_first_screen(name, values, is_heard):
+    cells = np.array(values)[1 * (HIDDEN > 0)] if values else HIDDEN.round(2).astype(str)
+    labels = LABELS["classes"].tolist()
+    measured = measured_in([
+        Sample(f"{row}.png", Path(), label, columns={name: str(cells[row])})
+        for row, label in enumerate(labels)
+    ])  # fmt: skip
+    [finding] = findings_of(measured)
+    shown, _ = foremost({"findings": [finding.entry()], "shortcuts": measured})
+    line = f'Possible shortcut: the label goes with the column "{name}".'
+    assert [each.line for each in shown] == [line] * is_heard
+
+
 def test_many_rare_classes_raise_no_warning():
     with warnings.catch_warnings(action="error"):
         messages([f"c{row // 2}" for row in range(ROWS)], size=OTHER.round(2))
