@@ -70,7 +70,8 @@ def in_words(reader: ColumnReader, cases: Sequence[Case]) -> str:
         with suppress(Unreadable):
             codes[cell] = read(cell)
     gaps = [cell for cell, code in codes.items() if math.isnan(code)]
-    known = {cell: code for cell, code in codes.items() if cell not in gaps}
+    missing = {*gaps, *private}
+    known = {cell: code for cell, code in codes.items() if cell not in missing}
     describe = _numbers_in_words if reader.categories is None else _categories_in_words
     parts = list(describe(reader, known, cells))
     if gaps:
@@ -104,7 +105,8 @@ def _categories_in_words(
     spellings: list[dict[str, None]] = [{name: None} for name in reader.categories or ()]
     for cell, place in sorted(known.items()):
         spellings[int(place)][" ".join(cell.casefold().split())] = None
-    names = [" = ".join(each) for each in spellings]
+    kept = set(known.values())
+    names = [" = ".join(each) for place, each in enumerate(spellings) if place in kept]
     if reader.steps:
         yield f"a scale: {' < '.join(names[: reader.steps])}"
     if others := names[reader.steps :]:

@@ -210,6 +210,7 @@ def test_a_model_keeps_only_the_categories_that_are_shared_or_plain(known, fewes
     [reader], [note], _ = read_study(["x"], cases)
     assert trained_reader(reader, cases).categories == ["former", "no", "yes"]
     assert 'too rare to keep, and so missing ("ask Lee")' in note
+    assert "ask lee" not in note
 
 
 def test_a_report_counts_the_spellings_of_a_value_as_one():
