@@ -29,7 +29,7 @@ from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 
-_VERSION = 4
+_VERSION = 5
 _POOLING_STREAM = 7
 _VARIABLES_SHARE = 0.1
 """Of the columns, for a classifier that would let a few variables drown."""

@@ -4,7 +4,7 @@ Its penalty is fixed and light. Choosing one on the folds of a small study costs
 """
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,8 +21,6 @@ _KNOTS = (0.05, 0.35, 0.65, 0.95)
 _FEWEST_VALUES_OF_A_CURVE = 10
 _DOUBT_OF_A_CURVE = 0.01
 _MOST_CODES, _FEWEST_CASES_TO_A_CODE = 20, 3
-_DOUBT_OF_CODES = 0.1
-"""Taking codes for a line costs several times what needless terms do, so this test is lenient."""
 _ABSENT = -20.0
 
 
@@ -33,12 +31,12 @@ class _Bend(NamedTuple):
     shifts: Array
     terms: Array
     """Its ramps × the terms that are fitted, which are sums of them."""
-    doubt: float
-    """The p-value under which it is taken."""
+    price: Callable[[int], float]
+    """By how much it must lower the deviance, for the number of parameters that it adds."""
 
 
 def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearModel:
-    """Straight lines and, where likelihood-ratio tests ask for them, splines and terms for codes.
+    """Straight lines and, where the likelihood asks for them, splines and terms for codes.
 
     Args:
         encoded: Cases × the variables' columns.
@@ -69,19 +67,20 @@ def _splines(encoded: Array) -> _Bend:
         if len(np.unique(column)) >= _FEWEST_VALUES_OF_A_CURVE
     }
     ramps, shifts = _ramps(knots, encoded.shape[1])
-    return _Bend(ramps, shifts, np.eye(len(shifts)), _DOUBT_OF_A_CURVE)
+    return _Bend(ramps, shifts, np.eye(len(shifts)), lambda n: chdtri(n, _DOUBT_OF_A_CURVE))
 
 
 def _codes(encoded: Array) -> Iterator[_Bend]:
     """For each column of a few numbers, which may stand for categories, a term for each number.
 
     That term falls from 1 to 0 at the next numbers, so a new number lies between its neighbours.
+    The terms are taken if they lower Akaike's information criterion.
     """
     for at, column in enumerate(encoded.T):
         values = np.unique(column).astype(float)
         if 2 < (count := len(values)) <= min(_MOST_CODES, len(column) / _FEWEST_CASES_TO_A_CODE):
             peaks = np.eye(count - 1, count, 1) - np.eye(count - 1, count)
-            yield _Bend(*_ramps({at: values}, encoded.shape[1]), peaks, _DOUBT_OF_CODES)
+            yield _Bend(*_ramps({at: values}, encoded.shape[1]), peaks, lambda n: 2 * n)
 
 
 def _ramps(knots: Mapping[int, Array], width: int) -> tuple[Array, Array]:
@@ -107,7 +106,7 @@ def _with_bends(terms: Array, labels: Array, bends: Sequence[_Bend], *, classes:
         wider = np.hstack([taken, own @ bend.terms])
         if added := _rank(terms @ wider) - _rank(terms @ taken):
             bent, lower = _regress(terms @ wider, labels, classes)
-            if deviance - lower > chdtri(added * max(classes - 1, 1), bend.doubt):
+            if deviance - lower > bend.price(added * max(classes - 1, 1)):
                 taken, weights, deviance = wider, bent, lower
     return np.vstack([taken @ weights[:-1], weights[-1]])
 

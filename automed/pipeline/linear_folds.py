@@ -18,7 +18,7 @@ from automed.plugin.task import Fold
 from automed.storage import read_arrays, write_arrays
 from automed.targets.problems import Problem
 
-_VERSION = 2
+_VERSION = 3
 
 
 def cross_fit_linear(

@@ -48,10 +48,10 @@ def pipeline_in_prose(
         sentences.append(
             f"The model also used {listed(variables)}, whose encoding and the imputation of "
             "missing values were fitted in each fold. They entered the predictor, and also a "
-            "logistic or linear regression of their own, with a light ridge penalty. Where "
-            "likelihood-ratio tests favoured them, it had linear splines (p < 0.01) and, for a "
-            "number with few values, a term for each value (p < 0.1). The two were blended with "
-            "weights fitted out of fold. That regression is the model of the variables alone."
+            "logistic or linear regression of their own, with a light ridge penalty. It had linear "
+            "splines where a likelihood-ratio test favoured them (p < 0.01), and a term for each "
+            "value of a number with few values where that lowered the AIC. The two were blended "
+            "with weights fitted out of fold. That regression is the model of the variables alone."
         )
     classifier = recipe.classifier.in_prose()
     return paragraph(

@@ -53,6 +53,14 @@ def test_categories_coded_as_numbers_do_as_well_as_a_flag_for_each(numeric):
     assert coded == pytest.approx(flagged, abs=0.03)
 
 
+def test_noise_gets_no_terms_among_many_classes_and_repeated_patients():
+    rng = np.random.default_rng(0)
+    ages, labels = rng.integers(18, size=(300, 1)) / 5, rng.integers(7, size=300)
+    ages, labels = (np.concatenate([each, each[:90]]) for each in (ages, labels))
+    model = fit_linear(ages, Problem(labels, 7, np.ones(390, bool)), balance=False)
+    assert not model.weights[-17:].any()
+
+
 def test_a_few_numbers_on_a_line_keep_the_line_also_for_new_numbers():
     steps, new = np.arange(400)[:, None] % 6 / 2, np.array([[0.25], [1], [4]])
     present = steps[:, 0] + 1.7 * NOISE > 1
