@@ -134,17 +134,19 @@ def _curves(
 
 
 def _comparisons(results: Results) -> list[Item]:
-    if not (tables := [*comparisons.readers(results), *comparisons.variants(results)]):
+    readers, variants = comparisons.readers(results), comparisons.variants(results)
+    if not (readers or variants):
         return []
     matched = any("matched_sensitivity" in each["model"] for each in results["readers"].values())
     return [
         "Each difference is paired, on the same cases, and its 95% interval stands by itself. The "
         "p-values are corrected for all comparisons here, and a difference is called better or "
         "worse only where that leaves p under 0.05.",
-        *tables,
+        *readers,
         "To see who is the more skilled, read the sensitivity with as many calls, for which the "
         "model calls as many cases positive as the reader did. AUC is not compared, since a scale "
         "of few steps lowers a reader's." * matched,
+        *variants,
     ]
 
 
