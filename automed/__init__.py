@@ -14,7 +14,13 @@ from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
 from automed.plugin.pooling import Pooling, PoolingTask
 from automed.plugin.pretraining import Pretraining
-from automed.plugin.probabilities import class_weights, fit_sharpness, fit_temperature, softmax
+from automed.plugin.probabilities import (
+    balancing_offsets,
+    class_weights,
+    fit_sharpness,
+    fit_temperature,
+    softmax,
+)
 from automed.plugin.prose import Prose, listed
 from automed.plugin.registry import hookimpl
 from automed.plugin.selector import Selection, Selector
@@ -60,9 +66,10 @@ __all__ = [
     "Explanation", "Fitted", "Fold", "Layers", "Network", "Optimizer", "Pictures", "Pooling",
     "PoolingTask", "Predictor", "Pretraining", "Proposal", "Prose", "Range", "Result", "Search",
     "Selection", "Selector", "Settings", "SklearnClassifier", "SklearnSelector", "Space", "Table",
-    "Task", "TensorClassifier", "Trial", "UnreadableImage", "audit", "class_weights", "compare",
-    "embed", "evaluate", "explain", "fit", "fit_sharpness", "fit_temperature", "hookimpl", "listed",
-    "load", "parallel_map", "progress", "read_image", "read_volume", "run", "softmax",
+    "Task", "TensorClassifier", "Trial", "UnreadableImage", "audit", "balancing_offsets",
+    "class_weights", "compare", "embed", "evaluate", "explain", "fit", "fit_sharpness",
+    "fit_temperature", "hookimpl", "listed", "load", "parallel_map", "progress", "read_image",
+    "read_volume", "run", "softmax",
 ]  # fmt: skip
 
 

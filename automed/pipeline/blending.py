@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 from automed.arrays import Array
 from automed.model.linear import LinearModel, log_probabilities
-from automed.plugin.probabilities import log_frequencies
+from automed.plugin.probabilities import balancing_offsets, log_frequencies
 from automed.targets.problems import Problem
 
 _USUAL, _PULL = 0.5, 2.0
@@ -40,7 +40,7 @@ def blend(
         known, labels = problem.known, problem.labels[problem.known]
         said = log_probabilities(torch.from_numpy(classified[known])).numpy()
         trust, factor, offsets = _of_classes(said, scores[known], labels)
-        offsets -= balance * log_frequencies(labels, problem.outputs)
+        offsets += balance * balancing_offsets(labels, problem.outputs)
     weights, own = factor * model.weights, factor * model.offsets + offsets
     blended = replace(model, weights=weights, offsets=own, trust=np.array(trust))
     return blended, factor * scores + offsets

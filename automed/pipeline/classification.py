@@ -12,7 +12,7 @@ from automed.model.head import Head, Solution
 from automed.pipeline.tasks import Rows, is_degenerate
 from automed.plugin.classifier import Classifier, Fitted
 from automed.plugin.exhibits import Exhibit
-from automed.plugin.probabilities import fit_temperature, log_frequencies
+from automed.plugin.probabilities import balancing_offsets, fit_temperature
 from automed.plugin.task import Task
 from automed.targets.problems import Problem
 
@@ -84,7 +84,7 @@ def _levelled(solution: Solution, scores: Array, labels: Array) -> Solution:
     They are those of equally common classes, like the bundled classifiers' own.
     """
     sharpness, offsets = fit_temperature(scores, labels, offsets=True)
-    offsets = offsets - log_frequencies(labels, len(offsets))
+    offsets = offsets + balancing_offsets(labels, len(offsets))
     return replace(solution, sharpness=sharpness, offsets=offsets.tolist())
 
 

@@ -14,7 +14,7 @@ from scipy.special import chdtri
 
 from automed.arrays import Array
 from automed.model.linear import LinearModel
-from automed.plugin.probabilities import log_frequencies
+from automed.plugin.probabilities import balancing_offsets
 from automed.targets.problems import Problem
 
 _KNOTS = (0.05, 0.35, 0.65, 0.95)
@@ -55,7 +55,7 @@ def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearMode
     else:
         labels = problem.labels[problem.known]
         weights = _with_bends(terms[problem.known], labels, bends, classes=problem.outputs)
-        weights[-1] -= balance * log_frequencies(labels, problem.outputs)
+        weights[-1] += balance * balancing_offsets(labels, problem.outputs)
     return replace(model, weights=weights[:-1], offsets=weights[-1])
 
 

@@ -20,10 +20,18 @@ def class_weights(labels: Array) -> Array:
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
 
 
-def log_frequencies(labels: Array, classes: int) -> Array:
-    """The log of each class's count, about their mean. An absent class counts as half a row."""
-    logs = np.log(np.bincount(labels, minlength=classes).clip(0.5))
+def log_frequencies(labels: Array, classes: int, least: float = 0.5) -> Array:
+    """The log of each class's count, about their mean. A class counts as at `least` so many."""
+    logs = np.log(np.bincount(labels, minlength=classes).clip(least))
     return logs - logs.mean()
+
+
+def balancing_offsets(labels: Array, classes: int) -> Array:
+    """What makes log-odds those of equally common classes.
+
+    A class of under three rows is raised only as one of three, since it would be called at random.
+    """
+    return -log_frequencies(labels, classes, least=3)
 
 
 def fit_sharpness(scores: Array, labels: Array) -> float:

@@ -27,7 +27,7 @@ def predicting(monkeypatch):
         return pa.Table.from_pylist(rows)
 
     model = SimpleNamespace(about={"synthetic": False})
-    predictor = SimpleNamespace(predict=predict, model=model)
+    predictor = SimpleNamespace(predict=predict, model=model, rule=None)
     monkeypatch.setattr("automed.api.predicting.load", lambda *_, **__: predictor)
 
 

@@ -44,7 +44,7 @@ def to_log_odds(scores: Array, labels: Array, balance: bool) -> Level:
         return Level(1.0, np.zeros(classes), scores, np.empty(0))
     sharpness, offsets = automed.fit_temperature(scores, labels, offsets=True)
     if balance:
-        offsets = offsets - np.log(np.bincount(labels, minlength=classes).clip(0.5))
+        offsets = offsets + automed.balancing_offsets(labels, classes)
     probabilities = automed.softmax(sharpness * scores + offsets)
     losses = -np.log(probabilities[np.arange(rows), labels].clip(1e-12))
     weights = automed.class_weights(labels) if balance else 1
