@@ -10,6 +10,7 @@ import torch
 from skimage.exposure import equalize_adapthist
 from sklearn.decomposition import PCA
 
+import automed
 from automed import AutomedError
 from automed.data.preprocessing import prepare
 from automed.encoders import activations, devices, epochs
@@ -23,6 +24,12 @@ from automed_plugins.backbones.preact_resnet import PreactResNet
 from scans import probabilities, write_scans
 
 HEAD = {"classifier.use": "softmax", "train.epochs": 8}
+
+
+def on_new_scans(result, folder):
+    """Scores on 120 new scans, since the run's own few test cases vary much with the split."""
+    new = write_scans(folder / "new", (60, 60), seed=1)
+    return automed.evaluate(result, new, out=folder / "evaluation").test
 
 
 def weights(result):
@@ -42,13 +49,13 @@ def losses(cache, step):
         {"train.batch": 1, "train.epochs": 3},
     ],
 )
-def test_the_networks_own_head_learns(run, settings):
-    assert run(HEAD | settings).test["accuracy"]["value"] > 0.85
+def test_the_networks_own_head_learns(run, settings, tmp_path):
+    assert on_new_scans(run(HEAD | settings), tmp_path)["accuracy"]["value"] > 0.85
 
 
 def test_a_rare_class_is_learned(run, tmp_path):
     result = run(HEAD, write_scans(tmp_path / "data", (120, 14)))
-    assert result.test["sensitivity"]["value"] >= 0.75
+    assert on_new_scans(result, tmp_path)["sensitivity"]["value"] >= 0.75
 
 
 def test_only_the_last_stages_change(run):
