@@ -34,11 +34,12 @@ from automed.data.splitting import Split, Splitter, given_test, groups_for
 from automed.data.thumbnails import Thumbnails
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe
+from automed.storage import read_arrays, write_arrays
 from automed.targets.base import Target
 from automed.targets.tasks import target_of
 
-_SHORTCUTS_VERSION = 4
-"""Part of the cache's keys. Raise it when shortcuts come to be measured otherwise."""
+_PAIRS_VERSION, _SHORTCUTS_VERSION = 1, 4
+"""Part of the cache's keys. Raise one when pairs or shortcuts come to be found otherwise."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Cohort:
                     thumbnails = likeness.with_features(work, thumbnails, watch)
                 except likeness.NoWeights:
                     found.append(likeness.LEFT_OUT)
-            similar = find_similar_pairs(thumbnails)
+            similar = _similar_pairs(work, thumbnails)
             nearest = np.concatenate([similar.nearest, similar.copies])
             named, pattern = _with_patients(dataset, nearest, data)
         origin = origin_of_patients(named.samples, data, pattern)
@@ -188,6 +189,20 @@ class Cohort:
         return found + shortcuts.findings_of(measured), list(
             filter(shortcuts.is_shortcut, measured)
         )
+
+
+def _similar_pairs(work: Workspace, thumbnails: Thumbnails) -> SimilarPairs:
+    """The copies and look-alikes, through the cache."""
+
+    def build(draft: Path) -> None:
+        pairs = vars(find_similar_pairs(thumbnails))
+        write_arrays(draft / "pairs.safetensors", {n: np.atleast_1d(a) for n, a in pairs.items()})
+
+    seen = thumbnails.digests, list(thumbnails.slices), thumbnails.tints
+    name = key(_PAIRS_VERSION, *seen, thumbnails.shapes, thumbnails.features)
+    pairs = read_arrays(work.cache.entry("audit", name, build) / "pairs.safetensors")
+    faint = pairs.pop("faint").item()
+    return SimilarPairs(**pairs, faint=faint)
 
 
 def _with_masks_by_content(work: Workspace, dataset: Dataset, data: Data) -> Dataset:

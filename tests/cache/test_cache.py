@@ -197,3 +197,9 @@ def test_a_full_disk_gives_a_clear_error_and_damages_nothing(run, cli, scans, tm
     assert not (tmp_path / "out").exists()
     assert not list(cache.glob("features/*"))
     assert run().test["n"] == 18
+
+
+def test_a_second_run_does_not_compare_the_images_again(run, monkeypatch):
+    first = run()
+    monkeypatch.setattr("automed.experiment.cohort.find_similar_pairs", None)
+    assert run({"seed": 1}).splits["group"] == first.splits["group"]
