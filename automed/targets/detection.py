@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.ranking import auc, by_level
+from automed.targets.ranking import auc, auc_with_unseen, by_level
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
 LEAST_GROUPS = 3
@@ -55,8 +55,7 @@ class Detection:
         if not self.groups:
             return np.full(len(self.resample), np.nan)
         if name == "auc":
-            # An unseen group is ranked first or last, which no real one is. So it counts by half.
-            return ((self._auc(positive, negative) + self._seen_auc) / 2).clip(0, 1)
+            return self._auc(positive, negative)
         drawn = self._average_precision(positive, negative)
         if self.resample.rng:
             # A sample overstates it, by about as much as draws overstate the sample's.
@@ -88,9 +87,13 @@ class Detection:
     def _auc(self, positive: Unseen, negative: Unseen) -> Array:
         sides = np.column_stack([self._positive, self._negative]).astype(float)
         positives, negatives = (self.resample.weights @ sides).T
-        pairs = self._seen_auc * positives * negatives
-        pairs += positive.right * (negatives + negative.right) + negative.right * positives
-        return ratio(pairs, (positives + sum(positive)) * (negatives + sum(negative)))
+        return auc_with_unseen(
+            self._seen_auc,
+            positives=positives,
+            negatives=negatives,
+            positive=positive,
+            negative=negative,
+        )
 
     @cached_property
     def _by_level(self) -> tuple[Array, Array, Array, Array]:

@@ -7,7 +7,7 @@ those of their own fold.
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.resampling import Resample, ratio
+from automed.targets.resampling import Resample, Unseen, ratio
 
 
 def strata_of(present: Array, absent: Array, folds: Array | None) -> list[Array]:
@@ -41,6 +41,19 @@ def auc(
         total += np.nan_to_num(ratio(pairs, positives.sum(axis=0) + negatives))
         weight += stratum_weight(positives.sum(axis=0), negatives)
     return ratio(total, weight).clip(0, 1)
+
+
+def auc_with_unseen(
+    seen_auc: Array, *, positives: Array, negatives: Array, positive: Unseen, negative: Unseen
+) -> Array:
+    """An AUC over sides of these weights, once an unseen group has joined each side.
+
+    An unseen group is ranked first or last, which no real one is. So it counts by half.
+    """
+    pairs = seen_auc * positives * negatives
+    pairs += positive.right * (negatives + negative.right) + negative.right * positives
+    extended = ratio(pairs, (positives + sum(positive)) * (negatives + sum(negative)))
+    return np.asarray((seen_auc + extended) / 2).clip(0, 1)
 
 
 def by_level(

@@ -10,7 +10,7 @@ from automed.arrays import Array
 from automed.targets.base import Predictions
 from automed.targets.classes.calibration import FLOOR
 from automed.targets.classes.calibration_error import calibration_error
-from automed.targets.ranking import auc
+from automed.targets.ranking import auc, auc_with_unseen
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
 _FEW_GROUPS = 10
@@ -112,13 +112,13 @@ class Metrics:
     def _rate(self, name: str, unseen: Counts) -> Array:
         if name != "auc":
             return _RATES[name](self._seen.plus(unseen))
-        seen, both = self._seen, self._seen.plus(unseen)
-        positives, negatives = seen.tp + seen.fn, seen.tn + seen.fp
-        further = unseen.tp * (negatives + unseen.tn) + unseen.tn * positives
-        pairs = self._seen_auc * positives * negatives + further
-        extended = ratio(pairs, (both.tp + both.fn) * (both.tn + both.fp))
-        # The unseen group is ranked first or last, which no real one is. So it counts by half.
-        return ((self._seen_auc + extended) / 2).clip(0, 1)
+        return auc_with_unseen(
+            self._seen_auc,
+            positives=self._seen.tp + self._seen.fn,
+            negatives=self._seen.tn + self._seen.fp,
+            positive=Unseen(right=unseen.tp, wrong=unseen.fn),
+            negative=Unseen(right=unseen.tn, wrong=unseen.fp),
+        )
 
     @cached_property
     def _seen_auc(self) -> Array:
