@@ -114,9 +114,8 @@ def _score(scores: Results, metric: str, in_brief: bool) -> str:
 
 
 def _beside(variant: Results, metric: str, in_brief: bool = False) -> tuple[str, str, str]:
-    return _score(variant["test"], metric, in_brief), *_tested(
-        variant.get("difference", {}), metric
-    )
+    own = _score(variant["test"], metric, in_brief)
+    return own, *_tested(variant.get("difference", {}), metric)
 
 
 def _tested(differences: Results, metric: str) -> tuple[str, str]:
