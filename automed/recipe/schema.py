@@ -42,7 +42,7 @@ class SplitOptions(Options):
     by: Literal["auto", "patient", "image"] = "auto"
     """What stays together, besides copies. "auto" is patients, else look-alikes."""
     assignment: Literal["stable", "greedy"] = "stable"
-    """With "stable", a changed label moves hardly any other case. "greedy" gives the test and
+    """With "stable", a changed label moves only a few other groups. "greedy" gives the test and
     validation cases that recipes of formats 1 and 2 had."""
     hold_out: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Columns and their values that make the test set, as in { site = ["B"] }."""
