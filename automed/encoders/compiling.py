@@ -22,23 +22,25 @@ _PRECISIONS = {"bfloat16": ("bf16", torch.bfloat16), "float32": ("f32", torch.fl
 
 
 class _Portion(nn.Module):
-    def __init__(self, network: Network, stop: int | None) -> None:
+    def __init__(self, network: Network, stop: int | None, patches: bool) -> None:
         super().__init__()
-        self.network, self.stop = network, stop
+        self.network, self.stop, self.patches = network, stop, patches
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        if self.patches:
+            return self.network.features_and_patches(images)
         if self.stop is None:
             return (self.network.features(images),)
         return self.network.frozen_forward(images, self.stop)
 
 
 class Compiled:
-    """Stands in for a network's `features` or, given `stop`, for its `frozen_forward`."""
+    """Stands in for one of a network's passes: the one that its portion makes."""
 
-    def __init__(self, network: Network, stop: int | None, example: Tensor, precision: str) -> None:
+    def __init__(self, portion: _Portion, example: Tensor, precision: str) -> None:
         openvino = import_openvino()
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            program = torch.export.export(_Portion(network, stop).eval(), (example,))
+            program = torch.export.export(portion.eval(), (example,))
             model = openvino.convert_model(program, input=list(example.shape))
         hint, self._type = _PRECISIONS[precision]
         options = {
@@ -49,18 +51,24 @@ class Compiled:
         }
         self._model = openvino.compile_model(model, "CPU", options)
         self._local = threading.local()
-        self.size = network.size
+        self.size = portion.network.size
 
     def features(self, images: Tensor) -> Tensor:
         """As the network's."""
-        return self._run(images)[0]
+        return self.run(images)[0]
+
+    def features_and_patches(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """As the network's."""
+        features, patches = self.run(images)
+        return features, patches
 
     def frozen_forward(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
         """As the network's."""
-        hidden, tapped = self._run(images)
+        hidden, tapped = self.run(images)
         return hidden.to(self._type), tapped
 
-    def _run(self, images: Tensor) -> list[Tensor]:
+    def run(self, images: Tensor) -> list[Tensor]:
+        """All the portion's outputs."""
         if not hasattr(self._local, "request"):
             self._local.request = self._model.create_infer_request()
         results = [self._local.request.infer(each[None]) for each in images.contiguous().numpy()]
@@ -68,21 +76,27 @@ class Compiled:
         return [torch.from_numpy(np.concatenate(each)) for each in outputs]
 
 
-def fastest(network: Network, runtime: Runtime, stop: int | None = None) -> Network | Compiled:
-    """The network in OpenVINO, if the runtime asks for that and it is faithful there."""
+def fastest(
+    network: Network, runtime: Runtime, stop: int | None = None, *, patches: bool = False
+) -> Network | Compiled:
+    """The network in OpenVINO, if the runtime asks for that and it is faithful there.
+
+    It gives the features, or with `patches` those too, or with `stop` the input to that stage.
+    """
     if not runtime.openvino:
         return network
     drawn = [draw_slice(patient, 0).astype(np.float32) for patient in range(3)]
     probes = runtime.images(list(prepare(drawn, network.size, Preprocess())))
+    with torch.no_grad(), full_float32():
+        expected = _Portion(network, None, patches)(probes)
     try:
-        compiled = Compiled(network, stop, probes[:1].contiguous(), runtime.precision)
+        portion = _Portion(network, stop, patches)
+        compiled = Compiled(portion, probes[:1].contiguous(), runtime.precision)
         with torch.no_grad(), full_float32():
-            if stop is None:
-                given = compiled.features(probes)
-            else:
-                hidden, tapped = compiled.frozen_forward(probes, stop)
-                given = network.trainable_forward(hidden.float(), tapped, stop)
-            cosine = float(torch.cosine_similarity(given.double(), network.features(probes)).min())
+            given = compiled.run(probes)
+            if stop is not None:
+                given = [network.trainable_forward(given[0].float(), given[1], stop)]
+        cosine = min(map(_least_cosine, given, expected))
     except Exception as error:
         note(f"This network runs in torch: OpenVINO cannot take it ({type(error).__name__}).")
         return network
@@ -90,3 +104,7 @@ def fastest(network: Network, runtime: Runtime, stop: int | None = None) -> Netw
         return compiled
     note(f"This network runs in torch: OpenVINO is too inexact on it (cosine {cosine:.6f}).")
     return network
+
+
+def _least_cosine(given: Tensor, expected: Tensor) -> float:
+    return float(torch.cosine_similarity(given.flatten(1).double(), expected.flatten(1)).min())

@@ -30,6 +30,20 @@ def embed(
     return _by_sample(features, [len(sample) for sample in samples])
 
 
+def embed_with_patches(
+    network: Network | Compiled, samples: Sequence[Array], runtime: Runtime
+) -> tuple[list[Array], list[Array]]:
+    """As `embed`, and each sample's patches: slices × side × side × channels of int8."""
+    views, counts = [view for sample in samples for view in sample], list(map(len, samples))
+
+    def forward(rows: Sequence[int]) -> list[Tensor]:
+        features, patches = network.features_and_patches(runtime.images([views[r] for r in rows]))
+        return [features, patches.to(torch.int8)]
+
+    features, patches = runtime.infer(forward, len(views), runtime.batch_for(network.size))
+    return _by_sample(features, counts), [each.numpy() for each in patches.split(counts)]
+
+
 def over_sides(features_of: Callable[[bool], Features], flips: bool) -> Features:
     """The features of images as they are or, with `flips`, their mean with the mirrored ones'."""
     return (features_of(False) + features_of(True)) / 2 if flips else features_of(False)

@@ -1,9 +1,12 @@
 """A backbone's layers, joined into one torch module."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 
 from automed.plugin.backbone import Layers
+from automed.plugin.patch_layout import PatchLayout
 
 
 class Network(nn.Module):
@@ -38,6 +41,26 @@ class Network(nn.Module):
     def features(self, images: Tensor) -> Tensor:
         """N × features."""
         return self.trainable_forward(*self.frozen_forward(images, 0), 0)
+
+    def features_and_patches(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """N × features, and N × side × side × channels of whole numbers that fit a byte."""
+        features, outputs = self.features_and_outputs(images)
+        return features, self.patch_layout.patches(outputs)
+
+    def features_and_outputs(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """N × features, and what each stage gave on the way."""
+        (hidden, tapped), outputs = self.frozen_forward(images, 0), []
+        for stage in range(len(self.stages)):
+            hidden, tapped = self._through(hidden, tapped, range(stage, stage + 1))
+            outputs.append(hidden.clone())  # the next stage may work in place
+        return self.trainable_forward(hidden, tapped, len(self.stages)), outputs
+
+    @cached_property
+    def patch_layout(self) -> PatchLayout:
+        """The stages that give its patches, and their grid."""
+        with torch.no_grad():
+            blank = self.mean.new_zeros(1, 3, self.size, self.size)
+            return PatchLayout.of(self.features_and_outputs(blank)[1], self.size)
 
     def forward(self, images: Tensor) -> Tensor:
         """N × classes of scores."""

@@ -69,7 +69,7 @@ def test_openvino_pins_no_thread_to_a_core(network):
 
 
 def test_an_unfaithful_network_stays_in_torch_and_says_so(network, monkeypatch, capsys):
-    monkeypatch.setattr(compiling.Compiled, "features", lambda _, x: -network.features(x))
+    monkeypatch.setattr(compiling.Compiled, "run", lambda _, x: [-network.features(x)])
     assert compiling.fastest(network, FAST) is network
     assert "too inexact" in capsys.readouterr().err
 
