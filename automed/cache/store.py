@@ -41,8 +41,8 @@ _PASSING_TROUBLE = (KeyboardInterrupt, SystemExit, OutOfTime, OSError, MemoryErr
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _OWN_NAME = re.compile(rf"(_?draft-|{TABLE}|\d+-)?[0-9a-f]{{32}}([0-9a-f]{{8}})?(-[0-9a-f]{{32}})?")
 STEPS = (
-    "survey", "pixels", "pretraining", "activations", "training", "features", "selection",
-    "classifier", "audit", "search", "weights", "heat_maps",
+    "survey", "pixels", "pretraining", "activations", "training", "features", "patches",
+    "pooling", "selection", "classifier", "audit", "search", "weights", "heat_maps",
 )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from threadpoolctl import threadpool_limits
 
 from automed.cache.features import FeatureStore, RecentShards
+from automed.cache.patches import PatchStore
 from automed.cache.store import Cache
 from automed.clock import Clock
 from automed.machine import cores
@@ -20,12 +21,17 @@ class Workspace:
     clock: Clock = field(default_factory=Clock)
 
     _stores: dict[str, FeatureStore] = field(default_factory=dict, init=False)
+    _patches: dict[str, PatchStore] = field(default_factory=dict, init=False)
     _recent: RecentShards = field(default_factory=RecentShards, init=False)
 
     def features(self, name: str) -> FeatureStore:
         """The features stored under a key. The store is kept, so that it finds its shards once."""
         store = FeatureStore(self.cache, "features", name, self._recent)
         return self._stores.setdefault(name, store)
+
+    def patches(self, name: str) -> PatchStore:
+        """The patches stored under a key, likewise."""
+        return self._patches.setdefault(name, PatchStore(self.cache, name))
 
     @contextmanager
     def opened(self) -> Iterator[None]:

@@ -1,15 +1,18 @@
 """Features of cases' images, through the cache. They are stored for each slice, unpooled."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore, shards
 from automed.cache.features import FeatureStore
 from automed.cache.keys import key
+from automed.cache.patches import PatchStore
 from automed.cache.shards import SHARD
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case
@@ -18,6 +21,8 @@ from automed.encoders.activations import Activations, mean_slices
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder, title_of
+from automed.plugin.patch_layout import side_by_side
+from automed.plugin.patches import Patches
 from automed.progress import progress
 from automed.recipe.data import Preprocess
 
@@ -31,18 +36,44 @@ class Bags:
     features: Array
     sizes: Array
     """Cases × views: how many rows each has."""
+    patches: Patches | None = None
+    """The same cases' patches, if they were asked for."""
 
     @classmethod
-    def of(cls, features: Array, slices: Iterable[int], cases: Sequence[Case]) -> "Bags":
+    def of(
+        cls,
+        features: Array,
+        slices: Iterable[int],
+        cases: Sequence[Case],
+        patches: Patches | None = None,
+    ) -> "Bags":
         """From the rows of the cases' samples, and the number that each sample has."""
         counts = iter(slices)
         sizes = [[sum(islice(counts, samples)) for samples in case.views] for case in cases]
-        return cls(features, np.array(sizes))
+        return cls(features, np.array(sizes), patches)
+
+    @classmethod
+    def joined(cls, each: Sequence["Bags"]) -> "Bags":
+        """Several encoders' features and patches of the same cases, side by side."""
+        if len(each) == 1:
+            return each[0]
+        grids, cases = [bags.patches for bags in each if bags.patches], range(len(each[0].sizes))
+
+        def read(case: int) -> Array:
+            return side_by_side([torch.from_numpy(own[case]) for own in grids]).numpy()
+
+        patches = Patches(read, cases) if len(grids) == len(each) else None
+        return cls(np.hstack([bags.features for bags in each]), each[0].sizes, patches)
+
+    def patch_tensors(self) -> Iterator[Tensor]:
+        """Each case's patches as a batch of one, read in turn."""
+        return (torch.from_numpy(case)[None] for case in self.patches or ())
 
     def __getitem__(self, cases: Array) -> "Bags":
         if len(cases) == len(self.sizes) and (cases == np.arange(len(cases))).all():
             return self
-        return Bags(self.features[rows_of(cases, self.sizes.sum(axis=1))], self.sizes[cases])
+        features = self.features[rows_of(cases, self.sizes.sum(axis=1))]
+        return Bags(features, self.sizes[cases], self.patches and self.patches.take(cases))
 
 
 def rows_of(cases: Array, counts: Array) -> Array:
@@ -68,49 +99,72 @@ class Embedder:
     pixels: PixelStore
     runtime: Runtime
     flips: bool
+    patches: bool = False
+    """Whether the pass keeps the patches too. They are of the images as they are, unmirrored."""
 
     @classmethod
-    def of(cls, work: Workspace, encoder: Encoder, options: Preprocess) -> "Embedder":
+    def of(
+        cls, work: Workspace, encoder: Encoder, options: Preprocess, patches: bool = False
+    ) -> "Embedder":
         """The embedder whose features are stored under the digest of the encoder's weights."""
         pixels, identity = (
             PixelStore(work.cache, encoder.backbone.size, options),
             encoder.identities,
         )
-        return cls(work, identity[-1], lambda: encoder, pixels, encoder.runtime, encoder.flips)
+        return cls(
+            work, identity[-1], lambda: encoder, pixels, encoder.runtime, encoder.flips, patches
+        )
 
     def store(self, mirrored: bool) -> FeatureStore:
         """Where its features are kept."""
         name = key(_VERSION, self.identity, self.pixels.name, self.runtime, mirrored)
         return self.work.features(name)
 
+    @property
+    def patch_store(self) -> PatchStore:
+        """Where its patches are kept."""
+        return self.work.patches(self.store(mirrored=False).name)
+
+    def missing(self, digests: Sequence[str], mirrored: bool) -> list[str]:
+        """The distinct images that need a pass through the network, in order."""
+        lacking = set(self.store(mirrored).missing(digests))
+        if self.patches and not mirrored:
+            lacking.update(self.patch_store.missing(digests))
+        return [digest for digest in dict.fromkeys(digests) if digest in lacking]
+
     def bags(self, cases: Sequence[Case], keep: bool = True) -> Bags:
-        """The cases' features. Without `keep`, nothing is stored."""
-        images = images_of(cases)
+        """The cases' features. Without `keep`, they are not stored."""
+        images, patches = images_of(cases), None
         features, slices = self._side(images, mirrored=False, keep=keep)
 
         def side(mirrored: bool) -> Array:
             return self._side(images, mirrored=True, keep=keep)[0] if mirrored else features
 
-        return Bags.of(forward.over_sides(side, self.flips), slices, cases)
+        if self.patches:
+            patches = Patches.of_bytes(self.patch_store.read, [case.digests for case in cases])
+        return Bags.of(forward.over_sides(side, self.flips), slices, cases, patches)
 
     def _side(self, images: Images, *, mirrored: bool, keep: bool) -> tuple[Array, list[int]]:
         """The features of all the images' slices, and the number of slices that each image has."""
         store = self.store(mirrored)
         fresh: dict[str, Array] = {}
-        if missing := store.missing(images.digests):
+        if missing := self.missing(images.digests, mirrored):
             wanted = set(missing)
             embed, shard = self._way(
                 images[[row for row, digest in enumerate(images.digests) if digest in wanted]],
                 mirrored,
             )
-            title = f"Features from {title_of(self.encoder().backbone)}"
+            title, new = (
+                f"Features from {title_of(self.encoder().backbone)}",
+                store.missing(missing),
+            )
             with progress(title, len(missing)) as advance:
                 for some in shards(missing, shard):
                     self.work.clock.check()
                     with self.work.clock.step("embed"):
                         made = dict(zip(some, embed(some), strict=True))
                     if keep:
-                        store.add(made)
+                        store.add({digest: made[digest] for digest in new if digest in made})
                     else:
                         fresh |= made
                     advance(len(some))
@@ -124,8 +178,8 @@ class Embedder:
         self, images: Images, mirrored: bool
     ) -> tuple[Callable[[Sequence[str]], list[Array]], int]:
         """How to embed the images, and how many at once: from stored activations, or whole."""
-        encoder, runtime = self.encoder(), self.runtime
-        found = [] if mirrored else Activations.stored(self.work, encoder, self.pixels)
+        encoder, runtime, patches = self.encoder(), self.runtime, self.patches and not mirrored
+        found = [] if mirrored or patches else Activations.stored(self.work, encoder, self.pixels)
         if found and (stored := found[0]).fill(images):
             return lambda some: forward.embed_activations(
                 encoder.network, stored.rows(some), stored.stop, runtime
@@ -133,7 +187,13 @@ class Embedder:
         with self.work.clock.step("read"):
             self.pixels.fill(images)
         with self.work.clock.step("compile"):
-            network = fastest(encoder.network, runtime)
-        return lambda some: forward.embed(network, self.pixels.views(some), runtime, mirrored), max(
-            round(SHARD / mean_slices(self.pixels, images)), 1
-        )
+            network = fastest(encoder.network, runtime, patches=patches)
+
+        def whole(some: Sequence[str]) -> list[Array]:
+            if not patches:
+                return forward.embed(network, self.pixels.views(some), runtime, mirrored)
+            features, grids = forward.embed_with_patches(network, self.pixels.views(some), runtime)
+            self.patch_store.add(dict(zip(some, grids, strict=True)))
+            return features
+
+        return whole, max(round(SHARD / mean_slices(self.pixels, images)), 1)

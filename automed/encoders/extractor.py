@@ -1,7 +1,8 @@
 """From decoded images to features, with no cache."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from automed.data.preprocessing import prepare
 from automed.data.readers import Decoded
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
-from automed.encoders.forward import embed, over_sides
+from automed.encoders.forward import embed, embed_with_patches, over_sides
+from automed.plugin.patches import Patches
 from automed.recipe.data import Preprocess
 
 
@@ -22,6 +24,11 @@ class FeatureExtractor:
     preprocess: Preprocess
     encoders: Sequence[Encoder]
 
+    @property
+    def with_patches(self) -> Container[int]:
+        """The places of the encoders whose patches are needed."""
+        return ()
+
     def pixels(self, decoded: Decoded) -> list[Array]:
         """One sample's preprocessed slices, for each encoder."""
         sizes = [encoder.backbone.size for encoder in self.encoders]
@@ -31,10 +38,22 @@ class FeatureExtractor:
     def embed(self, pixels: Sequence[Sequence[Array]], cases: Sequence[Case]) -> list[Bags]:
         """Each encoder's features, from what `pixels` gave for each of the cases' samples."""
 
-        def bags(encoder: Encoder, slices: Sequence[Array]) -> Bags:
+        def bags(place: int, slices: Sequence[Array]) -> Bags:
+            encoder, patches = self.encoders[place], None
+            network, runtime = encoder.network, encoder.runtime
+            if place in self.with_patches:
+                features, grids = embed_with_patches(network, slices, runtime)
+                of_samples = iter(grids)
+                by_case = [list(islice(of_samples, sum(case.views))) for case in cases]
+                patches = Patches.of_bytes(np.asarray, by_case)
+            else:
+                features = embed(network, slices, runtime)
+
             def side(mirrored: bool) -> Array:
-                return np.concatenate(embed(encoder.network, slices, encoder.runtime, mirrored))
+                return np.concatenate(
+                    embed(network, slices, runtime, True) if mirrored else features
+                )
 
-            return Bags.of(over_sides(side, encoder.flips), map(len, slices), cases)
+            return Bags.of(over_sides(side, encoder.flips), map(len, slices), cases, patches)
 
-        return list(map(bags, self.encoders, zip(*pixels, strict=True)))
+        return [bags(*each) for each in enumerate(zip(*pixels, strict=True))]
