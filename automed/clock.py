@@ -13,10 +13,13 @@ STEPS = (
     "train",
     "compile",
     "embed",
+    "pool",
     "select",
     "classify",
     "report",
 )
+_LAG = 0.15
+"""How far learning may fall behind before it is hurried, since its first steps are slow."""
 
 
 class OutOfTime(Exception):
@@ -29,6 +32,10 @@ class Clock:
     def __init__(self) -> None:
         self.deadline = math.inf
         """A value of `elapsed` past which `check` raises."""
+        self.time_to_learn = math.inf
+        """The seconds that the loops over `paced` may still take."""
+        self.hurries = 0
+        """How many of their steps have been hurried."""
         self._started = time.monotonic()
         self._seconds = dict.fromkeys(STEPS, 0.0)
 
@@ -51,6 +58,23 @@ class Clock:
         """Long loops call this, so that a trial cannot overrun a time budget."""
         if self.elapsed > self.deadline:
             raise OutOfTime("It ran out of time.")
+
+    def paced(self, steps: int, first: int = 0) -> Iterator[float]:
+        """How far each of some training steps lies from 0 to 1, from the `first` on.
+
+        If they would take too long, it runs ahead and leaves the last ones out. A learning rate
+        that follows it has then still decayed, so the work gives a sound model.
+        """
+        began, allowed, start = self.elapsed, max(self.time_to_learn, 1e-9), first / steps
+        for step in range(first, steps):
+            spent, done = self.elapsed - began, (step + 0.5) / steps
+            self.time_to_learn = allowed - spent
+            due = start + (1 - start) * (spent / allowed - _LAG) / (1 - _LAG)
+            if step > first and due > done:
+                done, self.hurries = due, self.hurries + 1
+            if done >= 1:
+                return
+            yield done
 
     def seconds(self) -> dict[str, float]:
         """Each step's time, and the total."""

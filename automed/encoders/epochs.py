@@ -49,22 +49,27 @@ class Loop:
         best = self._resume(checkpoint)
         rate, saved_at = self.optimizer.defaults["lr"], time.monotonic()
         remaining = range(len(self.losses), self.epochs)
+        steps, hurries = len(_batches(self.train_rows, self.batch)), clock.hurries
+        schedule = clock.paced(self.epochs * steps, first=len(self.losses) * steps)
         with full_float32(), progress(self.title, len(remaining) * len(self.train_rows)) as advance:
             for epoch in remaining:
                 with seeded(seed, epoch):
                     batches = _batches(self.train_rows, self.batch, shuffle=True)
-                    total = 0.0
-                    for number, rows in enumerate(batches):
+                    total, seen = 0.0, 0
+                    for rows, done in zip(batches, schedule, strict=False):
                         clock.check()
-                        self._set_rate(rate, (epoch + (number + 0.5) / len(batches)) / self.epochs)
-                        total += self.step(rows) * len(rows)
+                        self._set_rate(rate, done)
+                        total, seen = total + self.step(rows) * len(rows), seen + len(rows)
                         advance(len(rows))
+                if not seen:
+                    break
                 with seeded(seed):
                     validation = self._validate()
                 if self.keep_best and all(validation < earlier for _, earlier in self.losses):
                     best = weights_of(self.module)
-                self.losses.append((total / len(self.train_rows), validation))
-                if time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+                self.losses.append((total / seen, validation))
+                is_due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
+                if is_due and clock.hurries == hurries:
                     self._save(checkpoint, best)
                     saved_at = time.monotonic()
         if best:
