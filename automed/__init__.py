@@ -12,7 +12,8 @@ from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
-from automed.plugin.pooling import Pooling, PoolingTask
+from automed.plugin.patches import Patches
+from automed.plugin.pooling import PatchPooling, Pooling, PoolingTask
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.probabilities import (
     balancing_offsets,
@@ -63,13 +64,13 @@ _LAZY = {
 
 __all__ = [
     "Array", "Audit", "AutomedError", "Backbone", "Classifier", "Cost", "Curve", "Exhibit",
-    "Explanation", "Fitted", "Fold", "Layers", "Network", "Optimizer", "Pictures", "Pooling",
-    "PoolingTask", "Predictor", "Pretraining", "Proposal", "Prose", "Range", "Result", "Search",
-    "Selection", "Selector", "Settings", "SklearnClassifier", "SklearnSelector", "Space", "Table",
-    "Task", "TensorClassifier", "Trial", "UnreadableImage", "audit", "balancing_offsets",
-    "class_weights", "compare", "embed", "evaluate", "explain", "fit", "fit_sharpness",
-    "fit_temperature", "hookimpl", "listed", "load", "parallel_map", "progress", "read_image",
-    "read_volume", "run", "softmax",
+    "Explanation", "Fitted", "Fold", "Layers", "Network", "Optimizer", "PatchPooling", "Patches",
+    "Pictures", "Pooling", "PoolingTask", "Predictor", "Pretraining", "Proposal", "Prose", "Range",
+    "Result", "Search", "Selection", "Selector", "Settings", "SklearnClassifier", "SklearnSelector",
+    "Space", "Table", "Task", "TensorClassifier", "Trial", "UnreadableImage", "audit",
+    "balancing_offsets", "class_weights", "compare", "embed", "evaluate", "explain", "fit",
+    "fit_sharpness", "fit_temperature", "hookimpl", "listed", "load", "parallel_map", "progress",
+    "read_image", "read_volume", "run", "softmax",
 ]  # fmt: skip
 
 

@@ -37,6 +37,8 @@ class Development:
     """How many slices each of the cases' images has, which sizes the work."""
     workload: float = 0.0
     """The slices in the whole cohort, so that all folds choose one way to run a network."""
+    keeps_patches: bool = False
+    """Whether any recipe of the run pools patches, so that one pass can serve them all."""
     unlabelled: Mapping[Path, Sequence[Case]] = field(default_factory=dict)
     """Extra images for pretraining by folder, already cleared of copies of test images."""
 

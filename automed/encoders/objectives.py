@@ -136,7 +136,9 @@ def fine_tuning_loop(
 def training_pooling(recipe: Recipe, dev: Development) -> Pooling | None:
     """The pooling that fine-tuning goes through. None stands for the mean."""
     several = dev.slices_in_a_case(recipe.preprocess) > 1
-    return recipe.pooling if several and not recipe.pooling.learns else None
+    return (
+        recipe.pooling if several and not (recipe.pooling.learns or recipe.uses_patches) else None
+    )
 
 
 def _case_scores(network: Network, recipe: Recipe, dev: Development) -> Callable[[Tensor], Tensor]:

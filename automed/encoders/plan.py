@@ -37,6 +37,7 @@ class EncoderPlan:
         self.work, self.recipe, self.backbone, self.dev = work, recipe, backbone, dev
         self.runtime = Runtime.choose(recipe.compute).for_work(dev.workload, backbone.size)
         self.pixels = PixelStore(work.cache, backbone.size, recipe.preprocess)
+        self.patches = recipe.uses_patches or (dev.keeps_patches and not recipe.trains)
         self.weights: WeightsStep = (
             InitialWeights(work, backbone, dev.target.outputs, recipe.seed)
             if recipe.trains
@@ -69,15 +70,23 @@ class EncoderPlan:
 
     def _keeps(self, trial: bool) -> bool:
         """No other trial could share the features of one that is judged by its network's head."""
-        return not (trial and self.recipe.classifier.uses_head)
+        return self.patches or not (trial and self.recipe.classifier.uses_head)
 
     def embedder(self, trial: bool) -> Embedder:
         """A trial remembers the digest of its weights, so that their features outlive them."""
         if not (trial and self.recipe.trains):
-            return Embedder.of(self.work, self.encoder, self.recipe.preprocess)
+            return Embedder.of(self.work, self.encoder, self.recipe.preprocess, self.patches)
         cache, flips = self.work.cache, self.recipe.preprocess.flips
         identity = cache.value("search", self._memo, lambda: self.encoder.identities[-1])
-        return Embedder(self.work, identity, lambda: self.encoder, self.pixels, self.runtime, flips)
+        return Embedder(
+            self.work,
+            identity,
+            lambda: self.encoder,
+            self.pixels,
+            self.runtime,
+            flips,
+            self.patches,
+        )
 
     @property
     def _memo(self) -> str:
@@ -90,8 +99,8 @@ class EncoderPlan:
         lacking = 0
         for mirrored in (False, True)[: 1 + self.recipe.preprocess.flips]:
             name = key(self.weights.key, self.pixels.name, mirrored, self._keeps(trial))
-            store = self.embedder(trial).store(mirrored) if known else None
-            if count := len(store.missing(images.digests) if store else images.digests):
+            missing = self.embedder(trial).missing(images.digests, mirrored) if known else None
+            if count := len(images.digests if missing is None else missing):
                 yield Pending("features", name, count)
             lacking += count
         if lacking:

@@ -84,12 +84,9 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         if each.evaluation.by:
             reportable_columns([case.as_row for case in cases], each.evaluation.by)
     readers_of(cases, target, recipe.data, recipe.evaluation)
-    has_volumes = cohort.thumbnails.shapes[:, 3].max() > 1
-    moot = (
-        ()
-        if has_volumes
-        else ("preprocess.slices", *["pooling"] * (len(cases) == len(cohort.images)))
-    )
+    has_volumes = bool(cohort.thumbnails.shapes[:, 3].max() > 1)
+    pools = has_volumes or len(cases) < len(cohort.images) or any(r.uses_patches for r in possible)
+    moot = (*["preprocess.slices"] * (not has_volumes), *["pooling"] * (not pools))
     splits = splitter.split(experiment.affords_folds)
     sealer = Sealer(work, cohort, cases, target, cohort.variables.readers)
     sealed = [

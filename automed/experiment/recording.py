@@ -74,7 +74,7 @@ def write_test(
                 Example(tested.cases[case].rows[0], verdict(review.predictions, at), "")
                 for at, case in enumerate(review.cases[:_DOUBTED])
             ],
-            pools=bool(model.head.pooler.pooling),
+            pools=model.about["pools"],
             volumes=bool(tested.cohort.thumbnails.shapes[:, 3].max() > 1),
             pictures=pictures,
         )

@@ -77,7 +77,7 @@ def _learning_curve(work: Workspace, dev: Development, outcome: Outcome) -> Lear
     frozen = {at for member, its in members if not its.train.epochs for at in member.networks}
     if not frozen:
         return None
-    model = replace(model, encoders=[model.encoders[at] for at in sorted(frozen)])
+    model = replace(model, encoders=[model.encoders[at] for at in sorted(frozen)], members=())
     features = mean_features(model.cached_features(work, dev.cases))
     return learning_curve(
         dev.target, features, labels=dev.labels, groups=dev.groups, seed=outcome.recipe.seed

@@ -1,6 +1,6 @@
 """Taking from a cohort all that fitting and choosing may see of a split, and no more."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,7 +34,7 @@ class Sealer:
     target: Target
     variables: Sequence[ColumnReader]
 
-    def development(self, split: Split, recipes: Iterable[Recipe]) -> Development:
+    def development(self, split: Split, recipes: Sequence[Recipe]) -> Development:
         """All that fitting and choosing will be given, for any of some recipes."""
         rows = split.rows("train", "validation")
         cases = [self.cases[row] for row in rows]
@@ -50,6 +50,7 @@ class Sealer:
             variables=self.variables,
             depths=slices[[row for case in cases for row in case.rows]],
             workload=float(slices.sum()),
+            keeps_patches=any(each.uses_patches and not each.trains for each in recipes),
             unlabelled={f: self._unlabelled(f, each, split) for f, each in folders.items() if f},
         )
 

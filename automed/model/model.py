@@ -1,6 +1,6 @@
 """A fitted model, in memory. Test cases, `predict`, heat maps and ONNX share its forward path."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from automed.model.head import Head, own_scores
 from automed.model.outliers import OutlierDetector
 from automed.model.pooling import Sizes
 from automed.model.variables import codes_of
+from automed.plugin.patch_layout import side_by_side
 from automed.targets.base import Calibration, Target
 
 OTHER_COLUMNS = ("path", "label", "unlike_training", "error")
@@ -59,8 +60,12 @@ class Model(FeatureExtractor):
 
     @property
     def head(self) -> Head:
-        """The first member's. All have the same variables, and all or none have a pooling."""
+        """The first member's. All have the same variables."""
         return self.members[0].head
+
+    @property
+    def with_patches(self) -> Container[int]:
+        return {at for each in self.members if each.head.pooler.of_patches for at in each.networks}
 
     def on(self, runtime: Runtime) -> "Model":
         """The same model, on another device or in another precision."""
@@ -78,15 +83,25 @@ class Model(FeatureExtractor):
 
     def cached_features(self, work: Workspace, cases: Sequence[Case]) -> list[Bags]:
         """As `embed`, through the cache."""
-        return [Embedder.of(work, each, self.preprocess).bags(cases) for each in self.encoders]
+        return [
+            Embedder.of(work, each, self.preprocess, place in self.with_patches).bags(cases)
+            for place, each in enumerate(self.encoders)
+        ]
 
     def forward(
-        self, features: Sequence[Tensor], sizes: Sizes | None, codes: Tensor, traced: bool = False
+        self,
+        features: Sequence[Tensor],
+        patches: Callable[[int], Iterable[Tensor]],
+        *,
+        sizes: Sizes | None,
+        codes: Tensor,
+        traced: bool = False,
     ) -> Tensor:
         """Calibrated outputs for cases.
 
         Args:
             features: Each encoder's, with a row for each image or slice.
+            patches: For an encoder's place, its patches of the cases, in batches.
             sizes: How many rows each view of each case has. Without them, each row is a case.
             codes: The cases' variables.
             traced: Whether it is being traced for export.
@@ -94,6 +109,12 @@ class Model(FeatureExtractor):
 
         def raw(member: Member) -> Tensor:
             head, own = member.head, [features[place] for place in member.networks]
+            if head.pooler.of_patches:
+                batches = zip(*map(patches, member.networks), strict=True)
+                rows = head.pooler.patch_rows(map(side_by_side, batches))
+                return head.forward(
+                    rows, sizes=None, codes=codes, target=self.target, traced=traced
+                )
             # A network's own head knows nothing of views.
             counts = [[sum(c)] for c in sizes] if sizes and head.classifier.uses_head else sizes
             rows = head.pooler.rows(torch.cat(own, dim=1), counts)
@@ -109,7 +130,12 @@ class Model(FeatureExtractor):
         """`forward`, on arrays."""
         tensors = [torch.from_numpy(each.features) for each in features]
         with torch.no_grad(), full_float32():
-            outputs = self.forward(tensors, features[0].sizes.tolist(), codes).numpy()
+            outputs = self.forward(
+                tensors,
+                lambda place: features[place].patch_tensors(),
+                sizes=features[0].sizes.tolist(),
+                codes=codes,
+            ).numpy()
         if np.isnan(outputs).any():
             raise AutomedError(
                 "The model's outputs are not numbers, so it predicts nothing. If it is a saved "

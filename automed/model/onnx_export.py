@@ -20,10 +20,10 @@ from automed.data.demo import draw_slice
 from automed.data.readers import Decoded
 from automed.drafts import replacing
 from automed.encoders.devices import Runtime
-from automed.encoders.encoder import Encoder
 from automed.encoders.forward import over_sides
 from automed.errors import AutomedError
 from automed.model.model import Model
+from automed.plugin.patches import STEP
 
 TOLERANCE = 1e-3
 _METADATA = ("preprocess", "calibration", "synthetic", "volumes", "views")
@@ -41,28 +41,38 @@ class _Graph(nn.Module):
         self.networks = nn.ModuleList(encoder.network for encoder in model.encoders)
         self.sizes = sorted({encoder.backbone.size for encoder in model.encoders})
         self.views = model.about["views"] or [""]
-        self.is_of_one_case = bool(model.head.pooler.pooling or model.about["volumes"])
+        self.is_of_one_case = model.about["pools"] or model.about["volumes"]
 
     def names(self) -> list[str]:
-        """Those of its inputs."""
+        """The names of the graph's inputs."""
         sizes = [str(size) * (len(self.sizes) > 1) for size in self.sizes]
         pixels = ["_".join(filter(None, ("pixels", v, s))) for v in self.views for s in sizes]
         return pixels + ["variables"] * bool(self.model.head.variables)
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
-        def features(encoder: Encoder) -> Tensor:
+        patches = {}
+
+        def features(place: int) -> Tensor:
+            encoder = self.model.encoders[place]
             network = encoder.network
             start, step = self.sizes.index(network.size), len(self.sizes)
             images = torch.cat(inputs[start : step * len(self.views) : step])
+            if place in self.model.with_patches:
+                own, grids = network.features_and_patches(images)
+                patches[place] = [STEP * grids.unsqueeze(0 if self.is_of_one_case else 1)]
+            else:
+                own = network.features(images)
             return over_sides(
-                lambda mirrored: network.features(images.flip(3) if mirrored else images),
+                lambda mirrored: network.features(images.flip(3)) if mirrored else own,
                 encoder.flips,
             )
 
-        every = list(map(features, self.model.encoders))
+        every = list(map(features, range(len(self.model.encoders))))
         counts = [inputs[view * len(self.sizes)].shape[0] for view in range(len(self.views))]
         sizes = [counts] if self.is_of_one_case else None
-        return self.model.forward(every, sizes, inputs[-1], traced=True).float()
+        return self.model.forward(
+            every, patches.__getitem__, sizes=sizes, codes=inputs[-1], traced=True
+        ).float()
 
 
 def export_onnx(model: Model, file: Path) -> float:

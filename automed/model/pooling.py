@@ -1,6 +1,6 @@
 """Applying a pooling to cases, whose images may fall into named views."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from automed.arrays import Array
-from automed.plugin.pooling import Pooling
+from automed.encoders.embedding import Bags
+from automed.plugin.pooling import PatchPooling, Pooling
 
 Sizes = Sequence[Sequence[int]]
 """For each case, how many rows of features each of its views has."""
@@ -29,9 +30,24 @@ class Pooler:
         """Whether the classifier judges each image."""
         return bool(self.pooling and self.pooling.of == "scores")
 
+    @property
+    def of_patches(self) -> bool:
+        """Whether it takes patches in place of the images' features."""
+        return isinstance(self.pooling, PatchPooling)
+
     def pool(self, rows: Tensor) -> Tensor:
         """One row from several."""
         return self.pooling.pool(self.state, rows) if self.pooling else rows.mean(dim=0)
+
+    def rows_of(self, bags: Bags) -> Tensor:
+        """What the classifier judges of some cases."""
+        if self.of_patches:
+            return self.patch_rows(bags.patch_tensors())
+        return self.rows(torch.from_numpy(bags.features), bags.sizes.tolist())
+
+    def patch_rows(self, batches: Iterable[Tensor]) -> Tensor:
+        """A row for each case, from batches of cases × images × side × side × channels."""
+        return torch.cat([self.pool(batch) for batch in batches])
 
     def rows(self, features: Tensor, sizes: Sizes | None) -> Tensor:
         """What the classifier judges: cases or single images, with each view in its own columns.

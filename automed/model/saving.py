@@ -206,7 +206,8 @@ def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
         return stored | {"head": stored["head"] | {"variables": variables, "linear": 0}}
 
     further = list(map(member, description.get("further_members", ())))
-    return member(description) | {"further_members": further, "unit": UNRECORDED}
+    added = {"further_members": further, "unit": UNRECORDED, "pools": bool(description["pooling"])}
+    return member(description) | added
 
 
 def _from_format_1(description: dict[str, Any], registry: Registry) -> dict[str, Any]:

@@ -20,17 +20,17 @@ from automed.model.variables import Variable, codes_of
 from automed.pipeline.blending import blend
 from automed.pipeline.classification import solve
 from automed.pipeline.linear_folds import among, cross_fit_linear, fit_variables
+from automed.pipeline.patch_scores import pooling_task
 from automed.pipeline.selection import select
 from automed.pipeline.tasks import Rows
 from automed.plugin.exhibits import Exhibit, pack, unpack
-from automed.plugin.pooling import Pooling, PoolingTask
+from automed.plugin.pooling import Pooling
 from automed.plugin.selector import Selection
 from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 
 _VERSION = 5
-_POOLING_STREAM = 7
 _VARIABLES_SHARE = 0.1
 """Of the columns, for a classifier that would let a few variables drown."""
 
@@ -104,7 +104,8 @@ class HeadFitter:
             write_arrays(draft / "raw.safetensors", {"raw": np.asarray(raw)})
 
         steps = self.pooling, selector, recipe.classifier, recipe.seed, recipe.split.folds
-        name = key(_VERSION, vars(self.bags), self.networks, dev.content, folds, steps)
+        features = self.bags.features, self.bags.sizes
+        name = key(_VERSION, features, self.networks, dev.content, folds, steps)
         entry = self.work.cache.entry("classifier", name, build)
         about = read_json(entry / "about.json")
         return CrossFit(
@@ -120,8 +121,9 @@ class HeadFitter:
     @property
     def pooling(self) -> Pooling | None:
         """The recipe's, where there is anything to pool."""
-        several = self.dev.uses_images and self.bags.sizes.sum(axis=1).max() > 1
-        return self.recipe.pooling if several else None
+        several = self.bags.sizes.sum(axis=1).max() > 1
+        wanted = self.bags.patches if self.recipe.uses_patches else several
+        return self.recipe.pooling if wanted and self.dev.uses_images else None
 
     def _fit(self, cases: Array, with_folds: bool) -> _Fitted:
         recipe, dev, classifier = self.recipe, self.dev, self.recipe.classifier
@@ -178,20 +180,18 @@ class HeadFitter:
             return pooler
         bags = self.bags[cases]
         if self.pooling and self.pooling.learns:
-            task = PoolingTask(
-                bags=np.split(bags.features.copy(), np.cumsum(bags.sizes.sum(axis=1))[:-1]),
-                targets=dev.target.numbers(dev.labels[cases]),
-                weights=dev.target.weights(dev.labels[cases]),
-                rng=np.random.default_rng([self.recipe.seed, _POOLING_STREAM]),
-            )
+            ends = np.cumsum(bags.sizes.sum(axis=1))[:-1]
+            given = bags.patches if pooler.of_patches else np.split(bags.features.copy(), ends)
+            task = pooling_task(self.work, dev, given or (), cases=cases, seed=self.recipe.seed)
             pooler = Pooler(self.pooling, self.pooling.fit(task))
+        if pooler.of_patches:  # all views are one bag
+            return pooler
         with torch.no_grad():
             return pooler.with_usual_views(torch.from_numpy(bags.features), bags.sizes.tolist())
 
     def _rows(self, pooler: Pooler, cases: Array) -> Tensor:
-        bags = self.bags[cases]
         with torch.no_grad():
-            rows = pooler.rows(torch.from_numpy(bags.features), bags.sizes.tolist())
+            rows = pooler.rows_of(self.bags[cases])
             return self.own_scores(rows) if self.own_scores else rows
 
     def _counts(self, pooler: Pooler, cases: Array) -> Array:

@@ -1,7 +1,7 @@
 """`fit`: from development cases to a model. It neither tests nor reports."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -17,7 +17,9 @@ from automed.model.head import own_scores
 from automed.model.model import Member, Model, mean_features
 from automed.model.outliers import OutlierDetector
 from automed.pipeline.cross_fitting import CrossFit, HeadFitter
+from automed.pipeline.patch_scores import pool_patches
 from automed.plugin.exhibits import Exhibit
+from automed.plugin.pooling import PatchPooling
 from automed.recipe.schema import Recipe
 from automed.targets.predictions import Predictions
 
@@ -46,6 +48,8 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
             if name not in encoders:
                 features[name], encoders[name] = plan.bags(trial=False), plan.encoder
                 exhibits += plan.exhibits()
+            elif plan.patches and not features[name].patches:
+                features[name] = plan.bags(trial=False)
         fits.append(_fit_head(work, plans, [features[name] for name in names]))
         members.append(Member(fits[-1].head, list(map(list(encoders).index, names)), weight))
     scored, raw = average(recipe.weights, [(each.scored, each.raw) for each in fits])
@@ -69,6 +73,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
         outliers=OutlierDetector.fit(mean_features(bags), dev.groups),
         about={
             "volumes": bool(np.median(bags[0].sizes.sum(axis=1)) > 1),
+            "pools": bool(bags[0].sizes.sum(axis=1).max() > 1),
             "views": list(dev.views),
             "training_cases": len(dev.labels),
             "trained_on": list(target.counts(dev.labels).values()),
@@ -99,17 +104,22 @@ def cross_validate(work: Workspace, dev: Development, recipe: Recipe) -> CrossFi
 
 def _fit_head(work: Workspace, plans: list[EncoderPlan], features: list[Bags]) -> CrossFit:
     recipe, dev = plans[0].recipe, plans[0].dev
-    joined = (
-        features[0].features if len(features) == 1 else np.hstack([b.features for b in features])
-    )
+    bags, pooling = Bags.joined(features), recipe.pooling
+    if isinstance(pooling, PatchPooling) and dev.uses_images:
+        if pooling.learns and not pooling.gives_scores:
+            return HeadFitter(work, recipe, dev, bags).cross_fit()
+        pooler, rows = pool_patches(work, recipe, dev, bags)
+        pooled = Bags(rows, np.ones((len(rows), 1), int))
+        fitted = HeadFitter(work, recipe, dev, pooled).cross_fit()
+        return replace(fitted, head=replace(fitted.head, pooler=pooler))
     if not recipe.classifier.uses_head:
-        return HeadFitter(work, recipe, dev, Bags(joined, features[0].sizes)).cross_fit()
+        return HeadFitter(work, recipe, dev, bags).cross_fit()
     encoders = [plan.encoder for plan in plans]
     return HeadFitter(
         work,
         recipe,
         dev,
-        bags=Bags(joined, features[0].sizes.sum(axis=1, keepdims=True)),
+        bags=Bags(bags.features, bags.sizes.sum(axis=1, keepdims=True)),
         own_scores=own_scores(encoders, [each.features.shape[1] for each in features]),
         networks=[encoder.weights for encoder in encoders],
     ).cross_fit()

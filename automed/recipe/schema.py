@@ -11,7 +11,7 @@ from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.options import Options
-from automed.plugin.pooling import Pooling
+from automed.plugin.pooling import PatchPooling, Pooling
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
 from automed.recipe.data import Data, Preprocess
@@ -270,6 +270,11 @@ class Recipe(Options):
         """Whether a network learns, with labels or without."""
         return any(each.train.epochs or each.pretraining.epochs for each in self.members)
 
+    @property
+    def uses_patches(self) -> bool:
+        """Whether a pooling takes patches."""
+        return any(isinstance(each.pooling, PatchPooling) for each in self.members)
+
     @pydantic.field_validator("ensemble")
     @classmethod
     def _laid_over_the_recipe(
@@ -302,7 +307,10 @@ class Recipe(Options):
         if not self.classifier.uses_head:
             return
         head = f'the classifier "{self.classifier.name}" is the network\'s own head, which needs'
-        if self.train.epochs == 0:
+        if self.uses_patches:
+            if not (isinstance(self.pooling, PatchPooling) and self.pooling.gives_scores):
+                raise ValueError(f'{head} scores, and this pooling gives none. Use "logistic".')
+        elif self.train.epochs == 0:
             raise ValueError(f'{head} training. Raise train.epochs, or use "logistic".')
         if not self.selector.keeps_all:
             raise ValueError(f'{head} all the features. Drop the selector, or use "logistic".')

@@ -30,11 +30,12 @@ def pipeline_in_prose(
         selected: What begins the sentence on a selector, such as "Of 768 features, 200".
     """
     sentences = [*_networks(recipe, cited)]
-    if pools:
+    if pools or recipe.uses_patches:
         pooling = recipe.pooling.in_prose()
+        what = "patches" if recipe.uses_patches else recipe.pooling.of
+        whose = "a case's images or slices" if pools else "each image"
         sentences += [
-            f"The {recipe.pooling.of} of a case's images or slices were pooled by "
-            f"{cited.phrase(pooling)}.",
+            f"The {what} of {whose} were pooled by {cited.phrase(pooling)}.",
             pooling.detail,
         ]
     if not recipe.selector.keeps_all:

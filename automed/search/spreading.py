@@ -21,10 +21,10 @@ def spread(work: Workspace, workers: Workers, jobs: Sequence[tuple[Recipe, Devel
     claimed: set[tuple[str, str]] = set()
     for recipe, dev in (job for job in jobs if not job[0].trains):
         for part, plan in enumerate(EncoderPlan.for_recipe(work, recipe, dev)):
-            store = plan.embedder(trial=False).store(mirrored=False)
-            wanted = {(store.name, each) for each in store.missing(images_of(dev.cases).digests)}
-            wanted -= claimed
-            cases = [case for case in dev.cases if (store.name, case.digests[0]) in wanted]
+            embedder = plan.embedder(trial=False)
+            name, digests = embedder.store(mirrored=False).name, images_of(dev.cases).digests
+            wanted = {(name, each) for each in embedder.missing(digests, mirrored=False)} - claimed
+            cases = [case for case in dev.cases if (name, case.digests[0]) in wanted]
             claimed |= wanted
             pieces += [(recipe, replace(dev, cases=few), part) for few in shards(cases)]
     workers.map(_embed, work, pieces)
