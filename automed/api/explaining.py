@@ -19,12 +19,11 @@ from automed.api.predicting import Predictor, load
 from automed.arrays import Array
 from automed.data.cases import Case
 from automed.data.preprocessing import prepare
-from automed.data.readers import Decoded
 from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.encoders.embedding import Bags
 from automed.experiment.prediction import embedded
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
-from automed.model.heat_maps import KeyImage, directions_for, heat_map
+from automed.model.heat_maps import KeyImage
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import Model
 from automed.report.decision_rule import decision_rule
@@ -110,8 +109,7 @@ def _explained(model: Model, cases: Sequence[Case]) -> Iterator[Explanation]:
 def _explanation(model: Model, case: Case, features: Sequence[Bags], codes: Tensor) -> Explanation:
     chosen = KeyImage.of(model, features, case, codes)
     view = chosen.view(model, case)
-    pixels = [each[0] for each in model.pixels(Decoded([view], ""))]
-    heat = heat_map(model, pixels, directions_for(model, chosen), _HEAT_SIDE)
+    heat = chosen.heat(model, view, _HEAT_SIDE)
     height, width = (max(round(_SIDE * n / max(view.shape[:2])), 1) for n in view.shape[:2])
     square = Image.fromarray(prepare([view], _SIDE, model.preprocess)[0].squeeze())
     return Explanation(

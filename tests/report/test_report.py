@@ -10,7 +10,7 @@ from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 import automed
 from automed.data.cases import Case
 from automed.data.readers import Decoded
-from automed.model.heat_maps import KeyImage, directions_for, heat_map
+from automed.model.heat_maps import KeyImage
 from automed.report.curves import most_common
 from automed.targets.classes.target import Classes
 from automed.targets.predictions import Predictions
@@ -76,9 +76,9 @@ def test_the_heat_lies_on_the_planted_square(run, classifier):
     model = automed.load(run({"classifier.use": classifier, "train.epochs": 8}).folder).model
     rng, heats, case = np.random.default_rng(1), [], Case("", (), (), ())
     for _ in range(5):
-        pixels = model.pixels(Decoded([scan(rng, 1).astype(np.float32)], "PNG"))
-        chosen = KeyImage.of(model, model.embed([pixels], [case]), case)
-        heats.append(heat_map(model, [p[0] for p in pixels], directions_for(model, chosen), 64))
+        view = scan(rng, 1).astype(np.float32)
+        chosen = KeyImage.of(model, model.embed([model.pixels(Decoded([view], ""))], [case]), case)
+        heats.append(chosen.heat(model, view, 64))
     heat = np.mean(heats, axis=0)
     assert heat[14:30, 14:30].mean() > 3 * heat.mean()
 

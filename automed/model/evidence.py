@@ -1,0 +1,54 @@
+"""The evidence in each place of a case's images, for a model that pools patches."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from automed.arrays import Array
+from automed.encoders.embedding import Bags
+from automed.model.head import Head
+from automed.model.model import Model
+from automed.plugin.patch_layout import side_by_side
+from automed.plugin.pooling import PatchPooling
+
+_LEAST_STEP = 0.5
+
+
+@torch.no_grad()
+def evidence_of(model: Model, features: Sequence[Bags], *, codes: Tensor, answer: Array) -> Array:
+    """Images × side × side: how far each place speaks for the answer, or below 0 against it.
+
+    Args:
+        model: At least one of its members pools patches. The others have no part in this.
+        features: Each encoder's, of one case.
+        codes: The case's variables.
+        answer: The model's outputs for it.
+    """
+    parts = []
+    for member in model.members:
+        head, pooling = member.head, member.head.pooler.pooling
+        if isinstance(pooling, PatchPooling):
+            [patches] = Bags.joined([features[place] for place in member.networks]).patch_tensors()
+            direction = _direction(
+                model, head, head.pooler.pool(patches), codes=codes, answer=answer
+            )
+            [own] = pooling.evidence(head.pooler.state, patches, direction)
+            parts.append(member.weight * own[..., None] * own[0].numel())
+    joined = side_by_side(parts).sum(dim=3)
+    return (joined / joined[0].numel()).numpy()
+
+
+def _direction(model: Model, head: Head, row: Tensor, *, codes: Tensor, answer: Array) -> Tensor:
+    """How the answer strengthens with each column of a pooled row.
+
+    The steps are wide, so that a classifier of votes has a slope too. If it has none even so, the
+    row stands in.
+    """
+    step = max(float(row.square().mean().sqrt()), _LEAST_STEP)
+    steps = step * torch.eye(row.shape[1])
+    probes = torch.cat([row + steps, row - steps])
+    raw = head.forward(probes, sizes=None, codes=codes.expand(len(probes), -1), target=model.target)
+    support = model.target.support(model.calibration.forward(raw).numpy(), answer)
+    higher, lower = torch.tensor(support, dtype=torch.float32).chunk(2)
+    return (higher - lower) / (2 * step) if (higher != lower).any() else row[0]
