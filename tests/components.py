@@ -35,5 +35,11 @@ OPTIONS = {
         "three_step": SEARCH,
         "planner": {"trials": 1, "space": {"backbone.size": [32]}},
     },
-    "pooling": {"mean": {}, "max": {}, "top_k": {}, "attention": {"steps": 3}},
+    "pooling": {
+        "mean": {},
+        "max": {},
+        "top_k": {},
+        "attention": {"steps": 3},
+        "patches": {"least_steps": 1, "epochs": 1},
+    },
 }
