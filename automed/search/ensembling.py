@@ -7,19 +7,23 @@ from functools import cache
 import numpy as np
 
 from automed.pipeline.fit import average
-from automed.search.ranking import common_rows, leagues
+from automed.search.ranking import common_rows, leagues, near_ties
 from automed.search.trials import FOR_COMPARING, Record
 
 Weights = Mapping[Record, float]
 """Trials, the heaviest first, and their shares in a model."""
 
 _VOTES = 6
+_CASES_TO_A_VOTE = 80
+_TIED_WITHIN = 2
+"""Standard errors of the best trial's score."""
 
 
 def choose_ensemble(records: Sequence[Record], metric: str) -> Weights:
     """The weighted mean of some sound trials that has the lowest smooth loss.
 
-    Those that scored every case are weighed first, on all of them. Fine-tuned ones scored only the
+    Those that scored every case are weighed first, on all of them. Any that the cases cannot tell
+    from the best get a vote each, so few cases give a plain mean. Fine-tuned ones scored only the
     validation cases. These are too few to settle which kind is better, so the best such trial joins
     with one vote, and is sent away only if the others do better without any.
     """
@@ -33,7 +37,7 @@ def choose_ensemble(records: Sequence[Record], metric: str) -> Weights:
 
 
 def _greedy(so_far: Weights, league: Sequence[Record], metric: str) -> Weights:
-    """Give out the votes one at a time, each to the candidate that lowers the loss most."""
+    """Give out as many votes as the cases justify, each to what then lowers the loss most."""
     candidates: list[Weights] = [*filter(None, [so_far]), *({each: 1.0} for each in league)]
     outputs = [  # on the league's cases, in one order
         average([0.0, *each.values()], [r.out_of_fold for r in (league[0], *each)])
@@ -51,8 +55,11 @@ def _greedy(so_far: Weights, league: Sequence[Record], metric: str) -> Weights:
     def one_more(votes: tuple[int, ...], first: int = 0) -> tuple[int, ...]:
         return min((tuple(sorted((*votes, n))) for n in range(first, len(candidates))), key=loss)
 
-    votes = one_more((0,), first=1) if so_far else one_more(())
-    while len(votes) < _VOTES and len(candidates) > 1:
+    if so_far:
+        votes = one_more((0,), first=1)
+    else:
+        votes = tuple(map(league.index, near_ties(league, metric, _TIED_WITHIN)))
+    for _ in range(min(_VOTES - len(votes), len(rows) // _CASES_TO_A_VOTE) * (len(candidates) > 1)):
         votes = one_more(votes)
     if so_far and loss((0,)) <= loss(votes):
         return so_far

@@ -29,7 +29,7 @@ def winner(records: Sequence[Record], options: Optimizer) -> Record | None:
     finalists = [_best(each, options) for each in leagues(records)]
     if len(finalists) > 1 and options.prefer_simple:
         # They meet on the few cases that chose the fine-tuned one's epoch, so it must win clearly.
-        return min(_near_ties(finalists, options.metric, errors=2), key=lambda r: r.complexity)
+        return min(near_ties(finalists, options.metric, errors=2), key=lambda r: r.complexity)
     return _best(finalists, options) if finalists else None
 
 
@@ -37,12 +37,12 @@ def _best(records: Sequence[Record], options: Optimizer) -> Record:
     rows, metric = common_rows(records), options.metric
     if not options.prefer_simple:
         return min(records, key=lambda each: each.losses(rows, metric))
-    smooth = {r: r.losses(rows, metric)[1] for r in _near_ties(records, metric, errors=0.5)}
+    smooth = {r: r.losses(rows, metric)[1] for r in near_ties(records, metric, errors=0.5)}
     close = [r for r in smooth if smooth[r] <= _SIMPLER_WINS_WITHIN * min(smooth.values())]
     return min(close, key=lambda each: (each.complexity, smooth[each]))
 
 
-def _near_ties(records: Sequence[Record], metric: str, errors: float) -> list[Record]:
+def near_ties(records: Sequence[Record], metric: str, errors: float) -> list[Record]:
     """Those within so many standard errors of the best, or within one case."""
     if len(records) == 1:
         return list(records)

@@ -30,6 +30,13 @@ def test_independent_errors_are_weighed_by_their_precision_and_a_useless_trial_i
     assert list(weights.values()) == pytest.approx([2 / 3, 1 / 3], abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_on_few_cases_near_ties_are_averaged_and_a_useless_trial_is_left_out(seed):
+    good, fair = trial(0.3, seed, rows=60), trial(0.3, seed + 10, rows=60)
+    weights = choose_ensemble([trial(5, seed + 20, rows=60), fair, good], "rmse")
+    assert weights == {good: 0.5, fair: 0.5}
+
+
 def test_a_trial_scored_on_few_cases_joins_though_it_is_worse_alone():
     first, second, tuned = trial(0.5, 0), trial(0.5, 1), trial(0.5, 2, rows=400)
     weights = choose_ensemble([tuned, first, second], "rmse")
