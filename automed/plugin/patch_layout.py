@@ -78,6 +78,11 @@ class PatchLayout:
         half = min(max(widths), _CHANNELS)
         return cls(stages, side, [_rotation(width, half) for width in widths])
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """That of an image's patches."""
+        return self.side, self.side, sum(each.shape[1] for each in self.rotations)
+
     def patches(self, outputs: Sequence[Tensor]) -> Tensor:
         """Images × side × side × channels, as whole numbers of `STEP`."""
         halves = []

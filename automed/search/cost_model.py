@@ -13,11 +13,13 @@ from automed.errors import AutomedError
 from automed.evaluation.scores import scoring_seconds
 from automed.plugin.classifier import Classifier
 from automed.plugin.optimizer import Cost
+from automed.plugin.pooling import PatchPooling
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
 from automed.search.rates import Rates, seconds_per_operation
 
 _MARGIN = 1.1
+_LEARNING = ("pretraining", "training")
 _REPORT_SECONDS = 5.0
 _SCORINGS_IN_A_REPORT = 3
 _SECONDS_TO_BUILD_A_NETWORK = 2.0
@@ -29,6 +31,9 @@ _MOST_KERNEL_ROWS = 5000
 _FITS_THAT_A_POOLING_COSTS = 5
 _FITS_WITH_VARIABLES = 2.5
 """A classifier that weighs variables tries kernels for them too."""
+_SECONDS_TO_POOL_AN_IMAGE = 0.001
+_POOLING_MARGIN = 1.2
+"""Stored patches take longer to read than those that a pooling is timed on."""
 _READING_A_ROW = 3e6
 """The operations that take as long as fetching and hashing one slice's features."""
 
@@ -50,6 +55,10 @@ class CostModel:
         if final != trial:  # so the trial's classifier is of no use
             finishing += self._classifying(final)
         return Cost(sum(in_trial.values()) + self._classifying(trial), finishing)
+
+    def learning(self, trial: Recipe) -> float:
+        """The part of a trial's cost that can be hurried."""
+        return sum(self._steps(trial, trial=True, only=_LEARNING).values()) + self._pooling(trial)
 
     def finish(self, members: Sequence[Recipe], done: Container[str] = ()) -> float:
         """To save, test and report the model of some recipes, once they have been tried."""
@@ -93,14 +102,15 @@ class CostModel:
         final = self.cost(trial, without_search(recipe, typical)).finish
         return min(budget, shared + trials * each + final)
 
-    def _steps(self, recipe: Recipe, trial: bool) -> dict[str, float]:
+    def _steps(self, recipe: Recipe, trial: bool, only: Container[str] = ()) -> dict[str, float]:
         """The seconds of each step that is not in the cache, by its key. Splits share some."""
         steps: dict[str, float] = {}
         # A frozen network's work for the first development set includes the others'.
         for dev in self.developments if recipe.trains else self.developments[:1]:
             for plan in EncoderPlan.for_recipe(self.work, recipe, dev):
                 for each in plan.pending(trial):
-                    steps[each.key] = max(steps.get(each.key, 0), self._seconds(plan, each))
+                    if not only or each.step in only:
+                        steps[each.key] = max(steps.get(each.key, 0), self._seconds(plan, each))
         return steps
 
     def _seconds(self, plan: EncoderPlan, pending: Pending) -> float:
@@ -153,16 +163,26 @@ class CostModel:
         )
         if recipe.selector.in_folds and not recipe.selector.keeps_all:
             fits *= 1 + recipe.split.folds
-        if recipe.pooling.learns:
+        if recipe.pooling.learns and not recipe.uses_patches:
             fits += _FITS_THAT_A_POOLING_COSTS * (1 + recipe.split.folds)
-        seconds = 0.0
+        seconds = 0.0 if one_source else self._pooling(recipe)  # whose result is shared
         for dev in self.developments:
             slices = len(dev.cases) * dev.slices_in_a_case(recipe.preprocess)
             rows = slices if recipe.pooling.of == "scores" else len(dev.cases)
             operations = 2 * rows * min(rows, _MOST_KERNEL_ROWS) ** 2 + _READING_A_ROW * slices
+            seconds += recipe.uses_patches * slices * _SECONDS_TO_POOL_AN_IMAGE
             problems = len(dev.target.problems(dev.labels, recipe.classifier.regresses))
             seconds += problems * fits * (0.2 + operations * seconds_per_operation())
         return seconds
+
+    def _pooling(self, recipe: Recipe) -> float:
+        """To learn to pool patches."""
+        pooling = recipe.pooling
+        if not (isinstance(pooling, PatchPooling) and pooling.learns):
+            return 0.0
+        plans = EncoderPlan.for_recipe(self.work, recipe, self.developments[0])
+        fits = len(self.developments) * (1 if pooling.gives_scores else 1 + recipe.split.folds)
+        return _POOLING_MARGIN * fits * sum(map(self.rates.pooling, plans))
 
     @cached_property
     def _reporting(self) -> float:

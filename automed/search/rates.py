@@ -1,9 +1,10 @@
 """How fast this machine reads, embeds and trains, from a few timed steps."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import count
 
 import numpy as np
 
@@ -16,10 +17,20 @@ from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import images_of
 from automed.encoders.plan import EncoderPlan
 from automed.machine import cores
+from automed.pipeline.patch_scores import pooling_task
 from automed.plugin.network import Network
+from automed.plugin.patches import Patches
 from automed.recipe.loading import without_search
 
 _TRAINING_ROWS = 16
+_TIMED_STEPS = 4
+_MOST_READS = 400
+_USUAL_PASSES = 10
+"""Over the cases, for a pooling that gives no count of its steps."""
+
+
+class _Measured(Exception):
+    """Ends a pooling's fit as soon as its whole length can be told, in seconds."""
 
 
 class Rates:
@@ -97,6 +108,42 @@ class Rates:
 
         name = key(plan.backbone, options.stages, augments, min(options.batch, _TRAINING_ROWS))
         return self._once(name, measure)
+
+    def pooling(self, plan: EncoderPlan) -> float:
+        """To learn to pool the patches of all the development cases, timed on random ones."""
+        recipe, dev, area = plan.recipe, plan.dev, plan.backbone.size**2
+
+        def measure() -> float:
+            layout, rng = _unloaded(plan).patch_layout, np.random.default_rng(0)
+            image = rng.integers(-50, 50, (1, *layout.shape), np.int8)
+            bag, reads = [image] * round(dev.slices_in_a_case(recipe.preprocess)), count(1)
+            everyone, began = np.arange(len(dev.cases)), time.perf_counter()
+
+            def read(case: int) -> Array:
+                if next(reads) > _MOST_READS:
+                    passes = _USUAL_PASSES * len(everyone) / _MOST_READS
+                    raise _Measured(passes * (time.perf_counter() - began))
+                return Patches.of_bytes(np.copy, [bag])[0]
+
+            def schedule(steps: int) -> Iterator[float]:
+                yield 0.5
+                times = [time.perf_counter()]
+                for _ in range(_TIMED_STEPS):
+                    yield 0.5
+                    times.append(time.perf_counter())
+                raise _Measured(steps * float(np.median(np.diff(times))))
+
+            folds = dev.folds(everyone, scorable=everyone >= 0, count=recipe.split.folds, seed=0)
+            bags = Patches(read, range(len(everyone)))
+            task = pooling_task(plan.work, dev, bags, cases=everyone, seed=0, folds=folds)
+            try:
+                recipe.pooling.fit(replace(task, schedule=schedule))
+            except _Measured as measured:
+                return float(measured.args[0]) / area
+            return (time.perf_counter() - began) / area
+
+        name = key(plan.backbone.table() | {"size": None}, recipe.pooling, recipe.preprocess.slices)
+        return self._once(name, measure) * area
 
     def _once(self, name: str, measure: Callable[[], float]) -> float:
         if name not in self._measured:

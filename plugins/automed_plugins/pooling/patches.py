@@ -27,7 +27,7 @@ class PatchAttention(automed.PatchPooling):
     gives_scores: ClassVar[bool] = True
     hidden: pydantic.PositiveInt = 32
     """The hidden units of each network."""
-    epochs: pydantic.PositiveFloat = 8
+    epochs: pydantic.PositiveInt = 8
     """Passes over the cases."""
     least_steps: pydantic.PositiveInt = 120
     """Few cases get more passes, to make up this many steps."""
@@ -69,7 +69,7 @@ class PatchAttention(automed.PatchPooling):
             "attention-based multiple instance learning",
             f"Networks of {self.hidden} hidden units gave each patch a score and a weight, both "
             "smoothed over its neighbours. One was trained for each fold and each of two depths of "
-            f"the backbone, for {self.epochs:g} epochs or at least {self.least_steps} steps (Adam, "
+            f"the backbone, for {self.epochs} epochs or at least {self.least_steps} steps (Adam, "
             f"learning rate {self.learning_rate:g}). The predictor learnt from their out-of-fold "
             "scores, and new cases were given the mean of all.",
             references=[
