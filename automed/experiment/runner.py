@@ -28,6 +28,11 @@ _CHOSEN_ON_THESE_CASES = Finding(
     "This recipe was chosen on these very cases, so its score is too high. Quote the score of the "
     "search that chose it, which chose anew in each fold.",
 )
+_CUT_SHORT = Finding(
+    "cut_short",
+    "A network learnt for fewer steps than planned, so as to end in time. best.toml has the full "
+    "plan, and so gives another model. To avoid this, give more minutes.",
+)
 
 
 def run_experiment(
@@ -61,6 +66,7 @@ def run_experiment(
         if recipe.data.variables:
             variants = each_source_alone(work, own, prepared.tested) | variants
         findings += [*skipped_slices(prepared, own), *never_called_findings(own, variants)]
+        findings += [_CUT_SHORT] * any(o.searched and o.searched.cut_short for o in own.outcomes)
         tested = Tested(cohort, cases, splits, own.by_split, findings, shortcuts)
         with drafted(folder) as draft:
             write_run(

@@ -135,7 +135,8 @@ def _search(results: Results, recipe: Recipe, cited: Bibliography) -> Iterator[s
         among = f"among {search['trials']} candidates from {cited.phrase(prose)}"
         if recipe.optimizer.ensemble:
             yield (
-                f"Models were chosen and weighted by greedy ensemble selection"
+                "Models that tied within two standard errors were averaged, and with enough cases "
+                "reweighted by greedy ensemble selection"
                 f"{cited.cite(citations.ENSEMBLE_SELECTION)} on out-of-fold predictions for "
                 f"development cases, {among}."
             )
@@ -143,6 +144,8 @@ def _search(results: Results, recipe: Recipe, cited: Bibliography) -> Iterator[s
             metric = METRICS[recipe.optimizer.metric].name
             yield f"Settings were chosen by {metric} on development cases, {among}."
         yield prose.detail
+        if "cut_short" in {each["kind"] for each in results["findings"]}:
+            yield "Training ended before the epochs given below, to keep to the time limit."
 
 
 def _deciding(results: Results, recipe: Recipe) -> Iterator[str]:

@@ -62,6 +62,7 @@ class History:
                 "score": None if record.error else record.score(np.sort(record.rows), metric),
                 "rows": len(record.rows),
                 "seconds": record.seconds,
+                "cut_short": record.cut_short,
                 "error": record.error,
                 "summary": self.options.search_space().in_brief(record.settings),
                 "settings": json.dumps(record.settings),

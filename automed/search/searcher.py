@@ -9,6 +9,7 @@ itself as far as it had come.
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,6 +43,8 @@ class Searched:
     trials: pa.Table
     exhibits: Sequence[Exhibit]
     interrupted: bool
+    cut_short: bool
+    """Whether any trial in the model had to end its learning early."""
     images_per_second: float | None
     """How fast the model would predict, if the search had a time budget and so timed networks."""
 
@@ -129,11 +132,11 @@ class Searcher:
                 self._known_costs[name] = Cost(0.0, 0.0)
         return self._known_costs[name]
 
-    def _estimate(self, settings: Settings) -> Cost:
+    def _estimate(self, settings: Settings, heed_speed: bool = True) -> Cost:
         options, final = self.recipe.optimizer, self._final_recipe(settings)
         others = list(map(self._final_recipe, self._leading())) if options.ensemble else []
         cost = self.costs.cost(self._trial_recipe(settings), final, beside=others)
-        least = options.images_per_second if self._all_have_a_winner() else None
+        least = options.images_per_second if heed_speed and self._all_have_a_winner() else None
         too_slow = least and self.costs.images_per_second([final, *others]) < least
         return Cost(cost.trial, math.inf) if too_slow else cost
 
@@ -175,7 +178,11 @@ class Searcher:
         fresh = any(not self.work.cache.has("search", trial_key(*job)) for job in jobs)
         if fresh and self.ends_at < math.inf and self._all_have_a_winner():
             self.work.clock.deadline = self.ends_at - self._finishing()
-        outcomes = iter(self.workers.map(run_trial, self.work, jobs))
+        timed = fresh and self.ends_at < math.inf
+        spare = self._seconds_to_learn([r for own in records for r in own]) if timed else math.inf
+        share = min(self.workers.count, len(jobs)) / max(sum(len(dev.cases) for _, dev in jobs), 1)
+        shared = [(recipe, dev, spare * min(share * len(dev.cases), 1)) for recipe, dev in jobs]
+        outcomes = iter(self.workers.map(run_trial, self.work, shared))
         records = [
             [replace(r, **next(outcomes)) if r.recipe else r for r in own] for own in records
         ]
@@ -183,6 +190,7 @@ class Searcher:
         for history, own in zip(self.histories, records, strict=True):
             for record in own:
                 self.checkpoints.entries.update(record.checkpoints)
+                self.work.provisional.update(record.provisional)
                 # What only some folds had time for would make their plans differ.
                 if cut := next((r for r in late if r.stage == record.stage), None):
                     record.error, record.rows = cut.error, ()
@@ -193,6 +201,17 @@ class Searcher:
         leading = self._leading()
         kept = (each for h in self.histories for each in h.records if each.settings in leading)
         self.checkpoints.keep_only([*latest, *kept])
+
+    def _seconds_to_learn(self, records: Sequence[Record]) -> float:
+        """The time left, less what some trials need besides learning, and what finishing needs."""
+        needs = [0.0]
+        for record in (each for each in records if each.recipe):
+            with suppress(AutomedError):  # as in `_cost`
+                trial, finish = self._estimate(record.settings, heed_speed=False)
+                needs.append(
+                    trial - self.costs.learning(self._trial_recipe(record.settings)) + finish
+                )
+        return self.ends_at - self.work.clock.elapsed - max(*needs, self._finishing())
 
     def _record(self, history: History, settings: Settings, stage: str) -> Record:
         try:
@@ -211,6 +230,7 @@ class Searcher:
             if not record.error:
                 score = record.score(np.sort(record.rows), metric)
                 result = f"{metric} {score:.4f} on {len(record.rows)} development cases"
+            result += ", cut short to end in time" * record.cut_short
             took = duration(sum(each.seconds for own in records for each in own[place : place + 1]))
             number = before - len(records[0]) + place + 1
             tried = self.recipe.optimizer.search_space().in_brief(record.settings)
@@ -220,8 +240,9 @@ class Searcher:
         space = self.recipe.optimizer.search_space()
         tried = [each.settings.get("backbone") for each in self.histories[0].records]
         offered = (space["backbone"].choices or ()) if "backbone" in space else ()
+        tried.append(getattr(self.recipe.optimizer, "fallback", None))
         if left := [space.in_brief({"backbone": each}) for each in offered if each not in tried]:
-            note(f"Not tried, as too slow or needing more cases: {'; '.join(left)}.")
+            note(f"Not tried, for lack of time, of cases or of room to gain: {'; '.join(left)}.")
 
     def _finished(self, history: History, interrupted: bool) -> Searched:
         if not history.best:
@@ -232,4 +253,11 @@ class Searcher:
         members = [self._final_recipe(each.settings) for each in history.chosen]
         best = Recipe.averaging(list(history.chosen.values()), members)
         rate = self.costs.images_per_second(members) if self.ends_at < math.inf else None
-        return Searched(best, history.table(), exhibits, interrupted, rate and float(f"{rate:.2g}"))
+        return Searched(
+            best,
+            history.table(),
+            exhibits,
+            interrupted=interrupted,
+            cut_short=any(each.cut_short for each in history.chosen),
+            images_per_second=rate and float(f"{rate:.2g}"),
+        )

@@ -1,5 +1,6 @@
 """Running one trial, and its record."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ from automed.targets.base import Predictions
 
 _VERSION = 1
 _BULKY = ("pretraining", "activations", "training", "classifier")
+_LEARNT = ("pretraining", "training", "pooling", "classifier", "search")
 FOR_COMPARING = Evaluation(calibration="temperature")
 """Trials are compared with no offsets, which would hide whether one balances the classes."""
 
@@ -37,21 +39,27 @@ def trial_key(recipe: Recipe, dev: Development) -> str:
     return key(_VERSION, dev.content, tables, weights, Runtime.choose(recipe.compute))
 
 
-def run_trial(work: Workspace, recipe: Recipe, dev: Development) -> dict[str, Any]:
+def run_trial(
+    work: Workspace, recipe: Recipe, dev: Development, seconds_to_learn: float = math.inf
+) -> dict[str, Any]:
     """A trial's outcome, as plain values. A failure is an outcome too, unless the disk fails.
 
     A trial that was running when its process died first gets a process of its own to die in.
+    Learning that would take longer than `seconds_to_learn` is hurried.
     """
     began = time.monotonic()
     was_killed = work.cache.was_killed("search", trial_key(recipe, dev))
-    if was_killed and not survives(_outcome, work, recipe, dev):
+    if was_killed and not survives(_outcome, work, recipe, dev, seconds_to_learn):
         error = "The system killed it, probably for lack of memory."
         return {"error": error, "seconds": time.monotonic() - began}
-    return _outcome(work, recipe, dev)
+    return _outcome(work, recipe, dev, seconds_to_learn)
 
 
-def _outcome(work: Workspace, recipe: Recipe, dev: Development) -> dict[str, Any]:
-    began, before = time.monotonic(), len(work.cache.built)
+def _outcome(
+    work: Workspace, recipe: Recipe, dev: Development, seconds_to_learn: float
+) -> dict[str, Any]:
+    began, before, hurries = time.monotonic(), len(work.cache.built), work.clock.hurries
+    work.clock.time_to_learn = seconds_to_learn
 
     def run() -> dict[str, Any]:
         work.clock.check()
@@ -64,6 +72,7 @@ def _outcome(work: Workspace, recipe: Recipe, dev: Development) -> dict[str, Any
             "raw": fitted.raw,
             "features": len(fitted.head.columns),
             "head": fitted.key,
+            "cut_short": work.clock.hurries > hurries,
             "seconds": time.monotonic() - began,
         }
 
@@ -77,8 +86,13 @@ def _outcome(work: Workspace, recipe: Recipe, dev: Development) -> dict[str, Any
             "seconds": time.monotonic() - began,
             "out_of_time": isinstance(error, OutOfTime),
         }
-    built = [entry for entry in work.cache.built[before:] if entry.parent.name in _BULKY]
-    return outcome | {"checkpoints": built}
+    finally:
+        work.clock.time_to_learn = math.inf
+    built, hurried = work.cache.built[before:], work.clock.hurries > hurries
+    return outcome | {
+        "checkpoints": [entry for entry in built if entry.parent.name in _BULKY],
+        "provisional": [entry for entry in built if hurried and entry.parent.name in _LEARNT],
+    }
 
 
 @dataclass(eq=False)
@@ -93,6 +107,8 @@ class Record:
     seconds: float = 0.0
     error: str | None = None
     out_of_time: bool = False
+    cut_short: bool = False
+    """Whether it learnt for fewer steps than its settings say, so as to end in time."""
     rows: Sequence[int] = ()
     """The development cases that it scored."""
     raw: Sequence[Sequence[float]] = ()
@@ -101,6 +117,8 @@ class Record:
     """The name of its fitted head in the cache."""
     checkpoints: Sequence[Path] = ()
     """The bulky entries that it added to the cache."""
+    provisional: Sequence[Path] = ()
+    """The entries that hold what it learnt, if it was cut short."""
     _scores: dict[tuple[bytes, str], tuple[float, float]] = field(default_factory=dict)
 
     @cached_property

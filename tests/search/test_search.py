@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 import automed
 from automed import AutomedError, Range, Search, Space, Trial
+from automed.clock import Clock
 from automed.pipeline import fit
 from automed.recipe.layering import parse_assignments
 from automed.search.cost_model import CostModel
-from automed.search.ranking import _near_ties
+from automed.search.ranking import near_ties
 from automed.search.trials import Record
 from automed.targets.classes.target import Classes
 from automed_plugins.optimizers.baselines import RandomSearch
@@ -219,6 +220,37 @@ def test_a_trial_that_runs_out_of_time_counts_in_no_fold(run, monkeypatch):
     assert [fold["search"]["best"] for fold in result.results["folds"]] == [1, 1]
 
 
+@pytest.mark.parametrize(
+    ("learning", "step"), [({"train.epochs": 50}, "training"), ({"pooling": "patches"}, "pooling")]
+)
+def test_learning_that_runs_late_gives_a_model_says_so_and_serves_no_later_run(
+    run, monkeypatch, cache, learning, step
+):
+    paced, steps = Clock.paced, []
+
+    def with_a_minute_to_a_step(clock, *arguments, **options):
+        for done in paced(clock, *arguments, **options):
+            steps.append(done)
+            yield done
+            clock._started -= 60
+
+    monkeypatch.setattr(Clock, "paced", with_a_minute_to_a_step)
+    search = {"use": "random", "minutes": 30, "trials": 1, "space": {"classifier.c": [1.0]}}
+    result = run({"optimizer": search} | learning)
+    assert 20 < len(steps) <= 30 and steps[-1] > 0.9
+    assert result.trials.select(["status", "cut_short"]).to_pylist() == [
+        {"status": "done", "cut_short": True}
+    ]
+    assert "cut_short" in [each["kind"] for each in result.results["findings"]]
+    assert not any((cache / step).iterdir())
+
+
+def test_learning_that_keeps_pace_follows_its_own_schedule():
+    clock = Clock()
+    clock.time_to_learn = 600
+    assert (list(clock.paced(4, first=1)), clock.hurries) == ([0.375, 0.625, 0.875], 0)
+
+
 def test_a_trial_that_kills_its_process_is_passed_over_by_the_rerun(run, scans, tmp_path):
     (tmp_path / "greedy.py").write_text(GREEDY)
     search = '{use = "random", trials = 2, space = {"selector.keep" = [1, 2]}}'
@@ -242,7 +274,7 @@ def test_a_near_tie_is_judged_on_the_metrics_own_scale(metric, tied):
         return Record({}, "", None, dev, rows=list(range(400)), raw=raw)
 
     records = [record(40), record(42 if tied else 46)]
-    assert len(_near_ties(records, metric, errors=0.5)) == 1 + tied
+    assert len(near_ties(records, metric, errors=0.5)) == 1 + tied
 
 
 def test_a_trial_is_told_by_what_sets_it_apart_in_its_space():
