@@ -74,6 +74,8 @@ def fit(
     if data is None:  # which would leave the recipe's own, the demo
         raise AutomedError("The data is None. Give a folder, a table's file, or a table.")
     settings = dict(set or {}) | ({} if minutes is None else {"optimizer.minutes": minutes})
+    if settings.get("optimizer.metric") == "accuracy":  # for which rare classes count for less
+        settings.setdefault("evaluation.calibration", "prevalence")
     auto = shipped_recipes()["auto"]
     if backbones:
         names = [backbones] if isinstance(backbones, str) else list(map(str, backbones))
@@ -84,21 +86,21 @@ def fit(
 
 
 def _candidates(recipe: Recipe, names: Sequence[str]) -> list[Any]:
-    """The search's backbones, with the named ones straight after the quick first one."""
+    """The search's backbones, with the named ones first."""
     space = recipe.optimizer.space
-    first, *usual = space["backbone"].choices or ()
+    usual = space["backbone"].choices or ()
     trained = (space["train.epochs"].when or {}).get("backbone")
 
     def choice(name: str) -> Any:
         own = backbone_named(name, recipe.plugins)
-        if own == trained:  # which few cases would rule out, so its bare name is tried frozen too
-            return name
+        if own in (trained, getattr(recipe.optimizer, "fallback", None)):
+            return name  # those may go untried, so a bare name stands for it, frozen
         # A usual candidate moves up, with its options.
         same = (each for each in usual if isinstance(each, dict) and each["use"] == name)
         return next(same, own)
 
     added = [choice(name) for name in dict.fromkeys(names)]
-    return [first, *added, *(each for each in usual if each not in added)]
+    return [*added, *(each for each in usual if each not in added)]
 
 
 def dry_run(

@@ -63,8 +63,9 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     recipe, possible = experiment.recipe, list(experiment.possibilities())
     alike = (each for each in possible if each.preprocess.reading == recipe.preprocess.reading)
     wanted = [(part.size, each.preprocess) for each in alike for part in each.backbone.parts()]
-    if recipe.optimizer.plans_time:  # which may well find no time for the largest
-        wanted = [e for e in wanted if e[0] in sorted(dict(wanted))[:_MOST_SIZES_AT_ONCE]]
+    if recipe.optimizer.plans_time:  # which takes the largest size if it has the time
+        sizes = sorted(dict(wanted))
+        wanted = [each for each in wanted if each[0] in (sizes[-1], sizes[len(sizes) // 2])]
     stores = [PixelStore(work.cache, size, options) for size, options in wanted]
     few = len({each.name for each in stores}) <= _MOST_SIZES_AT_ONCE
 

@@ -3,6 +3,9 @@
 from automed.recipe.layering import Tables, overlay
 from automed.recipe.schema import FORMAT
 
+_DROPPED = ("most_at_first", "backbones", "cases_to_go_first")
+"""The planner's options for steps that it no longer has."""
+
 
 def migrated(tables: Tables) -> Tables:
     """The tables in today's format. A recipe that states no format is taken to be in it."""
@@ -10,6 +13,9 @@ def migrated(tables: Tables) -> Tables:
         return tables
     if tables["format"] == 1:
         tables = overlay(_implied_by_format_1(tables), tables)
+    if _is_planned(tables):
+        options = tables["optimizer"].items()
+        tables = tables | {"optimizer": {n: each for n, each in options if n not in _DROPPED}}
     return overlay({"split": {"assignment": "greedy"}}, tables | {"format": FORMAT})
 
 
@@ -19,6 +25,10 @@ def _implied_by_format_1(tables: Tables) -> Tables:
         "split": {"test": 0.3},
         "preprocess": {"slices": 8, "reader_version": 1},
     }
-    if isinstance(optimizer := tables["optimizer"], dict) and optimizer.get("use") == "planner":
+    if _is_planned(tables):
         implied["optimizer"] = {"combine": {"backbone": "fused"}}
     return implied
+
+
+def _is_planned(tables: Tables) -> bool:
+    return isinstance(own := tables.get("optimizer"), dict) and own.get("use") == "planner"

@@ -104,11 +104,11 @@ def test_the_schema_accepts_the_shipped_recipes_and_rejects_a_misspelt_option(cl
 
 
 def test_setting_a_searched_key_fixes_it(tmp_path):
-    settings = {"train.epochs": 2, "classifier": "logistic", "variants.a.train.momentum": 0.5}
+    settings = {"train.epochs": 2, "pooling": "max", "variants.a.train.momentum": 0.5}
     experiment = load_experiment("auto", settings)
     space = experiment.recipe.optimizer.space
     assert space["train.epochs"].choices == (2,)
-    assert space["classifier"].choices == ({"use": "logistic"},)
+    assert space["pooling"].choices == ({"use": "max"},)
     assert load(tmp_path, experiment.toml()).variants == experiment.variants
     with pytest.raises(AutomedError, match="would have no effect"):
         load_experiment("auto", {"backbone.layers": 2})
