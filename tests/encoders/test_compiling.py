@@ -35,6 +35,7 @@ def test_fast_features_keep_their_cosine_to_float32s(network):
 
 def test_in_float32_it_gives_torchs_features(network):
     exact = FAST.exact
+    assert isinstance(compiling.fastest(network, exact, patches=True), compiling.Compiled)
     whole, front = compiling.fastest(network, exact), compiling.fastest(network, exact, stop=2)
     assert isinstance(whole, compiling.Compiled)
     assert isinstance(front, compiling.Compiled)

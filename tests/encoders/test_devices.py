@@ -132,6 +132,14 @@ def test_a_gpu_that_torch_cannot_start_is_explained(monkeypatch):
         Runtime.choose(Compute(device="cuda"))
 
 
+def test_patches_from_the_gpu_give_the_cpus_answers(run, gpu):
+    settings = {"pooling": {"use": "patches", "least_steps": 5, "epochs": 1}}
+    on_cpu, result = run(settings), run(settings | ON_THE_GPU | {"report.images": True})
+    assert gpu.ran
+    expected = probabilities(on_cpu.predictions, on_cpu.classes)
+    assert probabilities(result.predictions, result.classes) == pytest.approx(expected, abs=0.01)
+
+
 def test_a_run_on_the_gpu_gives_the_cpus_answers_maps_and_model(run, gpu, scans):
     settings = {"train.epochs": 1, "train.stages": 1, "train.optimizer": "sgd"}
     on_cpu = run(settings)

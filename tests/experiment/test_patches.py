@@ -1,5 +1,6 @@
 """Pooling patches, through the whole engine: what it finds, shows, stores and exports."""
 
+import weakref
 from typing import ClassVar
 
 import numpy as np
@@ -14,9 +15,10 @@ from automed.encoders import forward
 from automed.plugin.patch_layout import resampled
 from automed.plugin.registry import Entry, Registry
 from automed.testing import ContractError, check_component
+from automed_plugins.backbones.timm_models import DINOv2, Timm
 from automed_plugins.pooling.patches import PatchAttention
 from lesions import LESION, SIDE, picture, write_lesions
-from scans import TINY, probabilities
+from scans import probabilities
 
 NETWORK = {"use": "preact_resnet", "size": SIDE, "blocks": [1], "filters": 8}
 PATCHES = {"backbone": NETWORK, "pooling": "patches"}
@@ -74,7 +76,7 @@ def test_a_patients_images_are_one_bag_and_the_map_shows_the_one_with_the_lesion
     assert result.test["auc"]["value"] > 0.95
     captions = [each.caption for each in automed.explain(result, table)]
     cases = automed.load(result).predict(table)["path"].to_pylist()
-    numbers = [int("".join(filter(str.isdigit, case.split("-")[0]))) for case in cases]
+    numbers = [int(case.rpartition("/")[2].split("-")[0]) for case in cases]
     right = [
         f"image {n % 3 + 1} of 3" in text
         for n, text in zip(numbers, captions, strict=True)
@@ -114,6 +116,40 @@ def test_one_pass_feeds_every_pooling_whichever_comes_first(run, lesions, monkey
     assert len(passes) == 80
     [table] = (cache / "patches").iterdir()
     assert len(pd.read_parquet(table)) == 80
+
+
+def test_learning_holds_a_few_cases_at_a_time_however_many_there_are():
+    alive, most, rows = weakref.WeakValueDictionary(), [], np.arange(600)
+
+    def read(case):
+        patches = alive[len(most)] = np.full((1, 4, 4, 6), case % 2, "f4")
+        most.append(len(alive))
+        return patches
+
+    folds = [automed.Fold(rows[:300], rows[300:]), automed.Fold(rows[300:], rows[:300])]
+    bags, rng = automed.Patches(read, rows), np.random.default_rng(0)
+    task = automed.PoolingTask(bags, np.eye(2)[rows % 2], np.ones(600), rng, folds=folds)
+    PatchAttention(epochs=1, least_steps=1).fit(task)
+    assert max(most) <= 20 and len(most) > 600
+
+
+@pytest.mark.parametrize(
+    ("backbone", "stages", "shape"),
+    [
+        (DINOv2(weights="none", size=56), [6, 12], (4, 4, 512)),
+        (DINOv2(weights="none", size=56, blocks=9), [6, 9], (4, 4, 512)),
+        (Timm(model="resnet18", weights="none", size=224), [2, 4], (14, 14, 512)),
+    ],
+)
+def test_patches_come_from_the_stages_that_saved_models_rest_on(backbone, stages, shape):
+    network = automed.Network(backbone.build(2, False), backbone.size, 2).eval()
+    images = torch.rand(1, 3, backbone.size, backbone.size)
+    features, patches = network.features_and_patches(images)
+    assert (network.patch_layout.stages, patches.shape[1:]) == (stages, shape)
+    assert torch.equal(features, network.features(images))
+    for rotation in network.patch_layout.rotations:
+        products = rotation.T @ rotation if len(rotation) > 256 else rotation @ rotation.T
+        assert np.allclose(products / products[0, 0], np.eye(len(products)), atol=1e-5)
 
 
 def test_the_store_gives_back_each_images_slices():
@@ -194,6 +230,6 @@ def test_the_checker_catches_scores_that_know_their_own_labels():
 
 
 def test_the_networks_own_scores_can_be_the_classifier(run, lesions):
-    result = run(PATCHES | {"classifier": "softmax"}, lesions, recipe=TINY)
+    result = run(PATCHES | {"classifier": "softmax"}, lesions)
     assert probabilities(result.predictions, result.classes).shape[1] == 2
     assert result.test["auc"]["value"] > 0.95
