@@ -1,4 +1,4 @@
-"""The ten public studies that `suite.py` and `ingredients.py` run on."""
+"""The ten public studies that `suite.py` runs on."""
 
 from pathlib import Path
 
