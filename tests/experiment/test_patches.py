@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import automed
 from automed.cache.patches import PatchStore
@@ -74,14 +75,13 @@ def test_a_patients_images_are_one_bag_and_the_map_shows_the_one_with_the_lesion
     table = write_lesions(tmp_path / "data", cases=80, images=3)
     result = run(PATCHES | {"data.case": "patient", "backbone.filters": 16}, table)
     assert result.test["auc"]["value"] > 0.95
-    captions = [each.caption for each in automed.explain(result, table)]
-    cases = automed.load(result).predict(table)["path"].to_pylist()
-    numbers = [int(case.rpartition("/")[2].split("-")[0]) for case in cases]
-    right = [
-        f"image {n % 3 + 1} of 3" in text
-        for n, text in zip(numbers, captions, strict=True)
-        if n % 2
-    ]
+    right = []
+    for each in automed.explain(result, table):
+        case = int(each.path.rpartition("/")[2].split("-")[0])
+        if case % 2:
+            lesion = Image.open(table.parent / f"{case}-{case % 3}.png")
+            shown = Image.fromarray(each.picture[..., 0]).resize(lesion.size)
+            right.append(np.corrcoef(np.ravel(lesion), np.ravel(shown))[0, 1] > 0.9)
     assert np.mean(right) > 0.9
 
 
