@@ -9,7 +9,7 @@ from automed.arrays import Array
 from automed.encoders.embedding import Bags
 from automed.model.head import Head
 from automed.model.model import Model
-from automed.plugin.patch_layout import side_by_side
+from automed.plugin.patch_layout import resampled
 from automed.plugin.pooling import PatchPooling
 
 _LEAST_STEP = 0.5
@@ -35,8 +35,10 @@ def evidence_of(model: Model, features: Sequence[Bags], *, codes: Tensor, answer
             )
             [own] = pooling.evidence(head.pooler.state, patches, direction)
             parts.append(member.weight * own[..., None] * own[0].numel())
-    joined = side_by_side(parts).sum(dim=3)
-    return (joined / joined[0].numel()).numpy()
+    side = max(each.shape[1] for each in parts)
+    return (
+        torch.stack([resampled(each, side) for each in parts]).sum(dim=(0, 4)) / side**2
+    ).numpy()
 
 
 def _direction(model: Model, head: Head, row: Tensor, *, codes: Tensor, answer: Array) -> Tensor:

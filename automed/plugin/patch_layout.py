@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from automed.arrays import Array
-from automed.errors import AutomedError
 from automed.plugin.patches import STEP
 
 _CHANNELS = 256
@@ -26,12 +25,14 @@ _FINE_ENOUGH = 8
 
 
 def as_grid(output: Tensor) -> Tensor:
-    """A stage's output as images × rows × columns × channels."""
+    """A stage's output as images × side × side × channels. What is no grid is one place."""
     if output.ndim == 3:  # tokens, after any class tokens
         side = math.isqrt(output.shape[1])
         return output[:, -side * side :].unflatten(1, (side, side))
-    if output.ndim == 4:
-        return output.permute(0, 2, 3, 1) if output.shape[2] == output.shape[3] else output
+    if output.ndim == 4 and output.shape[2] == output.shape[3]:
+        return output.permute(0, 2, 3, 1)
+    if output.ndim == 4 and output.shape[1] == output.shape[2]:
+        return output
     return output.flatten(1)[:, None, None]
 
 
@@ -45,9 +46,12 @@ def resampled(grid: Tensor, side: int) -> Tensor:
 
 
 def side_by_side(grids: Sequence[Tensor]) -> Tensor:
-    """Several networks' patches, with their channels joined on the finest of their grids."""
+    """Several networks' patches on the finest of their grids, with all inner stages still first."""
+    if len(grids) == 1:
+        return grids[0]
     side = max(each.shape[-2] for each in grids)
-    return torch.cat([resampled(each, side) for each in grids], -1) if grids[1:] else grids[0]
+    inner, last = zip(*(resampled(each, side).chunk(2, dim=-1) for each in grids), strict=True)
+    return torch.cat([*inner, *last], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,7 @@ class PatchLayout:
     def of(cls, outputs: Sequence[Tensor], size: int) -> "PatchLayout":
         """From each stage's output for images of some size: an inner stage, and the last."""
         shapes = {stage: as_grid(each).shape for stage, each in enumerate(outputs)}
-        grids = [stage for stage, shape in shapes.items() if shape[1] == shape[2] >= _LEAST_SIDE]
-        if not grids:
-            raise AutomedError(
-                "No stage of this backbone gives a grid of features, so it has no patches. Raise "
-                "backbone.size, or choose another backbone or pooling."
-            )
+        grids = [s for s, shape in shapes.items() if shape[1] >= _LEAST_SIDE] or list(shapes)
         inner = min(2 * (len(grids) - 1) // 3, max(len(grids) // 2, _STILL_LOCAL))
         stages = [grids[inner], grids[-1]]
         side = max(shapes[stage][1] for stage in stages)

@@ -13,7 +13,7 @@ import automed
 from automed.cache.patches import PatchStore
 from automed.cache.store import Cache
 from automed.encoders import forward
-from automed.plugin.patch_layout import resampled
+from automed.plugin.patch_layout import resampled, side_by_side
 from automed.plugin.registry import Entry, Registry
 from automed.testing import ContractError, check_component
 from automed_plugins.backbones.timm_models import DINOv2, Timm
@@ -165,6 +165,17 @@ def test_a_grid_is_resampled_by_area():
     grid = torch.arange(16.0).view(4, 4, 1)
     assert resampled(grid, 2)[..., 0].tolist() == [[2.5, 4.5], [10.5, 12.5]]
     assert resampled(grid[:2, :2], 3)[..., 0].tolist() == [[0, 0.5, 1], [2, 2.5, 3], [4, 4.5, 5]]
+
+
+def test_fused_networks_patches_keep_the_inner_stages_first():
+    one, other = torch.tensor([[[1.0, 2]]]), torch.tensor([[[3.0, 4, 5, 6]]]).expand(2, 2, -1)
+    assert side_by_side([one, other])[1, 1].tolist() == [1, 3, 4, 2, 5, 6]
+
+
+def test_a_network_with_no_grid_gives_one_patch():
+    layers = automed.Layers([torch.nn.Flatten()], torch.nn.Identity(), torch.nn.Identity())
+    network = automed.Network(layers, 4, 2)
+    assert network.features_and_patches(torch.rand(2, 3, 4, 4))[1].shape == (2, 1, 1, 96)
 
 
 def test_the_evidence_adds_up_to_the_score_less_one_constant():
