@@ -58,7 +58,8 @@ def _greedy(so_far: Weights, league: Sequence[Record], metric: str) -> Weights:
     if so_far:
         votes = one_more((0,), first=1)
     else:
-        votes = tuple(map(league.index, near_ties(league, metric, _TIED_WITHIN)))
+        tied = map(league.index, near_ties(league, metric, _TIED_WITHIN))
+        votes = tuple(sorted(tied, key=lambda each: loss((each,)))[:_VOTES])
     for _ in range(min(_VOTES - len(votes), len(rows) // _CASES_TO_A_VOTE) * (len(candidates) > 1)):
         votes = one_more(votes)
     if so_far and loss((0,)) <= loss(votes):

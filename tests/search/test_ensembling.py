@@ -37,6 +37,10 @@ def test_on_few_cases_near_ties_are_averaged_and_a_useless_trial_is_left_out(see
     assert weights == {good: 0.5, fair: 0.5}
 
 
+def test_no_more_than_six_trials_are_averaged_however_many_tie():
+    assert len(choose_ensemble([trial(0.3, seed, rows=60) for seed in range(12)], "rmse")) == 6
+
+
 def test_a_trial_scored_on_few_cases_joins_though_it_is_worse_alone():
     first, second, tuned = trial(0.5, 0), trial(0.5, 1), trial(0.5, 2, rows=400)
     weights = choose_ensemble([tuned, first, second], "rmse")
