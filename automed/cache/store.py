@@ -24,7 +24,7 @@ from typing import Any
 
 from filelock import Timeout
 
-from automed.clock import OutOfTime
+from automed.clock import Clock, OutOfTime
 from automed.drafts import remove_abandoned_drafts
 from automed.errors import NO_ROOM, AutomedError, UnusableCache
 from automed.folders import DOWNLOADS, cache_folder, temporary_path
@@ -34,6 +34,8 @@ from automed.storage import read_json, write_json
 MANIFEST = "_manifest.json"
 TABLE = "table-"
 DEFAULT_LIMIT_GB = 20.0
+_HURRIED = "_hurried"
+"""Lies in an entry that rests on hurried learning, and names the one run that may use it."""
 _BUILDING = ".building"
 """Lies in a draft while it is built, so that only a process's death leaves it behind."""
 _PASSING_TROUBLE = (KeyboardInterrupt, SystemExit, OutOfTime, OSError, MemoryError)
@@ -49,8 +51,10 @@ STEPS = (
 class Cache:
     """Entries by step and key. Any number of processes may share its folder."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or cache_folder()
+    def __init__(self, folder: Path | None = None, run: str | None = None) -> None:
+        self.folder, self.run = folder or cache_folder(), run or uuid.uuid4().hex
+        self.clock = Clock()
+        """The run's. Its count of hurries also rises with each use of a hurried entry."""
         self.built: list[Path] = []
         """The entries that this object built, in order."""
         self._verified: set[Path] = set()
@@ -63,11 +67,11 @@ class Cache:
         a full disk and running out of time, but no error that would recur.
         """
         folder = self._private(step) / name
-        if self.is_sound(folder):
-            return folder
-        with self._lock(name):
-            if not self.is_sound(folder):
-                self._build(folder, build)
+        if not self.is_sound(folder):
+            with self._lock(name):
+                if not self.is_sound(folder):
+                    self._build(folder, build)
+        self.clock.hurries += (folder / _HURRIED).exists()
         return folder
 
     def value(self, step: str, name: str, compute: Callable[[], Any]) -> Any:
@@ -97,9 +101,10 @@ class Cache:
                 os.utime(folder)
             if folder not in self._verified:
                 checksums = read_json(folder / MANIFEST)
-                if checksums != _checksums(folder):
+                is_anothers = _HURRIED in checksums and (folder / _HURRIED).read_text() != self.run
+                if is_anothers or checksums != _checksums(folder):
                     return False
-        except (OSError, ValueError):
+        except (OSError, ValueError, TypeError):
             return False
         self._verified.add(folder)
         return True
@@ -204,7 +209,10 @@ class Cache:
         _keep_only_checkpoints(draft)
         try:
             (draft / _BUILDING).touch(0o600)
+            hurries = self.clock.hurries
             build(draft)
+            if self.clock.hurries > hurries:
+                (draft / _HURRIED).write_text(self.run)
             write_json(draft / MANIFEST, _checksums(draft))
             for file in (*draft.glob("resume*"), draft / _BUILDING):
                 file.unlink()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -20,12 +19,13 @@ class Workspace:
 
     cache: Cache = field(default_factory=Cache)
     clock: Clock = field(default_factory=Clock)
-    provisional: set[Path] = field(default_factory=set)
-    """Entries of work that was cut short. They serve this run, and no later one."""
 
     _stores: dict[str, FeatureStore] = field(default_factory=dict, init=False)
     _patches: dict[str, PatchStore] = field(default_factory=dict, init=False)
     _recent: RecentShards = field(default_factory=RecentShards, init=False)
+
+    def __post_init__(self) -> None:
+        self.cache.clock = self.clock
 
     def features(self, name: str) -> FeatureStore:
         """The features stored under a key. The store is kept, so that it finds its shards once."""
@@ -40,8 +40,4 @@ class Workspace:
     def opened(self) -> Iterator[None]:
         """Hold the cache, and keep the numeric libraries to the cores that a container allows."""
         with self.cache.in_use(), threadpool_limits(cores()):
-            try:
-                yield
-            finally:
-                if self.provisional:
-                    self.cache.discard_unless_shared(self.provisional)
+            yield

@@ -190,7 +190,6 @@ class Searcher:
         for history, own in zip(self.histories, records, strict=True):
             for record in own:
                 self.checkpoints.entries.update(record.checkpoints)
-                self.work.provisional.update(record.provisional)
                 # What only some folds had time for would make their plans differ.
                 if cut := next((r for r in late if r.stage == record.stage), None):
                     record.error, record.rows = cut.error, ()

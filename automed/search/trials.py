@@ -26,7 +26,6 @@ from automed.targets.base import Predictions
 
 _VERSION = 1
 _BULKY = ("pretraining", "activations", "training", "classifier")
-_LEARNT = ("pretraining", "training", "pooling", "classifier", "search")
 FOR_COMPARING = Evaluation(calibration="temperature")
 """Trials are compared with no offsets, which would hide whether one balances the classes."""
 
@@ -88,11 +87,8 @@ def _outcome(
         }
     finally:
         work.clock.time_to_learn = math.inf
-    built, hurried = work.cache.built[before:], work.clock.hurries > hurries
-    return outcome | {
-        "checkpoints": [entry for entry in built if entry.parent.name in _BULKY],
-        "provisional": [entry for entry in built if hurried and entry.parent.name in _LEARNT],
-    }
+    built = [entry for entry in work.cache.built[before:] if entry.parent.name in _BULKY]
+    return outcome | {"checkpoints": built}
 
 
 @dataclass(eq=False)
@@ -117,8 +113,6 @@ class Record:
     """The name of its fitted head in the cache."""
     checkpoints: Sequence[Path] = ()
     """The bulky entries that it added to the cache."""
-    provisional: Sequence[Path] = ()
-    """The entries that hold what it learnt, if it was cut short."""
     _scores: dict[tuple[bytes, str], tuple[float, float]] = field(default_factory=dict)
 
     @cached_property

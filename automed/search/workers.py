@@ -45,7 +45,10 @@ class Workers:
         if not self.client:
             return [job(work, *each) for each in arguments]
         seconds = work.clock.deadline - work.clock.elapsed
-        jobs = [_Job(job, work.cache.folder, seconds, r.table(), rest) for r, *rest in arguments]
+        jobs = [
+            _Job(job, work.cache.folder, work.cache.run, seconds, r.table(), rest)
+            for r, *rest in arguments
+        ]
         return self.client.gather(self.client.map(_Job.run, jobs, pure=False))
 
     def check(self, work: Workspace, recipes: Sequence[Recipe], dev: Development) -> None:
@@ -68,7 +71,9 @@ class Workers:
 def survives(job: Callable[..., Any], work: Workspace, recipe: Recipe, *arguments: Any) -> bool:
     """Run a job in a process of its own, for what it leaves in the cache. Says if it lived."""
     seconds = work.clock.deadline - work.clock.elapsed
-    sent = pickle.dumps(_Job(job, work.cache.folder, seconds, recipe.table(), arguments))
+    sent = pickle.dumps(
+        _Job(job, work.cache.folder, work.cache.run, seconds, recipe.table(), arguments)
+    )
     program = "import pickle, sys; pickle.load(sys.stdin.buffer).run()"
     return not subprocess.run([sys.executable, "-c", program], input=sent, check=False).returncode
 
@@ -115,12 +120,13 @@ class _Job:
 
     job: Callable[..., Any]
     cache: Path
+    run_id: str
     seconds: float
     tables: Tables
     arguments: Sequence[Any]
 
     def run(self) -> Any:
-        work = Workspace(Cache(self.cache))
+        work = Workspace(Cache(self.cache, self.run_id))
         work.clock.deadline = self.seconds
         with _ONE_JOB_AT_A_TIME, threads(cores()), threadpool_limits(cores()):
             return self.job(work, checked(self.tables, "On a worker"), *self.arguments)

@@ -224,7 +224,7 @@ def test_a_trial_that_runs_out_of_time_counts_in_no_fold(run, monkeypatch):
     ("learning", "step"), [({"train.epochs": 50}, "training"), ({"pooling": "patches"}, "pooling")]
 )
 def test_learning_that_runs_late_gives_a_model_says_so_and_serves_no_later_run(
-    run, monkeypatch, cache, learning, step
+    run, monkeypatch, built, learning, step
 ):
     paced, steps = Clock.paced, []
 
@@ -242,7 +242,10 @@ def test_learning_that_runs_late_gives_a_model_says_so_and_serves_no_later_run(
         {"status": "done", "cut_short": True}
     ]
     assert "cut_short" in [each["kind"] for each in result.results["findings"]]
-    assert not any((cache / step).iterdir())
+    monkeypatch.setattr(Clock, "paced", paced)
+    built()
+    again = run(recipe=result.folder / "best.toml")
+    assert step in built() and again.predictions != result.predictions
 
 
 def test_learning_that_keeps_pace_follows_its_own_schedule():
