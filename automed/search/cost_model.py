@@ -57,7 +57,16 @@ class CostModel:
         return Cost(sum(in_trial.values()) + self._classifying(trial), finishing)
 
     def learning(self, trial: Recipe) -> float:
-        """The part of a trial's cost that can be hurried."""
+        """The part of a trial's cost that can be hurried: its one loop of learning, if it has one.
+
+        Of several loops, the first would leave the others no time.
+        """
+        pooling, parts = trial.pooling, len(trial.backbone.parts())
+        loops = parts * (bool(trial.train.epochs) + bool(trial.pretraining.epochs))
+        if isinstance(pooling, PatchPooling) and pooling.learns:
+            loops += 1 if pooling.gives_scores else 1 + trial.split.folds
+        if loops != 1:
+            return 0.0
         return sum(self._steps(trial, trial=True, only=_LEARNING).values()) + self._pooling(trial)
 
     def finish(self, members: Sequence[Recipe], done: Container[str] = ()) -> float:

@@ -60,9 +60,10 @@ class Rates:
             network = _unloaded(plan)
             views = [np.full((1, network.size, network.size, 1), 128, np.uint8)]
             views *= runtime.batch_for(network.size) * cores()
-            return _timed(lambda: forward.embed(network, views, runtime)) / len(views) / area
+            embed = forward.embed_with_patches if plan.patches else forward.embed
+            return _timed(lambda: embed(network, views, runtime)) / len(views) / area
 
-        name = key(plan.backbone.table() | {"size": None}, runtime.precision)
+        name = key(plan.backbone.table() | {"size": None}, runtime.precision, plan.patches)
         return self._once(name, measure) * area * plan.dev.slices(plan.recipe.preprocess)
 
     def pretraining(self, plan: EncoderPlan) -> float:

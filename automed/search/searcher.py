@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
+from automed.clock import OutOfTime
 from automed.errors import AutomedError, TooShort
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial
@@ -27,9 +28,14 @@ from automed.recipe.schema import Recipe
 from automed.search.checkpoints import Checkpoints
 from automed.search.cost_model import CostModel
 from automed.search.history import History
+from automed.search.spreading import spread_embedding
 from automed.search.trials import Record, run_trial, trial_key
 from automed.search.workers import Workers
 
+_LEAST_LEARNING = 0.3
+"""The share of its learning that a planned trial must have time for."""
+_MOST_FOR_LEARNING = 0.93
+"""Of the time that a trial seems to have for it, since the other steps are only estimated."""
 Round = list[list[Proposal]]
 """For each development set, what to try next."""
 
@@ -92,8 +98,10 @@ class Searcher:
     def _propose(self) -> Round:
         """Enough trials to keep the workers busy. All folds are told the same time and costs."""
         options, histories = self.recipe.optimizer, self.histories
-        left = self.ends_at - self.work.clock.elapsed
         self._known_costs.clear()
+        if options.plans_time:  # so that the time of timing the networks is not planned with
+            options.propose(self._state(histories[0], [], self.ends_at - self.work.clock.elapsed))
+        left = self.ends_at - self.work.clock.elapsed
         chosen: Round = [[] for _ in histories]
         for _ in range(-(-self.workers.count // len(histories))):
             more: list[Proposal | None] = []
@@ -125,20 +133,33 @@ class Searcher:
         return self._recipes[name]
 
     def _cost(self, settings: Settings) -> Cost:
+        """What an optimizer is told: a trial that would make the model too slow never ends."""
+        cost, least = self._estimate(settings), self.recipe.optimizer.images_per_second
+        if least and cost.trial:
+            rate, so_far = self.costs.images_per_second, self._beside()
+            if rate([self._final_recipe(settings), *so_far]) < min(
+                [least, *map(rate, filter(None, [so_far]))]
+            ):
+                return Cost(cost.trial, math.inf)
+        return cost
+
+    def _estimate(self, settings: Settings) -> Cost:
         if (name := json.dumps(settings, default=str)) not in self._known_costs:
             try:
-                self._known_costs[name] = self._estimate(settings)
+                trial, final = self._trial_recipe(settings), self._final_recipe(settings)
+                self._known_costs[name] = self.costs.cost(trial, final, beside=self._beside())
             except AutomedError:  # the trial fails at once, and its record says why
                 self._known_costs[name] = Cost(0.0, 0.0)
         return self._known_costs[name]
 
-    def _estimate(self, settings: Settings, heed_speed: bool = True) -> Cost:
-        options, final = self.recipe.optimizer, self._final_recipe(settings)
-        others = list(map(self._final_recipe, self._leading())) if options.ensemble else []
-        cost = self.costs.cost(self._trial_recipe(settings), final, beside=others)
-        least = options.images_per_second if heed_speed and self._all_have_a_winner() else None
-        too_slow = least and self.costs.images_per_second([final, *others]) < least
-        return Cost(cost.trial, math.inf) if too_slow else cost
+    def _beside(self) -> list[Recipe]:
+        """What a new trial may have to share the model with."""
+        return [self._final_recipe(e) for e in self._leading() if self.recipe.optimizer.ensemble]
+
+    def _learning(self, settings: Settings) -> float:
+        """The seconds of a trial that can be hurried."""
+        is_sound = self._estimate(settings).trial > 0
+        return self.costs.learning(self._trial_recipe(settings)) if is_sound else 0.0
 
     def _leading(self) -> list[Settings]:
         """The settings that there must be time to finish with: those chosen so far.
@@ -155,8 +176,15 @@ class Searcher:
     def _affordable(self, proposals: Sequence[Proposal | None], left: float, must: bool) -> bool:
         if left == math.inf:
             return True
-        costs = [self._cost(each.settings) for each in proposals if each]
-        needed = max(each.trial + max(each.finish, self._finishing()) for each in costs)
+        # The first trial may give a slow model, and a planner's may have to hurry.
+        cost = self._cost if self._all_have_a_winner() else self._estimate
+        spared = (1 - _LEAST_LEARNING) * self.recipe.optimizer.plans_time
+        needed = max(
+            cost(s).trial
+            - (spared and spared * self._learning(s))
+            + max(cost(s).finish, self._finishing())
+            for s in (each.settings for each in proposals if each)
+        )
         if needed <= left or self._all_have_a_winner() or not must:
             return needed <= left
         minutes = self.recipe.optimizer.minutes or 0
@@ -176,10 +204,13 @@ class Searcher:
         ]
         jobs = [(each.recipe, each.dev) for own in records for each in own if each.recipe]
         fresh = any(not self.work.cache.has("search", trial_key(*job)) for job in jobs)
-        if fresh and self.ends_at < math.inf and self._all_have_a_winner():
-            self.work.clock.deadline = self.ends_at - self._finishing()
         timed = fresh and self.ends_at < math.inf
-        spare = self._seconds_to_learn([r for own in records for r in own]) if timed else math.inf
+        spare = (
+            self._set_limits([r.settings for own in records for r in own]) if timed else math.inf
+        )
+        if fresh and self.workers.client and self.recipe.optimizer.plans_time:
+            with suppress(AutomedError, OutOfTime):  # the trial meets it again, and records it
+                spread_embedding(self.work, self.workers, jobs)
         share = min(self.workers.count, len(jobs)) / max(sum(len(dev.cases) for _, dev in jobs), 1)
         shared = [(recipe, dev, spare * min(share * len(dev.cases), 1)) for recipe, dev in jobs]
         outcomes = iter(self.workers.map(run_trial, self.work, shared))
@@ -201,16 +232,19 @@ class Searcher:
         kept = (each for h in self.histories for each in h.records if each.settings in leading)
         self.checkpoints.keep_only([*latest, *kept])
 
-    def _seconds_to_learn(self, records: Sequence[Record]) -> float:
-        """The time left, less what some trials need besides learning, and what finishing needs."""
-        needs = [0.0]
-        for record in (each for each in records if each.recipe):
-            with suppress(AutomedError):  # as in `_cost`
-                trial, finish = self._estimate(record.settings, heed_speed=False)
-                needs.append(
-                    trial - self.costs.learning(self._trial_recipe(record.settings)) + finish
-                )
-        return self.ends_at - self.work.clock.elapsed - max(*needs, self._finishing())
+    def _set_limits(self, trials: Sequence[Settings]) -> float:
+        """Set the deadline for some trials. Returns the seconds that they have for learning.
+
+        A planned trial that can hurry needs no deadline, which could only lose its work.
+        """
+        clock, learning = self.work.clock, list(map(self._learning, trials))
+        needs_none = self.recipe.optimizer.plans_time and all(learning)
+        is_limited = self._all_have_a_winner() and not needs_none
+        clock.deadline = self.ends_at - self._finishing() if is_limited else math.inf
+        if not all(learning):
+            return math.inf
+        rest = (sum(self._estimate(s)) - own for s, own in zip(trials, learning, strict=True))
+        return _MOST_FOR_LEARNING * (self.ends_at - max(*rest, self._finishing()) - clock.elapsed)
 
     def _record(self, history: History, settings: Settings, stage: str) -> Record:
         try:

@@ -15,8 +15,15 @@ from automed.search.workers import Workers
 
 def spread(work: Workspace, workers: Workers, jobs: Sequence[tuple[Recipe, Development]]) -> None:
     """The workers embed for frozen networks in shards, then take whole fits."""
-    if not workers.client:
-        return
+    if workers.client:
+        spread_embedding(work, workers, jobs)
+        workers.map(_fit, work, jobs)
+
+
+def spread_embedding(
+    work: Workspace, workers: Workers, jobs: Sequence[tuple[Recipe, Development]]
+) -> None:
+    """The workers share out the images that frozen networks have yet to embed."""
     pieces = []
     claimed: set[tuple[str, str]] = set()
     for recipe, dev in (job for job in jobs if not job[0].trains):
@@ -28,7 +35,6 @@ def spread(work: Workspace, workers: Workers, jobs: Sequence[tuple[Recipe, Devel
             claimed |= wanted
             pieces += [(recipe, replace(dev, cases=few), part) for few in shards(cases)]
     workers.map(_embed, work, pieces)
-    workers.map(_fit, work, jobs)
 
 
 def _embed(work: Workspace, recipe: Recipe, dev: Development, part: int) -> None:

@@ -8,6 +8,7 @@ import pytest
 import automed
 from automed import Cost, Search, Trial
 from automed.recipe.loading import load_experiment, without_search
+from automed.search.cost_model import CostModel
 from automed.search.ranking import winner
 from automed.search.trials import Record
 from automed.targets.classes.target import Classes
@@ -21,7 +22,7 @@ PLANNER = AUTO.optimizer
 def simulate(budget, slices=1, cases=100, loss=0.2, settings=None):
     """A network takes 50 s a slice at 224 pixels, MobileNet a tenth, and an epoch as long as that.
 
-    Pooling patches takes a fifth as long as DINOv2's pass.
+    Pooling patches takes a fifth as long as DINOv2's pass, and half that if it is hurried.
     """
     history, embedded, spent = [], set(), 0.0
     planner = load_experiment("auto", settings).recipe.optimizer if settings else PLANNER
@@ -46,9 +47,10 @@ def simulate(budget, slices=1, cases=100, loss=0.2, settings=None):
         proposal = planner.propose(Search(space, history, rng, 0, budget - spent, cost, cases))
         if proposal is None:
             return history
-        assert spent + sum(cost(proposal.settings)) <= budget
+        trial, finish = cost(proposal.settings)
+        assert spent + trial / (2 if proposal.stage == "pooling" else 1) + finish <= budget
         assert space.holds(proposal.settings)
-        spent += cost(proposal.settings).trial
+        spent += trial
         embedded.add(work(proposal.settings))
         history.append(Trial(proposal.settings, "done", loss, loss, stage=proposal.stage))
 
@@ -73,7 +75,7 @@ def test_the_planner_repeats_nothing_and_keeps_to_its_budget(budget, cases):
 
 @pytest.mark.parametrize(
     ("budget", "network", "size"),
-    [(6000, "dinov2", 224), (95, "dinov2", 224), (60, "dinov2", 168), (25, "mobilenet", 224)],
+    [(6000, "dinov2", 224), (96, "dinov2", 224), (60, "dinov2", 168), (25, "mobilenet", 224)],
 )
 def test_one_pass_at_the_largest_size_that_fits_feeds_both_poolings(budget, network, size):
     # DINOv2 needs 6 + 85 (size / 224)² seconds for both, and MobileNet 6 + 17.5 (size / 224)².
@@ -96,6 +98,28 @@ def test_nothing_is_fine_tuned_without_cases_time_or_room_or_against_the_users_w
     assert not trained(simulate(6000, cases=2000, loss=0.01))
     assert not trained(simulate(6000, cases=2000, settings={"train.epochs": 0}))
     assert not trained(simulate(6000, cases=2000, settings={"backbone.use": "dinov2"}))
+
+
+def test_nothing_else_starts_while_the_pass_that_it_needs_is_running():
+    [first, *_] = simulate(600)
+    running = [Trial(first.settings, "running", stage=first.stage)]
+    space = PLANNER.search_space()
+    del space["preprocess.slices"]
+    assert PLANNER.propose(Search(space, running, np.random.default_rng(0))) is None
+
+
+def test_a_limit_on_the_models_speed_holds_from_the_first_trial(scans, tmp_path, monkeypatch):
+    def rate(costs, members):
+        return 1000 / max(each.backbone.size for each in members)
+
+    monkeypatch.setattr(CostModel, "images_per_second", rate)
+    space = {"backbone": [{"use": "preact_resnet", "blocks": [1]}], "backbone.size": [32, 16]}
+    settings = {"optimizer.space": space, "optimizer.images_per_second": 50, "split.test": 0.3}
+    trials = automed.fit(scans, 5, out=tmp_path / "fit", set=settings).trials
+    assert trials.select(["backbone.size", "pooling"]).to_pydict() == {
+        "backbone.size": [16, 16],
+        "pooling": ["mean", "patches"],
+    }
 
 
 def test_several_backbones_share_the_time():

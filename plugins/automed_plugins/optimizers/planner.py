@@ -9,6 +9,8 @@ import pydantic
 import automed
 from automed import Proposal, Search, Settings
 
+_LEAST_OF_A_VARIANT = 0.5
+
 
 class Planner(automed.Optimizer):
     """Run each backbone once, try every pooling on it, then fine-tune if that may still help.
@@ -29,7 +31,7 @@ class Planner(automed.Optimizer):
     """A second such key, lowered only as far as the cheapest trial needs."""
     variants: str = "pooling"
     """A key whose choices share the costly steps. The fidelity leaves time to try them all."""
-    share: float = pydantic.Field(0.97, gt=0, le=1)
+    share: float = pydantic.Field(0.95, gt=0, le=1)
     """The most of the time left that the main choices may take between them."""
     effort: str = "train.epochs"
     """A key whose choices, after any 0, run from costly to cheap. The main choices that its `when`
@@ -131,16 +133,18 @@ class _Plan:
 
     def _with_variants(self, base: Settings, stage: str) -> Iterator[Proposal]:
         yield Proposal(base, stage)
-        if self._works(base):
+        if any(trial.settings == base for trial in self.search.done):
             key = self.planner.variants
-            yield from self._affordable(self._changed(base, key), key)
+            # Their learning can be hurried, should the base have taken longer than planned.
+            yield from self._affordable(self._changed(base, key), key, part=_LEAST_OF_A_VARIANT)
 
     def _training(self, choice: Any) -> list[Proposal]:
         """The trial that trains a main choice, if it is still due and there is time for it."""
         planner, search = self.planner, self.search
         efforts = [each for each in self.choices.get(planner.effort, ()) if each]
         trained = [t.settings[planner.main] for t in search.history if t.stage == planner.effort]
-        has_room = all(trial.loss >= planner.least_loss for trial in search.done)
+        is_known = all(trial.status != "running" for trial in search.history)
+        has_room = is_known and all(trial.loss >= planner.least_loss for trial in search.done)
         if choice in trained or not (efforts and has_room and search.cases >= planner.least_cases):
             return []
 
@@ -160,8 +164,16 @@ class _Plan:
         """Some settings with each further choice of one key."""
         return [self._settings(base | {key: other}) for other in self.choices.get(key, [])[1:]]
 
-    def _affordable(self, ways: Iterable[Settings], stage: str) -> Iterator[Proposal]:
-        return (Proposal(w, stage) for w in ways if self.search.has_tried(w) or self._affords(w))
+    def _affordable(
+        self, ways: Iterable[Settings], stage: str, part: float = 1
+    ) -> Iterator[Proposal]:
+        """Those that were tried, or that leave time to finish after this `part` of their trial."""
+        search = self.search
+        for way in ways:
+            if search.has_tried(way) or (
+                part * search.cost(way).trial + search.cost(way).finish <= search.seconds_left
+            ):
+                yield Proposal(way, stage)
 
     def _settings(self, given: Settings) -> Settings:
         """The starting settings with some changed, less those that then do not apply."""
