@@ -105,7 +105,7 @@ def _backbone(
 
 def _features(extractor: FeatureExtractor, cases: Sequence[Case], *, volumes: bool) -> pa.Table:
     tables = []
-    for batch in embedded(extractor, cases, title="Embedding", one_at_a_time=volumes):
+    for batch in embedded(extractor, cases, title="Embedding", of_volumes=volumes):
         rows = list(_means(batch.features)) if batch.features else []
         tables.append(batch.table({"features": pa.array(rows, pa.list_(pa.float32()))}))
     return pa.concat_tables(tables).combine_chunks()

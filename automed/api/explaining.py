@@ -94,9 +94,9 @@ def explain(
 
 
 def _explained(model: Model, cases: Sequence[Case]) -> Iterator[Explanation]:
-    values, alone = read_new_cases(model, cases), bool(model.about["volumes"])
+    values, volumes = read_new_cases(model, cases), bool(model.about["volumes"])
     codes = iter(torch.tensor(values.codes).float()[:, None])
-    for batch in embedded(model, cases, title="Drawing", one_at_a_time=alone, errors=values.errors):
+    for batch in embedded(model, cases, title="Drawing", of_volumes=volumes, errors=values.errors):
         places = count()
         for case, error, own in zip(batch.cases, batch.errors, codes, strict=False):
             if error:

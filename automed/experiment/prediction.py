@@ -1,5 +1,6 @@
 """From new files to a table of a model's answers, with no cache."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +33,7 @@ from automed.progress import note, progress
 from automed.recipe.data import Preprocess
 
 _IMAGES_AT_ONCE = 64
+_NEVER_STACKS = (".png", ".jpg", ".jpeg", ".bmp")
 
 
 def find_cases(preprocess: Preprocess, paths: Sequence[Path], new: NewData) -> list[Case]:
@@ -79,7 +81,7 @@ def embedded(
     cases: Sequence[Case],
     *,
     title: str,
-    one_at_a_time: bool,
+    of_volumes: bool,
     errors: Sequence[str | None] = (),
 ) -> Iterator[Batch]:
     """The cases in their order, a few at a time, under a progress bar with this `title`.
@@ -88,14 +90,14 @@ def embedded(
     """
     errors = errors or [None] * len(cases)
     with progress(title, len(cases)) as advance:
-        for rows in _batches(cases, one_at_a_time):
+        for rows in _batches(cases, of_volumes):
             yield _embedded(extractor, cases[rows], errors[rows])
             advance(rows.stop - rows.start)
 
 
 def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
     """A row for each case. One that cannot be read has an error and no answer."""
-    values, alone = read_new_cases(model, cases), bool(model.about["volumes"])
+    values, volumes = read_new_cases(model, cases), bool(model.about["volumes"])
     codes = dict(
         zip((case.rows for case in cases), torch.tensor(values.codes).float(), strict=True)
     )
@@ -105,7 +107,7 @@ def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
             note(f'The variable "{variable.name}" is missing in {gaps.sum():,} of the cases.')
     tables = []
     for batch in embedded(
-        model, cases, title="Predicting", one_at_a_time=alone, errors=values.errors
+        model, cases, title="Predicting", of_volumes=volumes, errors=values.errors
     ):
         answers = Answers(np.empty((0, model.target.outputs)), np.empty(0, int), np.empty(0, bool))
         if sound := batch.sound:
@@ -146,21 +148,27 @@ def _digest(sample: Sample) -> str:
         return ""
 
 
-def _batches(cases: Sequence[Case], one_at_a_time: bool) -> Iterator[slice]:
-    """Runs of single images, and each other case alone."""
-    start = 0
-    alone = [one_at_a_time or not _is_one_image(case) for case in cases]
-    for end in range(1, len(cases) + 1):
-        if end == len(cases) or alone[end - 1] or alone[end] or end - start == _IMAGES_AT_ONCE:
-            yield slice(start, end)
-            start = end
+def _batches(cases: Sequence[Case], of_volumes: bool) -> Iterator[slice]:
+    """Runs of cases that have a few single images between them, and each other case alone."""
+    start, held = 0, 0.0
+    for place, case in enumerate(cases):
+        are_single = all(_is_one_image(sample, of_volumes) for sample in case.samples)
+        images = len(case.samples) if are_single else math.inf
+        if held and held + images > _IMAGES_AT_ONCE:
+            yield slice(start, place)
+            start, held = place, 0
+        held += images
+    if cases:
+        yield slice(start, len(cases))
 
 
-def _is_one_image(case: Case) -> bool:
-    first, *others = case.samples
-    header = read_header(first.file)
+def _is_one_image(sample: Sample, of_volumes: bool) -> bool:
+    """Among volumes, a picture such as a TIFF is taken for a stack."""
+    if of_volumes:
+        return not sample.files and sample.file.suffix.lower() in _NEVER_STACKS
+    header = read_header(sample.file)
     has_frames = header.described and not header.plane
-    return not (others or first.files or has_frames or VOLUME_SUFFIX.search(first.file.name))
+    return not (sample.files or has_frames or VOLUME_SUFFIX.search(sample.file.name))
 
 
 def _embedded(

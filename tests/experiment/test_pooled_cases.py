@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 import automed
+from automed.data.cases import Case
+from automed.data.dataset import Sample
 from automed.errors import AutomedError
+from automed.experiment.prediction import _batches
 from hospital import SLICES, write_hospital
 from scans import ROOT, anatomy, save, scan, write_scans
 from studies import TASKS, write_study
@@ -208,3 +211,14 @@ def test_a_format_1_model_goes_file_by_file_and_keeps_off_the_gpu(hospital, monk
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     model = automed.load(ROOT / "tests/stored/format_1")
     assert model.predict(hospital / "P000", set={"compute.device": "cpu"}).num_rows == SLICES
+
+
+def test_small_cases_are_predicted_together_and_a_volume_alone():
+    def case(*names):
+        return Case("", tuple(Sample(name, Path(name), "") for name in names), (), ())
+
+    eyes, many = case("left.jpg", "right.jpg"), case(*["slice.png"] * 61)
+    cases = [eyes, eyes, case("stack.tif"), eyes, many, eyes]
+    assert [(each.start, each.stop) for each in _batches(cases, of_volumes=True)] == [
+        (0, 2), (2, 3), (3, 5), (5, 6),
+    ]  # fmt: skip
