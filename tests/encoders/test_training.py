@@ -228,6 +228,7 @@ def test_a_gpu_that_cannot_start_does_not_stop_seeding(monkeypatch):
         raise RuntimeError("The NVIDIA driver on your system is too old")
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     monkeypatch.setattr(torch.cuda, "get_rng_state", old_driver)
     with devices.seeded(0):
         first = torch.rand(1)
