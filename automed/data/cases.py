@@ -1,14 +1,13 @@
 """Cases: what one prediction is about."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.dataset import Sample
+from automed.data.dataset import Folders, Sample
 
 
 @dataclass(frozen=True)
@@ -48,23 +47,6 @@ class Case:
     def as_row(self) -> Sample:
         """Its first sample, with the columns of the whole case."""
         return replace(self.samples[0], columns=self.columns)
-
-
-class Folders:
-    """The folders that some files lie in."""
-
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._files: Counter[str] = Counter()
-        for folder, count in Counter(path.rpartition("/")[0] for path in set(paths)).items():
-            names = folder.split("/")
-            self._files.update({"/".join(names[: n + 1]): count for n in range(len(names))})
-
-    def own(self, paths: Iterable[str]) -> str:
-        """The deepest folder that holds these files, if it holds no others. Else ""."""
-        files = set(paths)
-        levels = zip(*(path.split("/")[:-1] for path in files), strict=False)
-        folder = "/".join(names[0] for names in takewhile(lambda n: len(set(n)) == 1, levels))
-        return folder if self._files[folder] == len(files) else ""
 
 
 def form_cases(

@@ -1,12 +1,20 @@
 """Samples, and what was noticed while finding them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from automed.data.readers.stored import StoredImage
+from automed.recipe.data import Data
+from automed.targets.tasks import task_of
+
 Part = Literal["train", "validation", "test"]
+
+
+ISSUER = "^^^"
+"""Stands between an id and its issuer, as in HL7, where several issuers use that id."""
 
 
 class CaseKey(NamedTuple):
@@ -18,24 +26,15 @@ class CaseKey(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(StoredImage):
     """One image or volume: one row of a data set."""
 
-    path: str
-    """How tables and messages name it: relative to the data's folder, with forward slashes."""
-    file: Path
     label: str = ""
     patient: str | None = None
     part: Part | None = None
     """Its place in the user's own split, if they gave one."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """The table's other columns, as text. A path, patient or split only as a variable."""
-    item: tuple[str, int] | None = None
-    """For a file of many samples, the array's name and the index in it."""
-    masks: tuple[Path, ...] = ()
-    """The segmentation masks found for it."""
-    files: tuple[Path, ...] = ()
-    """For a DICOM series, its single-frame files in any order. `file` is one of them."""
     paths: tuple[str, ...] = ()
     """Its files' own paths, where `path` names a series or a lesion."""
     masks_listed: bool = False
@@ -51,6 +50,38 @@ class Sample:
     def listed(self) -> tuple[str, ...]:
         """The path of each of its files."""
         return self.paths or (self.path,)
+
+
+class EstimatedPatient(str):
+    """An id that may name less than a patient, such as a clip. Look-alikes may still join it."""
+
+
+def is_known(sample: Sample) -> bool:
+    """Whether the sample's patient is known for certain, so that likeness has nothing to add."""
+    return sample.patient is not None and not isinstance(sample.patient, EstimatedPatient)
+
+
+def classes_of(samples: Sequence[Sample]) -> list[str]:
+    """Each sample's class. Measurements and lists of labels make no classes, so they are one."""
+    labels = [sample.label for sample in samples]
+    return labels if task_of(labels, Data()).needs_every_class else [""] * len(labels)
+
+
+class Folders:
+    """The folders that some files lie in."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._files: Counter[str] = Counter()
+        for folder, count in Counter(path.rpartition("/")[0] for path in set(paths)).items():
+            names = folder.split("/")
+            self._files.update({"/".join(names[: n + 1]): count for n in range(len(names))})
+
+    def own(self, paths: Iterable[str]) -> str:
+        """The deepest folder that holds these files, if it holds no others. Else ""."""
+        files = set(paths)
+        levels = zip(*(path.split("/")[:-1] for path in files), strict=False)
+        folder = "/".join(names[0] for names in takewhile(lambda n: len(set(n)) == 1, levels))
+        return folder if self._files[folder] == len(files) else ""
 
 
 class Exclusion(NamedTuple):

@@ -7,31 +7,11 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from automed.arrays import Array
-from automed.data.dataset import Sample
+from automed.data.dataset import ISSUER, Sample, classes_of, is_known
 from automed.data.duplicates import SimilarPairs
-from automed.recipe.data import Data
 from automed.targets.base import Target
-from automed.targets.tasks import task_of
-
-ISSUER = "^^^"
-"""Stands between an id and its issuer, as in HL7, where several issuers use that id."""
 
 _LEAST_SHARE_OF_PAIRS = 0.05
-
-
-class EstimatedPatient(str):
-    """An id that may name less than a patient, such as a clip. Look-alikes may still join it."""
-
-
-def is_known(sample: Sample) -> bool:
-    """Whether the sample's patient is known for certain, so that likeness has nothing to add."""
-    return sample.patient is not None and not isinstance(sample.patient, EstimatedPatient)
-
-
-def classes_of(samples: Sequence[Sample]) -> list[str]:
-    """Each sample's class. Measurements and lists of labels make no classes, so they are one."""
-    labels = [sample.label for sample in samples]
-    return labels if task_of(labels, Data()).needs_every_class else [""] * len(labels)
 
 
 def group(

@@ -22,9 +22,8 @@ from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case, form_cases
-from automed.data.dataset import Dataset, Finding, Sample
+from automed.data.dataset import Dataset, Finding, Sample, is_known
 from automed.data.duplicates import SimilarPairs, find_similar_pairs
-from automed.data.grouping import is_known
 from automed.data.sources import find_dataset
 from automed.data.sources.classes import with_task
 from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths

@@ -7,10 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from automed.data.dataset import Sample
 from automed.drafts import PREFIX, draft_folder, remove_abandoned_drafts
 from automed.errors import AutomedError
+
+if TYPE_CHECKING:
+    from automed.data.dataset import Sample
 
 
 def choose_folder(out: str | Path | None, name: str, source: object) -> Path:
@@ -37,7 +40,7 @@ def choose_folder(out: str | Path | None, name: str, source: object) -> Path:
     return folder
 
 
-def keep_out_of_images(folder: Path, samples: Iterable[Sample]) -> None:
+def keep_out_of_images(folder: Path, samples: Iterable["Sample"]) -> None:
     """Refuse a place inside a table's folders of images. Beside the table itself is fine."""
     homes = {
         home.resolve() for home in {sample.file.parent for sample in samples if not sample.item}

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import automed
-from automed.data.dataset import Dataset, Sample
+from automed.data.dataset import Dataset, Sample, is_known
 from automed.data.duplicates import SimilarPairs
-from automed.data.grouping import group, is_known
+from automed.data.grouping import group
 from automed.data.sources.patients import with_inferred_patients, with_patients
 from automed.recipe.data import Data
 from automed.recipe.layering import parse_assignments

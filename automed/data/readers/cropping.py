@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from automed.data.dataset import Sample
 from automed.data.readers.failures import failures_named
 from automed.data.readers.frames import Shades, Views
 from automed.data.readers.masks import Marks, read_mask
 from automed.data.readers.npy import npy_voxels
+from automed.data.readers.stored import StoredImage
 from automed.data.readers.views import Decoded, Layout, Refusal, Request
 
 _WHOLE = 'or set preprocess.crop = "none" and train on whole images'
@@ -21,7 +21,7 @@ _UNEVEN_SLICES = 0.1
 _SAME_WAY = np.cos(np.radians(30))
 
 
-def check_has_masks(sample: Sample) -> None:
+def check_has_masks(sample: StoredImage) -> None:
     """Refuse a sample that no mask was found for."""
     if not sample.masks:
         raise Refusal(
@@ -30,7 +30,9 @@ def check_has_masks(sample: Sample) -> None:
         )
 
 
-def crop_to_masks(decoded: Decoded, sample: Sample, *, margin: float, request: Request) -> Decoded:
+def crop_to_masks(
+    decoded: Decoded, sample: StoredImage, *, margin: float, request: Request
+) -> Decoded:
     """A square around all that the masks mark, in the slices that it touches and their margin.
 
     `decoded` has every slice, and `request` says how many of those in the crop are wanted.
@@ -52,7 +54,7 @@ def crop_to_masks(decoded: Decoded, sample: Sample, *, margin: float, request: R
     return replace(decoded, views=views, frames=len(slices), layout=None)
 
 
-def _marked_region(sample: Sample, layout: Layout, kind: str) -> list[range]:
+def _marked_region(sample: StoredImage, layout: Layout, kind: str) -> list[range]:
     """The slices, rows and columns, as they are shown, that hold all the marks."""
     along = [np.zeros(length, bool) for length in layout.shape]
     for file in sample.masks:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from automed.data.dataset import Sample
 from automed.data.readers.cropping import check_has_masks, crop_to_masks
 from automed.data.readers.failures import (
     check_is_file,
@@ -20,6 +19,7 @@ from automed.data.readers.frames import Shades, Views
 from automed.data.readers.npy import read_npy
 from automed.data.readers.npz import item_values, read_item
 from automed.data.readers.pictures import read_picture
+from automed.data.readers.stored import StoredImage
 from automed.data.readers.views import Decoded, Request, window_range
 from automed.errors import AutomedError
 from automed.recipe.data import Preprocess, Window
@@ -57,7 +57,7 @@ def read_volume(
         return np.fromiter(views, (np.float32, views[0].shape), len(views))
 
 
-def read_sample(sample: Sample, options: Preprocess) -> Decoded:
+def read_sample(sample: StoredImage, options: Preprocess) -> Decoded:
     """A sample's views. Several threads may call this at once."""
     slices = None if options.slices == "all" else options.slices
     request = Request(window_range(options.window), slices, version=options.reader_version)
@@ -77,7 +77,7 @@ def read_sample(sample: Sample, options: Preprocess) -> Decoded:
     return replace(decoded, views=Views(view, range(len(views)), sample.path))
 
 
-def sample_digest(sample: Sample) -> str:
+def sample_digest(sample: StoredImage) -> str:
     """The SHA-256 of a sample's file, with a detached header's data file.
 
     That of a series does not depend on its files' names or order. For an item of an array,
@@ -93,7 +93,7 @@ def sample_digest(sample: Sample) -> str:
         return _file_digest(sample.file)
 
 
-def mask_digest(sample: Sample) -> str:
+def mask_digest(sample: StoredImage) -> str:
     """The SHA-256 of a sample's masks, whatever their names and order, or "" if it has none."""
     if not sample.masks:
         return ""
@@ -103,7 +103,7 @@ def mask_digest(sample: Sample) -> str:
     )
 
 
-def _files_of(mask: Path, sample: Sample) -> list[Path]:
+def _files_of(mask: Path, sample: StoredImage) -> list[Path]:
     if not mask.is_dir():
         return [mask]
     from automed.data.readers.dicom_series import series_in
@@ -129,7 +129,7 @@ def _joint_digest(files: Iterable[Path], owner: str) -> str:
     return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
 
 
-def _read_whole(sample: Sample, request: Request) -> Decoded:
+def _read_whole(sample: StoredImage, request: Request) -> Decoded:
     if sample.item:
         return read_item(sample.file, sample.item, request)
     return _read_files(sample.files or [sample.file], request, sample.path)

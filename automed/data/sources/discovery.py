@@ -3,8 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from automed.data.dataset import Dataset, Exclusion, Finding, Sample
-from automed.data.grouping import EstimatedPatient
+from automed.data.dataset import Dataset, EstimatedPatient, Exclusion, Finding, Sample
 from automed.data.sources.classes import (
     class_findings,
     with_label_units,

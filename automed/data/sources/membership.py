@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.data.dataset import CaseKey, Sample
-from automed.data.grouping import is_known
+from automed.data.dataset import CaseKey, Sample, is_known
 from automed.data.sources.entries import Entry
 from automed.data.sources.names import cell_key, quoted, some
 from automed.errors import AutomedError, suggestion

@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import gammainc
 
 from automed.arrays import Array
-from automed.data.dataset import Sample
-from automed.data.grouping import classes_of
+from automed.data.dataset import Sample, classes_of
 from automed.data.sources import patient_rules as rules
 from automed.data.sources.names import words
 from automed.data.sources.patient_rules import Rule

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.arrays import Array
-from automed.data.dataset import Dataset, Finding, Sample
-from automed.data.grouping import ISSUER, EstimatedPatient, is_known
+from automed.data.dataset import ISSUER, Dataset, EstimatedPatient, Finding, Sample, is_known
 from automed.data.sources.headers import DicomIds, dicom_ids
 from automed.data.sources.names import counted, folded, is_blank, some, usual_spellings
 from automed.data.sources.patient_inference import infer_patients

@@ -7,9 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from automed.data.cases import Folders
-from automed.data.dataset import CaseKey, Sample
-from automed.data.grouping import is_known
+from automed.data.dataset import CaseKey, Folders, Sample, is_known
 from automed.data.readers.formats import VOLUME_SUFFIX
 from automed.data.sources.entries import joint_columns
 from automed.data.sources.headers import Header, Plane, read_header

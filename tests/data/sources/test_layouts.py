@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from automed.data.grouping import is_known
+from automed.data.dataset import is_known
 from automed.data.sources import find_dataset
 from automed.errors import AutomedError
 from automed.recipe.data import Data
