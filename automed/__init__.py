@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from automed.api.predicting import Predictor, load
     from automed.api.result import Result
     from automed.api.running import fit, run
-    from automed.data.readers import read_image, read_volume
+    from automed.imaging.readers import read_image, read_volume
     from automed.plugin.network import Network
 
 telemetry.switch_off()
@@ -57,8 +57,8 @@ _LAZY = {
     "explain": "api.explaining",
     "fit": "api.running",
     "load": "api.predicting",
-    "read_image": "data.readers",
-    "read_volume": "data.readers",
+    "read_image": "imaging.readers",
+    "read_volume": "imaging.readers",
     "run": "api.running",
 }
 

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 
 import automed
-from automed.data.preprocessing import prepare
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
 from automed.encoders.forward import embed
 from automed.encoders.weights import build_network
+from automed.imaging.preprocessing import prepare
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Compute
 from automed_plugins.backbones.timm_models import DenseNet201

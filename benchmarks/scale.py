@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 from automed.data.demo import draw_slice
-from automed.data.preprocessing import as_bytes
+from automed.imaging.preprocessing import as_bytes
 
 RECIPE = """
 backbone = { use = "mobilenet", size = 128 }

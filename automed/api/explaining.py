@@ -18,11 +18,11 @@ from automed.api.inputs import Location, as_path
 from automed.api.predicting import Predictor, load
 from automed.arrays import Array
 from automed.data.cases import Case
-from automed.data.preprocessing import prepare
-from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.encoders.embedding import Bags
 from automed.experiment.prediction import embedded
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.imaging.preprocessing import prepare
+from automed.imaging.readers.formats import IMAGE_SUFFIX
 from automed.model.heat_maps import KeyImage
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import Model

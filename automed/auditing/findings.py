@@ -10,7 +10,7 @@ from automed.data.dataset import Finding, Sample
 from automed.data.duplicates import SimilarPairs
 from automed.data.grouping import group, uncertain
 from automed.data.stratification import can_validate
-from automed.data.thumbnails import Thumbnails
+from automed.imaging.thumbnails import Thumbnails
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 

@@ -12,8 +12,8 @@ from automed.data.dataset import Dataset, Exclusion, Finding, Sample
 from automed.data.masks import find_masks
 from automed.data.sources.labels import how_to_drop
 from automed.data.sources.names import counted, some
-from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError
+from automed.imaging.thumbnails import Thumbnails
 from automed.progress import note
 from automed.recipe.data import Data
 

@@ -10,8 +10,8 @@ from automed.arrays import Array
 from automed.data.column_reader import Column, ColumnReader
 from automed.data.dataset import Sample
 from automed.data.sources.columns import describes_acquisition, describes_patient, place_of
-from automed.data.thumbnails import SIDE, Thumbnails
 from automed.evaluation.subgroups import MOST_LEVELS, shortcut_columns
+from automed.imaging.thumbnails import SIDE, Thumbnails
 
 Source = Literal[
     "border",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from automed.data.readers.stored import StoredImage
+from automed.imaging.readers.stored import StoredImage
 from automed.recipe.data import Data
 from automed.targets.tasks import task_of
 

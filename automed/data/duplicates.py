@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from automed.arrays import Array
 from automed.data.neighbours import NEIGHBOURS, Neighbours, blocks, unit_vectors
 from automed.data.registration import cropped_correlations, ring_spectra, turned_correlations
-from automed.data.thumbnails import SIDE, Thumbnails
+from automed.imaging.thumbnails import SIDE, Thumbnails
 
 _LOOK_ALIKE_RATIO = 0.85
 _FAINT_CLOSENESS = 0.8

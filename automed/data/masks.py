@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from automed.data.dataset import Sample
-from automed.data.thumbnails import Thumbnails
+from automed.imaging.thumbnails import Thumbnails
 
 Tokens = tuple[str, ...]
 

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 
 from automed.arrays import Array
 from automed.data.neighbours import blocks, unit_vectors
-from automed.data.thumbnails import SIDE
+from automed.imaging.thumbnails import SIDE
 
 _RINGS = 12
 _ANGLES = 64

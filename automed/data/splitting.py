@@ -18,8 +18,8 @@ from automed.data.stratification import (
     greedy_group_split,
     stratified_group_split,
 )
-from automed.data.thumbnails import Thumbnails
 from automed.errors import AutomedError, TooFewGroups, suggestion
+from automed.imaging.thumbnails import Thumbnails
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from automed.data.demo import draw_slice
-from automed.data.preprocessing import prepare
 from automed.encoders.devices import Runtime, full_float32
+from automed.imaging.preprocessing import prepare
 from automed.machine import cores
 from automed.plugin.network import Network
 from automed.progress import note

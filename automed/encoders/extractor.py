@@ -8,11 +8,11 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.cases import Case
-from automed.data.preprocessing import prepare
-from automed.data.readers import Decoded
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
 from automed.encoders.forward import embed, embed_with_patches, over_sides
+from automed.imaging.preprocessing import prepare
+from automed.imaging.readers import Decoded
 from automed.plugin.patches import Patches
 from automed.recipe.data import Preprocess
 

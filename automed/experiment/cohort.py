@@ -30,7 +30,7 @@ from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_dis
 from automed.data.sources.membership import check_one_label_each, with_patients_as_cases
 from automed.data.sources.patients import origin_of_patients, with_inferred_patients
 from automed.data.splitting import Split, Splitter, given_test, groups_for
-from automed.data.thumbnails import Thumbnails
+from automed.imaging.thumbnails import Thumbnails
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, write_arrays

@@ -14,18 +14,18 @@ from automed.arrays import Array
 from automed.auditing.screening import require_masks, without_masks_and_blanks
 from automed.data.cases import Case, form_cases
 from automed.data.dataset import Dataset, Sample
-from automed.data.readers import read_sample, sample_digest
-from automed.data.readers.formats import VOLUME_SUFFIX
 from automed.data.sources import find_unlabelled
 from automed.data.sources.headers import read_header
 from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.data.sources.membership import with_patients_as_cases
 from automed.data.sources.tables import is_table
-from automed.data.thumbnails import Thumbnails, summarise
 from automed.encoders.embedding import Bags
 from automed.encoders.extractor import FeatureExtractor
 from automed.errors import UnreadableImage
 from automed.experiment.data_settings import NewData
+from automed.imaging.readers import read_sample, sample_digest
+from automed.imaging.readers.formats import VOLUME_SUFFIX
+from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.machine import parallel_map
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import OTHER_COLUMNS, Answers, Model

@@ -3,9 +3,9 @@
 import numpy as np
 
 from automed.data.dataset import Finding
-from automed.data.readers import read_sample
 from automed.experiment.evaluate import Evaluated
 from automed.experiment.preparation import Prepared
+from automed.imaging.readers import read_sample
 
 
 def skipped_slices(prepared: Prepared, evaluated: Evaluated) -> list[Finding]:

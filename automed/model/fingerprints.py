@@ -15,7 +15,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.duplicates import detail
-from automed.data.thumbnails import SIDE, Thumbnails
+from automed.imaging.thumbnails import SIDE, Thumbnails
 
 _BITS = 1024  # the share of bits that differ is the angle between two images over π
 _BANDS = 256

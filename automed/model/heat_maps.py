@@ -13,9 +13,9 @@ from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.data.cases import Case
-from automed.data.preprocessing import prepare
-from automed.data.readers import Decoded, read_sample
 from automed.encoders.embedding import Bags
+from automed.imaging.preprocessing import prepare
+from automed.imaging.readers import Decoded, read_sample
 from automed.model.evidence import evidence_of
 from automed.model.gradient_maps import directions_for, gradient_map
 from automed.model.model import Model

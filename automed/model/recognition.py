@@ -7,9 +7,9 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.data.dataset import Sample
-from automed.data.preprocessing import as_bytes, grey, resized
-from automed.data.readers import read_sample
-from automed.data.thumbnails import SIDE, Thumbnails
+from automed.imaging.preprocessing import as_bytes, grey, resized
+from automed.imaging.readers import read_sample
+from automed.imaging.thumbnails import SIDE, Thumbnails
 from automed.model.saving import SavedModel
 
 

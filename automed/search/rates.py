@@ -10,12 +10,12 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.cache.keys import key
-from automed.data.preprocessing import prepare
-from automed.data.readers import read_sample
 from automed.encoders import forward, objectives
 from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import images_of
 from automed.encoders.plan import EncoderPlan
+from automed.imaging.preprocessing import prepare
+from automed.imaging.readers import read_sample
 from automed.machine import cores
 from automed.pipeline.patch_scores import pooling_task
 from automed.plugin.network import Network

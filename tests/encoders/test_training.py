@@ -12,10 +12,10 @@ from sklearn.decomposition import PCA
 
 import automed
 from automed import AutomedError
-from automed.data.preprocessing import prepare
 from automed.encoders import activations, devices, epochs
 from automed.encoders.augmentation import PcaReconstruction, augment
 from automed.encoders.weights import build_network
+from automed.imaging.preprocessing import prepare
 from automed.machine import cores
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Compute

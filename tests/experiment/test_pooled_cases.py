@@ -119,7 +119,7 @@ def test_named_views_with_one_missing_reach_predict_and_onnx(run, tmp_path):
         model.predict(study / "1")
 
     def pixels(file):
-        decoded = automed.data.readers.Decoded([automed.read_image(study / file)], "PNG")
+        decoded = automed.imaging.readers.Decoded([automed.read_image(study / file)], "PNG")
         [image] = model.model.pixels(decoded)
         return np.repeat(image.transpose(0, 3, 1, 2), 3, axis=1).astype("f4") / 255
 

@@ -9,7 +9,7 @@ from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 import automed
 from automed.data.cases import Case
-from automed.data.readers import Decoded
+from automed.imaging.readers import Decoded
 from automed.model.heat_maps import KeyImage
 from automed.report.curves import most_common
 from automed.targets.classes.target import Classes

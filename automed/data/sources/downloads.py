@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from automed.data.readers.formats import IMAGE_SUFFIX, sniff
 from automed.drafts import draft_folder
 from automed.errors import AutomedError
 from automed.folders import DOWNLOADS, cache_folder
+from automed.imaging.readers.formats import IMAGE_SUFFIX, sniff
 from automed.locks import file_lock
 from automed.progress import note, progress
 

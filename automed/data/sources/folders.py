@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.data.dataset import Exclusion, Finding, Sample
-from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.class_folders import from_class_folders
 from automed.data.sources.columns import FOLDERS, named, place_of, roles_in
 from automed.data.sources.entries import Entry
@@ -37,6 +36,7 @@ from automed.data.sources.studies import (
 )
 from automed.data.sources.tables import NotATable, is_table
 from automed.errors import AutomedError
+from automed.imaging.readers.formats import IMAGE_SUFFIX
 from automed.recipe.data import Data
 
 _MOST_ALIKE_TABLES = 100

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from automed.data.readers.formats import IMAGE_SUFFIX, sniff
+from automed.imaging.readers.formats import IMAGE_SUFFIX, sniff
 
 Content = Literal["image", "localizer", "dose page", "other"]
 
@@ -121,7 +121,7 @@ def _header(file: str, _version: tuple[int, ...]) -> Header:
 
 
 def _plane(tags: dict[str, Any]) -> Plane | None:
-    from automed.data.readers.dicom_tags import numbers
+    from automed.imaging.readers.dicom_tags import numbers
 
     def given(keyword: str, count: int) -> tuple[float, ...]:
         try:

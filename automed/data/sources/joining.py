@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.columns import (
     find_column,
     named_places,
@@ -19,6 +18,7 @@ from automed.data.sources.masks import named_as_mask
 from automed.data.sources.names import is_blank, is_split, part_named, whole, words
 from automed.data.sources.sheets import Sheet
 from automed.errors import AutomedError
+from automed.imaging.readers.formats import IMAGE_SUFFIX
 from automed.recipe.data import Data
 
 _TRIED_VALUES = 500

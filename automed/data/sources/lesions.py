@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.data.dataset import Sample
-from automed.data.readers.formats import IMAGE_SUFFIX
+from automed.imaging.readers.formats import IMAGE_SUFFIX
 
 
 def with_a_sample_for_each_lesion(samples: Sequence[Sample]) -> list[Sample]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from automed.data.dataset import Exclusion, Finding
-from automed.data.readers.formats import data_file
-from automed.data.readers.npz import array_header
-from automed.data.readers.views import Refusal
 from automed.data.sources.headers import holds_image
 from automed.data.sources.names import counted, words
 from automed.errors import AutomedError
+from automed.imaging.readers.formats import data_file
+from automed.imaging.readers.npz import array_header
+from automed.imaging.readers.views import Refusal
 
 _LITTER = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|(eh)?thumbs\.db|desktop\.ini|Icon\r|\$RECYCLE\.BIN"

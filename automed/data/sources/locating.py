@@ -10,11 +10,11 @@ from typing import Literal
 from unicodedata import normalize
 
 from automed.data.dataset import Part
-from automed.data.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.data.sources.headers import DicomIds, holds_image, read_header
 from automed.data.sources.listing import Listing, is_excluded, list_folder, walk
 from automed.data.sources.masks import find_masks, suspected_masks
 from automed.data.sources.names import folded, folder_of, part_of_folder, whole
+from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.recipe.data import Data
 
 Way = Literal["path", "file", "folder", "id", "prefix", "renamed"]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from statistics import median_low
 
-from automed.data.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.data.sources.names import folder_of, part_named, part_of_folder
+from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 
 Words = tuple[str, ...]
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from automed.data.dataset import Part, Sample
-from automed.data.readers.failures import failures_named
-from automed.data.readers.npz import MAX_ARRAY_BYTES, array_header, check_images
-from automed.data.readers.views import Refusal
 from automed.data.sources.label_lists import as_list
 from automed.data.sources.tables import as_text, check_rows
 from automed.errors import AutomedError
+from automed.imaging.readers.failures import failures_named
+from automed.imaging.readers.npz import MAX_ARRAY_BYTES, array_header, check_images
+from automed.imaging.readers.views import Refusal
 
 _PARTS: dict[str, Part] = {"train": "train", "val": "validation", "test": "test"}
 _MAX_LABEL_BYTES = MAX_ARRAY_BYTES >> 8

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from automed.data.dataset import Exclusion, Finding, Sample
-from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.headers import Header, read_header
 from automed.data.sources.masks import find_masks, named_as_mask, suspected_masks
 from automed.data.sources.names import counted, folder_of
+from automed.imaging.readers.formats import IMAGE_SUFFIX
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from automed.data.readers.formats import VOLUME_SUFFIX
 from automed.data.sources.columns import place_of, plain
 from automed.data.sources.entries import Entry
 from automed.data.sources.headers import DESCRIBING, read_header
 from automed.data.sources.names import cell_key, counted, quoted
 from automed.errors import AutomedError, suggestion
+from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.recipe.data import Data
 
 Where = dict[str, tuple[str, ...]]

@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from automed.data.dataset import CaseKey, Folders, Sample, is_known
-from automed.data.readers.formats import VOLUME_SUFFIX
 from automed.data.sources.entries import joint_columns
 from automed.data.sources.headers import Header, Plane, read_header
 from automed.data.sources.names import counted, folder_of, some
+from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.recipe.data import Data
 
 Item = TypeVar("Item")

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from automed.data.dataset import Part
-from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.data.sources.columns import asked_for, named, place_of, place_of_measure, roles_in
 from automed.data.sources.listing import is_excluded
 from automed.data.sources.names import folder_of, part_mentioned, part_of_folder
 from automed.data.sources.tables import STAGED, CellGrid, Row, is_table, read_grids
 from automed.errors import AutomedError
+from automed.imaging.readers.formats import IMAGE_SUFFIX
 from automed.recipe.data import Data
 from automed.storage import read_json
 

@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from automed.data.readers.formats import IMAGE_SUFFIX
 from automed.errors import AutomedError
+from automed.imaging.readers.formats import IMAGE_SUFFIX
 
 MAX_ROWS = 1_000_000
 MAX_BYTES = 512 * 2**20

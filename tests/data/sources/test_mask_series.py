@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from automed.cache.workspace import Workspace
-from automed.data.readers import read_sample
 from automed.errors import AutomedError
 from automed.experiment.cohort import Cohort
+from automed.imaging.readers import read_sample
 from automed.recipe.data import Data, Preprocess
 from hospital import SIDE, SLICES, voxels, write_series
 

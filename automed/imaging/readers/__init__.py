@@ -1,13 +1,13 @@
 """Pixels from files, as a viewer shows them: float32, from 0 for black to 1 for white."""
 
-from automed.data.readers.files import (
+from automed.imaging.readers.files import (
     mask_digest,
     read_image,
     read_sample,
     read_volume,
     sample_digest,
 )
-from automed.data.readers.views import Decoded
+from automed.imaging.readers.views import Decoded
 
 VERSION = 4
 """Part of the cache's keys. Raise it when any file comes to give other pixels."""

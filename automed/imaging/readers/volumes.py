@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from automed.data.readers.frames import FrameStore, Shades, Views
-from automed.data.readers.views import Decoded, Extent, Layout, Request, ValueRange, shade
+from automed.imaging.readers.frames import FrameStore, Shades, Views
+from automed.imaging.readers.views import Decoded, Extent, Layout, Request, ValueRange, shade
 
 LEFT, BACK, HEAD = range(3)
 AS_STORED = np.eye(3)[::-1]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
-from automed.data.readers.dicom_tags import as_16_bits, first_number, frame_tags
-from automed.data.readers.frames import FrameStore, Shades, Views
-from automed.data.readers.views import Decoded, Extent, Request, inverted, shade
-from automed.data.readers.volumes import Hanging, Voxels, show_volume, without_padding_and_metal
+from automed.imaging.readers.dicom_tags import as_16_bits, first_number, frame_tags
+from automed.imaging.readers.frames import FrameStore, Shades, Views
+from automed.imaging.readers.views import Decoded, Extent, Request, inverted, shade
+from automed.imaging.readers.volumes import Hanging, Voxels, show_volume, without_padding_and_metal
 
 Frames = Callable[[list[int]], Iterator[tuple[int, NDArray[Any]]]]
 """Decodes at least the frames that it is asked for, and gives each with its index."""

@@ -9,9 +9,9 @@ import SimpleITK
 from numpy.testing import assert_allclose, assert_array_equal
 
 from automed.data.dataset import Sample
-from automed.data.readers import read_image, read_volume, sample_digest
-from automed.data.readers.formats import data_file, sniff
 from automed.errors import AutomedError, UnreadableImage
+from automed.imaging.readers import read_image, read_volume, sample_digest
+from automed.imaging.readers.formats import data_file, sniff
 
 CT = np.random.default_rng(0).integers(-1000, 1000, (6, 30, 28), np.int16)
 PICTURE = np.random.default_rng(0).integers(20, 200, (6, 7, 3), np.uint8)
@@ -136,7 +136,7 @@ def test_an_array_that_is_no_image_is_refused_and_never_unpickled(tmp_path, valu
 def test_without_simpleitk_the_extra_is_named_and_no_file_is_blamed(tmp_path, monkeypatch):
     file = save(tmp_path / "a.nrrd", CT)
     monkeypatch.setitem(sys.modules, "SimpleITK", None)
-    monkeypatch.delitem(sys.modules, "automed.data.readers.itk", raising=False)
+    monkeypatch.delitem(sys.modules, "automed.imaging.readers.itk", raising=False)
     with pytest.raises(AutomedError, match=r'pip install "\.\[itk\]"') as raised:
         read_volume(file)
     assert not isinstance(raised.value, UnreadableImage)  # which a run could skip

@@ -12,9 +12,9 @@ from pydicom import Dataset, uid
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import iter_pixels
 
-from automed.data.readers.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
-from automed.data.readers.frames import Shades
-from automed.data.readers.views import Refusal, Request, shade
+from automed.imaging.readers.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
+from automed.imaging.readers.frames import Shades
+from automed.imaging.readers.views import Refusal, Request, shade
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _PALETTES = [f"{name}PaletteColorLookupTableData" for name in ("Red", "Green", "Blue", "Alpha")]

@@ -12,9 +12,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.data.readers.frames import temporary_file
-from automed.data.readers.pictures import shade_frames
-from automed.data.readers.views import Decoded, Refusal, Request
+from automed.imaging.readers.frames import temporary_file
+from automed.imaging.readers.pictures import shade_frames
+from automed.imaging.readers.views import Decoded, Refusal, Request
 
 MAX_ARRAY_BYTES = 64 * 2**30
 _unpacking = threading.Lock()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.data.readers.npz import array_header
-from automed.data.readers.pictures import shade_frames
-from automed.data.readers.views import Decoded, Refusal, Request
-from automed.data.readers.volumes import AS_STORED, Voxels, hang, show_volume, slice_axis
+from automed.imaging.readers.npz import array_header
+from automed.imaging.readers.pictures import shade_frames
+from automed.imaging.readers.views import Decoded, Refusal, Request
+from automed.imaging.readers.volumes import AS_STORED, Voxels, hang, show_volume, slice_axis
 
 
 def read_npy(file: Path, request: Request) -> Decoded:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.data.readers.frames import Shades
 from automed.errors import AutomedError, suggestion
+from automed.imaging.readers.frames import Shades
 from automed.recipe.data import Window
 
 ValueRange = tuple[float, float]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.preprocessing import as_bytes, grey, resized
-from automed.data.readers import Decoded
+from automed.imaging.preprocessing import as_bytes, grey, resized
+from automed.imaging.readers import Decoded
 
 VERSION = 2
 """Part of the cache's keys. Raise it when `summarise` comes to give anything else."""

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.data.readers.failures import checked_format
-from automed.data.readers.npy import npy_voxels
-from automed.data.readers.pictures import stored_frames
-from automed.data.readers.views import Refusal, Request
-from automed.data.readers.volumes import Voxels
+from automed.imaging.readers.failures import checked_format
+from automed.imaging.readers.npy import npy_voxels
+from automed.imaging.readers.pictures import stored_frames
+from automed.imaging.readers.views import Refusal, Request
+from automed.imaging.readers.volumes import Voxels
 
 # Lossy compression leaves ripples of up to this share of a mark's brightness, and faint specks.
 _RIPPLES, _SPECKS = 0.25, 8
@@ -56,17 +56,17 @@ def read_mask(file: Path) -> Marks:
 def _open(file: Path, kind: str) -> AbstractContextManager[Voxels]:
     match kind:
         case "DICOM":
-            from automed.data.readers.dicom import dicom_voxels
-            from automed.data.readers.dicom_series import series_in, series_voxels
+            from automed.imaging.readers.dicom import dicom_voxels
+            from automed.imaging.readers.dicom_series import series_in, series_voxels
 
             is_series = file.is_dir()
             return nullcontext(series_voxels(series_in(file)) if is_series else dicom_voxels(file))
         case "NIfTI":
-            from automed.data.readers.nifti import open_nifti
+            from automed.imaging.readers.nifti import open_nifti
 
             return open_nifti(file)
         case "NRRD" | "MetaImage":
-            from automed.data.readers.itk import open_itk
+            from automed.imaging.readers.itk import open_itk
 
             return open_itk(file, kind, Request())
         case "NumPy":

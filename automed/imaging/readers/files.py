@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from automed.data.readers.cropping import check_has_masks, crop_to_masks
-from automed.data.readers.failures import (
+from automed.errors import AutomedError
+from automed.imaging.readers.cropping import check_has_masks, crop_to_masks
+from automed.imaging.readers.failures import (
     check_is_file,
     checked_data_file,
     checked_format,
     failures_named,
 )
-from automed.data.readers.frames import Shades, Views
-from automed.data.readers.npy import read_npy
-from automed.data.readers.npz import item_values, read_item
-from automed.data.readers.pictures import read_picture
-from automed.data.readers.stored import StoredImage
-from automed.data.readers.views import Decoded, Request, window_range
-from automed.errors import AutomedError
+from automed.imaging.readers.frames import Shades, Views
+from automed.imaging.readers.npy import read_npy
+from automed.imaging.readers.npz import item_values, read_item
+from automed.imaging.readers.pictures import read_picture
+from automed.imaging.readers.stored import StoredImage
+from automed.imaging.readers.views import Decoded, Request, window_range
 from automed.recipe.data import Preprocess, Window
 
 
@@ -49,7 +49,7 @@ def read_volume(
     name, file = os.fspath(path), Path(path).expanduser()
     with failures_named(name):
         if file.is_dir():
-            from automed.data.readers.dicom_series import series_in
+            from automed.imaging.readers.dicom_series import series_in
 
             views = _read_files(series_in(file), request, name).views
         else:
@@ -106,7 +106,7 @@ def mask_digest(sample: StoredImage) -> str:
 def _files_of(mask: Path, sample: StoredImage) -> list[Path]:
     if not mask.is_dir():
         return [mask]
-    from automed.data.readers.dicom_series import series_in
+    from automed.imaging.readers.dicom_series import series_in
 
     with failures_named(f"{sample.path} has a mask, {mask.name}, that"):
         return series_in(mask)
@@ -138,7 +138,7 @@ def _read_whole(sample: StoredImage, request: Request) -> Decoded:
 def _read_files(files: Sequence[Path], request: Request, name: str) -> Decoded:
     if len(files) == 1:
         return _read(files[0], request)
-    from automed.data.readers.dicom_series import read_series
+    from automed.imaging.readers.dicom_series import read_series
 
     return read_series(files, request, name)
 
@@ -146,15 +146,15 @@ def _read_files(files: Sequence[Path], request: Request, name: str) -> Decoded:
 def _read(file: Path, request: Request) -> Decoded:
     match kind := checked_format(file):
         case "DICOM":
-            from automed.data.readers.dicom import read_dicom
+            from automed.imaging.readers.dicom import read_dicom
 
             return read_dicom(file, request)
         case "NIfTI":
-            from automed.data.readers.nifti import read_nifti
+            from automed.imaging.readers.nifti import read_nifti
 
             return read_nifti(file, request)
         case "NRRD" | "MetaImage":
-            from automed.data.readers.itk import read_itk
+            from automed.imaging.readers.itk import read_itk
 
             return read_itk(file, kind, request)
         case "NumPy":

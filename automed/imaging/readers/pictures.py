@@ -19,8 +19,8 @@ from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
-from automed.data.readers.frames import FrameStore, Shades, Views
-from automed.data.readers.views import (
+from automed.imaging.readers.frames import FrameStore, Shades, Views
+from automed.imaging.readers.views import (
     Decoded,
     Extent,
     Refusal,

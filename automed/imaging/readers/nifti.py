@@ -10,9 +10,9 @@ import nibabel
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.data.readers.formats import GZIP
-from automed.data.readers.views import Decoded, Refusal, Request, check_one_volume
-from automed.data.readers.volumes import Voxels, centre_of, hang_volume, is_sound, show_volume
+from automed.imaging.readers.formats import GZIP
+from automed.imaging.readers.views import Decoded, Refusal, Request, check_one_volume
+from automed.imaging.readers.volumes import Voxels, centre_of, hang_volume, is_sound, show_volume
 
 
 def read_nifti(file: Path, request: Request) -> Decoded:

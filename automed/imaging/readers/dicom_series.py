@@ -9,8 +9,8 @@ from pathlib import Path
 import pydicom
 from pydicom import Dataset
 
-from automed.data.readers.dicom_frames import decode_frames, frame_shape, is_grey, show_colours
-from automed.data.readers.dicom_geometry import (
+from automed.imaging.readers.dicom_frames import decode_frames, frame_shape, is_grey, show_colours
+from automed.imaging.readers.dicom_geometry import (
     Placement,
     is_parallel,
     placement,
@@ -18,13 +18,13 @@ from automed.data.readers.dicom_geometry import (
     stack_frames,
     unplaced_hanging,
 )
-from automed.data.readers.dicom_greys import is_inverse, modality_values, show_grey_volume
-from automed.data.readers.dicom_tags import first_number
-from automed.data.readers.failures import check_is_file, failures_named
-from automed.data.readers.formats import sniff
-from automed.data.readers.frames import FrameStore, Views
-from automed.data.readers.views import Decoded, Refusal, Request
-from automed.data.readers.volumes import Voxels, hang, hang_volume
+from automed.imaging.readers.dicom_greys import is_inverse, modality_values, show_grey_volume
+from automed.imaging.readers.dicom_tags import first_number
+from automed.imaging.readers.failures import check_is_file, failures_named
+from automed.imaging.readers.formats import sniff
+from automed.imaging.readers.frames import FrameStore, Views
+from automed.imaging.readers.views import Decoded, Refusal, Request
+from automed.imaging.readers.volumes import Voxels, hang, hang_volume
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from automed.data.readers.dicom_tags import frame_tags, numbers
-from automed.data.readers.views import Request, check_one_volume
-from automed.data.readers.volumes import AS_STORED, Hanging, centre_of, hang, is_sound, leading_sign
+from automed.imaging.readers.dicom_tags import frame_tags, numbers
+from automed.imaging.readers.views import Request, check_one_volume
+from automed.imaging.readers.volumes import (
+    AS_STORED,
+    Hanging,
+    centre_of,
+    hang,
+    is_sound,
+    leading_sign,
+)
 
 _SAME_PLACE_MM = 0.001
 _SAME_COSINE = 0.05

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from automed.data.dataset import Sample
-from automed.data.readers import read_image, read_sample, read_volume, sample_digest
 from automed.errors import UnreadableImage
+from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
 from automed.recipe.data import Preprocess
 
 # Indexed towards the patient's right, front and head.

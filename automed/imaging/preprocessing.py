@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from automed.arrays import Array
-from automed.data.readers.failures import out_of_memory
-from automed.data.readers.frames import Views
+from automed.imaging.readers.failures import out_of_memory
+from automed.imaging.readers.frames import Views
 from automed.recipe.data import Preprocess
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

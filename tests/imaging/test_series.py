@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scanned import AXIAL, placed, series, write_nifti, write_series
 
 from automed.data.dataset import Sample
-from automed.data.preprocessing import prepare
-from automed.data.readers import read_sample, read_volume, sample_digest
 from automed.errors import UnreadableImage
+from automed.imaging.preprocessing import prepare
+from automed.imaging.readers import read_sample, read_volume, sample_digest
 from automed.recipe.data import Preprocess
 
 CT = np.random.default_rng(0).integers(-1000, 1001, (5, 6, 8)).astype(np.int16)
@@ -121,9 +121,9 @@ def test_a_volume_past_the_memory_allowed_is_prepared_whole(tmp_path, monkeypatc
     voxels = np.random.default_rng(0).integers(0, 999, (300, 96, 96), np.int16)
     file = write_nifti(tmp_path / "a.nii", voxels.transpose(axes), AXIAL[list(axes)])
     expected = prepare(list(voxels.astype(np.float32) / 998), 8, Preprocess())
-    monkeypatch.setattr("automed.data.readers.frames.BYTES_IN_MEMORY", 2**16)
-    monkeypatch.setattr("automed.data.readers.views.MAX_VOXELS_AT_ONCE", 2**16)
-    monkeypatch.setattr("automed.data.readers.volumes._VOXELS_TURNED_AT_ONCE", 2**18)
+    monkeypatch.setattr("automed.imaging.readers.frames.BYTES_IN_MEMORY", 2**16)
+    monkeypatch.setattr("automed.imaging.readers.views.MAX_VOXELS_AT_ONCE", 2**16)
+    monkeypatch.setattr("automed.imaging.readers.volumes._VOXELS_TURNED_AT_ONCE", 2**18)
     read_volume(write_nifti(tmp_path / "small.nii", CT))  # so that no import is counted
     tracemalloc.start()
     pixels = prepare(read_sample(Sample("a", file), Preprocess()).views, 8, Preprocess())
@@ -138,6 +138,6 @@ def test_running_out_of_memory_in_preparing_names_the_sample(tmp_path, monkeypat
         raise MemoryError
 
     decoded = read_sample(Sample("a.nii", write_nifti(tmp_path / "a.nii", CT)), Preprocess())
-    monkeypatch.setattr("automed.data.preprocessing.resized", exhausted)
+    monkeypatch.setattr("automed.imaging.preprocessing.resized", exhausted)
     with pytest.raises(UnreadableImage, match=r"a\.nii needs more memory"):
         prepare(decoded.views, 8, Preprocess())

@@ -10,17 +10,17 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from automed.data.readers.dicom_frames import decode_frames, frame_shape, is_grey, show_colours
-from automed.data.readers.dicom_geometry import (
+from automed.imaging.readers.dicom_frames import decode_frames, frame_shape, is_grey, show_colours
+from automed.imaging.readers.dicom_geometry import (
     arrange_frames,
     placement,
     stack_centre,
     stack_frames,
 )
-from automed.data.readers.dicom_greys import is_ct, modality_values, show_grey_volume, show_greys
-from automed.data.readers.frames import FrameStore, Views
-from automed.data.readers.views import Decoded, Request
-from automed.data.readers.volumes import Voxels, hang_volume
+from automed.imaging.readers.dicom_greys import is_ct, modality_values, show_grey_volume, show_greys
+from automed.imaging.readers.frames import FrameStore, Views
+from automed.imaging.readers.views import Decoded, Request
+from automed.imaging.readers.volumes import Voxels, hang_volume
 
 
 def read_dicom(file: Path, request: Request) -> Decoded:

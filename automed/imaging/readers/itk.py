@@ -14,17 +14,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.data.readers.formats import data_file, text_header
-from automed.data.readers.pictures import shade_frames
-from automed.data.readers.views import (
+from automed.errors import AutomedError
+from automed.imaging.readers.formats import data_file, text_header
+from automed.imaging.readers.pictures import shade_frames
+from automed.imaging.readers.views import (
     MAX_VOXELS_AT_ONCE,
     Decoded,
     Refusal,
     Request,
     check_one_volume,
 )
-from automed.data.readers.volumes import Voxels, centre_of, choose_slices, hang_volume, show_volume
-from automed.errors import AutomedError
+from automed.imaging.readers.volumes import (
+    Voxels,
+    centre_of,
+    choose_slices,
+    hang_volume,
+    show_volume,
+)
 
 try:
     import SimpleITK

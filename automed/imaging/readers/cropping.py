@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from automed.data.readers.failures import failures_named
-from automed.data.readers.frames import Shades, Views
-from automed.data.readers.masks import Marks, read_mask
-from automed.data.readers.npy import npy_voxels
-from automed.data.readers.stored import StoredImage
-from automed.data.readers.views import Decoded, Layout, Refusal, Request
+from automed.imaging.readers.failures import failures_named
+from automed.imaging.readers.frames import Shades, Views
+from automed.imaging.readers.masks import Marks, read_mask
+from automed.imaging.readers.npy import npy_voxels
+from automed.imaging.readers.stored import StoredImage
+from automed.imaging.readers.views import Decoded, Layout, Refusal, Request
 
 _WHOLE = 'or set preprocess.crop = "none" and train on whole images'
 _UNEVEN_SLICES = 0.1

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from automed.data.dataset import Sample
-from automed.data.readers import read_image, read_sample, read_volume, sample_digest
 from automed.errors import AutomedError, UnreadableImage
+from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
 from automed.recipe.data import Preprocess
 
 RAMP = np.linspace(10, 240, 24 * 32).reshape(24, 32).astype(np.uint8)
@@ -232,6 +232,6 @@ def test_running_out_of_memory_names_the_file(tmp_path, monkeypatch):
         raise MemoryError
 
     Image.fromarray(RAMP).save(tmp_path / "huge.png")
-    monkeypatch.setattr("automed.data.readers.pictures.shade", exhausted)
+    monkeypatch.setattr("automed.imaging.readers.pictures.shade", exhausted)
     with pytest.raises(UnreadableImage, match=r"huge\.png needs more memory"):
         read_sample(Sample("huge.png", tmp_path / "huge.png"), Preprocess())

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from automed.data.readers.formats import data_file, sniff
-from automed.data.readers.views import Refusal
 from automed.errors import AutomedError, UnreadableImage
+from automed.imaging.readers.formats import data_file, sniff
+from automed.imaging.readers.views import Refusal
 
 
 @contextmanager
