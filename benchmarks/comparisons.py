@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, ndtr
 from threadpoolctl import threadpool_limits
 
-from automed.data.stratification import make_folds
+from automed.cohort.stratification import make_folds
 from automed.evaluation.scores import difference
 from automed.targets.base import Predictions
 from automed.targets.classes.target import Classes

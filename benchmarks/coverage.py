@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import automed
 import coverage_of_tasks
-from automed.data.stratification import make_folds
+from automed.cohort.stratification import make_folds
 from automed.evaluation.intervals import estimates
 from automed.evaluation.scores import difference
 from automed.targets.base import Predictions

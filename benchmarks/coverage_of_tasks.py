@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import norm
 
-from automed.data.stratification import make_folds
+from automed.cohort.stratification import make_folds
 from automed.evaluation.scores import difference, score
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Predictions

@@ -22,8 +22,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
 from automed.cache.workspace import Workspace
-from automed.data.grouping import group
-from automed.data.stratification import stratified_group_split
+from automed.cohort.grouping import group
+from automed.cohort.stratification import stratified_group_split
 from automed.experiment.cohort import Cohort
 from automed.folders import cache_folder
 from automed.recipe.data import Data, Preprocess

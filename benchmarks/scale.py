@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from automed.data.demo import draw_slice
 from automed.imaging.preprocessing import as_bytes
+from automed.ingest.demo import draw_slice
 
 RECIPE = """
 backbone = { use = "mobilenet", size = 128 }

@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 
 from automed import Task
 from automed.cache.workspace import Workspace
-from automed.data.stratification import make_folds
+from automed.cohort.stratification import make_folds
 from automed.encoders import activations
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime

@@ -21,10 +21,10 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 from automed.auditing.variables import read_study
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case
-from automed.data.dataset import Sample
-from automed.data.development import Development
+from automed.cohort.cases import Case
+from automed.cohort.development import Development
 from automed.encoders.embedding import Bags
+from automed.ingest.dataset import Sample
 from automed.model.variables import codes_of
 from automed.pipeline.cross_fitting import HeadFitter
 from automed.recipe.data import Data

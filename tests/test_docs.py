@@ -28,7 +28,7 @@ def tiny_world(tmp_path, monkeypatch):
     monkeypatch.setattr(Timm, "download", lambda self: None)
     monkeypatch.setattr(Planner, "most_trials", lambda self: 2)
     monkeypatch.setattr(AntColony, "select", lambda _, task: select(AntColony(iterations=1), task))
-    monkeypatch.setattr("automed.data.demo.PATIENTS", 8)
+    monkeypatch.setattr("automed.ingest.demo.PATIENTS", 8)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     for seed, name in enumerate(("scans", "new_scans", "other_hospital")):

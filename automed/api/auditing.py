@@ -7,9 +7,9 @@ from typing import Any
 
 from automed.api.inputs import Source, as_source
 from automed.cache.workspace import Workspace
-from automed.data.dataset import Finding
 from automed.errors import TooFewGroups
 from automed.experiment.cohort import Cohort
+from automed.ingest.dataset import Finding
 from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
 from automed.report.sections import Section, Shown

@@ -9,7 +9,7 @@ import numpy as np
 
 from automed.api.inputs import as_path
 from automed.api.result import Result
-from automed.data.stratification import coarsest
+from automed.cohort.stratification import coarsest
 from automed.errors import AutomedError
 from automed.evaluation.scores import difference
 from automed.evaluation.significance import holm_correction

@@ -14,7 +14,7 @@ from automed.api.inputs import Location, as_path, as_paths, backbone_named
 from automed.api.predicting import Predictor, load
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.drafts import replacing
 from automed.encoders.devices import Runtime
 from automed.encoders.embedding import Bags

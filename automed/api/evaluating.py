@@ -16,13 +16,10 @@ from automed.arrays import Array
 from automed.auditing.screening import UNREADABLE_VARIABLE, without_unreadable
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case, case_numbers, first_rows
-from automed.data.dataset import Finding, Sample
-from automed.data.grouping import group
-from automed.data.sources.discovery import columns_of
-from automed.data.sources.membership import check_one_label_each
-from automed.data.splitting import Split, Splits, groups_for
-from automed.data.stratification import coarsest
+from automed.cohort.cases import Case, case_numbers, first_rows
+from automed.cohort.grouping import group
+from automed.cohort.splitting import Split, Splits, groups_for
+from automed.cohort.stratification import coarsest
 from automed.errors import AutomedError
 from automed.evaluation.readers import readers_of
 from automed.experiment.cohort import Cohort
@@ -31,6 +28,9 @@ from automed.experiment.evaluate import SplitAnswers
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.ingest.dataset import Finding, Sample
+from automed.ingest.discovery import columns_of
+from automed.ingest.membership import check_one_label_each
 from automed.model.magnitudes import check_units, out_of_scale, read_new_cases
 from automed.model.model import Answers, Model
 from automed.model.recognition import trained_on

@@ -17,7 +17,7 @@ from torch import Tensor
 from automed.api.inputs import Location, as_path
 from automed.api.predicting import Predictor, load
 from automed.arrays import Array
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
 from automed.experiment.prediction import embedded
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images

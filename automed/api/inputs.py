@@ -39,8 +39,8 @@ def as_source(data: object) -> Iterator[str | Path]:
     if isinstance(data, str | os.PathLike):
         yield data if isinstance(data, str) else Path(data)
         return
-    from automed.data.sources.memory_tables import as_columns
-    from automed.data.sources.staging import stage
+    from automed.ingest.tables.memory_tables import as_columns
+    from automed.ingest.tables.staging import stage
 
     if (table := as_columns(data)) is None:
         raise _wrong_kind(
@@ -58,8 +58,8 @@ def as_paths(inputs: Iterable[object], *, volumes: bool) -> Iterator[list[Path]]
 
     `volumes` says whether an array of slices is one volume, or else a batch of images.
     """
-    from automed.data.sources.memory_tables import Columns
-    from automed.data.sources.staging import stage
+    from automed.ingest.tables.memory_tables import Columns
+    from automed.ingest.tables.staging import stage
 
     if not (items := [item for given in inputs for item in _items(given, volumes)]):
         raise AutomedError("No image was given. Give files, folders, tables, arrays or PIL images.")
@@ -87,8 +87,8 @@ def backbone_named(name: str, plugins: Sequence[Path]) -> dict[str, Any]:
 
 def _items(given: Any, volumes: bool) -> Iterator[Any]:
     """The paths, tables and single images in one argument."""
-    from automed.data.sources.memory_images import as_array, held_image, images_in
-    from automed.data.sources.memory_tables import as_column, as_columns
+    from automed.ingest.tables.memory_images import as_array, held_image, images_in
+    from automed.ingest.tables.memory_tables import as_column, as_columns
 
     if isinstance(given, str | os.PathLike):
         yield Path(given)

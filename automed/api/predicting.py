@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from automed.api.inputs import Location, as_path, as_paths
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import title_of
 from automed.errors import AutomedError

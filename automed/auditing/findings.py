@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.dataset import Finding, Sample
-from automed.data.duplicates import SimilarPairs
-from automed.data.grouping import group, uncertain
-from automed.data.stratification import can_validate
+from automed.cohort.duplicates import SimilarPairs
+from automed.cohort.grouping import group, uncertain
+from automed.cohort.stratification import can_validate
 from automed.imaging.thumbnails import Thumbnails
+from automed.ingest.dataset import Finding, Sample
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 

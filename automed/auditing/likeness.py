@@ -13,11 +13,11 @@ from automed.cache.decoding import Watch, shards
 from automed.cache.features import FeatureStore
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.dataset import Finding
-from automed.data.neighbours import blocks
+from automed.cohort.neighbours import blocks
 from automed.imaging import readers
 from automed.imaging.thumbnails import VERSION as THUMBNAILS_VERSION
 from automed.imaging.thumbnails import Thumbnails, evenly_spaced
+from automed.ingest.dataset import Finding
 from automed.machine import parallel_map
 from automed.progress import progress
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.dataset import Dataset, Exclusion, Finding, Sample
-from automed.data.masks import find_masks
-from automed.data.sources.labels import how_to_drop
-from automed.data.sources.names import counted, some
 from automed.errors import AutomedError
 from automed.imaging.thumbnails import Thumbnails
+from automed.ingest.dataset import Dataset, Exclusion, Finding, Sample
+from automed.ingest.infer.drawn_masks import find_masks
+from automed.ingest.labels import how_to_drop
+from automed.ingest.names import counted, some
 from automed.progress import note
 from automed.recipe.data import Data
 

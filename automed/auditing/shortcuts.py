@@ -10,9 +10,9 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from automed.arrays import Array
 from automed.auditing.suspects import Suspect
-from automed.data.dataset import Finding
-from automed.data.stratification import make_folds
+from automed.cohort.stratification import make_folds
 from automed.evaluation.intervals import draw, estimate
+from automed.ingest.dataset import Finding
 from automed.machine import cores
 from automed.plugin.probabilities import class_weights
 from automed.plugin.prose import listed

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.column_reader import Column, ColumnReader
-from automed.data.dataset import Sample
-from automed.data.sources.columns import describes_acquisition, describes_patient, place_of
 from automed.evaluation.subgroups import MOST_LEVELS, shortcut_columns
 from automed.imaging.thumbnails import SIDE, Thumbnails
+from automed.ingest.dataset import Sample
+from automed.ingest.infer.headings import describes_acquisition, describes_patient, place_of
+from automed.ingest.tables.column_reader import Column, ColumnReader
 
 Source = Literal[
     "border",

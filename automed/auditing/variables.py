@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from automed.data.cases import Case
-from automed.data.column_reader import ColumnReader, are_dates
-from automed.data.dataset import Finding
-from automed.data.identifiers import holds_ids
-from automed.data.sources.names import counted
-from automed.data.variables import (
+from automed.cohort.cases import Case
+from automed.cohort.identifiers import holds_ids
+from automed.cohort.variables import (
     cells_of,
     decimal_mark_of,
     in_words,
@@ -16,6 +13,9 @@ from automed.data.variables import (
     read_variables,
     trained_reader,
 )
+from automed.ingest.dataset import Finding
+from automed.ingest.names import counted
+from automed.ingest.tables.column_reader import ColumnReader, are_dates
 from automed.numerals import is_gap
 
 _MOST_LISTED = 5

@@ -12,10 +12,10 @@ from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, Row, ShardStore
 from automed.cache.store import Cache
-from automed.data.dataset import Sample
 from automed.errors import AutomedError, UnreadableImage
 from automed.imaging import preprocessing, readers, thumbnails
 from automed.imaging.thumbnails import Thumbnails
+from automed.ingest.dataset import Sample
 from automed.machine import cores, parallel_map
 from automed.progress import progress
 from automed.recipe.data import Preprocess

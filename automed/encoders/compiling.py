@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from automed.data.demo import draw_slice
 from automed.encoders.devices import Runtime, full_float32
 from automed.imaging.preprocessing import prepare
+from automed.ingest.demo import draw_slice
 from automed.machine import cores
 from automed.plugin.network import Network
 from automed.progress import note

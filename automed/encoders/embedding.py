@@ -15,7 +15,7 @@ from automed.cache.keys import key
 from automed.cache.patches import PatchStore
 from automed.cache.shards import SHARD
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.encoders import forward
 from automed.encoders.activations import Activations, mean_slices
 from automed.encoders.compiling import fastest

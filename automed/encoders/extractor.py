@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
 from automed.encoders.forward import embed, embed_with_patches, over_sides

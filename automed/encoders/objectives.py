@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from automed.arrays import Array
 from automed.cache.decoding import PixelStore
 from automed.cache.shards import Row
-from automed.data.cases import Case
-from automed.data.development import Development
+from automed.cohort.cases import Case
+from automed.cohort.development import Development
 from automed.encoders.augmentation import PcaReconstruction, augment
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime

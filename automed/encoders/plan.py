@@ -8,7 +8,7 @@ from itertools import takewhile
 from automed.cache.decoding import PixelStore
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.activations import Activations
 from automed.encoders.devices import Runtime
 from automed.encoders.embedding import Bags, Embedder, images_of

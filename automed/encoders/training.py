@@ -9,8 +9,8 @@ import torch
 
 from automed.cache.decoding import PixelStore
 from automed.cache.keys import key
-from automed.data.cases import Case
-from automed.data.development import Development
+from automed.cohort.cases import Case
+from automed.cohort.development import Development
 from automed.encoders import objectives
 from automed.encoders.activations import Activations
 from automed.encoders.devices import Runtime, seeded

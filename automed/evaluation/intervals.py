@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from automed.arrays import Array
-from automed.data.grouping import renumbered
+from automed.cohort.grouping import renumbered
 from automed.targets.base import Predictions
 from automed.targets.resampling import Estimate, Resample
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
 from automed.arrays import Array
-from automed.data.stratification import make_folds, stratified_group_split
+from automed.cohort.stratification import make_folds, stratified_group_split
 from automed.evaluation.intervals import draw, estimate
 from automed.evaluation.scores import difference
 from automed.targets.base import Predictions, Target

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.cases import Case
-from automed.data.dataset import Sample
-from automed.data.sources.names import cell_key, quoted, whole
-from automed.data.splitting import column_values
+from automed.cohort.cases import Case
+from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
+from automed.ingest.dataset import Sample
+from automed.ingest.names import cell_key, quoted, whole
 from automed.numerals import Notation, Unreadable, is_gap, is_number, with_unit
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation

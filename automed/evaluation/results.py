@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from automed.data.splitting import SplitKind
+from automed.cohort.splitting import SplitKind
 from automed.evaluation.characteristics import Characteristic
 from automed.evaluation.learning_curve import LearningCurve
 from automed.evaluation.significance import Difference

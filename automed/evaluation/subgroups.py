@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.column_reader import Column
-from automed.data.dataset import Sample
-from automed.data.identifiers import holds_ids, private_cells
-from automed.data.splitting import column_values
+from automed.cohort.identifiers import holds_ids, private_cells
+from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
+from automed.ingest.dataset import Sample
+from automed.ingest.tables.column_reader import Column
 from automed.numerals import is_gap
 
 MOST_LEVELS = 12

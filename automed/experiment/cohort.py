@@ -21,16 +21,16 @@ from automed.auditing.variables import StudyVariables, read_study
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case, form_cases
-from automed.data.dataset import Dataset, Finding, Sample, is_known
-from automed.data.duplicates import SimilarPairs, find_similar_pairs
-from automed.data.sources import find_dataset
-from automed.data.sources.classes import with_task
-from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
-from automed.data.sources.membership import check_one_label_each, with_patients_as_cases
-from automed.data.sources.patients import origin_of_patients, with_inferred_patients
-from automed.data.splitting import Split, Splitter, given_test, groups_for
+from automed.cohort.cases import Case, form_cases
+from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
+from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.imaging.thumbnails import Thumbnails
+from automed.ingest import find_dataset
+from automed.ingest.classes import with_task
+from automed.ingest.dataset import Dataset, Finding, Sample, is_known
+from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.membership import check_one_label_each, with_patients_as_cases
+from automed.ingest.patients import origin_of_patients, with_inferred_patients
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, write_arrays

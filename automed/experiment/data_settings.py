@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from automed.data.case_rules import CaseRule
-from automed.data.dataset import Sample
-from automed.data.sources.columns import place_of
-from automed.data.sources.names import quoted
+from automed.cohort.case_rules import CaseRule
 from automed.errors import AutomedError
 from automed.experiment.cohort import Cohort
+from automed.ingest.dataset import Sample
+from automed.ingest.infer.headings import place_of
+from automed.ingest.names import quoted
 from automed.model.model import Model
 from automed.recipe.data import Data
 from automed.recipe.layering import overlay

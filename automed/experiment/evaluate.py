@@ -8,9 +8,9 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case
-from automed.data.development import Development
-from automed.data.splitting import Split
+from automed.cohort.cases import Case
+from automed.cohort.development import Development
+from automed.cohort.splitting import Split
 from automed.encoders.embedding import images_of
 from automed.evaluation.results import SeedResults
 from automed.model.model import Answers, Model

@@ -12,13 +12,7 @@ import torch
 
 from automed.arrays import Array
 from automed.auditing.screening import require_masks, without_masks_and_blanks
-from automed.data.cases import Case, form_cases
-from automed.data.dataset import Dataset, Sample
-from automed.data.sources import find_unlabelled
-from automed.data.sources.headers import read_header
-from automed.data.sources.lesions import with_a_sample_for_each_lesion, with_distinct_paths
-from automed.data.sources.membership import with_patients_as_cases
-from automed.data.sources.tables import is_table
+from automed.cohort.cases import Case, form_cases
 from automed.encoders.embedding import Bags
 from automed.encoders.extractor import FeatureExtractor
 from automed.errors import UnreadableImage
@@ -26,6 +20,12 @@ from automed.experiment.data_settings import NewData
 from automed.imaging.readers import read_sample, sample_digest
 from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.imaging.thumbnails import Thumbnails, summarise
+from automed.ingest import find_unlabelled
+from automed.ingest.dataset import Dataset, Sample
+from automed.ingest.headers import read_header
+from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.membership import with_patients_as_cases
+from automed.ingest.tables.grids import is_table
 from automed.machine import parallel_map
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import OTHER_COLUMNS, Answers, Model

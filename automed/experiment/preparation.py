@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case
-from automed.data.splitting import Splits
+from automed.cohort.cases import Case
+from automed.cohort.splitting import Splits
 from automed.encoders.devices import Runtime
 from automed.errors import AutomedError, TooShort
 from automed.evaluation.readers import readers_of

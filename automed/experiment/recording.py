@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
-from automed.data.cases import case_numbers
+from automed.cohort.cases import case_numbers
 from automed.evaluation.label_review import Review, rank_labels
 from automed.evaluation.results import Results
 from automed.experiment.evaluate import Evaluated, pooled

@@ -11,9 +11,8 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.auditing.findings import with_look_alike_in
-from automed.data.cases import Case, case_numbers, first_rows
-from automed.data.dataset import Finding
-from automed.data.splitting import Splits
+from automed.cohort.cases import Case, case_numbers, first_rows
+from automed.cohort.splitting import Splits
 from automed.evaluation import characteristics, scores
 from automed.evaluation.reader_comparison import compare_with_reader
 from automed.evaluation.readers import readers_of
@@ -31,6 +30,7 @@ from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import Evaluated, Outcome, SplitAnswers, pooled
 from automed.experiment.seeds import over_seeds
+from automed.ingest.dataset import Finding
 from automed.model.model import Model
 from automed.model.saving import LIBRARIES
 from automed.progress import note

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
-from automed.data.splitting import USUAL_SHARE
+from automed.cohort.development import Development
+from automed.cohort.splitting import USUAL_SHARE
 from automed.evaluation.learning_curve import LearningCurve, learning_curve
 from automed.experiment.data_settings import remembered
 from automed.experiment.evaluate import Evaluated, Outcome

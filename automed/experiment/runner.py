@@ -7,7 +7,6 @@ from pathlib import Path
 from automed.auditing.variables import unseen_categories
 from automed.cache.workspace import Workspace
 from automed.clock import Clock
-from automed.data.dataset import Finding
 from automed.encoders.devices import threads
 from automed.experiment.evaluate import Evaluated, cost_model, each_source_alone, evaluate
 from automed.experiment.preparation import Prepared, prepare
@@ -16,6 +15,7 @@ from automed.experiment.run_files import write_run
 from automed.experiment.run_folder import drafted, keep_out_of_images
 from automed.experiment.seeds import never_called_findings, seed_results
 from automed.experiment.slices import skipped_slices
+from automed.ingest.dataset import Finding
 from automed.machine import cores
 from automed.progress import duration, note
 from automed.recipe.loading import Experiment

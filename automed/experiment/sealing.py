@@ -10,14 +10,14 @@ from automed.auditing import findings, likeness
 from automed.auditing.screening import stop_unless_skipping
 from automed.cache.decoding import read_thumbnails
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case, form_cases
-from automed.data.column_reader import ColumnReader
-from automed.data.development import Development
-from automed.data.duplicates import find_similar_pairs
-from automed.data.grouping import group, renumbered
-from automed.data.sources import find_unlabelled
-from automed.data.splitting import Split
+from automed.cohort.cases import Case, form_cases
+from automed.cohort.development import Development
+from automed.cohort.duplicates import find_similar_pairs
+from automed.cohort.grouping import group, renumbered
+from automed.cohort.splitting import Split
 from automed.experiment.cohort import Cohort
+from automed.ingest import find_unlabelled
+from automed.ingest.tables.column_reader import ColumnReader
 from automed.progress import note
 from automed.recipe.data import Data
 from automed.recipe.schema import Recipe

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from automed.data.cases import Case
-from automed.data.dataset import Finding
+from automed.cohort.cases import Case
 from automed.evaluation.results import Repeats, SeedResults, Spread
 from automed.experiment.evaluate import Evaluated, pooled
+from automed.ingest.dataset import Finding
 from automed.targets.base import Predictions, Target
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from automed.data.dataset import Finding
 from automed.experiment.evaluate import Evaluated
 from automed.experiment.preparation import Prepared
 from automed.imaging.readers import read_sample
+from automed.ingest.dataset import Finding
 
 
 def skipped_slices(prepared: Prepared, evaluated: Evaluated) -> list[Finding]:

@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.duplicates import detail
+from automed.cohort.duplicates import detail
 from automed.imaging.thumbnails import SIDE, Thumbnails
 
 _BITS = 1024  # the share of bits that differ is the angle between two images over π

@@ -12,7 +12,7 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
 from automed.imaging.preprocessing import prepare
 from automed.imaging.readers import Decoded, read_sample

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.cases import Case
-from automed.data.variables import Values, cells_of, read_variables
+from automed.cohort.cases import Case
+from automed.cohort.variables import Values, cells_of, read_variables
 from automed.errors import AutomedError
 from automed.model.model import Model
 from automed.numerals import numeral

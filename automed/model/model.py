@@ -10,7 +10,7 @@ from torch import Tensor
 
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.encoders.devices import Runtime, full_float32
 from automed.encoders.embedding import Bags, Embedder
 from automed.encoders.extractor import FeatureExtractor

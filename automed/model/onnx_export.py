@@ -15,13 +15,13 @@ from torch import Tensor, nn
 
 from automed.arrays import Array
 from automed.cache.decoding import shards
-from automed.data.cases import Case
-from automed.data.demo import draw_slice
+from automed.cohort.cases import Case
 from automed.drafts import replacing
 from automed.encoders.devices import Runtime
 from automed.encoders.forward import over_sides
 from automed.errors import AutomedError
 from automed.imaging.readers import Decoded
+from automed.ingest.demo import draw_slice
 from automed.model.model import Model
 from automed.plugin.patches import STEP
 

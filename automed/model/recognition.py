@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.dataset import Sample
 from automed.imaging.preprocessing import as_bytes, grey, resized
 from automed.imaging.readers import read_sample
 from automed.imaging.thumbnails import SIDE, Thumbnails
+from automed.ingest.dataset import Sample
 from automed.model.saving import SavedModel
 
 

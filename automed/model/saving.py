@@ -11,10 +11,10 @@ import pydantic
 from safetensors import SafetensorError, safe_open
 
 from automed.cache.keys import file_digest, installed_versions
-from automed.data.categories import VOCABULARIES, step_of, vocabulary_of
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
+from automed.ingest.tables.categories import VOCABULARIES, step_of, vocabulary_of
 from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprints
 from automed.model.head_files import read_head, write_head
 from automed.model.model import Member, Model

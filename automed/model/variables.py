@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from automed.data.cases import Case
-from automed.data.column_reader import ColumnReader
-from automed.data.variables import read_variables, trained_reader
+from automed.cohort.cases import Case
+from automed.cohort.variables import read_variables, trained_reader
+from automed.ingest.tables.column_reader import ColumnReader
 
 _MOST_FLAGS = 50
 _FURTHEST = 6.0

@@ -11,7 +11,7 @@ from torch import Tensor
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.embedding import Bags
 from automed.model.head import Head, OwnScores
 from automed.model.head_files import read_head, write_head

@@ -8,7 +8,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
 from automed.encoders.plan import EncoderPlan

@@ -10,7 +10,7 @@ import torch
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.model.linear import LinearModel
 from automed.model.variables import Variable, codes_of, encode
 from automed.pipeline.linear import fit_linear

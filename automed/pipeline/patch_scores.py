@@ -9,7 +9,7 @@ import torch
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.embedding import Bags
 from automed.model.pooling import Pooler
 from automed.plugin.pooling import PatchPooling, PoolingTask

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from automed.data.sources.names import counted
 from automed.evaluation.characteristics import Characteristic
+from automed.ingest.names import counted
 from automed.report.figures import Drawing
 from automed.report.sections import Grid
 from automed.targets.notation import amount

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.plan import EncoderPlan, Pending
 from automed.errors import AutomedError
 from automed.evaluation.scores import scoring_seconds

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.plugin.optimizer import Optimizer, Trial
 from automed.search.ensembling import Weights, choose_ensemble
 from automed.search.ranking import common_rows, winner

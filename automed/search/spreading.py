@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from automed.cache.decoding import shards
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.embedding import images_of
 from automed.encoders.plan import EncoderPlan
 from automed.pipeline.fit import fit

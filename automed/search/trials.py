@@ -14,7 +14,7 @@ from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.clock import OutOfTime
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.devices import Runtime
 from automed.errors import Diverged
 from automed.pipeline import fit

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from automed.cache.keys import library_versions
 from automed.cache.store import Cache
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.devices import Runtime, threads
 from automed.errors import AutomedError
 from automed.machine import cores

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from automed.arrays import Array
-from automed.data.stratification import make_folds
+from automed.cohort.stratification import make_folds
 from automed.plugin.classifier import Classifier
 from automed.plugin.selector import Selector
 from automed.plugin.task import Task

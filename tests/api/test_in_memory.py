@@ -11,8 +11,8 @@ from PIL import Image
 
 import automed
 from automed.api.inputs import as_source
-from automed.data.sources import find_dataset
 from automed.imaging.readers import read_sample
+from automed.ingest import find_dataset
 from automed.recipe.data import Data, Preprocess
 from scans import TINY, probabilities, write_scans
 

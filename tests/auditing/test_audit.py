@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance
 
 import automed
 from automed.cache.workspace import Workspace
-from automed.data.grouping import group
+from automed.cohort.grouping import group
 from automed.experiment.cohort import Cohort
 from automed.recipe.data import Data, Preprocess
 from scans import anatomy, kinds, save, scan, write_scans, write_split_scans, write_table

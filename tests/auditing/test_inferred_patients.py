@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import automed
-from automed.data.dataset import Dataset, Sample, is_known
-from automed.data.duplicates import SimilarPairs
-from automed.data.grouping import group
-from automed.data.sources.patients import with_inferred_patients, with_patients
+from automed.cohort.duplicates import SimilarPairs
+from automed.cohort.grouping import group
+from automed.ingest.dataset import Dataset, Sample, is_known
+from automed.ingest.patients import with_inferred_patients, with_patients
 from automed.recipe.data import Data
 from automed.recipe.layering import parse_assignments
 from scans import kinds, write_scans

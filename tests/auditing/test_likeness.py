@@ -10,7 +10,7 @@ from PIL import Image
 import automed
 from automed.auditing import likeness
 from automed.cache.workspace import Workspace
-from automed.data.grouping import group
+from automed.cohort.grouping import group
 from automed.experiment.cohort import Cohort
 from automed.recipe.data import Data, Preprocess
 from scans import anatomy, kinds, write_scans

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from automed import AutomedError
-from automed.data.cases import Case
-from automed.data.dataset import Sample
+from automed.cohort.cases import Case
 from automed.evaluation.readers import readers_of
+from automed.ingest.dataset import Sample
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.regression.target import Regression

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from automed import AutomedError
-from automed.data.dataset import Sample
 from automed.evaluation.subgroups import reportable_columns, shortcut_columns
+from automed.ingest.dataset import Sample
 
 
 def table(**columns):

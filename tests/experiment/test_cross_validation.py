@@ -58,7 +58,7 @@ def test_folds_are_affordable_for_fit_and_where_no_network_trains(recipe, settin
 
 
 def test_with_many_groups_auto_holds_out_three_tenths(run, monkeypatch):
-    monkeypatch.setattr("automed.data.splitting.GROUPS_FOR_A_HOLD_OUT", 60)
+    monkeypatch.setattr("automed.cohort.splitting.GROUPS_FOR_A_HOLD_OUT", 60)
     assert run(AUTO).test["n"] == 18
 
 

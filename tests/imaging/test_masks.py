@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from scanned import AXIAL, series, write_nifti, write_series
 
-from automed.data.dataset import Sample
 from automed.errors import UnreadableImage
 from automed.imaging.readers import mask_digest, read_sample
+from automed.ingest.dataset import Sample
 from automed.recipe.data import Preprocess
 
 PHOTO = np.random.default_rng(0).integers(1, 256, (40, 60, 3), np.uint8)

@@ -11,9 +11,9 @@ import tifffile
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from automed.data.dataset import Sample
 from automed.errors import AutomedError, UnreadableImage
 from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
+from automed.ingest.dataset import Sample
 from automed.recipe.data import Preprocess
 
 RAMP = np.linspace(10, 240, 24 * 32).reshape(24, 32).astype(np.uint8)

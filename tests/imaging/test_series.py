@@ -7,10 +7,10 @@ from dicom_items import enhanced
 from numpy.testing import assert_allclose, assert_array_equal
 from scanned import AXIAL, placed, series, write_nifti, write_series
 
-from automed.data.dataset import Sample
 from automed.errors import UnreadableImage
 from automed.imaging.preprocessing import prepare
 from automed.imaging.readers import read_sample, read_volume, sample_digest
+from automed.ingest.dataset import Sample
 from automed.recipe.data import Preprocess
 
 CT = np.random.default_rng(0).integers(-1000, 1001, (5, 6, 8)).astype(np.int16)

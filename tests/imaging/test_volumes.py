@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from automed.data.dataset import Sample
 from automed.errors import UnreadableImage
 from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
+from automed.ingest.dataset import Sample
 from automed.recipe.data import Preprocess
 
 # Indexed towards the patient's right, front and head.

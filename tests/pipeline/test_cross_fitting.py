@@ -6,7 +6,7 @@ from sklearn.feature_selection import SelectKBest
 
 import automed
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.embedding import Bags
 from automed.pipeline.cross_fitting import HeadFitter
 from automed.recipe.loading import default_recipe

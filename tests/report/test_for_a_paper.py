@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import automed
 from automed import AutomedError
-from automed.data.sources import find_dataset
+from automed.ingest import find_dataset
 from automed.recipe.data import Data
 from automed.recipe.loading import default_recipe
 from automed.report import caveats

@@ -8,7 +8,7 @@ import pytest
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 import automed
-from automed.data.cases import Case
+from automed.cohort.cases import Case
 from automed.imaging.readers import Decoded
 from automed.model.heat_maps import KeyImage
 from automed.report.curves import most_common

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from automed.cache.workspace import Workspace
-from automed.data.development import Development
+from automed.cohort.development import Development
 from automed.encoders.devices import Runtime
 from automed.experiment.preparation import prepare
 from automed.recipe.loading import default_recipe, load_experiment, without_search

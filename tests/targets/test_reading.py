@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from automed import AutomedError
-from automed.data.dataset import Dataset, Sample
-from automed.data.sources.classes import class_findings, with_task
-from automed.data.stratification import stratified_group_split
+from automed.cohort.stratification import stratified_group_split
+from automed.ingest.classes import class_findings, with_task
+from automed.ingest.dataset import Dataset, Sample
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.tasks import TASKS, read_target, target_of

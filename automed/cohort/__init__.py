@@ -1,0 +1,1 @@
+"""Cases, copies, groups and splits."""

@@ -1,0 +1,70 @@
+"""The cases that fitting and choosing may see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.cohort.cases import Case
+from automed.cohort.stratification import make_folds
+from automed.cohort.variables import cells_of
+from automed.ingest.tables.column_reader import ColumnReader
+from automed.plugin.task import Fold
+from automed.recipe.data import Preprocess
+from automed.targets.base import Target
+
+
+@dataclass(frozen=True)
+class Development:
+    """The train and validation cases. Every step that fits or chooses takes this, and no more."""
+
+    cases: Sequence[Case]
+    target: Target
+    labels: Array
+    """As the target encodes them."""
+    groups: Array
+    validation: Array
+    """Whether each case is a validation case."""
+    views: Sequence[str] = ()
+    """The names of the cases' views, if they have any."""
+    variables: Sequence[ColumnReader] = ()
+    """The readers of the columns that the model may use."""
+    uses_images: bool = True
+    """False only for the variant that shows what the variables can do alone."""
+    depths: Array = field(default_factory=lambda: np.ones(1))
+    """How many slices each of the cases' images has, which sizes the work."""
+    workload: float = 0.0
+    """The slices in the whole cohort, so that all folds choose one way to run a network."""
+    keeps_patches: bool = False
+    """Whether any recipe of the run pools patches, so that one pass can serve them all."""
+    unlabelled: Mapping[Path, Sequence[Case]] = field(default_factory=dict)
+    """Extra images for pretraining by folder, already cleared of copies of test images."""
+
+    @property
+    def content(self) -> object:
+        """All that a result can depend on, for the cache's keys."""
+        cases = [*self.cases, *(case for each in self.unlabelled.values() for case in each)]
+        images = [(case.digests, case.views) for case in cases]
+        columns = [cells_of(each.name, [case]) for each in self.variables for case in self.cases]
+        patients = [case.patient for case in self.cases if self.variables]
+        encoded = self.target.description(), self.labels, self.groups, self.validation
+        return images, encoded, self.variables, columns, patients, self.uses_images
+
+    def slices(self, options: Preprocess) -> float:
+        """The mean number of slices that are read of an image or volume."""
+        most = np.inf if options.slices == "all" else options.slices
+        return float(np.minimum(self.depths, most).mean())
+
+    def slices_in_a_case(self, options: Preprocess) -> float:
+        """The same, for all of a case's images together."""
+        return self.slices(options) * len(self.depths) / max(len(self.cases), 1)
+
+    def folds(self, rows: Array, *, scorable: Array, count: int, seed: int) -> list[Fold]:
+        """Folds among some of the cases, as places in `rows`, that score the `scorable` ones."""
+        if not scorable[rows].any():
+            return []
+        strata, rng = self.target.strata(self.labels)[rows], np.random.default_rng([seed, 3])
+        folds = make_folds(strata, self.groups[rows], scorable[rows], count, rng)
+        return [fold for fold in folds if len(fold.fit)]

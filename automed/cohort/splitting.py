@@ -1,0 +1,258 @@
+"""Deciding which cases train, validate and test."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.cohort.cases import Case, case_numbers, first_rows
+from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
+from automed.cohort.grouping import group
+from automed.cohort.stratification import (
+    can_validate,
+    coarsest,
+    greedy_group_split,
+    stratified_group_split,
+)
+from automed.errors import AutomedError, TooFewGroups, suggestion
+from automed.imaging.thumbnails import Thumbnails
+from automed.ingest.dataset import Dataset, Finding, Sample
+from automed.recipe.schema import SplitOptions
+from automed.targets.base import Target
+
+GROUPS_FOR_A_HOLD_OUT = 1000
+USUAL_SHARE = 0.3
+SplitKind = Literal["drawn", "given", "kfold", "sites", "external"]
+
+
+@dataclass(frozen=True)
+class Split:
+    """For each case, its group and its part: train, validation, test or dropped."""
+
+    groups: Array
+    parts: Array
+    site: str | None = None
+    """The site that it tests on, where each is left out in turn."""
+
+    def rows(self, *parts: str) -> Array:
+        """The places of the cases in some parts."""
+        return np.flatnonzero(np.isin(self.parts, parts))
+
+    def by_image(self, cases: Sequence[Case]) -> "Split":
+        """The same, with a row for each image."""
+        numbers = case_numbers(cases)
+        return Split(self.groups[numbers], self.parts[numbers], self.site)
+
+
+@dataclass(frozen=True)
+class Splits:
+    """How a run tests. A hold-out is cross-validation with one split."""
+
+    kind: SplitKind
+    final: Split
+    """What the saved model is made from."""
+    outer: Sequence[Split] = ()
+    """The outer folds, which between them test every case once."""
+    findings: Sequence[Finding] = ()
+
+    @property
+    def tested(self) -> Sequence[Split]:
+        """Those that have test cases."""
+        return self.outer or [self.final]
+
+
+def groups_for(
+    samples: Sequence[Sample],
+    similar: SimilarPairs,
+    options: SplitOptions,
+    *,
+    target: Target | None = None,
+) -> Array:
+    """The groups that `split.by` asks for."""
+    patients, look_alikes = options.by != "image", options.by == "auto"
+    return group(samples, similar, patients=patients, look_alikes=look_alikes, target=target)
+
+
+def given_test(dataset: Dataset, options: SplitOptions) -> Array | None:
+    """Which rows the user chose to test on, if they did."""
+    if not options.hold_out:
+        test = np.array([sample.part == "test" for sample in dataset.samples])
+        applies = options.keep_given and options.test not in ("kfold", "sites")
+        return test if test.any() and applies else None
+    test = np.zeros(len(dataset.samples), bool)
+    for column, wanted in options.hold_out.items():
+        values = column_values(dataset.samples, column, "[split] hold_out")
+        for value in wanted:
+            if value not in values:
+                hint = suggestion(value, set(values))
+                raise AutomedError(f'[split] hold_out: no row has {column} "{value}". {hint}')
+        test |= np.isin(values, wanted)
+    return test
+
+
+def column_values(samples: Sequence[Sample], column: str, asked_by: str) -> Array:
+    """One of the table's other columns, whatever the case of its name."""
+    names = {name.casefold(): name for sample in samples for name in sample.columns}
+    if column.casefold() not in names:
+        hint = suggestion(column, names.values())
+        raise AutomedError(f'{asked_by}: the data has no further column "{column}". {hint}')
+    return np.array([sample.columns.get(names[column.casefold()], "") for sample in samples])
+
+
+@dataclass
+class Splitter:
+    """Draws the splits of a cohort's cases."""
+
+    dataset: Dataset
+    cases: Sequence[Case]
+    target: Target
+    thumbnails: Thumbnails
+    similar: SimilarPairs
+    options: SplitOptions
+    seed: int
+
+    def __post_init__(self) -> None:
+        samples, options = self.dataset.samples, self.options
+        if options.by == "patient" and any(sample.patient is None for sample in samples):
+            raise AutomedError(
+                '[split] by = "patient", but some images have no patient. Supply ids with a '
+                'patient column or data.patient_pattern, or use by = "auto".'
+            )
+        self._numbers, self._first = case_numbers(self.cases), first_rows(self.cases)
+        self.labels = self.target.encode([case.label for case in self.cases])
+        self.groups = self._by_case(groups_for(samples, self.similar, options, target=self.target))
+        self.firm = self._by_case(group(samples, self.similar, patients=options.by != "image"))
+        """The groups that are known rather than estimated: copies and patients."""
+        self.given = np.array([samples[row].part for row in self._first])
+        self.names = np.array([
+            str(case.patient or hashlib.sha256(self.thumbnails.grey[row].tobytes()).hexdigest())
+            for case, row in zip(self.cases, self._first, strict=True)
+        ])  # fmt: skip
+        """What a case's place in a split goes by, whatever its label, its path or its format."""
+
+    def split(self, affords_folds: bool) -> Splits:
+        """The splits. `affords_folds` says whether "auto" may mean cross-validation."""
+        options = self.options
+        if (test := given_test(self.dataset, options)) is not None:
+            return self._noted("given", self._on_given_test(test))
+        if options.test == "sites":
+            return self._folds("sites", list(self._site_by_site()))
+        self._require(np.arange(len(self.cases)), self.groups, 3, "in all")
+        every, groups = np.arange(len(self.cases)), len(set(self.groups))
+        few = options.test == "auto" and affords_folds and groups < GROUPS_FOR_A_HOLD_OUT
+        if few or options.test == "kfold":
+            count = min(options.outer_folds, groups)
+            folds = self._divided(every, self.groups, [1 / count] * count, stream=1)
+            tests = (np.where(folds == fold, "test", "train") for fold in np.unique(folds))
+            return self._folds("kfold", [self._validated(self.groups, each) for each in tests])
+        share = USUAL_SHARE if options.test == "auto" else options.test
+        drawn = self._divided(every, self.groups, [1 - share, share], stream=1, least=[2, 1])
+        parts = np.where(drawn, "test", "train")
+        return self._noted("drawn", self._validated(self.groups, parts, options.keep_given))
+
+    def _divided(
+        self,
+        rows: Array,
+        groups: Array,
+        shares: Sequence[float],
+        *,
+        stream: int,
+        least: Sequence[int] | None = None,
+    ) -> Array:
+        """The part of each of some cases. No other case's label shapes the strata."""
+        strata = self.target.strata(self.labels[rows])
+        rng = np.random.default_rng([self.seed, stream])
+        if self.options.assignment == "greedy":
+            return greedy_group_split(strata, groups[rows], shares, rng, least=least)
+        names = self.names[rows]
+        return stratified_group_split(strata, groups[rows], shares, rng, least=least, names=names)
+
+    def _by_case(self, groups: Array) -> Array:
+        return coarsest(groups, self._numbers)[self._first]
+
+    def _folds(self, kind: SplitKind, outer: list[Split]) -> Splits:
+        everything = np.full(len(self.cases), "train")
+        return self._noted(kind, self._validated(self.groups, everything), outer)
+
+    def _tested_on(self, test: Array, where: str) -> Array:
+        """The parts, less the cases that share a patient or a picture with a test case."""
+        parts = np.where(test, "test", "train").astype(object)
+        parts[~test & np.isin(self.firm, self.firm[test])] = "dropped"
+        self._require(np.flatnonzero(parts == "train"), self.firm, 2, where)
+        return parts
+
+    def _on_given_test(self, test_images: Array) -> Split:
+        test = np.bincount(self._numbers, test_images) > 0
+        parts = self._tested_on(test, "outside the test set")
+        # Grouped anew without the test images, which must not shape the folds.
+        rows = np.flatnonzero((parts == "train")[self._numbers])
+        samples = [self.dataset.samples[row] for row in rows]
+        similar = find_similar_pairs(self.thumbnails[rows])
+        own = groups_for(samples, similar, self.options, target=self.target)
+        groups = self.groups + len(rows)
+        groups[self._numbers[rows]] = coarsest(own, self._numbers[rows])
+        return self._validated(groups, parts, self.options.keep_given)
+
+    def _site_by_site(self) -> Iterator[Split]:
+        column = self.options.site_column
+        sites = column_values(self.dataset.samples, column, "[split] site_column")[self._first]
+        if "" in sites or len(set(sites)) < 2:
+            raise AutomedError(
+                f'[split] test = "sites" needs two or more sites, and one for every case. The '
+                f'column "{column}" has {len(set(sites) - {""})}, and {np.sum(sites == "")} blank '
+                "cells. Fill them in, or leave those rows out with data.where."
+            )
+        for site in np.unique(sites).tolist():
+            parts = self._tested_on(sites == site, f'outside the site "{site}"')
+            yield Split(self.groups, self._validated(self.groups, parts).parts, site)
+
+    def _validated(self, groups: Array, parts: Array, keep_given: bool = False) -> Split:
+        """With validation cases: the user's own, if they will do."""
+        parts, rows = parts.astype(object), np.flatnonzero(parts == "train")
+        labels, firm = self.labels[rows], self.firm[rows]
+        validation = self.given[rows] == "validation"
+        validation &= ~np.isin(firm, firm[~validation])
+        if not (keep_given and can_validate(self.target, labels, validation)):
+            share = self.options.validation
+            validation = self._divided(rows, groups, [1 - share, share], stream=2) == 1
+        parts[rows[validation]] = "validation"
+        return Split(groups, parts)
+
+    def _require(self, rows: Array, groups: Array, least: int, where: str) -> None:
+        for name, cases, remedy in self.target.essentials(self.labels[rows]):
+            if (count := len(set(groups[rows][cases]))) < least:
+                raise TooFewGroups(
+                    f"{name} has too few patients or distinct images {where}: {count}, where a "
+                    f"split that never divides one needs {least}. {remedy}"
+                )
+
+    def _noted(self, kind: SplitKind, final: Split, outer: Sequence[Split] = ()) -> Splits:
+        """The splits, with what a reader must know of them."""
+        options, messages = self.options, []
+        if kind == "given" and not options.hold_out and options.test != "auto":
+            messages.append(
+                f"The data has a test set of its own, which takes the place of split.test = "
+                f"{options.test}. To draw a new one, set split.keep_given = false."
+            )
+        elif "test" in self.given and (kind != "given" or options.hold_out):
+            messages.append(
+                "The data's own test set is not kept apart under these [split] settings: its "
+                "cases are trained on like any others, so it cannot test the saved model again."
+            )
+        if dropped := sum(len(split.rows("dropped")) for split in outer):
+            messages.append(
+                f"Some patients or images occur at several sites. While one was tested, their "
+                f"cases at the others were left out of training: {dropped} in all."
+            )
+        largest, validation = np.bincount(final.groups).max(), len(final.rows("validation"))
+        wanted = options.validation * len(final.rows("train", "validation"))
+        if validation < wanted / 2 and largest > wanted:
+            messages.append(
+                f"One group holds {largest} of {len(self.cases)} cases and cannot be divided, so "
+                f"the parts are lopsided: validation gets only {validation}. Check the patient "
+                "ids, or leave out some of that patient's images."
+            )
+        return Splits(kind, final, outer, [Finding("split", each) for each in messages])

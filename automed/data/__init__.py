@@ -1,1 +1,0 @@
-"""Finding, reading, preprocessing, grouping and splitting images."""

@@ -1,6 +1,0 @@
-"""Samples, with their labels, patients and parts, from folders and tables. No pixel is decoded."""
-
-from automed.data.sources.discovery import find_dataset
-from automed.data.sources.unlabelled import find_unlabelled
-
-__all__ = ["find_dataset", "find_unlabelled"]

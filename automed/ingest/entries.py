@@ -1,0 +1,146 @@
+"""Images as the data lists them, and one sample for each that is listed twice."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from automed.errors import AutomedError, suggestion
+from automed.ingest.dataset import Sample
+from automed.ingest.infer.headings import place_of
+from automed.ingest.label_lists import as_list, names_in
+from automed.ingest.names import cell_key, folded
+from automed.numerals import is_gap
+from automed.recipe.data import Data
+
+_ADD_A_TABLE = "Give a table of the images or patients that has it, or put one in their folder."
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An image as one row or one folder lists it, before any is dropped."""
+
+    sample: Sample
+    table: str = ""
+    row: int = 0
+    cells: Mapping[str, str] = field(default_factory=dict)
+    """All that the tables say of it, by column."""
+    fault: str = ""
+    """What is wrong with its row, which matters only if the row is kept."""
+    label_unit: str | None = None
+    """The unit in the heading of its label, which matters only for a measurement."""
+
+    def cell(self, column: str) -> str | None:
+        """What the tables say in a column, however it is spelt. None if they have no such one."""
+        if column in self.cells:
+            return self.cells[column]
+        header = list(self.cells)
+        return next((self.cells[header[at]] for at in place_of(column, header)), None)
+
+
+def each_once(entries: Sequence[Entry], data: Data, crops: bool) -> tuple[list[Sample], list[str]]:
+    """A sample for each image, and the paths that one table repeats.
+
+    An image is several samples where its rows make it part of several cases: beside other views
+    or, if the model `crops`, with other masks.
+    """
+    firsts: dict[tuple[str, str], Entry] = {}
+    repeated = []
+    for entry in _told_apart(entries, crops):
+        name = entry.sample.path, entry.sample.occurrence
+        if (first := firsts.setdefault(name, entry)) is entry:
+            continue
+        _check_repeat(first, entry, data)
+        old, new = first.sample, entry.sample
+        merged = replace(
+            old,
+            label=_joint_label(old.label, new.label, data),
+            patient=old.patient or new.patient,
+            part=old.part or new.part,
+            columns=joint_columns([old, new], data),
+            masks=tuple(dict.fromkeys(old.masks + new.masks)),
+        )
+        firsts[name] = replace(first, sample=merged)
+        if first.table == entry.table:
+            repeated.append(old.path)
+    return [entry.sample for entry in firsts.values()], repeated
+
+
+def check_variables(entries: Sequence[Entry], data: Data) -> None:
+    """Refuse data that lacks a column of data.variables."""
+    for name in data.variables if entries else ():
+        if not any(name in entry.sample.columns for entry in entries):
+            header = {column for entry in entries for column in entry.cells}
+            raise AutomedError(
+                f'The variable "{name}" is needed, but the data has no such column. '
+                + (suggestion(name, header) if header else _ADD_A_TABLE)
+            )
+
+
+def joint_columns(samples: Sequence[Sample], data: Data) -> dict[str, str]:
+    """The columns of rows that become one sample. A variable must have one value in them all."""
+    columns: dict[str, str] = {}
+    for sample in samples:
+        for name, cell in sample.columns.items():
+            if is_gap(known := columns.setdefault(name, cell)):
+                columns[name] = cell
+            elif name in data.variables and not is_gap(cell) and cell_key(cell) != cell_key(known):
+                raise AutomedError(
+                    f'The variable "{name}" has several values for {sample.path}: {known}, {cell}. '
+                    "Give all its rows the same, or choose rows with data.where."
+                )
+    return columns
+
+
+def _told_apart(entries: Sequence[Entry], crops: bool) -> Sequence[Entry]:
+    """The entries, with an `occurrence` wherever rows mean different things by one image."""
+    if not (crops or any(entry.sample.view for entry in entries)):
+        return entries
+    rows = defaultdict(list)
+    for entry in entries:
+        rows[entry.table, entry.row].append(entry.sample.path)
+    others = {row: tuple(paths) for row, paths in rows.items()}
+
+    def meaning(entry: Entry) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        masks = tuple(sorted(map(str, entry.sample.masks))) if crops else ()
+        return masks, others[entry.table, entry.row] if entry.sample.view else ()
+
+    meanings = defaultdict(set)
+    for entry in entries:
+        meanings[entry.sample.path].add(meaning(entry))
+
+    def named(entry: Entry) -> Entry:
+        every = sorted(meanings[entry.sample.path])
+        if len(every) == 1:
+            return entry
+        names = ["+".join(m.replace("\\", "/").rpartition("/")[2] for m in e[0]) for e in every]
+        place = every.index(meaning(entry))
+        name = names[place] if all(names) and len(set(names)) == len(names) else str(place + 1)
+        return replace(entry, sample=replace(entry.sample, occurrence=name))
+
+    return list(map(named, entries))
+
+
+def _joint_label(one: str, other: str, data: Data) -> str:
+    if one == other or data.task != "multi_label":
+        return one
+    return as_list([*names_in(one), *names_in(other)])
+
+
+def _check_repeat(first: Entry, again: Entry, data: Data) -> None:
+    old, new = first.sample, again.sample
+    start = f"{again.table}, row {again.row}: {old.path}"
+    adds_up = data.task == "multi_label" and not isinstance(data.label_column, tuple)
+    if folded(old.label) != folded(new.label) and not adds_up:
+        way_out = (
+            'If they are two lesions, set preprocess.crop = "mask".'
+            if old.masks != new.masks
+            else 'If it has both, set data.task = "multi_label".'
+        )
+        raise AutomedError(
+            f'{start} has two labels, "{old.label}" and "{new.label}". {way_out} Else data.labels '
+            "can merge or drop labels, and data.where can choose rows."
+        )
+    if old.part and new.part and old.part != new.part:
+        raise AutomedError(f"{start} is in two parts, {old.part} and {new.part}. Keep one.")
+    if old.patient and new.patient and folded(old.patient) != folded(new.patient):
+        raise AutomedError(f"{start} is listed for two patients. Keep one row.")

@@ -1,0 +1,1 @@
+"""Every guess about a study's files and tables."""

@@ -1,0 +1,192 @@
+"""What a column's name says that it holds. Its values have the last word."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+from automed.errors import AutomedError
+from automed.ingest.names import quoted, words
+from automed.recipe.data import Data
+from automed.units import split_heading
+
+Role = Literal["path", "label", "patient", "split"]
+ROLES: tuple[Role, ...] = ("path", "label", "patient", "split")
+NAMED_ROLES: tuple[Role | Literal["mask"], ...] = (*ROLES, "mask")
+FOLDERS = "folders"
+"""What data.label_column is set to for labels from the class folders."""
+
+_IMAGE = "(image|img|scan|dicom|dcm|png|jpg|nifti|volume|xray|slice)"
+_NUMBER = "(id|ids|no|nr|num|number|nummer|n[uú]mero|code|key|uid|identifier)"
+_PERSON = (
+    "(anon|anonymi[sz]ed|deid|unique)?"
+    "(pa[tcz]i[eë]nt(e|en)?|pat|pt|subject|subj|sujet|sujeto|proband|participant|person)"
+)
+
+# For each role, the usual names from the surest to the least sure.
+_USUAL: dict[Role, tuple[str, ...]] = {
+    "path": (
+        f"{_IMAGE}?(file|relative|rel|full)?paths?",
+        f"{_IMAGE}?file(name)?s?|fname",
+        f"{_IMAGE}(s|name)?",
+        f"({_IMAGE}|file)(id|index)|sopinstanceuid",
+        "id|idcode|name",
+    ),
+    "label": (
+        "labels?",
+        "class|classname|classlabel|labelname",
+        "target|category|diagnosis|dx|findings?|findinglabels?|groundtruth|pathology|disease",
+        "classid|labelid|condition|outcome|grade|y",
+    ),
+    "patient": (
+        f"{_PERSON}{_NUMBER}|{_NUMBER}(de|del|du)?{_PERSON}",
+        f"{_PERSON}|pid|mrn|medicalrecordnumber",
+        f"{_PERSON}s?name",
+        f"case{_NUMBER}",
+        f"lesion{_NUMBER}",
+        f"(study|exam){_NUMBER}|studyinstanceuid",
+        "case",
+    ),
+    "split": (
+        "(data|dataset)?split(name)?|train(val|valid|validation)?test(split)?",
+        "set|subset|partition|part|phase|usage|dataset|fold|mode|stage|group|cohort",
+    ),
+}
+_PERSONAL = "(first|last|sur|full|given|family)name|dob|.*birth.*|accession.*"
+_SETTING = re.compile(
+    r"\b(age|sex|gender|race|ethnicity|handedness|weight|height|width|size|rows|columns|spacing"
+    r"|site|hospital|cent(er|re)|institution|country|source|dataset|scanner|device|manufacturer"
+    r"|vendor|model|modality|protocol|view|position|projection|side|laterality|eye|magnification"
+    r"|date|time|year|visit|session|slice|frame|fold|split|batch|reader|rater|index|unnamed"
+    r"|x|xmin|xmax|ymin|ymax|w|h|notes?|comments?|url|link|format|reference)\b"
+)
+_ACQUISITION = re.compile(
+    r"\b(site|hospital|clinic|cent(er|re)|institution|department|ward|country|source|dataset"
+    r"|cohort|scanner|device|machine|camera|probe|transducer|manufacturer|vendor|model|station"
+    r"|modality|protocol|sequence|kernel|kvp|tesla|field strength|slice thickness|spacing|pixel"
+    r"|resolution|view|projection|position|portable|magnification|stain|batch|operator"
+    r"|technician|sonographer|radiographer|year|date)s?(id|name)?\b"
+)
+_PATIENT = re.compile(
+    r"\b(age|sex|gender|race|ethnicity|bmi|\w*rads|smok\w+|menopaus\w+|symptoms?|history)\b"
+    r"|\b(weight|height|size|diameter|volume|density|grade|stage|score|severity|histology|subtype)$"
+)
+_VERDICT = re.compile(r"\b(class|label|grade|diagnosis|disease|finding|status|stage|score)")
+_KIND_OF_LABEL = re.compile(
+    r"(?!.*\bpred)(.* )?(labels?|class|target|diagnosis|dx|findings?|(histo)?pathology|truth)"
+    r"( (binary|final|corrected|new|old|fine|coarse|v))?"
+    r"|(is |has )?(benign (or )?)?(malignant|malignancy|cancer|abnormal)"
+)
+
+
+def plain(name: str) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def named(role: Role | Literal["mask"], data: Data) -> tuple[str, ...]:
+    """The columns that the recipe names for a role."""
+    given = getattr(data, f"{role}_column") or ()
+    return (given,) if isinstance(given, str) else given
+
+
+def named_places(role: Role, header: Sequence[str], data: Data, table: object) -> dict[int, str]:
+    """Those of them that a table has, by their places."""
+    places: dict[int, str] = {}
+    for name in named(role, data):
+        if len(found := place_of(name, header)) > 1:
+            raise several_columns(role, [header[at] for at in found], table)
+        places |= dict.fromkeys(found, name)
+    return places
+
+
+def asked_for(data: Data) -> list[str]:
+    """The columns that the recipe needs from any table that has them."""
+    single = [data.patient_column, data.split_column, data.mask_column, data.case_column]
+    return [*filter(None, single), *data.where, *data.variables]
+
+
+@lru_cache(maxsize=4096)
+def rank(role: Role, name: str) -> int | None:
+    """How sure a usual name for the role this is, from 0, or None if it is not one."""
+    key = plain(name)
+    return next((at for at, usual in enumerate(_USUAL[role]) if re.fullmatch(usual, key)), None)
+
+
+def roles_in(cells: Sequence[str], data: Data) -> set[Role]:
+    """The roles that a row would fill, were it the header."""
+    keys = {plain(cell) for cell in cells}
+    return {
+        role
+        for role in _USUAL
+        if any(plain(name) in keys for name in named(role, data))
+        or any(rank(role, key) is not None for key in keys)
+    }
+
+
+def stands_in_for_patient(name: str) -> bool:
+    """Whether a column names cases, lesions or studies, of which one person may have several."""
+    return bool(re.match("case|lesion|study|exam", plain(name)))
+
+
+def identifies(name: str) -> bool:
+    """Whether a column may name a file or a person, so that reports must not get it."""
+    personal = re.fullmatch(_PERSONAL, plain(name))
+    return bool(personal) or rank("path", name) is not None or rank("patient", name) is not None
+
+
+def describes_the_setting(name: str) -> bool:
+    """Whether a column is one of those on who was imaged, where and how, that are seldom labels."""
+    said = words(name)
+    return identifies(name) or bool(_SETTING.search(said) and not _VERDICT.search(said))
+
+
+def describes_acquisition(name: str) -> bool:
+    """Whether a column says where, when or how an image was taken, which can mark its pixels."""
+    said = words(split_heading(name)[0])
+    return bool(_ACQUISITION.search(said)) and not re.search(r"\b(age|pack|birth)\b", said)
+
+
+def describes_patient(name: str) -> bool:
+    """Whether a column's name shows that it describes the patient or their disease."""
+    bare = split_heading(name)[0]
+    return bool(_PATIENT.search(words(bare))) or named_as_labels(bare)
+
+
+def named_as_labels(name: str) -> bool:
+    """Whether a column has a usual name for labels, or one such as "final_diagnosis"."""
+    return rank("label", name) is not None or bool(_KIND_OF_LABEL.fullmatch(words(name)))
+
+
+def place_of(name: str, header: Sequence[str]) -> list[int]:
+    """The columns of this name, or else those that differ from it only in case and spacing."""
+    exact = [at for at, cell in enumerate(header) if cell == name]
+    return exact or [at for at, cell in enumerate(header) if cell and plain(cell) == plain(name)]
+
+
+def place_of_measure(name: str, header: Sequence[str]) -> list[int]:
+    """As `place_of`, or else the columns whose headings differ from the name only in a unit."""
+    return place_of(name, header) or place_of(
+        split_heading(name)[0], [split_heading(cell)[0] for cell in header]
+    )
+
+
+def find_column(role: Role, header: Sequence[str], data: Data, table: object) -> int | None:
+    """The column that the recipe names for a role, or else the one with the surest usual name."""
+    if named(role, data):
+        best = list(named_places(role, header, data, table))
+    else:
+        ranks = {at: r for at, cell in enumerate(header) if (r := rank(role, cell)) is not None}
+        best = [at for at, r in ranks.items() if r == min(ranks.values())]
+    if len(best) > 1:
+        raise several_columns(role, [header[at] for at in best], table)
+    return best[0] if best else None
+
+
+def several_columns(role: Role, names: Sequence[str], table: object) -> AutomedError:
+    """The refusal to guess among columns."""
+    advice = "Name" if len(set(names)) == len(names) else "Give them different names, and name"
+    return AutomedError(
+        f"{table} has several columns that could hold the {role}: {quoted(names)}. {advice} one "
+        f"with data.{role}_column."
+    )

@@ -1,0 +1,162 @@
+"""Which column of a table holds the labels. It is never guessed among several."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from automed.errors import AutomedError
+from automed.ingest.infer.headings import (
+    describes_the_setting,
+    named,
+    named_as_labels,
+    named_places,
+    rank,
+    several_columns,
+)
+from automed.ingest.infer.joins import JoinedTable
+from automed.ingest.label_lists import is_answer
+from automed.ingest.names import folded, is_blank, quoted, whole
+from automed.recipe.data import Data
+
+_MOST_CLASSES = 100
+_MOST_CLASSES_UNHEADED = 5
+_LOOSE_NAME = 3  # the rank of "grade" and "outcome", which may as well describe the patient
+_YES = ("1", "true", "yes")
+_FLAGS = {*_YES, "0", "false", "no", "-1"}
+
+
+def sure_labels(table: JoinedTable, data: Data) -> tuple[int, ...]:
+    """The column that the recipe or its own name marks as the labels, or else one-hot columns."""
+    sheet, header = table.sheet, table.sheet.header
+    if data.label_column:
+        places = named_places("label", header, data, sheet)
+        return tuple(places) if len(places) == len(named("label", data)) else ()
+    ranks = {at: r for at in _free(table) if (r := rank("label", header[at])) is not None}
+    if any(name.casefold() == "x" for name in header):  # then "y" is a coordinate
+        ranks = {at: r for at, r in ranks.items() if header[at].casefold() != "y"}
+    if varied := {at for at in ranks if len(_classes(table, at)) > 1}:
+        ranks = {at: r for at, r in ranks.items() if at in varied or r == 0}
+    possible = possible_labels(table)
+    if ranks:
+        best = min(ranks, key=ranks.__getitem__)
+        is_loose = ranks[best] == _LOOSE_NAME
+        plausible = (at for at in possible if is_loose or named_as_labels(header[at]))
+        rivals = {*ranks, *plausible} - {best}
+        if ranks[best] == 0:  # a column that is called "label" is no guess
+            rivals = {at for at in rivals if ranks.get(at) == 0}
+        if others := [
+            at for at in rivals if not same_classes(sheet.column(best), sheet.column(at))
+        ]:
+            raise several_columns("label", [header[at] for at in sorted([best, *others])], sheet)
+        return (best,)
+    if len(runs := _one_hot_runs(table)) == 1 and (
+        len(runs[0]) > 2 or set(possible) <= set(runs[0])
+    ):
+        return runs[0]
+    if sheet.headless and len(possible) == 1:  # a bare list exists to give its labels
+        return tuple(at for at in possible if len(_classes(table, at)) <= _MOST_CLASSES_UNHEADED)
+    return ()
+
+
+def possible_labels(table: JoinedTable) -> list[int]:
+    """The columns without a role whose values could be classes: a few, which repeat."""
+    header, rows = table.sheet.header, len(table.sheet.rows)
+    return [
+        at
+        for at in _free(table)
+        if not describes_the_setting(header[at])
+        and header[at].casefold() != "y"
+        and len(classes := _classes(table, at)) <= min(_MOST_CLASSES, max(2, rows / 2))
+        and (len(classes) > 1 or (classes == {"1"} and "" in table.sheet.column(at)))
+        and not any(re.fullmatch(r"-?\d+[.,]\d{2,}", name) for name in classes)
+    ]
+
+
+def labels_of(table: JoinedTable) -> list[str]:
+    """Each row's label. That of a one-hot row with no class marked is blank."""
+    header = table.sheet.header
+    if len(table.labels) == 1:
+        return list(map(whole, table.sheet.column(table.labels[0])))
+    return [
+        "|".join(header[at] for at in table.labels if _is_yes(cells[at]))
+        for _, cells in table.sheet.rows
+    ]
+
+
+def same_classes(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether two sets of labels divide the rows alike, as a class's name and its number do."""
+    pairs = {(folded(a), folded(b)) for a, b in set(zip(one, other, strict=True))}
+    return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def no_sure_labels(table: JoinedTable, advice: str = "") -> AutomedError:
+    """The refusal of a table whose labels cannot be told."""
+    sheet = table.sheet
+    names = [sheet.header[at] for at in possible_labels(table)]
+    flags = _flags(table)
+    if any(sum(_is_yes(cells[at]) for at in flags) > 1 for _, cells in sheet.rows):
+        listed = json.dumps([sheet.header[at] for at in flags], ensure_ascii=False)
+        doubtful = not all(is_answer(cell) for at in flags for cell in _classes(table, at))
+        return AutomedError(
+            f"{sheet} has a column for each of several labels. To learn them all, set "
+            f"data.label_column = {listed}"
+            + ', with data.labels = { "-1" = false } to leave -1 unknown' * doubtful
+            + f". To learn one, name that column alone.{advice}"
+        )
+    if names:
+        return AutomedError(
+            f"{sheet} names the images, and its labels could be in {quoted(names)}. Name the "
+            f"column with data.label_column.{advice}"
+        )
+    columns = "It has no header, so its" if sheet.headless else "Its"
+    return AutomedError(
+        f"{sheet} has no column that is plainly one of labels. Name it with data.label_column."
+        f"{advice} {columns} columns are {quoted(filter(None, sheet.header))}."
+    )
+
+
+def _free(table: JoinedTable) -> list[int]:
+    taken = {*table.taken, *table.variables, table.case}
+    return [at for at, name in enumerate(table.sheet.header) if name and at not in taken]
+
+
+def _classes(table: JoinedTable, at: int) -> set[str]:
+    return {whole(folded(cell)) for cell in set(table.sheet.column(at)) if not is_blank(cell)}
+
+
+def _is_yes(cell: str) -> bool:
+    return whole(folded(cell)) in _YES
+
+
+def _flags(table: JoinedTable) -> list[int]:
+    header = table.sheet.header
+    return [
+        at
+        for at in _free(table)
+        if set() < _classes(table, at) <= _FLAGS
+        and header[at].casefold() not in ("sex", "gender", "fold")
+    ]
+
+
+def _one_hot_runs(table: JoinedTable) -> list[tuple[int, ...]]:
+    """Neighbouring columns of 0 and 1 of which exactly one is 1 in each row."""
+    flags = [at for at in _flags(table) if "-1" not in _classes(table, at)]
+    marked = {
+        at: {n for n, cell in enumerate(table.sheet.column(at)) if _is_yes(cell)} for at in flags
+    }
+    used = [at for at in flags if marked[at]]
+    runs: list[tuple[int, ...]] = []
+    rows = len(table.sheet.rows)
+    for start in range(len(used)):
+        seen: set[int] = set()
+        run = []
+        for at in used[start:]:
+            if seen & marked[at]:
+                break
+            seen |= marked[at]
+            run.append(at)
+        nearly = len(run) > 2 and len(seen) >= 0.9 * rows  # the rest then have blank labels
+        part_of_last = bool(runs) and set(run) <= set(runs[-1])
+        if len(run) > 1 and (len(seen) == rows or nearly) and not part_of_last:
+            runs.append(tuple(run))
+    return runs

@@ -1,0 +1,135 @@
+"""data.labels, and each label as the text that targets read."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from automed.errors import AutomedError
+from automed.ingest.entries import Entry
+from automed.ingest.label_lists import (
+    NO_LABELS,
+    as_list,
+    from_answers,
+    is_answer,
+    names_in,
+    read_lists,
+)
+from automed.ingest.names import cell_key, counted, is_blank, quoted, some
+from automed.recipe.data import Data
+from automed.targets.tasks import are_measurements
+
+_ANY_OTHER = "*"
+Renamer = Callable[[str], str | bool]
+
+
+def how_to_drop(label: str) -> str:
+    """The advice that leaves a class out, whether it comes from a folder or a table."""
+    return f"drop it with data.labels = {{ {json.dumps(label, ensure_ascii=False)} = false }}"
+
+
+def check_labels_named(entries: Sequence[Entry], data: Data) -> None:
+    """Refuse a name in data.labels that the data lacks."""
+    if not data.labels:
+        return
+    labels = {entry.sample.label for entry in entries}
+    names = {name for each in _lists(entries, data).values() for name in each}
+    if isinstance(data.label_column, tuple):
+        labels = names = {cell for entry in entries for cell in _answers(entry, data).values()}
+    known = {*map(cell_key, labels | names), ""}
+    for name in data.labels:
+        if name != _ANY_OTHER and cell_key(name) not in known:
+            raise AutomedError(
+                f'data.labels names "{name}", which is no label of the data. The labels are '
+                f"{quoted(sorted(names or labels))}."
+            )
+
+
+def relabelled(entries: Sequence[Entry], data: Data) -> tuple[list[Entry], list[str]]:
+    """The entries that data.labels keeps, under the labels that it gives, and what to say of it."""
+    renamed = _renamer(data.labels)
+    if isinstance(data.label_column, tuple):
+        return [_labelled(entry, _of_columns(entry, data, renamed)) for entry in entries], []
+    lists, named = _lists(entries, data), set(map(cell_key, data.labels))
+
+    def new_label(label: str) -> str | bool:
+        if label not in lists or (len(lists[label]) != 1 and cell_key(label) in named):
+            return renamed(label)
+        return as_list(name for name in map(renamed, lists[label]) if isinstance(name, str))
+
+    new = {label: new_label(label) for label in sorted({e.sample.label for e in entries})}
+    are_single = all(lists.values()) and all(len(names_in(str(n))) < 2 for n in new.values())
+    if data.task == "auto" and lists and are_single:
+        new = {old: name != NO_LABELS and name for old, name in new.items()}  # classes are left
+    kept = [_labelled(e, n) for e in entries if isinstance(n := new[e.sample.label], str)]
+    singles = {name: renamed(name) for each in lists.values() for name in each} if lists else new
+    changes = [f'"{old}" as "{name}"' for old, name in singles.items() if name and name != old]
+    notes = [f"data.labels reads {some(changes, 10)}."] if changes else []
+    if dropped := [label for label, name in new.items() if name is False]:
+        count = counted(len(entries) - len(kept), "image")
+        notes.append(f"data.labels drops {count} labelled {quoted(dropped, 10)}.")
+    if loose := [old for old, names in lists.items() if len(names) > 1 and "|" not in old]:
+        notes.append(
+            f'Labels such as "{min(loose)}" are read as lists. To keep each as one class, set '
+            'data.task = "classes".'
+        )
+    return kept, notes
+
+
+def check_none_blank(entries: Sequence[Entry]) -> None:
+    """Refuse rows that have no label."""
+    blank = [entry for entry in entries if entry.table and is_blank(entry.sample.label)]
+    if blank:
+        rows = list(dict.fromkeys(entry.row for entry in blank if entry.table == blank[0].table))
+        labels, other = {e.sample.label for e in entries}, 'give them a class, as in { "" = "0" }'
+        if are_measurements(labels):
+            other = "fill them in"
+        elif any(len(names_in(label)) > 1 for label in labels):
+            other = f'keep them as cases with no finding, by {{ "" = "{NO_LABELS}" }}'
+        raise AutomedError(
+            f"{blank[0].table} has a blank label for {blank[0].sample.path}, in row {some(rows)}. "
+            f'Drop such rows with data.labels = {{ "" = false }}, or {other}.'
+        )
+
+
+def _labelled(entry: Entry, label: str) -> Entry:
+    same = label == entry.sample.label
+    return entry if same else replace(entry, sample=replace(entry.sample, label=label))
+
+
+def _lists(entries: Sequence[Entry], data: Data) -> dict[str, list[str]]:
+    """Unless the recipe asks for several labels, a folder's name is one, and so is what "*" is."""
+    if _ANY_OTHER in data.labels and data.task == "auto":
+        return {}
+    written = (e for e in entries if e.table or e.sample.item or data.task == "multi_label")
+    return read_lists({entry.sample.label for entry in written}, data)
+
+
+def _renamer(names: Mapping[str, str | bool]) -> Renamer:
+    # "*" leaves alone a blank, and a label that already has one of the new names.
+    given: dict[str, str | bool] = {"": ""}
+    given |= {cell_key(n): n for n in names.values() if isinstance(n, str)}
+    given |= {cell_key(old): new for old, new in names.items()}
+
+    def renamed(label: str) -> str | bool:
+        if label in names or not names:  # "NA" may be meant apart from other blanks
+            return names.get(label, label)
+        return given.get(cell_key(label), names.get(_ANY_OTHER, label))
+
+    return renamed
+
+
+def _answers(entry: Entry, data: Data) -> dict[str, str]:
+    return {column: entry.cell(column) or "" for column in data.label_column or ()}
+
+
+def _of_columns(entry: Entry, data: Data, renamed: Renamer) -> str:
+    answers = {name: str(renamed(cell) or "") for name, cell in _answers(entry, data).items()}
+    for column, cell in answers.items():
+        if not is_answer(cell):
+            written = json.dumps(cell, ensure_ascii=False)
+            raise AutomedError(
+                f'{entry.table}, row {entry.row}: "{cell}" in the column "{column}" is neither yes '
+                f"nor no. Say what it means with data.labels = {{ {written} = false }} for "
+                'unknown, or with "1" or "0" in the place of false.'
+            )
+    return from_answers(answers)

@@ -1,0 +1,91 @@
+"""data.case: which samples are one case."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from automed.errors import AutomedError, suggestion
+from automed.ingest.dataset import CaseKey, Sample, is_known
+from automed.ingest.entries import Entry
+from automed.ingest.names import cell_key, quoted, some
+from automed.recipe.data import Data
+
+
+def with_cases_of_table(entries: Sequence[Entry], data: Data) -> list[Entry]:
+    """The entries in the cases that the tables give: their rows, or the values of a column."""
+    if data.case == "auto":
+        labels = defaultdict(set)
+        for entry in entries:
+            labels[entry.sample.case].add(entry.sample.label)
+        if all(len(each) == 1 for case, each in labels.items() if case):
+            return list(entries)
+    column, placed = data.case_column, []
+    for entry in entries:
+        key = _in_column(entry, column, entries) if column else None
+        view = "" if data.case == "image" else entry.sample.view
+        same = (key, view) == (entry.sample.case, entry.sample.view)
+        placed.append(entry if same else replace(entry, sample=_in(entry.sample, key, view)))
+    return placed
+
+
+def with_one_patient_each(samples: Sequence[Sample]) -> list[Sample]:
+    """A row's folder may hold several patients, and each patient may have a "visit 1"."""
+    return [
+        replace(s, case=s.case._replace(patient=s.patient or ""))
+        if s.case and is_known(s) and not (s.view and s.case.kind == "row")
+        else s
+        for s in samples
+    ]
+
+
+def with_patients_as_cases(samples: Sequence[Sample]) -> list[Sample]:
+    """A case for each patient."""
+    if unknown := [sample.path for sample in samples if sample.patient is None]:
+        raise AutomedError(
+            f'data.case is "patient", but no patient is known for {some(unknown, 3)}. Name them '
+            'with data.patient_column or data.patient_pattern, or set data.case = "auto".'
+        )
+    return [replace(s, case=CaseKey("patient", s.patient or "")) for s in samples]
+
+
+def check_one_label_each(samples: Sequence[Sample], data: Data) -> None:
+    """Refuse a case whose images differ in label."""
+    firsts: dict[object, Sample] = {}
+    for sample in (each for each in samples if each.case):
+        first = firsts.setdefault((sample.case, sample.part), sample)
+        if first.label != sample.label:
+            raise AutomedError(
+                f'data.case is "{data.case}", but one case has two labels: '
+                f"{quoted([first.label, sample.label])}, for {first.path} and {sample.path}. Give "
+                "all the images of a case one label, merge the labels with data.labels, or set "
+                'data.case = "auto" to judge the images apart.'
+            )
+
+
+def check_views(entries: Sequence[Entry], data: Data) -> None:
+    """Refuse named views where some image is in none."""
+    if data.views and (loose := [entry.sample.path for entry in entries if not entry.sample.view]):
+        raise AutomedError(
+            f"A case has the views {quoted(data.views)}, and nothing says which of them "
+            f"{some(loose, 3)} is. Give a table with a row for each case and a column for each "
+            "view, or name its columns with data.path_column."
+        )
+
+
+def _in(sample: Sample, key: CaseKey | None, view: str) -> Sample:
+    return replace(sample, case=key, view=view)
+
+
+def _in_column(entry: Entry, column: str, entries: Sequence[Entry]) -> CaseKey:
+    if name := cell_key(entry.cell(column) or ""):
+        return CaseKey("column", name)
+    if all(each.cell(column) is None for each in entries):
+        names = {"auto", "image", "patient", *(name for each in entries for name in each.cells)}
+        raise AutomedError(
+            f'data.case is "{column}", but no table of the images has that column. '
+            + suggestion(column, names)
+        )
+    raise AutomedError(
+        f'data.case is "{column}", but that column is blank for {entry.sample.path}. Fill it in, '
+        "or leave the row out with data.where."
+    )

@@ -1,0 +1,154 @@
+"""Walk a folder, and tell its images from everything else."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from automed.errors import AutomedError
+from automed.imaging.readers.formats import data_file
+from automed.imaging.readers.npz import array_header
+from automed.imaging.readers.views import Refusal
+from automed.ingest.dataset import Exclusion, Finding
+from automed.ingest.headers import holds_image
+from automed.ingest.names import counted, words
+
+_LITTER = re.compile(
+    r"\..*|~\$.*|__MACOSX|__pycache__|(eh)?thumbs\.db|desktop\.ini|Icon\r|\$RECYCLE\.BIN"
+    r"|System Volume Information|@eaDir|lost\+found|.*Zone\.Identifier",
+    re.IGNORECASE,
+)
+_COMPUTED = re.compile(r"\b(feat(ure)?|embedding|logit|prediction)s?\b")
+_LEAST_SIDE = 8
+OTHER_IMAGE_SUFFIX = re.compile(
+    r"\.(heic|heif|avif|jxl|hdr|img|mgz|mnc|svs|ndpi|czi|mp4|avi)$", re.IGNORECASE
+)
+
+
+@dataclass
+class Listing:
+    """What lies under a folder, as sorted paths from it with forward slashes."""
+
+    root: Path
+    images: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    litter: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+    """The files that data.exclude matches, or that lie in a folder which it matches."""
+    set_aside: list[str] = field(default_factory=list)
+    """Images that are no samples, and that a finding of their own counts."""
+
+    def findings(self) -> list[Finding]:
+        """What was left out."""
+        foreign = [path for path in self.others if OTHER_IMAGE_SUFFIX.search(path)]
+        skipped = sorted({*self.others, *self.litter} - set(foreign))
+        findings = excluded_findings(self.excluded)
+        if skipped:
+            message = f"Skipped {counted(len(skipped), 'item')}: hidden, system litter or no image."
+            findings.append(Finding("skipped", message, tuple(skipped)))
+        if foreign:
+            kinds = ", ".join(sorted({Path(path).suffix.lower() for path in foreign}))
+            message = (
+                f"Skipped {counted(len(foreign), 'file')} in formats that automed does not read "
+                f"({kinds}). To use them, convert them to PNG, DICOM or NIfTI."
+            )
+            left_out = Exclusion("in unread formats", foreign)
+            findings.append(Finding("skipped", message, tuple(foreign), left_out=left_out))
+        return findings
+
+
+def excluded_findings(excluded: Sequence[str]) -> list[Finding]:
+    """The count of what data.exclude left out."""
+    message = f"data.exclude left out {counted(len(excluded), 'file')}."
+    left_out = Exclusion("excluded by name", excluded)
+    return [Finding("excluded", message, tuple(excluded), left_out=left_out)] if excluded else []
+
+
+def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
+    """Everything under the folder. A file named as an image counts as one, even if broken."""
+    listing = Listing(root)
+    for path in walk(listing, exclude):
+        (listing.images if holds_image(f"{root}/{path}") else listing.others).append(path)
+    headers = (root / path for path in listing.images if path.lower().endswith((".mhd", ".nhdr")))
+    if voxels := {data_file(file) for file in headers if os.access(file, os.R_OK)}:
+        listing.images = [path for path in listing.images if root / path not in voxels]
+        listing.others = [path for path in listing.others if root / path not in voxels]
+    arrays = [path for path in listing.images if path.lower().endswith(".npy")]
+    if len(arrays) < len(listing.images):
+        strays = {path for path in arrays if _describes_images(root / path)}
+        listing.images = [path for path in listing.images if path not in strays]
+        listing.others = sorted({*listing.others, *strays})
+    return listing
+
+
+def _describes_images(file: Path) -> bool:
+    """Whether an array among images of other formats holds their features or labels."""
+    if _COMPUTED.search(words(file.stem)):
+        return True
+    try:
+        with file.open("rb") as stream:
+            shape = array_header(stream)[0]
+    except (OSError, ValueError, Refusal):  # reading it as an image will name the fault
+        return False
+    return sum(length >= _LEAST_SIDE for length in shape) < 2
+
+
+def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:
+    """The files under the listing's root, none of them opened. The rest goes in the listing."""
+
+    def inside(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
+        if (real := folder.resolve()) in above:  # a link back up the tree
+            return
+        try:
+            with os.scandir(folder) as found:
+                entries = sorted(found, key=lambda entry: entry.name)
+        except OSError as error:
+            raise AutomedError(f"The folder {folder} cannot be read: {error.strerror}.") from None
+        if prefix:
+            listing.folders.append(prefix[:-1])
+        for entry in entries:
+            path = prefix + entry.name
+            if _LITTER.fullmatch(entry.name):
+                listing.litter.append(printable(path))
+            elif is_excluded(path, exclude):
+                listing.excluded += [printable(path + rest) for rest in _below(entry)]
+            elif path != printable(path):
+                raise AutomedError(
+                    f"The name of {printable(entry.path)} is not UTF-8. Rename it, or leave it "
+                    "out with data.exclude."
+                )
+            elif entry.is_dir():
+                yield from inside(Path(entry.path), f"{path}/", above | {real})
+            else:
+                yield path
+
+    return sorted(inside(listing.root, "", frozenset()))
+
+
+def _below(entry: os.DirEntry[str]) -> list[str]:
+    """What follows the entry's path in that of each file which it is or holds."""
+    if not entry.is_dir():
+        return [""]
+    files = (Path(folder, name) for folder, _, names in os.walk(entry) for name in names)
+    return sorted(f"/{file.relative_to(entry.path).as_posix()}" for file in files)
+
+
+def printable(path: str) -> str:
+    """The path, with a mark for each byte that is not text."""
+    return path.encode(errors="replace").decode()
+
+
+def is_excluded(path: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern matches a name in the path, or a run of them, in any case."""
+    if not patterns:
+        return False
+    names = path.lower().split("/")
+    runs = ["/".join(names[a:b]) for b in range(len(names) + 1) for a in range(b)]
+    tidy = (pattern.lower().replace("\\", "/").strip("/") for pattern in patterns)
+    return any(
+        pattern in runs or fnmatch.filter(runs, pattern)
+        for pattern in (pattern.removeprefix("./").removeprefix("**/") for pattern in tidy)
+    )

@@ -1,0 +1,125 @@
+"""data.where: choosing rows by their cells, and DICOM series by their headers."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from automed.errors import AutomedError, suggestion
+from automed.imaging.readers.formats import VOLUME_SUFFIX
+from automed.ingest.entries import Entry
+from automed.ingest.headers import DESCRIBING, read_header
+from automed.ingest.infer.headings import place_of, plain
+from automed.ingest.names import cell_key, counted, quoted
+from automed.recipe.data import Data
+
+Where = dict[str, tuple[str, ...]]
+
+_BUILT_IN = ("label", "split", "folder")
+_KEYWORDS = {plain(keyword): keyword for keyword in DESCRIBING} | {
+    "description": "SeriesDescription",
+    "series": "SeriesDescription",
+}
+
+
+def selected(entries: Sequence[Entry], data: Data, spare: bool = False) -> list[Entry]:
+    """The entries that data.where keeps. Besides columns, it knows label, split and folder.
+
+    With `spare`, what it asks of DICOM headers was meant for other data: it may name values that
+    are absent here, and it lets through what was converted to another format.
+    """
+    kept, columns = list(entries), _columns(entries, data)
+    of_headers = on_headers(entries, data)
+    for name, values in data.where.items() if entries else ():
+        if name in of_headers:
+            kept = _by_header(kept, entries, name=name, values=values, spare=spare)
+            continue
+        column = next((columns[at] for at in place_of(name, columns)), None)
+        if column is None and name not in _BUILT_IN:
+            hint = suggestion(name, [*columns, *_BUILT_IN, *DESCRIBING])
+            raise AutomedError(f'data.where names "{name}", which is no column. {hint}')
+        present = {cell_key(c): c for c in {c for e in entries for c in _values(e, name, column)}}
+        if absent := [value for value in values if cell_key(value) not in present]:
+            raise AutomedError(
+                f'data.where: no row has "{absent[0]}" as its {name}. The values are '
+                f"{quoted(sorted(present.values()))}."
+            )
+        wanted = set(map(cell_key, values))
+        kept = [e for e in kept if not wanted.isdisjoint(map(cell_key, _values(e, name, column)))]
+    return kept
+
+
+def on_headers(entries: Sequence[Entry], data: Data) -> Where:
+    """The part of data.where that is about DICOM headers. A column of the same name leads."""
+    columns = _columns(entries, data)
+    return {
+        name: values
+        for name, values in data.where.items()
+        if plain(name) in _KEYWORDS and not place_of(name, columns)
+    }
+
+
+def what_is_kept(entries: Sequence[Entry], kept: Sequence[Entry]) -> str:
+    """A sentence on what data.where did."""
+    some, every = (len({entry.sample.path for entry in each}) for each in (kept, entries))
+    left, before = (
+        {e.sample.patient or read_header(e.sample.file).ids.patient for e in each} - {""}
+        for each in (kept, entries)
+    )
+    lost = f", and none of {counted(len(before - left), 'patient')}" * (left != before)
+    return f"data.where keeps {some:,} of {counted(every, 'image')}{lost}."
+
+
+def _columns(entries: Sequence[Entry], data: Data) -> list[str]:
+    return list(dict.fromkeys(name for e in entries for name in e.cells)) if data.where else []
+
+
+def _values(entry: Entry, name: str, column: str | None) -> list[str]:
+    cells = [] if column is None else [entry.cells.get(column, "")]
+    if name == "split":
+        return [*cells, entry.sample.part or ""]
+    return cells or ([entry.sample.label] if name == "label" else entry.sample.path.split("/")[:-1])
+
+
+def _by_header(
+    kept: Sequence[Entry],
+    entries: Sequence[Entry],
+    *,
+    name: str,
+    values: Sequence[str],
+    spare: bool,
+) -> list[Entry]:
+    keyword = _KEYWORDS[plain(name)]
+    said = {e.sample.file: read_header(e.sample.file).says(keyword) for e in entries}
+    present = {each for each in said.values() if each is not None}
+    if not present and spare:
+        return list(kept)
+    if not present:
+        raise AutomedError(
+            f'data.where names "{name}", which is no column, and no image is a DICOM file with a '
+            "header to say it. Choose the images by a column or by folder, or with data.exclude."
+        )
+    matches = {
+        value: {each for each in present if _matches(cell_key(each), cell_key(value))}
+        for value in values
+    }
+    wanted = set().union(*matches.values())
+    if (absent := [value for value in values if not matches[value]]) and not (spare and wanted):
+        raise AutomedError(
+            f'data.where: no DICOM series has "{absent[0]}" as its {keyword}. The values are '
+            f"{quoted(sorted(present), 40)}. Name those to use, with * for any text, as in "
+            f'--set data.where.{name}="{min(present)}".'
+        )
+    folders = {file.parent for file, value in said.items() if value in wanted}
+
+    def is_kept(file: Path) -> bool:
+        if said[file] in wanted:
+            return True
+        if read_header(file).damaged:  # it may be one of the chosen slices, and must not go unseen
+            return file.parent in folders
+        return spare and said[file] is None and bool(VOLUME_SUFFIX.search(file.name))
+
+    return [entry for entry in kept if is_kept(entry.sample.file)]
+
+
+def _matches(said: str, value: str) -> bool:
+    return said == value or fnmatchcase(said, value.replace("[", "[[]"))

@@ -1,0 +1,178 @@
+"""DICOM series: the single-frame files that make one volume become one sample."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from automed.imaging.readers.formats import VOLUME_SUFFIX
+from automed.ingest.dataset import CaseKey, Folders, Sample, is_known
+from automed.ingest.entries import joint_columns
+from automed.ingest.headers import Header, Plane, read_header
+from automed.ingest.names import counted, folder_of, some
+from automed.recipe.data import Data
+
+Item = TypeVar("Item")
+File = tuple[Sample, Header, Plane]
+
+_SAME_COSINE = 0.02
+_AXIAL = (1.0, 0, 0, 0, 1, 0)
+_SLICED = ("CT", "MR", "PT")
+_KINDS_LISTED = 8
+
+
+def with_series(
+    samples: Sequence[Sample], data: Data, crops: bool
+) -> tuple[list[Sample], list[str]]:
+    """The samples with each volume's files as one, and what to say of that.
+
+    Files of one series that make no volume, such as radiographs, stay samples of one case.
+    """
+    if data.case == "image":
+        return list(samples), []
+    headers = ((s, read_header(s.file)) for s in samples if not s.item)
+    every = list(_series([(s, h, h.plane) for s, h in headers if h.plane]))
+    if mixed := sum(len({sample.label for sample, _, _ in files}) > 1 for files in every):
+        # All alike: were the others volumes, being one would give their label away.
+        said = f"The files of {mixed:,} DICOM series differ in label, so each file is a sample."
+        return list(samples), [said]
+    new: dict[int, Sample | None] = {}
+    volumes: list[tuple[Sample, list[File]]] = []
+    for number, series in enumerate(every):
+        key = CaseKey("series", str(number))
+        for files in (v for own in _grouped(series, _owner) for v in _volumes(own, crops)):
+            members = sorted((sample for sample, _, _ in files), key=lambda sample: sample.path)
+            first = replace(members[0], case=members[0].case or key)
+            new |= dict.fromkeys(map(id, members)) | {id(members[0]): first}
+            if len(files) > 1:
+                volumes.append((members[0], files))
+    folders = Folders(sample.path for sample in samples)
+    for first, files in volumes:
+        new[id(first)] = _volume(new[id(first)] or first, files, folders=folders, data=data)
+    kept = [sample for each in samples if (sample := new.get(id(each), each))]
+    return _with_damaged_files(kept), [_in_words([files for _, files in volumes])] * bool(volumes)
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _series(files: Sequence[File]) -> Iterator[list[File]]:
+    """The files of each series. Anonymisation may blank its id, or give many the same one."""
+
+    def name(file: File) -> Hashable:
+        sample, header, _ = file
+        if header.ids.series:
+            return header.ids, sample.occurrence
+        place = folder_of(sample.path) if _is_slice(file) else sample.path
+        return header.ids, sample.occurrence, header.described, place
+
+    sizes = Counter(sample.label for sample, _, _ in files)
+
+    def is_a_class(series: list[File]) -> bool:
+        sample = series[0][0]
+        told = is_known(sample) or sample.case
+        return bool(sample.label and not told and len(series) == sizes[sample.label])
+
+    for series in _grouped(files, name):
+        by_folder = _grouped(series, lambda file: folder_of(file[0].path))
+        places = [{plane.position or plane.number for _, _, plane in each} for each in by_folder]
+        overlap = sum(map(len, places)) > len(set().union(*places))
+        if series[0][1].ids.series and not overlap:
+            yield series
+        else:  # only the folder holds them together, and it may be a class's
+            yield from (each for each in by_folder if not is_a_class(each))
+
+
+def _owner(file: File) -> Hashable:
+    sample = file[0]
+    return sample.case, sample.view, sample.patient, sample.part
+
+
+def _is_slice(file: File) -> bool:
+    return file[1].says("Modality") in _SLICED
+
+
+def _volumes(files: list[File], crops: bool) -> Iterator[list[File]]:
+    """The files of each volume, and each other file alone."""
+    masks = {sample.masks for sample, _, _ in files}
+    drawn_by_slice = len(masks) > 1 and not all(
+        VOLUME_SUFFIX.search(mask.name) for each in masks for mask in each
+    )
+    for alike in _grouped(files, lambda file: (file[2].form, bool(file[2].position))):
+        for parallel in _parallel(alike):
+            for stack in _stacks(parallel):
+                yield from ([file] for file in stack) if crops and drawn_by_slice else [stack]
+
+
+def _parallel(files: list[File]) -> list[list[File]]:
+    way_of: dict[tuple[float, ...], tuple[float, ...]] = {}
+    for cosines in sorted({plane.cosines for _, _, plane in files}):
+        ways = (way for way in dict.fromkeys(way_of.values()) if len(way) == len(cosines))
+        near = (way for way in ways if np.allclose(way, cosines, 0, _SAME_COSINE))
+        way_of[cosines] = next(near, cosines)
+    return _grouped(files, lambda file: way_of[file[2].cosines])
+
+
+def _stacks(files: list[File]) -> list[list[File]]:
+    """Parallel files, as a volume for each time that the scanner went through their places."""
+    alone = [[file] for file in files]
+    if not files[0][2].position:
+        return [files] if _is_slice(files[0]) else alone
+    normal = np.cross(*np.reshape(files[0][2].cosines or _AXIAL, (2, 3)))
+    places = _grouped(files, lambda file: round(float(normal @ file[2].position), 2))
+    if len(places) == 1:  # a clip, or slices whose places were blanked
+        blanked = _is_slice(files[0]) and not any(files[0][2].position)
+        return [files] if blanked else alone
+    passes = defaultdict(list)
+    for there in places:
+        times = sorted({(plane.number, plane.instance) for _, _, plane in there})
+        for file in there:
+            passes[times.index((file[2].number, file[2].instance))].append(file)
+    return list(passes.values())
+
+
+def _volume(first: Sample, files: list[File], *, folders: Folders, data: Data) -> Sample:
+    members = sorted((sample for sample, _, _ in files), key=lambda sample: sample.path)
+    paths = tuple(sample.path for sample in members)
+    return replace(
+        first,
+        path=folders.own(paths) or first.path,
+        columns=joint_columns(members, data),
+        masks=tuple(dict.fromkeys(mask for sample in members for mask in sample.masks)),
+        files=tuple(sample.file for sample in members),
+        paths=paths,
+    )
+
+
+def _with_damaged_files(samples: list[Sample]) -> list[Sample]:
+    """A file too damaged to name its series is in the case of the one series in its folder."""
+    cases = defaultdict(set)
+    for sample in samples:
+        if sample.files and sample.case:
+            cases[sample.file.parent].add(sample.case)
+
+    def placed(sample: Sample) -> Sample:
+        if sample.case or len(beside := cases.get(sample.file.parent, set())) != 1:
+            return sample
+        return replace(sample, case=min(beside)) if read_header(sample.file).damaged else sample
+
+    return list(map(placed, samples)) if cases else samples
+
+
+def _in_words(volumes: list[list[File]]) -> str:
+    slices = sum(map(len, volumes))
+    said = f"Read {counted(slices, 'DICOM file')} as {counted(len(volumes), 'volume')}."
+    kinds = Counter(
+        f'{header.says("Modality")} "{header.says("SeriesDescription")}"'.strip()
+        for (_, header, _), *_ in volumes
+    )
+    if len(kinds) == 1:
+        return said
+    listed = some([f"{kind} ({count})" for kind, count in kinds.most_common()], _KINDS_LISTED)
+    return f"{said} They are {listed}. data.where chooses by SeriesDescription or Modality."
