@@ -28,9 +28,9 @@ from automed.experiment.evaluate import SplitAnswers
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.ingest.cases import check_one_label_each
 from automed.ingest.dataset import Finding, Sample
-from automed.ingest.discovery import columns_of
-from automed.ingest.membership import check_one_label_each
+from automed.ingest.reading import columns_of
 from automed.model.magnitudes import check_units, out_of_scale, read_new_cases
 from automed.model.model import Answers, Model
 from automed.model.recognition import trained_on

@@ -26,11 +26,11 @@ from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest import find_dataset
-from automed.ingest.classes import with_task
+from automed.ingest.cases import check_one_label_each, with_patients_as_cases
 from automed.ingest.dataset import Dataset, Finding, Sample, is_known
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
-from automed.ingest.membership import check_one_label_each, with_patients_as_cases
 from automed.ingest.patients import origin_of_patients, with_inferred_patients
+from automed.ingest.validate import with_task
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe
 from automed.storage import read_arrays, write_arrays

@@ -21,10 +21,10 @@ from automed.imaging.readers import read_sample, sample_digest
 from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
+from automed.ingest.cases import with_patients_as_cases
 from automed.ingest.dataset import Dataset, Sample
 from automed.ingest.headers import read_header
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
-from automed.ingest.membership import with_patients_as_cases
 from automed.ingest.tables.grids import is_table
 from automed.machine import parallel_map
 from automed.model.magnitudes import out_of_scale, read_new_cases

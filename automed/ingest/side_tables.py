@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError
+from automed.ingest.build import entries_of, with_rows_as_patients
 from automed.ingest.entries import Entry, joint_columns
 from automed.ingest.infer.headings import asked_for, place_of, place_of_measure, rank
 from automed.ingest.infer.joins import JoinedTable
-from automed.ingest.locating import Locator
+from automed.ingest.infer.tables import Reading, checked_entries, description, in_part
+from automed.ingest.matching import Locator
 from automed.ingest.names import is_split, some
-from automed.ingest.rows import entries_of, with_rows_as_patients
 from automed.ingest.selection import selected
-from automed.ingest.studies import Reading, checked_entries, description, in_part
 from automed.recipe.data import Data
 
 _FEWEST_PATIENTS = 10  # fewer rows of many images each describe classes or sites

@@ -5,24 +5,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from automed.errors import AutomedError
+from automed.ingest.build import entries_of, listed_masks
+from automed.ingest.cases import check_views, with_cases_of_table, with_one_patient_each
 from automed.ingest.dataset import Sample
 from automed.ingest.entries import Entry, check_variables, each_once
-from automed.ingest.folders import sheets_in
 from automed.ingest.infer.headings import NAMED_ROLES, asked_for, named, place_of
 from automed.ingest.infer.joins import JoinedTable
+from automed.ingest.infer.labels import sheets_in
+from automed.ingest.infer.masks import Screening, masks_near, with_masks
+from automed.ingest.infer.tables import Reading, joined_tables, not_joined
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
-from automed.ingest.locating import Locator
+from automed.ingest.matching import Locator
 from automed.ingest.medmnist import from_medmnist
-from automed.ingest.membership import check_views, with_cases_of_table, with_one_patient_each
 from automed.ingest.names import counted
 from automed.ingest.patients import with_known_patients
-from automed.ingest.rows import entries_of, listed_masks
 from automed.ingest.scan import OTHER_IMAGE_SUFFIX, is_excluded, list_folder
-from automed.ingest.screening import Screening, masks_near, with_masks
 from automed.ingest.selection import selected, what_is_kept
 from automed.ingest.series import with_series
 from automed.ingest.side_tables import add_side_tables
-from automed.ingest.studies import Reading, joined_tables, not_joined
 from automed.ingest.tables.grids import is_table
 from automed.ingest.tables.sheets import Sheet, read_sheets, sheets_beside
 from automed.progress import note

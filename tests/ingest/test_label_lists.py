@@ -6,7 +6,7 @@ import pytest
 
 from automed import AutomedError
 from automed.ingest import find_dataset
-from automed.ingest.classes import with_task
+from automed.ingest.validate import with_task
 from automed.recipe.loading import default_recipe
 from automed.targets.tasks import target_of
 from studies import write_study

@@ -6,8 +6,8 @@ import pytest
 
 from automed import AutomedError
 from automed.cohort.stratification import stratified_group_split
-from automed.ingest.classes import class_findings, with_task
 from automed.ingest.dataset import Dataset, Sample
+from automed.ingest.validate import class_findings, with_task
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.tasks import TASKS, read_target, target_of

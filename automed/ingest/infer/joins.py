@@ -15,8 +15,8 @@ from automed.ingest.infer.headings import (
     several_columns,
     stands_in_for_patient,
 )
-from automed.ingest.locating import Locator, Way
-from automed.ingest.masks import named_as_mask
+from automed.ingest.infer.mask_names import named_as_mask
+from automed.ingest.matching import Locator, Way
 from automed.ingest.names import is_blank, is_split, part_named, whole, words
 from automed.ingest.tables.sheets import Sheet
 from automed.recipe.data import Data

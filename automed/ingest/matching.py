@@ -12,7 +12,7 @@ from unicodedata import normalize
 from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.ingest.dataset import Part
 from automed.ingest.headers import DicomIds, holds_image, read_header
-from automed.ingest.masks import find_masks, suspected_masks
+from automed.ingest.infer.mask_names import find_masks, suspected_masks
 from automed.ingest.names import folded, folder_of, part_of_folder, whole
 from automed.ingest.scan import Listing, is_excluded, list_folder, walk
 from automed.recipe.data import Data

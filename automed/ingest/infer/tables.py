@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from automed.errors import AutomedError, suggestion
+from automed.ingest.build import entries_of, with_rows_as_patients
 from automed.ingest.dataset import Exclusion, Finding, Part, Sample
 from automed.ingest.entries import Entry
 from automed.ingest.infer.headings import (
@@ -23,7 +24,7 @@ from automed.ingest.infer.label_columns import (
     possible_labels,
     sure_labels,
 )
-from automed.ingest.locating import Locator
+from automed.ingest.matching import Locator
 from automed.ingest.names import (
     counted,
     folded,
@@ -33,7 +34,6 @@ from automed.ingest.names import (
     quoted,
     some,
 )
-from automed.ingest.rows import entries_of, with_rows_as_patients
 from automed.ingest.tables.sheets import Sheet
 from automed.recipe.data import Data
 

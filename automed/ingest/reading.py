@@ -4,39 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from automed.errors import AutomedError
-from automed.ingest.classes import (
-    class_findings,
-    with_label_units,
-    with_one_spelling,
-    with_usable_parts,
-)
-from automed.ingest.dataset import Dataset, EstimatedPatient, Exclusion, Finding, Sample
-from automed.ingest.downloads import SETS, fetch
-from automed.ingest.entries import Entry, check_variables, each_once
-from automed.ingest.folders import read_folder, sheets_in
-from automed.ingest.infer.label_columns import no_sure_labels, sure_labels
-from automed.ingest.label_lists import NO_LABELS
-from automed.ingest.labels import check_labels_named, check_none_blank, relabelled
-from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
-from automed.ingest.locating import Locator
-from automed.ingest.medmnist import from_medmnist
-from automed.ingest.membership import (
+from automed.ingest.cases import (
     check_views,
     with_cases_of_table,
     with_one_patient_each,
 )
-from automed.ingest.names import counted, folded
-from automed.ingest.patients import with_patients
-from automed.ingest.scan import (
-    excluded_findings,
-    is_excluded,
-    list_folder,
-)
-from automed.ingest.screening import Screening, masks_near, suspicions, with_masks
-from automed.ingest.selection import on_headers, selected, what_is_kept
-from automed.ingest.series import with_series
-from automed.ingest.side_tables import add_side_tables
-from automed.ingest.studies import (
+from automed.ingest.dataset import Dataset, EstimatedPatient, Exclusion, Finding, Sample
+from automed.ingest.downloads import SETS, fetch
+from automed.ingest.entries import Entry, check_variables, each_once
+from automed.ingest.infer.label_columns import no_sure_labels, sure_labels
+from automed.ingest.infer.labels import read_folder, sheets_in
+from automed.ingest.infer.masks import Screening, masks_near, suspicions, with_masks
+from automed.ingest.infer.tables import (
     Reading,
     check_named_columns,
     group_rows,
@@ -47,8 +26,29 @@ from automed.ingest.studies import (
     tables_of_likely_labels,
     with_parts_of_folders,
 )
+from automed.ingest.label_lists import NO_LABELS
+from automed.ingest.labels import check_labels_named, check_none_blank, relabelled
+from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.matching import Locator
+from automed.ingest.medmnist import from_medmnist
+from automed.ingest.names import counted, folded
+from automed.ingest.patients import with_patients
+from automed.ingest.scan import (
+    excluded_findings,
+    is_excluded,
+    list_folder,
+)
+from automed.ingest.selection import on_headers, selected, what_is_kept
+from automed.ingest.series import with_series
+from automed.ingest.side_tables import add_side_tables
 from automed.ingest.tables.grids import STAGED, is_table
 from automed.ingest.tables.sheets import read_sheets, sheets_beside
+from automed.ingest.validate import (
+    class_findings,
+    with_label_units,
+    with_one_spelling,
+    with_usable_parts,
+)
 from automed.recipe.data import Data
 
 _KINDS = "a folder of images, a table (CSV, TSV, Excel, ODS, Parquet) or a MedMNIST .npz file"

@@ -7,13 +7,23 @@ from dataclasses import replace
 
 from automed.errors import AutomedError
 from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.ingest.build import entries_of, listed_masks
 from automed.ingest.dataset import Exclusion, Finding, Sample
 from automed.ingest.entries import Entry
 from automed.ingest.infer.class_folders import from_class_folders
 from automed.ingest.infer.headings import FOLDERS, named, place_of, roles_in
 from automed.ingest.infer.joins import JoinedTable
 from automed.ingest.infer.label_columns import no_sure_labels, possible_labels, same_classes
-from automed.ingest.locating import Locator
+from automed.ingest.infer.tables import (
+    Reading,
+    check_named_columns,
+    joined_tables,
+    not_joined,
+    read_labels,
+    tables_of_labels,
+    tables_of_likely_labels,
+)
+from automed.ingest.matching import Locator
 from automed.ingest.names import (
     counted,
     folded,
@@ -23,18 +33,8 @@ from automed.ingest.names import (
     some,
     words,
 )
-from automed.ingest.rows import entries_of, listed_masks
 from automed.ingest.scan import Listing
 from automed.ingest.side_tables import add_side_tables
-from automed.ingest.studies import (
-    Reading,
-    check_named_columns,
-    joined_tables,
-    not_joined,
-    read_labels,
-    tables_of_labels,
-    tables_of_likely_labels,
-)
 from automed.ingest.tables.grids import NotATable, is_table
 from automed.ingest.tables.sheets import Sheet, read_sheets
 from automed.recipe.data import Data

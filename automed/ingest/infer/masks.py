@@ -9,7 +9,7 @@ from pathlib import Path
 from automed.imaging.readers.formats import IMAGE_SUFFIX
 from automed.ingest.dataset import Exclusion, Finding, Sample
 from automed.ingest.headers import Header, read_header
-from automed.ingest.masks import find_masks, named_as_mask, suspected_masks
+from automed.ingest.infer.mask_names import find_masks, named_as_mask, suspected_masks
 from automed.ingest.names import counted, folder_of
 
 

@@ -11,7 +11,7 @@ from automed.ingest.entries import Entry
 from automed.ingest.infer.headings import identifies, rank
 from automed.ingest.infer.joins import JoinedTable, Key
 from automed.ingest.infer.label_columns import labels_of
-from automed.ingest.locating import Locator, telling_patterns
+from automed.ingest.matching import Locator, telling_patterns
 from automed.ingest.names import (
     folder_of,
     is_blank,
