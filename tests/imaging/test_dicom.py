@@ -270,3 +270,10 @@ def test_oblique_mammograms_are_hung_alike_at_every_angle(tmp_path, write_dicom,
 def test_the_frames_of_a_volume_keep_their_true_proportions(tmp_path, write_dicom):
     tags = enhanced((0, 1, 0, 1, 0, 0), spacing=(2, 1))  # stored on its side
     assert read_volume(write_dicom(tmp_path / "a", NOISE, **tags)).shape == (5, 40, 80)
+
+
+def test_more_frames_than_the_header_counts_are_refused(tmp_path, write_dicom):
+    pixels = np.eye(4, dtype=np.uint8)
+    file = write_dicom(tmp_path / "a.dcm", pixels, PixelData=pixels.tobytes() * 3)
+    with pytest.raises(UnreadableImage, match="more frames than its header counts"):
+        read_volume(file)

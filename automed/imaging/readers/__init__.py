@@ -9,7 +9,7 @@ from automed.imaging.readers.files import (
 )
 from automed.imaging.readers.views import Decoded
 
-VERSION = 4
+VERSION = 5
 """Part of the cache's keys. Raise it when any file comes to give other pixels."""
 
 __all__ = [

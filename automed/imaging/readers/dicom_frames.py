@@ -10,7 +10,7 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.pixels.processing import apply_color_lut
-from pydicom.pixels.utils import iter_pixels
+from pydicom.pixels.utils import get_expected_length, iter_pixels
 
 from automed.imaging.readers.decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
 from automed.imaging.readers.frames import Shades
@@ -63,6 +63,9 @@ def decode_frames(
             source.file_meta.TransferSyntaxUID = (
                 uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
             )
+        is_raw = "PixelData" in source and not source["PixelData"].is_undefined_length
+        if is_raw and len(source.PixelData) >= 2 * max(get_expected_length(source), 2):
+            raise Refusal("is DICOM with more frames than its header counts. Export it again.")
     try:
         everything = len(indices) == count
         frames = iter_pixels(
