@@ -1,6 +1,7 @@
 """The cells of a table, as text: from CSV, TSV, a workbook, Parquet or a list of files."""
 
 import csv
+import gzip
 import io
 import re
 import zipfile
@@ -13,13 +14,16 @@ from typing import Any
 
 from automed.errors import AutomedError
 from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.ingest.tables import workbooks
 
 MAX_ROWS = 1_000_000
 MAX_BYTES = 512 * 2**20
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 STAGED = "table-in-memory.json"
 """What a table that was given in memory is called, while it is on disk."""
-_SUFFIXES = (*_TEXT, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", STAGED)
+_PACKED = tuple(f"{each}.gz" for each in _TEXT)
+_SUFFIXES = (*_TEXT, *_PACKED, ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", STAGED)
+_LONGEST_ID = 256
 _SAMPLED_ROWS = 200
 
 Row = tuple[int, list[str]]
@@ -41,6 +45,7 @@ class CellGrid:
     """The columns' names, where the format fixes them."""
     fault: str = ""
     """What is wrong with it, which matters only if it is used."""
+    has_blank_formulas: bool = False
 
 
 def is_table(name: str) -> bool:
@@ -55,19 +60,13 @@ def read_grids(file: Path) -> list[CellGrid]:
         if suffix == ".parquet":
             return [_parquet(file)]
         _check_size(file, file.stat().st_size)
-        if suffix in _TEXT:
+        if file.name.lower().endswith((*_TEXT, *_PACKED)):
             return [_text(file)]
-        sheets = dict(_xlsx(file) if suffix in (".xlsx", ".xlsm") else _xls_or_ods(file))
+        return _workbook(file)
     except AutomedError:
         raise
     except Exception as error:  # the libraries raise errors of many types
         raise NotATable(f"{file} cannot be read as a table ({error}). Save it again.") from error
-    sheets = {title: rows for title, rows in sheets.items() if rows} or {"": []}
-    check_rows(file, max(map(len, sheets.values())))
-    fault = _merged_ods_cells(file)
-    return [
-        CellGrid(rows, title * (len(sheets) > 1), fault=fault) for title, rows in sheets.items()
-    ]
 
 
 def check_rows(file: Path | str, count: int) -> None:
@@ -80,6 +79,8 @@ def as_text(value: object) -> str:
     """A typed cell as a CSV file would hold it."""
     if isinstance(value, list):
         return "|".join(map(as_text, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else str(value)
@@ -101,7 +102,9 @@ def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
 def _text(file: Path) -> CellGrid:
     from bs4 import UnicodeDammit
 
-    if not (raw := file.read_bytes()):
+    with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+        _check_size(file, len(raw := stream.read(MAX_BYTES + 1)))
+    if not raw:
         return CellGrid([])
     # A byte-order mark leads. Latin-1 takes any bytes, so the library never comes to guess.
     decoded = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252", "latin-1"])
@@ -176,54 +179,35 @@ def _unmerged(cells: list[list[str]], merges: Iterable[Sequence[int]]) -> list[R
     return list(_filled(cells))
 
 
-def _xlsx(file: Path) -> Iterator[tuple[str, list[Row]]]:
-    import openpyxl
-
-    with zipfile.ZipFile(file) as archive:
-        _check_size(file, sum(member.file_size for member in archive.infolist()))
-        merged = any(b"mergeCell " in archive.read(name) for name in archive.namelist())
-    with file.open("rb") as stream:  # the lean, read-only mode does not give merged cells
-        book = openpyxl.load_workbook(stream, read_only=not merged, data_only=True)
-        for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
-            if not merged:
-                sheet.reset_dimensions()  # some programs write a wrong size, which cuts rows off
-            cells = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
-            ranges = sheet.merged_cells.ranges if merged else ()
-            merges = [(r.min_row - 1, r.max_row - 1, r.min_col - 1) for r in ranges]
-            yield sheet.title, _unmerged(cells, merges)
-
-
-def _shown(cell: Any) -> str:
-    """What Excel shows: 7 in the format "000" is the id 007."""
-    text = as_text(cell.value)
-    padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")
-    return text.zfill(len(cell.number_format)) if padded else text
-
-
-def _xls_or_ods(file: Path) -> Iterator[tuple[str, list[Row]]]:
+def _workbook(file: Path) -> list[CellGrid]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    ods = file.suffix.lower() == ".ods"
-    if ods:
+    parts = {}
+    if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             _check_size(file, sum(member.file_size for member in archive.infolist()))
-    with CalamineWorkbook.from_path(file) as book:
+            parts = {name: archive.read(name) for name in archive.namelist()}
+    is_ods, sheets = file.suffix.lower() == ".ods", {}
+    with CalamineWorkbook.from_object(workbooks.with_leading_zeros(parts) or file) as book:
         for about in book.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(about.name, load_merged_cells=not ods)
+                sheet = book.get_sheet_by_name(about.name, load_merged_cells=not is_ods)
+                check_rows(file, sheet.height)
                 cells = [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-                ranges = [] if ods else sheet.merged_cell_ranges
+                ranges = [] if is_ods else sheet.merged_cell_ranges
                 merges = [(top, bottom, left) for (top, left), (bottom, _) in ranges]
-                yield about.name, _unmerged(cells, merges)
-
-
-def _merged_ods_cells(file: Path) -> str:
-    """The library gives no merged cells of an .ods file, and a patient lost with them leaks."""
-    if file.suffix.lower() != ".ods":
-        return ""
-    with zipfile.ZipFile(file) as archive:
-        merged = re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml"))
-    return f"{file} has cells that are merged across rows. Save it as .xlsx." if merged else ""
+                sheets[about.name] = _unmerged(cells, merges)
+    sheets = {title: rows for title, rows in sheets.items() if rows} or {"": []}
+    fault = f"{file} has cells that are merged across rows. Save it as .xlsx."
+    return [
+        CellGrid(
+            rows,
+            title * (len(sheets) > 1),
+            fault=fault * workbooks.has_merged_ods_cells(parts),
+            has_blank_formulas=workbooks.has_blank_formulas(parts),
+        )
+        for title, rows in sheets.items()
+    ]
 
 
 def _parquet(file: Path) -> CellGrid:
@@ -232,7 +216,18 @@ def _parquet(file: Path) -> CellGrid:
 
     with pq.ParquetFile(file) as source:
         check_rows(file, source.metadata.num_rows)
-        bulky = (pa.types.is_struct, pa.types.is_binary, pa.types.is_large_binary)
-        names = [f.name for f in source.schema_arrow if not any(test(f.type) for test in bulky)]
+        metadata, sizes = source.metadata, Counter[str]()
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                sizes[chunk.path_in_schema] += chunk.total_uncompressed_size
+        most = _LONGEST_ID * (metadata.num_rows + 1)  # longer bytes are images
+        names = [
+            each.name
+            for each in source.schema_arrow
+            if not (
+                pa.types.is_struct(each.type)
+                or ("binary" in str(each.type) and sizes[each.name] > most)
+            )
+        ]
         columns = [map(as_text, column.to_pylist()) for column in source.read(names).columns]
     return CellGrid(list(_filled(zip(*columns, strict=True))), header=names)
