@@ -102,6 +102,7 @@ class DataSummary(TypedDict):
     images: int
     cases: int
     patients: int
+    cases_without_patient: NotRequired[int]
     groups: int
     parts: dict[str, dict[str, int]]
     """Cases by part and by class, label or grade."""

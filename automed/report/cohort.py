@@ -30,6 +30,15 @@ class Stage(NamedTuple):
     is_exclusion: bool = False
 
 
+def of_patients(results: Results) -> str:
+    """What follows a count of images or cases, to say whose they are."""
+    data = results["data"]
+    patients, unknown = counted(data["patients"], "patient"), data.get("cases_without_patient")
+    if data["patients"] and unknown:
+        return f" ({patients}, and {counted(unknown, 'case')} with no patient id)"
+    return f" of {patients}" * bool(data["patients"])
+
+
 def flow(results: Results) -> list[Stage]:
     """From the files that were found to the cases that were tested."""
     data, stages = results["data"], []
@@ -37,7 +46,7 @@ def flow(results: Results) -> list[Stage]:
         found = data["images"] + sum(excluded.values())
         reasons = [f"{count:,} {reason}" for reason, count in excluded.items()]
         stages += [Stage([f"{found:,} files or rows found"]), Stage(["Left out:", *reasons], True)]
-    patients = f" of {counted(data['patients'], 'patient')}" * bool(data["patients"])
+    patients = of_patients(results)
     read = "read" if excluded else "found and read"
     stages += [
         Stage([f"{counted(data['images'], 'image')} {read}"]),

@@ -9,6 +9,7 @@ from automed.plugin.prose import listed
 from automed.recipe.schema import Recipe
 from automed.report import citations
 from automed.report.citations import Bibliography, paragraph
+from automed.report.cohort import of_patients
 from automed.report.content import Content, ExternalModel, TrainingRecord
 from automed.report.pipeline_prose import pipeline_in_prose, preprocessing_in_prose
 from automed.targets.notation import METRICS
@@ -57,7 +58,7 @@ def methods(content: Content) -> Methods:
 def _data(results: Results) -> Iterator[str]:
     data = results["data"]
     images = counted(data["images"], f"{'synthetic ' * results['synthetic']}image")
-    patients = f" of {counted(data['patients'], 'patient')}" * bool(data["patients"])
+    patients = of_patients(results)
     cases = f", as {counted(data['cases'], 'case')}" * (data["cases"] != data["images"])
     yield f"We used {images}{patients}{cases}, {read_target(results).presenter.subject()}."
     if excluded := data["excluded"]:
