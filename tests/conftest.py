@@ -143,3 +143,20 @@ def write_dicom():
         return file
 
     return write
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Write empty images, and tables from their lines."""
+
+    def write(images, **tables):
+        for path in images:
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path).touch()
+        for name, lines in tables.items():
+            file = tmp_path / (name if "." in name else f"{name}.csv")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text("\n".join(lines))
+        return tmp_path
+
+    return write

@@ -3,13 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from automed.api.inputs import Source, as_source
+from automed.api.inputs import Location, Source, as_path, as_source
 from automed.cache.workspace import Workspace
-from automed.errors import TooFewGroups
+from automed.errors import AutomedError, TooFewGroups
 from automed.experiment.cohort import Cohort
+from automed.ingest import draft_dataset
 from automed.ingest.dataset import Finding
+from automed.ingest.manifest_file import write_manifest
+from automed.recipe.data import Data
 from automed.recipe.loading import default_recipe, with_data
 from automed.report import summary
 from automed.report.sections import Section, Shown
@@ -36,6 +40,9 @@ class Audit(Shown):
     """How well each possible shortcut predicts the label."""
     notes: list[str]
     """What was read, and where the patients came from."""
+    task: str
+    """What the labels ask to have predicted."""
+    images_without_patient: int
 
     @property
     def results(self) -> dict[str, Any]:
@@ -47,12 +54,27 @@ class Audit(Shown):
         return summary.of_audit(self.results)
 
 
-def audit(data: Source, *, set: Mapping[str, Any] | None = None) -> Audit:
-    """Read every image, and look for copies, look-alikes, overlap and shortcuts."""
-    work = Workspace()
+def audit(
+    data: Source, *, set: Mapping[str, Any] | None = None, manifest: Location | None = None
+) -> Audit:
+    """Read every image, and look for copies, look-alikes, overlap and shortcuts.
+
+    `manifest` is a new CSV file for what was read of each file. If the data is refused, it gets as
+    much as could be read, to be completed by hand.
+    """
+    work, file = Workspace(), None if manifest is None else _new_csv(manifest)
     with as_source(data) as source, work.opened():
         recipe = default_recipe(with_data(set, source))
-        cohort = Cohort.read(work, recipe.data, recipe.preprocess)
+        try:
+            cohort = Cohort.read(work, recipe.data, recipe.preprocess)
+        except AutomedError as refusal:
+            if file and _wrote_draft(file, recipe.data):
+                raise AutomedError(
+                    f"{refusal}\nOr complete {file}, and give it as the data."
+                ) from None
+            raise
+        if file:
+            cohort.write_manifest(file)
         findings, shortcuts = cohort.audit(work, recipe)
     findings += cohort.variables.findings
     try:
@@ -72,5 +94,26 @@ def audit(data: Source, *, set: Mapping[str, Any] | None = None) -> Audit:
         cohort.dataset.synthetic,
         findings,
         shortcuts,
-        cohort.notes,
+        [*cohort.notes, *[f"Wrote the manifest to {file}. It names patients."] * bool(file)],
+        target.task,
+        sum(sample.patient is None for sample in samples),
     )
+
+
+def _new_csv(given: Location) -> Path:
+    """Never a file that is there, for it may hold a day's corrections."""
+    file = as_path(given, "the name of a new CSV file")
+    if file.exists() or file.suffix.lower() != ".csv" or not file.absolute().parent.is_dir():
+        raise AutomedError(
+            f"The manifest, {file}, must be a new .csv file in a folder that exists."
+        )
+    return file
+
+
+def _wrote_draft(file: Path, data: Data) -> bool:
+    try:
+        dataset = draft_dataset(data)
+    except AutomedError:
+        return False
+    write_manifest(file, dataset, [""] * len(dataset.samples))
+    return True

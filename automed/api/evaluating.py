@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,6 @@ from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.ingest.cases import check_one_label_each
 from automed.ingest.dataset import Finding, Sample
-from automed.ingest.reading import columns_of
 from automed.model.magnitudes import check_units, out_of_scale, read_new_cases
 from automed.model.model import Answers, Model
 from automed.model.recognition import trained_on
@@ -65,13 +63,17 @@ def evaluate(
 
 def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path | None) -> Result:
     given = default_recipe(settings, only=_SETTABLE).data
-    folder, work = choose_folder(out, "evaluation", given.source), Workspace()
-    new = NewData.of(predictor.model, settings, only=_SETTABLE, columns=partial(columns_of, given))
+    folder, work = choose_folder(out, "evaluation", given.paths), Workspace()
+    new = NewData.of(predictor.model, settings, only=_SETTABLE)
     recipe, model = new.recipe, predictor.on(new.recipe.compute)
     with work.opened():
         pixels = [PixelStore(work.cache, e.backbone.size, model.preprocess) for e in model.encoders]
         cohort = Cohort.read(
-            work, model.target.reading(recipe.data), model.preprocess, pixels, spare_labels=True
+            work,
+            model.target.reading(recipe.data),
+            model.preprocess,
+            pixels,
+            remembered=new.remembered,
         )
         cohort = _with_readable_variables(_as_the_model_has_it(cohort, model, new), model)
         samples, cases = cohort.dataset.samples, cohort.cases
@@ -109,7 +111,7 @@ def _as_the_model_has_it(cohort: Cohort, model: Model, new: NewData) -> Cohort:
     labels, others = model.target.respelt([sample.label for sample in dataset.samples])
     labels = model.target.with_unknowns(labels, cohort.data)
     samples = [replace(s, label=n, part=None) for s, n in zip(dataset.samples, labels, strict=True)]
-    samples = new.gathered(samples, listed=isinstance(data.source, Path) and data.source.is_file())
+    samples = new.gathered(samples, listed=any(each.is_file() for each in data.paths))
     check_one_label_each(samples, data.model_copy(update={"case": "patient"}))
     relevant = [f for f in dataset.findings if not f.blocks and f.kind not in _OF_TRAINING]
     if others:

@@ -78,8 +78,8 @@ def explain(
     """
     folder = None if out is None else as_path(out, "the name of a folder")
     given = [Path(each).expanduser() for each in images if isinstance(each, str | os.PathLike)]
-    for source in (None, *given) if folder else ():  # or the maps would be read as images
-        choose_folder(folder, "", source and source.resolve())
+    if folder:  # not among the images, or the maps would be read as images
+        choose_folder(folder, "", [each.resolve() for each in given])
     with load(run, plugins).opened(images, set) as (model, cases):
         if folder:
             keep_out_of_images(folder, (sample for case in cases for sample in case.samples))

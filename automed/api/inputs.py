@@ -22,8 +22,8 @@ class TableInMemory(Protocol):
 
 
 Location: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = Location | TableInMemory
-"""Labelled data: a folder, a file, a known set's name, or a table."""
+Source: TypeAlias = Location | TableInMemory | Sequence[Location]
+"""Labelled data: a folder, a file, a known set's name, a table, or a path for each site."""
 
 
 def as_path(given: object, wanted: str) -> Path:
@@ -34,10 +34,17 @@ def as_path(given: object, wanted: str) -> Path:
 
 
 @contextmanager
-def as_source(data: object) -> Iterator[str | Path]:
+def as_source(data: object) -> Iterator[str | Path | list[str]]:
     """What data.source can name. A table in memory is on disk for the block's length."""
     if isinstance(data, str | os.PathLike):
         yield data if isinstance(data, str) else Path(data)
+        return
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and all(isinstance(d, str | os.PathLike) for d in data)
+    ):
+        yield list(map(os.fspath, data))
         return
     from automed.ingest.tables.memory_tables import as_columns
     from automed.ingest.tables.staging import stage

@@ -44,7 +44,7 @@ def run(
     as_path(recipe, "a recipe's name or file first, and then the data")
     with nullcontext() if data is None else as_source(data) as source:
         experiment = load_experiment(recipe, with_data(_with_seeds(set, seeds), source))
-        folder = choose_folder(out, experiment.name, experiment.recipe.data.source)
+        folder = choose_folder(out, experiment.name, experiment.recipe.data.paths)
         from automed.api.result import Result
         from automed.experiment.runner import run_experiment
 
@@ -105,7 +105,7 @@ def _candidates(recipe: Recipe, names: Sequence[str]) -> list[Any]:
 
 def dry_run(
     recipe: str | Path,
-    data: str | Path | None = None,
+    data: str | Path | Sequence[str | Path] | None = None,
     *,
     out: str | Path | None = None,
     set: Mapping[str, Any] | None = None,
@@ -113,7 +113,7 @@ def dry_run(
 ) -> str:
     """The recipe with every default, the split and the time that a run would take, as TOML."""
     experiment = load_experiment(recipe, with_data(_with_seeds(set, seeds), data))
-    choose_folder(out, experiment.name, experiment.recipe.data.source)
+    choose_folder(out, experiment.name, experiment.recipe.data.paths)
     from automed.experiment import runner
 
     return runner.dry_run(experiment)

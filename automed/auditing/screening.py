@@ -10,7 +10,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.dataset import Dataset, Exclusion, Finding, Sample
+from automed.ingest.dataset import Dataset, Finding, Reason, Sample
 from automed.ingest.infer.drawn_masks import find_masks
 from automed.ingest.labels import how_to_drop
 from automed.ingest.names import counted, some
@@ -26,14 +26,13 @@ class Cause(NamedTuple):
     predicate: str
     """What follows "These images"."""
     remedy: str
-    reason: str
-    """What follows their number in a flow diagram."""
+    reason: Reason
 
 
-UNREADABLE = Cause("cannot be read", "Mend or remove them", "as unreadable")
-NO_MASK = Cause("have no mask", "Add their masks", "for having no mask")
+UNREADABLE = Cause("cannot be read", "Mend or remove them", Reason.UNREADABLE)
+NO_MASK = Cause("have no mask", "Add their masks", Reason.NO_MASK)
 UNREADABLE_VARIABLE = Cause(
-    "have a variable that the model cannot read", "Mend the table", "for an unreadable variable"
+    "have a variable that the model cannot read", "Mend the table", Reason.UNREADABLE_VARIABLE
 )
 
 
@@ -58,14 +57,13 @@ def without_unreadable(
     stop_unless_skipping(errors, data, cause)
     for line in _first_few(errors):
         note(f"Skipped: {line}")
-    samples = [sample for sample in dataset.samples if sample.path not in errors]
-    if not samples:
+    left = dataset.without((each for each in dataset.samples if each.path in errors), cause.reason)
+    if not left.samples:
         raise AutomedError(f"None of the images can be used: they {cause.predicate}.")
     message = f"Images that {cause.predicate} were left out: {len(errors):,}."
-    files = [path for each in dataset.samples if each.path in errors for path in each.listed]
-    found = [Finding("unreadable", message, tuple(errors), left_out=Exclusion(cause.reason, files))]
-    found += _lost_classes(dataset, samples, "can be read")
-    return replace(dataset, samples=tuple(samples), findings=(*dataset.findings, *found))
+    found = [Finding("unreadable", message, tuple(errors))]
+    found += _lost_classes(dataset, left.samples, "can be read")
+    return replace(left, findings=(*dataset.findings, *found))
 
 
 def require_masks(samples: Sequence[Sample]) -> None:
@@ -82,6 +80,8 @@ def require_masks(samples: Sequence[Sample]) -> None:
 def without_masks_and_blanks(dataset: Dataset, thumbnails: Thumbnails) -> tuple[Dataset, Array]:
     """The data set of real samples, each with its masks, and the rows that they had."""
     samples = dataset.samples
+    if dataset.is_final:
+        return dataset, np.arange(len(samples))
     twins = find_masks(samples, thumbnails)
     is_mask = np.isin(np.arange(len(samples)), list(twins))
     is_blank = thumbnails.blank & ~is_mask & ~thumbnails.blank.all()
@@ -92,19 +92,25 @@ def without_masks_and_blanks(dataset: Dataset, thumbnails: Thumbnails) -> tuple[
     for row, twin in twins.items():
         masks[twin].append(samples[row].file.parent if samples[row].files else samples[row].file)
     kept = [replace(samples[r], masks=(*samples[r].masks, *masks[r])) for r in rows.tolist()]
-    found = []
-    for kind, chosen, noun, reason in (
-        ("masks", is_mask, "mask", "few values, and the size and nearly the name of an image"),
-        ("blank", is_blank, "blank picture", "the same value in every pixel"),
+    found, left = [], dataset
+    for kind, chosen, noun, reason, sign in (
+        (
+            "masks",
+            is_mask,
+            "mask",
+            Reason.MASK,
+            "few values, and the size and nearly the name of an image",
+        ),
+        ("blank", is_blank, "blank picture", Reason.BLANK, "the same value in every pixel"),
     ):
-        if paths := tuple(samples[row].path for row in np.flatnonzero(chosen)):
-            message = f"Left out {counted(len(paths), noun)}, with {reason}."
-            files = [path for row in np.flatnonzero(chosen) for path in samples[row].listed]
-            found.append(Finding(kind, message, paths, left_out=Exclusion(f"as {noun}s", files)))
+        if gone := [samples[row] for row in np.flatnonzero(chosen)]:
+            message = f"Left out {counted(len(gone), noun)}, with {sign}."
+            found.append(Finding(kind, message, tuple(sample.path for sample in gone)))
+            left = left.without(gone, reason)
     # A "class" of nothing but masks was a folder of them, and is no loss.
     others = replace(dataset, samples=tuple(samples[row] for row in np.flatnonzero(~is_mask)))
     found += _lost_classes(others, kept, "shows anything")
-    return replace(dataset, samples=tuple(kept), findings=(*dataset.findings, *found)), rows
+    return replace(left, samples=tuple(kept), findings=(*dataset.findings, *found)), rows
 
 
 def _lost_classes(dataset: Dataset, kept: Sequence[Sample], verb: str) -> Iterator[Finding]:

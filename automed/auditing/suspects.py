@@ -10,7 +10,8 @@ from automed.arrays import Array
 from automed.evaluation.subgroups import MOST_LEVELS, shortcut_columns
 from automed.imaging.thumbnails import SIDE, Thumbnails
 from automed.ingest.dataset import Sample
-from automed.ingest.infer.headings import describes_acquisition, describes_patient, place_of
+from automed.ingest.infer.headings import describes_acquisition, describes_patient
+from automed.ingest.names import place_of
 from automed.ingest.tables.column_reader import Column, ColumnReader
 
 Source = Literal[

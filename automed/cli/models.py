@@ -69,7 +69,7 @@ def _may_write(file: Path) -> bool:
 
 @click.command()
 @click.argument("run")
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @options.out
 @options.settings
 @options.plugins

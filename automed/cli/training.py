@@ -12,7 +12,13 @@ from automed.terminal import printable
 
 @click.command()
 @click.argument("recipe")
-@click.option("--data", metavar="PATH", help="A folder, a table, or a known set's name.")
+@click.option(
+    "--data",
+    multiple=True,
+    metavar="PATH",
+    callback=lambda context, option, given: given or None,
+    help="A folder, a table, or a known set's name. Repeat it for several sites.",
+)
 @options.out
 @options.settings
 @click.option(
@@ -35,7 +41,7 @@ def run(dry_run: bool, workers: int | None, scheduler: str | None, **given: Any)
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.option("--minutes", type=float, metavar="N", help="The time to spend. [default: 10]")
 @click.option(
     "--backbone",
@@ -56,7 +62,12 @@ def fit(**given: Any) -> None:
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--manifest",
+    metavar="FILE.csv",
+    help="Write what was read of each file, to correct and give back as the data.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every file concerned.")
 @options.settings
 def audit(as_json: bool, **given: Any) -> None:

@@ -8,8 +8,7 @@ from automed.cohort.cases import Case
 from automed.errors import AutomedError
 from automed.ingest.dataset import CaseKey, Sample
 from automed.ingest.headers import dicom_ids
-from automed.ingest.infer.patient_rules import id_in
-from automed.ingest.names import some
+from automed.ingest.names import id_in, some
 from automed.progress import note
 
 _MOST_TIMES_THE_LARGEST = 3

@@ -20,6 +20,7 @@ from automed.cohort.stratification import (
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.dataset import Dataset, Finding, Sample
+from automed.ingest.names import cell_key, is_blank, usual_spellings
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 
@@ -84,22 +85,25 @@ def given_test(dataset: Dataset, options: SplitOptions) -> Array | None:
         return test if test.any() and applies else None
     test = np.zeros(len(dataset.samples), bool)
     for column, wanted in options.hold_out.items():
-        values = column_values(dataset.samples, column, "[split] hold_out")
+        values = column_values(dataset.samples, dataset.column_for(column), "[split] hold_out")
+        keys = list(map(cell_key, values.tolist()))
         for value in wanted:
-            if value not in values:
+            if cell_key(value) not in keys:
                 hint = suggestion(value, set(values))
                 raise AutomedError(f'[split] hold_out: no row has {column} "{value}". {hint}')
-        test |= np.isin(values, wanted)
+        test |= np.isin(keys, list(map(cell_key, wanted)))
     return test
 
 
 def column_values(samples: Sequence[Sample], column: str, asked_by: str) -> Array:
-    """One of the table's other columns, whatever the case of its name."""
+    """One of the table's other columns, in any case, with one spelling for each value."""
     names = {name.casefold(): name for sample in samples for name in sample.columns}
     if column.casefold() not in names:
         hint = suggestion(column, names.values())
         raise AutomedError(f'{asked_by}: the data has no further column "{column}". {hint}')
-    return np.array([sample.columns.get(names[column.casefold()], "") for sample in samples])
+    cells = [sample.columns.get(names[column.casefold()], "") for sample in samples]
+    usual = usual_spellings(cell for cell in cells if not is_blank(cell))
+    return np.array([usual.get(cell, "") for cell in cells])
 
 
 @dataclass
@@ -197,7 +201,7 @@ class Splitter:
         return self._validated(groups, parts, self.options.keep_given)
 
     def _site_by_site(self) -> Iterator[Split]:
-        column = self.options.site_column
+        column = self.dataset.column_for(self.options.site_column)
         sites = column_values(self.dataset.samples, column, "[split] site_column")[self._first]
         if "" in sites or len(set(sites)) < 2:
             raise AutomedError(

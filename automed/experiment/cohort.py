@@ -1,6 +1,6 @@
 """A data set, read and audited: the one place that holds test cases beside the others."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from automed.auditing.variables import StudyVariables, read_study
 from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.cohort.cases import Case, form_cases
+from automed.cohort.cases import Case, case_numbers, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.imaging.thumbnails import Thumbnails
@@ -29,6 +29,7 @@ from automed.ingest import find_dataset
 from automed.ingest.cases import check_one_label_each, with_patients_as_cases
 from automed.ingest.dataset import Dataset, Finding, Sample, is_known
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.manifest_file import write_manifest
 from automed.ingest.patients import origin_of_patients, with_inferred_patients
 from automed.ingest.validate import with_task
 from automed.recipe.data import Data, Preprocess
@@ -63,15 +64,16 @@ class Cohort:
         prefetch: Sequence[PixelStore] = (),
         watch: Watch | None = None,
         *,
-        spare_labels: bool = False,
+        remembered: Collection[str] = (),
     ) -> "Cohort":
         """Find the samples and their patients, and decode each, also for the `prefetch` stores.
 
-        With `spare_labels`, `data` may name labels and series that are absent, as a model's may.
+        The settings in `remembered` are a saved model's, and may name what this data lacks.
         """
         crops = options.crop == "mask"
-        with work.clock.step("read" if isinstance(data.source, Path) else "download"):
-            dataset = find_dataset(data, spare_labels=spare_labels, crops=crops)
+        with work.clock.step("read" if not isinstance(data.source, str) else "download"):
+            dataset = find_dataset(data, remembered=remembered, crops=crops)
+            data = dataset.data
         with work.clock.step("read"):
             if crops and not all(sample.masks for sample in dataset.samples):
                 dataset = _with_masks_by_content(work, dataset, data)
@@ -94,13 +96,18 @@ class Cohort:
             similar = _similar_pairs(work, thumbnails)
             nearest = np.concatenate([similar.nearest, similar.copies])
             named, pattern = _with_patients(dataset, nearest, data)
-        origin = origin_of_patients(named.samples, data, pattern)
+        origin = origin_of_patients(named, pattern)
         named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
         cohort = cls(named, images[rows], thumbnails, similar, data=data, inferred_pattern=pattern)
         by_patient = data.case == "patient"
         samples = with_patients_as_cases(named.samples) if by_patient else list(named.samples)
         check_one_label_each(samples, data)
         return cohort.with_samples(samples)
+
+    def write_manifest(self, file: Path) -> None:
+        """Write every file that was found, with what was made of it."""
+        names = [self.cases[number].path for number in case_numbers(self.cases)]
+        write_manifest(file, self.dataset, names)
 
     def with_samples(self, samples: Sequence[Sample]) -> "Cohort":
         """The same images, with other labels, parts or cases."""
@@ -178,7 +185,9 @@ class Cohort:
                 self.thumbnails[rows],
                 self.data.variables,
                 readers=recipe.evaluation.reader,
-                sites=[options.site_column, *options.hold_out],
+                sites=[
+                    self.dataset.column_for(n) for n in (options.site_column, *options.hold_out)
+                ],
             )
             given = target.encode([sample.label for sample in seen]), groups[rows]
             name = key(_SHORTCUTS_VERSION, suspects, target.description(), given)

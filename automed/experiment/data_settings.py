@@ -1,6 +1,6 @@
 """What a model remembers of how its data was read, so that it reads new data alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from automed.cohort.case_rules import CaseRule
 from automed.errors import AutomedError
 from automed.experiment.cohort import Cohort
 from automed.ingest.dataset import Sample
-from automed.ingest.infer.headings import place_of
+from automed.ingest.infer.headings import FOLDERS
 from automed.ingest.names import quoted
 from automed.model.model import Model
 from automed.recipe.data import Data
@@ -16,25 +16,45 @@ from automed.recipe.layering import overlay
 from automed.recipe.loading import default_recipe
 from automed.recipe.schema import Recipe
 
+_OVERRULED = {
+    "where": (),
+    "join": ("path_column", "patient_pattern"),
+    "patient_column": ("patient_pattern",),
+}
+"""A model's settings that give way whole to the user's of that name, or to these others."""
+
 
 def remembered(cohort: Cohort) -> dict[str, Any]:
     """The keys of model.json that say how to read new data. They hold no path and no id."""
     data, cases, column = cohort.data, cohort.cases, cohort.data.label_column
     is_flat = len(cases) == len(cohort.images) and cohort.thumbnails.shapes[:, 3].max() == 1
-    settings = {
+    settings: dict[str, object] = {
         "case": "image" if is_flat and data.case == "auto" and not data.views else data.case,
         "task": data.task,
         "order": list(data.order),
         "labels": dict(data.labels),
         "label_column": list(column) if isinstance(column, tuple) else column,
+        "join": dict(data.join),
+        "patient_column": data.patient_column,
+        "site_column": data.site_column,
         "path_column": list(data.views),
         "mask_column": data.mask_column,
         "where": {name: list(each) for name, each in cohort.dataset.chosen_series.items()},
     }
+    plan = {
+        k: each
+        for k, each in cohort.dataset.guessed.items()
+        if k in settings and each.value != FOLDERS
+    }
+    settings |= {key: each.value for key, each in plan.items()}
     rule = CaseRule.of(cases, cohort.inferred_pattern or data.patient_pattern)
     if data.case == "patient":
         rule = replace(rule or CaseRule(), of_patients=True)
-    return {"data": {k: v for k, v in settings.items() if v}, "cases": rule and asdict(rule)}
+    return {
+        "data": {key: value for key, value in settings.items() if value},
+        "guessed": {key: each.reason for key, each in plan.items()},
+        "cases": rule and asdict(rule),
+    }
 
 
 @dataclass(frozen=True)
@@ -50,34 +70,19 @@ class NewData:
     """Whether a case is a patient, whatever a table's rows are."""
     by_row: bool
     """Whether the images of a table's row are one case, even where there are no labels."""
+    remembered: Collection[str] = ()
+    """The settings that are the model's, and are dropped if the data has no such column."""
 
     @classmethod
-    def of(
-        cls,
-        model: Model,
-        settings: Mapping[str, Any],
-        *,
-        only: tuple[str, ...],
-        columns: Callable[[], Sequence[str]] | None = None,
-    ) -> "NewData":
-        """The model's settings under the user's, of which `only` some keys are allowed.
-
-        A remembered column is forgotten if it is not among the data's `columns`.
-        """
+    def of(cls, model: Model, settings: Mapping[str, Any], *, only: tuple[str, ...]) -> "NewData":
+        """The model's settings under the user's, of which `only` some keys are allowed."""
         given = default_recipe(settings, only).data.model_fields_set
         own = dict(model.about["data"]) | {"variables": [v.name for v in model.head.variables]}
         if by_patient := own.get("case") == "patient":
             own["case"] = "auto"
-        if "where" in given:
-            own.pop("where", None)
-        keys = ("label_column", "mask_column", "case")
-        named = {k: own[k] for k in keys if own.get(k, "auto") not in ("auto", "image")}
-        header = columns() if columns and named else ()
-        for key, names in named.items() if columns else ():
-            if not isinstance(names, str):
-                own[key] = [name for name in names if place_of(name, header)]
-            elif not place_of(names, header):
-                del own[key]
+        for key, others in _OVERRULED.items():
+            if given & {key, *others}:
+                own.pop(key, None)
         recipe = default_recipe(overlay({"data": own}, settings))
         stored = None if "case" in given else model.about.get("cases")
         return cls(
@@ -86,6 +91,7 @@ class NewData:
             rule=CaseRule(**stored) if stored else None,
             by_patient=by_patient and "case" not in given,
             by_row=bool(stored or "case" in given or recipe.data.views),
+            remembered={*own} - given,
         )
 
     def gathered(self, samples: Sequence[Sample], *, listed: bool) -> list[Sample]:

@@ -39,10 +39,12 @@ _NEVER_STACKS = (".png", ".jpg", ".jpeg", ".bmp")
 def find_cases(preprocess: Preprocess, paths: Sequence[Path], new: NewData) -> list[Case]:
     """The cases in files, folders and tables, as a run would have formed them."""
     data, crops = new.recipe.data, preprocess.crop == "mask"
-    samples = find_unlabelled(paths, data, crops=crops, rows=new.by_row)
+    found = find_unlabelled(paths, data, remembered=new.remembered, crops=crops, rows=new.by_row)
+    samples = list(found.samples)
     lacks_masks = crops and not all(sample.masks for sample in samples)
     pools = new.by_row or data.case == "patient"
-    if lacks_masks or (pools and not all(read_header(s.file).described for s in samples)):
+    may_hide_masks = pools and not all(read_header(s.file).described for s in samples)
+    if (lacks_masks or may_hide_masks) and not found.is_final:
         samples = _screened(samples, crops)
     if crops and not any(sample.masks for sample in samples):
         require_masks(samples)

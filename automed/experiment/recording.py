@@ -16,6 +16,7 @@ from automed.evaluation.label_review import Review, rank_labels
 from automed.evaluation.results import Results
 from automed.experiment.evaluate import Evaluated, pooled
 from automed.experiment.results import Tested
+from automed.ingest.manifest_file import MANIFEST_FILE
 from automed.model.heat_maps import KeyImage, illustrate
 from automed.model.model import OTHER_COLUMNS, Model
 from automed.plugin.component import Component
@@ -40,11 +41,12 @@ def write_test(
     variants: Mapping[str, Evaluated] | None = None,
     out_of_fold: Sequence[tuple[Array, Predictions]] = (),
 ) -> None:
-    """The splits, the predictions, the report and, last, results.json.
+    """The manifest, the splits, the predictions, the report and, last, results.json.
 
     `origin` is, for an external validation, the model's own description. `out_of_fold` has places
     of development cases with their predictions, so that their labels are reviewed too.
     """
+    tested.cohort.write_manifest(folder / MANIFEST_FILE)
     pq.write_table(_splits(tested), folder / "splits.parquet")
     pq.write_table(_predictions(tested, tested.predictions), folder / "predictions.parquet")
     if variants:

@@ -134,6 +134,7 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
     if by_patient := scores.per_patient(target, predictions, patients, calibrations):
         test["per_patient"] = brief(by_patient)
     named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
+    named = list(map(tested.cohort.dataset.column_for, named))
     samples = [case.as_row for case in tested.cases]
     test["by"] = {
         name: {
@@ -176,7 +177,9 @@ def _fitting(outcome: Outcome) -> Fitting:
 def _folds(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> list[FoldResults]:
     if not tested.splits.outer:
         return []
-    named = [recipe.split.site_column] * (tested.splits.kind == "sites")
+    named = [tested.cohort.dataset.column_for(recipe.split.site_column)] * (
+        tested.splits.kind == "sites"
+    )
     columns = reportable_columns([case.as_row for case in tested.cases], (), also=named)
     sites = {site for levels in columns.values() for site in levels.tolist()}
     both = zip(evaluated.tested, evaluated.by_split, strict=True)
@@ -235,6 +238,7 @@ def _data(tested: Tested, columns: Sequence[str]) -> DataSummary:
         "images": len(tested.cohort.dataset.images),
         "cases": len(cases),
         "patients": len({case.patient for case in cases} - {None}),
+        "cases_without_patient": sum(case.patient is None for case in cases),
         "groups": len(set(tested.splits.final.groups.tolist())),
         "parts": {part: tested.target.counts(labels[parts == part]) for part in used},
         "sizes": {part: int(np.sum(parts == part)) for part in used},

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from automed.ingest.dataset import Sample
 
 
-def choose_folder(out: str | Path | None, name: str, source: object) -> Path:
+def choose_folder(out: str | Path | None, name: str, sources: Iterable[Path]) -> Path:
     """`out` if it is free, else an error. By default, a new folder under `runs/`."""
-    data = source if isinstance(source, Path) and source.is_dir() else None
+    folders = [each for each in sources if each.is_dir()]
     if out is None:
         here = Path.cwd().resolve()
-        runs = data.parent / "runs" if data and here.is_relative_to(data) else Path("runs")
+        runs = next((f.parent for f in folders if here.is_relative_to(f)), Path()) / "runs"
         moment = time.strftime("%Y%m%d-%H%M%S")
         folder = runs / f"{name}-{moment}-{secrets.token_hex(2)}"
     else:
@@ -30,7 +30,7 @@ def choose_folder(out: str | Path | None, name: str, source: object) -> Path:
         raise AutomedError(
             f"{folder} is already there, and automed overwrites nothing. Give --out a new folder."
         )
-    if data and folder.resolve().is_relative_to(data):
+    if any(map(folder.resolve().is_relative_to, folders)):
         raise _in_the_data(folder)
     existing = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):

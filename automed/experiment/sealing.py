@@ -64,7 +64,7 @@ class Sealer:
                 patient_pattern=data.patient_pattern or cohort.inferred_pattern,
                 case="image" if data.case == "image" else "auto",
             ),
-        )
+        ).samples
         images, thumbnails, errors = read_thumbnails(self.work.cache, samples, recipe.preprocess)
         stop_unless_skipping(errors, data)
         if cohort.thumbnails.features.shape[1]:

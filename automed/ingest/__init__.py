@@ -1,6 +1,5 @@
-"""Samples, with their labels, patients and parts, from folders and tables. No pixel is decoded."""
+"""From a study's folders and tables to its manifest. No pixel is decoded."""
 
-from automed.ingest.reading import find_dataset
-from automed.ingest.unlabelled import find_unlabelled
+from automed.ingest.reading import draft_dataset, find_dataset, find_unlabelled
 
-__all__ = ["find_dataset", "find_unlabelled"]
+__all__ = ["draft_dataset", "find_dataset", "find_unlabelled"]

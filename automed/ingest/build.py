@@ -1,44 +1,78 @@
-"""The images that each row of a table lists."""
+"""Applying a plan: an entry for each image that a row or a folder lists. Nothing is guessed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
-from automed.ingest.dataset import CaseKey, Part, Sample
-from automed.ingest.entries import Entry
-from automed.ingest.infer.headings import identifies, rank
-from automed.ingest.infer.joins import JoinedTable, Key
-from automed.ingest.infer.label_columns import labels_of
-from automed.ingest.matching import Locator, telling_patterns
-from automed.ingest.names import (
-    folder_of,
-    is_blank,
-    part_named,
-    part_of_folder,
-    quoted,
-    some,
-    whole,
+from automed.errors import AutomedError
+from automed.ingest.dataset import (
+    SITE,
+    CaseKey,
+    EstimatedPatient,
+    Finding,
+    Reason,
+    Sample,
+    is_known,
 )
-from automed.numerals import is_number, with_unit
+from automed.ingest.entries import Entry, Reading, joint_columns, no_part
+from automed.ingest.infer.headings import identifies, rank
+from automed.ingest.names import counted, is_blank, part_named, place_of, whole
+from automed.ingest.plan import Plan, Purpose, Table
+from automed.ingest.scan import excluded_findings, is_excluded
+from automed.ingest.selection import selected
+from automed.numerals import with_unit
+from automed.recipe.data import Data
 from automed.units import split_heading
 
-_MOST_COPIES = 20
-_MOST_NUMBERED_CLASSES = 20
+
+def build(plan: Plan, purpose: Purpose) -> Reading:
+    """What the plan's tables and folders list, and every other file with why it is left out."""
+    root, data, tables = plan.index.root, plan.data, (*plan.tables, *plan.side_tables)
+    reading = Reading(root, data, findings=[*plan.findings], guessed=plan.guessed)
+    reading.notes = [*(table.in_words() for table in tables), *plan.notes]
+    sites = [table.sheet.header[table.site] for table in tables if table.site is not None]
+    reading.site_column = next(iter(sites), SITE if plan.sites else None)
+    for table in plan.tables:
+        if table.sheet.fault:
+            raise AutomedError(table.sheet.fault)
+        own = list(_entries(table, reading.site_column))
+        reading.entries += [entry for entry in own if entry.sample.path or entry.fault]
+        if idle := [entry.sample for entry in own if not (entry.sample.path or entry.fault)]:
+            message = (
+                f"Skipped {counted(len(idle), 'row')} of the table, for which there is no image."
+            )
+            reading.findings.append(Finding("skipped", message))
+            reading.leave_out(idle, Reason.NO_IMAGE)
+    reading.entries += [Entry(Sample(p, root / p, label)) for p, label in plan.unlisted.items()]
+    for table in plan.side_tables:
+        rows = _rows_by_image(table, reading, data)
+        reading.entries = [_completed(e, rows.get(e.sample.path), data) for e in reading.entries]
+    _leave_out_the_rest(reading, plan)
+    masks: dict[str, list[Path]] = {}
+    for mask, images in plan.masks.items():
+        for image in images:
+            masks.setdefault(image, []).append(_file(root, mask))
+    if plan.parts or plan.sites or masks:
+        reading.entries = [_with_what_names_tell(e, plan, masks) for e in reading.entries]
+    if purpose.labelled:
+        reading.entries = _with_rows_as_patients(reading.entries)
+    return reading
 
 
-def entries_of(table: JoinedTable, locator: Locator) -> list[Entry]:
-    """An entry for each image of each row. A file that is named but absent has one too."""
-    sheet, taken = table.sheet, table.taken
+def _file(root: Path, path: str) -> Path:
+    return Path(os.path.normpath(root / path)) if path.startswith("..") else root / path
+
+
+def _entries(table: Table, site_column: str | None) -> Iterator[Entry]:
+    """An entry for each image of each row. A row that finds none has one with no path."""
+    sheet, root, taken = table.sheet, table.join.index.root, table.taken
     others = {
-        name: at
+        site_column if at == table.site and site_column else name: at
         for at, name in enumerate(sheet.header)
-        if name and at not in taken and at not in table.variables and not identifies(name)
+        if at == table.site
+        or not (at in taken or at in table.variables or identifies(name) or sheet.is_unnamed(at))
     } | {name: at for at, name in table.variables.items()}
-    splits = [""] * len(sheet.rows) if table.split is None else sheet.column(table.split)
-    parts = {cell: part_named(cell) for cell in set(splits)}
-    rows = _Rows(table, locator, [parts[cell] for cell in splits])
     # A variable goes on under the recipe's name, so its cells take any other unit in the heading.
     units = {
         name: unit
@@ -46,193 +80,126 @@ def entries_of(table: JoinedTable, locator: Locator) -> list[Entry]:
         if (unit := split_heading(sheet.header[at])[1]) != split_heading(name)[1]
     }
     label_unit = split_heading(sheet.header[table.labels[0]])[1] if table.labels else None
-    entries = []
-    for n, ((number, cells), label) in enumerate(zip(sheet.rows, labels_of(table), strict=True)):
-        images, fault = rows.images(n)
-        if images == [("", "")] and table.labels and is_blank(label):  # a remark, or a row of units
+    kind, title = EstimatedPatient if table.stands_in else str, str(sheet)
+    for (number, cells), label, (images, fault) in zip(
+        sheet.rows, table.row_labels(), table.join.rows, strict=True
+    ):
+        if images and not images[0][0] and table.labels and is_blank(label):  # a remark, or units
             continue
-        patient = None if table.patient is None else whole(cells[table.patient]) or None
-        said = dict(zip(sheet.header, cells, strict=True))
+        patient = "" if table.patient is None else whole(cells[table.patient])
         columns = {name: cells[at] for name, at in others.items()}
         columns |= {name: with_unit(columns[name], unit) for name, unit in units.items()}
-        masks = tuple(rows.file(path) for at in table.masks for path in rows.masks(cells[at]))
-        case = CaseKey("row", f"{sheet} {number}") if len(images) > 1 else None
-        for path, view in images:
+        masks = tuple(_file(root, path) for path in table.mask_paths(cells))
+        part = None if table.split is None else part_named(cells[table.split])
+        if table.split is not None and images and not part:
+            fault = fault or no_part(title, number, sheet.header[table.split], cells[table.split])
+        is_a_case = len(images) > 1 and table.rows_are_cases
+        said = dict(zip(sheet.header, cells, strict=True))
+        for path, at in images or [("", -1)]:
             sample = Sample(
                 path,
-                rows.file(path),
+                _file(root, path),
                 label=label,
-                patient=patient,
-                part=parts[splits[n]],
+                patient=kind(patient) if patient else None,
+                part=part,
                 columns=columns,
                 masks=masks,
                 masks_listed=bool(masks),
-                case=case,
-                view=view,
+                case=CaseKey("row", f"{title} {number}") if is_a_case else None,
+                view=table.views.get(at, ""),
             )
-            fault = fault or rows.split_fault(n)
-            entries.append(Entry(sample, str(sheet), number, said, fault, label_unit))
-    if table.patient is None and len(table.keys) == 1 and _names_classes(entries):
-        return [replace(entry, sample=replace(entry.sample, case=None)) for entry in entries]
-    return entries
+            yield Entry(sample, title, number, said, fault, label_unit)
 
 
-def listed_masks(tables: Sequence[JoinedTable], locator: Locator) -> set[str]:
-    """The paths of the masks that some tables name."""
-    entries = (entry for table in tables if table.masks for entry in entries_of(table, locator))
-    masks = {locator.name(str(mask)) for entry in entries for mask in entry.sample.masks}
-    return masks.union(*map(locator.images_in, masks))
+def _rows_by_image(table: Table, reading: Reading, data: Data) -> dict[str, Entry]:
+    """A side table's row for each of the samples. Of several, one that data.where keeps."""
+    is_relied_on = table.patient is not None or table.split is not None
+    if is_relied_on and table.sheet.fault:
+        raise AutomedError(table.sheet.fault)
+    labels = {entry.sample.path: entry.sample.label for entry in reading.entries}
+    entries = _with_rows_as_patients([
+        entry.with_sample(label=labels[entry.sample.path])
+        for entry in _entries(table, reading.site_column)
+        if entry.sample.path and entry.sample.path in labels
+    ])  # fmt: skip
+    where = {name: each for name, each in data.where.items() if place_of(name, table.sheet.header)}
+    kept: dict[str, Entry] = {}
+    for entry in selected(entries, data.model_copy(update={"where": where})):
+        if is_relied_on and entry.fault:
+            raise AutomedError(entry.fault)
+        new, first = entry.sample, kept.setdefault(entry.sample.path, entry)
+        if first.sample.part != new.part:
+            raise AutomedError(
+                f"{entry.table}, row {entry.row}: {new.path} is in two parts. If the table holds "
+                "several splits, choose one with data.where."
+            )
+        if first is not entry:
+            masks = tuple(dict.fromkeys(first.sample.masks + new.masks))
+            kept[new.path] = first.with_sample(
+                columns=joint_columns([first.sample, new], data), masks=masks
+            )
+    return {entry.sample.path: entry for entry in entries} | kept
 
 
-def _names_classes(entries: Sequence[Entry]) -> bool:
-    """Whether there is a row for each class, which names its folder. Measurements differ too."""
-    rows = {(e.table, e.row): (e.sample.label, e.sample.part) for e in entries}
-    labels = {label for label, _ in rows.values()}
-    measured = all(map(is_number, labels)) and (
-        len(labels) > _MOST_NUMBERED_CLASSES or not all(map(str.isdecimal, labels))
+def _completed(entry: Entry, row: Entry | None, data: Data) -> Entry:
+    if row is None:
+        return entry
+    own, other = entry.sample, row.sample
+    columns = {
+        n: c for n, c in other.columns.items() if n in data.variables or rank("label", n) is None
+    }
+    return replace(entry, cells={**row.cells, **entry.cells}).with_sample(
+        patient=max(own, other, key=lambda each: (is_known(each), bool(each.patient))).patient,
+        part=own.part or other.part,
+        columns={**columns, **own.columns},
+        masks=own.masks or other.masks,
+        masks_listed=own.masks_listed or other.masks_listed,
+        case=own.case or (other.case if other.patient and not entry.table else None),
     )
-    return len(set(rows.values())) == len(rows) > 1 and not measured
 
 
-def with_rows_as_patients(entries: Sequence[Entry]) -> list[Entry] | None:
-    """The images of one row are of one patient. None if no row has several without a patient."""
+def _with_rows_as_patients(entries: Sequence[Entry]) -> list[Entry]:
+    """Where rows have several images and name no patient, each row stands in for one."""
     rows: dict[tuple[str, int], list[Sample]] = {}
     for entry in entries:
         if entry.table and not entry.sample.patient:
             rows.setdefault((entry.table, entry.row), []).append(entry.sample)
     if not any(len(samples) > 1 and samples[0].case for samples in rows.values()):
-        return None
-    if _names_classes(entries):  # as a table with no labels of its own shows only now
-        return None
+        return list(entries)
     names: dict[str, str] = {}
     for samples in rows.values():
         paths = [sample.path for sample in samples]
-        name = next((names[path] for path in paths if path in names), paths[0])
+        name = next((names[path] for path in paths if path in names), EstimatedPatient(paths[0]))
         names.update({path: names.get(path, name) for path in paths})
-    return [
-        replace(e, sample=replace(e.sample, patient=e.sample.patient or names.get(e.sample.path)))
-        for e in entries
-    ]
+    return [e.with_sample(patient=e.sample.patient or names.get(e.sample.path)) for e in entries]
 
 
-class _Rows:
-    """What each row's cells name, with namesakes told apart by the rest of the row."""
+def _leave_out_the_rest(reading: Reading, plan: Plan) -> None:
+    listing, reasons = plan.index.listing, dict(plan.set_aside)
+    listed = {entry.sample.path for entry in reading.entries}
+    excluded = sorted(path for path in listed if is_excluded(path, plan.data.exclude))
+    reasons |= dict.fromkeys(listing.excluded if listing else excluded, Reason.BY_NAME)
+    if listing:
+        reasons |= listing.reasons()
+        unlabelled = [path for path in listing.images if path not in listed and path not in reasons]
+        reasons |= dict.fromkeys(unlabelled, Reason.NO_LABEL)
+        if unlabelled:
+            where = "that no table lists" if plan.tables else "outside the class folders"
+            message = f"Skipped {counted(len(unlabelled), 'image')} {where}."
+            reading.findings.append(Finding("skipped", message, tuple(unlabelled)))
+    else:
+        reading.findings += excluded_findings(excluded)
+    dropped = {*plan.set_aside, *excluded}
+    reading.entries = [entry for entry in reading.entries if entry.sample.path not in dropped]
+    reading.left_out += [Sample(p, _file(reading.root, p), excluded=r) for p, r in reasons.items()]
 
-    def __init__(self, table: JoinedTable, locator: Locator, parts: list[Part | None]) -> None:
-        self._table, self._sheet, self._locator = table, table.sheet, locator
-        self._given = parts
-        of_sheet = self._sheet.part
-        self._parts = [part or of_sheet for part in parts]
-        self._found = {
-            key: {
-                cell: locator.targets(cell, key.way, self._sheet.file)
-                for cell in set(self._sheet.column(key.at))
-                if not is_blank(cell)
-            }
-            for key in table.keys
-        }
-        # Where parts reuse names, the image of another part must not stand in for a missing one.
-        self._reused = any(
-            len({part_of_folder(folder_of(path)) for path in paths} - {None}) > 1
-            for found in self._found.values()
-            for paths in found.values()
-            if len(paths) > 1
-        )
 
-    def file(self, path: str) -> Path:
-        """Where a path leads."""
-        file = self._locator.root / path
-        return Path(os.path.normpath(file)) if path.startswith("..") else file
-
-    def images(self, n: int) -> tuple[list[tuple[str, str]], str]:
-        """The path and view of each of the n-th row's images, and what is wrong with the row."""
-        number, cells = self._sheet.rows[n]
-        keys = [key for key in self._table.keys if not is_blank(cells[key.at])]
-        if not keys:
-            name = self._sheet.header[self._table.keys[0].at]
-            return [("", "")], (
-                f'{self._sheet} has a blank path (column "{name}") in row {number}. Fill it in, '
-                "or remove the row."
-            )
-        paths, fault = [], ""
-        for key in keys:
-            found = self._targets(key, n)
-            if len(found) > 1 and key.way not in ("id", "prefix") and not self._by_patient(key):
-                found, fault = found[:1], self._ambiguity(cells[key.at], found)
-            if key.way == "folder":
-                found = [path for folder in found for path in self._locator.images_in(folder)]
-            elif key.way == "id" and self._by_patient(key):
-                found = [*found, *self._locator.without_ids(cells[key.at], found, self._sheet.file)]
-            paths += [(path, key.view) for path in found or self._missing(key, cells[key.at])]
-        return paths, fault
-
-    def masks(self, cell: str) -> list[str]:
-        """The paths of the masks in a cell, which may be missing."""
-        written = [piece.strip() for piece in cell.replace("|", ";").split(";")]
-        return [
-            next(iter(self._locator.targets(piece, "path", self._sheet.file)), None)
-            or self._locator.folder_at(piece, self._sheet.file)
-            or self._locator.mask_named(piece)
-            for piece in written
-            if not is_blank(piece)
-        ]
-
-    def split_fault(self, n: int) -> str:
-        """What is wrong with the n-th row's part."""
-        if (at := self._table.split) is None or self._given[n]:
-            return ""
-        (number, cells), name = self._sheet.rows[n], self._sheet.header[at]
-        if is_blank(cells[at]):
-            start = f'{self._sheet} has a blank split (column "{name}") in row {number}'
-        else:
-            start = f'{self._sheet}, row {number}: the split "{cells[at]}" is no part'
-        return (
-            f"{start}. Write train, validation or test, keep only such rows with data.where, or "
-            f'rename the column "{name}".'
-        )
-
-    def _by_patient(self, key: Key) -> bool:
-        return key.at == self._table.patient and rank("path", self._sheet.header[key.at]) is None
-
-    def _targets(self, key: Key, n: int) -> list[str]:
-        cells, part = self._sheet.rows[n][1], self._parts[n]
-        found = self._found[key][cells[key.at]]
-        if len(found) > 1 and key.way == "file" and (at := self._table.patient) is not None:
-            found = self._locator.within(cells[at], cells[key.at]) or found
-        if (
-            self._reused
-            and part
-            and not part_of_folder(folder_of(cells[key.at].replace("\\", "/")))
-        ):
-            own = (part, None) if part == "test" else ("train", "validation", None)
-            found = [path for path in found if part_of_folder(folder_of(path)) in own]
-        if len(found) > 1 and key.way not in ("id", "prefix") and not self._by_patient(key):
-            return self._locator.likeliest(found, row=cells, part=part, table=self._sheet.file)
-        return found
-
-    def _missing(self, key: Key, cell: str) -> list[str]:
-        """A path is reported as missing. A sheet of patients may list more than were imaged."""
-        if key.way in ("id", "prefix") or (self._by_patient(key) and key.found):
-            return []
-        path = self._locator.as_written(cell)
-        if "/" in path and (inside := self._locator.images_in(path)):
-            return inside
-        return [path]
-
-    def _ambiguity(self, cell: str, paths: list[str]) -> str:
-        advice = f", or keep the first with data.exclude = [{quoted(self._surplus)}]"
-        return (
-            f'"{cell}" in {self._sheet} could be any of {some(paths)}. Write more of the path'
-            f"{advice if 0 < len(self._surplus) <= _MOST_COPIES else ', or set data.images'}."
-        )
-
-    @cached_property
-    def _surplus(self) -> list[str]:
-        """The patterns that would leave each row the first of its namesakes."""
-        rows = [
-            telling_patterns(found)
-            for key in self._table.keys
-            for n, (_, cells) in enumerate(self._sheet.rows)
-            if not is_blank(cells[key.at]) and len(found := self._targets(key, n)) > 1
-        ]
-        return sorted({name for names in rows for name in names} - {names[0] for names in rows})
+def _with_what_names_tell(entry: Entry, plan: Plan, masks: Mapping[str, Sequence[Path]]) -> Entry:
+    sample, path = entry.sample, entry.sample.path
+    return entry.with_sample(
+        part=sample.part or plan.parts.get(path),
+        masks=sample.masks or tuple(masks.get(path, ())),
+        columns={**sample.columns, SITE: plan.sites[path]}
+        if path in plan.sites
+        else sample.columns,
+    )

@@ -17,7 +17,7 @@ def with_cases_of_table(entries: Sequence[Entry], data: Data) -> list[Entry]:
         labels = defaultdict(set)
         for entry in entries:
             labels[entry.sample.case].add(entry.sample.label)
-        if all(len(each) == 1 for case, each in labels.items() if case):
+        if all(len(own) == 1 for case, own in labels.items() if case and case.kind != "manifest"):
             return list(entries)
     column, placed = data.case_column, []
     for entry in entries:
@@ -54,11 +54,13 @@ def check_one_label_each(samples: Sequence[Sample], data: Data) -> None:
     for sample in (each for each in samples if each.case):
         first = firsts.setdefault((sample.case, sample.part), sample)
         if first.label != sample.label:
+            apart = (
+                "give them cases of their own" if data.case == "auto" else 'set data.case = "auto"'
+            )
             raise AutomedError(
-                f'data.case is "{data.case}", but one case has two labels: '
-                f"{quoted([first.label, sample.label])}, for {first.path} and {sample.path}. Give "
-                "all the images of a case one label, merge the labels with data.labels, or set "
-                'data.case = "auto" to judge the images apart.'
+                f"One case has two labels: {quoted([first.label, sample.label])}, for {first.path} "
+                f"and {sample.path}. Give all the images of a case one label, merge the labels "
+                f"with data.labels, or {apart} to judge the images apart."
             )
 
 

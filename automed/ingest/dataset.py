@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from itertools import takewhile
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from automed.imaging.readers.stored import StoredImage
@@ -12,15 +14,16 @@ from automed.targets.tasks import task_of
 
 Part = Literal["train", "validation", "test"]
 
-
+SITE = "site"
+"""What stands for the column of sites, whatever the table calls it."""
 ISSUER = "^^^"
-"""Stands between an id and its issuer, as in HL7, where several issuers use that id."""
+"""Stands between an id and its issuer or site, as in HL7, where several use that id."""
 
 
 class CaseKey(NamedTuple):
     """What the samples of one case share."""
 
-    kind: Literal["row", "series", "column", "patient", "folder"]
+    kind: Literal["row", "series", "column", "patient", "folder", "manifest"]
     name: str
     patient: str = ""
 
@@ -45,6 +48,8 @@ class Sample(StoredImage):
     """None where it is a case by itself."""
     view: str = ""
     """The name of its view, if the case's views have names."""
+    excluded: str = ""
+    """Why it is left out, if it is."""
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -84,12 +89,32 @@ class Folders:
         return folder if self._files[folder] == len(files) else ""
 
 
-class Exclusion(NamedTuple):
-    """Files or rows that were found and left out."""
+class Reason(StrEnum):
+    """Why a file or a row is left out, in the words that follow their number in a flow diagram."""
 
+    NOT_CHOSEN = "not chosen by data.where"
+    DROPPED_LABEL = "with a label that was dropped"
+    BY_NAME = "excluded by name"
+    FOREIGN = "in unread formats"
+    NO_LABEL = "without a label"
+    NO_IMAGE = "without an image"
+    LOCALIZER = "as localizers"
+    DOSE_PAGE = "as dose pages"
+    MASK = "as masks"
+    BLANK = "as blank pictures"
+    UNREADABLE = "as unreadable"
+    NO_MASK = "for having no mask"
+    UNREADABLE_VARIABLE = "for an unreadable variable"
+    OTHER_FILE = "as no image"
+    """Tables, documents and litter, which a flow diagram does not count."""
+
+
+class Setting(NamedTuple):
+    """A setting of [data] that was guessed."""
+
+    value: object
     reason: str
-    """What follows their number in a flow diagram."""
-    paths: Sequence[str]
+    """It is stored in the model, so it names no file and no patient."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +127,8 @@ class Finding:
     files: tuple[str, ...] = ()
     blocks: bool = False
     """Whether training would be wrong or impossible. An audit only reports it."""
-    left_out: Exclusion | None = field(default=None, compare=False)
+    lacks_ids: bool = False
+    """Whether it is about missing patients, and so is void once the paths give them."""
 
     def entry(self) -> dict[str, object]:
         """The finding as JSON holds it."""
@@ -124,17 +150,45 @@ class Dataset:
     """What data.where asked of DICOM headers."""
     numbered: bool = False
     """Whether the paths only number a table's rows, and so say nothing of patients."""
-    unselected: tuple[Exclusion, ...] = ()
-    """What data.where and data.labels left out, which is no finding."""
+    left_out: tuple[Sample, ...] = ()
+    root: Path = field(default_factory=Path)
+    """Where the paths start from."""
+    data: Data = field(default_factory=Data)
+    """The settings that it was read with."""
+    guessed: Mapping[str, Setting] = field(default_factory=dict)
+    site_column: str | None = None
+    is_final: bool = False
+    """Whether it comes from a manifest's file, so that pixels and paths are not guessed from."""
+
+    @property
+    def unused(self) -> list[Sample]:
+        """The files and rows that are left out, each once, and none that is also used."""
+        seen, unused = set(self.images), []
+        for sample in self.left_out:
+            if not (sample.path and seen.issuperset(sample.listed)):
+                unused.append(sample)
+                seen.update(sample.listed)
+        return unused
 
     @property
     def excluded(self) -> dict[str, int]:
-        """How many were left out for each reason. Each counts once, and none that is also used."""
-        seen, counts = set(self.images), Counter[str]()
-        for each in (*self.unselected, *filter(None, (f.left_out for f in self.findings))):
-            counts[each.reason] += len(set(each.paths) - seen)
-            seen.update(each.paths)
-        return dict(+counts)
+        """How many were left out for each reason. A user's own words are not passed on."""
+        counts, known = Counter[str](), set(Reason)
+        for each in self.unused:
+            counts[str(each.excluded) if each.excluded in known else "in the manifest"] += len(
+                each.listed
+            )
+        return {reason: n for reason, n in counts.items() if reason != Reason.OTHER_FILE}
+
+    def without(self, samples: Iterable[Sample], reason: str) -> "Dataset":
+        """The same, with some of the samples left out."""
+        gone = {sample.path: replace(sample, excluded=reason) for sample in samples}
+        kept = tuple(sample for sample in self.samples if sample.path not in gone)
+        return replace(self, samples=kept, left_out=(*self.left_out, *gone.values()))
+
+    def column_for(self, name: str) -> str:
+        """The column that a setting of [split] means."""
+        return self.site_column if name == SITE and self.site_column else name
 
     @property
     def images(self) -> dict[str, Sample]:

@@ -11,8 +11,10 @@ from scipy.ndimage import gaussian_filter
 
 from automed.arrays import Array
 from automed.folders import cache_folder
-from automed.ingest.dataset import Dataset, Finding, Sample
+from automed.ingest.dataset import Finding, Sample
+from automed.ingest.entries import Entry, Reading
 from automed.machine import parallel_map
+from automed.recipe.data import Data
 
 CLASSES = ("clear", "opacity")
 PATIENTS = 60
@@ -20,7 +22,7 @@ SLICES = 5
 SIDE = 128
 
 
-def demo_dataset() -> Dataset:
+def demo_reading(data: Data) -> Reading:
     """The demo scans, drawn into the cache if they are not there."""
     version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:16]
     folder = cache_folder() / "demo" / version
@@ -34,7 +36,8 @@ def demo_dataset() -> Dataset:
                 lacking.append((folder / path, patient, number))
     parallel_map(lambda each: _save(draw_slice(*each[1:]), each[0]), lacking)
     message = "These scans are synthetic: automed drew them. The scores say nothing of medicine."
-    return Dataset(tuple(samples), (Finding("synthetic", message),), synthetic=True)
+    findings = [Finding("synthetic", message)]
+    return Reading(folder, data, list(map(Entry, samples)), findings=findings, synthetic=True)
 
 
 def draw_slice(patient: int, number: int) -> Array:

@@ -1,14 +1,15 @@
 """Images as the data lists them, and one sample for each that is listed twice."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 from automed.errors import AutomedError, suggestion
-from automed.ingest.dataset import Sample
-from automed.ingest.infer.headings import place_of
+from automed.ingest.dataset import Dataset, Finding, Sample, Setting, is_known
 from automed.ingest.label_lists import as_list, names_in
-from automed.ingest.names import cell_key, folded
+from automed.ingest.names import as_setting, cell_key, folded, is_blank, place_of
 from automed.numerals import is_gap
 from automed.recipe.data import Data
 
@@ -29,12 +30,71 @@ class Entry:
     label_unit: str | None = None
     """The unit in the heading of its label, which matters only for a measurement."""
 
+    def with_sample(self, **changes: Any) -> "Entry":
+        """The same row, with some of its sample's fields changed."""
+        return replace(self, sample=replace(self.sample, **changes))
+
     def cell(self, column: str) -> str | None:
         """What the tables say in a column, however it is spelt. None if they have no such one."""
         if column in self.cells:
             return self.cells[column]
         header = list(self.cells)
         return next((self.cells[header[at]] for at in place_of(column, header)), None)
+
+
+@dataclass
+class Reading:
+    """What some sources list, before it is validated. The fields are as in a `Dataset`."""
+
+    root: Path
+    data: Data
+    entries: list[Entry] = field(default_factory=list)
+    left_out: list[Sample] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    guessed: Mapping[str, Setting] = field(default_factory=dict)
+    site_column: str | None = None
+    is_final: bool = False
+    numbered: bool = False
+    synthetic: bool = False
+    shown_root: Path | None = None
+    """What predictions put before the paths of a table in memory."""
+
+    def leave_out(self, samples: Iterable[Sample], reason: str) -> None:
+        """Note why some files or rows are no samples."""
+        self.left_out += [replace(sample, excluded=reason) for sample in samples]
+
+    def as_dataset(self, samples: Sequence[Sample]) -> Dataset:
+        """It, with the samples that its entries came to."""
+        guesses = (
+            f"Guessed {as_setting(k, value)}: {why}." for k, (value, why) in self.guessed.items()
+        )
+        return Dataset(
+            tuple(samples),
+            tuple(self.findings),
+            synthetic=self.synthetic,
+            notes=(*self.notes, *guesses),
+            views=self.data.views,
+            numbered=self.numbered,
+            left_out=tuple(self.left_out),
+            root=self.root,
+            data=self.data,
+            guessed=self.guessed,
+            site_column=self.site_column,
+            is_final=self.is_final,
+        )
+
+
+def no_part(table: str, row: int, column: str, cell: str) -> str:
+    """What is wrong with a row whose split names no part."""
+    if is_blank(cell):
+        start = f'{table} has a blank split (column "{column}") in row {row}'
+    else:
+        start = f'{table}, row {row}: the split "{cell}" is no part'
+    return (
+        f"{start}. Write train, validation or test, keep only such rows with data.where, or rename "
+        f'the column "{column}".'
+    )
 
 
 def each_once(entries: Sequence[Entry], data: Data, crops: bool) -> tuple[list[Sample], list[str]]:
@@ -93,7 +153,8 @@ def joint_columns(samples: Sequence[Sample], data: Data) -> dict[str, str]:
 
 def _told_apart(entries: Sequence[Entry], crops: bool) -> Sequence[Entry]:
     """The entries, with an `occurrence` wherever rows mean different things by one image."""
-    if not (crops or any(entry.sample.view for entry in entries)):
+    in_manifest = any(e.sample.case and e.sample.case.kind == "manifest" for e in entries)
+    if not (crops or in_manifest or any(entry.sample.view for entry in entries)):
         return entries
     rows = defaultdict(list)
     for entry in entries:
@@ -102,6 +163,8 @@ def _told_apart(entries: Sequence[Entry], crops: bool) -> Sequence[Entry]:
 
     def meaning(entry: Entry) -> tuple[tuple[str, ...], tuple[str, ...]]:
         masks = tuple(sorted(map(str, entry.sample.masks))) if crops else ()
+        if (case := entry.sample.case) and case.kind == "manifest":
+            return masks, (case.name,)
         return masks, others[entry.table, entry.row] if entry.sample.view else ()
 
     meanings = defaultdict(set)
@@ -115,7 +178,7 @@ def _told_apart(entries: Sequence[Entry], crops: bool) -> Sequence[Entry]:
         names = ["+".join(m.replace("\\", "/").rpartition("/")[2] for m in e[0]) for e in every]
         place = every.index(meaning(entry))
         name = names[place] if all(names) and len(set(names)) == len(names) else str(place + 1)
-        return replace(entry, sample=replace(entry.sample, occurrence=name))
+        return entry.with_sample(occurrence=name)
 
     return list(map(named, entries))
 
@@ -142,5 +205,5 @@ def _check_repeat(first: Entry, again: Entry, data: Data) -> None:
         )
     if old.part and new.part and old.part != new.part:
         raise AutomedError(f"{start} is in two parts, {old.part} and {new.part}. Keep one.")
-    if old.patient and new.patient and folded(old.patient) != folded(new.patient):
+    if is_known(old) and is_known(new) and folded(old.patient or "") != folded(new.patient or ""):
         raise AutomedError(f"{start} is listed for two patients. Keep one row.")

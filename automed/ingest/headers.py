@@ -13,7 +13,11 @@ from automed.imaging.readers.formats import IMAGE_SUFFIX, sniff
 Content = Literal["image", "localizer", "dose page", "other"]
 
 _IDS = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "SeriesInstanceUID")
-_KEYS = ("PatientID", "AccessionNumber", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
+KEYS = (
+    "PatientID", "AccessionNumber", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID",
+    "StudyDate",
+)  # fmt: skip
+"""The attributes by which a table may name a file."""
 _KIND = ("Rows", "Modality", "SOPClassUID", "ImageType", "SeriesDescription")
 DESCRIBING = (
     "SeriesDescription", "Modality", "ProtocolName", "SeriesNumber", "StudyDescription",
@@ -58,7 +62,7 @@ class Header(NamedTuple):
     content: Content
     ids: DicomIds = DicomIds()
     keys: tuple[str, ...] = ()
-    """The ids and numbers by which a table may name it."""
+    """A DICOM file's value for each of `KEYS`."""
     described: tuple[str, ...] = ()
     """A DICOM file's value for each of `DESCRIBING`."""
     plane: Plane | None = None
@@ -75,7 +79,7 @@ def holds_image(file: Path | str) -> bool:
     return read_header(file).content != "other"
 
 
-def dicom_ids(file: Path) -> DicomIds:
+def dicom_ids(file: Path | str) -> DicomIds:
     """A DICOM file's patient, issuer, study and series. Other files have none."""
     return read_header(file).ids
 
@@ -108,12 +112,12 @@ def _header(file: str, _version: tuple[int, ...]) -> Header:
     tags = _dicom_tags(file)
     ids, keys, described = (
         [sys.intern(str(tags.get(name) or "").strip()) for name in each]
-        for each in (_IDS, _KEYS, DESCRIBING)
+        for each in (_IDS, KEYS, DESCRIBING)
     )
     return Header(
         content=_content(tags),
         ids=DicomIds(*ids),
-        keys=tuple(filter(None, keys)),
+        keys=tuple(keys),
         described=tuple(described) if tags else (),
         plane=_plane(tags),
         damaged=not tags.get("Rows"),
@@ -169,7 +173,7 @@ def _purpose(tags: dict[str, Any]) -> Content:
 def _dicom_tags(file: str) -> dict[str, Any]:
     import pydicom
 
-    keywords = list({*_IDS, *_KEYS, *_KIND, *DESCRIBING, *_PLANE})
+    keywords = list({*_IDS, *KEYS, *_KIND, *DESCRIBING, *_PLANE})
     try:
         header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=keywords)
         tags = {keyword: _value(header, keyword) for keyword in keywords}

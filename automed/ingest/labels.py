@@ -100,6 +100,9 @@ def _lists(entries: Sequence[Entry], data: Data) -> dict[str, list[str]]:
     """Unless the recipe asks for several labels, a folder's name is one, and so is what "*" is."""
     if _ANY_OTHER in data.labels and data.task == "auto":
         return {}
+    labels = {e.sample.label for e in entries if e.sample.case and e.sample.case.kind == "manifest"}
+    if labels and data.task == "auto" and not any("|" in label for label in labels):
+        return {}
     written = (e for e in entries if e.table or e.sample.item or data.task == "multi_label")
     return read_lists({entry.sample.label for entry in written}, data)
 

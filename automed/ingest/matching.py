@@ -1,131 +1,107 @@
-"""The images that a table's cell means."""
+"""The images that a table's cell names, in each of the ways that `data.join` offers."""
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 from unicodedata import normalize
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
-from automed.ingest.dataset import Part
-from automed.ingest.headers import DicomIds, holds_image, read_header
-from automed.ingest.infer.mask_names import find_masks, suspected_masks
-from automed.ingest.names import folded, folder_of, part_of_folder, whole
-from automed.ingest.scan import Listing, is_excluded, list_folder, walk
-from automed.recipe.data import Data
+from automed.ingest.headers import KEYS, holds_image, read_header
+from automed.ingest.names import folder_of, id_in, is_blank, part_of_folder, whole
+from automed.ingest.scan import Listing, list_folder, walk
 
-Way = Literal["path", "file", "folder", "id", "prefix", "renamed"]
-"""How a column names images.
+FILE, FOLDER, STEM = PLACES = ("file", "folder", "stem")
+"""The ways in which a cell names one file or folder: by the end of its path, or by its name alone
+where the folders or the extension have since changed."""
+NAME = "name"
+"""A folder's name, or else some whole words of any name in the path, as "P7" in "P7_left.png"."""
+PATTERN = "pattern"
+"""The id that data.patient_pattern finds."""
+LINK = "table:"
+"""With a heading after it: that column's cell in another table's row for the image."""
 
-path: each cell is a whole path, so that no folder need be searched.
-file: the end of a file's path, perhaps without its extension.
-folder: the end of a folder's path, which stands for the images in it.
-id: an id in their DICOM headers, or their patient by data.patient_pattern or another table.
-prefix: how their names begin, as "P7" does in "P7_left.png".
-renamed: a file's name alone, where the folders or the extension have since changed.
-"""
-
-_Index = dict[str, list[str]]
-_NUMBERED_PERSON = re.compile(r"(p|pt|pat|patient|sub|subj|subject|case|id)[-_ ]*0*(\d+)")
+_MOST_WORDS = 5
+_DATE = re.compile(r"(\d{4})[-_./](\d\d)[-_./](\d\d)([ t]00:00(:00)?)?")
+Pairs = Iterable[tuple[str, str]]
 
 
-class Locator:
-    """Finds images under a root. All paths are from it, with forward slashes."""
+class _Names:
+    """Paths by a name. "7" finds "007" and "pat_7" finds "PAT-007", unless that is in doubt."""
 
-    def __init__(self, root: Path, data: Data, listing: Listing | None = None) -> None:
-        self.root = root
-        self._data = data
-        self._listing = listing
-        self._patients: _Index = {}
+    def __init__(self, pairs: Pairs) -> None:
+        self.exact = _grouped(pairs)
 
-    def targets(self, cell: str, way: Way, table: Path) -> list[str]:
-        """The files, or for the way "folder" the folders, that a cell could mean."""
-        written = cell.replace("\\", "/")
-        if way in ("path", "file", "folder"):
-            exists = os.path.isdir if way == "folder" else os.path.isfile
-            for base in self._bases(table, "/" in written):
-                if exists(found := _joined(base, written)):
-                    return [path] if (path := self.name(found)).strip("./") else []
-        if way == "path":
-            return []
-        for key in dict.fromkeys((_key(written), _retyped(_key(written))[0])):
-            if found_paths := self._look_up(key, way):
-                return [p for p in found_paths if way == "id" or not self._is_counted(p, key)]
-        return []
+    @cached_property
+    def _retyped(self) -> dict[str, list[str]]:
+        return _grouped((_as_retyped(key), key) for key in self.exact if "/" not in key)
 
-    def folder_at(self, cell: str, table: Path) -> str | None:
-        """The folder that a cell is the whole path of, if any."""
-        paths = (_joined(base, cell) for base in self._bases(table, with_folder=False))
-        return next((self.name(path) for path in paths if os.path.isdir(path)), None)  # noqa: PTH112
+    def get(self, key: str, spoken_for: Collection[str]) -> list[str]:
+        if key in self.exact or "/" in key:
+            return self.exact.get(key, [])
+        meant = self._retyped.get(_as_retyped(key), [])
+        return self.exact[meant[0]] if len(meant) == 1 and meant[0] not in spoken_for else []
 
-    def _is_counted(self, path: str, key: str) -> bool:
-        """Whether a name only seems to hold this number: a disc counts PT000000, PT000001."""
-        person = key.isdigit() and _NUMBERED_PERSON.match(_key(path.rpartition("/")[2]))
-        if not person or person[2] != key:
-            return False
-        file = self.root / self._under.get(path, [path])[0]
-        ids = read_header(file).ids
-        return ids != DicomIds() and int(key) not in map(int, re.findall(r"\d+", ids.patient))
 
-    def images_in(self, folder: str) -> list[str]:
-        """The images under a folder, at any depth."""
-        if not os.path.isdir(self.root / folder):  # noqa: PTH112
-            return []
-        if self._listing is None or folder.startswith(".."):
-            inside = list_folder(self.root / folder, ()).images
-            return [f"{folder}/{path}" for path in inside]
-        return self._under.get(folder, [])
+class ImageIndex:
+    """Finds images under a root, which is listed only if need be. Paths are from the root."""
 
-    def without_ids(self, cell: str, found: Sequence[str], table: Path) -> list[str]:
-        """What belongs with the files that a DICOM id finds, and has no header to say so.
+    def __init__(
+        self,
+        root: Path,
+        listing: Listing | None,
+        *,
+        patient_pattern: str | None,
+        masks_among: Callable[[Sequence[str]], set[str]],
+    ) -> None:
+        self.root, self.listing = root, listing
+        self.patient_pattern, self._masks_among = patient_pattern, masks_among
+        self._names: dict[str, _Names] = {}
+        self.links: dict[str, list[tuple[str, str]]] = {}
+        """By heading, the cell that each image has in the tables that are joined so far."""
 
-        That is damaged files beside them, and volumes in a folder that is named for the id.
-        """
-        folders = self.targets(cell, "folder", table)
-        inside = self.images_in(folders[0]) if len(folders) == 1 else []
-        beside = (p for folder in set(map(folder_of, found)) for p in self._damaged.get(folder, ()))
-        return sorted({*filter(VOLUME_SUFFIX.search, inside), *beside} - set(found))
+    def look_up(self, cells: Iterable[str], way: str, table: Path) -> dict[str, list[str]]:
+        """For each cell, the files that it could mean or, in the way "folder", the folders."""
+        keys = {cell: _key(cell) for cell in cells if not is_blank(cell)}
+        taken = set(keys.values())
+        found = {cell: self._search(cell, key, way, table, taken) for cell, key in keys.items()}
+        return {cell: paths for cell, paths in found.items() if paths}
 
-    def likeliest(
-        self, paths: list[str], *, row: Collection[str], part: Part | None, table: Path
-    ) -> list[str]:
-        """Of namesakes, those in the row's part, its table's folder and folders that it names."""
-        own = f"{self.name(str(table.parent))}/"
-        said = {folded(piece) for cell in row for piece in re.split(r"[/\\]", cell)}
-        tests: tuple[Callable[[str], int], ...] = (
-            lambda path: not is_excluded(path, self._data.exclude),
-            lambda path: holds_image(self.root / path),
-            lambda path: part is not None and part_of_folder(folder_of(path)) == part,
-            lambda path: path.startswith(own),
-            lambda path: sum(folded(name) in said for name in path.split("/")[:-1]),
-            lambda path: any(IMAGE_SUFFIX.sub("", path).endswith(cell) for cell in row if cell),
-        )
-        for test in tests:
-            if len(paths) > 1:
-                scores = list(map(test, paths))
-                best = max(scores)
-                paths = [path for path, score in zip(paths, scores, strict=True) if score == best]
-        return paths
+    def link(self, heading: str, pairs: Pairs) -> None:
+        """Let other tables reach the images through a column of a joined one."""
+        self.links.setdefault(heading, []).extend((_key(cell), path) for cell, path in pairs)
+        self._names.pop(LINK + heading, None)
 
-    def within(self, folder: str, cell: str) -> list[str]:
-        """The files that a cell names in a folder of this name, with no search among namesakes."""
-        return self._by_file.get(_key(f"{folder}/{cell}"), [])
-
-    def learn_patients(self, patients: Iterable[tuple[str, str]]) -> None:
-        """Let a table of patients reach their images, from pairs of a patient and a path."""
-        self._patients = _index((_key(patient), path) for patient, path in dict.fromkeys(patients))
+    def whole_path(self, cell: str, table: Path, way: str = FILE) -> str | None:
+        """The file or folder that a cell is the whole path of, which takes no search."""
+        root, own = str(self.root), os.path.dirname(table)  # noqa: PTH120
+        above = f"{own}/.." if "/" in cell or "\\" in cell else own
+        exists = os.path.isdir if way == FOLDER else os.path.isfile
+        for base in dict.fromkeys((own, root) if self.listing else (root, own, above)):
+            if exists(found := _joined(base, cell)):
+                return path if (path := self.name(found)).strip("./") else None
+        return None
 
     def as_written(self, cell: str) -> str:
         """The path that a cell gives from the root, whether or not anything is there."""
         return self.name(_joined(self.root, cell))
 
-    def mask_named(self, cell: str) -> str:
-        """The one mask whose path ends as the cell does, or else the path as it is written."""
-        found = self._by_mask.get(_key(cell.replace("\\", "/")), [])
+    def mask_named(self, cell: str, table: Path) -> str:
+        """The file or folder of the mask that a cell names, which may be missing."""
+        if path := self.whole_path(cell, table) or self.whole_path(cell, table, FOLDER):
+            return path
+        found = self._masks.get(_key(cell), [])
         return found[0] if len(found) == 1 else self.as_written(cell)
+
+    def images_in(self, folder: str) -> list[str]:
+        """The images under a folder, at any depth."""
+        if self.listing and not folder.startswith(".."):
+            return self._under.get(folder, [])
+        if not os.path.isdir(self.root / folder):  # noqa: PTH112
+            return []
+        return [f"{folder}/{path}" for path in list_folder(self.root / folder, ()).images]
 
     def name(self, file: str) -> str:
         """A file's path from the root."""
@@ -136,162 +112,134 @@ class Locator:
         except ValueError:  # on another drive
             return file.replace(os.sep, "/")
 
-    def _bases(self, table: Path, with_folder: bool) -> Iterable[str]:
-        """The folders that a path may start from, the likeliest first."""
-        root, own = str(self.root), os.path.dirname(table)  # noqa: PTH120
-        if self._listing:
-            return dict.fromkeys((own, root))
-        return dict.fromkeys((root, own, f"{own}/.." if with_folder else own))
+    @cached_property
+    def images(self) -> list[str]:
+        """All but the masks, which must not stand in for a missing namesake."""
+        masks = self._masks_among(self._with_masks)
+        return [path for path in self._with_masks if path not in masks]
 
-    def _look_up(self, key: str, way: Way) -> list[str]:
-        if way == "id":
-            return self._by_id.get(key) or self._patients.get(key, [])
-        if way == "prefix":
-            return self._by_prefix.get(key, [])
-        if way == "renamed":
-            part = part_of_folder(folder_of(key))
-            found = self._by_file.get(IMAGE_SUFFIX.sub("", key.rpartition("/")[2]), [])
+    @cached_property
+    def dicom_keys(self) -> list[str]:
+        """The DICOM attributes that some image has, of those that can name it."""
+        every = {tuple(map(bool, read_header(f"{self.root}/{p}").keys)) for p in self.images}
+        return [key for key, *has in zip(KEYS, *every - {()}, strict=True) if any(has)]
+
+    def _search(self, cell: str, key: str, way: str, table: Path, taken: set[str]) -> list[str]:
+        if way in (FILE, FOLDER) and (path := self.whole_path(cell, table, way)):
+            return [path]
+        if way == STEM:
+            part, stem = part_of_folder(folder_of(key)), _stem(key)
+            found = self._of(FILE).exact.get(stem, [])
             return [p for p in found if not part or part_of_folder(folder_of(p)) in (part, None)]
-        index = self._by_file if way == "file" else self._by_folder
-        if key in index:
-            return index[key]
-        whole_paths = self._whole_paths[way == "folder"]
+        if way == NAME and (folders := self._of(FOLDER).get(key, taken)):
+            return [path for folder in folders for path in self._under[folder]]
+        found = self._of(way).get(key, taken)
+        if way == "PatientID" and found:
+            return found + self._without_ids(key, found)
+        if found or way not in PLACES:
+            return found
         # It was written on another machine, or from a folder above.
-        return next((whole_paths[end] for end in _ends(key) if end in whole_paths), [])
+        ends = ((end, self._of(way).exact.get(end, ())) for end in _ends(key))
+        home = _key(self.name(str(table.parent)))
+
+        def starts_at(path: str, end: str) -> bool:
+            ways = (path, _key(path).removeprefix(f"{home}/"))
+            return any(each.count("/") == end.count("/") for each in ways)
+
+        from_root = ([path for path in paths if starts_at(path, end)] for end, paths in ends)
+        return next(filter(None, from_root), [])
+
+    def _of(self, way: str) -> _Names:
+        if way not in self._names:
+            self._names[way] = _Names(dict.fromkeys(self._pairs(way)))
+        return self._names[way]
+
+    def _pairs(self, way: str) -> Iterator[tuple[str, str]]:
+        if way.startswith(LINK):
+            yield from self.links.get(way.removeprefix(LINK), ())
+        elif way == FOLDER:
+            for folder in sorted({above for path in self.images for above in _above(path)}):
+                outer = {_key(name) for name in folder.split("/")[:-1]}  # of P7/P7, the first
+                yield from ((end, folder) for end in _ends(_key(folder)) if end not in outer)
+        else:
+            yield from ((key, path) for path in self.images for key in self._keys(path, way) if key)
+
+    def _keys(self, path: str, way: str) -> Iterable[str]:
+        if way == FILE:
+            return (*_ends(key := _key(path)), *_ends(IMAGE_SUFFIX.sub("", key)))
+        if way == NAME:
+            names = IMAGE_SUFFIX.sub("", _key(path)).split("/")
+            return (run for name in names for run in _runs_of_words(name))
+        if way in KEYS:
+            return map(_key, read_header(f"{self.root}/{path}").keys[KEYS.index(way) :][:1])
+        pattern = self.patient_pattern if way == PATTERN else way
+        return {_key(id_in(path, pattern, within=each)) for each in (True, False) if pattern}
+
+    def _without_ids(self, key: str, found: Sequence[str]) -> list[str]:
+        """A patient's files that have no header to say so: damaged ones, and converted volumes."""
+        folders = self._of(FOLDER).get(key, ())
+        inside = self._under[folders[0]] if len(folders) == 1 else []
+        beside = (p for folder in set(map(folder_of, found)) for p in self._damaged.get(folder, ()))
+        return sorted({*filter(VOLUME_SUFFIX.search, inside), *beside} - set(found))
 
     @cached_property
-    def _whole_paths(self) -> tuple[_Index, _Index]:
-        """The files and the folders, by the keys that leave no folder out."""
-        files, folders = (
-            _index((key, p) for key in index for p in index[key] if p.count("/") == key.count("/"))
-            for index in (self._by_file, self._by_folder)
-        )
-        return files, folders
-
-    @cached_property
-    def _images(self) -> list[str]:
+    def _with_masks(self) -> list[str]:
         """Excluded images are among them, so that their rows are not taken for missing ones."""
-        known = self._listing.images if self._listing else []
-        unknown = self._listing.excluded if self._listing else walk(Listing(self.root), ())
+        known = self.listing.images if self.listing else []
+        unknown = self.listing.excluded if self.listing else walk(Listing(self.root), ())
         return known + [p for p in unknown if IMAGE_SUFFIX.search(p) or holds_image(self.root / p)]
 
     @cached_property
-    def _files(self) -> list[str]:
-        """The images but for masks, which must not stand in for a missing namesake."""
-        masks = {*find_masks(self._images), *suspected_masks(self._images)}
-        return [path for path in self._images if path not in masks]
+    def _masks(self) -> dict[str, list[str]]:
+        masks = sorted(set(self._with_masks) - set(self.images)) or self.images
+        return _grouped((end, path) for path in masks for end in _ends(_key(path)))
 
     @cached_property
-    def _by_mask(self) -> _Index:
-        masks = sorted(set(self._images) - set(self._files)) or self._images
-        return _index((end, path) for path in masks for end in _ends(_key(path)))
+    def _under(self) -> dict[str, list[str]]:
+        return _grouped((folder, path) for path in self._with_masks for folder in _above(path))
 
     @cached_property
-    def _under(self) -> _Index:
-        return _index((folder, path) for path in self._images for folder in _folders_above(path))
-
-    @cached_property
-    def _by_file(self) -> _Index:
-        names = ((_key(path), path) for path in self._files)
-        return _index(
-            (end, path)
-            for key, path in names
-            for name in {key, IMAGE_SUFFIX.sub("", key)}
-            for end in _ends(name)
-        )
-
-    @cached_property
-    def _by_folder(self) -> _Index:
-        folders = {
-            above for f in set(map(folder_of, self._files)) for above in _folders_above(f"{f}/")
-        }
-        index = _index(
-            (end, folder) for folder in sorted(folders - {""}) for end in _ends(_key(folder))
-        )
-        for end, found in index.items():  # of "P7" and "P7/P7", the outer one
-            outer = set(found)
-            index[end] = [folder for folder in found if outer.isdisjoint(_folders_above(folder))]
-        outer_ones = defaultdict(list)
-        # "1" is the patient's folder "001", rather than the first series of every patient.
-        for name in (folder for folder in folders if folder):
-            typed = _retyped(_key(name.rpartition("/")[2]))[-1]
-            namesakes = index.get(typed, [])
-            if len(namesakes) > 1 and all(n.count("/") > name.count("/") for n in namesakes):
-                outer_ones[typed].append(name)
-        return index | {typed: sorted(names) for typed, names in outer_ones.items()}
-
-    @cached_property
-    def _by_id(self) -> _Index:
-        pairs: list[tuple[str, str]] = []
-        for path in self._files:
-            keys = set(read_header(self.root / path).keys)
-            if match := self._data.patient_pattern and re.search(self._data.patient_pattern, path):
-                keys.add(next(filter(None, match.groups()), match[0]))
-            pairs += [(_key(key), path) for key in keys]
-        return _index(pairs)
-
-    @cached_property
-    def _damaged(self) -> _Index:
+    def _damaged(self) -> dict[str, list[str]]:
         """DICOM files that name nobody, by their folders, if those hold one patient."""
-        patients, damaged = defaultdict(set), defaultdict(list)
-        for path in self._files:
-            header = read_header(f"{self.root}/{path}")
-            if header.ids.patient:
-                patients[folder_of(path)].add(header.ids.patient)
-            elif header.damaged:
-                damaged[folder_of(path)].append(path)
-        return {folder: paths for folder, paths in damaged.items() if len(patients[folder]) == 1}
-
-    @cached_property
-    def _by_prefix(self) -> _Index:
-        names = ((_key(path.rpartition("/")[2]), path) for path in self._files)
-        return _index(
-            (name[: gap.start()], path)
-            for name, path in names
-            for gap in re.finditer(r"[\W_]", name)
-        )
+        headers = {path: read_header(f"{self.root}/{path}") for path in self.images}
+        named = {(folder_of(p), h.ids.patient) for p, h in headers.items() if h.ids.patient}
+        patients = _grouped(named)
+        damaged = ((folder_of(p), p) for p, h in headers.items() if h.damaged and not h.ids.patient)
+        return _grouped(each for each in damaged if len(patients.get(each[0], ())) == 1)
 
 
-def telling_patterns(paths: Sequence[str]) -> list[str]:
-    """For namesakes, the folder or else the extension of each path that the others lack."""
-    counts = Counter(name for path in paths for name in set(path.split("/")[:-1]))
-    return [
-        next((n for n in path.split("/")[:-1] if counts[n] == 1), f"*.{path.rpartition('.')[2]}")
-        for path in paths
-    ]
+def _grouped(pairs: Pairs) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
 
 
 def _joined(base: Path | str, written: str) -> str:
     return os.path.normpath(os.path.join(base, written.replace("\\", "/")))  # noqa: PTH118
 
 
-def _index(pairs: Iterable[tuple[str, str]]) -> _Index:
-    """Paths by key. "7" finds "007" or "Patient_007" where no "7" exists, and only one of those."""
-    index = defaultdict(list)
-    for key, path in pairs:
-        index[key].append(path)
-    known = dict(index)
-    padded = [key for key in index if key[:1] == "0"]
-    for keys in (padded, filter(_NUMBERED_PERSON.fullmatch, index)):
-        meant = defaultdict(list)
-        for key in keys:
-            for typed in _retyped(key):
-                meant[typed].append(index[key])
-        known = {typed: found[0] for typed, found in meant.items() if len(found) == 1} | known
-    return known
-
-
 def _key(path: str) -> str:
-    names = normalize("NFC", path).casefold().split("/")
+    names = normalize("NFC", path).casefold().replace("\\", "/").split("/")
     return "/".join(name for name in names if name not in ("", "."))
 
 
-def _retyped(key: str) -> tuple[str, ...]:
-    """An id without its leading zeros and separators, and then as its number alone."""
-    if person := _NUMBERED_PERSON.fullmatch(key):
-        return person[1] + person[2], person[2]
-    number = whole(key)
-    return (number.lstrip("0") or "0" if number.isdigit() else key,)
+def _stem(path: str) -> str:
+    return IMAGE_SUFFIX.sub("", path.rpartition("/")[2])
+
+
+def _as_retyped(key: str) -> str:
+    """An id without its leading zeros and separators, or a date as DICOM writes it."""
+    if date := _DATE.fullmatch(key):
+        return "".join(date.groups()[:3])
+    return " ".join(each.lstrip("0") or "0" for each in re.findall(r"\d+|[^\W\d_]+", whole(key)))
+
+
+def _runs_of_words(name: str) -> Iterator[str]:
+    words = [each.span() for each in re.finditer(r"[^\W_]+", name)]
+    for first, (start, _) in enumerate(words):
+        yield from (name[start:end] for _, end in words[first:][: _MOST_WORDS if first else None])
+    yield name
 
 
 def _ends(path: str) -> Iterator[str]:
@@ -300,5 +248,5 @@ def _ends(path: str) -> Iterator[str]:
     return ("/".join(names[at:]) for at in range(len(names)))
 
 
-def _folders_above(path: str) -> list[str]:
+def _above(path: str) -> list[str]:
     return [path[:at] for at, letter in enumerate(path) if letter == "/"]

@@ -1,17 +1,25 @@
 """What the usual words in folder names and table cells mean."""
 
+import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from automed.ingest.dataset import Part
+from automed.units import split_heading
 
+WITHIN = "within"
+"""The name of a pattern's group for the folders that each number their own patients."""
+SEGMENTATION = (
+    "The images have masks but no labels, as in a segmentation study, and automed does not learn "
+    "outlines. To classify them, add a table of their labels."
+)
 _PARTS: dict[Part, str] = {
-    "train": "train|training|trn|train ?val",
+    "train": "train|training|trn|train ?val|(?<=images )tr",
     "validation": "val|valid|validate|validation|dev|tune|tuning",
-    "test": "test|testing|tst|holdout|heldout|hold out|held out",
+    "test": "test|testing|tst|holdout|heldout|hold out|held out|(?<=images )ts",
 }
 _FILLER = "(?:sets?|data|dataset|images?|imgs?|split|folder|dir|files)"
 _NOT_KNOWN = {"", "na", "n/a", "<na>", "nan", "null", "?"}
@@ -27,6 +35,7 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
+@lru_cache(maxsize=4096)
 def part_named(name: str) -> Part | None:
     """The part that a folder's name or a table's cell stands for."""
     said = words(name)
@@ -91,6 +100,45 @@ def usual_spellings(names: Iterable[str]) -> dict[str, str]:
         for group in alike.values()
         for _, name in group
     }
+
+
+def plain(name: str) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def place_of(name: str, header: Sequence[str]) -> list[int]:
+    """The columns of this name, or else those that differ from it only in case and spacing."""
+    exact = [at for at, cell in enumerate(header) if cell == name]
+    return exact or [at for at, cell in enumerate(header) if cell and plain(cell) == plain(name)]
+
+
+def place_of_measure(name: str, header: Sequence[str]) -> list[int]:
+    """As `place_of`, or else the columns whose headings differ from the name only in a unit."""
+    return place_of(name, header) or place_of(
+        split_heading(name)[0], [split_heading(cell)[0] for cell in header]
+    )
+
+
+def id_in(path: str, pattern: str, *, within: bool = True) -> str:
+    """The pattern's first group that matches, else its match, after any folder it is `within`."""
+    if not (match := re.search(pattern, path)):
+        return ""
+    scope = match.re.groupindex.get(WITHIN)
+    groups = (text for number, text in enumerate(match.groups(), 1) if text and number != scope)
+    return (match.groupdict().get(WITHIN) or "") * within + next(groups, match[0])
+
+
+def as_setting(key: str, value: object) -> str:
+    """A setting of [data] as a recipe or --set takes it."""
+
+    def written(each: object) -> str:
+        if isinstance(each, Mapping):
+            return f"{{ {', '.join(f'{written(k)} = {written(v)}' for k, v in each.items())} }}"
+        is_pattern = isinstance(each, str) and "\\" in each and "'" not in each
+        return f"'{each}'" if is_pattern else json.dumps(each, ensure_ascii=False)
+
+    return f"data.{key} = {written(value)}"
 
 
 def some(items: Sequence[object], most: int = 5) -> str:

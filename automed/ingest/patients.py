@@ -1,23 +1,23 @@
 """Whose each image is: from the table, the path or the DICOM header."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.ingest.dataset import ISSUER, Dataset, EstimatedPatient, Finding, Sample, is_known
+from automed.ingest.entries import Entry
 from automed.ingest.headers import DicomIds, dicom_ids
-from automed.ingest.infer.patient_rules import id_in
 from automed.ingest.infer.patients_in_paths import infer_patients
-from automed.ingest.names import counted, folded, is_blank, some, usual_spellings
+from automed.ingest.names import counted, folded, id_in, is_blank, some, usual_spellings, whole
+from automed.ingest.plan import Purpose
+from automed.numerals import is_gap
 from automed.recipe.data import Data
 
 Ids = list[str | None]
 
-_STANDS_IN = "the DICOM study or series stands in"
-_NO_ID = "No patient id was found"
 _PLACEHOLDER = re.compile(
     r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|removed|redacted|no ?id|[-*?]+|xxx+",
     re.IGNORECASE,
@@ -25,16 +25,15 @@ _PLACEHOLDER = re.compile(
 
 
 def with_patients(
-    samples: Sequence[Sample], data: Data, table_stands_in: bool = False
+    samples: Sequence[Sample],
+    data: Data,
+    purpose: Purpose = Purpose(),  # noqa: B008
 ) -> tuple[list[Sample], list[Finding]]:
-    """The samples with their patients, without ids that tell no one apart."""
-    findings = []
-    sources = _sources(samples, data)
-    if table_stands_in:  # then the header knows better
-        sources["table"] = sources.pop("table")
-    if pattern := _pattern(data):
-        findings += _check_pattern(samples, sources["path"], pattern)
-    for source, ids in sources.items():
+    """The samples with their patients. In a labelled study, ids that tell no one apart are none."""
+    findings, sources = [], _sources(samples, data)
+    if data.pattern and purpose.labelled:
+        findings += _check_pattern(samples, sources["path"], data.pattern)
+    for source, ids in sources.items() if purpose.labelled else ():
         if _same_for_all(samples, ids) and (source != "path" or len(samples) > 1):
             sources[source] = [None] * len(samples)
             if source not in ("study", "series"):
@@ -44,30 +43,55 @@ def with_patients(
                 )
                 findings.append(Finding("patients", message))
     scans = [_shared(sources.pop(source)) for source in ("study", "series")]
+    stand_ins = sources.pop("table's stand-in")
     known = _by_issuer(samples, _merged(list(sources.values())))
-    named = set(known)
-    patients = [
-        id_ if id_ is None or id_ in named else EstimatedPatient(id_)
-        for id_ in _merged([known, *scans])
-    ]
-    if stand_ins := sum(a != b for a, b in zip(known, patients, strict=True)):
+    told, named = _merged([known, stand_ins]), set(known)
+    every = _merged([told, *scans]) if purpose.labelled else told
+    patients = [id_ if id_ is None or id_ in named else EstimatedPatient(id_) for id_ in every]
+    if told != known:
         message = (
-            f"For {counted(stand_ins, 'image')} without a patient id, {_STANDS_IN}. "
-            "Two studies of one person may then fall in different parts."
+            "The table names no patients. Where nothing else does, its cases, lesions, studies or "
+            "rows stand in, and one person with several may fall on both sides of the split."
         )
-        findings.append(Finding("patients", message))
+        findings.append(Finding("stand_in", message))
+    if by_scan := sum(a != b for a, b in zip(told, every, strict=True)):
+        message = (
+            f"For {counted(by_scan, 'image')} without a patient id, the DICOM study or series "
+            "stands in. Two studies of one person may then fall in different parts."
+        )
+        findings.append(Finding("patients", message, lacks_ids=True))
     unknown = tuple(s.path for s, patient in zip(samples, patients, strict=True) if not patient)
-    if 0 < len(unknown) < len(samples) and not pattern:
-        message = f"{_NO_ID} for {len(unknown):,} of {len(samples):,} images."
-        findings.append(Finding("patients", message, unknown))
+    if 0 < len(unknown) < len(samples) and not data.pattern:
+        message = f"No patient id was found for {len(unknown):,} of {len(samples):,} images."
+        findings.append(Finding("patients", message, unknown, lacks_ids=True))
     return _assigned(samples, patients), findings
 
 
-def with_known_patients(samples: Sequence[Sample], data: Data) -> list[Sample]:
-    """The samples with their patients, who here may well be all the same."""
-    sources = _sources(samples, data)
-    del sources["study"], sources["series"]
-    return _assigned(samples, _by_issuer(samples, _merged(list(sources.values()))))
+def apart_by_site(samples: Sequence[Sample], column: str | None) -> list[Sample]:
+    """The samples with one spelling for each site. One id at two sites is two patients."""
+    if column is None:
+        return list(samples)
+    cells = [whole(sample.columns.get(column, "")) for sample in samples]
+    usual = usual_spellings(cell for cell in cells if not is_gap(cell))
+    sites = [usual.get(cell, "") for cell in cells]
+    patients = _apart([sample.patient for sample in samples], sites)
+    return [
+        replace(sample, patient=patient, columns={**sample.columns, column: site})
+        for sample, patient, site in zip(samples, patients, sites, strict=True)
+    ]
+
+
+def apart_by_source(sources: Sequence[Sequence[Entry]]) -> list[Entry]:
+    """The entries of them all. Each table, or folder of several patients, has its own ids."""
+    owners = []
+    for number, entries in enumerate(sources, 1):
+        is_a_study = len({e.sample.patient for e in entries}) > 1 or any(e.cells for e in entries)
+        owners += [str(number) * is_a_study] * len(entries)
+    every = [entry for entries in sources for entry in entries]
+    firsts: dict[str, str] = {}  # a file that is given twice is one patient's
+    owners = [firsts.setdefault(e.sample.path, o) for e, o in zip(every, owners, strict=True)]
+    patients = _apart([entry.sample.patient for entry in every], owners)
+    return [e.with_sample(patient=patient) for e, patient in zip(every, patients, strict=True)]
 
 
 def with_inferred_patients(dataset: Dataset, nearest: Array) -> tuple[Dataset, str | None]:
@@ -79,7 +103,7 @@ def with_inferred_patients(dataset: Dataset, nearest: Array) -> tuple[Dataset, s
     files = [
         replace(sample, path=sample.paths[0]) if sample.paths else sample for sample in samples
     ]
-    nameless = dataset.numbered or any(sample.item for sample in samples)
+    nameless = dataset.numbered or dataset.is_final or any(sample.item for sample in samples)
     if nameless or not (found := infer_patients(files, nearest)):
         return dataset, None
     ids = _tidy([id_in(file.path, found.pattern) for file in files])
@@ -95,18 +119,21 @@ def with_inferred_patients(dataset: Dataset, nearest: Array) -> tuple[Dataset, s
         f"To keep this rule, set data.patient_pattern='{found.pattern}' in the recipe or with "
         '--set. If it is wrong, give another pattern, or "none".'
     )
-    outdated = (_STANDS_IN, _NO_ID) if None not in ids else ()
-    findings = [f for f in dataset.findings if not any(text in f.message for text in outdated)]
+    findings = [each for each in dataset.findings if not (each.lacks_ids and None not in ids)]
     findings.append(Finding("inferred_patients", message))
+    inferred = apart_by_site(inferred, dataset.site_column)
     return replace(dataset, samples=tuple(inferred), findings=tuple(findings)), found.pattern
 
 
-def origin_of_patients(samples: Sequence[Sample], data: Data, inferred: str | None) -> str:
+def origin_of_patients(dataset: Dataset, inferred: str | None) -> str:
     """A sentence on where the patients came from."""
-    pattern = inferred or _pattern(data)
+    samples, data = dataset.samples, dataset.data
+    pattern = inferred or data.pattern
     by_path = f"data.patient_pattern='{pattern}'"
 
     def origin(sample: Sample, patient: str) -> str:
+        if dataset.is_final:
+            return "the manifest"
         name = folded(patient.partition(ISSUER)[0])
         if pattern and name == folded(id_in(sample.listed[0], pattern)):
             return f"their paths, by the inferred {by_path}" if inferred else by_path
@@ -140,20 +167,27 @@ def _contradicts(ids: Ids, samples: Sequence[Sample]) -> bool:
 
 def _by_issuer(samples: Sequence[Sample], patients: Ids) -> Ids:
     """The same PatientID from two issuers is two patients."""
-    issuers = defaultdict(set)
-    own = []
+    issuers = []
     for sample, patient in zip(samples, patients, strict=True):
         ids = dicom_ids(sample.file) if patient and not sample.item else DicomIds()
-        own.append(ids.issuer.upper() if folded(ids.patient) == folded(patient or "") else "")
-        issuers[patient].add(own[-1])
+        issuers.append(
+            ids.issuer.upper()
+            if ids.issuer and folded(ids.patient) == folded(patient or "")
+            else ""
+        )
+    return _apart(patients, issuers)
+
+
+def _apart(patients: Ids, issuers: Sequence[str]) -> Ids:
+    """The ids, each with its issuer after it where several use it."""
+    pairs = list(zip(patients, issuers, strict=True))
+    users = Counter(patient for patient, issuer in set(pairs) if issuer)
     return [
-        f"{patient}{ISSUER}{issuer}" if issuer and len(issuers[patient] - {""}) > 1 else patient
-        for patient, issuer in zip(patients, own, strict=True)
+        type(patient)(f"{patient}{ISSUER}{issuer}")
+        if patient and issuer and users[patient] > 1
+        else patient
+        for patient, issuer in pairs
     ]
-
-
-def _pattern(data: Data) -> str | None:
-    return None if data.patient_pattern in ("", "none") else data.patient_pattern
 
 
 def _assigned(samples: Sequence[Sample], patients: Ids) -> list[Sample]:
@@ -163,12 +197,12 @@ def _assigned(samples: Sequence[Sample], patients: Ids) -> list[Sample]:
 def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:
     """The ids from each source, the most trusted first. What the recipe asks for leads."""
     headers = [DicomIds() if sample.item else dicom_ids(sample.file) for sample in samples]
-    table = {"table": [sample.patient or "" for sample in samples]}
-    pattern = _pattern(data)
+    table, pattern = {"table": [(s.patient or "") * is_known(s) for s in samples]}, data.pattern
     path = {"path": [id_in(sample.path, pattern) if pattern else "" for sample in samples]}
     sources = table | path if data.patient_column else path | table
     for source, name in (("DICOM header", "patient"), ("study", "study"), ("series", "series")):
         sources[source] = [getattr(ids, name) for ids in headers]
+    sources["table's stand-in"] = [(s.patient or "") * (not is_known(s)) for s in samples]
     return {source: _tidy(ids) for source, ids in sources.items()}
 
 

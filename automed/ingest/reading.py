@@ -1,165 +1,223 @@
-"""The way in: tell what kind of source was given, and take it through the same checks."""
+"""The way in: scan each source, infer a plan, build from it, and validate what they list."""
 
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from automed.errors import AutomedError
-from automed.ingest.cases import (
-    check_views,
-    with_cases_of_table,
-    with_one_patient_each,
-)
-from automed.ingest.dataset import Dataset, EstimatedPatient, Exclusion, Finding, Sample
+from automed.ingest.build import build
+from automed.ingest.dataset import SITE, Dataset, Reason, Sample
 from automed.ingest.downloads import SETS, fetch
-from automed.ingest.entries import Entry, check_variables, each_once
-from automed.ingest.infer.label_columns import no_sure_labels, sure_labels
-from automed.ingest.infer.labels import read_folder, sheets_in
-from automed.ingest.infer.masks import Screening, masks_near, suspicions, with_masks
-from automed.ingest.infer.tables import (
-    Reading,
-    check_named_columns,
-    group_rows,
-    joined_tables,
-    none_found,
-    not_joined,
-    read_labels,
-    tables_of_likely_labels,
-    with_parts_of_folders,
-)
-from automed.ingest.label_lists import NO_LABELS
-from automed.ingest.labels import check_labels_named, check_none_blank, relabelled
-from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
-from automed.ingest.matching import Locator
+from automed.ingest.entries import Entry, Reading
+from automed.ingest.infer.header_rows import read_sheets
+from automed.ingest.infer.headings import asked_for
+from automed.ingest.infer.masks import masks_near
+from automed.ingest.infer.planning import infer
+from automed.ingest.infer.tables import sheets_beside, sheets_in
+from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist
-from automed.ingest.names import counted, folded
-from automed.ingest.patients import with_patients
-from automed.ingest.scan import (
-    excluded_findings,
-    is_excluded,
-    list_folder,
-)
-from automed.ingest.selection import on_headers, selected, what_is_kept
-from automed.ingest.series import with_series
-from automed.ingest.side_tables import add_side_tables
+from automed.ingest.names import as_setting, counted, some
+from automed.ingest.patients import apart_by_source, with_patients
+from automed.ingest.plan import Purpose
+from automed.ingest.scan import Listing, Scan, list_folder
 from automed.ingest.tables.grids import STAGED, is_table
-from automed.ingest.tables.sheets import read_sheets, sheets_beside
-from automed.ingest.validate import (
-    class_findings,
-    with_label_units,
-    with_one_spelling,
-    with_usable_parts,
-)
+from automed.ingest.tables.sheets import Sheet
+from automed.ingest.validate import validated
+from automed.progress import note
 from automed.recipe.data import Data
 
+_ONLY_IF_THERE = {"patient_column", "site_column", "mask_column"}
+"""Columns of a model's that are no reason to search a folder for tables."""
 _KINDS = "a folder of images, a table (CSV, TSV, Excel, ODS, Parquet) or a MedMNIST .npz file"
 
 
-def find_dataset(data: Data, *, spare_labels: bool = False, crops: bool = False) -> Dataset:
+def find_dataset(data: Data, *, remembered: Collection[str] = (), crops: bool = False) -> Dataset:
     """The labelled samples of any source. Broken and missing images are among them.
 
     Args:
         data: Where they are, and how to read them.
-        spare_labels: Whether data.labels and data.where may name labels and series that the data
-            lacks, as a model's may.
+        remembered: The settings that come from a saved model, and so may name columns, labels and
+            series that the data lacks.
         crops: Whether the model looks at what masks mark, so that each lesion is a sample.
     """
+    purpose = Purpose(crops=crops, remembered=remembered)
+    return validated(_of_all_sources(data, purpose), purpose)
+
+
+def draft_dataset(data: Data) -> Dataset:
+    """As much as can be read of a study that is refused, unchecked, for a user to complete."""
+    try:
+        reading = _of_all_sources(data, Purpose())
+    except AutomedError:
+        bare = Data(source=data.source, images=data.images, exclude=data.exclude)
+        reading = _of_all_sources(bare, Purpose(labelled=False, rows=False))
+    samples = tuple(entry.sample for entry in reading.entries)
+    return replace(reading, data=Data()).as_dataset(samples)
+
+
+def find_unlabelled(
+    paths: Sequence[Path],
+    data: Data | None = None,
+    *,
+    remembered: Collection[str] = (),
+    crops: bool = False,
+    rows: bool = False,
+) -> Dataset:
+    """The images and series in files, folders and tables, each once, in the order given.
+
+    `rows` says whether the images of a table's row are one case. The rest is as in `find_dataset`.
+    """
+    data = (data or Data()).model_copy(update={"label_column": None})
+    purpose = Purpose(labelled=False, crops=crops, rows=rows, remembered=remembered)
+    readings = [_of_path(Path(path), data, purpose) for path in paths]
+    reasons = Counter(each.excluded for reading in readings for each in reading.left_out)
+    for reason in (Reason.MASK, Reason.LOCALIZER, Reason.DOSE_PAGE, Reason.NO_LABEL):
+        if reasons[reason]:
+            why = "that no table lists as a view" if reason == Reason.NO_LABEL else reason
+            note(f"Skipped {counted(reasons[reason], 'file')} {why}.")
+    entries = apart_by_source([reading.entries for reading in readings])
+    is_final = all(reading.is_final for reading in readings)
+    together = replace(readings[0], entries=entries, is_final=is_final)
+    return validated(together if is_final else replace(together, data=data), purpose)
+
+
+def _of_all_sources(data: Data, purpose: Purpose) -> Reading:
     if data.source == "demo":
-        return _from_demo(data, spare=spare_labels)
-    source = data.source if isinstance(data.source, Path) else fetch(data.source)
-    reading = _from_source(source.absolute(), data)
-    chosen_series = on_headers(reading.entries, data)
-    samples, unselected = _settled(reading, data, spare=spare_labels, crops=crops)
-    if not samples:
-        raise AutomedError(
-            f"No image is left in {source}. Check it, and data.exclude, data.where and data.labels."
+        from automed.ingest.demo import demo_reading
+
+        return demo_reading(data)
+    given = data.source if isinstance(data.source, tuple) else [data.source]
+    sources = [Path(os.path.abspath(s if isinstance(s, Path) else fetch(s))) for s in given]  # noqa: PTH100
+    if len(set(sources)) < len(sources) or not sources:
+        raise AutomedError("Give each of the data's folders or tables once.")
+    readings = [_of_source(source, data, purpose) for source in sources]
+    return _as_sites(sources, readings) if sources[1:] else readings[0]
+
+
+def _as_sites(sources: Sequence[Path], readings: Sequence[Reading]) -> Reading:
+    """One study, whose paths start from the folder that holds them all."""
+    root = Path(os.path.commonpath([each.root for each in readings]))
+    levels = zip(
+        *(source.with_suffix("").parts if source.is_file() else source.parts for source in sources),
+        strict=False,
+    )
+    names = next((each for each in levels if len(set(each)) == len(each)), tuple(map(str, sources)))
+    has_split = any(entry.sample.part for each in readings for entry in each.entries)
+    whole = Reading(root, readings[0].data, site_column=SITE, guessed=readings[0].guessed)
+    whole.is_final = all(each.is_final for each in readings)
+    for name, reading in zip(names, readings, strict=True):
+        start = reading.root.relative_to(root)
+
+        def moved(
+            sample: Sample, name: str = name, reading: Reading = reading, start: Path = start
+        ) -> Sample:
+            site = sample.columns.get(reading.site_column or "") or name
+            return replace(
+                sample,
+                path=sample.path and (start / sample.path).as_posix(),
+                part=sample.part or ("train" if has_split else None),
+                columns={**sample.columns, SITE: site},
+                case=sample.case and sample.case._replace(name=f"{name} {sample.case.name}"),
+            )
+
+        whole.entries += [replace(entry, sample=moved(entry.sample)) for entry in reading.entries]
+        whole.left_out += map(moved, reading.left_out)
+        whole.findings += reading.findings
+        whole.notes += [f"{name}: {each}" for each in reading.notes]
+        whole.guessed = {k: v for k, v in whole.guessed.items() if reading.guessed.get(k) == v}
+    return whole
+
+
+def _of_path(path: Path, data: Data, purpose: Purpose) -> Reading:
+    """Unlabelled images, which keep the paths that the user gave."""
+    file = path.expanduser().absolute()
+    if not (
+        file.is_dir() or (file.is_file() and (is_table(file.name) or file.suffix.lower() == ".npz"))
+    ):
+        near = masks_near(file.parent, [file.name]) if purpose.crops else {}
+        masks = tuple(Path(os.path.normpath(file.parent / m)) for m in near if file.name in near[m])
+        samples = [] if file.name in near else [Sample(path.as_posix(), file, masks=masks)]
+        return Reading(
+            file.parent, data, list(map(Entry, with_patients(samples, data, purpose)[0]))
         )
-    if reading.entries[0].table and not reading.numbered:
-        samples.sort(key=lambda sample: (sample.path, sample.occurrence))
-    samples, spelling = with_one_spelling(with_parts_of_folders(samples))
-    samples, parts = with_usable_parts(samples)
-    stand_ins = {folded(s.patient) for s in samples if s.patient and reading.stands_in}
-    samples, patients = with_patients(samples, data, reading.stands_in)
-    samples = [_as_estimate(sample, stand_ins) for sample in samples] if stand_ins else samples
-    suspected = suspicions(samples)
-    samples, series = with_series(with_one_patient_each(samples), data, crops)
-    samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
-    checks = (*class_findings(samples), *suspected)
-    return Dataset(
-        samples=tuple(samples),
-        findings=(*reading.findings, *spelling, *parts, *patients, *checks),
-        notes=(*reading.notes, *series),
-        views=data.views,
-        chosen_series=chosen_series,
-        unselected=unselected,
-        numbered=reading.numbered,
-    )
+    reading = _of_source(file, data, purpose)
+    if is_table(file.name) and file.is_file():
+        path = (
+            reading.shown_root or data.images or (reading.root if reading.is_final else path.parent)
+        )
+    reading.entries = [
+        entry.with_sample(path=(path / entry.sample.path).as_posix(), label="", part=None)
+        for entry in reading.entries
+    ]
+    return reading
 
 
-def _from_demo(data: Data, *, spare: bool) -> Dataset:
-    from automed.ingest.demo import demo_dataset
-
-    demo = demo_dataset()
-    if not (data.labels or data.where):
-        return demo
-    reading = Reading([Entry(sample) for sample in demo.samples])
-    samples, unselected = _settled(reading, data, spare=spare, crops=False)
-    if not samples:
-        raise AutomedError("No image of the demo is left. Check data.where and data.labels.")
-    findings = (*demo.findings, *class_findings(samples))
-    demo = replace(demo, findings=findings, notes=tuple(reading.notes), unselected=unselected)
-    return replace(demo, samples=tuple(samples))
-
-
-def _settled(
-    reading: Reading, data: Data, *, spare: bool, crops: bool
-) -> tuple[list[Sample], tuple[Exclusion, ...]]:
-    """The samples that the recipe keeps, each once and under its new label, and those it drops."""
-    if not spare:
-        check_labels_named(reading.entries, data)
-    kept = selected(reading.entries, data, spare)
-    if data.where:
-        reading.notes.append(what_is_kept(reading.entries, kept))
-    chosen = {entry.sample.path for entry in kept}
-    kept, changes = relabelled(kept, data)
-    every, labelled = ({entry.sample.path for entry in each} for each in (reading.entries, kept))
-    unselected = (
-        Exclusion(f"not chosen by {', '.join(data.where)}", sorted(every - chosen)),
-        Exclusion("with a label that was dropped", sorted(chosen - labelled)),
-    )
-    reading.notes += changes
-    if fault := next((entry.fault for entry in kept if entry.fault), None):
-        raise AutomedError(fault)
-    check_none_blank(kept)
-    check_views(kept, data)
-    check_variables(kept, data)
-    kept = with_label_units(kept, data)
-    samples, repeated = each_once(with_cases_of_table(kept, data), data, crops)
-    if repeated:
-        message = f"Counted once: {counted(len(repeated), 'repeated row')} of the table."
-        reading.findings.append(Finding("repeated_rows", message, tuple(sorted(set(repeated)))))
-    return [replace(s, label="") if s.label == NO_LABELS else s for s in samples], unselected
-
-
-def columns_of(data: Data) -> list[str]:
-    """The names of the columns in the tables at the source."""
-    source = data.source
-    if not isinstance(source, Path) or not source.exists():
-        return []
-    if source.is_dir():
-        sheets = sheets_in(list_folder(source, data.exclude), data)[0]
+def _of_source(source: Path, data: Data, purpose: Purpose) -> Reading:
+    _check_source(source, data)
+    listing = list_folder(source, data.exclude) if source.is_dir() else None
+    arrays = [source / p for p in listing.others if p.lower().endswith(".npz")] if listing else []
+    if listing and len(arrays) == 1 and not listing.images:
+        source = arrays[0]
+    if source.is_file() and source.suffix.lower() == ".npz":
+        entries = list(map(Entry, from_medmnist(source, purpose.labelled)))
+        notes = [f"Labels and parts come from the arrays of {source.name}."]
+        reading = Reading(source, data, entries, notes=notes)
+    elif isinstance(found := _scan(source, listing, data, purpose), Sheet):
+        return _obeyed(found, listing, data)
     else:
-        sheets = read_sheets(source, source.name, data) if is_table(source.name) else []
-    return [name for sheet in sheets for name in sheet.header]
+        reading = build(infer(found, data, purpose), purpose)
+        if staged := found.given and found.given[0].staged:
+            reading.numbered, reading.shown_root = staged.numbered, staged.shown_root
+    samples, findings = with_patients([entry.sample for entry in reading.entries], data, purpose)
+    reading.entries = [replace(e, sample=s) for e, s in zip(reading.entries, samples, strict=True)]
+    reading.findings += findings
+    return reading
 
 
-def _as_estimate(sample: Sample, stand_ins: set[str]) -> Sample:
-    """A row or a lesion may be less than a patient, so paths and likeness may still join it."""
-    if sample.patient and folded(sample.patient) in stand_ins:
-        return replace(sample, patient=EstimatedPatient(sample.patient))
-    return sample
+def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -> Scan | Sheet:
+    """The files and tables at a source, or else its manifest."""
+    if listing is None:
+        own = read_sheets(source, source.name, data)
+        if manifest := next(filter(is_manifest, own), None):
+            return manifest
+        beside = [
+            each for each in sheets_beside(source, own, data, purpose) if not is_manifest(each)
+        ]
+        root = own[0].staged.root if own[0].staged else data.images or source.parent
+        return Scan(root, None, [*own, *beside], given=own)
+    asked = set(asked_for(data))
+    asked -= {getattr(data, key) for key in _ONLY_IF_THERE & {*purpose.remembered}}
+    needs_tables = purpose.labelled or purpose.crops or purpose.rows or asked
+    sheets, unreadable = sheets_in(listing, data) if needs_tables else ([], {})
+    manifests = list(filter(is_manifest, sheets))
+    if purpose.labelled and manifests[1:]:
+        raise AutomedError(
+            f"{source} has several manifests: {some(manifests)}. Give one as the data."
+        )
+    if purpose.labelled and manifests:
+        return manifests[0]
+    sheets = [sheet for sheet in sheets if sheet not in manifests]
+    if sheets and data.images not in (None, source):
+        return Scan(data.images or source, None, sheets, given=sheets)
+    return Scan(source, listing, sheets, unreadable=unreadable)
 
 
-def _from_source(source: Path, data: Data) -> Reading:
+def _obeyed(manifest: Sheet, listing: Listing | None, data: Data) -> Reading:
+    """A manifest in a study's folder speaks for it, as long as it knows all its images."""
+    reading = read_manifest(manifest, data)
+    known = {each.file for each in (*(e.sample for e in reading.entries), *reading.left_out)}
+    if listing and (new := [path for path in listing.images if listing.root / path not in known]):
+        raise AutomedError(
+            f"{listing.root} has a manifest, {manifest.name}, which does not list {some(new, 3)}. "
+            "To go by the manifest, give it as the data. To go by the folder, set "
+            f"{as_setting('exclude', [manifest.name])}."
+        )
+    return reading
+
+
+def _check_source(source: Path, data: Data) -> None:
     if source.name == STAGED and not source.exists():
         raise AutomedError(
             "This recipe was run on a table in memory, which is not kept. Give it again, as in "
@@ -171,96 +229,5 @@ def _from_source(source: Path, data: Data) -> Reading:
         )
     if data.images and not data.images.is_dir():
         raise AutomedError(f"data.images names {data.images}, which is not a folder.")
-    if source.is_dir():
-        return _from_folder(source, data)
-    if source.suffix.lower() == ".npz":
-        return _from_arrays(source)
-    if not is_table(source.name):
+    if not (source.is_dir() or is_table(source.name) or source.suffix.lower() == ".npz"):
         raise AutomedError(f"{source} is not {_KINDS}. If it is an archive, unpack it first.")
-    return _from_table(source, data)
-
-
-def _from_arrays(file: Path) -> Reading:
-    notes = [f"Labels and parts come from the arrays of {file.name}."]
-    return Reading([Entry(sample) for sample in from_medmnist(file)], notes=notes)
-
-
-def _from_folder(folder: Path, data: Data) -> Reading:
-    listing = list_folder(folder, data.exclude)
-    arrays = [path for path in listing.others if path.lower().endswith(".npz")]
-    if len(arrays) == 1 and not listing.images:
-        return _from_arrays(folder / arrays[0])
-    screening = Screening.of(folder, listing.images)
-    reading = read_folder(listing, screening.set_aside, data)
-    if data.images not in (None, folder) and reading.entries and reading.entries[0].table:
-        return _screened_rows(reading, data.images or folder, data)
-    reading.entries = [e for e in reading.entries if not is_excluded(e.sample.path, data.exclude)]
-    return _screened(reading, screening, screening.masks)
-
-
-def _from_table(file: Path, data: Data) -> Reading:
-    own = read_sheets(file, file.name, data)
-    staged = own[0].staged
-    locator = Locator(staged.root if staged else data.images or file.parent, data)
-    tables = joined_tables(own, locator, data)
-    sheets = list(own)
-    known = any(t.joins and t.patient is not None and not t.stands_in for t in tables)
-    if others := sheets_beside(file, own, data, patients=not known):
-        sheets += others
-        tables = joined_tables(sheets, locator, data)
-    check_named_columns(sheets, data)
-    if not (given := [table for table in tables if table.sheet in own]):
-        raise not_joined(max(own, key=lambda sheet: len(sheet.rows)), locator)
-    if not (joining := [table for table in given if table.joins]):
-        raise AutomedError(given[0].sheet.fault or str(none_found(given[0], locator)))
-    labelled = [replace(t, labels=at) for t in joining if (at := sure_labels(t, data))]
-    if not (labelled or data.label_column):
-        labelled = tables_of_likely_labels(joining)
-    if not labelled:
-        advice = " If the labels lie in its folders or in another table, give the whole folder."
-        refusal = no_sure_labels(joining[0], "" if staged else advice)
-        raise AutomedError(joining[0].sheet.fault or str(refusal))
-    reading = read_labels(labelled, locator, data)
-    reading.numbered = bool(staged and staged.numbered)
-    main = {table.sheet for table in labelled}
-    # The user chose this table, so one beside it gives a split only if asked to.
-    side = [
-        table if table.sheet in own or data.split_column else replace(table, split=None)
-        for table in tables
-        if table.joins and table.sheet not in main
-    ]
-    add_side_tables(reading, side, locator=locator, data=data)
-    return _screened_rows(reading, locator.root, data)
-
-
-def _screened_rows(reading: Reading, root: Path, data: Data) -> Reading:
-    """Screen the images of a table whose folder was not listed."""
-    paths = list(dict.fromkeys(entry.sample.path for entry in reading.entries))
-    if excluded := {path for path in paths if is_excluded(path, data.exclude)}:
-        reading.findings += excluded_findings(sorted(excluded))
-        reading.entries = [e for e in reading.entries if e.sample.path not in excluded]
-        paths = [path for path in paths if path not in excluded]
-    screening = Screening.of(root, paths)
-    given = any(entry.sample.masks for entry in reading.entries)
-    return _screened(reading, screening, {} if given else masks_near(root, paths) | screening.masks)
-
-
-def _screened(reading: Reading, screening: Screening, masks: dict[str, list[str]]) -> Reading:
-    listed = {entry.sample.path for entry in reading.entries}
-    if listed <= (set_aside := screening.set_aside):  # a table of nothing else means them
-        set_aside = set()
-    else:
-        reading.findings += screening.findings()
-    named = {mask for entry in reading.entries for mask in entry.sample.masks}
-    kept = [
-        e
-        for e in reading.entries
-        if e.sample.path not in set_aside
-        and named.isdisjoint((e.sample.file, e.sample.file.parent))
-    ]
-    if masks:
-        samples = with_masks([entry.sample for entry in kept], screening.root, masks)
-        kept = [replace(entry, sample=sample) for entry, sample in zip(kept, samples, strict=True)]
-    reading.entries = kept
-    group_rows(reading)
-    return reading

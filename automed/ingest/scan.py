@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from automed.errors import AutomedError
 from automed.imaging.readers.formats import data_file
 from automed.imaging.readers.npz import array_header
 from automed.imaging.readers.views import Refusal
-from automed.ingest.dataset import Exclusion, Finding
+from automed.ingest.dataset import Finding, Reason
 from automed.ingest.headers import holds_image
 from automed.ingest.names import counted, words
+from automed.ingest.tables.sheets import Sheet
 
 _LITTER = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|(eh)?thumbs\.db|desktop\.ini|Icon\r|\$RECYCLE\.BIN"
@@ -38,12 +39,20 @@ class Listing:
     litter: list[str] = field(default_factory=list)
     excluded: list[str] = field(default_factory=list)
     """The files that data.exclude matches, or that lie in a folder which it matches."""
-    set_aside: list[str] = field(default_factory=list)
-    """Images that are no samples, and that a finding of their own counts."""
+
+    @property
+    def foreign(self) -> list[str]:
+        """The images in formats that automed does not read."""
+        return list(filter(OTHER_IMAGE_SUFFIX.search, self.others))
+
+    def reasons(self) -> dict[str, str]:
+        """Why each file that is no image is left out."""
+        others = dict.fromkeys((*self.others, *self.litter), Reason.OTHER_FILE)
+        return {**others, **dict.fromkeys(self.foreign, Reason.FOREIGN)}
 
     def findings(self) -> list[Finding]:
         """What was left out."""
-        foreign = [path for path in self.others if OTHER_IMAGE_SUFFIX.search(path)]
+        foreign = self.foreign
         skipped = sorted({*self.others, *self.litter} - set(foreign))
         findings = excluded_findings(self.excluded)
         if skipped:
@@ -55,16 +64,29 @@ class Listing:
                 f"Skipped {counted(len(foreign), 'file')} in formats that automed does not read "
                 f"({kinds}). To use them, convert them to PNG, DICOM or NIfTI."
             )
-            left_out = Exclusion("in unread formats", foreign)
-            findings.append(Finding("skipped", message, tuple(foreign), left_out=left_out))
+            findings.append(Finding("skipped", message, tuple(foreign)))
         return findings
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A source's files and tables."""
+
+    root: Path
+    """Where the images' paths start from."""
+    listing: Listing | None
+    """None where a table was given. Its folder is listed only to search for an image."""
+    sheets: Sequence[Sheet]
+    given: Sequence[Sheet] = ()
+    """Those of the sheets that the user gave as the data."""
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    """The files that are named as tables, and why they do not open."""
 
 
 def excluded_findings(excluded: Sequence[str]) -> list[Finding]:
     """The count of what data.exclude left out."""
     message = f"data.exclude left out {counted(len(excluded), 'file')}."
-    left_out = Exclusion("excluded by name", excluded)
-    return [Finding("excluded", message, tuple(excluded), left_out=left_out)] if excluded else []
+    return [Finding("excluded", message, tuple(excluded))] if excluded else []
 
 
 def list_folder(root: Path, exclude: Sequence[str]) -> Listing:

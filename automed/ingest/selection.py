@@ -8,8 +8,7 @@ from automed.errors import AutomedError, suggestion
 from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.ingest.entries import Entry
 from automed.ingest.headers import DESCRIBING, read_header
-from automed.ingest.infer.headings import place_of, plain
-from automed.ingest.names import cell_key, counted, quoted
+from automed.ingest.names import cell_key, counted, place_of, plain, quoted
 from automed.recipe.data import Data
 
 Where = dict[str, tuple[str, ...]]
@@ -21,17 +20,17 @@ _KEYWORDS = {plain(keyword): keyword for keyword in DESCRIBING} | {
 }
 
 
-def selected(entries: Sequence[Entry], data: Data, spare: bool = False) -> list[Entry]:
+def selected(entries: Sequence[Entry], data: Data, allow_missing: bool = False) -> list[Entry]:
     """The entries that data.where keeps. Besides columns, it knows label, split and folder.
 
-    With `spare`, what it asks of DICOM headers was meant for other data: it may name values that
-    are absent here, and it lets through what was converted to another format.
+    With `allow_missing`, what it asks of DICOM headers was meant for other data: it may name values
+    that are absent here, and it lets through what was converted to another format.
     """
     kept, columns = list(entries), _columns(entries, data)
     of_headers = on_headers(entries, data)
     for name, values in data.where.items() if entries else ():
         if name in of_headers:
-            kept = _by_header(kept, entries, name=name, values=values, spare=spare)
+            kept = _by_header(kept, entries, name=name, values=values, allow_missing=allow_missing)
             continue
         column = next((columns[at] for at in place_of(name, columns)), None)
         if column is None and name not in _BUILT_IN:
@@ -61,10 +60,7 @@ def on_headers(entries: Sequence[Entry], data: Data) -> Where:
 def what_is_kept(entries: Sequence[Entry], kept: Sequence[Entry]) -> str:
     """A sentence on what data.where did."""
     some, every = (len({entry.sample.path for entry in each}) for each in (kept, entries))
-    left, before = (
-        {e.sample.patient or read_header(e.sample.file).ids.patient for e in each} - {""}
-        for each in (kept, entries)
-    )
+    left, before = ({e.sample.patient for e in each} - {None} for each in (kept, entries))
     lost = f", and none of {counted(len(before - left), 'patient')}" * (left != before)
     return f"data.where keeps {some:,} of {counted(every, 'image')}{lost}."
 
@@ -86,12 +82,12 @@ def _by_header(
     *,
     name: str,
     values: Sequence[str],
-    spare: bool,
+    allow_missing: bool,
 ) -> list[Entry]:
     keyword = _KEYWORDS[plain(name)]
     said = {e.sample.file: read_header(e.sample.file).says(keyword) for e in entries}
     present = {each for each in said.values() if each is not None}
-    if not present and spare:
+    if not present and allow_missing:
         return list(kept)
     if not present:
         raise AutomedError(
@@ -103,7 +99,9 @@ def _by_header(
         for value in values
     }
     wanted = set().union(*matches.values())
-    if (absent := [value for value in values if not matches[value]]) and not (spare and wanted):
+    if (absent := [value for value in values if not matches[value]]) and not (
+        allow_missing and wanted
+    ):
         raise AutomedError(
             f'data.where: no DICOM series has "{absent[0]}" as its {keyword}. The values are '
             f"{quoted(sorted(present), 40)}. Name those to use, with * for any text, as in "
@@ -116,7 +114,7 @@ def _by_header(
             return True
         if read_header(file).damaged:  # it may be one of the chosen slices, and must not go unseen
             return file.parent in folders
-        return spare and said[file] is None and bool(VOLUME_SUFFIX.search(file.name))
+        return allow_missing and said[file] is None and bool(VOLUME_SUFFIX.search(file.name))
 
     return [entry for entry in kept if is_kept(entry.sample.file)]
 

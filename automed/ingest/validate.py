@@ -1,19 +1,104 @@
-"""Checks on labels and parts, whatever they came from."""
+"""From what the sources list to samples: choosing, renaming and merging them, and the findings."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from automed.ingest.dataset import Dataset, Finding, Sample
-from automed.ingest.entries import Entry
-from automed.ingest.labels import how_to_drop
-from automed.ingest.names import some, usual_spellings
+from automed.errors import AutomedError
+from automed.ingest.cases import check_views, with_cases_of_table, with_one_patient_each
+from automed.ingest.dataset import Dataset, Finding, Reason, Sample
+from automed.ingest.entries import Entry, Reading, check_variables, each_once
+from automed.ingest.infer.masks import suspicions
+from automed.ingest.label_lists import NO_LABELS
+from automed.ingest.labels import check_labels_named, check_none_blank, how_to_drop, relabelled
+from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.names import SEGMENTATION, counted, quoted, some, usual_spellings
+from automed.ingest.patients import apart_by_site
+from automed.ingest.plan import Purpose
+from automed.ingest.selection import on_headers, selected, what_is_kept
+from automed.ingest.series import with_series
 from automed.numerals import with_unit
+from automed.progress import note
 from automed.recipe.data import Data
 from automed.targets.base import Target
 from automed.targets.tasks import task_of
 
+_ARRAYS = {"val_images": 1, "test_images": 2}
 _OF_CLASSES = ("single_class", "untrained_class", "untested_class", "empty_class")
+
+
+def validated(reading: Reading, purpose: Purpose) -> Dataset:
+    """The samples that the settings keep, each once, under its new label and in its case."""
+    data, crops, entries = reading.data, purpose.crops, _chosen(reading, purpose)
+    if fault := next((entry.fault for entry in entries if entry.fault), None):
+        raise AutomedError(fault)
+    if not entries:
+        raise AutomedError(
+            f"No image is left in {reading.root}. Check data.exclude, data.where and data.labels."
+        )
+    if purpose.labelled:
+        check_none_blank(entries)
+        entries = with_label_units(entries, data)
+    elif data.case_column and all(entry.cell(data.case) is None for entry in entries):
+        data = data.model_copy(update={"case": "auto"})
+    check_views(entries, data)
+    check_variables(entries, data)
+    if not purpose.rows:
+        entries = [
+            e.with_sample(case=None) if e.sample.case and e.sample.case.kind == "row" else e
+            for e in entries
+        ]
+    samples, repeated = each_once(with_cases_of_table(entries, data), data, crops)
+    if repeated:
+        message = f"Counted once: {counted(len(repeated), 'repeated row')} of the table."
+        reading.findings.append(Finding("repeated_rows", message, tuple(sorted(set(repeated)))))
+    samples = apart_by_site(samples, reading.site_column)
+    if purpose.labelled:
+        samples = _with_sound_labels_and_parts(samples, reading)
+    suspected = [] if reading.is_final else suspicions(samples)
+    samples, series = with_series(with_one_patient_each(samples), data, crops)
+    samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
+    reading.findings += [*class_findings(samples), *suspected] if purpose.labelled else []
+    reading.notes += series
+    return replace(reading.as_dataset(samples), chosen_series=on_headers(reading.entries, data))
+
+
+def _chosen(reading: Reading, purpose: Purpose) -> list[Entry]:
+    """The entries that data.where and data.labels keep, under their new labels."""
+    data, every = reading.data, reading.entries
+    allow_missing = bool(purpose.remembered) or reading.is_final or not purpose.labelled
+    if not allow_missing:
+        check_labels_named(every, data)
+    chosen = selected(every, data, allow_missing)
+    if data.where:
+        reading.notes.append(what_is_kept(every, chosen))
+        if len(chosen) < len(every) and not purpose.labelled:
+            note(reading.notes[-1])
+    kept, changes = relabelled(chosen, data) if purpose.labelled else (chosen, [])
+    reading.notes += changes
+    for before, after, reason in (
+        (every, chosen, Reason.NOT_CHOSEN),
+        (chosen, kept, Reason.DROPPED_LABEL),
+    ):
+        paths = {entry.sample.path for entry in after}
+        reading.leave_out((e.sample for e in before if e.sample.path not in paths), reason)
+    return kept
+
+
+def _with_sound_labels_and_parts(samples: Sequence[Sample], reading: Reading) -> list[Sample]:
+    samples = [replace(s, label="") if s.label == NO_LABELS else s for s in samples]
+    if not reading.numbered:
+        samples.sort(key=_in_order)
+    samples, spelling = with_one_spelling(samples)
+    samples, parts = with_usable_parts(samples)
+    reading.findings += [*spelling, *parts]
+    return samples
+
+
+def _in_order(sample: Sample) -> tuple[int, int, str, str]:
+    """By path, whatever a table's order. The items of arrays keep theirs."""
+    array, place = sample.item or ("", 0)
+    return _ARRAYS.get(array, 0), place, sample.path, sample.occurrence
 
 
 def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
@@ -47,6 +132,12 @@ def with_label_units(entries: Sequence[Entry], data: Data) -> list[Entry]:
 def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
     """A split has a train part and another. One part alone is no split."""
     parts = {sample.part for sample in samples}
+    if None in parts and len(parts) > 1:
+        partless = [sample.path for sample in samples if not sample.part]
+        raise AutomedError(
+            f"The tables give a split, but leave out {some(partless)}. Add them, or keep the rest "
+            f"with data.where = {{ split = [{quoted(sorted(filter(None, parts)))}] }}."
+        )
     if len(parts) > 1 and "train" not in parts:
         message = (
             "The data has validation and test parts, but no images to train on. Add a train "
@@ -84,6 +175,7 @@ def class_findings(samples: Sequence[Sample], target: Target | None = None) -> l
             f'There is only one class, "{samples[0].label}", and a classifier needs two or more. '
             "Give the folder that holds all the class folders, or check the column of labels."
         )
+        message += f" {SEGMENTATION}" * any(sample.masks for sample in samples)
         return [Finding("single_class", message, blocks=True)]
     parts: dict[str, set[str | None]] = {}
     if target:

@@ -15,12 +15,16 @@ Window = WindowName | tuple[float, pydantic.PositiveFloat]
 class Data(Options):
     """Where the images, labels and patients come from."""
 
-    source: Literal["demo", "sars-cov-2-ct", "cxr-420"] | Path = "demo"
-    """A folder, a table of labels, a MedMNIST file, or the name of a known set."""
+    source: Literal["demo", "sars-cov-2-ct", "cxr-420"] | Path | tuple[Path, ...] = "demo"
+    """A folder, a table of labels, a manifest, a MedMNIST file, or the name of a known set. Each
+    of a list of paths is a site."""
     images: Path | None = None
     """The folder that a table's paths start from, if not the table's own."""
     path_column: str | tuple[str, ...] | None = None
     """The table's column that names the images, or a list of columns for named views."""
+    join: dict[str, str] = pydantic.Field(default_factory=dict)
+    """The columns that together name a row's images, and how each does, as in
+    { patient = "PatientID", eye = "name" }."""
     label_column: str | tuple[str, ...] | None = None
     """The table's column of labels, a list with a yes-or-no column for each label, or "folders"
     for the names of the class folders."""
@@ -33,6 +37,8 @@ class Data(Options):
     """The table's column of patient ids, if its name is not a usual one."""
     split_column: str | None = None
     """The table's column of train, validation and test, if its name is not a usual one."""
+    site_column: str | None = None
+    """The table's column of hospitals, if its name is not a usual one. "none" reads no sites."""
     patient_pattern: str | None = None
     """A regular expression that finds the patient in a path: its first group, else its match.
     By default one is inferred where the paths allow it. "none" reads no patient from them."""
@@ -66,6 +72,27 @@ class Data(Options):
         return tuple(self.path_column or ()) if named else ()
 
     @property
+    def paths(self) -> tuple[Path, ...]:
+        """The sources that are files or folders."""
+        return (
+            self.source
+            if isinstance(self.source, tuple)
+            else (self.source,)
+            if isinstance(self.source, Path)
+            else ()
+        )
+
+    @property
+    def pattern(self) -> str | None:
+        """The regular expression for patients in paths, if one is given."""
+        return None if self.patient_pattern in ("", "none") else self.patient_pattern
+
+    def columns_for(self, role: str) -> tuple[str, ...]:
+        """The columns that a setting such as `label_column` names."""
+        given = getattr(self, f"{role}_column") or ()
+        return (given,) if isinstance(given, str) else given
+
+    @property
     def case_column(self) -> str | None:
         """The column whose values are cases, if there is one."""
         return None if self.case in ("auto", "image", "patient") else self.case
@@ -80,14 +107,15 @@ class Data(Options):
             raise ValueError("names a column twice.")
         return names if len(names) > 1 else next(iter(names), None)
 
-    @pydantic.field_validator("patient_pattern")
+    @pydantic.field_validator("patient_pattern", "join")
     @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
+    def _compiles(cls, given: Any) -> Any:
         try:
-            re.compile(pattern or "")
+            for pattern in given.values() if isinstance(given, dict) else [given or ""]:
+                re.compile(pattern)
         except re.error as error:
             raise ValueError(f"is not a regular expression: {error}.") from None
-        return pattern
+        return given
 
     @pydantic.field_validator("exclude", "variables", mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """From a recipe file and `--set` to checked recipes, before any work starts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -88,10 +88,17 @@ def load_experiment(recipe: str | Path, settings: Mapping[str, Any] | None = Non
     return Experiment(file.stem, base, variants)
 
 
-def with_data(settings: Mapping[str, Any] | None, data: str | Path | None) -> dict[str, Any]:
+def with_data(
+    settings: Mapping[str, Any] | None, data: str | Path | Sequence[str | Path] | None
+) -> dict[str, Any]:
     """The settings, with `data` as the source. A folder of the user's outranks a set's name."""
-    source = Path(data) if data and Path(data).exists() else data
-    return dict(settings or {}) | ({} if data is None else {"data.source": source})
+    given = [] if data is None else [data] if isinstance(data, str | Path) else list(data)
+    sources = [
+        Path(each) if given[1:] or (each and Path(each).exists()) else each for each in given
+    ]
+    return dict(settings or {}) | (
+        {"data.source": sources if given[1:] else sources[0]} if given else {}
+    )
 
 
 def default_recipe(settings: Mapping[str, Any] | None, only: tuple[str, ...] = ("",)) -> Recipe:

@@ -169,11 +169,15 @@ def shortcuts(results: Results) -> Grid | None:
 def of_audit(results: Results) -> list[Section]:
     """An audit."""
     parts = ", ".join(f"{count} {part}" for part, count in results["parts"].items())
-    patients = f"{results['patients']} patients" if results["patients"] else "unknown patients"
+    patients = (
+        f" of {results['patients']} patients" if results["patients"] else " of unknown patients"
+    )
+    if results["patients"] and (unknown := results["images_without_patient"]):
+        patients = f": {results['images'] - unknown}{patients} and {unknown} of unknown ones"
     counts = [[name, str(count)] for name, count in results["counts"].items()]
     sections: list[Section | None] = [
         SYNTHETIC if results["synthetic"] else None,
-        f"{results['images']} images of {patients}"
+        f"{results['images']} images{patients}"
         + (f", in {results['cases']} cases." if results["cases"] != results["images"] else ".")
         + (f" Their own split: {parts}." * bool(parts)),
         *results["notes"],

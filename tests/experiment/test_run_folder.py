@@ -34,11 +34,11 @@ def writing_in(folder):
 
 def test_the_next_run_removes_a_killed_runs_draft_but_not_a_live_ones(tmp_path):
     with writing_in(tmp_path) as process:
-        with drafted(choose_folder(tmp_path / "other", "run", None)):
+        with drafted(choose_folder(tmp_path / "other", "run", ())):
             pass
         assert len(list(tmp_path.rglob("splits.parquet"))) == 1
         process.kill()
-    choose_folder(tmp_path / "again", "run", None)
+    choose_folder(tmp_path / "again", "run", ())
     assert [each.name for each in tmp_path.iterdir()] == ["other"]
 
 
@@ -55,7 +55,7 @@ def test_a_draft_with_no_lock_is_removed_only_when_old_and_a_users_folder_never(
         (tmp_path / name / "run").mkdir(parents=True)
         if "recent" not in name:
             os.utime(tmp_path / name, (0, 0))
-    choose_folder(tmp_path / "out", "run", None)
+    choose_folder(tmp_path / "out", "run", ())
     assert {each.name for each in tmp_path.iterdir()} == {".automed-recent12", ".automed-notes"}
 
 

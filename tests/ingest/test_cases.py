@@ -199,7 +199,7 @@ def test_variables_are_kept_whatever_they_are_called_and_never_the_label(tree):
     variables = ["grade", "birth_year"]
     expected = [{"grade": str(n // 2), "birth_year": f"195{n}"} for n in range(4)]
     assert [case.columns for case in cases(root, variables=variables)] == expected
-    new = find_unlabelled([root], Data(variables=variables))
+    new = find_unlabelled([root], Data(variables=variables)).samples
     assert [{name: s.columns[name] for name in variables} for s in new] == expected
     with pytest.raises(AutomedError, match='"outcome", the label'):
         cases(root, variables=["outcome"], label_column="Outcome")

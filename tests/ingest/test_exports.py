@@ -46,7 +46,7 @@ def test_patients_are_found_under_a_header_in_another_language(tmp_path, header)
 
 def test_cases_that_stand_in_for_patients_are_credited_to_the_table(tmp_path):
     data = export(tmp_path, ["{}/x.png", "{}/y.png"], "case_id")
-    assert "4 from the table's rows" in origin_of_patients(find_dataset(data).samples, data, None)
+    assert "4 from the table's rows" in origin_of_patients(find_dataset(data), None)
 
 
 def test_arrays_of_features_and_labels_beside_images_are_no_samples(tmp_path):

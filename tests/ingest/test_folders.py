@@ -105,7 +105,7 @@ def test_a_mask_is_no_sample_and_stays_with_its_image(tree, image, masks):
         (image.format(c=c), c, tuple(root / mask.format(c=c) for mask in masks)) for c in "ab"
     ]
     assert [len(finding.files) for finding in dataset.findings] == [2 * len(masks)]
-    assert len(find_unlabelled([root])) == 2
+    assert len(find_unlabelled([root]).samples) == 2
 
 
 @pytest.mark.parametrize(
@@ -240,7 +240,7 @@ def test_unlabelled_images_keep_the_paths_that_the_user_gave(tree, monkeypatch):
     (root / "more/list.txt").write_text("a b.png\n")
     monkeypatch.chdir(root)
     given = ["new", "gone.png", "notes.pdf", "more/list.csv", "more/list.txt", "new/x/1.png"]
-    samples = find_unlabelled([Path(path) for path in given])
+    samples = find_unlabelled([Path(path) for path in given]).samples
     assert [(s.path, s.file.exists()) for s in samples] == [
         ("new/x/1.png", True),
         ("gone.png", False),

@@ -1,73 +1,18 @@
 """Small invented studies in the shapes of public sets: read right, or refused with a way out."""
 
 import re
-import tomllib
-from collections import Counter
 
 import numpy as np
 import pytest
 
-from automed.errors import AutomedError
 from automed.ingest import find_dataset
 from automed.ingest.dataset import is_known
 from automed.recipe.data import Data
+from layouts import ab, advised, classes, parts, patients, read, refusal
 
 SIX = range(6)
 AB = {"a": 3, "b": 3}
 BINARY = {"0": 3, "1": 3}
-
-
-@pytest.fixture
-def study(tmp_path):
-    """Write empty images and tables. A table is a header, or None, and rows."""
-
-    def write(images, **tables):
-        for path in images:
-            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / path).touch()
-        for name, lines in tables.items():
-            file = tmp_path / (name if "." in name else f"{name}.csv")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text("\n".join(lines))
-        return tmp_path
-
-    return write
-
-
-def read(source, **options):
-    dataset = find_dataset(Data(source=source, **options))
-    assert not [finding for finding in dataset.findings if finding.blocks]
-    assert all(sample.file.is_file() for sample in dataset.samples)
-    return dataset
-
-
-def classes(dataset):
-    return Counter(sample.label for sample in dataset.samples)
-
-
-def parts(dataset):
-    return Counter(sample.part for sample in dataset.samples)
-
-
-def patients(dataset):
-    return len({sample.patient for sample in dataset.samples} - {None})
-
-
-def refusal(source, **options):
-    with pytest.raises(AutomedError) as error:
-        find_dataset(Data(source=source, **options))
-    return str(error.value)
-
-
-def advised(message):
-    """The first setting that a message spells out."""
-    setting = re.search(r'data\.(\w+ = (\[.*?\]|\{.*?\}|".*?"))', message)
-    assert setting, message
-    return tomllib.loads(setting[1])
-
-
-def ab(n):
-    return "ab"[n % 2]
 
 
 def test_chexpert_is_read_once_a_finding_and_its_blanks_are_chosen(study):
@@ -92,7 +37,7 @@ def test_chexpert_is_read_once_a_finding_and_its_blanks_are_chosen(study):
     dataset = read(root, label_column="Edema", **chosen)
     assert (classes(dataset), parts(dataset)) == ({"1": 2, "0": 5}, {"train": 5, "validation": 2})
     assert dataset.notes[0] == 'Read train.csv: images from "Path"; labels from "Edema".'
-    assert "keeps 9 of 10 images" in dataset.notes[2]
+    assert "keeps 9 of 10 images" in dataset.notes[3]
 
 
 def test_nih_gets_its_split_from_lists_and_one_label_from_the_recipe(study):
@@ -285,10 +230,10 @@ def test_labels_reach_the_images_through_a_table_of_their_patients(study):
 
 
 def test_a_sheet_that_reaches_no_folder_is_refused_until_a_pattern_joins_it(study):
-    images = [f"Case no {n}/scan.png" for n in SIX]
-    root = study(images, clinical=["patient,diagnosis", *(f"{n},{ab(n)}" for n in SIX)])
+    images = [f"scan{name}x/scan.png" for name in "abcdef"]
+    root = study(images, clinical=["patient,diagnosis", *(f"{'abcdef'[n]},{ab(n)}" for n in SIX)])
     assert "data.patient_pattern" in refusal(root)
-    assert classes(read(root, patient_pattern=r"no (\d+)")) == AB
+    assert classes(read(root, patient_pattern=r"scan(\w)x")) == AB
 
 
 def test_namesakes_are_told_apart_by_the_rest_of_their_row(study):
@@ -323,7 +268,7 @@ def test_folders_beside_a_table_without_labels_say_that_they_are_the_labels(stud
 def test_a_column_of_labels_is_not_guessed_among_several(study):
     rows = [f"{n}.png,{'xyz'[n % 3]},{ab(n)},{n % 2}" for n in SIX]
     root = study([f"{n}.png" for n in SIX], t=["image,diagnosis,class,target", *rows])
-    assert re.search('"diagnosis", "class".*data.label_column', refusal(root))
+    assert re.search('label_column = "diagnosis" or data.label_column = "class"', refusal(root))
     assert classes(read(root, label_column="class")) == AB
 
 
@@ -371,7 +316,7 @@ def test_a_misspelt_setting_is_refused_with_what_the_data_has(study, options, ca
 def test_a_models_labels_may_name_classes_that_new_data_lacks(study):
     root = study(["mel/1.png", "nv/2.png", "malignant/3.png"])
     labels = {"mel": "malignant", "bcc": "malignant", "*": "benign"}
-    dataset = find_dataset(Data(source=root, labels=labels), spare_labels=True)
+    dataset = find_dataset(Data(source=root, labels=labels), remembered={"labels"})
     assert classes(dataset) == {"malignant": 2, "benign": 1}
 
 

@@ -42,7 +42,7 @@ def test_a_table_beside_class_folders_in_excels_encoding_gives_its_patients(tree
 
 
 def test_unlabelled_images_get_patients_from_relative_paths_and_foreign_formats_a_row(tree):
-    samples = find_unlabelled([tree(*IMAGES, "c/5.heic")], Data(patient_pattern=r"^(\w)/"))
+    samples = find_unlabelled([tree(*IMAGES, "c/5.heic")], Data(patient_pattern=r"^(\w)/")).samples
     assert [sample.patient for sample in samples] == list("aabbc")
 
 

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import random
 import zipfile
@@ -193,9 +194,12 @@ def test_a_usual_name_wins_over_a_column_that_is_no_rival(root, header):
     assert table(root, f"path,{header}\n1,a,x\n2,a,y\n3,b,y\n").classes == ["a", "b"]
 
 
-def test_a_name_that_fits_two_files_is_refused(tree):
+def test_a_name_that_fits_two_files_is_refused_unless_they_are_the_same(tree):
+    root = tree("x/1.png", "y/1.png")
+    assert [sample.path for sample in table(root, "path,label\n1.png,a\n").samples] == ["x/1.png"]
+    (root / "y/1.png").write_bytes(b"another")
     with pytest.raises(AutomedError, match=r"any of x/1\.png, y/1\.png"):
-        table(tree("x/1.png", "y/1.png"), "path,label\n1.png,a\n")
+        table(root, "path,label\n1.png,a\n")
 
 
 @pytest.mark.parametrize(
@@ -290,3 +294,66 @@ def test_naming_the_first_row_as_a_header_does_not_lose_it(root):
 def test_classes_that_are_numbers_may_head_one_hot_columns(root):
     dataset = table(root, "image,0,1,2\n1,1,0,0\n2,0,0,1\n3,0,1,0\n")
     assert [sample.label for sample in dataset.samples] == ["0", "2", "1"]
+
+
+def test_a_gzipped_table_gives_the_same_samples(root):
+    csv.writer(text := io.StringIO()).writerows(ROWS)
+    (root / "labels.csv.gz").write_bytes(gzip.compress(text.getvalue().encode()))
+    assert seen(find(root)) == EXPECTED
+
+
+def test_patients_that_parquet_holds_as_bytes_are_read(root):
+    table = {"path": ["1", "2"], "label": ["a", "b"], "patient": [b"P1", b"\xff\x01"]}
+    pq.write_table(
+        pa.table(table | {"photo": [bytes(range(256)) * 9 + b"a", b"b"]}), root / "t.parquet"
+    )
+    first, second = find(root).samples
+    assert (first.patient, bool(second.patient), first.columns) == ("P1", True, {})
+
+
+def test_an_ods_number_keeps_the_zeros_that_it_is_shown_with(root):
+    with zipfile.ZipFile(file := write_ods(root / "labels.ods", ROWS)) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    parts["content.xml"] = parts["content.xml"].replace(
+        b'"string"><text:p>007', b'"float" office:value="7"><text:p>007'
+    )
+    rezip(file, parts)
+    assert seen(find(file)) == EXPECTED
+
+
+def rezip(file, parts):
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def write_xlsx(file, rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(file)
+    return file
+
+
+def test_a_strict_open_xml_workbook_gives_the_same_samples(root):
+    with zipfile.ZipFile(file := write_xlsx(root / "labels.xlsx", ROWS)) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    for usual, strict in (
+        (b"spreadsheetml/2006/main", b"spreadsheetml/main"),
+        (b"officeDocument/2006/relationships", b"officeDocument/relationships"),
+    ):
+        usual, strict = b"schemas.openxmlformats.org/" + usual, b"purl.oclc.org/ooxml/" + strict
+        parts = {name: xml.replace(usual, strict) for name, xml in parts.items()}
+    rezip(file, parts)
+    assert seen(find(file)) == EXPECTED
+
+
+def test_patients_that_are_formulas_with_no_result_are_refused(root):
+    rows = [["path", "label", "patient"], ["1", "a", "=LEFT(A2,1)"], ["2", "b", "=LEFT(A3,1)"]]
+    with pytest.raises(AutomedError, match="formulas that were saved without their results"):
+        find(write_xlsx(root / "labels.xlsx", rows))
+
+
+def test_a_last_row_of_a_class_called_total_is_no_sum(root):
+    dataset = table(root, "label,path\npartial,img/1.png\npartial,img/2.png\ntotal,img/3.png\n")
+    assert [sample.label for sample in dataset.samples] == ["partial", "partial", "total"]

@@ -55,7 +55,7 @@ def test_every_file_is_accounted_for_and_patients_are_counted_once(run, study):
     settings = {"data.where.view": "PA", "data.skip_unreadable": True, "split.test": "kfold"}
     result = run(settings | {"split.outer_folds": 2}, study.parent)
     assert result.results["data"]["excluded"] == {
-        "not chosen by view": 2,
+        "not chosen by data.where": 2,
         "without a label": 1,
         "as unreadable": 1,
         "as blank pictures": 1,

@@ -1,1 +1,1 @@
-"""Every guess about a study's files and tables."""
+"""Every guess about a study, a file for each. `planning.infer` makes them in turn."""

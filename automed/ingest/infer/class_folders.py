@@ -1,52 +1,73 @@
 """Labels and parts from the names of folders."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from automed.errors import AutomedError
-from automed.ingest.dataset import Dataset, Exclusion, Finding, Part, Sample
-from automed.ingest.names import counted, folded, is_split, part_named, some
-from automed.ingest.scan import OTHER_IMAGE_SUFFIX, Listing
+from automed.ingest.dataset import Finding, Part
+from automed.ingest.headers import dicom_ids
+from automed.ingest.names import as_setting, folded, is_split, part_named, quoted, some, words
+from automed.ingest.scan import Listing
 
+_MOST_NUMBERED_CLASSES = 20
+_BATCH = re.compile(r"(.* )?(part|batch|chunk|disk|zip|images?|imgs?|folder|files)")
+_AN_ID = re.compile(r".*\d{3,}.*|(p|pt|pat|patient|sub|subj|subject|case|id)[-_ ]*\d+", re.I)
 _LAYOUT = "Put each image in a folder named for its class, or give a table of paths and labels."
 
 
-def from_class_folders(listing: Listing) -> Dataset:
+class NoClassFolders(AutomedError):
+    """The folders' names cannot be the labels."""
+
+
+class ClassFolders(NamedTuple):
+    """What the folders say of each image."""
+
+    labels: dict[str, str]
+    parts: dict[str, Part]
+    findings: list[Finding]
+
+
+def class_folders(listing: Listing, images: Sequence[str], *, is_asked: bool) -> ClassFolders:
     """CLASS/…, PART/CLASS/… or CLASS/PART/…, inside any wrapper folders."""
     empty = _empty_folders(listing)
-    top = _wrapper(listing.images, empty)
+    top = _wrapper(images, empty)
     below = {
-        path: path.removeprefix(top).split("/")[:-1]
-        for path in listing.images
-        if path.startswith(top)
+        path: path.removeprefix(top).split("/")[:-1] for path in images if path.startswith(top)
     }
     placed = {path: folders for path, folders in below.items() if folders}
-    loose = [path for path in listing.images if path not in placed]
+    loose = [path for path in images if path not in placed]
     if len(loose) >= len(placed):
-        raise AutomedError(
+        raise NoClassFolders(
             f"{listing.root} has images in no class folder: {some(loose)}. {_LAYOUT}"
         )
-
     part_level = _part_level(listing, top, placed)
     label_level = 1 if part_level == 0 else 0
-    parts = {} if part_level is None else _parts(placed.values(), part_level)
-    samples = tuple(
-        Sample(
-            path,
-            listing.root / path,
-            label=folders[label_level],
-            part=None if part_level is None else parts[folders[part_level]],
-        )
-        for path, folders in placed.items()
+    labels = {path: folders[label_level] for path, folders in placed.items()}
+    if not is_asked:
+        _check_are_classes(listing, labels)
+    named = (
+        {} if part_level is None else {p: part_named(at[part_level]) for p, at in placed.items()}
     )
-    findings = []
-    if loose:
-        message = f"Skipped {counted(len(loose), 'image')} outside the class folders."
-        left_out = Exclusion("without a label", loose)
-        findings.append(Finding("skipped", message, tuple(loose), left_out=left_out))
     hollow = [path for path in empty if path.startswith(top)]
-    findings += _empty_classes(hollow, top, label_level, {folded(s.label) for s in samples})
-    note = f"Labels{' and parts' * bool(parts)} come from the names of the folders."
-    return Dataset(samples, tuple(findings), notes=(note,))
+    findings = _empty_classes(hollow, top, label_level, set(map(folded, set(labels.values()))))
+    return ClassFolders(labels, {path: part for path, part in named.items() if part}, findings)
+
+
+def _check_are_classes(listing: Listing, labels: dict[str, str]) -> None:
+    """An archive's numbered pieces are no classes, nor is a folder for each patient."""
+    names = sorted(set(labels.values()))
+    are_numbered = len(names) > _MOST_NUMBERED_CLASSES and all(re.search(r"\d", n) for n in names)
+    are_ids = are_numbered or all(map(_AN_ID.fullmatch, names))
+    owners = {(name, dicom_ids(f"{listing.root}/{path}").patient) for path, name in labels.items()}
+    are_patients = len(owners) == len(names) == len({owner for _, owner in owners} - {""})
+    are_batches = all(_BATCH.fullmatch(words(name)) for name in names)
+    if (len(names) > 3 and (are_ids or are_patients)) or (len(names) > 1 and are_batches):
+        raise NoClassFolders(
+            f"The folders {quoted(names, 3)} seem to be {'batches' if are_batches else 'patients'}"
+            ", not classes. Put a table of labels beside them or, if they are the labels, set "
+            f"{as_setting('label_column', 'folders')}."
+        )
 
 
 def _parents(paths: Iterable[str]) -> set[str]:
@@ -55,14 +76,12 @@ def _parents(paths: Iterable[str]) -> set[str]:
 
 def _empty_folders(listing: Listing) -> list[str]:
     """Folders with no image that we can read, other than those of documents or excluded files."""
-    documents = [path for path in listing.others if not OTHER_IMAGE_SUFFIX.search(path)]
-    foreign = _parents(set(listing.others) - set(documents))
-    images = listing.images + listing.excluded + listing.set_aside
-    filled = _parents(images) | (_parents(documents) - foreign)
+    filled = _parents(listing.images + listing.excluded)
+    filled |= _parents(listing.others) - _parents(listing.foreign)
     return [folder for folder in listing.folders if folder not in filled]
 
 
-def _wrapper(images: list[str], empty: list[str]) -> str:
+def _wrapper(images: Sequence[str], empty: list[str]) -> str:
     """The prefix of the folders that only wrap the data, as an unpacked archive's does."""
     top = ""
     while True:
@@ -91,14 +110,14 @@ def _part_level(listing: Listing, top: str, placed: dict[str, list[str]]) -> int
         if not (is_split(named) or (level == 0 and ("train" in named or len(named) > 1))):
             continue
         if strays := [path for path, at in placed.items() if len(at) < 2]:
-            raise AutomedError(
+            raise NoClassFolders(
                 f"{listing.root} is split into parts, but some images lack a class folder or a "
                 f"part's folder: {some(strays)}. Move them, or leave them out with data.exclude."
             )
         if odd := {
             top + "/".join(at[: level + 1]) for at in placed.values() if not parts[at[level]]
         }:
-            raise AutomedError(
+            raise NoClassFolders(
                 f"{listing.root} is split into parts, but {some(sorted(odd))} is not train, "
                 "validation or test. Rename it, or leave it out with data.exclude."
             )

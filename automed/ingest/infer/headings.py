@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, get_args
 
 from automed.errors import AutomedError
-from automed.ingest.names import quoted, words
+from automed.ingest.names import as_setting, place_of, plain, words
 from automed.recipe.data import Data
 from automed.units import split_heading
 
-Role = Literal["path", "label", "patient", "split"]
-ROLES: tuple[Role, ...] = ("path", "label", "patient", "split")
-NAMED_ROLES: tuple[Role | Literal["mask"], ...] = (*ROLES, "mask")
+Role = Literal["path", "label", "patient", "split", "site", "mask"]
+ROLES: tuple[Role, ...] = get_args(Role)
 FOLDERS = "folders"
 """What data.label_column is set to for labels from the class folders."""
 
+_MOST_SHOWN = 8
 _IMAGE = "(image|img|scan|dicom|dcm|png|jpg|nifti|volume|xray|slice)"
 _NUMBER = "(id|ids|no|nr|num|number|nummer|n[uú]mero|code|key|uid|identifier)"
 _PERSON = (
@@ -35,14 +35,14 @@ _USUAL: dict[Role, tuple[str, ...]] = {
     "label": (
         "labels?",
         "class|classname|classlabel|labelname",
-        "target|category|diagnosis|dx|findings?|findinglabels?|groundtruth|pathology|disease",
-        "classid|labelid|condition|outcome|grade|y",
+        "target|diagnosis|dx|findings?|findinglabels?|groundtruth|pathology|disease",
+        "category|classid|labelid|condition|outcome|grade|y",
     ),
     "patient": (
         f"{_PERSON}{_NUMBER}|{_NUMBER}(de|del|du)?{_PERSON}",
         f"{_PERSON}|pid|mrn|medicalrecordnumber",
         f"{_PERSON}s?name",
-        f"case{_NUMBER}",
+        f"(case|record){_NUMBER}",
         f"lesion{_NUMBER}",
         f"(study|exam){_NUMBER}|studyinstanceuid",
         "case",
@@ -51,10 +51,20 @@ _USUAL: dict[Role, tuple[str, ...]] = {
         "(data|dataset)?split(name)?|train(val|valid|validation)?test(split)?",
         "set|subset|partition|part|phase|usage|dataset|fold|mode|stage|group|cohort",
     ),
+    "site": (
+        f"(study|recruiting|imaging)?(hospital|cent(er|re)|institution|clinic)({_NUMBER}|name)?",
+        f"(study|recruiting|imaging|clinical)?site({_NUMBER}|name)?",
+    ),
+    "mask": (),
 }
+_STUDY = f"(study|exam|examination|accession|visit|session|timepoint)(instance)?({_NUMBER}|date)?"
+_FINER = re.compile(
+    rf"{_STUDY}|(series|scan|slice|frame|instance|view|side|laterality|eye|breast|knee|lesion"
+    rf"|nodule|sequence|acquisition|folder)(instance)?({_NUMBER}|name|index|date|position)?|date"
+)
 _PERSONAL = "(first|last|sur|full|given|family)name|dob|.*birth.*|accession.*"
 _SETTING = re.compile(
-    r"\b(age|sex|gender|race|ethnicity|handedness|weight|height|width|size|rows|columns|spacing"
+    r"\b(age|sex|gender|(fe)?male|race|ethnicity|handedness|weight|height|width|size|rows|columns|spacing"
     r"|site|hospital|cent(er|re)|institution|country|source|dataset|scanner|device|manufacturer"
     r"|vendor|model|modality|protocol|view|position|projection|side|laterality|eye|magnification"
     r"|date|time|year|visit|session|slice|frame|fold|split|batch|reader|rater|index|unnamed"
@@ -73,27 +83,16 @@ _PATIENT = re.compile(
 )
 _VERDICT = re.compile(r"\b(class|label|grade|diagnosis|disease|finding|status|stage|score)")
 _KIND_OF_LABEL = re.compile(
-    r"(?!.*\bpred)(.* )?(labels?|class|target|diagnosis|dx|findings?|(histo)?pathology|truth)"
-    r"( (binary|final|corrected|new|old|fine|coarse|v))?"
+    r"(?!.*\bpred)(.* )?(labels?|class|target|diagnosis|dx|findings?|(histo)?pathology|truth"
+    r"|biopsy|histology|verdict)( (binary|final|corrected|new|old|fine|coarse|v|result))?"
     r"|(is |has )?(benign (or )?)?(malignant|malignancy|cancer|abnormal)"
 )
-
-
-def plain(name: str) -> str:
-    """A column's name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def named(role: Role | Literal["mask"], data: Data) -> tuple[str, ...]:
-    """The columns that the recipe names for a role."""
-    given = getattr(data, f"{role}_column") or ()
-    return (given,) if isinstance(given, str) else given
 
 
 def named_places(role: Role, header: Sequence[str], data: Data, table: object) -> dict[int, str]:
     """Those of them that a table has, by their places."""
     places: dict[int, str] = {}
-    for name in named(role, data):
+    for name in data.columns_for(role):
         if len(found := place_of(name, header)) > 1:
             raise several_columns(role, [header[at] for at in found], table)
         places |= dict.fromkeys(found, name)
@@ -102,8 +101,8 @@ def named_places(role: Role, header: Sequence[str], data: Data, table: object) -
 
 def asked_for(data: Data) -> list[str]:
     """The columns that the recipe needs from any table that has them."""
-    single = [data.patient_column, data.split_column, data.mask_column, data.case_column]
-    return [*filter(None, single), *data.where, *data.variables]
+    single = [data.patient_column, data.split_column, data.site_column, data.mask_column]
+    return [*filter(None, (*single, data.case_column)), *data.where, *data.variables]
 
 
 @lru_cache(maxsize=4096)
@@ -119,14 +118,30 @@ def roles_in(cells: Sequence[str], data: Data) -> set[Role]:
     return {
         role
         for role in _USUAL
-        if any(plain(name) in keys for name in named(role, data))
+        if any(plain(name) in keys for name in data.columns_for(role))
         or any(rank(role, key) is not None for key in keys)
     }
 
 
+def names_ids(name: str) -> bool:
+    """Whether a column is headed as one of ids, of whatever."""
+    return identifies(name) or bool(re.search(r"\bu?id$", words(name)) or name.endswith("ID"))
+
+
+def names_a_study(name: str) -> bool:
+    """Whether a column says which of a patient's examinations a row is about."""
+    return bool(re.fullmatch(_STUDY, plain(name)))
+
+
+def narrows(name: str) -> bool:
+    """Whether a column may say which of several images or namesakes a row is about."""
+    is_role = any(rank(role, name) is not None for role in ("path", "patient", "site"))
+    return is_role or bool(_FINER.fullmatch(plain(name)))
+
+
 def stands_in_for_patient(name: str) -> bool:
     """Whether a column names cases, lesions or studies, of which one person may have several."""
-    return bool(re.match("case|lesion|study|exam", plain(name)))
+    return bool(re.match("case|record|lesion|study|exam", plain(name)))
 
 
 def identifies(name: str) -> bool:
@@ -158,22 +173,9 @@ def named_as_labels(name: str) -> bool:
     return rank("label", name) is not None or bool(_KIND_OF_LABEL.fullmatch(words(name)))
 
 
-def place_of(name: str, header: Sequence[str]) -> list[int]:
-    """The columns of this name, or else those that differ from it only in case and spacing."""
-    exact = [at for at, cell in enumerate(header) if cell == name]
-    return exact or [at for at, cell in enumerate(header) if cell and plain(cell) == plain(name)]
-
-
-def place_of_measure(name: str, header: Sequence[str]) -> list[int]:
-    """As `place_of`, or else the columns whose headings differ from the name only in a unit."""
-    return place_of(name, header) or place_of(
-        split_heading(name)[0], [split_heading(cell)[0] for cell in header]
-    )
-
-
 def find_column(role: Role, header: Sequence[str], data: Data, table: object) -> int | None:
     """The column that the recipe names for a role, or else the one with the surest usual name."""
-    if named(role, data):
+    if data.columns_for(role):
         best = list(named_places(role, header, data, table))
     else:
         ranks = {at: r for at, cell in enumerate(header) if (r := rank(role, cell)) is not None}
@@ -185,8 +187,14 @@ def find_column(role: Role, header: Sequence[str], data: Data, table: object) ->
 
 def several_columns(role: Role, names: Sequence[str], table: object) -> AutomedError:
     """The refusal to guess among columns."""
-    advice = "Name" if len(set(names)) == len(names) else "Give them different names, and name"
-    return AutomedError(
-        f"{table} has several columns that could hold the {role}: {quoted(names)}. {advice} one "
-        f"with data.{role}_column."
-    )
+    start = f"{table} has several columns that could hold the {role}."
+    if len(set(names)) < len(names):
+        return AutomedError(f'{start} Two are called "{names[0]}". Give them different names.')
+    return AutomedError(f"{start} {choose_among(role, names)}")
+
+
+def choose_among(role: Role, names: Sequence[str]) -> str:
+    """The setting that picks each of some columns."""
+    settings = [as_setting(f"{role}_column", name) for name in names[:_MOST_SHOWN]]
+    more = f", or another of {len(names)}" * (len(names) > _MOST_SHOWN)
+    return f"Set {' or '.join(settings)}{more}."

@@ -6,31 +6,38 @@ from collections.abc import Sequence
 
 from automed.errors import AutomedError
 from automed.ingest.infer.headings import (
+    choose_among,
     describes_the_setting,
-    named,
     named_as_labels,
     named_places,
+    names_ids,
     rank,
     several_columns,
 )
-from automed.ingest.infer.joins import JoinedTable
+from automed.ingest.infer.joins import numbers_the_rows
 from automed.ingest.label_lists import is_answer
-from automed.ingest.names import folded, is_blank, quoted, whole
+from automed.ingest.names import folded, quoted, whole, words
+from automed.ingest.plan import YES, Table
+from automed.numerals import is_number
 from automed.recipe.data import Data
 
 _MOST_CLASSES = 100
 _MOST_CLASSES_UNHEADED = 5
 _LOOSE_NAME = 3  # the rank of "grade" and "outcome", which may as well describe the patient
-_YES = ("1", "true", "yes")
-_FLAGS = {*_YES, "0", "false", "no", "-1"}
+_EVENT = re.compile(
+    r"\b(event|status|dead|death|died|deceased|censor\w*|outcome|relapse|recurrence)\b"
+)
+_TIME = re.compile(r"\b(time|days|months|survival|follow ?up|fu|os|pfs|dfs)\b")
+_RISK_FACTOR = re.compile(r"\b(smok\w+|menopaus\w+|pregnan\w+|alcohol|history|contrast)\b")
+_FLAGS = {*YES, "0", "false", "no", "-1"}
 
 
-def sure_labels(table: JoinedTable, data: Data) -> tuple[int, ...]:
+def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
     """The column that the recipe or its own name marks as the labels, or else one-hot columns."""
     sheet, header = table.sheet, table.sheet.header
     if data.label_column:
         places = named_places("label", header, data, sheet)
-        return tuple(places) if len(places) == len(named("label", data)) else ()
+        return tuple(places) if len(places) == len(data.columns_for("label")) else ()
     ranks = {at: r for at in _free(table) if (r := rank("label", header[at])) is not None}
     if any(name.casefold() == "x" for name in header):  # then "y" is a coordinate
         ranks = {at: r for at, r in ranks.items() if header[at].casefold() != "y"}
@@ -48,6 +55,8 @@ def sure_labels(table: JoinedTable, data: Data) -> tuple[int, ...]:
             at for at in rivals if not same_classes(sheet.column(best), sheet.column(at))
         ]:
             raise several_columns("label", [header[at] for at in sorted([best, *others])], sheet)
+        if ranks[best]:
+            _check_is_no_event(table, best)
         return (best,)
     if len(runs := _one_hot_runs(table)) == 1 and (
         len(runs[0]) > 2 or set(possible) <= set(runs[0])
@@ -58,28 +67,62 @@ def sure_labels(table: JoinedTable, data: Data) -> tuple[int, ...]:
     return ()
 
 
-def possible_labels(table: JoinedTable) -> list[int]:
+def likely_labels(table: Table) -> int | None:
+    """Where nothing else gives labels, the column that alone could. Several are refused."""
+    possible, header = possible_labels(table), table.sheet.header
+    if not possible:
+        return None
+    _check_is_no_event(table, possible[0])
+    if possible[1:] or measurements(table) or _RISK_FACTOR.search(words(header[possible[0]])):
+        raise no_sure_labels(table)
+    return possible[0]
+
+
+def measurements(table: Table) -> list[int]:
+    """The columns without a role that hold numbers which could be predicted."""
+    sheet, classes = table.sheet, possible_labels(table)
+    return [
+        at
+        for at in _free(table)
+        if at not in classes
+        and not (describes_the_setting(name := sheet.header[at]) or names_ids(name) or name == "y")
+        and len(values := sheet.values(at)) > 1
+        and 2 * sum(map(is_number, values)) > len(values)
+        and not numbers_the_rows(values)
+    ]
+
+
+def _check_is_no_event(table: Table, at: int) -> None:
+    """Whether an event was seen depends on how long a patient was followed, so it is no class."""
+    sheet = table.sheet
+    times = [
+        sheet.header[other]
+        for other in _free(table)
+        if other != at
+        and _TIME.search(words(sheet.header[other]))
+        and all(map(is_number, sheet.values(other)))
+    ]
+    if times and _EVENT.search(words(sheet.header[at])) and len(_classes(table, at)) == 2:
+        raise AutomedError(
+            f'{sheet} has a time, "{times[0]}", beside an event, "{sheet.header[at]}". automed '
+            "does not model time to an event, and either column alone ignores that some patients "
+            f"were followed for longer. To learn one all the same: "
+            f"{choose_among('label', [sheet.header[at], times[0]])}"
+        )
+
+
+def possible_labels(table: Table) -> list[int]:
     """The columns without a role whose values could be classes: a few, which repeat."""
     header, rows = table.sheet.header, len(table.sheet.rows)
     return [
         at
         for at in _free(table)
         if not describes_the_setting(header[at])
+        and (named_as_labels(header[at]) or not names_ids(header[at]))
         and header[at].casefold() != "y"
         and len(classes := _classes(table, at)) <= min(_MOST_CLASSES, max(2, rows / 2))
         and (len(classes) > 1 or (classes == {"1"} and "" in table.sheet.column(at)))
         and not any(re.fullmatch(r"-?\d+[.,]\d{2,}", name) for name in classes)
-    ]
-
-
-def labels_of(table: JoinedTable) -> list[str]:
-    """Each row's label. That of a one-hot row with no class marked is blank."""
-    header = table.sheet.header
-    if len(table.labels) == 1:
-        return list(map(whole, table.sheet.column(table.labels[0])))
-    return [
-        "|".join(header[at] for at in table.labels if _is_yes(cells[at]))
-        for _, cells in table.sheet.rows
     ]
 
 
@@ -89,10 +132,10 @@ def same_classes(one: Sequence[str], other: Sequence[str]) -> bool:
     return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
-def no_sure_labels(table: JoinedTable, advice: str = "") -> AutomedError:
+def no_sure_labels(table: Table, advice: str = "") -> AutomedError:
     """The refusal of a table whose labels cannot be told."""
     sheet = table.sheet
-    names = [sheet.header[at] for at in possible_labels(table)]
+    names = [sheet.header[at] for at in sorted([*possible_labels(table), *measurements(table)])]
     flags = _flags(table)
     if any(sum(_is_yes(cells[at]) for at in flags) > 1 for _, cells in sheet.rows):
         listed = json.dumps([sheet.header[at] for at in flags], ensure_ascii=False)
@@ -105,30 +148,30 @@ def no_sure_labels(table: JoinedTable, advice: str = "") -> AutomedError:
         )
     if names:
         return AutomedError(
-            f"{sheet} names the images, and its labels could be in {quoted(names)}. Name the "
-            f"column with data.label_column.{advice}"
+            f"{sheet} names the images, and its labels could be in {quoted(names)}. "
+            f"{choose_among('label', names)}{advice}"
         )
     columns = "It has no header, so its" if sheet.headless else "Its"
     return AutomedError(
         f"{sheet} has no column that is plainly one of labels. Name it with data.label_column."
-        f"{advice} {columns} columns are {quoted(filter(None, sheet.header))}."
+        f"{advice} {columns} columns are {quoted(sheet.header)}."
     )
 
 
-def _free(table: JoinedTable) -> list[int]:
-    taken = {*table.taken, *table.variables, table.case}
-    return [at for at, name in enumerate(table.sheet.header) if name and at not in taken]
+def _free(table: Table) -> list[int]:
+    sheet, taken = table.sheet, {*table.taken, *table.variables, table.case}
+    return [at for at in range(len(sheet.header)) if at not in taken and not sheet.is_unnamed(at)]
 
 
-def _classes(table: JoinedTable, at: int) -> set[str]:
-    return {whole(folded(cell)) for cell in set(table.sheet.column(at)) if not is_blank(cell)}
+def _classes(table: Table, at: int) -> set[str]:
+    return {whole(folded(cell)) for cell in table.sheet.values(at)}
 
 
 def _is_yes(cell: str) -> bool:
-    return whole(folded(cell)) in _YES
+    return whole(folded(cell)) in YES
 
 
-def _flags(table: JoinedTable) -> list[int]:
+def _flags(table: Table) -> list[int]:
     header = table.sheet.header
     return [
         at
@@ -138,7 +181,7 @@ def _flags(table: JoinedTable) -> list[int]:
     ]
 
 
-def _one_hot_runs(table: JoinedTable) -> list[tuple[int, ...]]:
+def _one_hot_runs(table: Table) -> list[tuple[int, ...]]:
     """Neighbouring columns of 0 and 1 of which exactly one is 1 in each row."""
     flags = [at for at in _flags(table) if "-1" not in _classes(table, at)]
     marked = {

@@ -7,7 +7,7 @@ from functools import lru_cache
 from statistics import median_low
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
-from automed.ingest.names import folder_of, part_named, part_of_folder
+from automed.ingest.names import folder_of, part_named, part_of_folder, words
 
 Words = tuple[str, ...]
 
@@ -25,6 +25,11 @@ def named_as_mask(name: str, surely: bool = False) -> bool:
     """Whether a name has a word that masks are named with. "Labels" is one, but not `surely`."""
     word = _SURE_WORD if surely else _MASK_WORD
     return bool(_HINT.search(name) and word.search(_spaced(name)))
+
+
+def headed_as_masks(heading: str) -> bool:
+    """Whether a column of images would hold masks, going by its name."""
+    return named_as_mask(heading) or "roi" in words(heading).split()
 
 
 def suspected_masks(paths: Sequence[str]) -> list[str]:

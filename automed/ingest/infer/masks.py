@@ -1,77 +1,83 @@
-"""Images that are no samples: masks, localizers and dose pages."""
+"""Which images are no samples: masks, localizers and dose pages."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX
-from automed.ingest.dataset import Exclusion, Finding, Sample
+from automed.ingest.dataset import Finding, Reason, Sample
 from automed.ingest.headers import Header, read_header
-from automed.ingest.infer.mask_names import find_masks, named_as_mask, suspected_masks
-from automed.ingest.names import counted, folder_of
+from automed.ingest.infer.joins import are_files
+from automed.ingest.infer.mask_names import (
+    find_masks,
+    headed_as_masks,
+    named_as_mask,
+    suspected_masks,
+)
+from automed.ingest.matching import FOLDER, ImageIndex
+from automed.ingest.names import counted, folder_of, place_of
+from automed.ingest.plan import Plan, Purpose, Table
+from automed.ingest.tables.sheets import Sheet, spread
+from automed.recipe.data import Data
+
+_SCANNER_PAGES = {"localizer": Reason.LOCALIZER, "dose page": Reason.DOSE_PAGE}
 
 
-@dataclass(frozen=True)
-class Screening:
-    """Which of some images to set aside, by their paths from a root."""
+def by_name(paths: Sequence[str]) -> set[str]:
+    """The images that are masks, or may be, going by their paths alone."""
+    return {*find_masks(paths), *suspected_masks(paths)}
 
-    root: Path
-    masks: dict[str, list[str]]
-    """Each mask, with the images that it marks. That of a DICOM series is its folder."""
-    mask_files: tuple[str, ...]
-    scanner_pages: dict[str, list[str]]
-    """The localizers and the dose pages."""
 
-    @classmethod
-    def of(cls, root: Path, paths: Sequence[str]) -> "Screening":
-        """Screen the images. A study of nothing but localizers keeps them."""
-        by_content: dict[str, list[str]] = defaultdict(list)
-        for path in paths:
-            by_content[read_header(f"{root}/{path}").content].append(path)
-        kinds = ("localizer", "dose page") if "image" in by_content else ()
-        pages = {kind: by_content[kind] for kind in kinds if kind in by_content}
-        masks = _masks_among(root, paths)
-        files = tuple(path for path in paths if path in masks or folder_of(path) in masks)
-        return cls(root, masks, files, pages)
+def mask_columns(sheet: Sheet, index: ImageIndex, data: Data) -> list[int]:
+    """Columns of files that are headed as masks, or named so where another column's are not.
 
-    @property
-    def set_aside(self) -> set[str]:
-        """The paths that are no samples."""
-        return set(self.mask_files).union(*self.scanner_pages.values())
+    A column that is surely headed so may also name the folders of DICOM series.
+    """
+    if data.mask_column:
+        return place_of(data.mask_column, sheet.header)
+    tried = {at: spread(sheet.values(at)) for at in range(len(sheet.header))}
+    files = [at for at in tried if are_files(tried[at])]
+    named = [at for at in files if all(map(named_as_mask, tried[at]))]
 
-    def findings(self) -> list[Finding]:
-        """The count of each kind."""
-        findings = [
-            Finding(
-                "skipped",
-                f"Skipped {counted(len(paths), f'DICOM {kind}')}.",
-                tuple(paths),
-                left_out=Exclusion(f"as {kind}s", paths),
+    def holds_masks(at: int, heading: str) -> bool:
+        if at in files:
+            return (at in named and named != files) or (len(tried) > 1 and headed_as_masks(heading))
+        folders = (index.whole_path(cell, sheet.file, FOLDER) for cell in tried[at])
+        return named_as_mask(heading, surely=True) and any(folders)
+
+    held = sheet.staged.masks if sheet.staged else ()
+    return [at for at, heading in enumerate(sheet.header) if at in held or holds_masks(at, heading)]
+
+
+def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose: Purpose) -> None:
+    """Give the plan the masks and scanner's pages in the folder, or else in its `own` tables."""
+    index, root = plan.index, plan.index.root
+    paths = index.listing.images if index.listing else [p for t in own for p in t.join.paths]
+    by_content: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        by_content[read_header(f"{root}/{path}").content].append(path)
+    masks = _masks_among(root, paths)
+    files = tuple(path for path in paths if path in masks or folder_of(path) in masks)
+    reasons: dict[str, str] = dict.fromkeys(files, Reason.MASK)
+    for kind, reason in _SCANNER_PAGES.items() if "image" in by_content else ():
+        if pages := tuple(by_content[kind]):
+            reasons |= dict.fromkeys(pages, reason)
+            plan.findings.append(
+                Finding("skipped", f"Skipped {counted(len(pages), f'DICOM {kind}')}.", pages)
             )
-            for kind, paths in self.scanner_pages.items()
-        ]
-        if self.masks:
-            message = (
-                f"Skipped {counted(len(self.masks), 'segmentation mask')}, named as such after "
-                "other images. A mask is no sample."
-            )
-            left_out = Exclusion("as masks", list(self.mask_files))
-            findings.append(Finding("masks", message, self.mask_files, left_out=left_out))
-        return findings
-
-
-def with_masks(samples: Sequence[Sample], root: Path, masks: dict[str, list[str]]) -> list[Sample]:
-    """The samples with the masks that mark them, unless a table gave them theirs."""
-    of_image = defaultdict(list)
-    for mask, images in masks.items():
-        for image in images:
-            of_image[image].append(Path(os.path.normpath(root / mask)))
-    return [
-        replace(s, masks=tuple(of_image[s.path])) if s.path in of_image and not s.masks else s
-        for s in samples
-    ]
+    if masks:
+        message = (
+            f"Skipped {counted(len(masks), 'segmentation mask')}, named as such after other "
+            "images. A mask is no sample."
+        )
+        plan.findings.append(Finding("masks", message, files))
+    listed = {p for t in tables if t.masks for _, row in t.sheet.rows for p in t.mask_paths(row)}
+    listed = listed.union(*map(index.images_in, listed)).intersection(paths)
+    plan.set_aside = reasons | dict.fromkeys(sorted(listed), Reason.MASK)
+    is_sought = not index.listing and (purpose.labelled or purpose.crops)
+    near = masks_near(root, paths) if is_sought and not any(t.masks for t in tables) else {}
+    plan.masks = near | masks
 
 
 def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
@@ -87,7 +93,17 @@ def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
         for entry in _entries(folder)
         if named_as_mask(f"{folder.name}/{entry.name}") and IMAGE_SUFFIX.search(entry.name)
     ]
-    return _masks_among(root, sorted({*paths, *near})) if near else {}
+    if not near:
+        return {}
+    # The other images of those folders count too, or their masks would seem to mark nothing.
+    homes = {folder: _entries(root / folder) for folder in set(map(folder_of, paths))}
+    others = (
+        f"{h}/{e.name}" if h else e.name
+        for h in homes
+        for e in homes[h]
+        if IMAGE_SUFFIX.search(e.name)
+    )
+    return _masks_among(root, sorted({*paths, *near, *others}))
 
 
 def _masks_among(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-WITHIN = "within"
-"""The name of a pattern's group for the folders that each number their own patients."""
+from automed.ingest.names import WITHIN
 
 _FOLDERS = r"(?:.*/)?"
 _GAP = r"[-_ .]"
@@ -86,15 +85,6 @@ def pattern_of(rules: Sequence[Rule], within: range = range(0)) -> str:
     scope = rf"(?:(?={_skipping(within.start)}(?P<{WITHIN}>{_skipping(len(within))})))?"
     either = "|".join(rule.expression for rule in rules)
     return "(?i)^" + (scope if within else "") + (f"(?:{either})" if len(rules) > 1 else either)
-
-
-def id_in(path: str, pattern: str) -> str:
-    """The pattern's first group that matches, else its match, after any folder it is within."""
-    if not (match := re.search(pattern, path)):
-        return ""
-    scope = match.re.groupindex.get(WITHIN)
-    groups = (text for number, text in enumerate(match.groups(), 1) if text and number != scope)
-    return (match.groupdict().get(WITHIN) or "") + next(groups, match[0])
 
 
 def _skipping(folders: int) -> str:

@@ -1,241 +1,252 @@
-"""A study's tables together: which of them name the images, and which give the labels."""
+"""Which tables belong to a study, and what their columns hold, but for the labels."""
 
-import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from automed.errors import AutomedError, suggestion
-from automed.ingest.build import entries_of, with_rows_as_patients
-from automed.ingest.dataset import Exclusion, Finding, Part, Sample
-from automed.ingest.entries import Entry
+from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.ingest.infer import joins
+from automed.ingest.infer.header_rows import read_sheets
 from automed.ingest.infer.headings import (
     FOLDERS,
-    NAMED_ROLES,
-    named,
-    named_as_labels,
-    place_of,
+    ROLES,
+    asked_for,
+    find_column,
+    named_places,
+    names_ids,
+    narrows,
     rank,
+    roles_in,
+    stands_in_for_patient,
 )
-from automed.ingest.infer.joins import JoinedTable, join
-from automed.ingest.infer.label_columns import (
-    labels_of,
-    no_sure_labels,
-    possible_labels,
-    sure_labels,
-)
-from automed.ingest.matching import Locator
-from automed.ingest.names import (
-    counted,
-    folded,
-    folder_of,
-    is_split,
-    part_of_folder,
-    quoted,
-    some,
-)
-from automed.ingest.tables.sheets import Sheet
+from automed.ingest.infer.masks import mask_columns
+from automed.ingest.infer.parts import split_column
+from automed.ingest.infer.sites import site_column
+from automed.ingest.join import Join
+from automed.ingest.matching import FILE, PLACES, ImageIndex
+from automed.ingest.names import folder_of, place_of, place_of_measure, quoted, some
+from automed.ingest.plan import Purpose, Table
+from automed.ingest.scan import Listing, is_excluded
+from automed.ingest.tables.grids import NotATable, is_table
+from automed.ingest.tables.sheets import Sheet, spread
+from automed.progress import note
 from automed.recipe.data import Data
 
-
-@dataclass
-class Reading:
-    """What the data lists, with what was noticed and what to say of it."""
-
-    entries: list[Entry] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    stands_in: bool = False
-    """Whether the patients are only cases, lesions, studies or rows."""
-    numbered: bool = False
-    """Whether the images have no names but the numbers of their rows."""
+_MOST_ALIKE_TABLES = 100
+_PREDICTIONS = ["unlike_training", "error"]
+_NO_COLUMN = {("label", FOLDERS), ("site", "none")}
 
 
-def joined_tables(sheets: Sequence[Sheet], locator: Locator, data: Data) -> list[JoinedTable]:
-    """The sheets that are meant to name images, directly or through another's patients."""
-    tables = {sheet: join(sheet, locator, data) for sheet in sheets if sheet.rows}
-    loose = [sheet for sheet, table in tables.items() if not (table and table.joins)]
-    links = [t for t in tables.values() if t and t.joins and t.patient is not None]
-    if loose and links:
-        samples = (entry.sample for table in links for entry in entries_of(table, locator))
-        locator.learn_patients((s.patient, s.path) for s in samples if s.patient and s.path)
-        tables |= {sheet: join(sheet, locator, data) for sheet in loose}
-    return [table for table in tables.values() if table]
+def sheets_in(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
+    """The tables at any depth, but for notes on single images and runs' own, and why some fail."""
+    paths = list(filter(is_table, listing.others))
+    names = (path.rpartition("/")[2] for path in listing.images if paths)
+    stems = {IMAGE_SUFFIX.sub("", name) for name in names}
+    kinds = Counter(re.sub(r"\d+", "", path) for path in paths)
+    runs = {folder_of(path) for path in listing.others if path.endswith("/results.json")}
+    sheets, unreadable = [], {}
+    for path in paths:
+        file = listing.root / path
+        one_of_many = kinds[re.sub(r"\d+", "", path)] > _MOST_ALIKE_TABLES
+        if file.stem in stems or one_of_many or folder_of(path) in runs:
+            continue
+        try:
+            sheets += read_sheets(file, path, data)
+        except AutomedError as error:  # a table past a limit may well hold the labels
+            if not (isinstance(error, NotATable) or path.lower().endswith(".txt")):
+                raise
+            unreadable[path] = str(error)
+    return [sheet for sheet in sheets if sheet.header[-2:] != _PREDICTIONS], unreadable
 
 
-def check_named_columns(sheets: Sequence[Sheet], data: Data) -> None:
-    """Refuse a column that the recipe names and no table has."""
-    header = [name for sheet in sheets for name in sheet.header if name]
+def sheets_beside(file: Path, own: Sequence[Sheet], data: Data, purpose: Purpose) -> list[Sheet]:
+    """The tables in the same folder that hold patients, or a column that the recipe asks for."""
+    header = [name for sheet in own for name in sheet.header]
+    lacking = [name for name in asked_for(data) if not place_of_measure(name, header)]
+    has_patients = any(rank("patient", name) in (0, 1, 2) for name in header)
+    has_paths = any(joins.column_of_paths(s, range(len(s.header))) is not None for s in own)
+    patients = (purpose.labelled or data.case == "patient") and not (has_patients and has_paths)
+    if own[0].staged or not (patients or lacking):
+        return []
+    sheets = []
+    for folder in dict.fromkeys((file.parent, data.images or file.parent)):
+        for other in sorted(folder.glob("[!.~]*")):
+            if is_table(other.name) and other != file and not is_excluded(other.name, data.exclude):
+                with suppress(AutomedError):  # nobody asked for it
+                    sheets += read_sheets(other, other.name, data)
+    return [
+        sheet
+        for sheet in sheets
+        if (patients and "patient" in roles_in(sheet.header, data))
+        or any(place_of(name, sheet.header) for name in lacking)
+    ]
+
+
+def with_named_columns(data: Data, sheets: Sequence[Sheet], purpose: Purpose) -> Data:
+    """Refuse a column that the user names and no table has. One that a model names is dropped."""
+    header = [name for sheet in sheets for name in sheet.header]
     if not data.label_column and (leak := [n for n in data.variables if rank("label", n) == 0]):
         raise AutomedError(
             f'data.variables names "{leak[0]}", the label. Leave it out, or name another column '
             "of labels with data.label_column."
         )
-    for role, name in [(each, name) for each in NAMED_ROLES for name in named(each, data)]:
-        if not place_of(name, header) and (role, name) != ("label", FOLDERS):
-            if not sheets:
-                raise AutomedError(
-                    f"data.{role}_column is set, but {data.source} holds no table. Give the "
-                    "table itself as the data, with data.images for the images' folder."
-                )
+    changes: dict[str, object] = {}
+    named = {f"{role}_column": data.columns_for(role) for role in ROLES} | {"join": (*data.join,)}
+    for key, names in named.items():
+        lacking = [n for n in names if not place_of(n, header) and (key[:-7], n) not in _NO_COLUMN]
+        if not lacking:
+            continue
+        if key == "path_column" and key in purpose.remembered:  # views, which the model needs
+            if len(lacking) < len(names):
+                note(f'No table has the column "{lacking[0]}", so every case lacks that view.')
+        elif key in purpose.remembered or not (sheets or purpose.labelled):
+            kept = tuple(name for name in names if name not in lacking)
+            changes[key] = {} if key == "join" else kept or None
+        elif not sheets:
+            raise AutomedError(
+                f"data.{key} is set, but the data holds no table. Give the table itself as the "
+                "data, with data.images for the images' folder."
+            )
+        else:
             unheaded = " It has no header." * all(sheet.headless for sheet in sheets)
             raise AutomedError(
-                f'{some(sheets, 3)} has no column "{name}", which data.{role}_column names.'
-                f"{unheaded} {suggestion(name, set(header))}"
+                f'{some(sheets, 3)} has no column "{lacking[0]}", which data.{key} names.'
+                f"{unheaded} {suggestion(lacking[0], set(header))}"
             )
+    if "case" in purpose.remembered and data.case_column and not place_of(data.case, header):
+        changes["case"] = "auto"
+    return data.model_copy(update=changes)
 
 
-def tables_of_labels(tables: Sequence[JoinedTable], data: Data) -> list[JoinedTable]:
-    """The tables that plainly give labels, without any form for a competition's answers."""
-    labelled = [replace(t, labels=at) for t in tables if (at := sure_labels(t, data))]
-    labelled = [replace(t, split=None) if t.split in t.labels else t for t in labelled]
-    forms = [table for table in labelled if _is_form(table)]
-    if len(forms) == len(labelled) > 1 and len({labels_of(table)[0] for table in forms} - {""}) > 1:
-        return labelled  # a table for each class
-    return [table for table in labelled if table not in forms]
+def joined_tables(
+    sheets: Sequence[Sheet], index: ImageIndex, data: Data, purpose: Purpose
+) -> list[Table]:
+    """The sheets that are meant to name images, directly or through another's columns."""
+    tables: dict[Sheet, Table | None] = {}
+
+    def add(sheet: Sheet) -> None:
+        alike = (t for s, t in tables.items() if t and s.header == sheet.header and t.join.finds)
+        sibling = next((table.join.ways for table in alike), {})
+        tables[sheet] = table = _table(sheet, index, data, purpose, sibling=sibling)
+        for at, heading in enumerate(sheet.header if table and sheets[1:] else ()):
+            if table and at not in table.join.ways and (names_ids(heading) or narrows(heading)):
+                rows = zip(sheet.column(at), table.join.images, strict=True)
+                index.link(heading, ((cell, p) for cell, paths in rows for p in paths))
+
+    filled = [sheet for sheet in sheets if sheet.rows]
+    for sheet in sorted(filled, key=lambda sheet: (not _has_files(sheet), -len(sheet.rows))):
+        add(sheet)
+    for sheet in filled if index.links else ():
+        if not ((table := tables[sheet]) and table.join.finds):
+            add(sheet)
+    return [table for sheet in filled if (table := tables[sheet])]
 
 
-def tables_of_likely_labels(tables: Sequence[JoinedTable]) -> list[JoinedTable]:
-    """Where nothing else gives labels, the tables in which only one column could."""
-    possible = {table: at for table in tables if (at := possible_labels(table))}
-    if unsure := [table for table in possible if len(possible[table]) > 1]:
-        raise no_sure_labels(unsure[0])
-    return [replace(table, labels=tuple(at)) for table, at in possible.items()]
-
-
-def _is_form(table: JoinedTable) -> bool:
-    """A table of answers to fill in is called one, or is blank, or has one number throughout."""
-    labels = set(labels_of(table))
-    if "submission" in table.sheet.file.stem.lower() or labels == {""}:
-        return True
-    constant = len(labels) == 1 and bool(re.fullmatch(r"[\d.]+", labels.pop()))
-    return constant and len(table.sheet.rows) > 1 and not table.sheet.part
-
-
-def read_labels(tables: Sequence[JoinedTable], locator: Locator, data: Data) -> Reading:
-    """The entries of one table of labels, or of several, such as one for each part."""
-    reading = Reading(stands_in=any(table.stands_in for table in tables))
-    parts = {table.sheet.part for table in tables} if len(tables) > 1 else {None}
-    firsts: dict[str, tuple[JoinedTable, Sample]] = {}
-    for table in tables:
-        entries = checked_entries(table, locator)
-        if leak := [name for at, name in table.variables.items() if at in table.labels]:
-            raise AutomedError(f'data.variables names "{leak[0]}", the label. Leave it out.')
-        if not table.joins:
-            raise none_found(table, locator)
-        if len(parts) > 1:  # beside a table for the test, one with no part is for training
-            rest: Part | None = None if "train" in parts else "train"
-            entries = [in_part(entry, table.sheet.part or rest) for entry in entries]
-        for entry in entries if len(tables) > 1 else ():
-            _check_agree(firsts.setdefault(entry.sample.path, (table, entry.sample)), table, entry)
-        reading.entries += entries
-        reading.notes.append(description(table))
-        reading.findings += _remarks(table, entries, data)
-    return reading
-
-
-def group_rows(reading: Reading) -> None:
-    """Keep the images of one row together, and say so where patients are only stood in for."""
-    if grouped := with_rows_as_patients(reading.entries):
-        reading.stands_in |= not any(entry.sample.patient for entry in reading.entries)
-        reading.entries = grouped
-        reading.notes.append("The images of one row are kept together.")
-    if reading.stands_in:
-        message = (
-            "The table names no patients. Where nothing else does, its cases, lesions, studies or "
-            "rows stand in, and one person with several may fall on both sides of the split."
-        )
-        reading.findings.append(Finding("stand_in", message))
-
-
-def with_parts_of_folders(samples: Sequence[Sample]) -> list[Sample]:
-    """Where no table gives a split but the images lie in train and test folders, those."""
-    if partless := [sample.path for sample in samples if not sample.part]:
-        if given := sorted({sample.part for sample in samples if sample.part}):
-            raise AutomedError(
-                f"The tables give a split, but leave out {some(partless)}. Add them, or keep the "
-                f"rest with data.where = {{ split = [{quoted(given)}] }}."
-            )
-        parts = [part_of_folder(folder_of(sample.path)) for sample in samples]
-        placed = list(zip(samples, parts, strict=True))
-        # A missing image has no folder. It is reported or skipped, whichever part it is in.
-        if is_split(parts) and not any(os.path.exists(s.file) for s, part in placed if not part):  # noqa: PTH110
-            return [replace(sample, part=part or "train") for sample, part in placed]
-    return list(samples)
-
-
-def none_found(table: JoinedTable, locator: Locator) -> AutomedError:
+def none_found(table: Table) -> AutomedError:
     """The refusal of a table none of whose images is found: the folder is wrong, not the files."""
-    cells = list(filter(None, table.sheet.column(table.keys[0].at)))
+    sheet, index = table.sheet, table.join.index
+    cells = sheet.values(table.join.leading[0])
+    starts, _, ends = zip(*(cell.rpartition("_") for cell in spread(cells) or [""]), strict=True)
+    if 1 < len(set(ends)) < len(ends) / 2 and index.look_up(starts, FILE, sheet.file):
+        return AutomedError(
+            f'{sheet} has an image and a finding in one cell, as in "{cells[0]}". Give it a row '
+            "for each image and a column for each finding, and list those in data.label_column."
+        )
     return AutomedError(
-        f"None of the images in {table.sheet} is under {locator.root}; they are all missing: "
+        sheet.fault
+        or f"None of the images in {sheet} is under {index.root}; they are all missing: "
         f"{some(cells, 3)}. Set data.images to their folder, or data.path_column to the column "
         "that names them."
     )
 
 
-def not_joined(sheet: Sheet, locator: Locator) -> AutomedError:
+def not_joined(sheet: Sheet, index: ImageIndex) -> AutomedError:
     """The refusal of a table that shares nothing with the images."""
     if sheet.fault or not sheet.rows:
         empty = f"{sheet} has no rows below its header. List one image to a row."
         return AutomedError(sheet.fault or empty)
     return AutomedError(
-        f"No column of {sheet} names a file, a folder or a DICOM patient under {locator.root}. "
+        f"No column of {sheet} names a file, a folder or a DICOM patient under {index.root}. "
         "Set data.images to the images' folder, or data.patient_pattern to find the table's "
-        f"patients in their paths. The columns are {quoted(filter(None, sheet.header))}."
+        f"patients in their paths. The columns are {quoted(sheet.header)}."
     )
 
 
-def checked_entries(table: JoinedTable, locator: Locator) -> list[Entry]:
-    """The entries of a table that is relied on, and so must not be damaged."""
-    if table.sheet.fault:
-        raise AutomedError(table.sheet.fault)
-    return entries_of(table, locator)
+def _table(
+    sheet: Sheet, index: ImageIndex, data: Data, purpose: Purpose, *, sibling: Mapping[int, str]
+) -> Table | None:
+    """The sheet's columns by role, but for its labels. None if it is not about images.
 
+    `sibling` is the join of a longer table with the same header, such as that of another part.
+    """
+    header, masks = sheet.header, mask_columns(sheet, index, data)
+    variables = {at: name for name in data.variables for at in place_of_measure(name, header)}
+    for name in data.variables:
+        if len({tuple(sheet.column(at)) for at in variables if variables[at] == name}) > 1:
+            raise AutomedError(
+                f'{sheet} has several columns that could be the variable "{name}". Give them '
+                "different names, and put one of those in data.variables."
+            )
+    free = [at for at in range(len(header)) if at not in masks]
+    split = split_column(sheet, [at for at in free if at not in variables], data)
+    named = named_places("path", header, data, sheet)
 
-def in_part(entry: Entry, part: Part | None) -> Entry:
-    """The entry in a part, unless it has one."""
-    return replace(entry, sample=replace(entry.sample, part=entry.sample.part or part))
+    def on(ways: Mapping[int, str]) -> Join:
+        return Join(sheet, ways, index, split=split, exclude=data.exclude)
 
-
-def _check_agree(first: tuple[JoinedTable, Sample], table: JoinedTable, entry: Entry) -> None:
-    (earlier, old), new = first, entry.sample
-    parts_differ = old.part and new.part and old.part != new.part
-    if earlier is not table and (folded(old.label) != folded(new.label) or parts_differ):
+    join = on({at: way for name, way in data.join.items() for at in place_of(name, header)[:1]})
+    is_given = 0 < len(join.ways) == len(data.join) and named.keys() <= join.ways.keys()
+    if not is_given or ("join" in purpose.remembered and not _serves(join)):
+        join, unused = on(sibling), [at for at in free if at not in variables]
+        if not (sibling and join.finds):
+            join = on(_leading_keys(sheet, unused, named, index, data))
+        if not join.ways:
+            return None
+        join = joins.narrowed(join, free)
+    patient = find_column("patient", header, data, sheet)
+    if sheet.has_blank_formulas and any(
+        at is not None and "" in sheet.column(at) for at in (patient, split)
+    ):
         raise AutomedError(
-            f"There are several tables of labels, and {earlier.sheet.name} and {table.sheet.name} "
-            f"differ on {new.path}. Leave one out, as with data.exclude = "
-            f"[{quoted([table.sheet.name])}], or name its column with data.label_column."
+            f"{sheet} has formulas that were saved without their results, so patients or parts "
+            "are missing. Open it in a spreadsheet program, and save it again."
         )
+    patient = patient if patient is not None and sheet.values(patient) else None
+    return Table(
+        join,
+        patient=patient,
+        stands_in=patient is not None
+        and not data.patient_column
+        and stands_in_for_patient(header[patient]),
+        split=split,
+        site=site_column(sheet, free, data),
+        case=next(iter(place_of(data.case_column, header)), None) if data.case_column else None,
+        masks=tuple(at for at in masks if at not in join.ways),
+        views=named if isinstance(data.path_column, tuple) else {},
+        variables=variables,
+    )
 
 
-def description(table: JoinedTable) -> str:
-    """A sentence that names the table, and its columns by role."""
-    roles: dict[str, Iterable[int | None]] = {
-        "images": (key.at for key in table.keys),
-        "labels": table.labels,
-        "patients": [table.patient],
-        "parts": [table.split],
-        "masks": table.masks,
-    }
-    header = table.sheet.header
-    names = {role: [header[at] for at in ats if at is not None] for role, ats in roles.items()}
-    said = [f"{role} from {quoted(each, 8)}" for role, each in names.items() if each]
-    unheaded = ", which has no header" * table.sheet.headless
-    return f"Read {table.sheet.name}{unheaded}: {'; '.join(said)}."
+def _has_files(sheet: Sheet) -> bool:
+    return any(joins.are_files(sheet.values(at)) for at in range(len(sheet.header)))
 
 
-def _remarks(table: JoinedTable, entries: Sequence[Entry], data: Data) -> list[Finding]:
-    header, findings = table.sheet.header, []
-    rivals = [name for name in header if named_as_labels(name)]
-    if not data.label_column and len(rivals) > 1 and header[table.labels[0]] in rivals:
-        message = (
-            f'The labels come from the column "{header[table.labels[0]]}", of {some(rivals)}. '
-            "data.label_column chooses another."
-        )
-        findings.append(Finding("columns", message))
-    if idle := len(table.sheet.rows) - len({entry.row for entry in entries}):
-        message = f"Skipped {counted(idle, 'row')} of the table, for which there is no image."
-        rows = [f"{table.sheet.name}#{number}" for number in range(idle)]
-        findings.append(Finding("skipped", message, left_out=Exclusion("without an image", rows)))
-    return findings
+def _serves(join: Join) -> bool:
+    """Whether a model's join suits a new table: it finds images, and nothing finer is to be had."""
+    is_finest = not _has_files(join.sheet) or any(way in PLACES for way in join.ways.values())
+    return is_finest and join.finds and not (join.is_ambiguous or joins.shares_images(join))
+
+
+def _leading_keys(
+    sheet: Sheet, free: Sequence[int], named: dict[int, str], index: ImageIndex, data: Data
+) -> dict[int, str]:
+    if named and isinstance(data.path_column, tuple):
+        found = {at: joins.leading_keys(sheet, [at], index).get(at, FILE) for at in named}
+        return dict(sorted(found.items()))
+    given = list(named or (sheet.staged.images if sheet.staged else ()))
+    columns = given or [at for at in free if joins.may_be_key(sheet, at)]
+    meant = given[0] if given else joins.column_of_paths(sheet, columns)
+    return joins.leading_keys(sheet, columns, index) or ({} if meant is None else {meant: FILE})

@@ -10,7 +10,7 @@ import numpy as np
 
 from automed.errors import AutomedError
 from automed.ingest.infer.headings import rank
-from automed.ingest.infer.joins import headed_as_masks
+from automed.ingest.infer.mask_names import headed_as_masks
 from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.names import is_blank
 from automed.ingest.tables.grids import STAGED, as_text, check_rows

@@ -1,0 +1,33 @@
+"""Whether the images that one row names are one case."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from automed.ingest.plan import Table
+from automed.numerals import is_number
+from automed.recipe.data import Data
+
+_FEWEST_PATIENTS = 10
+"""Fewer rows of many images each, with no labels, describe classes or sites."""
+_MOST_NUMBERED_CLASSES = 20
+
+
+def rows_are_cases(table: Table, labels: Mapping[str, str], data: Data) -> bool:
+    """They are, unless each row holds all the images of a class, as in a legend of the folders."""
+    if table.patient is not None or table.join.leading[1:] or not any(labels.values()):
+        return True
+    rows = [found for found in table.join.images if found]
+    if not table.labels and len(rows) < _FEWEST_PATIENTS:
+        return False
+    parts = [cells[table.split] if table.split is not None else "" for _, cells in table.sheet.rows]
+    kinds = Counter(
+        (labels.get(found[0], ""), part)
+        for found, part in zip(table.join.images, parts, strict=True)
+        if found
+    )
+    names = {label for label, _ in kinds}
+    are_codes = all(
+        n.isdecimal() and int(n) <= min(len(names), _MOST_NUMBERED_CLASSES) for n in names
+    )
+    are_measured = data.task == "regression" or (all(map(is_number, names)) and not are_codes)
+    return are_measured or len(kinds) < max(len(rows), 2)

@@ -1,0 +1,118 @@
+"""From a study's files and the user's settings to a plan."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from automed.errors import AutomedError
+from automed.ingest.dataset import Finding, Setting
+from automed.ingest.infer import masks
+from automed.ingest.infer.cases import rows_are_cases
+from automed.ingest.infer.headings import asked_for
+from automed.ingest.infer.labels import with_labels
+from automed.ingest.infer.parts import parts_by_name
+from automed.ingest.infer.sites import sites_by_table
+from automed.ingest.infer.tables import joined_tables, none_found, not_joined, with_named_columns
+from automed.ingest.matching import ImageIndex
+from automed.ingest.names import counted, place_of_measure
+from automed.ingest.plan import Plan, Purpose, Table
+from automed.ingest.scan import Scan
+from automed.recipe.data import Data
+
+_COVERS = 0.9
+_BY_HEADING = "its heading is a usual one"
+
+
+def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
+    """Guess whatever the settings leave open, or refuse where two readings are plausible."""
+    data = with_named_columns(data, scan.sheets, purpose)
+    index = ImageIndex(
+        scan.root, scan.listing, patient_pattern=data.pattern, masks_among=masks.by_name
+    )
+    plan, tables = Plan(data, index), joined_tables(scan.sheets, index, data, purpose)
+    own = [table for table in tables if table.sheet in scan.given]
+    if scan.given and not own:
+        raise not_joined(max(scan.given, key=lambda sheet: len(sheet.rows)), index)
+    if scan.given and purpose.labelled and not any(table.join.finds for table in own):
+        raise none_found(own[0])
+    masks.set_aside(plan, [table for table in own if table.join.finds] or own, tables, purpose)
+    if purpose.labelled:
+        with_labels(plan, scan, own or tables)
+    else:
+        _without_labels(plan, scan, own, tables)
+    main = {table.sheet for table in plan.tables}
+    others = [table for table in tables if table.join.finds and table.sheet not in main]
+    if not (purpose.labelled and (data.split_column or not scan.given)):  # the user chose a table
+        others = [t if purpose.labelled and t in own else replace(t, split=None) for t in others]
+    labels = {p: n for t in plan.tables for p, n in t.labels_by_image().items()} | {**plan.unlisted}
+    plan.tables, plan.side_tables = (
+        [replace(table, rows_are_cases=rows_are_cases(table, labels, data)) for table in each]
+        for each in (plan.tables, [table for table in others if _adds(table, labels, data)])
+    )
+    if purpose.labelled:
+        parts_by_name(plan, others, list(labels))
+    sites_by_table(plan)
+    plan.guessed = dict(_guessed_columns(plan)) | plan.guessed
+    plan.findings[:0] = _unused(scan, plan)
+    return plan
+
+
+def _without_labels(plan: Plan, scan: Scan, own: Sequence[Table], tables: Sequence[Table]) -> None:
+    """Every image is a sample. Only rows can say that some are views of one case, or lesions."""
+    found = [table for table in own or tables if table.join.finds]
+    with_views = [table for table in found if table.views or table.join.leading[1:]]
+    chosen = (found or own) if own else with_views or [table for table in found if table.masks]
+    plan.tables = [replace(table, split=None) for table in chosen]
+    if scan.listing and not (plan.data.views and chosen):
+        listed = {path for table in chosen for path in table.join.paths}.union(plan.set_aside)
+        every = (*scan.listing.images, *scan.listing.foreign)  # each will get its error
+        plan.unlisted = {path: "" for path in every if path not in listed}
+    if not (plan.tables or plan.unlisted):
+        raise AutomedError(f"{scan.root} holds no images that automed reads.")
+
+
+def _adds(table: Table, labels: dict[str, str], data: Data) -> bool:
+    """Whether a table without labels is about the samples. One of boxes on a few of them is not."""
+    is_asked = any(place_of_measure(name, table.sheet.header) for name in asked_for(data))
+    tells = is_asked or any(at is not None for at in (table.patient, table.split, table.site))
+    covered = len(labels.keys() & table.join.paths)
+    return covered > 0 and (tells or covered >= _COVERS * len(labels))
+
+
+def _guessed_columns(plan: Plan) -> Iterator[tuple[str, Setting]]:
+    """The settings that would name what was found, where one setting serves all the tables."""
+    every = (*plan.tables, *plan.side_tables)
+    if plan.tables and not plan.data.join:
+        join = plan.tables[0].join
+        if all(table.join.setting == join.setting for table in plan.tables):
+            reason = "together they find" if len(join.ways) > 1 else "its cells find"
+            yield "join", Setting(join.setting, f"{reason} each row's images")
+    roles: dict[str, Sequence[tuple[Table, int | None]]] = {
+        "patient": [(t, t.patient) for t in every if not t.stands_in],
+        "site": [(t, t.site) for t in every],
+        "split": [(t, t.split) for t in every],
+        "mask": [(t, at) for t in every for at in t.masks],
+    }
+    for role, places in roles.items():
+        names = {table.sheet.header[at] for table, at in places if at is not None}
+        if len(names) == 1 and not plan.data.columns_for(role):
+            reason = (
+                _BY_HEADING
+                if role in ("patient", "site")
+                else f"its heading or its cells name {role}s"
+            )
+            yield f"{role}_column", Setting(names.pop(), reason)
+
+
+def _unused(scan: Scan, plan: Plan) -> list[Finding]:
+    used = {table.sheet.file for table in (*plan.tables, *plan.side_tables)} | set(plan.lists)
+    found = [*scan.unreadable, *(plan.index.name(str(sheet.file)) for sheet in scan.sheets)]
+    idle = [p for p in dict.fromkeys(found) if scan.root / p not in used and p[-4:] != ".txt"]
+    if not scan.listing:
+        return []
+    others = [p for p in scan.listing.others if scan.root / p not in used and p not in idle]
+    message = (
+        f"Not used: {counted(len(idle), 'table')} in which automed found no labels, patients or "
+        "parts for these images. To use one, give it as the data."
+    )
+    unused = [Finding("skipped", message, tuple(idle))] * bool(idle)
+    return replace(scan.listing, others=others).findings() + unused

@@ -1,0 +1,208 @@
+"""A table's rows joined to the images: each row gets those that all its key columns name."""
+
+import filecmp
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from automed.ingest.dataset import Part
+from automed.ingest.matching import FOLDER, PLACES, ImageIndex
+from automed.ingest.names import (
+    folded,
+    folder_of,
+    is_blank,
+    part_named,
+    part_of_folder,
+    quoted,
+    some,
+)
+from automed.ingest.scan import is_excluded
+from automed.ingest.tables.sheets import Sheet
+
+_MOST_COPIES = 20
+Targets = dict[str, list[str]]
+"""The files or folders that a cell could mean, each with its images. An id has one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Join:
+    """Each column that names a file or a folder adds images to a row. The others narrow them."""
+
+    sheet: Sheet
+    ways: Mapping[int, str]
+    """For each key column, how it names images."""
+    index: ImageIndex
+    split: int | None = None
+    exclude: Sequence[str] = ()
+
+    @property
+    def setting(self) -> dict[str, str]:
+        """It as `data.join`."""
+        return {self.sheet.header[at]: way for at, way in self.ways.items()}
+
+    @cached_property
+    def leading(self) -> list[int]:
+        """The columns that give a row its images."""
+        return [at for at, way in self.ways.items() if way in PLACES] or list(self.ways)[:1]
+
+    @cached_property
+    def targets(self) -> list[dict[int, Targets]]:
+        """For each row, what each of its filled leading cells could mean."""
+        sheet, index = self.sheet, self.index
+        found = {
+            at: index.look_up(set(sheet.column(at)), way, sheet.file)
+            for at, way in self.ways.items()
+        }
+        meant = {
+            at: {c: self._expanded(at, c, each) for c, each in found[at].items()}
+            for at in self.leading
+        }
+        allowed = {
+            at: {cell: set(paths) for cell, paths in found[at].items()}
+            for at in self.ways.keys() - meant.keys()
+        }
+        namesakes = [
+            paths
+            for own in meant.values()
+            for each in own.values()
+            if len(paths := [path for inside in each.values() for path in inside]) > 1
+        ]
+        in_scope = self._scope(namesakes)
+
+        def narrowed(at: int, cells: list[str]) -> Targets:
+            targets = meant[at].get(cells[at], {})
+            for other, sets in allowed.items():
+                if not is_blank(cells[other]):
+                    targets = _only(targets, sets.get(cells[other], set()).__contains__)
+            return in_scope(targets, at, cells) if namesakes else targets
+
+        return [
+            {at: narrowed(at, cells) for at in meant if not is_blank(cells[at])}
+            for _, cells in sheet.rows
+        ]
+
+    @cached_property
+    def images(self) -> list[list[str]]:
+        """For each row, the images that were found."""
+        return [
+            [path for targets in row.values() for inside in targets.values() for path in inside]
+            for row in self.targets
+        ]
+
+    @property
+    def finds(self) -> bool:
+        """Whether any of the images that the table lists was found."""
+        return any(self.images)
+
+    @cached_property
+    def is_ambiguous(self) -> bool:
+        """Whether some cell could mean several files or folders."""
+        return any(len(targets) > 1 for row in self.targets for targets in row.values())
+
+    @cached_property
+    def rows(self) -> list[tuple[list[tuple[str, int]], str]]:
+        """For each row, the path and column of each of its images, and what is wrong with it.
+
+        A file that is named but absent is among them. An id may well have no images.
+        """
+        return list(map(self._row, range(len(self.targets))))
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """The images of all the rows, each once."""
+        return list(dict.fromkeys(path for images, _ in self.rows for path, _ in images if path))
+
+    def _row(self, n: int) -> tuple[list[tuple[str, int]], str]:
+        (number, cells), images, fault = self.sheet.rows[n], [], ""
+        if not self.targets[n]:
+            name = self.sheet.header[self.leading[0]]
+            return [("", self.leading[0])], (
+                f'{self.sheet} has a blank path (column "{name}") in row {number}. Fill it in, '
+                "or remove the row."
+            )
+        for at, targets in self.targets[n].items():
+            if len(targets) > 1 and not self._are_copies(list(targets.values())):
+                fault = self._ambiguity(cells[at], list(targets))
+            paths = next(iter(targets.values()), [])
+            if not paths and self.ways[at] in PLACES:
+                path = self.index.as_written(cells[at])
+                paths = ("/" in path and self.index.images_in(path)) or [path]
+            images += [(path, at) for path in paths]
+        return images, fault
+
+    def _expanded(self, at: int, cell: str, found: list[str]) -> Targets:
+        if self.ways[at] not in PLACES:
+            return {cell: found}
+        if found[1:]:
+            found = [path for path in found if not is_excluded(path, self.exclude)] or found[:1]
+            found = [p for p in found if re.search(rf"{re.escape(cell)}(\.|$)", p)] or found
+        return {p: self.index.images_in(p) if self.ways[at] == FOLDER else [p] for p in found}
+
+    def _scope(self, namesakes: list[list[str]]) -> Callable[[Targets, int, list[str]], Targets]:
+        """Where parts or hospitals reuse names, a row looks only among its own images."""
+        sheet, own_part = self.sheet, self.sheet.part
+        home = f"{self.index.name(str(sheet.file.parent))}/"
+        titles = (sheet.file.stem, sheet.title)
+        said = {folded(each) for title in titles for each in (title, *re.split(r"[\W_]", title))}
+
+        @lru_cache(maxsize=4096)
+        def is_home(folder: str) -> bool:
+            is_named = not said.isdisjoint(map(folded, filter(None, folder.split("/"))))
+            return f"{folder}/".startswith(home) or (is_named and not own_part)
+
+        homes_recur = any(len({is_home(folder_of(p)) for p in each}) > 1 for each in namesakes)
+        parts_recur = any(len(set(map(_part_of, each)) - {None}) > 1 for each in namesakes)
+
+        def in_scope(targets: Targets, at: int, cells: list[str]) -> Targets:
+            if homes_recur:
+                targets = _only(targets, lambda path: is_home(folder_of(path)))
+            part = (self.split is not None and part_named(cells[self.split])) or own_part
+            if part and parts_recur and not _part_of(cells[at].replace("\\", "/")):
+                near = (part, None) if part == "test" else ("train", "validation", None)
+                targets = _only(targets, lambda path: _part_of(path) in near)
+            if part and (parts_recur or len(targets) > 1):
+                targets = _only(targets, lambda path: _part_of(path) == part) or targets
+            return targets
+
+        return in_scope
+
+    def _are_copies(self, namesakes: list[list[str]]) -> bool:
+        if any(len(paths) > 1 for paths in namesakes):
+            return False
+        first, *others = (self.index.root / paths[0] for paths in namesakes)
+        try:
+            return first.stat().st_size > 0 and all(filecmp.cmp(first, f, False) for f in others)
+        except OSError:
+            return False
+
+    def _ambiguity(self, cell: str, paths: list[str]) -> str:
+        advice = f", or keep the first with data.exclude = [{quoted(self._surplus)}]"
+        return (
+            f'"{cell}" in {self.sheet} could be any of {some(paths)}. Write more of the path'
+            f"{advice if 0 < len(self._surplus) <= _MOST_COPIES else ', or set data.images'}."
+        )
+
+    @cached_property
+    def _surplus(self) -> list[str]:
+        """The patterns that would leave each row the first of its namesakes."""
+        rows = [_telling(list(t)) for row in self.targets for t in row.values() if len(t) > 1]
+        return sorted({name for names in rows for name in names} - {names[0] for names in rows})
+
+
+def _only(targets: Targets, is_kept: Callable[[str], bool]) -> Targets:
+    return {name: kept for name, paths in targets.items() if (kept := list(filter(is_kept, paths)))}
+
+
+def _part_of(path: str) -> Part | None:
+    return part_of_folder(folder_of(path))
+
+
+def _telling(paths: Sequence[str]) -> list[str]:
+    """For namesakes, the folder or else the extension of each path that the others lack."""
+    counts = Counter(name for path in paths for name in set(path.split("/")[:-1]))
+    return [
+        next((n for n in path.split("/")[:-1] if counts[n] == 1), f"*.{path.rpartition('.')[2]}")
+        for path in paths
+    ]

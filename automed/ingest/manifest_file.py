@@ -1,0 +1,176 @@
+"""A manifest as a table that people correct in a spreadsheet, and read back with no guess."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from automed.drafts import replacing
+from automed.errors import AutomedError
+from automed.ingest.dataset import ISSUER, SITE, CaseKey, Dataset, EstimatedPatient, Reason, Sample
+from automed.ingest.entries import Entry, Reading, no_part
+from automed.ingest.label_lists import NO_LABELS
+from automed.ingest.names import as_setting, cell_key, is_blank, part_named, place_of_measure, whole
+from automed.ingest.scan import is_excluded
+from automed.ingest.tables.sheets import UNNAMED, Sheet
+from automed.recipe.data import Data
+from automed.spreadsheets import as_csv, as_typed, kept_as_typed
+
+MANIFEST_FILE = "manifest.csv"
+COLUMNS = ("path", "case", "label", "patient", SITE, "split", "view", "mask", "excluded")
+_ROOT, _ESTIMATE, _RENAMED = _NOTES = ("root", "estimated_patient", "labels_renamed_by")
+_IDS = ("path", "case", "patient", SITE, "view", "mask", _ESTIMATE)
+_OWN = " (own)"
+"""Follows the heading of a user's column that is called as one of the manifest's."""
+_NOT_EXCLUDED = ("", "0", "no", "false")
+
+
+def is_manifest(sheet: Sheet) -> bool:
+    """Whether a table has a manifest's columns, or all but two that may well be blank."""
+    lacking = set(COLUMNS) - {name.casefold() for name in sheet.header}
+    return len(lacking) <= 2 and lacking.isdisjoint(("path", "case", "excluded"))
+
+
+def write_manifest(file: Path, dataset: Dataset, cases: Sequence[str]) -> None:
+    """A row for each file of each sample, whose case is named in `cases`, then those left out."""
+    root = dataset.root
+    own = dict.fromkeys(n for s in (*dataset.samples, *dataset.left_out) for n in s.columns)
+    if dataset.site_column == SITE:
+        own.pop(SITE, None)
+    start = "." if file.resolve().parent == root.resolve() else str(root)
+    renamed = _renaming(dataset.data)
+
+    def rows(sample: Sample, case: str) -> Iterator[dict[str, str]]:
+        site = sample.columns.get(dataset.site_column or "", "")
+        patient = (sample.patient or "").removesuffix(f"{ISSUER}{site}")
+        masks = (m.relative_to(root) if m.is_relative_to(root) else m for m in sample.masks)
+        cells = {
+            "case": case,
+            "label": sample.label or NO_LABELS * bool(case),
+            "patient": patient,
+            SITE: site,
+            "split": sample.part or "",
+            "view": sample.view,
+            "mask": ";".join(mask.as_posix() for mask in masks),
+            "excluded": sample.excluded,
+            _ROOT: start,
+            _ESTIMATE: patient * isinstance(sample.patient, EstimatedPatient),
+            _RENAMED: renamed,
+        } | {_heading(name): sample.columns.get(name, "") for name in own}
+        yield from ({"path": path} | cells for path in sample.listed)
+
+    every = [*zip(dataset.samples, cases, strict=True), *((s, "") for s in dataset.unused)]
+    table = [row for sample, case in every for row in rows(sample, case)]
+    header = [*COLUMNS, *(n for n in _NOTES if any(row[n] for row in table)), *map(_heading, own)]
+    body = ([kept_as_typed(row[name], is_id=name in _IDS) for name in header] for row in table)
+    text = as_csv([[kept_as_typed(name, is_id=True) for name in header], *body])
+    # Excel takes UTF-8 for UTF-8 only after a byte-order mark.
+    with replacing(file) as draft:
+        draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
+
+
+def read_manifest(sheet: Sheet, data: Data) -> Reading:
+    """What a manifest lists. Its cells take the place of the settings that name columns."""
+    if sheet.fault:
+        raise AutomedError(sheet.fault)
+    header = [
+        n.casefold() if n.casefold() in (*COLUMNS, *_NOTES) else as_typed(n) for n in sheet.header
+    ]
+    rows = [(n, dict(zip(header, map(as_typed, cells), strict=True))) for n, cells in sheet.rows]
+    own = {
+        n.removesuffix(_OWN): n
+        for n in header
+        if n not in (*COLUMNS, *_NOTES) and not n.startswith(UNNAMED)
+    }
+    own |= {
+        v: own.pop(list(own)[at])
+        for v in data.variables
+        for at in place_of_measure(v, list(own))[:1]
+    }
+    root = data.images or _root(sheet, {cells.get(_ROOT, "") for _, cells in rows} - {""})
+    site_column = _site_column([cells for _, cells in rows], own)
+    own |= {site_column: SITE} if site_column else {}
+    label = own.get(data.label_column, "label") if isinstance(data.label_column, str) else "label"
+    views = tuple(
+        dict.fromkeys(filter(None, (c.get("view") for _, c in rows if not c["excluded"])))
+    )
+    is_renamed = any(cells.get(_RENAMED) == _renaming(data) for _, cells in rows)
+    settled = {
+        "path_column": data.path_column
+        if data.views and set(views) <= set(data.views)
+        else views or None,
+        "label_column": None,
+        "labels": {} if is_renamed else data.labels,
+        "case": "auto"
+        if data.case_column and not place_of_measure(data.case, list(own))
+        else data.case,
+    }
+    reading = Reading(root, data.model_copy(update=settled), site_column=site_column, is_final=True)
+    reading.notes.append(f"Read {sheet.name} as a manifest, so nothing is guessed.")
+    title = str(sheet)
+    for number, cells in rows:
+        columns = {name: cells[heading] for name, heading in own.items()}
+        sample = _sample(cells, root, label=cells.get(label, ""), columns=columns)
+        if cell_key(reason := cells["excluded"]) not in _NOT_EXCLUDED:
+            reading.leave_out([sample], reason)
+        elif is_excluded(sample.path, data.exclude):
+            reading.leave_out([sample], Reason.BY_NAME)
+        else:
+            fault = f"{title} has a blank path in row {number}. Fill it in." * (not sample.path)
+            if cells.get("split") and not sample.part:
+                fault = no_part(title, number, "split", cells["split"])
+            reading.entries.append(Entry(sample, title, number, cells | columns, fault))
+    return reading
+
+
+def _heading(name: str) -> str:
+    return name + _OWN * (name.casefold() in (*COLUMNS, *_NOTES))
+
+
+def _renaming(data: Data) -> str:
+    return as_setting("labels", dict(sorted(data.labels.items()))) if data.labels else ""
+
+
+def _root(sheet: Sheet, given: set[str]) -> Path:
+    if len(given) > 1:
+        raise AutomedError(
+            f'{sheet} has several folders in its column "{_ROOT}". Keep one, and give the other '
+            "images their whole paths."
+        )
+    root = Path(os.path.normpath(sheet.file.parent / min(given, default="")))
+    if not root.exists():
+        raise AutomedError(
+            f"The paths in {sheet} start from {root}, which is not there. Set data.images to the "
+            "folder that they now start from."
+        )
+    return root
+
+
+def _site_column(rows: Sequence[Mapping[str, str]], own: Mapping[str, str]) -> str | None:
+    """The sites keep the heading of the user's column, for as long as the two agree."""
+    if not any(cells.get(SITE) for cells in rows):
+        return None
+    return next((n for n, h in own.items() if all(c[h] == c[SITE] for c in rows)), SITE)
+
+
+def _sample(
+    cells: Mapping[str, str], root: Path, *, label: str, columns: Mapping[str, str]
+) -> Sample:
+    path, patient = cells["path"].replace("\\", "/"), cells.get("patient", "")
+    array, _, place = path.rpartition("/")
+    item = (array, int(place)) if root.suffix.lower() == ".npz" and place.isdecimal() else None
+    written = cells.get("mask", "").replace("\\", "/")
+    masks = [written] if ";" in written and (root / written).exists() else written.split(";")
+    kind = EstimatedPatient if patient == cells.get(_ESTIMATE) else str
+    return Sample(
+        path,
+        root if item else Path(os.path.normpath(root / path)),
+        item=item,
+        label=whole(label),
+        patient=None if is_blank(patient) else kind(patient),
+        part=part_named(cells.get("split", "")),
+        columns=columns,
+        masks=tuple(Path(os.path.normpath(root / m.strip())) for m in masks if m.strip()),
+        masks_listed=True,
+        case=CaseKey("manifest", cells["case"]) if cells["case"] else None,
+        view=cells.get("view", ""),
+    )
