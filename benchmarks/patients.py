@@ -86,7 +86,7 @@ def found_groups(folder, rows, names):
             csv.writer(stream).writerows([("path", "label"), *zip(names, labels, strict=True)])
         with (work := Workspace()).opened():
             cohort = Cohort.read(work, Data(source=copy / "labels.csv"), Preprocess())
-    samples = cohort.dataset.samples
+    samples = cohort.manifest.samples
     groups = group(samples, cohort.similar, patients=True, look_alikes=True)
     group_of = dict(zip((sample.path for sample in samples), groups, strict=True))
     return np.array([group_of.get(name, -1) for name in names])  # blank pictures are left out

@@ -24,7 +24,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.cohort.development import Development
 from automed.encoders.embedding import Bags
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.model.variables import codes_of
 from automed.pipeline.cross_fitting import HeadFitter
 from automed.recipe.data import Data

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from automed.errors import AutomedError
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.recipe.data import Data
 from hospital import write_slice
 
@@ -97,7 +97,7 @@ def outcome(root, seed):
     """ "right", "refused", or else what was misread."""
     drawn = draw_study(root, seed)
     try:
-        dataset = find_dataset(Data(source=root))
+        dataset = make_manifest(Data(source=root))
     except AutomedError:
         return "refused"
     samples = {sample.path: sample for sample in dataset.samples}

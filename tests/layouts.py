@@ -7,12 +7,12 @@ from collections import Counter
 import pytest
 
 from automed.errors import AutomedError
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.recipe.data import Data
 
 
 def read(source, **options):
-    dataset = find_dataset(Data(source=source, **options))
+    dataset = make_manifest(Data(source=source, **options))
     assert not [finding for finding in dataset.findings if finding.blocks]
     assert all(sample.file.is_file() for sample in dataset.samples)
     return dataset
@@ -36,7 +36,7 @@ def patients(dataset):
 
 def refusal(source, **options):
     with pytest.raises(AutomedError) as error:
-        find_dataset(Data(source=source, **options))
+        make_manifest(Data(source=source, **options))
     return str(error.value)
 
 

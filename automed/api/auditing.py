@@ -10,8 +10,8 @@ from automed.api.inputs import Location, Source, as_path, as_source
 from automed.cache.workspace import Workspace
 from automed.errors import AutomedError, TooFewGroups
 from automed.experiment.cohort import Cohort
-from automed.ingest import draft_dataset
-from automed.ingest.dataset import Finding
+from automed.ingest import draft_manifest
+from automed.ingest.manifest import Finding
 from automed.ingest.manifest_file import write_manifest
 from automed.recipe.data import Data
 from automed.recipe.loading import default_recipe, with_data
@@ -82,8 +82,8 @@ def audit(
             findings += cohort.splitter(recipe).split(affords_folds=True).findings
     except TooFewGroups as error:
         findings.append(Finding("too_few_patients", str(error), blocks=True))
-    samples, target = cohort.dataset.images.values(), cohort.target
-    labelled = {(path, s.label) for s in cohort.dataset.samples for path in s.listed}
+    samples, target = cohort.manifest.images.values(), cohort.target
+    labelled = {(path, s.label) for s in cohort.manifest.samples for path in s.listed}
     return Audit(
         target.classes,
         len(samples),
@@ -91,7 +91,7 @@ def audit(
         target.counts(target.encode([label for _, label in labelled])),
         dict(Counter(sample.part for sample in samples if sample.part)),
         len({sample.patient for sample in samples} - {None}),
-        cohort.dataset.synthetic,
+        cohort.manifest.synthetic,
         findings,
         shortcuts,
         [*cohort.notes, *[f"Wrote the manifest to {file}. It names patients."] * bool(file)],
@@ -112,8 +112,8 @@ def _new_csv(given: Location) -> Path:
 
 def _wrote_draft(file: Path, data: Data) -> bool:
     try:
-        dataset = draft_dataset(data)
+        manifest = draft_manifest(data)
     except AutomedError:
         return False
-    write_manifest(file, dataset, [""] * len(dataset.samples))
+    write_manifest(file, manifest, [""] * len(manifest.samples))
     return True

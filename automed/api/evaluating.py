@@ -28,7 +28,7 @@ from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.ingest.cases import check_one_label_each
-from automed.ingest.dataset import Finding, Sample
+from automed.ingest.manifest import Finding, Sample
 from automed.model.magnitudes import check_units, out_of_scale, read_new_cases
 from automed.model.model import Answers, Model
 from automed.model.recognition import trained_on
@@ -76,7 +76,7 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
             remembered=new.remembered,
         )
         cohort = _with_readable_variables(_as_the_model_has_it(cohort, model, new), model)
-        samples, cases = cohort.dataset.samples, cohort.cases
+        samples, cases = cohort.manifest.samples, cohort.cases
         keep_out_of_images(folder, samples)
         codes = torch.tensor(read_new_cases(model, cases).codes).float()
         if recipe.data.check_units:
@@ -107,18 +107,20 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
 
 def _as_the_model_has_it(cohort: Cohort, model: Model, new: NewData) -> Cohort:
     """The study with the model's spellings and kind of cases, and no split: all of it is test."""
-    data, dataset = new.recipe.data, cohort.dataset
-    labels, others = model.target.respelt([sample.label for sample in dataset.samples])
+    data, manifest = new.recipe.data, cohort.manifest
+    labels, others = model.target.respelt([sample.label for sample in manifest.samples])
     labels = model.target.with_unknowns(labels, cohort.data)
-    samples = [replace(s, label=n, part=None) for s, n in zip(dataset.samples, labels, strict=True)]
+    samples = [
+        replace(s, label=n, part=None) for s, n in zip(manifest.samples, labels, strict=True)
+    ]
     samples = new.gathered(samples, listed=any(each.is_file() for each in data.paths))
     check_one_label_each(samples, data.model_copy(update={"case": "patient"}))
-    relevant = [f for f in dataset.findings if not f.blocks and f.kind not in _OF_TRAINING]
+    relevant = [f for f in manifest.findings if not f.blocks and f.kind not in _OF_TRAINING]
     if others:
         message = f"The model does not predict {', '.join(others)}, so that was passed over."
         relevant.append(Finding("labels", message))
-    dataset = replace(dataset, findings=tuple(relevant), views=tuple(new.views))
-    return replace(cohort, dataset=dataset).with_samples(samples)
+    manifest = replace(manifest, findings=tuple(relevant), views=tuple(new.views))
+    return replace(cohort, manifest=manifest).with_samples(samples)
 
 
 def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
@@ -127,10 +129,10 @@ def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
     errors = {sample.path: error for case, error in every if error for sample in case.samples}
     if not errors:
         return cohort
-    dataset = without_unreadable(cohort.dataset, errors, cohort.data, UNREADABLE_VARIABLE)
-    rows = np.flatnonzero([sample.path not in errors for sample in cohort.dataset.samples])
-    findings = tuple(each for each in dataset.findings if not each.blocks)
-    return replace(cohort, dataset=replace(cohort.dataset, findings=findings)).only(rows)
+    manifest = without_unreadable(cohort.manifest, errors, cohort.data, UNREADABLE_VARIABLE)
+    rows = np.flatnonzero([sample.path not in errors for sample in cohort.manifest.samples])
+    findings = tuple(each for each in manifest.findings if not each.blocks)
+    return replace(cohort, manifest=replace(cohort.manifest, findings=findings)).only(rows)
 
 
 def _noticed(

@@ -10,7 +10,7 @@ from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group, uncertain
 from automed.cohort.stratification import can_validate
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.dataset import Finding, Sample
+from automed.ingest.manifest import Finding, Sample
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 

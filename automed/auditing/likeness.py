@@ -17,7 +17,7 @@ from automed.cohort.neighbours import blocks
 from automed.imaging import readers
 from automed.imaging.thumbnails import VERSION as THUMBNAILS_VERSION
 from automed.imaging.thumbnails import Thumbnails, evenly_spaced
-from automed.ingest.dataset import Finding
+from automed.ingest.manifest import Finding
 from automed.machine import parallel_map
 from automed.progress import progress
 

@@ -10,9 +10,9 @@ import numpy as np
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.dataset import Dataset, Finding, Reason, Sample
 from automed.ingest.infer.drawn_masks import find_masks
 from automed.ingest.labels import how_to_drop
+from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.names import counted, some
 from automed.progress import note
 from automed.recipe.data import Data
@@ -49,21 +49,23 @@ def stop_unless_skipping(errors: Mapping[str, str], data: Data, cause: Cause = U
 
 
 def without_unreadable(
-    dataset: Dataset, errors: Mapping[str, str], data: Data, cause: Cause = UNREADABLE
-) -> Dataset:
+    manifest: Manifest, errors: Mapping[str, str], data: Data, cause: Cause = UNREADABLE
+) -> Manifest:
     """The data set without the samples whose paths have errors, if the recipe allows that."""
     if not errors:
-        return dataset
+        return manifest
     stop_unless_skipping(errors, data, cause)
     for line in _first_few(errors):
         note(f"Skipped: {line}")
-    left = dataset.without((each for each in dataset.samples if each.path in errors), cause.reason)
+    left = manifest.without(
+        (each for each in manifest.samples if each.path in errors), cause.reason
+    )
     if not left.samples:
         raise AutomedError(f"None of the images can be used: they {cause.predicate}.")
     message = f"Images that {cause.predicate} were left out: {len(errors):,}."
     found = [Finding("unreadable", message, tuple(errors))]
-    found += _lost_classes(dataset, left.samples, "can be read")
-    return replace(left, findings=(*dataset.findings, *found))
+    found += _lost_classes(manifest, left.samples, "can be read")
+    return replace(left, findings=(*manifest.findings, *found))
 
 
 def require_masks(samples: Sequence[Sample]) -> None:
@@ -77,22 +79,22 @@ def require_masks(samples: Sequence[Sample]) -> None:
         )
 
 
-def without_masks_and_blanks(dataset: Dataset, thumbnails: Thumbnails) -> tuple[Dataset, Array]:
+def without_masks_and_blanks(manifest: Manifest, thumbnails: Thumbnails) -> tuple[Manifest, Array]:
     """The data set of real samples, each with its masks, and the rows that they had."""
-    samples = dataset.samples
-    if dataset.is_final:
-        return dataset, np.arange(len(samples))
+    samples = manifest.samples
+    if manifest.is_final:
+        return manifest, np.arange(len(samples))
     twins = find_masks(samples, thumbnails)
     is_mask = np.isin(np.arange(len(samples)), list(twins))
     is_blank = thumbnails.blank & ~is_mask & ~thumbnails.blank.all()
     rows = np.flatnonzero(~is_mask & ~is_blank)
     if len(rows) == len(samples):
-        return dataset, rows
+        return manifest, rows
     masks = defaultdict(list)
     for row, twin in twins.items():
         masks[twin].append(samples[row].file.parent if samples[row].files else samples[row].file)
     kept = [replace(samples[r], masks=(*samples[r].masks, *masks[r])) for r in rows.tolist()]
-    found, left = [], dataset
+    found, left = [], manifest
     for kind, chosen, noun, reason, sign in (
         (
             "masks",
@@ -108,13 +110,13 @@ def without_masks_and_blanks(dataset: Dataset, thumbnails: Thumbnails) -> tuple[
             found.append(Finding(kind, message, tuple(sample.path for sample in gone)))
             left = left.without(gone, reason)
     # A "class" of nothing but masks was a folder of them, and is no loss.
-    others = replace(dataset, samples=tuple(samples[row] for row in np.flatnonzero(~is_mask)))
+    others = replace(manifest, samples=tuple(samples[row] for row in np.flatnonzero(~is_mask)))
     found += _lost_classes(others, kept, "shows anything")
-    return replace(left, samples=tuple(kept), findings=(*dataset.findings, *found)), rows
+    return replace(left, samples=tuple(kept), findings=(*manifest.findings, *found)), rows
 
 
-def _lost_classes(dataset: Dataset, kept: Sequence[Sample], verb: str) -> Iterator[Finding]:
-    for lost in sorted(set(dataset.classes) - {sample.label for sample in kept}):
+def _lost_classes(manifest: Manifest, kept: Sequence[Sample], verb: str) -> Iterator[Finding]:
+    for lost in sorted(set(manifest.classes) - {sample.label for sample in kept}):
         message = f'No image of the class "{lost}" {verb}. Mend them, or {how_to_drop(lost)}.'
         yield Finding("empty_class", message, blocks=True)
 

@@ -12,7 +12,7 @@ from automed.arrays import Array
 from automed.auditing.suspects import Suspect
 from automed.cohort.stratification import make_folds
 from automed.evaluation.intervals import draw, estimate
-from automed.ingest.dataset import Finding
+from automed.ingest.manifest import Finding
 from automed.machine import cores
 from automed.plugin.probabilities import class_weights
 from automed.plugin.prose import listed

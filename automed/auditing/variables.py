@@ -13,7 +13,7 @@ from automed.cohort.variables import (
     read_variables,
     trained_reader,
 )
-from automed.ingest.dataset import Finding
+from automed.ingest.manifest import Finding
 from automed.ingest.names import counted
 from automed.ingest.tables.column_reader import ColumnReader, are_dates
 from automed.numerals import is_gap

@@ -15,7 +15,7 @@ from automed.cache.store import Cache
 from automed.errors import AutomedError, UnreadableImage
 from automed.imaging import preprocessing, readers, thumbnails
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.machine import cores, parallel_map
 from automed.progress import progress
 from automed.recipe.data import Preprocess

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from automed.cohort.cases import Case
 from automed.errors import AutomedError
-from automed.ingest.dataset import CaseKey, Sample
 from automed.ingest.headers import dicom_ids
+from automed.ingest.manifest import CaseKey, Sample
 from automed.ingest.names import id_in, some
 from automed.progress import note
 

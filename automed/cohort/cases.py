@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from automed.arrays import Array
-from automed.ingest.dataset import Folders, Sample
+from automed.ingest.manifest import Folders, Sample
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from automed.arrays import Array
 from automed.cohort.duplicates import SimilarPairs
-from automed.ingest.dataset import ISSUER, Sample, classes_of, is_known
+from automed.ingest.manifest import ISSUER, Sample, classes_of, is_known
 from automed.targets.base import Target
 
 _LEAST_SHARE_OF_PAIRS = 0.05

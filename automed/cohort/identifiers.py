@@ -6,8 +6,8 @@ from collections.abc import Collection, Hashable, Sequence
 from itertools import pairwise
 
 from automed.cohort.cases import Case
-from automed.ingest.dataset import Sample
 from automed.ingest.infer.headings import describes_acquisition, describes_patient, rank
+from automed.ingest.manifest import Sample
 from automed.ingest.names import cell_key, words
 from automed.ingest.tables.categories import VOCABULARIES, spelling_of, step_of
 from automed.ingest.tables.column_reader import ColumnReader

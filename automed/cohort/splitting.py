@@ -19,7 +19,7 @@ from automed.cohort.stratification import (
 )
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.dataset import Dataset, Finding, Sample
+from automed.ingest.manifest import Finding, Manifest, Sample
 from automed.ingest.names import cell_key, is_blank, usual_spellings
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
@@ -77,15 +77,15 @@ def groups_for(
     return group(samples, similar, patients=patients, look_alikes=look_alikes, target=target)
 
 
-def given_test(dataset: Dataset, options: SplitOptions) -> Array | None:
+def given_test(manifest: Manifest, options: SplitOptions) -> Array | None:
     """Which rows the user chose to test on, if they did."""
     if not options.hold_out:
-        test = np.array([sample.part == "test" for sample in dataset.samples])
+        test = np.array([sample.part == "test" for sample in manifest.samples])
         applies = options.keep_given and options.test not in ("kfold", "sites")
         return test if test.any() and applies else None
-    test = np.zeros(len(dataset.samples), bool)
+    test = np.zeros(len(manifest.samples), bool)
     for column, wanted in options.hold_out.items():
-        values = column_values(dataset.samples, dataset.column_for(column), "[split] hold_out")
+        values = column_values(manifest.samples, manifest.column_for(column), "[split] hold_out")
         keys = list(map(cell_key, values.tolist()))
         for value in wanted:
             if cell_key(value) not in keys:
@@ -110,7 +110,7 @@ def column_values(samples: Sequence[Sample], column: str, asked_by: str) -> Arra
 class Splitter:
     """Draws the splits of a cohort's cases."""
 
-    dataset: Dataset
+    manifest: Manifest
     cases: Sequence[Case]
     target: Target
     thumbnails: Thumbnails
@@ -119,7 +119,7 @@ class Splitter:
     seed: int
 
     def __post_init__(self) -> None:
-        samples, options = self.dataset.samples, self.options
+        samples, options = self.manifest.samples, self.options
         if options.by == "patient" and any(sample.patient is None for sample in samples):
             raise AutomedError(
                 '[split] by = "patient", but some images have no patient. Supply ids with a '
@@ -140,7 +140,7 @@ class Splitter:
     def split(self, affords_folds: bool) -> Splits:
         """The splits. `affords_folds` says whether "auto" may mean cross-validation."""
         options = self.options
-        if (test := given_test(self.dataset, options)) is not None:
+        if (test := given_test(self.manifest, options)) is not None:
             return self._noted("given", self._on_given_test(test))
         if options.test == "sites":
             return self._folds("sites", list(self._site_by_site()))
@@ -193,7 +193,7 @@ class Splitter:
         parts = self._tested_on(test, "outside the test set")
         # Grouped anew without the test images, which must not shape the folds.
         rows = np.flatnonzero((parts == "train")[self._numbers])
-        samples = [self.dataset.samples[row] for row in rows]
+        samples = [self.manifest.samples[row] for row in rows]
         similar = find_similar_pairs(self.thumbnails[rows])
         own = groups_for(samples, similar, self.options, target=self.target)
         groups = self.groups + len(rows)
@@ -201,8 +201,8 @@ class Splitter:
         return self._validated(groups, parts, self.options.keep_given)
 
     def _site_by_site(self) -> Iterator[Split]:
-        column = self.dataset.column_for(self.options.site_column)
-        sites = column_values(self.dataset.samples, column, "[split] site_column")[self._first]
+        column = self.manifest.column_for(self.options.site_column)
+        sites = column_values(self.manifest.samples, column, "[split] site_column")[self._first]
         if "" in sites or len(set(sites)) < 2:
             raise AutomedError(
                 f'[split] test = "sites" needs two or more sites, and one for every case. The '

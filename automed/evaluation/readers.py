@@ -10,7 +10,7 @@ from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.ingest.names import cell_key, quoted, whole
 from automed.numerals import Notation, Unreadable, is_gap, is_number, with_unit
 from automed.recipe.data import Data

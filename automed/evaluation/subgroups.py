@@ -9,7 +9,7 @@ from automed.arrays import Array
 from automed.cohort.identifiers import holds_ids, private_cells
 from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.ingest.tables.column_reader import Column
 from automed.numerals import is_gap
 

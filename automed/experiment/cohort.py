@@ -25,10 +25,10 @@ from automed.cohort.cases import Case, case_numbers, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.ingest.cases import check_one_label_each, with_patients_as_cases
-from automed.ingest.dataset import Dataset, Finding, Sample, is_known
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.manifest import Finding, Manifest, Sample, is_known
 from automed.ingest.manifest_file import write_manifest
 from automed.ingest.patients import origin_of_patients, with_inferred_patients
 from automed.ingest.validate import with_task
@@ -46,7 +46,7 @@ _PAIRS_VERSION, _SHORTCUTS_VERSION = 1, 4
 class Cohort:
     """The readable samples, with what is known of them before any training."""
 
-    dataset: Dataset
+    manifest: Manifest
     images: Images
     thumbnails: Thumbnails
     similar: SimilarPairs
@@ -72,22 +72,22 @@ class Cohort:
         """
         crops = options.crop == "mask"
         with work.clock.step("read" if not isinstance(data.source, str) else "download"):
-            dataset = find_dataset(data, remembered=remembered, crops=crops)
-            data = dataset.data
+            manifest = make_manifest(data, remembered=remembered, crops=crops)
+            data = manifest.data
         with work.clock.step("read"):
-            if crops and not all(sample.masks for sample in dataset.samples):
-                dataset = _with_masks_by_content(work, dataset, data)
+            if crops and not all(sample.masks for sample in manifest.samples):
+                manifest = _with_masks_by_content(work, manifest, data)
             images, thumbnails, errors = read_thumbnails(
-                work.cache, dataset.samples, options, prefetch, watch
+                work.cache, manifest.samples, options, prefetch, watch
             )
-        dataset = without_unreadable(dataset, errors, data)
+        manifest = without_unreadable(manifest, errors, data)
         with work.clock.step("audit"):
-            dataset, rows = without_masks_and_blanks(dataset, thumbnails)
-            dataset, data = with_task(dataset, data)
+            manifest, rows = without_masks_and_blanks(manifest, thumbnails)
+            manifest, data = with_task(manifest, data)
             thumbnails = thumbnails[rows]
-            found = list(findings.window(dataset.samples, thumbnails) if options.window else ())
+            found = list(findings.window(manifest.samples, thumbnails) if options.window else ())
             # Names alone may settle every patient, and then likeness has nothing to add.
-            unaided, _ = _with_patients(dataset, np.zeros((0, 2), int), data)
+            unaided, _ = _with_patients(manifest, np.zeros((0, 2), int), data)
             if not all(map(is_known, unaided.samples)):
                 try:
                     thumbnails = likeness.with_features(work, thumbnails, watch)
@@ -95,7 +95,7 @@ class Cohort:
                     found.append(likeness.LEFT_OUT)
             similar = _similar_pairs(work, thumbnails)
             nearest = np.concatenate([similar.nearest, similar.copies])
-            named, pattern = _with_patients(dataset, nearest, data)
+            named, pattern = _with_patients(manifest, nearest, data)
         origin = origin_of_patients(named, pattern)
         named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
         cohort = cls(named, images[rows], thumbnails, similar, data=data, inferred_pattern=pattern)
@@ -107,22 +107,24 @@ class Cohort:
     def write_manifest(self, file: Path) -> None:
         """Write every file that was found, with what was made of it."""
         names = [self.cases[number].path for number in case_numbers(self.cases)]
-        write_manifest(file, self.dataset, names)
+        write_manifest(file, self.manifest, names)
 
     def with_samples(self, samples: Sequence[Sample]) -> "Cohort":
         """The same images, with other labels, parts or cases."""
-        dataset = replace(self.dataset, samples=tuple(samples))
-        return replace(self, dataset=dataset, images=Images(dataset.samples, self.images.digests))
+        manifest = replace(self.manifest, samples=tuple(samples))
+        return replace(
+            self, manifest=manifest, images=Images(manifest.samples, self.images.digests)
+        )
 
     @property
     def target(self) -> Target:
         """What its labels ask to have predicted."""
-        return target_of([sample.label for sample in self.dataset.samples], self.data)
+        return target_of([sample.label for sample in self.manifest.samples], self.data)
 
     @cached_property
     def cases(self) -> list[Case]:
         """What the predictions are about."""
-        return form_cases(self.dataset.samples, self.images.digests, self.dataset.views)
+        return form_cases(self.manifest.samples, self.images.digests, self.manifest.views)
 
     @cached_property
     def variables(self) -> StudyVariables:
@@ -134,12 +136,12 @@ class Cohort:
         """What was read and how, for the terminal."""
         unit = self.target.description().get("unit")
         of_labels = [f"The labels are read in {unit}."] * bool(unit)
-        return [*self.dataset.notes, *self.variables.notes, *of_labels]
+        return [*self.manifest.notes, *self.variables.notes, *of_labels]
 
     def splitter(self, recipe: Recipe) -> Splitter:
         """What draws the recipe's splits of its cases."""
         return Splitter(
-            dataset=self.dataset,
+            manifest=self.manifest,
             cases=self.cases,
             target=self.target,
             thumbnails=self.thumbnails,
@@ -151,31 +153,33 @@ class Cohort:
     def only(self, rows: Array) -> "Cohort":
         """The cohort of some of the rows."""
         images, thumbnails = self.images[rows], self.thumbnails[rows]
-        dataset = replace(self.dataset, samples=images.samples)
+        manifest = replace(self.manifest, samples=images.samples)
         similar = find_similar_pairs(thumbnails)
-        return replace(self, dataset=dataset, images=images, thumbnails=thumbnails, similar=similar)
+        return replace(
+            self, manifest=manifest, images=images, thumbnails=thumbnails, similar=similar
+        )
 
     @property
     def digest(self) -> str:
         """A digest of the images and their labels, whatever their paths and order."""
         unit = self.target.description().get("unit")  # which earlier digests were taken without
-        labels = (s.label.removesuffix(f" {unit}" * bool(unit)) for s in self.dataset.samples)
+        labels = (s.label.removesuffix(f" {unit}" * bool(unit)) for s in self.manifest.samples)
         return key(sorted(zip(self.images.digests, labels, strict=True)), versions=False)
 
     def audit(
         self, work: Workspace, recipe: Recipe, split: Split | None = None
     ) -> tuple[list[Finding], list[dict[str, Any]]]:
         """The findings, and each possible shortcut's score. With a split, none sees the test."""
-        samples, similar, target = self.dataset.samples, self.similar, self.target
+        samples, similar, target = self.manifest.samples, self.similar, self.target
         options = recipe.split
         with work.clock.step("audit"):
             found = [
-                *self.dataset.findings,
+                *self.manifest.findings,
                 *findings.balance(samples, target),
                 *findings.copies(samples, similar),
                 *findings.patients(samples, similar, options, target=target),
             ]
-            if (test := given_test(self.dataset, options)) is not None:
+            if (test := given_test(self.manifest, options)) is not None:
                 found += findings.given_split(samples, similar, test, options, target=target)
             rows = split.rows("train", "validation") if split else np.arange(len(samples))
             groups = split.groups if split else groups_for(samples, similar, options, target=target)
@@ -186,7 +190,7 @@ class Cohort:
                 self.data.variables,
                 readers=recipe.evaluation.reader,
                 sites=[
-                    self.dataset.column_for(n) for n in (options.site_column, *options.hold_out)
+                    self.manifest.column_for(n) for n in (options.site_column, *options.hold_out)
                 ],
             )
             given = target.encode([sample.label for sample in seen]), groups[rows]
@@ -213,18 +217,18 @@ def _similar_pairs(work: Workspace, thumbnails: Thumbnails) -> SimilarPairs:
     return SimilarPairs(**pairs, faint=faint)
 
 
-def _with_masks_by_content(work: Workspace, dataset: Dataset, data: Data) -> Dataset:
+def _with_masks_by_content(work: Workspace, manifest: Manifest, data: Data) -> Manifest:
     """Cropping needs every mask before it reads an image, also those that no name gives away."""
-    _, thumbnails, errors = read_thumbnails(work.cache, dataset.samples, Preprocess())
-    dataset, _ = without_masks_and_blanks(without_unreadable(dataset, errors, data), thumbnails)
-    samples = with_distinct_paths(with_a_sample_for_each_lesion(dataset.samples))
+    _, thumbnails, errors = read_thumbnails(work.cache, manifest.samples, Preprocess())
+    manifest, _ = without_masks_and_blanks(without_unreadable(manifest, errors, data), thumbnails)
+    samples = with_distinct_paths(with_a_sample_for_each_lesion(manifest.samples))
     if not (data.skip_unreadable and any(sample.masks for sample in samples)):
         require_masks(samples)
     lacking = {sample.path: f"{sample.path} has no mask." for sample in samples if not sample.masks}
-    return without_unreadable(replace(dataset, samples=tuple(samples)), lacking, data, NO_MASK)
+    return without_unreadable(replace(manifest, samples=tuple(samples)), lacking, data, NO_MASK)
 
 
-def _with_patients(dataset: Dataset, nearest: Array, data: Data) -> tuple[Dataset, str | None]:
-    if data.patient_pattern is not None or all(map(is_known, dataset.samples)):
-        return dataset, None
-    return with_inferred_patients(dataset, nearest)
+def _with_patients(manifest: Manifest, nearest: Array, data: Data) -> tuple[Manifest, str | None]:
+    if data.patient_pattern is not None or all(map(is_known, manifest.samples)):
+        return manifest, None
+    return with_inferred_patients(manifest, nearest)

@@ -7,8 +7,8 @@ from typing import Any
 from automed.cohort.case_rules import CaseRule
 from automed.errors import AutomedError
 from automed.experiment.cohort import Cohort
-from automed.ingest.dataset import Sample
 from automed.ingest.infer.headings import FOLDERS
+from automed.ingest.manifest import Sample
 from automed.ingest.names import quoted
 from automed.model.model import Model
 from automed.recipe.data import Data
@@ -39,11 +39,11 @@ def remembered(cohort: Cohort) -> dict[str, Any]:
         "site_column": data.site_column,
         "path_column": list(data.views),
         "mask_column": data.mask_column,
-        "where": {name: list(each) for name, each in cohort.dataset.chosen_series.items()},
+        "where": {name: list(each) for name, each in cohort.manifest.chosen_series.items()},
     }
     plan = {
         k: each
-        for k, each in cohort.dataset.guessed.items()
+        for k, each in cohort.manifest.guessed.items()
         if k in settings and each.value != FOLDERS
     }
     settings |= {key: each.value for key, each in plan.items()}

@@ -22,9 +22,9 @@ from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
 from automed.ingest.cases import with_patients_as_cases
-from automed.ingest.dataset import Dataset, Sample
 from automed.ingest.headers import read_header
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.tables.grids import is_table
 from automed.machine import parallel_map
 from automed.model.magnitudes import out_of_scale, read_new_cases
@@ -135,10 +135,10 @@ def _screened(samples: Sequence[Sample], crops: bool) -> list[Sample]:
     if not readable:
         return list(samples)
     sound, rows = zip(*readable.values(), strict=True)
-    dataset, _ = without_masks_and_blanks(Dataset(sound), Thumbnails.of(readable, rows))
-    for finding in dataset.findings:
+    manifest, _ = without_masks_and_blanks(Manifest(sound), Thumbnails.of(readable, rows))
+    for finding in manifest.findings:
         note(finding.message)
-    kept = {sample.path: sample for sample in dataset.samples}
+    kept = {sample.path: sample for sample in manifest.samples}
     left = [kept.get(s.path, s) for s in samples if s.path in kept or s.path not in readable]
     return with_distinct_paths(with_a_sample_for_each_lesion(left)) if crops else left
 

@@ -43,7 +43,7 @@ class Prepared:
 
     def in_words(self, recipe: Recipe) -> str:
         """What was read, and how it is split."""
-        dataset, final, outer = self.cohort.dataset, self.splits.final, self.splits.outer
+        manifest, final, outer = self.cohort.manifest, self.splits.final, self.splits.outer
         parts = Counter(final.parts.tolist())
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
         labels = self.target.encode([case.label for case in self.cases])
@@ -51,7 +51,7 @@ class Prepared:
         return "\n".join([
             *self.cohort.notes,
             self.target.presenter.tally(labels),
-            f"{len(self.cases)} {'synthetic ' * dataset.synthetic}cases in "
+            f"{len(self.cases)} {'synthetic ' * manifest.synthetic}cases in "
             f"{len(set(final.groups.tolist()))} groups: "
             f"{f'each is tested once, in {len(outer)} outer folds' if outer else ', '.join(sizes)}."
             f" On {runtime.device}, {runtime.precision}.",
@@ -76,7 +76,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
 
     prefetch = stores if for_training and few else []
     cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch, watch)
-    findings = (*cohort.dataset.findings, *cohort.variables.findings)
+    findings = (*cohort.manifest.findings, *cohort.variables.findings)
     if blocking := [each.message for each in findings if each.blocks]:
         raise AutomedError("\n".join(blocking))
     splitter = cohort.splitter(recipe)

@@ -58,7 +58,7 @@ def write_test(
     with work.clock.step("report"):
         dicom = "DICOM" in tested.cohort.thumbnails.formats
         pictures = not dicom if options.images == "auto" else options.images
-        row_of = {sample.path: row for row, sample in enumerate(tested.cohort.dataset.samples)}
+        row_of = {sample.path: row for row, sample in enumerate(tested.cohort.manifest.samples)}
         mistakes, successes = _examples(work, tested, pictures)
         review = rank_labels(tested.target, [(tested.rows, tested.predictions), *out_of_fold])
         (folder / LABELS_FILE).write_bytes(as_csv(_review(tested, review)).encode())
@@ -86,7 +86,7 @@ def write_test(
 
 def _splits(tested: Tested) -> pa.Table:
     """A row for each file. Those of a series share their sample's `row` and `digest`."""
-    samples, folds = tested.cohort.dataset.samples, tested.predictions.folds
+    samples, folds = tested.cohort.manifest.samples, tested.predictions.folds
     rows = np.repeat(np.arange(len(samples)), [len(sample.listed) for sample in samples])
     numbers = case_numbers(tested.cases)[rows]
     return pa.table({

@@ -30,7 +30,7 @@ from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import Evaluated, Outcome, SplitAnswers, pooled
 from automed.experiment.seeds import over_seeds
-from automed.ingest.dataset import Finding
+from automed.ingest.manifest import Finding
 from automed.model.model import Model
 from automed.model.saving import LIBRARIES
 from automed.progress import note
@@ -96,7 +96,7 @@ def results_of(
         "format": FORMAT,
         "title": title,
         **tested.target.description(),
-        "synthetic": tested.cohort.dataset.synthetic,
+        "synthetic": tested.cohort.manifest.synthetic,
         "seed": recipe.seed,
         "split": tested.splits.kind,
         "test": test,
@@ -134,7 +134,7 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
     if by_patient := scores.per_patient(target, predictions, patients, calibrations):
         test["per_patient"] = brief(by_patient)
     named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
-    named = list(map(tested.cohort.dataset.column_for, named))
+    named = list(map(tested.cohort.manifest.column_for, named))
     samples = [case.as_row for case in tested.cases]
     test["by"] = {
         name: {
@@ -146,7 +146,7 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
     if tested.splits.kind == "given":
         cohort, numbers = tested.cohort, case_numbers(tested.cases)
         others = np.isin(tested.parts, ("train", "validation"))[numbers]
-        alike = with_look_alike_in(cohort.dataset.samples, cohort.similar, others)
+        alike = with_look_alike_in(cohort.manifest.samples, cohort.similar, others)
         alone = np.bincount(numbers, alike)[tested.rows] == 0
         if alone.any() and not alone.all():
             test["without_look_alikes"] = brief(predictions[alone])
@@ -177,7 +177,7 @@ def _fitting(outcome: Outcome) -> Fitting:
 def _folds(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> list[FoldResults]:
     if not tested.splits.outer:
         return []
-    named = [tested.cohort.dataset.column_for(recipe.split.site_column)] * (
+    named = [tested.cohort.manifest.column_for(recipe.split.site_column)] * (
         tested.splits.kind == "sites"
     )
     columns = reportable_columns([case.as_row for case in tested.cases], (), also=named)
@@ -235,7 +235,7 @@ def _data(tested: Tested, columns: Sequence[str]) -> DataSummary:
     is_dicom = tested.cohort.thumbnails.formats[first_rows(cases)] == "DICOM"
     return {
         "digest": tested.cohort.digest,
-        "images": len(tested.cohort.dataset.images),
+        "images": len(tested.cohort.manifest.images),
         "cases": len(cases),
         "patients": len({case.patient for case in cases} - {None}),
         "cases_without_patient": sum(case.patient is None for case in cases),
@@ -243,7 +243,7 @@ def _data(tested: Tested, columns: Sequence[str]) -> DataSummary:
         "parts": {part: tested.target.counts(labels[parts == part]) for part in used},
         "sizes": {part: int(np.sum(parts == part)) for part in used},
         "patients_by_part": characteristics.count_patients(cases, members),
-        "excluded": tested.cohort.dataset.excluded,
+        "excluded": tested.cohort.manifest.excluded,
         "characteristics": [
             characteristics.of_labels(tested.target, labels, members),
             *characteristics.of_columns(cases, columns, members),

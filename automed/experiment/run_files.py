@@ -87,7 +87,7 @@ def _learning_curve(work: Workspace, dev: Development, outcome: Outcome) -> Lear
 def _save(folder: Path, prepared: Prepared, evaluation: Evaluated) -> None:
     final, cohort = evaluation.outcomes[0], prepared.cohort
     about = remembered(cohort)
-    about["synthetic"] = cohort.dataset.synthetic
+    about["synthetic"] = cohort.manifest.synthetic
     cases = prepared.sealed[0].development.cases
     about["magnitudes"] = magnitudes(final.fitted.model, cases)
     model = replace(final.fitted.model, about={**about, **final.fitted.model.about})

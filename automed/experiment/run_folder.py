@@ -13,7 +13,7 @@ from automed.drafts import PREFIX, draft_folder, remove_abandoned_drafts
 from automed.errors import AutomedError
 
 if TYPE_CHECKING:
-    from automed.ingest.dataset import Sample
+    from automed.ingest.manifest import Sample
 
 
 def choose_folder(out: str | Path | None, name: str, sources: Iterable[Path]) -> Path:

@@ -15,7 +15,7 @@ from automed.experiment.run_files import write_run
 from automed.experiment.run_folder import drafted, keep_out_of_images
 from automed.experiment.seeds import never_called_findings, seed_results
 from automed.experiment.slices import skipped_slices
-from automed.ingest.dataset import Finding
+from automed.ingest.manifest import Finding
 from automed.machine import cores
 from automed.progress import duration, note
 from automed.recipe.loading import Experiment
@@ -43,7 +43,7 @@ def run_experiment(
     with work.opened(), threads(cores()), connect(scheduler, local) as workers:
         prepared = prepare(work, experiment, for_training=True)
         cohort, cases, splits = prepared.cohort, prepared.cases, prepared.splits
-        keep_out_of_images(folder, cohort.dataset.samples)
+        keep_out_of_images(folder, cohort.manifest.samples)
         note(prepared.in_words(recipe))
         findings, shortcuts = cohort.audit(work, recipe, splits.final.by_image(cases))
         findings += splits.findings

@@ -7,7 +7,7 @@ import numpy as np
 from automed.cohort.cases import Case
 from automed.evaluation.results import Repeats, SeedResults, Spread
 from automed.experiment.evaluate import Evaluated, pooled
-from automed.ingest.dataset import Finding
+from automed.ingest.manifest import Finding
 from automed.targets.base import Predictions, Target
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from automed.experiment.evaluate import Evaluated
 from automed.experiment.preparation import Prepared
 from automed.imaging.readers import read_sample
-from automed.ingest.dataset import Finding
+from automed.ingest.manifest import Finding
 
 
 def skipped_slices(prepared: Prepared, evaluated: Evaluated) -> list[Finding]:
@@ -18,7 +18,7 @@ def skipped_slices(prepared: Prepared, evaluated: Evaluated) -> list[Finding]:
         return []
     typical = deep[np.argsort(depths[deep])[len(deep) // 2]]
     one = options[0].model_copy(update={"slices": 1})
-    spacing = read_sample(prepared.cohort.dataset.samples[typical], one).spacing
+    spacing = read_sample(prepared.cohort.manifest.samples[typical], one).spacing
     step = depths[typical] / fewest
     apart = f"{step:.2g} slices" + (f", or {step * spacing:.2g} mm," if spacing else "")
     message = (

@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from automed.errors import AutomedError
-from automed.ingest.dataset import (
+from automed.ingest.entries import Entry, Reading, joint_columns, no_part
+from automed.ingest.infer.headings import identifies, rank
+from automed.ingest.manifest import (
     SITE,
     CaseKey,
     EstimatedPatient,
@@ -15,8 +17,6 @@ from automed.ingest.dataset import (
     Sample,
     is_known,
 )
-from automed.ingest.entries import Entry, Reading, joint_columns, no_part
-from automed.ingest.infer.headings import identifies, rank
 from automed.ingest.names import counted, is_blank, part_named, place_of, whole
 from automed.ingest.plan import Plan, Purpose, Table
 from automed.ingest.scan import excluded_findings, is_excluded

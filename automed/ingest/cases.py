@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError, suggestion
-from automed.ingest.dataset import CaseKey, Sample, is_known
 from automed.ingest.entries import Entry
+from automed.ingest.manifest import CaseKey, Sample, is_known
 from automed.ingest.names import cell_key, quoted, some
 from automed.recipe.data import Data
 

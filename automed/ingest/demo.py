@@ -11,8 +11,8 @@ from scipy.ndimage import gaussian_filter
 
 from automed.arrays import Array
 from automed.folders import cache_folder
-from automed.ingest.dataset import Finding, Sample
 from automed.ingest.entries import Entry, Reading
+from automed.ingest.manifest import Finding, Sample
 from automed.machine import parallel_map
 from automed.recipe.data import Data
 

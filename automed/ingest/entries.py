@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from automed.errors import AutomedError, suggestion
-from automed.ingest.dataset import Dataset, Finding, Sample, Setting, is_known
 from automed.ingest.label_lists import as_list, names_in
+from automed.ingest.manifest import Finding, Manifest, Sample, Setting, is_known
 from automed.ingest.names import as_setting, cell_key, folded, is_blank, place_of
 from automed.numerals import is_gap
 from automed.recipe.data import Data
@@ -44,7 +44,7 @@ class Entry:
 
 @dataclass
 class Reading:
-    """What some sources list, before it is validated. The fields are as in a `Dataset`."""
+    """What some sources list, before it is validated. The fields are as in a `Manifest`."""
 
     root: Path
     data: Data
@@ -64,12 +64,12 @@ class Reading:
         """Note why some files or rows are no samples."""
         self.left_out += [replace(sample, excluded=reason) for sample in samples]
 
-    def as_dataset(self, samples: Sequence[Sample]) -> Dataset:
+    def as_manifest(self, samples: Sequence[Sample]) -> Manifest:
         """It, with the samples that its entries came to."""
         guesses = (
             f"Guessed {as_setting(k, value)}: {why}." for k, (value, why) in self.guessed.items()
         )
-        return Dataset(
+        return Manifest(
             tuple(samples),
             tuple(self.findings),
             synthetic=self.synthetic,

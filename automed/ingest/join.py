@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from automed.ingest.dataset import Part
+from automed.ingest.manifest import Part
 from automed.ingest.matching import FOLDER, PLACES, ImageIndex
 from automed.ingest.names import (
     folded,

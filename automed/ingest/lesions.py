@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 
 
 def with_a_sample_for_each_lesion(samples: Sequence[Sample]) -> list[Sample]:

@@ -6,9 +6,17 @@ from pathlib import Path
 
 from automed.drafts import replacing
 from automed.errors import AutomedError
-from automed.ingest.dataset import ISSUER, SITE, CaseKey, Dataset, EstimatedPatient, Reason, Sample
 from automed.ingest.entries import Entry, Reading, no_part
 from automed.ingest.label_lists import NO_LABELS
+from automed.ingest.manifest import (
+    ISSUER,
+    SITE,
+    CaseKey,
+    EstimatedPatient,
+    Manifest,
+    Reason,
+    Sample,
+)
 from automed.ingest.names import as_setting, cell_key, is_blank, part_named, place_of_measure, whole
 from automed.ingest.scan import is_excluded
 from automed.ingest.tables.sheets import UNNAMED, Sheet
@@ -30,17 +38,17 @@ def is_manifest(sheet: Sheet) -> bool:
     return len(lacking) <= 2 and lacking.isdisjoint(("path", "case", "excluded"))
 
 
-def write_manifest(file: Path, dataset: Dataset, cases: Sequence[str]) -> None:
+def write_manifest(file: Path, manifest: Manifest, cases: Sequence[str]) -> None:
     """A row for each file of each sample, whose case is named in `cases`, then those left out."""
-    root = dataset.root
-    own = dict.fromkeys(n for s in (*dataset.samples, *dataset.left_out) for n in s.columns)
-    if dataset.site_column == SITE:
+    root = manifest.root
+    own = dict.fromkeys(n for s in (*manifest.samples, *manifest.left_out) for n in s.columns)
+    if manifest.site_column == SITE:
         own.pop(SITE, None)
     start = "." if file.resolve().parent == root.resolve() else str(root)
-    renamed = _renaming(dataset.data)
+    renamed = _renaming(manifest.data)
 
     def rows(sample: Sample, case: str) -> Iterator[dict[str, str]]:
-        site = sample.columns.get(dataset.site_column or "", "")
+        site = sample.columns.get(manifest.site_column or "", "")
         patient = (sample.patient or "").removesuffix(f"{ISSUER}{site}")
         masks = (m.relative_to(root) if m.is_relative_to(root) else m for m in sample.masks)
         cells = {
@@ -58,7 +66,7 @@ def write_manifest(file: Path, dataset: Dataset, cases: Sequence[str]) -> None:
         } | {_heading(name): sample.columns.get(name, "") for name in own}
         yield from ({"path": path} | cells for path in sample.listed)
 
-    every = [*zip(dataset.samples, cases, strict=True), *((s, "") for s in dataset.unused)]
+    every = [*zip(manifest.samples, cases, strict=True), *((s, "") for s in manifest.unused)]
     table = [row for sample, case in every for row in rows(sample, case)]
     header = [*COLUMNS, *(n for n in _NOTES if any(row[n] for row in table)), *map(_heading, own)]
     body = ([kept_as_typed(row[name], is_id=name in _IDS) for name in header] for row in table)

@@ -10,8 +10,8 @@ from automed.errors import AutomedError
 from automed.imaging.readers.failures import failures_named
 from automed.imaging.readers.npz import MAX_ARRAY_BYTES, array_header, check_images
 from automed.imaging.readers.views import Refusal
-from automed.ingest.dataset import Part, Sample
 from automed.ingest.label_lists import as_list
+from automed.ingest.manifest import Part, Sample
 from automed.ingest.tables.grids import as_text, check_rows
 
 _PARTS: dict[str, Part] = {"train": "train", "val": "validation", "test": "test"}

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from automed.ingest.dataset import Part
+from automed.ingest.manifest import Part
 from automed.units import split_heading
 
 WITHIN = "within"

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.ingest.dataset import ISSUER, Dataset, EstimatedPatient, Finding, Sample, is_known
 from automed.ingest.entries import Entry
 from automed.ingest.headers import DicomIds, dicom_ids
 from automed.ingest.infer.patients_in_paths import infer_patients
+from automed.ingest.manifest import ISSUER, EstimatedPatient, Finding, Manifest, Sample, is_known
 from automed.ingest.names import counted, folded, id_in, is_blank, some, usual_spellings, whole
 from automed.ingest.plan import Purpose
 from automed.numerals import is_gap
@@ -94,21 +94,21 @@ def apart_by_source(sources: Sequence[Sequence[Entry]]) -> list[Entry]:
     return [e.with_sample(patient=patient) for e, patient in zip(every, patients, strict=True)]
 
 
-def with_inferred_patients(dataset: Dataset, nearest: Array) -> tuple[Dataset, str | None]:
+def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest, str | None]:
     """The data set with the patients that its paths give, and the pattern that finds them.
 
     `nearest` holds pairs of rows: an image, and one that is most like it.
     """
-    samples = dataset.samples
+    samples = manifest.samples
     files = [
         replace(sample, path=sample.paths[0]) if sample.paths else sample for sample in samples
     ]
-    nameless = dataset.numbered or dataset.is_final or any(sample.item for sample in samples)
+    nameless = manifest.numbered or manifest.is_final or any(sample.item for sample in samples)
     if nameless or not (found := infer_patients(files, nearest)):
-        return dataset, None
+        return manifest, None
     ids = _tidy([id_in(file.path, found.pattern) for file in files])
     if _contradicts(ids, samples):
-        return dataset, None
+        return manifest, None
     certain = {id_ for id_, sure in zip(ids, found.certain, strict=True) if sure}
     certain |= {id_ for id_, sample in zip(ids, samples, strict=True) if is_known(sample)}
     ids = [id_ if id_ is None or id_ in certain else EstimatedPatient(id_) for id_ in ids]
@@ -119,20 +119,20 @@ def with_inferred_patients(dataset: Dataset, nearest: Array) -> tuple[Dataset, s
         f"To keep this rule, set data.patient_pattern='{found.pattern}' in the recipe or with "
         '--set. If it is wrong, give another pattern, or "none".'
     )
-    findings = [each for each in dataset.findings if not (each.lacks_ids and None not in ids)]
+    findings = [each for each in manifest.findings if not (each.lacks_ids and None not in ids)]
     findings.append(Finding("inferred_patients", message))
-    inferred = apart_by_site(inferred, dataset.site_column)
-    return replace(dataset, samples=tuple(inferred), findings=tuple(findings)), found.pattern
+    inferred = apart_by_site(inferred, manifest.site_column)
+    return replace(manifest, samples=tuple(inferred), findings=tuple(findings)), found.pattern
 
 
-def origin_of_patients(dataset: Dataset, inferred: str | None) -> str:
+def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
     """A sentence on where the patients came from."""
-    samples, data = dataset.samples, dataset.data
+    samples, data = manifest.samples, manifest.data
     pattern = inferred or data.pattern
     by_path = f"data.patient_pattern='{pattern}'"
 
     def origin(sample: Sample, patient: str) -> str:
-        if dataset.is_final:
+        if manifest.is_final:
             return "the manifest"
         name = folded(patient.partition(ISSUER)[0])
         if pattern and name == folded(id_in(sample.listed[0], pattern)):

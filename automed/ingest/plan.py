@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from automed.ingest.dataset import Finding, Part, Setting
 from automed.ingest.join import Join
+from automed.ingest.manifest import Finding, Part, Setting
 from automed.ingest.matching import ImageIndex
 from automed.ingest.names import is_blank, quoted, whole
 from automed.ingest.tables.sheets import Sheet

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from automed.errors import AutomedError
 from automed.ingest.build import build
-from automed.ingest.dataset import SITE, Dataset, Reason, Sample
 from automed.ingest.downloads import SETS, fetch
 from automed.ingest.entries import Entry, Reading
 from automed.ingest.infer.header_rows import read_sheets
@@ -16,6 +15,7 @@ from automed.ingest.infer.headings import asked_for
 from automed.ingest.infer.masks import masks_near
 from automed.ingest.infer.planning import infer
 from automed.ingest.infer.tables import sheets_beside, sheets_in
+from automed.ingest.manifest import SITE, Manifest, Reason, Sample
 from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist
 from automed.ingest.names import as_setting, counted, some
@@ -33,7 +33,7 @@ _ONLY_IF_THERE = {"patient_column", "site_column", "mask_column"}
 _KINDS = "a folder of images, a table (CSV, TSV, Excel, ODS, Parquet) or a MedMNIST .npz file"
 
 
-def find_dataset(data: Data, *, remembered: Collection[str] = (), crops: bool = False) -> Dataset:
+def make_manifest(data: Data, *, remembered: Collection[str] = (), crops: bool = False) -> Manifest:
     """The labelled samples of any source. Broken and missing images are among them.
 
     Args:
@@ -46,7 +46,7 @@ def find_dataset(data: Data, *, remembered: Collection[str] = (), crops: bool = 
     return validated(_of_all_sources(data, purpose), purpose)
 
 
-def draft_dataset(data: Data) -> Dataset:
+def draft_manifest(data: Data) -> Manifest:
     """As much as can be read of a study that is refused, unchecked, for a user to complete."""
     try:
         reading = _of_all_sources(data, Purpose())
@@ -54,7 +54,7 @@ def draft_dataset(data: Data) -> Dataset:
         bare = Data(source=data.source, images=data.images, exclude=data.exclude)
         reading = _of_all_sources(bare, Purpose(labelled=False, rows=False))
     samples = tuple(entry.sample for entry in reading.entries)
-    return replace(reading, data=Data()).as_dataset(samples)
+    return replace(reading, data=Data()).as_manifest(samples)
 
 
 def find_unlabelled(
@@ -64,10 +64,10 @@ def find_unlabelled(
     remembered: Collection[str] = (),
     crops: bool = False,
     rows: bool = False,
-) -> Dataset:
+) -> Manifest:
     """The images and series in files, folders and tables, each once, in the order given.
 
-    `rows` says whether the images of a table's row are one case. The rest is as in `find_dataset`.
+    `rows` says whether the images of a table's row are one case. The rest is as in `make_manifest`.
     """
     data = (data or Data()).model_copy(update={"label_column": None})
     purpose = Purpose(labelled=False, crops=crops, rows=rows, remembered=remembered)
@@ -204,15 +204,15 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
     return Scan(source, listing, sheets, unreadable=unreadable)
 
 
-def _obeyed(manifest: Sheet, listing: Listing | None, data: Data) -> Reading:
+def _obeyed(sheet: Sheet, listing: Listing | None, data: Data) -> Reading:
     """A manifest in a study's folder speaks for it, as long as it knows all its images."""
-    reading = read_manifest(manifest, data)
+    reading = read_manifest(sheet, data)
     known = {each.file for each in (*(e.sample for e in reading.entries), *reading.left_out)}
     if listing and (new := [path for path in listing.images if listing.root / path not in known]):
         raise AutomedError(
-            f"{listing.root} has a manifest, {manifest.name}, which does not list {some(new, 3)}. "
+            f"{listing.root} has a manifest, {sheet.name}, which does not list {some(new, 3)}. "
             "To go by the manifest, give it as the data. To go by the folder, set "
-            f"{as_setting('exclude', [manifest.name])}."
+            f"{as_setting('exclude', [sheet.name])}."
         )
     return reading
 

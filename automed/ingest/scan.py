@@ -11,8 +11,8 @@ from automed.errors import AutomedError
 from automed.imaging.readers.formats import data_file
 from automed.imaging.readers.npz import array_header
 from automed.imaging.readers.views import Refusal
-from automed.ingest.dataset import Finding, Reason
 from automed.ingest.headers import holds_image
+from automed.ingest.manifest import Finding, Reason
 from automed.ingest.names import counted, words
 from automed.ingest.tables.sheets import Sheet
 

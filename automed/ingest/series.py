@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from automed.imaging.readers.formats import VOLUME_SUFFIX
-from automed.ingest.dataset import CaseKey, Folders, Sample, is_known
 from automed.ingest.entries import joint_columns
 from automed.ingest.headers import Header, Plane, read_header
+from automed.ingest.manifest import CaseKey, Folders, Sample, is_known
 from automed.ingest.names import counted, folder_of, some
 from automed.recipe.data import Data
 

@@ -6,12 +6,12 @@ from itertools import compress
 
 from automed.errors import AutomedError
 from automed.ingest.cases import check_views, with_cases_of_table, with_one_patient_each
-from automed.ingest.dataset import Dataset, Finding, Reason, Sample
 from automed.ingest.entries import Entry, Reading, check_variables, each_once
 from automed.ingest.infer.masks import suspicions
 from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.labels import check_labels_named, check_none_blank, how_to_drop, relabelled
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.names import SEGMENTATION, counted, quoted, some, usual_spellings
 from automed.ingest.patients import apart_by_site
 from automed.ingest.plan import Purpose
@@ -27,7 +27,7 @@ _ARRAYS = {"val_images": 1, "test_images": 2}
 _OF_CLASSES = ("single_class", "untrained_class", "untested_class", "empty_class")
 
 
-def validated(reading: Reading, purpose: Purpose) -> Dataset:
+def validated(reading: Reading, purpose: Purpose) -> Manifest:
     """The samples that the settings keep, each once, under its new label and in its case."""
     data, crops, entries = reading.data, purpose.crops, _chosen(reading, purpose)
     if fault := next((entry.fault for entry in entries if entry.fault), None):
@@ -60,7 +60,7 @@ def validated(reading: Reading, purpose: Purpose) -> Dataset:
     samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
     reading.findings += [*class_findings(samples), *suspected] if purpose.labelled else []
     reading.notes += series
-    return replace(reading.as_dataset(samples), chosen_series=on_headers(reading.entries, data))
+    return replace(reading.as_manifest(samples), chosen_series=on_headers(reading.entries, data))
 
 
 def _chosen(reading: Reading, purpose: Purpose) -> list[Entry]:
@@ -150,21 +150,21 @@ def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
     return [replace(sample, part=None) for sample in samples], [Finding("split", message)]
 
 
-def with_task(dataset: Dataset, data: Data) -> tuple[Dataset, Data]:
+def with_task(manifest: Manifest, data: Data) -> tuple[Manifest, Data]:
     """The data set with its labels read and checked for their task, and settings that name it."""
-    samples = dataset.samples
+    samples = manifest.samples
     labels = [sample.label for sample in samples]
     task = task_of(labels, data)
     labels = task.tidied(labels, data, [sample.path for sample in samples])
     samples = tuple(replace(s, label=label) for s, label in zip(samples, labels, strict=True))
-    target, findings = task.of(labels, data), list(dataset.findings)
+    target, findings = task.of(labels, data), list(manifest.findings)
     if not target.needs_every_class:  # so what holds for classes does not
         findings = [each for each in findings if each.kind not in _OF_CLASSES]
         findings += class_findings(samples, target)
     if advice := target.advice(data):
         findings.append(Finding("task", advice))
     settled = data.model_copy(update={"task": target.task})
-    return replace(dataset, samples=samples, findings=tuple(findings)), settled
+    return replace(manifest, samples=samples, findings=tuple(findings)), settled
 
 
 def class_findings(samples: Sequence[Sample], target: Target | None = None) -> list[Finding]:

@@ -9,7 +9,7 @@ from automed.arrays import Array
 from automed.imaging.preprocessing import as_bytes, grey, resized
 from automed.imaging.readers import read_sample
 from automed.imaging.thumbnails import SIDE, Thumbnails
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.model.saving import SavedModel
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 import automed
 from automed.api.inputs import as_source
 from automed.imaging.readers import read_sample
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.recipe.data import Data, Preprocess
 from scans import TINY, probabilities, write_scans
 
@@ -52,7 +52,7 @@ def in_arrow(frame, images):
 def read(table, **settings):
     """Each sample of a table, with its views."""
     with as_source(table) as source:
-        samples = find_dataset(Data(source=source, **settings)).samples
+        samples = make_manifest(Data(source=source, **settings)).samples
         return [(each, np.array(list(read_sample(each, Preprocess()).views))) for each in samples]
 
 
@@ -223,7 +223,7 @@ def test_a_row_may_hold_several_images_and_a_mask():
     mask = np.zeros((10, 12), bool)
     mask[2:6, 3:7] = True
     with as_source(table.drop(columns="right").assign(mask=[mask, mask])) as source:
-        first, _ = find_dataset(Data(source=source), crops=True).samples
+        first, _ = make_manifest(Data(source=source), crops=True).samples
         [view] = read_sample(first, Preprocess(crop="mask", margin=0)).views
     np.testing.assert_allclose(view, VOLUME[0, 2:6, 3:7], atol=1e-6)
 

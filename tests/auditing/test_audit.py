@@ -124,7 +124,7 @@ def demo(tmp_path_factory):
 @pytest.mark.parametrize("patients", [8, 20, 60])
 def test_look_alikes_keep_the_demos_patients_whole(demo, patients):
     cohort = demo.only(np.arange(5 * patients))
-    unknown = [replace(sample, patient=None) for sample in cohort.dataset.samples]
+    unknown = [replace(sample, patient=None) for sample in cohort.manifest.samples]
     groups = group(unknown, cohort.similar, look_alikes=True).reshape(patients, 5)
     assert np.mean((groups == groups[:, :1]).all(axis=1)) >= 0.9
     assert len(np.unique(groups)) >= patients / 2

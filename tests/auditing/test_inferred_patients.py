@@ -12,7 +12,7 @@ import pytest
 import automed
 from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group
-from automed.ingest.dataset import Dataset, Sample, is_known
+from automed.ingest.manifest import Manifest, Sample, is_known
 from automed.ingest.patients import with_inferred_patients, with_patients
 from automed.recipe.data import Data
 from automed.recipe.layering import parse_assignments
@@ -37,7 +37,7 @@ def infer(layout, *, patients=12, alike=False):
         samples.append(Sample(path, Path(path), label, part=part))
     rows = np.arange(len(truth))
     nearest = np.column_stack([rows, rows ^ 1 if alike else (rows + 8) % len(rows)])
-    return truth.tolist(), *with_inferred_patients(Dataset(tuple(samples)), nearest)
+    return truth.tolist(), *with_inferred_patients(Manifest(tuple(samples)), nearest)
 
 
 def assert_found(truth, dataset, pattern):
@@ -137,7 +137,7 @@ def test_the_reported_rule_can_be_pasted_or_overruled(tmp_path):
 def test_a_measurement_for_each_patient_stops_neither_folders_nor_look_alikes():
     samples = [Sample(f"A{n // 2}/{n}.png", Path(), f"{n // 2}.5") for n in range(60)]
     pairs = np.arange(60).reshape(30, 2)
-    dataset, _ = with_inferred_patients(Dataset(tuple(samples)), pairs[:0])
+    dataset, _ = with_inferred_patients(Manifest(tuple(samples)), pairs[:0])
     groups = group(samples, SimilarPairs(pairs[:0], pairs, pairs), look_alikes=True)
     assert len({sample.patient for sample in dataset.samples}) == len(set(groups)) == 30
 

@@ -29,7 +29,7 @@ def plant(folder, *changes):
 
 
 def groups_of(cohort, **options):
-    groups = group(cohort.dataset.samples, cohort.similar, **options)
+    groups = group(cohort.manifest.samples, cohort.similar, **options)
     return [set(np.flatnonzero(groups == each).tolist()) for each in np.unique(groups)]
 
 

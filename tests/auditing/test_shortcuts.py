@@ -8,7 +8,7 @@ import automed
 from automed.auditing.shortcuts import findings_of, is_shortcut, measure_shortcuts, shortcut_finding
 from automed.auditing.suspects import suspects_in
 from automed.imaging.thumbnails import SIDE
-from automed.ingest.dataset import CaseKey, Sample
+from automed.ingest.manifest import CaseKey, Sample
 from automed.recipe.data import Data
 from automed.report.caveats import foremost
 from automed.targets.tasks import target_of

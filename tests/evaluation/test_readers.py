@@ -5,7 +5,7 @@ import pytest
 from automed import AutomedError
 from automed.cohort.cases import Case
 from automed.evaluation.readers import readers_of
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.regression.target import Regression

@@ -5,7 +5,7 @@ import pytest
 
 from automed import AutomedError
 from automed.evaluation.subgroups import reportable_columns, shortcut_columns
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 
 
 def table(**columns):

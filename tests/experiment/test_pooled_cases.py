@@ -11,7 +11,7 @@ import automed
 from automed.cohort.cases import Case
 from automed.errors import AutomedError
 from automed.experiment.prediction import _batches
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from hospital import SLICES, write_hospital
 from scans import ROOT, anatomy, save, scan, write_scans
 from studies import TASKS, write_study

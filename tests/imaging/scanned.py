@@ -3,7 +3,7 @@
 import nibabel
 import numpy as np
 
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 
 AXIAL = np.array([[0, 0, 3], [0, 0.8, 0], [0.8, 0, 0]])
 """Steps between planes, rows and columns, towards the patient's left, back and head."""

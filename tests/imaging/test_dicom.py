@@ -11,7 +11,7 @@ from pydicom.encaps import encapsulate
 
 from automed.errors import UnreadableImage
 from automed.imaging.readers import read_image, read_sample, read_volume
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
 STEPS = np.array([[0, 100], [300, 400]], np.uint16)

@@ -11,7 +11,7 @@ from scanned import AXIAL, series, write_nifti, write_series
 
 from automed.errors import UnreadableImage
 from automed.imaging.readers import mask_digest, read_sample
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
 PHOTO = np.random.default_rng(0).integers(1, 256, (40, 60, 3), np.uint8)

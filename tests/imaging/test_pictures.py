@@ -13,7 +13,7 @@ from PIL import Image
 
 from automed.errors import AutomedError, UnreadableImage
 from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
 RAMP = np.linspace(10, 240, 24 * 32).reshape(24, 32).astype(np.uint8)

@@ -10,7 +10,7 @@ from scanned import AXIAL, placed, series, write_nifti, write_series
 from automed.errors import UnreadableImage
 from automed.imaging.preprocessing import prepare
 from automed.imaging.readers import read_sample, read_volume, sample_digest
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
 CT = np.random.default_rng(0).integers(-1000, 1001, (5, 6, 8)).astype(np.int16)

@@ -9,7 +9,7 @@ from pydicom import uid
 
 from automed.errors import UnreadableImage
 from automed.imaging.readers import read_sample
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
 VALUES = (np.arange(4 * 6 * 8).reshape(4, 6, 8) ** 2 % 397).astype(np.uint16)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from automed.errors import UnreadableImage
 from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
 # Indexed towards the patient's right, front and head.

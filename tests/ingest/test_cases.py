@@ -6,7 +6,7 @@ import pytest
 import automed
 from automed.cohort.cases import form_cases
 from automed.errors import AutomedError
-from automed.ingest import find_dataset, find_unlabelled
+from automed.ingest import find_unlabelled, make_manifest
 from automed.recipe.data import Data
 from hospital import SLICES, voxels, write_hospital, write_nifti, write_series, write_slice
 from scans import anatomy, kinds, save
@@ -15,7 +15,7 @@ VOXELS = voxels(np.random.default_rng(0))
 
 
 def cases(source, crops=False, **options):
-    dataset = find_dataset(Data(source=source, **options), crops=crops)
+    dataset = make_manifest(Data(source=source, **options), crops=crops)
     return form_cases(dataset.samples, [s.path for s in dataset.samples], dataset.views)
 
 

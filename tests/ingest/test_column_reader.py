@@ -9,7 +9,7 @@ import pytest
 from automed.auditing.variables import read_study
 from automed.cohort.cases import Case
 from automed.cohort.variables import read_variables, trained_reader
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 from automed.ingest.tables.column_reader import Column, ColumnReader
 from automed.numerals import Unreadable
 

@@ -10,7 +10,7 @@ import pytest
 
 from automed.errors import AutomedError
 from automed.folders import cache_folder
-from automed.ingest import downloads, find_dataset
+from automed.ingest import downloads, make_manifest
 from automed.recipe.data import Data
 
 NAME = "sars-cov-2-ct"
@@ -53,7 +53,7 @@ def host(monkeypatch):
 
 
 def test_a_set_is_downloaded_once_and_credited(host, capsys):
-    first, second = find_dataset(Data(source=NAME)), find_dataset(Data(source=NAME))
+    first, second = make_manifest(Data(source=NAME)), make_manifest(Data(source=NAME))
     assert first == second
     assert [sample.path for sample in first.samples] == ["COVID/1.png", "non-COVID/2.png"]
     assert host.asked == [
@@ -65,7 +65,7 @@ def test_a_set_is_downloaded_once_and_credited(host, capsys):
 
 def test_a_member_outside_the_sets_folders_is_not_written(host):
     host.body = archive(FILES | {"Dataset/COVID/../../../stray.png": PNG})
-    find_dataset(Data(source=NAME))
+    make_manifest(Data(source=NAME))
     assert not list(cache_folder().rglob("stray.png"))
 
 
@@ -82,13 +82,13 @@ def test_a_member_outside_the_sets_folders_is_not_written(host):
 def test_a_failed_download_leaves_nothing_and_can_be_repeated(host, status, body, cause):
     host.status, host.body = status, body
     with pytest.raises(AutomedError, match=cause):
-        find_dataset(Data(source=NAME))
+        make_manifest(Data(source=NAME))
     assert not list(cache_folder().rglob("*.png"))
     host.status, host.body = 200, archive(FILES)
-    assert len(find_dataset(Data(source=NAME)).samples) == 2
+    assert len(make_manifest(Data(source=NAME)).samples) == 2
 
 
 def test_a_kept_set_that_has_lost_an_image_is_refused(host):
-    find_dataset(Data(source=NAME)).samples[0].file.unlink()
+    make_manifest(Data(source=NAME)).samples[0].file.unlink()
     with pytest.raises(AutomedError, match="Delete it"):
-        find_dataset(Data(source=NAME))
+        make_manifest(Data(source=NAME))

@@ -7,14 +7,14 @@ from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
 from automed.errors import AutomedError
-from automed.ingest import find_dataset, find_unlabelled
+from automed.ingest import find_unlabelled, make_manifest
 from automed.recipe.data import Data
 
 PIXELS = np.eye(4, dtype=np.uint8)
 
 
 def find(source, **options):
-    return find_dataset(Data(source=source, **options))
+    return make_manifest(Data(source=source, **options))
 
 
 def found(dataset, kind):
@@ -253,5 +253,5 @@ def test_unlabelled_images_keep_the_paths_that_the_user_gave(tree, monkeypatch):
 
 def test_validation_and_test_parts_alone_cannot_be_trained_on(tree):
     root = tree("val/a/1.png", "val/b/2.png", "test/a/3.png", "test/b/4.png")
-    blocking = [each.message for each in find_dataset(Data(source=root)).findings if each.blocks]
+    blocking = [each.message for each in make_manifest(Data(source=root)).findings if each.blocks]
     assert "no images to train on" in blocking[0]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.recipe.data import Data
 from layouts import ab, advised, choices, classes, labels, patients, read, refusal
 
@@ -169,5 +169,5 @@ def test_images_and_masks_without_labels_are_refused_as_segmentation(study):
 def test_masks_are_found_for_a_table_that_lists_only_some_images(study):
     images = [f"{folder}/{n}.png" for n in SIX for folder in ("images", "masks")]
     root = study(images, t=["file,label", "images/1.png,a"])
-    [sample] = find_dataset(Data(source=root / "t.csv")).samples
+    [sample] = make_manifest(Data(source=root / "t.csv")).samples
     assert sample.masks == (root / "masks/1.png",)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from automed import AutomedError
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.ingest.validate import with_task
 from automed.recipe.loading import default_recipe
 from automed.targets.tasks import target_of
@@ -23,7 +23,7 @@ def read(tmp_path):
         rows = (f"scan{n:03}.png\t{cells[n % len(cells)]}" for n in range(33))
         table.write_text("\n".join(["path\tlabel", *rows]), encoding="utf-8")
         data = default_recipe({"data": {"source": str(table), **settings}}).data
-        dataset, data = with_task(find_dataset(data), data)
+        dataset, data = with_task(make_manifest(data), data)
         return target_of([sample.label for sample in dataset.samples], data), len(dataset.samples)
 
     return target_and_count

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from automed.ingest import find_dataset
-from automed.ingest.dataset import is_known
+from automed.ingest import make_manifest
+from automed.ingest.manifest import is_known
 from automed.recipe.data import Data
 from layouts import ab, advised, classes, parts, patients, read, refusal
 
@@ -53,7 +53,7 @@ def test_nih_gets_its_split_from_lists_and_one_label_from_the_recipe(study):
     root = study([f"images_00{n // 3}/images/{names[n]}" for n in SIX], **tables)
     settings = {"exclude": "BBox_List.csv"}
     assert "data.exclude" in refusal(root)
-    assert classes(find_dataset(Data(source=root, **settings))) == {
+    assert classes(make_manifest(Data(source=root, **settings))) == {
         "No Finding": 3,
         "Edema|Mass": 1,
         "Mass": 1,
@@ -275,14 +275,14 @@ def test_a_column_of_labels_is_not_guessed_among_several(study):
 def test_a_test_image_does_not_replace_a_missing_namesake(study):
     images = [f"a. Training/{n}.jpg" for n in SIX[1:]] + [f"b. Testing/{n}.jpg" for n in (0, 1)]
     root = study(images, Training=["Image name,grade", *(f"{n},{n % 2}" for n in SIX)])
-    samples = find_dataset(Data(source=root / "Training.csv")).samples
+    samples = make_manifest(Data(source=root / "Training.csv")).samples
     assert [sample.file.exists() for sample in samples] == [False] + [True] * 5
     assert not any("Testing" in sample.path for sample in samples)
 
 
 def test_a_class_that_only_the_test_has_is_dropped_as_advised(study):
     root = study(["train/a/1.png", "train/b/2.png", "test/a/3.png", "test/c 1.0/4.png"])
-    (message,) = (f.message for f in find_dataset(Data(source=root)).findings if f.blocks)
+    (message,) = (f.message for f in make_manifest(Data(source=root)).findings if f.blocks)
     assert classes(read(root, **advised(message))) == {"a": 2, "b": 1}
 
 
@@ -316,7 +316,7 @@ def test_a_misspelt_setting_is_refused_with_what_the_data_has(study, options, ca
 def test_a_models_labels_may_name_classes_that_new_data_lacks(study):
     root = study(["mel/1.png", "nv/2.png", "malignant/3.png"])
     labels = {"mel": "malignant", "bcc": "malignant", "*": "benign"}
-    dataset = find_dataset(Data(source=root, labels=labels), remembered={"labels"})
+    dataset = make_manifest(Data(source=root, labels=labels), remembered={"labels"})
     assert classes(dataset) == {"malignant": 2, "benign": 1}
 
 

@@ -42,9 +42,9 @@ def study(folder, image, mask, columns, *, prefix="M", slices=SLICES):
 )
 def test_a_series_marks_the_volume_and_is_no_sample(tmp_path, image, mask, columns, given, prefix):
     data = Data(source=study(tmp_path, image, mask, columns, prefix=prefix) / given)
-    whole = Cohort.read(Workspace(), data, Preprocess()).dataset.samples
+    whole = Cohort.read(Workspace(), data, Preprocess()).manifest.samples
     assert [sample.path for sample in whole] == [image.format("P0"), image.format("P1")]
-    cropped = Cohort.read(Workspace(), data, CROP).dataset.samples
+    cropped = Cohort.read(Workspace(), data, CROP).manifest.samples
     for sample, values, region in zip(cropped, VOXELS, REGIONS, strict=True):
         views = np.array(list(read_sample(sample, CROP).views))
         np.testing.assert_allclose(views, (values[region] + 100) / 350, atol=1e-6)
@@ -52,6 +52,6 @@ def test_a_series_marks_the_volume_and_is_no_sample(tmp_path, image, mask, colum
 
 def test_a_series_that_lacks_slices_is_refused(tmp_path):
     data = Data(source=study(tmp_path, "{}/CT", "{}/mask", [], slices=5))
-    first, _ = Cohort.read(Workspace(), data, CROP).dataset.samples
+    first, _ = Cohort.read(Workspace(), data, CROP).manifest.samples
     with pytest.raises(AutomedError, match="is 32 × 32 × 5, where the image is 32 × 32 × 6"):
         read_sample(first, CROP)

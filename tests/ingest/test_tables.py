@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from automed.errors import AutomedError
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.recipe.data import Data
 
 ROWS = [
@@ -33,7 +33,7 @@ def root(tree):
 
 
 def find(source, **options):
-    return find_dataset(Data(source=source, **options))
+    return make_manifest(Data(source=source, **options))
 
 
 def table(root, text, name="labels.csv", **options):

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import automed
 from automed import AutomedError
-from automed.ingest import find_dataset
+from automed.ingest import make_manifest
 from automed.recipe.data import Data
 from automed.recipe.loading import default_recipe
 from automed.report import caveats
@@ -75,7 +75,7 @@ def test_a_patient_of_the_table_who_has_no_image_is_counted(tmp_path):
     [sheet] = tmp_path.glob("*.csv")
     rows = sheet.read_text().splitlines()
     sheet.write_text("\n".join([*rows, rows[-1].replace("P007", "P099")]))
-    assert find_dataset(Data(source=tmp_path)).excluded == {"without an image": 1}
+    assert make_manifest(Data(source=tmp_path)).excluded == {"without an image": 1}
 
 
 def test_a_readers_scores_are_compared_with_a_model_on_new_data(run, study, tmp_path):

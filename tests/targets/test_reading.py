@@ -6,7 +6,7 @@ import pytest
 
 from automed import AutomedError
 from automed.cohort.stratification import stratified_group_split
-from automed.ingest.dataset import Dataset, Sample
+from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.validate import class_findings, with_task
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
@@ -22,7 +22,7 @@ def read(labels, parts=None, **settings):
         for row, label in enumerate(labels)
     )
     data = Data().model_copy(update=settings)
-    dataset, data = with_task(Dataset(samples, tuple(class_findings(samples))), data)
+    dataset, data = with_task(Manifest(samples, tuple(class_findings(samples))), data)
     tidy = [sample.label for sample in dataset.samples]
     return target_of(tidy, data), tidy, dataset.findings
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from automed.errors import AutomedError
-from automed.ingest.dataset import Finding, Part
 from automed.ingest.headers import dicom_ids
+from automed.ingest.manifest import Finding, Part
 from automed.ingest.names import as_setting, folded, is_split, part_named, quoted, some, words
 from automed.ingest.scan import Listing
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.dataset import Sample
+from automed.ingest.manifest import Sample
 
 Tokens = tuple[str, ...]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError
-from automed.ingest.dataset import Finding, Setting
 from automed.ingest.infer.class_folders import NoClassFolders, class_folders
 from automed.ingest.infer.headings import FOLDERS, named_as_labels, roles_in
 from automed.ingest.infer.label_columns import (
@@ -18,6 +17,7 @@ from automed.ingest.infer.label_columns import (
     sure_labels,
 )
 from automed.ingest.infer.tables import none_found, not_joined
+from automed.ingest.manifest import Finding, Setting
 from automed.ingest.names import (
     SEGMENTATION,
     as_setting,

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX
-from automed.ingest.dataset import Finding, Reason, Sample
 from automed.ingest.headers import Header, read_header
 from automed.ingest.infer.joins import are_files
 from automed.ingest.infer.mask_names import (
@@ -15,6 +14,7 @@ from automed.ingest.infer.mask_names import (
     named_as_mask,
     suspected_masks,
 )
+from automed.ingest.manifest import Finding, Reason, Sample
 from automed.ingest.matching import FOLDER, ImageIndex
 from automed.ingest.names import counted, folder_of, place_of
 from automed.ingest.plan import Plan, Purpose, Table

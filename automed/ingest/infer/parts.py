@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from automed.ingest.dataset import Part
 from automed.ingest.infer.headings import find_column, rank
+from automed.ingest.manifest import Part
 from automed.ingest.names import folder_of, is_split, part_named, part_of_folder, some
 from automed.ingest.plan import Plan, Table
 from automed.ingest.tables.sheets import Sheet

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import gammainc
 
 from automed.arrays import Array
-from automed.ingest.dataset import Sample, classes_of
 from automed.ingest.infer import patient_rules as rules
 from automed.ingest.infer.patient_rules import Rule
+from automed.ingest.manifest import Sample, classes_of
 from automed.ingest.names import words
 
 Ids = Sequence[str | None]

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError
-from automed.ingest.dataset import Finding, Setting
 from automed.ingest.infer import masks
 from automed.ingest.infer.cases import rows_are_cases
 from automed.ingest.infer.headings import asked_for
@@ -12,6 +11,7 @@ from automed.ingest.infer.labels import with_labels
 from automed.ingest.infer.parts import parts_by_name
 from automed.ingest.infer.sites import sites_by_table
 from automed.ingest.infer.tables import joined_tables, none_found, not_joined, with_named_columns
+from automed.ingest.manifest import Finding, Setting
 from automed.ingest.matching import ImageIndex
 from automed.ingest.names import counted, place_of_measure
 from automed.ingest.plan import Plan, Purpose, Table

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from automed.ingest.dataset import Part
+from automed.ingest.manifest import Part
 from automed.ingest.names import folder_of, is_blank, part_mentioned, part_of_folder, place_of
 from automed.ingest.tables.grids import Row
 from automed.recipe.data import Data

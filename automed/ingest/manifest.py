@@ -1,4 +1,4 @@
-"""Samples, and what was noticed while finding them."""
+"""A study's manifest in memory, which is all that the engine takes."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,7 +30,7 @@ class CaseKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sample(StoredImage):
-    """One image or volume: one row of a data set."""
+    """One image or volume: one row of a manifest."""
 
     label: str = ""
     patient: str | None = None
@@ -136,8 +136,8 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """Labelled samples, in an order that does not depend on the file system."""
+class Manifest:
+    """What was read of a study: its samples, in a fixed order, and all that is left out."""
 
     samples: tuple[Sample, ...]
     findings: tuple[Finding, ...] = ()
@@ -180,7 +180,7 @@ class Dataset:
             )
         return {reason: n for reason, n in counts.items() if reason != Reason.OTHER_FILE}
 
-    def without(self, samples: Iterable[Sample], reason: str) -> "Dataset":
+    def without(self, samples: Iterable[Sample], reason: str) -> "Manifest":
         """The same, with some of the samples left out."""
         gone = {sample.path: replace(sample, excluded=reason) for sample in samples}
         kept = tuple(sample for sample in self.samples if sample.path not in gone)
