@@ -15,6 +15,7 @@ nav:
       - Installing: installing.md
   - Preparing the data:
       - Your own data: data.md
+      - The manifest: manifest.md
       - A hospital's study: studies.md
       - Several labels, grades and numbers: tasks.md
       - How images are read: images.md
