@@ -149,3 +149,8 @@ def test_two_stacks_join_by_one_clear_likeness_or_by_many_faint_ones(links, fain
     pairs = np.array(within + [(n, n + 10) for n in range(links)])
     found = group(samples, SimilarPairs(pairs[:0], pairs, pairs, faint=faint), look_alikes=True)
     assert len(set(found[:20])) == groups
+
+
+def test_many_numbered_class_folders_are_not_patients_too():
+    samples = [Sample(f"{n % 25}/u{n}x.png", Path(), str(n % 25)) for n in range(150)]
+    assert with_inferred_patients(Manifest(tuple(samples)), np.zeros((0, 2), int))[1] is None

@@ -45,7 +45,9 @@ def infer_patients(samples: Sequence[Sample], nearest: Array) -> Inference | Non
 
     `nearest` holds pairs of rows: an image, and one that is most like it.
     """
-    classed = zip(samples, classes_of(samples), strict=True)
+    by_folders = all(sample.label in sample.path.split("/")[:-1] for sample in samples)
+    classes = [sample.label for sample in samples] if by_folders else classes_of(samples)
+    classed = zip(samples, classes, strict=True)
     paths = _Paths([replace(sample, label=label) for sample, label in classed], nearest)
     chosen, ids = [], np.full(len(samples), None)
     certain = np.zeros(len(samples), bool)
