@@ -8,6 +8,7 @@ from typing import Any
 
 from automed.api.inputs import Location, Source, as_path, as_source
 from automed.cache.workspace import Workspace
+from automed.cohort.cases import case_numbers, form_cases
 from automed.errors import AutomedError, TooFewGroups
 from automed.experiment.cohort import Cohort
 from automed.ingest import draft_manifest
@@ -115,5 +116,7 @@ def _wrote_draft(file: Path, data: Data) -> bool:
         manifest = draft_manifest(data)
     except AutomedError:
         return False
-    write_manifest(file, manifest, [""] * len(manifest.samples))
+    cases = form_cases(manifest.samples, [""] * len(manifest.samples))
+    names = [cases[n].path * bool(cases[n].rows[1:]) for n in case_numbers(cases)]
+    write_manifest(file, manifest, names, is_draft=True)
     return True

@@ -132,7 +132,8 @@ def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
     manifest = without_unreadable(cohort.manifest, errors, cohort.data, UNREADABLE_VARIABLE)
     rows = np.flatnonzero([sample.path not in errors for sample in cohort.manifest.samples])
     findings = tuple(each for each in manifest.findings if not each.blocks)
-    return replace(cohort, manifest=replace(cohort.manifest, findings=findings)).only(rows)
+    noted = replace(cohort.manifest, findings=findings, left_out=manifest.left_out)
+    return replace(cohort, manifest=noted).only(rows)
 
 
 def _noticed(

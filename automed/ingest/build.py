@@ -55,7 +55,7 @@ def build(plan: Plan, purpose: Purpose) -> Reading:
             masks.setdefault(image, []).append(_file(root, mask))
     if plan.parts or plan.sites or masks:
         reading.entries = [_with_what_names_tell(e, plan, masks) for e in reading.entries]
-    if purpose.labelled:
+    if purpose.labelled or purpose.is_draft:
         reading.entries = _with_rows_as_patients(reading.entries)
     return reading
 

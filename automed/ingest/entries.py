@@ -55,6 +55,8 @@ class Reading:
     guessed: Mapping[str, Setting] = field(default_factory=dict)
     site_column: str | None = None
     is_final: bool = False
+    applied: Sequence[str] = ()
+    """The settings that a manifest's rows have been through already."""
     numbered: bool = False
     synthetic: bool = False
     shown_root: Path | None = None

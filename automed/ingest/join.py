@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from automed.ingest.manifest import Part
 from automed.ingest.matching import FOLDER, PLACES, ImageIndex
 from automed.ingest.names import (
+    FILLER,
     folded,
     folder_of,
     is_blank,
@@ -63,20 +64,20 @@ class Join:
             at: {cell: set(paths) for cell, paths in found[at].items()}
             for at in self.ways.keys() - meant.keys()
         }
-        namesakes = [
-            paths
+        every = [
+            [path for inside in targets.values() for path in inside]
             for own in meant.values()
-            for each in own.values()
-            if len(paths := [path for inside in each.values() for path in inside]) > 1
+            for targets in own.values()
         ]
-        in_scope = self._scope(namesakes)
+        has_namesakes = any(paths[1:] for paths in every)
+        in_scope = self._scope(every)
 
         def narrowed(at: int, cells: list[str]) -> Targets:
             targets = meant[at].get(cells[at], {})
             for other, sets in allowed.items():
                 if not is_blank(cells[other]):
                     targets = _only(targets, sets.get(cells[other], set()).__contains__)
-            return in_scope(targets, at, cells) if namesakes else targets
+            return in_scope(targets, at, cells) if has_namesakes else targets
 
         return [
             {at: narrowed(at, cells) for at in meant if not is_blank(cells[at])}
@@ -128,7 +129,11 @@ class Join:
             paths = next(iter(targets.values()), [])
             if not paths and self.ways[at] in PLACES:
                 path = self.index.as_written(cells[at])
-                paths = ("/" in path and self.index.images_in(path)) or [path]
+                inside = (
+                    self.index.images_in(path) if "/" in path or self.ways[at] == FOLDER else []
+                )
+                is_narrowed = len(self.ways) > len(self.leading)
+                paths = [] if inside and is_narrowed else inside or [path]
             images += [(path, at) for path in paths]
         return images, fault
 
@@ -140,24 +145,29 @@ class Join:
             found = [p for p in found if re.search(rf"{re.escape(cell)}(\.|$)", p)] or found
         return {p: self.index.images_in(p) if self.ways[at] == FOLDER else [p] for p in found}
 
-    def _scope(self, namesakes: list[list[str]]) -> Callable[[Targets, int, list[str]], Targets]:
+    def _scope(self, by_cell: list[list[str]]) -> Callable[[Targets, int, list[str]], Targets]:
         """Where parts or hospitals reuse names, a row looks only among its own images."""
         sheet, own_part = self.sheet, self.sheet.part
         home = f"{self.index.name(str(sheet.file.parent))}/"
         titles = (sheet.file.stem, sheet.title)
         said = {folded(each) for title in titles for each in (title, *re.split(r"[\W_]", title))}
+        said = {word for word in said if not re.fullmatch(FILLER, word)}
 
         @lru_cache(maxsize=4096)
         def is_home(folder: str) -> bool:
             is_named = not said.isdisjoint(map(folded, filter(None, folder.split("/"))))
             return f"{folder}/".startswith(home) or (is_named and not own_part)
 
-        homes_recur = any(len({is_home(folder_of(p)) for p in each}) > 1 for each in namesakes)
+        namesakes = [paths for paths in by_cell if paths[1:]]
+        homes = [set(map(is_home, map(folder_of, paths))) for paths in by_cell if namesakes]
+        both, away = homes.count({True, False}), homes.count({False})
+        homes_recur = both > 0 and (not away or both > away)
         parts_recur = any(len(set(map(_part_of, each)) - {None}) > 1 for each in namesakes)
 
         def in_scope(targets: Targets, at: int, cells: list[str]) -> Targets:
-            if homes_recur:
-                targets = _only(targets, lambda path: is_home(folder_of(path)))
+            if homes_recur or len(targets) > 1:
+                at_home = _only(targets, lambda path: is_home(folder_of(path)))
+                targets = at_home if homes_recur else at_home or targets
             part = (self.split is not None and part_named(cells[self.split])) or own_part
             if part and parts_recur and not _part_of(cells[at].replace("\\", "/")):
                 near = (part, None) if part == "test" else ("train", "validation", None)

@@ -40,6 +40,8 @@ class Sample(StoredImage):
     """The table's other columns, as text. A path, patient or split only as a variable."""
     paths: tuple[str, ...] = ()
     """Its files' own paths, where `path` names a series or a lesion."""
+    masks_by_file: tuple[tuple[Path, ...], ...] = ()
+    """For each of the `paths` of a series whose slices have masks of their own, those."""
     masks_listed: bool = False
     """Whether a table's cell gave its masks, which then mark one region."""
     occurrence: str = ""

@@ -1,7 +1,7 @@
 """A manifest as a table that people correct in a spreadsheet, and read back with no guess."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from automed.drafts import replacing
@@ -17,7 +17,15 @@ from automed.ingest.manifest import (
     Reason,
     Sample,
 )
-from automed.ingest.names import as_setting, cell_key, is_blank, part_named, place_of_measure, whole
+from automed.ingest.names import (
+    as_setting,
+    cell_key,
+    is_blank,
+    part_named,
+    place_of_measure,
+    quoted,
+    whole,
+)
 from automed.ingest.scan import is_excluded
 from automed.ingest.tables.sheets import UNNAMED, Sheet
 from automed.recipe.data import Data
@@ -25,7 +33,7 @@ from automed.spreadsheets import as_csv, as_typed, kept_as_typed
 
 MANIFEST_FILE = "manifest.csv"
 COLUMNS = ("path", "case", "label", "patient", SITE, "split", "view", "mask", "excluded")
-_ROOT, _ESTIMATE, _RENAMED = _NOTES = ("root", "estimated_patient", "labels_renamed_by")
+_ROOT, _ESTIMATE, _APPLIED = _NOTES = ("root", "estimated_patient", "settings_applied")
 _IDS = ("path", "case", "patient", SITE, "view", "mask", _ESTIMATE)
 _OWN = " (own)"
 """Follows the heading of a user's column that is called as one of the manifest's."""
@@ -38,33 +46,41 @@ def is_manifest(sheet: Sheet) -> bool:
     return len(lacking) <= 2 and lacking.isdisjoint(("path", "case", "excluded"))
 
 
-def write_manifest(file: Path, manifest: Manifest, cases: Sequence[str]) -> None:
+def write_manifest(
+    file: Path, manifest: Manifest, cases: Sequence[str], *, is_draft: bool = False
+) -> None:
     """A row for each file of each sample, whose case is named in `cases`, then those left out."""
     root = manifest.root
     own = dict.fromkeys(n for s in (*manifest.samples, *manifest.left_out) for n in s.columns)
     if manifest.site_column == SITE:
         own.pop(SITE, None)
     start = "." if file.resolve().parent == root.resolve() else str(root)
-    renamed = _renaming(manifest.data)
+    applied = "; ".join(_applied(manifest.data).values())
+
+    def written(masks: Sequence[Path]) -> str:
+        paths = (m.relative_to(root) if m.is_relative_to(root) else m for m in masks)
+        return ";".join(path.as_posix() for path in paths)
 
     def rows(sample: Sample, case: str) -> Iterator[dict[str, str]]:
         site = sample.columns.get(manifest.site_column or "", "")
         patient = (sample.patient or "").removesuffix(f"{ISSUER}{site}")
-        masks = (m.relative_to(root) if m.is_relative_to(root) else m for m in sample.masks)
         cells = {
             "case": case,
-            "label": sample.label or NO_LABELS * bool(case),
+            "label": sample.label or NO_LABELS * (not (is_draft or sample.excluded)),
             "patient": patient,
             SITE: site,
             "split": sample.part or "",
             "view": sample.view,
-            "mask": ";".join(mask.as_posix() for mask in masks),
             "excluded": sample.excluded,
             _ROOT: start,
             _ESTIMATE: patient * isinstance(sample.patient, EstimatedPatient),
-            _RENAMED: renamed,
+            _APPLIED: applied,
         } | {_heading(name): sample.columns.get(name, "") for name in own}
-        yield from ({"path": path} | cells for path in sample.listed)
+        masks = list(map(written, sample.masks_by_file)) or [written(sample.masks)] * len(
+            sample.listed
+        )
+        for path, mask in zip(sample.listed, masks, strict=True):
+            yield {"path": path, "mask": mask} | cells
 
     every = [*zip(manifest.samples, cases, strict=True), *((s, "") for s in manifest.unused)]
     table = [row for sample, case in every for row in rows(sample, case)]
@@ -76,7 +92,7 @@ def write_manifest(file: Path, manifest: Manifest, cases: Sequence[str]) -> None
         draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
 
 
-def read_manifest(sheet: Sheet, data: Data) -> Reading:
+def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Reading:
     """What a manifest lists. Its cells take the place of the settings that name columns."""
     if sheet.fault:
         raise AutomedError(sheet.fault)
@@ -97,22 +113,24 @@ def read_manifest(sheet: Sheet, data: Data) -> Reading:
     root = data.images or _root(sheet, {cells.get(_ROOT, "") for _, cells in rows} - {""})
     site_column = _site_column([cells for _, cells in rows], own)
     own |= {site_column: SITE} if site_column else {}
-    label = own.get(data.label_column, "label") if isinstance(data.label_column, str) else "label"
-    views = tuple(
-        dict.fromkeys(filter(None, (c.get("view") for _, c in rows if not c["excluded"])))
-    )
-    is_renamed = any(cells.get(_RENAMED) == _renaming(data) for _, cells in rows)
+    asked = None if "label_column" in remembered else data.label_column
+    label = own.get(asked, "label") if isinstance(asked, str) and asked != "label" else "label"
+    used = [cells for _, cells in rows if cell_key(cells["excluded"]) in _NOT_EXCLUDED]
+    views = tuple(dict.fromkeys(filter(None, (cells.get("view") for cells in used))))
+    if data.views and not set(views) <= set(data.views):
+        raise AutomedError(
+            f"{sheet} has the views {quoted(views)}, where {quoted(data.views)} are needed. Give "
+            'them those names in its column "view".'
+        )
+    has_case_column = not data.case_column or place_of_measure(data.case, list(own))
     settled = {
-        "path_column": data.path_column
-        if data.views and set(views) <= set(data.views)
-        else views or None,
+        "path_column": data.views or views or None,
         "label_column": None,
-        "labels": {} if is_renamed else data.labels,
-        "case": "auto"
-        if data.case_column and not place_of_measure(data.case, list(own))
-        else data.case,
+        "case": data.case if has_case_column else "auto",
     }
     reading = Reading(root, data.model_copy(update=settled), site_column=site_column, is_final=True)
+    notes = {cells.get(_APPLIED, "") for cells in used}
+    reading.applied = [key for key, said in _applied(data).items() if any(said in n for n in notes)]
     reading.notes.append(f"Read {sheet.name} as a manifest, so nothing is guessed.")
     title = str(sheet)
     for number, cells in rows:
@@ -134,8 +152,10 @@ def _heading(name: str) -> str:
     return name + _OWN * (name.casefold() in (*COLUMNS, *_NOTES))
 
 
-def _renaming(data: Data) -> str:
-    return as_setting("labels", dict(sorted(data.labels.items()))) if data.labels else ""
+def _applied(data: Data) -> dict[str, str]:
+    """The settings that would change the rows again if they were applied twice."""
+    given = {key: dict(sorted(getattr(data, key).items())) for key in ("labels", "where")}
+    return {key: as_setting(key, value) for key, value in given.items() if value}
 
 
 def _root(sheet: Sheet, given: set[str]) -> Path:
@@ -167,7 +187,7 @@ def _sample(
     array, _, place = path.rpartition("/")
     item = (array, int(place)) if root.suffix.lower() == ".npz" and place.isdecimal() else None
     written = cells.get("mask", "").replace("\\", "/")
-    masks = [written] if ";" in written and (root / written).exists() else written.split(";")
+    masks = [written] if ";" in written and os.path.exists(root / written) else written.split(";")  # noqa: PTH110
     kind = EstimatedPatient if patient == cells.get(_ESTIMATE) else str
     return Sample(
         path,

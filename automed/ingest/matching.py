@@ -25,6 +25,8 @@ LINK = "table:"
 
 _MOST_WORDS = 5
 _DATE = re.compile(r"(\d{4})[-_./](\d\d)[-_./](\d\d)([ t]00:00(:00)?)?")
+_UID = re.compile(r"(\d+\.){5}")
+_SIDES = {"l": "left", "lt": "left", "os": "left", "r": "right", "rt": "right", "od": "right"}
 Pairs = Iterable[tuple[str, str]]
 
 
@@ -229,14 +231,16 @@ def _stem(path: str) -> str:
 
 
 def _as_retyped(key: str) -> str:
-    """An id without its leading zeros and separators, or a date as DICOM writes it."""
+    """An id without its leading zeros and separators, a side in full, or a date as in DICOM."""
+    key = _SIDES.get(key, key)
     if date := _DATE.fullmatch(key):
         return "".join(date.groups()[:3])
     return " ".join(each.lstrip("0") or "0" for each in re.findall(r"\d+|[^\W\d_]+", whole(key)))
 
 
 def _runs_of_words(name: str) -> Iterator[str]:
-    words = [each.span() for each in re.finditer(r"[^\W_]+", name)]
+    """A DICOM UID has no words."""
+    words = [] if _UID.match(name) else [each.span() for each in re.finditer(r"[^\W_]+", name)]
     for first, (start, _) in enumerate(words):
         yield from (name[start:end] for _, end in words[first:][: _MOST_WORDS if first else None])
     yield name

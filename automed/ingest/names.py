@@ -21,7 +21,7 @@ _PARTS: dict[Part, str] = {
     "validation": "val|valid|validate|validation|dev|tune|tuning",
     "test": "test|testing|tst|holdout|heldout|hold out|held out|(?<=images )ts",
 }
-_FILLER = "(?:sets?|data|dataset|images?|imgs?|split|folder|dir|files)"
+FILLER = "(?:sets?|data|dataset|images?|imgs?|split|folder|dir|files)"
 _NOT_KNOWN = {"", "na", "n/a", "<na>", "nan", "null", "?"}
 _EXCEL_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"}
 _WHOLE = re.compile(
@@ -40,7 +40,7 @@ def part_named(name: str) -> Part | None:
     """The part that a folder's name or a table's cell stands for."""
     said = words(name)
     for part, spellings in _PARTS.items():
-        if re.fullmatch(rf"(\w+ )?({spellings})( ?{_FILLER})*", said):
+        if re.fullmatch(rf"(\w+ )?({spellings})( ?{FILLER})*", said):
             return part
     return None
 

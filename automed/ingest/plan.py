@@ -24,6 +24,8 @@ class Purpose:
     """Whether the model looks at what masks mark, so that each lesion is a sample."""
     rows: bool = True
     """Whether the images of a table's row may be one case."""
+    is_draft: bool = False
+    """Whether it is for a user to complete, so that tables give all but the labels."""
     remembered: Collection[str] = ()
     """The settings that come from a saved model, and so may name what this data lacks."""
 

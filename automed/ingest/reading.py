@@ -3,8 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from automed.errors import AutomedError
 from automed.ingest.build import build
@@ -15,11 +18,11 @@ from automed.ingest.infer.headings import asked_for
 from automed.ingest.infer.masks import masks_near
 from automed.ingest.infer.planning import infer
 from automed.ingest.infer.tables import sheets_beside, sheets_in
-from automed.ingest.manifest import SITE, Manifest, Reason, Sample
+from automed.ingest.manifest import SITE, Manifest, Reason, Sample, is_known
 from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist
-from automed.ingest.names import as_setting, counted, some
-from automed.ingest.patients import apart_by_source, with_patients
+from automed.ingest.names import as_setting, counted, id_in, some
+from automed.ingest.patients import apart_by_source, with_inferred_patients, with_patients
 from automed.ingest.plan import Purpose
 from automed.ingest.scan import Listing, Scan, list_folder
 from automed.ingest.tables.grids import STAGED, is_table
@@ -48,13 +51,22 @@ def make_manifest(data: Data, *, remembered: Collection[str] = (), crops: bool =
 
 def draft_manifest(data: Data) -> Manifest:
     """As much as can be read of a study that is refused, unchecked, for a user to complete."""
-    try:
-        reading = _of_all_sources(data, Purpose())
-    except AutomedError:
-        bare = Data(source=data.source, images=data.images, exclude=data.exclude)
+    bare = Data(source=data.source, images=data.images, exclude=data.exclude)
+    draft = Purpose(labelled=False, is_draft=True)
+    for settings, purpose in (
+        (data, Purpose()),
+        (data.model_copy(update={"label_column": None}), draft),
+    ):
+        with suppress(AutomedError):
+            reading = _of_all_sources(settings, purpose)
+            break
+    else:  # by the files alone
         reading = _of_all_sources(bare, Purpose(labelled=False, rows=False))
-    samples = tuple(entry.sample for entry in reading.entries)
-    return replace(reading, data=Data()).as_manifest(samples)
+    samples = [entry.sample for entry in reading.entries if entry.sample.path]
+    manifest = replace(reading, data=Data()).as_manifest(samples)
+    if data.patient_pattern is None and not all(map(is_known, samples)):
+        manifest, _ = with_inferred_patients(manifest, np.zeros((0, 2), int))
+    return manifest
 
 
 def find_unlabelled(
@@ -106,6 +118,7 @@ def _as_sites(sources: Sequence[Path], readings: Sequence[Reading]) -> Reading:
     names = next((each for each in levels if len(set(each)) == len(each)), tuple(map(str, sources)))
     has_split = any(entry.sample.part for each in readings for entry in each.entries)
     whole = Reading(root, readings[0].data, site_column=SITE, guessed=readings[0].guessed)
+    whole.applied = readings[0].applied
     whole.is_final = all(each.is_final for each in readings)
     for name, reading in zip(names, readings, strict=True):
         start = reading.root.relative_to(root)
@@ -124,6 +137,7 @@ def _as_sites(sources: Sequence[Path], readings: Sequence[Reading]) -> Reading:
 
         whole.entries += [replace(entry, sample=moved(entry.sample)) for entry in reading.entries]
         whole.left_out += map(moved, reading.left_out)
+        whole.applied = [key for key in whole.applied if key in reading.applied]
         whole.findings += reading.findings
         whole.notes += [f"{name}: {each}" for each in reading.notes]
         whole.guessed = {k: v for k, v in whole.guessed.items() if reading.guessed.get(k) == v}
@@ -165,7 +179,7 @@ def _of_source(source: Path, data: Data, purpose: Purpose) -> Reading:
         notes = [f"Labels and parts come from the arrays of {source.name}."]
         reading = Reading(source, data, entries, notes=notes)
     elif isinstance(found := _scan(source, listing, data, purpose), Sheet):
-        return _obeyed(found, listing, data)
+        return _obeyed(found, listing, data, purpose)
     else:
         reading = build(infer(found, data, purpose), purpose)
         if staged := found.given and found.given[0].staged:
@@ -204,9 +218,14 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
     return Scan(source, listing, sheets, unreadable=unreadable)
 
 
-def _obeyed(sheet: Sheet, listing: Listing | None, data: Data) -> Reading:
+def _obeyed(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Reading:
     """A manifest in a study's folder speaks for it, as long as it knows all its images."""
-    reading = read_manifest(sheet, data)
+    reading = read_manifest(sheet, data, purpose.remembered)
+    if pattern := data.pattern:  # which is asked for, and so no guess
+        reading.entries = [
+            e.with_sample(patient=e.sample.patient or id_in(e.sample.path, pattern) or None)
+            for e in reading.entries
+        ]
     known = {each.file for each in (*(e.sample for e in reading.entries), *reading.left_out)}
     if listing and (new := [path for path in listing.images if listing.root / path not in known]):
         raise AutomedError(

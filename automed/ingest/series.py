@@ -140,6 +140,7 @@ def _stacks(files: list[File]) -> list[list[File]]:
 def _volume(first: Sample, files: list[File], *, folders: Folders, data: Data) -> Sample:
     members = sorted((sample for sample, _, _ in files), key=lambda sample: sample.path)
     paths = tuple(sample.path for sample in members)
+    by_file = tuple(sample.masks for sample in members)
     return replace(
         first,
         path=folders.own(paths) or first.path,
@@ -147,6 +148,7 @@ def _volume(first: Sample, files: list[File], *, folders: Folders, data: Data) -
         masks=tuple(dict.fromkeys(mask for sample in members for mask in sample.masks)),
         files=tuple(sample.file for sample in members),
         paths=paths,
+        masks_by_file=by_file if len(set(by_file)) > 1 else (),
     )
 
 

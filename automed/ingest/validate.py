@@ -65,7 +65,8 @@ def validated(reading: Reading, purpose: Purpose) -> Manifest:
 
 def _chosen(reading: Reading, purpose: Purpose) -> list[Entry]:
     """The entries that data.where and data.labels keep, under their new labels."""
-    data, every = reading.data, reading.entries
+    data = reading.data.model_copy(update={key: {} for key in reading.applied})
+    every = reading.entries
     allow_missing = bool(purpose.remembered) or reading.is_final or not purpose.labelled
     if not allow_missing:
         check_labels_named(every, data)

@@ -84,7 +84,7 @@ def test_each_site_is_left_out_in_turn_with_its_patients(run, tmp_path):
     ]
     assert [fold["development"]["n"] for fold in folds] == [24, 22, 24]
     with pytest.raises(AutomedError, match='no further column "site"'):
-        run({"split.test": "sites"}, table)
+        run({"split.test": "sites", "data.site_column": "none"}, table)
 
 
 def test_one_giant_patient_is_a_finding(run, tmp_path):

@@ -171,3 +171,65 @@ def test_masks_are_found_for_a_table_that_lists_only_some_images(study):
     root = study(images, t=["file,label", "images/1.png,a"])
     [sample] = make_manifest(Data(source=root / "t.csv")).samples
     assert sample.masks == (root / "masks/1.png",)
+
+
+def test_a_column_that_fits_some_rows_and_divides_none_drops_no_row(study):
+    truth = {f"{('york', 'leeds')[n // 3]}/P{n}/x.png": ab(n) for n in SIX}
+    rows = [f"P{n},{('York', 'Leeds General')[n // 3]},{ab(n)}" for n in SIX]
+    assert labels(read(study(truth, t=["patient,hospital,label", *rows]))) == truth
+
+
+def test_a_column_that_divides_some_rows_and_empties_others_is_asked_about(study):
+    images = [f"P{n}/2020030{s}/x.png" for n in SIX for s in (1, 2)]
+    rows = [f"P{n},2020-03-0{1 if n < 3 else 9},{ab(n)}" for n in SIX]
+    root = study(images, t=["patient,scan_date,label", *rows])
+    assert [len(read(root, **each).samples) for each in choices(refusal(root))] == [3, 12]
+
+
+def test_a_nodules_number_is_not_a_slices(study):
+    images = [f"P{n}/slice_{k:03}.png" for n in SIX for k in range(1, 13)]
+    rows = [f"P{n},{k},{ab(n)}" for n in SIX for k in (1, 2)]
+    assert len(read(study(images, t=["patient,nodule_id,label", *rows])).samples) == len(images)
+
+
+def test_a_number_that_controls_have_too_is_asked_about(study):
+    truth = {f"P00{n}/x.png": ab(n) for n in SIX}
+    root = study([*truth, "C001/x.png"], t=["patient,label", *(f"{n},{ab(n)}" for n in SIX)])
+    assert labels(read(root, **choices(refusal(root))[1])) == truth
+
+
+def test_a_word_in_a_tables_name_does_not_hide_the_other_folders(study):
+    images = [*(f"data/P{n}/x.png" for n in range(4)), *(f"extra/P{n}/x.png" for n in (3, 4, 5))]
+    root = study(images, clinical_data=["patient,label", *(f"P{n},{ab(n)}" for n in SIX)])
+    assert list(labels(read(root))) == images
+
+
+def test_an_eye_is_found_in_any_spelling(study):
+    images = [f"P{n}_{eye}.png" for n in SIX for eye in ("left", "right")]
+    root = study(images, t=["patient,eye,label", *(f"P{n},OD,{ab(n)}" for n in SIX)])
+    assert list(labels(read(root))) == images[1::2]
+
+
+def test_a_row_whose_view_is_absent_takes_no_other(study):
+    images = [f"scans/P{n}/{view}.png" for n in range(12) for view in ("LAT", "PA")]
+    rows = [f"scans/P{n},PA,{ab(n)}" for n in range(12)]
+    root = study(images[:-1], t=["path,view,label", *rows])
+    assert set(labels(read(root))) == set(images[1:-1:2])
+
+
+def test_ids_that_start_the_names_may_cover_few_of_the_images(study):
+    images = [f"{n}_{eye}.png" for n in range(1, 21) for eye in ("left", "right")]
+    root = study(images, t=["patient,label", *(f"{n + 1},{ab(n)}" for n in SIX)])
+    assert set(labels(read(root))) == set(images[:12])
+
+
+@pytest.mark.parametrize(
+    "path", ["{n:03}/s900{n}{s}/x.png", "batch{batch}/{n:03}/s900{n}{s}/x.png"]
+)
+def test_a_models_join_gives_way_to_a_finer_or_a_better_one(study, path):
+    images = [path.format(n=n, s=s, batch=1 + n // 4) for n in range(1, 7) for s in (1, 2)]
+    rows = [f"{n},900{n}1,{ab(n)}" for n in range(1, 7)]
+    data = Data(
+        source=study(images, t=["patient,study_id,label", *rows]), join={"patient": r"^\D*(\d+)"}
+    )
+    assert list(labels(make_manifest(data, remembered={"join"}))) == images[::2]

@@ -10,9 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import automed
+from automed.ingest import make_manifest
 from automed.ingest.manifest_file import COLUMNS
+from automed.recipe.data import Data
 from automed.spreadsheets import as_csv, as_typed, kept_as_typed
-from hospital import write_hospital
+from hospital import voxels, write_hospital, write_series
 from layouts import advised, labels, read, refusal
 from scans import save, write_scans
 
@@ -234,3 +236,53 @@ def test_an_array_file_has_a_manifest_too(tmp_path):
     assert [(s.item, s.label) for s in read(tmp_path / "m.csv").samples] == [
         (("train_images", n), str(n % 2)) for n in range(12)
     ]
+
+
+def test_a_draft_keeps_the_patients_parts_and_cases_of_a_table_whose_labels_are_in_doubt(tmp_path):
+    root = write_scans(tmp_path / "data", (8, 8), slices=2)
+    names = sorted({file.stem[:-2] for file in root.rglob("*.png")})
+    rows = [
+        {"patient": name, "split": ("train", "test")[n % 2], "dx": n // 4, "final_dx": n // 3}
+        for n, name in enumerate(names)
+    ]
+    saved(root / "t.csv", rows)
+    with pytest.raises(automed.AutomedError, match="several columns"):
+        automed.audit(root, manifest=(file := tmp_path / "m.csv"))
+    audit = automed.audit(saved(file, [row | {"label": row["dx"]} for row in rows_of(file)]))
+    assert (audit.patients, audit.cases, audit.parts) == (8, 8, {"train": 8, "test": 8})
+
+
+def test_a_models_label_column_does_not_outrank_the_manifests_labels(manifest):
+    saved(manifest, [row | {"verdict": "outdated"} for row in rows_of(manifest)])
+    data = Data(source=manifest, label_column="verdict")
+    assert make_manifest(data, remembered={"label_column"}).classes == ["normal", "tumour"]
+    assert make_manifest(data).classes == ["outdated"]
+
+
+def test_views_that_a_model_needs_are_asked_for(manifest):
+    assert "nothing says which" in refusal(manifest, path_column=["left", "right"])
+
+
+def test_settings_are_not_applied_twice_and_stay_with_the_manifest(data, tmp_path):
+    settings = {
+        "labels": {"normal": "tumour", "tumour": "normal"},
+        "where": {"dx": ["normal", "tumour"]},
+    }
+    given = {f"data.{key}": value for key, value in settings.items()}
+    automed.audit(data, set=given, manifest=tmp_path / "1.csv")
+    automed.audit(tmp_path / "1.csv", set=given, manifest=tmp_path / "2.csv")
+    assert labels(read(tmp_path / "2.csv", **settings)) == labels(read(data, **settings))
+
+
+def test_each_slice_keeps_its_own_mask(tmp_path):
+    for patient, label in (("P1", "a"), ("P2", "b")):
+        write_series(
+            folder := tmp_path / f"data/{label}/{patient}/images",
+            voxels(np.random.default_rng(ord(label))),
+            patient,
+        )
+        for file in folder.iterdir():
+            save(np.tri(32), folder.with_name("masks") / f"{file.stem}.png")
+    automed.audit(tmp_path / "data", manifest=tmp_path / "m.csv")
+    for row in (each for each in rows_of(tmp_path / "m.csv") if not each["excluded"]):
+        assert row["mask"] == row["path"].replace("images", "masks").replace(".dcm", ".png")

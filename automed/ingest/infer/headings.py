@@ -57,10 +57,13 @@ _USUAL: dict[Role, tuple[str, ...]] = {
     ),
     "mask": (),
 }
-_STUDY = f"(study|exam|examination|accession|visit|session|timepoint)(instance)?({_NUMBER}|date)?"
+_STUDY = (
+    f"(study|exam|examination|accession|visit|session|timepoint)(instance)?({_NUMBER}|date)?"
+    "|(scan|imaging|image|acquisition|mri?|ct|xray)?date"
+)
 _FINER = re.compile(
     rf"{_STUDY}|(series|scan|slice|frame|instance|view|side|laterality|eye|breast|knee|lesion"
-    rf"|nodule|sequence|acquisition|folder)(instance)?({_NUMBER}|name|index|date|position)?|date"
+    rf"|nodule|sequence|acquisition|folder)(instance)?({_NUMBER}|name|index|date|position)?"
 )
 _PERSONAL = "(first|last|sur|full|given|family)name|dob|.*birth.*|accession.*"
 _SETTING = re.compile(
@@ -131,6 +134,12 @@ def names_ids(name: str) -> bool:
 def names_a_study(name: str) -> bool:
     """Whether a column says which of a patient's examinations a row is about."""
     return bool(re.fullmatch(_STUDY, plain(name)))
+
+
+def names_a_slice(name: str) -> bool:
+    """Whether a column says which single file of a folder a row is about."""
+    is_slice = re.fullmatch(f"(slice|frame|instance)({_NUMBER}|index)?", plain(name))
+    return bool(is_slice) or rank("path", name) is not None
 
 
 def narrows(name: str) -> bool:

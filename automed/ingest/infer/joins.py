@@ -4,29 +4,22 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from automed.errors import AutomedError
 from automed.imaging.readers.formats import IMAGE_SUFFIX
-from automed.ingest.headers import dicom_ids
 from automed.ingest.infer.headings import (
-    named_as_labels,
-    names_a_study,
     names_ids,
-    narrows,
     rank,
     several_columns,
 )
-from automed.ingest.infer.numbers_in_paths import IN_FILES, best_place, places_of_numbers
-from automed.ingest.join import Join
+from automed.ingest.infer.numbers_in_paths import best_place
 from automed.ingest.matching import FILE, FOLDER, LINK, NAME, PATTERN, PLACES, STEM, ImageIndex
-from automed.ingest.names import as_setting, plain, whole, words
+from automed.ingest.names import plain, whole, words
 from automed.ingest.tables.sheets import Sheet, spread
 
-_MOST = 0.8
-_SHORT = 3
+MOST = 0.8
+SHORT = 3
 """Numbers of so few digits turn up in paths by chance."""
 _UNUSUAL = 99
 _MADE_FROM_THE_IMAGE = re.compile(r"\b(crop|thumb|overlay|preview|heat)")
-_A_VISIT = re.compile(r"\d{4}|visit|ses|study|exam|follow|baseline", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -56,12 +49,12 @@ def leading_keys(sheet: Sheet, columns: Sequence[int], index: ImageIndex) -> dic
     keys = [
         replace(key, explicit=True)
         for at in columns
-        if (key := _whole_paths(sheet, at, index)).share > _MOST
+        if (key := _whole_paths(sheet, at, index)).share > MOST
     ]
     for at in () if keys else sorted(columns, key=lambda at: _sureness(sheet.header[at])):
         values = sheet.values(at)
         is_bare = not _are_paths(values) and _sureness(sheet.header[at]) == _UNUSUAL
-        good = [key for key in keys if key.share > _MOST and _is_meant(sheet, key)]
+        good = [key for key in keys if key.share > MOST and _is_meant(sheet, key)]
         if any(key.way == FILE and key.unique == 1 for key in good) and not _are_paths(values):
             keys += [_tried(sheet, at, FILE, index)] * is_bare
         elif not (good and is_bare):  # which may still narrow the rows down
@@ -112,26 +105,6 @@ def numbers_the_rows(values: Sequence[str]) -> bool:
     return any(all(v == str(n) for n, v in enumerate(values, start)) for start in (0, 1))
 
 
-def narrowed(join: Join, columns: Sequence[int]) -> Join:
-    """The join on the finest key: with each further column that tells its images apart."""
-    if all(way in (FILE, STEM) for way in join.ways.values()) and not join.is_ambiguous:
-        return join
-    header, coarse = join.sheet.header, join
-    free = [at for at in columns if at not in join.ways and at != join.split]
-    for at in sorted(free, key=lambda at: not narrows(header[at])):
-        if way := _narrowing_way(join, at):
-            join = replace(join, ways={**join.ways, at: way})
-        elif join is not coarse and _excludes(join, at, _narrowing_way(coarse, at)):
-            return coarse  # the two columns are a row's views
-    _check_one_study_each(join, free)
-    return join
-
-
-def shares_images(join: Join) -> bool:
-    """Whether several rows name one image."""
-    return sum(map(len, join.images)) > len({path for row in join.images for path in row})
-
-
 def _sureness(name: str) -> int:
     """Lower for a column that is more surely named as one of paths, or else of patients."""
     path, patient = rank("path", name), rank("patient", name)
@@ -146,7 +119,7 @@ def _are_paths(values: Sequence[str]) -> bool:
     return are_files(values) or all("/" in each or "\\" in each for each in spread(values))
 
 
-def _digits(values: Sequence[str]) -> int:
+def digits_of(values: Sequence[str]) -> int:
     """The length of the longest, if most of some cells are whole numbers. Else 0."""
     numbers = [each for each in map(whole, spread(values)) if each.isdecimal()]
     return max(map(len, numbers)) if 2 * len(numbers) > len(spread(values)) else 0
@@ -169,7 +142,7 @@ def _tried(sheet: Sheet, at: int, way: str, index: ImageIndex) -> _Key:
     return _Key(at, way, found, share, unique, _are_paths(values))
 
 
-def _ids(heading: str, index: ImageIndex) -> Iterator[str]:
+def ways_by_id(heading: str, index: ImageIndex) -> Iterator[str]:
     """The ways that say outright whose an image is."""
     yield from [PATTERN] * bool(index.patient_pattern)
     is_patient = rank("patient", heading) in (0, 1, 2)
@@ -186,7 +159,7 @@ def _best_way(sheet: Sheet, at: int, index: ImageIndex) -> _Key:
     def ways() -> Iterator[str]:
         is_id = rank("patient", heading) is not None and not _are_paths(values)
         if not are_files(values):
-            yield from _ids(heading, index) if names_ids(heading) else ()
+            yield from ways_by_id(heading, index) if names_ids(heading) else ()
             if not is_id and _is_legend(sheet) and _tried(sheet, at, FOLDER, index).share == 1:
                 yield FOLDER
         yield from () if is_id else (FILE, FOLDER)
@@ -195,19 +168,19 @@ def _best_way(sheet: Sheet, at: int, index: ImageIndex) -> _Key:
         if not _are_paths(values):
             yield from (key for key in index.dicom_keys if key != "StudyDate")
             yield from [PATTERN] * bool(index.patient_pattern)
-            if digits := _digits(values):
-                is_told = names_ids(heading) or digits > _SHORT
+            if digits := digits_of(values):
+                is_told = names_ids(heading) or digits > SHORT
                 yield from best_place(sheet, at, index, in_files=is_told and named < 0.5)
-            yield from [NAME] * (named < 0.5 and not 0 < digits <= _SHORT + 1)
+            yield from [NAME] * (named < 0.5 and not 0 < digits <= SHORT + 1)
         yield from [STEM] * (not named)
 
     for way in ways():
         keys.append(key := _tried(sheet, at, way, index))
         are_namesakes = way == FILE and (are_files(values) or 2 * len(values) <= len(sheet.rows))
-        if key.share > _MOST and (key.unique > 0.5 or are_namesakes):
+        if key.share > MOST and (key.unique > 0.5 or are_namesakes):
             return key
     most = max(key.found for key in keys)
-    return next(key for key in keys if key.found >= _MOST * most)
+    return next(key for key in keys if key.found >= MOST * most)
 
 
 def _is_legend(sheet: Sheet) -> bool:
@@ -239,67 +212,4 @@ def _is_another_view(sheet: Sheet, key: _Key, first: _Key, index: ImageIndex) ->
     if _sureness(main) < 2 and words(main) != words(name):  # "path" is the path, whatever else is
         return False
     alike = key.explicit == first.explicit and key.share > 0.5
-    return alike and not _digits(sheet.values(key.at)) and _differ(sheet, key, first, index)
-
-
-def _narrowing_way(join: Join, at: int) -> str | None:
-    """How a column tells which of a row's images the row is about, if it does."""
-    sheet, index = join.sheet, join.index
-    heading, values = sheet.header[at], sheet.values(at)
-    rows = spread(
-        [(r[at], found) for (_, r), found in zip(sheet.rows, join.images, strict=True) if found]
-    )
-    if not values or are_files(values) or sum(not cell for cell, _ in rows) > 0.05 * len(rows):
-        return None
-    is_short, is_needed = 0 < _digits(values) <= _SHORT, join.is_ambiguous or shares_images(join)
-    is_label = named_as_labels(heading)
-    is_own = not is_short and not is_label and 2 * len(values) > len(sheet.rows)
-    if not (narrows(heading) or is_own or is_needed):
-        return None
-    ways = [*_ids(heading, index), *(() if is_short else index.dicom_keys)]
-    if _digits(values):
-        counts_files = not is_short or (is_needed and not is_label) or rank("path", heading)
-        places = places_of_numbers(heading, index.images)
-        ways += [each for each in places if counts_files or each not in IN_FILES]
-    ways += [NAME] * (not is_short)
-    before = {path for _, found in rows for path in found}
-
-    def kept(way: str) -> list[set[str]]:
-        named = {c: set(p) for c, p in index.look_up({c for c, _ in rows}, way, sheet.file).items()}
-        return [named.get(cell, set()).intersection(found) for cell, found in rows]
-
-    way, after = max(
-        ((way, kept(way)) for way in ways),
-        key=lambda each: sum(map(bool, each[1])),
-        default=("", []),
-    )
-    is_told = narrows(heading) or is_own
-    is_enough = sum(map(bool, after)) >= (0.3 if is_told and not is_short else _MOST) * len(rows)
-    covers = (
-        is_told or not is_short or 2 * len(set().union(*after)) >= min(len(before), len(rows) * 4)
-    )
-    narrows_down = sum(map(len, after)) < sum(len(found) for _, found in rows)
-    return way if is_enough and covers and narrows_down else None
-
-
-def _excludes(join: Join, at: int, way: str | None) -> bool:
-    return way is not None and not replace(join, ways={**join.ways, at: way}).finds
-
-
-def _check_one_study_each(join: Join, columns: Sequence[int]) -> None:
-    """Refuse rows that are about one study, but get all the studies of their patient."""
-    header = join.sheet.header
-    unused = [at for at in columns if names_a_study(header[at]) and join.sheet.values(at)]
-    if not unused or any(at in join.ways for at in unused) or len(join.leading) > 1:
-        return
-    for (number, _), paths in zip(join.sheet.rows, join.images, strict=True):
-        studies = {dicom_ids(join.index.root / path).study for path in paths} - {""}
-        levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
-        folders = next((set(names) for names in levels if len(set(names)) > 1), set())
-        if len(studies or set(filter(_A_VISIT.search, folders))) > 1:
-            raise AutomedError(
-                f'{join.sheet} names a study in "{header[unused[0]]}", which is in no path or '
-                f"DICOM header, and row {number} fits several studies. If a row is about all of "
-                f"them, set {as_setting('join', join.setting)}. If it is about one, add a column "
-                "with that study's folder."
-            )
+    return alike and not digits_of(sheet.values(key.at)) and _differ(sheet, key, first, index)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from automed.errors import AutomedError
 from automed.ingest.headers import dicom_ids
 from automed.ingest.matching import ImageIndex
-from automed.ingest.names import as_setting, folder_of, whole, words
+from automed.ingest.names import as_setting, folder_of, quoted, whole, words
 from automed.ingest.tables.sheets import Sheet, spread
 
-_MOST_DEPTH = 8
+_MOST_DEPTH, _MOST_SHOWN = 8, 4
 _NUMBER = r"[^/\d]*\d++"
 _NTH = [rf"{_NUMBER * before}[^/\d]*(\d++)[^/]*" for before in range(4)]
 _NTH_LAST = [rf"[^/]*?(?<!\d)(\d++){_NUMBER * after}[^/\d]*" for after in range(2)]
@@ -38,7 +38,8 @@ def best_place(sheet: Sheet, at: int, index: ImageIndex, *, in_files: bool) -> I
     found = {place: index.look_up(values, place, sheet.file) for place in places}
     share = len(values) / len(sheet.values(at))
     sound = [p for p in places if found[p] and _could_be_ids(found[p], p, index, share=share)]
-    if not sound:
+    least = 1 if in_files else len(values) / 2  # any column has a few of the folders' numbers
+    if max((len(found[place]) for place in sound), default=0) < least:
         return
     best = max(sound, key=lambda place: len(found[place]))
     first = next(place for place in sound if 2 * len(found[place]) > len(found[best]))
@@ -50,7 +51,29 @@ def best_place(sheet: Sheet, at: int, index: ImageIndex, *, in_files: bool) -> I
             f"If {cell} is {shown[0]}, set {as_setting('join', {heading: first})}. If it is "
             f"{shown[1]}, set {as_setting('join', {heading: best})}."
         )
+    _check_one_prefix(found[best], best, sheet=sheet, heading=heading)
     yield best
+
+
+def _check_one_prefix(
+    found: dict[str, list[str]], place: str, *, sheet: Sheet, heading: str
+) -> None:
+    """P001 and C001 are two people. Files that all come as left_1 and right_1 are one's."""
+
+    def prefix(path: str) -> str:
+        before = path[: match.start(1)] if (match := re.search(place, path)) else ""
+        return re.split(r"[/\d]", before)[-1]
+
+    prefixes = {cell: frozenset(map(prefix, paths)) for cell, paths in found.items()}
+    cell, most = max(prefixes.items(), key=lambda each: len(each[1]))
+    if len(most) > 1 and (place not in IN_FILES or len(set(prefixes.values())) > 1):
+        ways = [rf"(?:^|/){re.escape(each)}(\d+)" for each in sorted(most)]
+        raise AutomedError(
+            f'{cell} in the column "{heading}" of {sheet} fits names that start with '
+            f"{quoted(sorted(most))}. For one kind, set "
+            f"{' or '.join(as_setting('join', {heading: way}) for way in ways[:_MOST_SHOWN])}. If "
+            f"they are all one patient's, set {as_setting('join', {heading: place})}."
+        )
 
 
 def _could_be_ids(
@@ -67,5 +90,6 @@ def _could_be_ids(
     is_person = number in map(int, _PERSON.findall(paths[0]))
     if is_person and (patient := dicom_ids(index.root / paths[0]).patient):
         return number in map(int, re.findall(r"\d+", patient))
-    is_chance = place in IN_FILES and not is_person and number < 1000
+    leads = re.match(rf"0*{number}[-_ ]\w", paths[0].rpartition("/")[2])
+    is_chance = place in IN_FILES and not (is_person or leads) and number < 1000
     return not is_chance or 2 * sum(map(len, found.values())) > share * len(index.images)

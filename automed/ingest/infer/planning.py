@@ -38,17 +38,18 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
     if purpose.labelled:
         with_labels(plan, scan, own or tables)
     else:
-        _without_labels(plan, scan, own, tables)
+        _without_labels(plan, scan, own, tables, is_draft=purpose.is_draft)
+    has_parts = purpose.labelled or purpose.is_draft
     main = {table.sheet for table in plan.tables}
     others = [table for table in tables if table.join.finds and table.sheet not in main]
-    if not (purpose.labelled and (data.split_column or not scan.given)):  # the user chose a table
-        others = [t if purpose.labelled and t in own else replace(t, split=None) for t in others]
+    if not (has_parts and (data.split_column or not scan.given)):  # the user chose a table
+        others = [t if has_parts and t in own else replace(t, split=None) for t in others]
     labels = {p: n for t in plan.tables for p, n in t.labels_by_image().items()} | {**plan.unlisted}
     plan.tables, plan.side_tables = (
         [replace(table, rows_are_cases=rows_are_cases(table, labels, data)) for table in each]
         for each in (plan.tables, [table for table in others if _adds(table, labels, data)])
     )
-    if purpose.labelled:
+    if has_parts:
         parts_by_name(plan, others, list(labels))
     sites_by_table(plan)
     plan.guessed = dict(_guessed_columns(plan)) | plan.guessed
@@ -56,12 +57,16 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
     return plan
 
 
-def _without_labels(plan: Plan, scan: Scan, own: Sequence[Table], tables: Sequence[Table]) -> None:
+def _without_labels(
+    plan: Plan, scan: Scan, own: Sequence[Table], tables: Sequence[Table], *, is_draft: bool
+) -> None:
     """Every image is a sample. Only rows can say that some are views of one case, or lesions."""
     found = [table for table in own or tables if table.join.finds]
     with_views = [table for table in found if table.views or table.join.leading[1:]]
     chosen = (found or own) if own else with_views or [table for table in found if table.masks]
-    plan.tables = [replace(table, split=None) for table in chosen]
+    if is_draft:  # the likeliest table of labels leads, so that its columns are there to copy
+        chosen = sorted(found, key=lambda t: -len(t.join.paths))[:1]
+    plan.tables = chosen if is_draft else [replace(table, split=None) for table in chosen]
     if scan.listing and not (plan.data.views and chosen):
         listed = {path for table in chosen for path in table.join.paths}.union(plan.set_aside)
         every = (*scan.listing.images, *scan.listing.foreign)  # each will get its error

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,10 +23,11 @@ from automed.ingest.infer.headings import (
     stands_in_for_patient,
 )
 from automed.ingest.infer.masks import mask_columns
+from automed.ingest.infer.narrowing import narrowed
 from automed.ingest.infer.parts import split_column
 from automed.ingest.infer.sites import site_column
 from automed.ingest.join import Join
-from automed.ingest.matching import FILE, PLACES, ImageIndex
+from automed.ingest.matching import FILE, STEM, ImageIndex
 from automed.ingest.names import folder_of, place_of, place_of_measure, quoted, some
 from automed.ingest.plan import Purpose, Table
 from automed.ingest.scan import Listing, is_excluded
@@ -199,13 +200,12 @@ def _table(
 
     join = on({at: way for name, way in data.join.items() for at in place_of(name, header)[:1]})
     is_given = 0 < len(join.ways) == len(data.join) and named.keys() <= join.ways.keys()
-    if not is_given or ("join" in purpose.remembered and not _serves(join)):
-        join, unused = on(sibling), [at for at in free if at not in variables]
-        if not (sibling and join.finds):
-            join = on(_leading_keys(sheet, unused, named, index, data))
+    if not is_given or "join" in purpose.remembered:
+        known, unused = join if is_given else on(sibling), [c for c in free if c not in variables]
+        join = _join(known, lambda: on(_leading_keys(sheet, unused, named, index, data)))
         if not join.ways:
             return None
-        join = joins.narrowed(join, free)
+        join = narrowed(join, free)
     patient = find_column("patient", header, data, sheet)
     if sheet.has_blank_formulas and any(
         at is not None and "" in sheet.column(at) for at in (patient, split)
@@ -234,10 +234,25 @@ def _has_files(sheet: Sheet) -> bool:
     return any(joins.are_files(sheet.values(at)) for at in range(len(sheet.header)))
 
 
-def _serves(join: Join) -> bool:
-    """Whether a model's join suits a new table: it finds images, and nothing finer is to be had."""
-    is_finest = not _has_files(join.sheet) or any(way in PLACES for way in join.ways.values())
-    return is_finest and join.finds and not (join.is_ambiguous or joins.shares_images(join))
+def _join(known: Join, guess: Callable[[], Join]) -> Join:
+    """A model's or a sibling's join, unless the table has a column that finds more rows' images."""
+    if not (known.ways and known.finds):
+        return guess()
+    if (
+        all(known.images)
+        and not known.is_ambiguous
+        and _names_files(known) >= _has_files(known.sheet)
+    ):
+        return known
+    with suppress(AutomedError):  # which the known join settles
+        return max(
+            known, guess(), key=lambda join: (sum(map(bool, join.images)), _names_files(join))
+        )
+    return known
+
+
+def _names_files(join: Join) -> bool:
+    return any(way in (FILE, STEM) for way in join.ways.values())
 
 
 def _leading_keys(
