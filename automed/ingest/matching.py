@@ -66,9 +66,15 @@ class ImageIndex:
 
     def look_up(self, cells: Iterable[str], way: str, table: Path) -> dict[str, list[str]]:
         """For each cell, the files that it could mean or, in the way "folder", the folders."""
-        keys = {cell: _key(cell) for cell in cells if not is_blank(cell)}
-        taken = set(keys.values())
-        found = {cell: self._search(cell, key, way, table, taken) for cell, key in keys.items()}
+        filled = [cell for cell in cells if not is_blank(cell)]
+        whole_paths = (
+            self.whole_path(cell, table, way) for cell in filled if way in (FILE, FOLDER)
+        )
+        found = {cell: [path] for cell, path in zip(filled, whole_paths, strict=False) if path}
+        if len(found) < len(filled):
+            keys = {cell: _key(cell) for cell in filled}
+            taken = set(keys.values())
+            found = {c: found.get(c) or self._search(k, way, table, taken) for c, k in keys.items()}
         return {cell: paths for cell, paths in found.items() if paths}
 
     def link(self, heading: str, pairs: Pairs) -> None:
@@ -126,9 +132,7 @@ class ImageIndex:
         every = {tuple(map(bool, read_header(f"{self.root}/{p}").keys)) for p in self.images}
         return [key for key, *has in zip(KEYS, *every - {()}, strict=True) if any(has)]
 
-    def _search(self, cell: str, key: str, way: str, table: Path, taken: set[str]) -> list[str]:
-        if way in (FILE, FOLDER) and (path := self.whole_path(cell, table, way)):
-            return [path]
+    def _search(self, key: str, way: str, table: Path, taken: set[str]) -> list[str]:
         if way == STEM:
             part, stem = part_of_folder(folder_of(key)), _stem(key)
             found = self._of(FILE).exact.get(stem, [])

@@ -191,7 +191,13 @@ def _apart(patients: Ids, issuers: Sequence[str]) -> Ids:
 
 
 def _assigned(samples: Sequence[Sample], patients: Ids) -> list[Sample]:
-    return [replace(s, patient=patient) for s, patient in zip(samples, patients, strict=True)]
+    pairs = zip(samples, patients, strict=True)
+    return [
+        s
+        if (s.patient, type(s.patient)) == (patient, type(patient))
+        else replace(s, patient=patient)
+        for s, patient in pairs
+    ]
 
 
 def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from automed.ingest.join import Join
@@ -70,6 +71,7 @@ class Table:
             for _, cells in self.sheet.rows
         ]
 
+    @cached_property
     def labels_by_image(self) -> dict[str, str]:
         """The label of each image that it lists: of several, the last."""
         rows = zip(self.join.rows, self.row_labels(), strict=True)

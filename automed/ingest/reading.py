@@ -185,7 +185,10 @@ def _of_source(source: Path, data: Data, purpose: Purpose) -> Reading:
         if staged := found.given and found.given[0].staged:
             reading.numbered, reading.shown_root = staged.numbered, staged.shown_root
     samples, findings = with_patients([entry.sample for entry in reading.entries], data, purpose)
-    reading.entries = [replace(e, sample=s) for e, s in zip(reading.entries, samples, strict=True)]
+    reading.entries = [
+        e if s is e.sample else replace(e, sample=s)
+        for e, s in zip(reading.entries, samples, strict=True)
+    ]
     reading.findings += findings
     return reading
 

@@ -113,7 +113,7 @@ def _check_tables(plan: Plan) -> None:
             raise AutomedError(f'data.variables names "{leak[0]}", the label. Leave it out.')
         if not table.join.finds:
             raise none_found(table)
-        for path, label in table.labels_by_image().items() if plan.tables[1:] else ():
+        for path, label in table.labels_by_image.items() if plan.tables[1:] else ():
             earlier, old = firsts.setdefault(path, (table, label))
             parts = {earlier.sheet.part, table.sheet.part} - {None}
             if folded(old) != folded(label) or len(parts) > 1:
@@ -213,7 +213,7 @@ def _no_labels(
 
 def _add_unlisted(plan: Plan, listing: Listing) -> None:
     """A part that has class folders in place of a table is read from them."""
-    labels = {path: n for table in plan.tables for path, n in table.labels_by_image().items()}
+    labels = {path: n for table in plan.tables for path, n in table.labels_by_image.items()}
     classes = set(map(folded, set(labels.values())))
     images = [path for path in listing.images if path not in plan.set_aside]
 

@@ -44,7 +44,7 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
     others = [table for table in tables if table.join.finds and table.sheet not in main]
     if not (has_parts and (data.split_column or not scan.given)):  # the user chose a table
         others = [t if has_parts and t in own else replace(t, split=None) for t in others]
-    labels = {p: n for t in plan.tables for p, n in t.labels_by_image().items()} | {**plan.unlisted}
+    labels = {p: n for t in plan.tables for p, n in t.labels_by_image.items()} | {**plan.unlisted}
     plan.tables, plan.side_tables = (
         [replace(table, rows_are_cases=rows_are_cases(table, labels, data)) for table in each]
         for each in (plan.tables, [table for table in others if _adds(table, labels, data)])
