@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from automed.ingest.plan import Table
 from automed.numerals import is_number
 from automed.recipe.data import Data
+from automed.targets.tasks import task_of
 
 _FEWEST_PATIENTS = 10
 """Fewer rows of many images each, with no labels, describe classes or sites."""
@@ -29,5 +30,7 @@ def rows_are_cases(table: Table, labels: Mapping[str, str], data: Data) -> bool:
     are_codes = all(
         n.isdecimal() and int(n) <= min(len(names), _MOST_NUMBERED_CLASSES) for n in names
     )
-    are_measured = data.task == "regression" or (all(map(is_number, names)) and not are_codes)
+    are_measured = task_of(list(names), Data(task=data.task)).needs_regressor or (
+        all(map(is_number, names)) and not are_codes
+    )
     return are_measured or len(kinds) < max(len(rows), 2)
