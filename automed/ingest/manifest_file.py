@@ -24,6 +24,7 @@ from automed.ingest.names import (
     part_named,
     place_of_measure,
     quoted,
+    usual_spellings,
     whole,
 )
 from automed.ingest.scan import is_excluded
@@ -133,7 +134,9 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Read
     reading.applied = [key for key, said in _applied(data).items() if any(said in n for n in notes)]
     reading.notes.append(f"Read {sheet.name} as a manifest, so nothing is guessed.")
     title = str(sheet)
+    usual = usual_spellings(cells.get("patient", "") for _, cells in rows)
     for number, cells in rows:
+        cells |= {n: usual.get(cells[n], cells[n]) for n in ("patient", _ESTIMATE) if n in cells}
         columns = {name: cells[heading] for name, heading in own.items()}
         sample = _sample(cells, root, label=cells.get(label, ""), columns=columns)
         if cell_key(reason := cells["excluded"]) not in _NOT_EXCLUDED:

@@ -286,3 +286,10 @@ def test_each_slice_keeps_its_own_mask(tmp_path):
     automed.audit(tmp_path / "data", manifest=tmp_path / "m.csv")
     for row in (each for each in rows_of(tmp_path / "m.csv") if not each["excluded"]):
         assert row["mask"] == row["path"].replace("images", "masks").replace(".dcm", ".png")
+
+
+def test_a_patient_who_is_retyped_in_other_capitals_stays_one_patient(manifest):
+    rows = rows_of(manifest)
+    rows[0]["patient"], rows[1]["patient"] = "Ab 1", "AB1"
+    first, second = read(saved(manifest, rows)).samples[:2]
+    assert first.patient == second.patient
