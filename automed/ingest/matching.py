@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.ingest.headers import KEYS, holds_image, read_header
-from automed.ingest.names import folder_of, id_in, is_blank, part_of_folder, whole
+from automed.ingest.names import folder_of, folders_above, id_in, is_blank, part_of_folder, whole
 from automed.ingest.scan import Listing, list_folder, walk
 
 FILE, FOLDER, STEM = PLACES = ("file", "folder", "stem")
@@ -164,7 +164,7 @@ class ImageIndex:
         if way.startswith(LINK):
             yield from self.links.get(way.removeprefix(LINK), ())
         elif way == FOLDER:
-            for folder in sorted({above for path in self.images for above in _above(path)}):
+            for folder in sorted({above for path in self.images for above in folders_above(path)}):
                 outer = {_key(name) for name in folder.split("/")[:-1]}  # of P7/P7, the first
                 yield from ((end, folder) for end in _ends(_key(folder)) if end not in outer)
         else:
@@ -202,7 +202,9 @@ class ImageIndex:
 
     @cached_property
     def _under(self) -> dict[str, list[str]]:
-        return _grouped((folder, path) for path in self._with_masks for folder in _above(path))
+        return _grouped(
+            (folder, path) for path in self._with_masks for folder in folders_above(path)
+        )
 
     @cached_property
     def _damaged(self) -> dict[str, list[str]]:
@@ -254,7 +256,3 @@ def _ends(path: str) -> Iterator[str]:
     """The path, and what is left as each leading folder is taken off."""
     names = path.split("/")
     return ("/".join(names[at:]) for at in range(len(names)))
-
-
-def _above(path: str) -> list[str]:
-    return [path[:at] for at, letter in enumerate(path) if letter == "/"]

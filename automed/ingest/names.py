@@ -64,6 +64,11 @@ def folder_of(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def folders_above(path: str) -> list[str]:
+    """The path of each folder that a path lies in, from the top."""
+    return [path[:at] for at, letter in enumerate(path) if letter == "/"]
+
+
 def is_split(parts: Iterable[Part | None]) -> bool:
     """Whether these parts make a split: train, and at least one other."""
     given = set(parts) - {None}

@@ -17,7 +17,7 @@ from automed.targets.regression.target import Regression
 TASKS: dict[str, type[Target]] = {
     each.task: each for each in (Classes, MultiLabel, Ordinal, Regression)
 }
-_MOST_NUMBERED_CLASSES = 20
+MOST_NUMBERED_CLASSES = 20
 _SPACED_NUMBERS = re.compile(r"\d\s+\d{1,2}\b")
 
 
@@ -50,7 +50,7 @@ def read_target(description: Mapping[str, Any]) -> Target:
 def are_measurements(labels: Collection[str]) -> bool:
     """Whether distinct labels are mostly numbers, and too many to be classes. "3 12" is a list."""
     numbers = sum(is_number(each) and not _SPACED_NUMBERS.search(each) for each in labels)
-    return numbers > max(_MOST_NUMBERED_CLASSES, len(labels) / 2)
+    return numbers > max(MOST_NUMBERED_CLASSES, len(labels) / 2)
 
 
 def _evident_task(labels: set[str], data: Data) -> type[Target]:

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from automed.ingest.plan import Table
 from automed.numerals import is_number
 from automed.recipe.data import Data
-from automed.targets.tasks import task_of
+from automed.targets.tasks import MOST_NUMBERED_CLASSES, task_of
 
 _FEWEST_PATIENTS = 10
 """Fewer rows of many images each, with no labels, describe classes or sites."""
-_MOST_NUMBERED_CLASSES = 20
 
 
 def rows_are_cases(table: Table, labels: Mapping[str, str], data: Data) -> bool:
@@ -28,7 +27,7 @@ def rows_are_cases(table: Table, labels: Mapping[str, str], data: Data) -> bool:
     )
     names = {label for label, _ in kinds}
     are_codes = all(
-        n.isdecimal() and int(n) <= min(len(names), _MOST_NUMBERED_CLASSES) for n in names
+        n.isdecimal() and int(n) <= min(len(names), MOST_NUMBERED_CLASSES) for n in names
     )
     are_measured = task_of(list(names), Data(task=data.task)).needs_regressor or (
         all(map(is_number, names)) and not are_codes

@@ -7,10 +7,19 @@ from typing import NamedTuple
 from automed.errors import AutomedError
 from automed.ingest.headers import dicom_ids
 from automed.ingest.manifest import Finding, Part
-from automed.ingest.names import as_setting, folded, is_split, part_named, quoted, some, words
+from automed.ingest.names import (
+    as_setting,
+    folded,
+    folders_above,
+    is_split,
+    part_named,
+    quoted,
+    some,
+    words,
+)
 from automed.ingest.scan import Listing
+from automed.targets.tasks import MOST_NUMBERED_CLASSES
 
-_MOST_NUMBERED_CLASSES = 20
 _BATCH = re.compile(r"(.* )?(part|batch|chunk|disk|zip|images?|imgs?|folder|files)")
 _AN_ID = re.compile(r".*\d{3,}.*|(p|pt|pat|patient|sub|subj|subject|case|id)[-_ ]*\d+", re.I)
 _LAYOUT = "Put each image in a folder named for its class, or give a table of paths and labels."
@@ -57,7 +66,7 @@ def class_folders(listing: Listing, images: Sequence[str], *, is_asked: bool) ->
 def _check_are_classes(listing: Listing, labels: dict[str, str]) -> None:
     """An archive's numbered pieces are no classes, nor is a folder for each patient."""
     names = sorted(set(labels.values()))
-    are_numbered = len(names) > _MOST_NUMBERED_CLASSES and all(re.search(r"\d", n) for n in names)
+    are_numbered = len(names) > MOST_NUMBERED_CLASSES and all(re.search(r"\d", n) for n in names)
     are_ids = are_numbered or all(map(_AN_ID.fullmatch, names))
     owners = {(name, dicom_ids(f"{listing.root}/{path}").patient) for path, name in labels.items()}
     are_patients = len(owners) == len(names) == len({owner for _, owner in owners} - {""})
@@ -71,7 +80,7 @@ def _check_are_classes(listing: Listing, labels: dict[str, str]) -> None:
 
 
 def _parents(paths: Iterable[str]) -> set[str]:
-    return {path[:at] for path in paths for at, letter in enumerate(path) if letter == "/"}
+    return {folder for path in paths for folder in folders_above(path)}
 
 
 def _empty_folders(listing: Listing) -> list[str]:
