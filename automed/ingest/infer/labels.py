@@ -157,11 +157,12 @@ def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
     classes = sorted(set(labels.values()))
     for table in tables:
         possible, sheet = possible_labels(table), table.sheet
+        has_owners = bool(possible or table.patient is not None or measurements(table))
         rows = [
             (labels[path], cells, number if table.patient is None else cells[table.patient])
             for (number, cells), found in zip(sheet.rows, table.join.images, strict=True)
             for path in found
-            if path in labels and (possible or table.patient is not None or measurements(table))
+            if path in labels and has_owners
         ]
         members = Counter(name for name, _ in {(name, owner) for name, _, owner in rows})
         are_owners = len(members) > 2 and 2 * list(members.values()).count(1) > len(members)

@@ -109,11 +109,11 @@ def _guessed_columns(plan: Plan) -> Iterator[tuple[str, Setting]]:
 
 
 def _unused(scan: Scan, plan: Plan) -> list[Finding]:
+    if not scan.listing:
+        return []
     used = {table.sheet.file for table in (*plan.tables, *plan.side_tables)} | set(plan.lists)
     found = [*scan.unreadable, *(plan.index.name(str(sheet.file)) for sheet in scan.sheets)]
     idle = [p for p in dict.fromkeys(found) if scan.root / p not in used and p[-4:] != ".txt"]
-    if not scan.listing:
-        return []
     others = [p for p in scan.listing.others if scan.root / p not in used and p not in idle]
     message = (
         f"Not used: {counted(len(idle), 'table')} in which automed found no labels, patients or "

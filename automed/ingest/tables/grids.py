@@ -199,13 +199,10 @@ def _workbook(file: Path) -> list[CellGrid]:
                 sheets[about.name] = _unmerged(cells, merges)
     sheets = {title: rows for title, rows in sheets.items() if rows} or {"": []}
     fault = f"{file} has cells that are merged across rows. Save it as .xlsx."
+    fault *= workbooks.has_merged_ods_cells(parts)
+    has_blanks = workbooks.has_blank_formulas(parts)
     return [
-        CellGrid(
-            rows,
-            title * (len(sheets) > 1),
-            fault=fault * workbooks.has_merged_ods_cells(parts),
-            has_blank_formulas=workbooks.has_blank_formulas(parts),
-        )
+        CellGrid(rows, title * (len(sheets) > 1), fault=fault, has_blank_formulas=has_blanks)
         for title, rows in sheets.items()
     ]
 
