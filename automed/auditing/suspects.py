@@ -11,7 +11,7 @@ from automed.evaluation.subgroups import MOST_LEVELS, shortcut_columns
 from automed.imaging.thumbnails import SIDE, Thumbnails
 from automed.ingest.infer.headings import describes_acquisition, describes_patient
 from automed.ingest.manifest import Sample
-from automed.ingest.names import place_of
+from automed.ingest.spelling import place_of
 from automed.ingest.tables.column_reader import Column, ColumnReader
 
 Source = Literal[

@@ -14,8 +14,8 @@ from automed.cohort.variables import (
     trained_reader,
 )
 from automed.ingest.manifest import Finding
-from automed.ingest.names import counted
 from automed.ingest.tables.column_reader import ColumnReader, are_dates
+from automed.ingest.wording import counted
 from automed.numerals import is_gap
 
 _MOST_LISTED = 5

@@ -8,7 +8,8 @@ from automed.cohort.cases import Case
 from automed.errors import AutomedError
 from automed.ingest.headers import dicom_ids
 from automed.ingest.manifest import CaseKey, Sample
-from automed.ingest.names import id_in, some
+from automed.ingest.paths import id_in
+from automed.ingest.wording import some
 from automed.progress import note
 
 _MOST_TIMES_THE_LARGEST = 3

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from automed.arrays import Array
-from automed.ingest.manifest import Folders, Sample
+from automed.ingest.manifest import Sample
+from automed.ingest.paths import Folders
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from automed.cohort.cases import Case
 from automed.ingest.infer.headings import describes_acquisition, describes_patient, rank
 from automed.ingest.manifest import Sample
-from automed.ingest.names import cell_key, words
+from automed.ingest.spelling import cell_key, words
 from automed.ingest.tables.categories import VOCABULARIES, spelling_of, step_of
 from automed.ingest.tables.column_reader import ColumnReader
 from automed.numerals import is_gap

@@ -20,7 +20,7 @@ from automed.cohort.stratification import (
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding, Manifest, Sample
-from automed.ingest.names import cell_key, is_blank, usual_spellings
+from automed.ingest.spelling import cell_key, is_blank, usual_spellings
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 

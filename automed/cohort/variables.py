@@ -11,8 +11,8 @@ import numpy as np
 from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.cohort.identifiers import private_cells
-from automed.ingest.names import counted, quoted, some
 from automed.ingest.tables.column_reader import ColumnReader
+from automed.ingest.wording import counted, quoted, some
 from automed.numerals import Unreadable, decimal_mark, is_gap, numeral
 
 

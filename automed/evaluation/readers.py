@@ -11,7 +11,8 @@ from automed.cohort.cases import Case
 from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
 from automed.ingest.manifest import Sample
-from automed.ingest.names import cell_key, quoted, whole
+from automed.ingest.spelling import cell_key, whole
+from automed.ingest.wording import quoted
 from automed.numerals import Notation, Unreadable, is_gap, is_number, with_unit
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation

@@ -9,7 +9,7 @@ from automed.errors import AutomedError
 from automed.experiment.cohort import Cohort
 from automed.ingest.infer.headings import FOLDERS
 from automed.ingest.manifest import Sample
-from automed.ingest.names import quoted
+from automed.ingest.wording import quoted
 from automed.model.model import Model
 from automed.recipe.data import Data
 from automed.recipe.layering import overlay

@@ -8,6 +8,7 @@ from pathlib import Path
 from automed.errors import AutomedError
 from automed.ingest.entries import Entry, Reading, joint_columns, no_part
 from automed.ingest.infer.headings import identifies, rank
+from automed.ingest.infer.part_names import part_named
 from automed.ingest.manifest import (
     SITE,
     CaseKey,
@@ -17,10 +18,11 @@ from automed.ingest.manifest import (
     Sample,
     is_known,
 )
-from automed.ingest.names import counted, is_blank, part_named, place_of, whole
 from automed.ingest.plan import Plan, Purpose, Table
 from automed.ingest.scan import excluded_findings, is_excluded
 from automed.ingest.selection import selected
+from automed.ingest.spelling import is_blank, place_of, whole
+from automed.ingest.wording import counted
 from automed.numerals import with_unit
 from automed.recipe.data import Data
 from automed.units import split_heading

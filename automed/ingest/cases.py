@@ -7,7 +7,8 @@ from dataclasses import replace
 from automed.errors import AutomedError, suggestion
 from automed.ingest.entries import Entry
 from automed.ingest.manifest import CaseKey, Sample, is_known
-from automed.ingest.names import cell_key, quoted, some
+from automed.ingest.spelling import cell_key
+from automed.ingest.wording import quoted, some
 from automed.recipe.data import Data
 
 

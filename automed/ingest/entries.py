@@ -9,7 +9,8 @@ from typing import Any
 from automed.errors import AutomedError, suggestion
 from automed.ingest.label_lists import as_list, names_in
 from automed.ingest.manifest import Finding, Manifest, Sample, Setting, is_known
-from automed.ingest.names import as_setting, cell_key, folded, is_blank, place_of
+from automed.ingest.spelling import cell_key, folded, is_blank, place_of
+from automed.ingest.wording import as_setting
 from automed.numerals import is_gap
 from automed.recipe.data import Data
 

@@ -7,20 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from automed.ingest.infer.part_names import FILLER, part_named, part_of_folder
 from automed.ingest.manifest import Part
 from automed.ingest.matching import FOLDER, PLACES, ImageIndex
-from automed.ingest.names import (
-    FILLER,
-    folded,
-    folder_of,
-    is_blank,
-    part_named,
-    part_of_folder,
-    quoted,
-    some,
-)
+from automed.ingest.paths import folder_of
 from automed.ingest.scan import is_excluded
+from automed.ingest.spelling import folded, is_blank
 from automed.ingest.tables.sheets import Sheet
+from automed.ingest.wording import quoted, some
 
 _MOST_COPIES = 20
 Targets = dict[str, list[str]]

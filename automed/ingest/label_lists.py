@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from automed.ingest.names import folded, is_blank, usual_spellings, whole
+from automed.ingest.spelling import folded, is_blank, usual_spellings, whole
 from automed.recipe.data import Data
 from automed.targets.tasks import are_measurements
 

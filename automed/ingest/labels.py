@@ -14,7 +14,8 @@ from automed.ingest.label_lists import (
     names_in,
     read_lists,
 )
-from automed.ingest.names import cell_key, counted, is_blank, quoted, some
+from automed.ingest.spelling import cell_key, is_blank
+from automed.ingest.wording import counted, quoted, some
 from automed.recipe.data import Data
 from automed.targets.tasks import are_measurements
 

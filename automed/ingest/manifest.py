@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -72,23 +71,6 @@ def classes_of(samples: Sequence[Sample]) -> list[str]:
     """Each sample's class. Measurements and lists of labels make no classes, so they are one."""
     labels = [sample.label for sample in samples]
     return labels if task_of(labels, Data()).needs_every_class else [""] * len(labels)
-
-
-class Folders:
-    """The folders that some files lie in."""
-
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._files: Counter[str] = Counter()
-        for folder, count in Counter(path.rpartition("/")[0] for path in set(paths)).items():
-            names = folder.split("/")
-            self._files.update({"/".join(names[: n + 1]): count for n in range(len(names))})
-
-    def own(self, paths: Iterable[str]) -> str:
-        """The deepest folder that holds these files, if it holds no others. Else ""."""
-        files = set(paths)
-        levels = zip(*(path.split("/")[:-1] for path in files), strict=False)
-        folder = "/".join(names[0] for names in takewhile(lambda n: len(set(n)) == 1, levels))
-        return folder if self._files[folder] == len(files) else ""
 
 
 class Reason(StrEnum):

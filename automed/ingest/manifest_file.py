@@ -7,6 +7,7 @@ from pathlib import Path
 from automed.drafts import replacing
 from automed.errors import AutomedError
 from automed.ingest.entries import Entry, Reading, no_part
+from automed.ingest.infer.part_names import part_named
 from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.manifest import (
     ISSUER,
@@ -17,18 +18,10 @@ from automed.ingest.manifest import (
     Reason,
     Sample,
 )
-from automed.ingest.names import (
-    as_setting,
-    cell_key,
-    is_blank,
-    part_named,
-    place_of_measure,
-    quoted,
-    usual_spellings,
-    whole,
-)
 from automed.ingest.scan import is_excluded
+from automed.ingest.spelling import cell_key, is_blank, place_of_measure, usual_spellings, whole
 from automed.ingest.tables.sheets import UNNAMED, Sheet
+from automed.ingest.wording import as_setting, quoted
 from automed.recipe.data import Data
 from automed.spreadsheets import as_csv, as_typed, kept_as_typed
 

@@ -10,8 +10,10 @@ from unicodedata import normalize
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.ingest.headers import KEYS, holds_image, read_header
-from automed.ingest.names import folder_of, folders_above, id_in, is_blank, part_of_folder, whole
+from automed.ingest.infer.part_names import part_of_folder
+from automed.ingest.paths import folder_of, folders_above, id_in
 from automed.ingest.scan import Listing, list_folder, walk
+from automed.ingest.spelling import is_blank, whole
 
 FILE, FOLDER, STEM = PLACES = ("file", "folder", "stem")
 """The ways in which a cell names one file or folder: by the end of its path, or by its name alone

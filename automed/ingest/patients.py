@@ -11,8 +11,10 @@ from automed.ingest.entries import Entry
 from automed.ingest.headers import DicomIds, dicom_ids
 from automed.ingest.infer.patients_in_paths import infer_patients
 from automed.ingest.manifest import ISSUER, EstimatedPatient, Finding, Manifest, Sample, is_known
-from automed.ingest.names import counted, folded, id_in, is_blank, some, usual_spellings, whole
+from automed.ingest.paths import id_in
 from automed.ingest.plan import Purpose
+from automed.ingest.spelling import folded, is_blank, usual_spellings, whole
+from automed.ingest.wording import counted, some
 from automed.numerals import is_gap
 from automed.recipe.data import Data
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from automed.ingest.join import Join
 from automed.ingest.manifest import Finding, Part, Setting
 from automed.ingest.matching import ImageIndex
-from automed.ingest.names import is_blank, quoted, whole
+from automed.ingest.spelling import is_blank, whole
 from automed.ingest.tables.sheets import Sheet
+from automed.ingest.wording import quoted
 from automed.recipe.data import Data
 
 YES = ("1", "true", "yes")

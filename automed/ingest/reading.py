@@ -21,13 +21,14 @@ from automed.ingest.infer.tables import sheets_beside, sheets_in
 from automed.ingest.manifest import SITE, Manifest, Reason, Sample, is_known
 from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist
-from automed.ingest.names import as_setting, counted, id_in, some
+from automed.ingest.paths import id_in
 from automed.ingest.patients import apart_by_source, with_inferred_patients, with_patients
 from automed.ingest.plan import Purpose
 from automed.ingest.scan import Listing, Scan, list_folder
 from automed.ingest.tables.grids import STAGED, is_table
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.validate import validated
+from automed.ingest.wording import as_setting, counted, some
 from automed.progress import note
 from automed.recipe.data import Data
 

@@ -13,8 +13,9 @@ from automed.imaging.readers.npz import array_header
 from automed.imaging.readers.views import Refusal
 from automed.ingest.headers import holds_image
 from automed.ingest.manifest import Finding, Reason
-from automed.ingest.names import counted, words
+from automed.ingest.spelling import words
 from automed.ingest.tables.sheets import Sheet
+from automed.ingest.wording import counted
 
 _LITTER = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|(eh)?thumbs\.db|desktop\.ini|Icon\r|\$RECYCLE\.BIN"

@@ -8,7 +8,8 @@ from automed.errors import AutomedError, suggestion
 from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.ingest.entries import Entry
 from automed.ingest.headers import DESCRIBING, read_header
-from automed.ingest.names import cell_key, counted, place_of, plain, quoted
+from automed.ingest.spelling import cell_key, place_of, plain
+from automed.ingest.wording import counted, quoted
 from automed.recipe.data import Data
 
 Where = dict[str, tuple[str, ...]]

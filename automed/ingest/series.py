@@ -10,8 +10,9 @@ import numpy as np
 from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.ingest.entries import joint_columns
 from automed.ingest.headers import Header, Plane, read_header
-from automed.ingest.manifest import CaseKey, Folders, Sample, is_known
-from automed.ingest.names import counted, folder_of, some
+from automed.ingest.manifest import CaseKey, Sample, is_known
+from automed.ingest.paths import Folders, folder_of
+from automed.ingest.wording import counted, some
 from automed.recipe.data import Data
 
 Item = TypeVar("Item")

@@ -12,11 +12,12 @@ from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.labels import check_labels_named, check_none_blank, how_to_drop, relabelled
 from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.ingest.manifest import Finding, Manifest, Reason, Sample
-from automed.ingest.names import SEGMENTATION, counted, quoted, some, usual_spellings
 from automed.ingest.patients import apart_by_site
 from automed.ingest.plan import Purpose
 from automed.ingest.selection import on_headers, selected, what_is_kept
 from automed.ingest.series import with_series
+from automed.ingest.spelling import usual_spellings
+from automed.ingest.wording import SEGMENTATION, counted, quoted, some
 from automed.numerals import with_unit
 from automed.progress import note
 from automed.recipe.data import Data

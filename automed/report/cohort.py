@@ -8,7 +8,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 
 from automed.evaluation.characteristics import Characteristic
-from automed.ingest.names import counted
+from automed.ingest.wording import counted
 from automed.report.figures import Drawing
 from automed.report.sections import Grid
 from automed.targets.notation import amount

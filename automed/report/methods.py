@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from automed.ingest.names import counted
+from automed.ingest.wording import counted
 from automed.plugin.prose import listed
 from automed.recipe.schema import Recipe
 from automed.report import citations

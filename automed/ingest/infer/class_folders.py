@@ -6,18 +6,12 @@ from typing import NamedTuple
 
 from automed.errors import AutomedError
 from automed.ingest.headers import dicom_ids
+from automed.ingest.infer.part_names import is_split, part_named
 from automed.ingest.manifest import Finding, Part
-from automed.ingest.names import (
-    as_setting,
-    folded,
-    folders_above,
-    is_split,
-    part_named,
-    quoted,
-    some,
-    words,
-)
+from automed.ingest.paths import folders_above
 from automed.ingest.scan import Listing
+from automed.ingest.spelling import folded, words
+from automed.ingest.wording import as_setting, quoted, some
 from automed.targets.tasks import MOST_NUMBERED_CLASSES
 
 _BATCH = re.compile(r"(.* )?(part|batch|chunk|disk|zip|images?|imgs?|folder|files)")

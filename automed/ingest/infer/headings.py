@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Literal, get_args
 
 from automed.errors import AutomedError
-from automed.ingest.names import as_setting, place_of, plain, words
+from automed.ingest.spelling import place_of, plain, words
+from automed.ingest.wording import as_setting
 from automed.recipe.data import Data
 from automed.units import split_heading
 

@@ -12,7 +12,7 @@ from automed.ingest.infer.headings import (
 )
 from automed.ingest.infer.numbers_in_paths import best_place
 from automed.ingest.matching import FILE, FOLDER, LINK, NAME, PATTERN, PLACES, STEM, ImageIndex
-from automed.ingest.names import plain, whole, words
+from automed.ingest.spelling import plain, whole, words
 from automed.ingest.tables.sheets import Sheet, spread
 
 MOST = 0.8

@@ -16,8 +16,9 @@ from automed.ingest.infer.headings import (
 )
 from automed.ingest.infer.joins import numbers_the_rows
 from automed.ingest.label_lists import is_answer
-from automed.ingest.names import folded, quoted, whole, words
 from automed.ingest.plan import YES, Table
+from automed.ingest.spelling import folded, whole, words
+from automed.ingest.wording import quoted
 from automed.numerals import is_number
 from automed.recipe.data import Data
 

@@ -16,20 +16,14 @@ from automed.ingest.infer.label_columns import (
     same_classes,
     sure_labels,
 )
+from automed.ingest.infer.part_names import part_of_folder
 from automed.ingest.infer.tables import none_found, not_joined
 from automed.ingest.manifest import Finding, Setting
-from automed.ingest.names import (
-    SEGMENTATION,
-    as_setting,
-    folded,
-    folder_of,
-    part_of_folder,
-    place_of,
-    quoted,
-    some,
-)
+from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Table
 from automed.ingest.scan import Listing, Scan
+from automed.ingest.spelling import folded, place_of
+from automed.ingest.wording import SEGMENTATION, as_setting, quoted, some
 
 _BY_FOLDERS = (
     f" To take the labels from the folders' names, set {as_setting('label_column', FOLDERS)}."

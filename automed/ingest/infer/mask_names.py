@@ -7,7 +7,9 @@ from functools import lru_cache
 from statistics import median_low
 
 from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
-from automed.ingest.names import folder_of, part_named, part_of_folder, words
+from automed.ingest.infer.part_names import part_named, part_of_folder
+from automed.ingest.paths import folder_of
+from automed.ingest.spelling import words
 
 Words = tuple[str, ...]
 

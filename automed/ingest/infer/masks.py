@@ -16,9 +16,11 @@ from automed.ingest.infer.mask_names import (
 )
 from automed.ingest.manifest import Finding, Reason, Sample
 from automed.ingest.matching import FOLDER, ImageIndex
-from automed.ingest.names import counted, folder_of, place_of
+from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Purpose, Table
+from automed.ingest.spelling import place_of
 from automed.ingest.tables.sheets import Sheet, spread
+from automed.ingest.wording import counted
 from automed.recipe.data import Data
 
 _SCANNER_PAGES = {"localizer": Reason.LOCALIZER, "dose page": Reason.DOSE_PAGE}

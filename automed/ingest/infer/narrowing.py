@@ -11,8 +11,8 @@ from automed.ingest.infer.joins import MOST, SHORT, are_files, digits_of, ways_b
 from automed.ingest.infer.numbers_in_paths import IN_FILES, places_of_numbers
 from automed.ingest.join import Join
 from automed.ingest.matching import FILE, NAME, STEM
-from automed.ingest.names import as_setting
 from automed.ingest.tables.sheets import spread
+from automed.ingest.wording import as_setting
 
 _MOST_BLANK, _MOST_ORPHANED, _LEAST_MATCHED = 0.05, 0.1, 0.3
 _A_VISIT = re.compile(r"\d{4}|visit|ses|study|exam|follow|baseline", re.IGNORECASE)

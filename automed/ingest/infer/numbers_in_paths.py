@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from automed.errors import AutomedError
 from automed.ingest.headers import dicom_ids
 from automed.ingest.matching import ImageIndex
-from automed.ingest.names import as_setting, folder_of, quoted, whole, words
+from automed.ingest.paths import folder_of
+from automed.ingest.spelling import whole, words
 from automed.ingest.tables.sheets import Sheet, spread
+from automed.ingest.wording import as_setting, quoted
 
 _MOST_DEPTH, _MOST_SHOWN = 8, 4
 _NUMBER = r"[^/\d]*\d++"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from automed.ingest.names import WITHIN
+from automed.ingest.paths import WITHIN
 
 _FOLDERS = r"(?:.*/)?"
 _GAP = r"[-_ .]"

@@ -12,7 +12,7 @@ from automed.arrays import Array
 from automed.ingest.infer import patient_rules as rules
 from automed.ingest.infer.patient_rules import Rule
 from automed.ingest.manifest import Sample, classes_of
-from automed.ingest.names import words
+from automed.ingest.spelling import words
 
 Ids = Sequence[str | None]
 

@@ -13,9 +13,10 @@ from automed.ingest.infer.sites import sites_by_table
 from automed.ingest.infer.tables import joined_tables, none_found, not_joined, with_named_columns
 from automed.ingest.manifest import Finding, Setting
 from automed.ingest.matching import ImageIndex
-from automed.ingest.names import counted, place_of_measure
 from automed.ingest.plan import Plan, Purpose, Table
 from automed.ingest.scan import Scan
+from automed.ingest.spelling import place_of_measure
+from automed.ingest.wording import counted
 from automed.recipe.data import Data
 
 _COVERS = 0.9

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from automed.ingest.infer.headings import find_column, rank
-from automed.ingest.names import folded, folder_of
+from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan
+from automed.ingest.spelling import folded
 from automed.ingest.tables.sheets import Sheet
 from automed.recipe.data import Data
 

@@ -28,11 +28,13 @@ from automed.ingest.infer.parts import split_column
 from automed.ingest.infer.sites import site_column
 from automed.ingest.join import Join
 from automed.ingest.matching import FILE, STEM, ImageIndex
-from automed.ingest.names import folder_of, place_of, place_of_measure, quoted, some
+from automed.ingest.paths import folder_of
 from automed.ingest.plan import Purpose, Table
 from automed.ingest.scan import Listing, is_excluded
+from automed.ingest.spelling import place_of, place_of_measure
 from automed.ingest.tables.grids import NotATable, is_table
 from automed.ingest.tables.sheets import Sheet, spread
+from automed.ingest.wording import quoted, some
 from automed.progress import note
 from automed.recipe.data import Data
 

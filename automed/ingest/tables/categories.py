@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
 
-from automed.ingest.names import plain, whole, words
+from automed.ingest.spelling import plain, whole, words
 
 VOCABULARIES = {
     name: {word: spellings.split()[0] for spellings in pair for word in spellings.split()}

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from automed.arrays import Array
-from automed.ingest.names import folded, quoted
+from automed.ingest.spelling import folded
 from automed.ingest.tables.categories import (
     VOCABULARIES,
     doubtful_spellings,
@@ -19,6 +19,7 @@ from automed.ingest.tables.categories import (
     step_of,
     vocabulary_of,
 )
+from automed.ingest.wording import quoted
 from automed.numerals import Notation, Unreadable, is_gap, numeral
 from automed.units import is_known, split_heading
 

@@ -12,7 +12,7 @@ from automed.errors import AutomedError
 from automed.ingest.infer.headings import rank
 from automed.ingest.infer.mask_names import headed_as_masks
 from automed.ingest.label_lists import NO_LABELS
-from automed.ingest.names import is_blank
+from automed.ingest.spelling import is_blank
 from automed.ingest.tables.grids import STAGED, as_text, check_rows
 from automed.ingest.tables.memory_images import HeldImage, as_array, held_image
 from automed.ingest.tables.memory_tables import Columns
