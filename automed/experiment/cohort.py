@@ -27,10 +27,11 @@ from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest import make_manifest
 from automed.ingest.cases import check_one_label_each, with_patients_as_cases
-from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.infer.patient_ids import with_inferred_patients
 from automed.ingest.manifest import Finding, Manifest, Sample, is_known
 from automed.ingest.manifest_file import write_manifest
-from automed.ingest.patients import origin_of_patients, with_inferred_patients
+from automed.ingest.patients import origin_of_patients
 from automed.ingest.validate import with_task
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe

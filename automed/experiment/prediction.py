@@ -23,7 +23,7 @@ from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
 from automed.ingest.cases import with_patients_as_cases
 from automed.ingest.headers import read_header
-from automed.ingest.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.tables.grids import is_table
 from automed.machine import parallel_map

@@ -6,14 +6,8 @@ from dataclasses import replace
 
 from automed.errors import AutomedError
 from automed.ingest.entries import Entry
-from automed.ingest.label_lists import (
-    NO_LABELS,
-    as_list,
-    from_answers,
-    is_answer,
-    names_in,
-    read_lists,
-)
+from automed.ingest.infer.label_lists import read_lists
+from automed.ingest.label_lists import NO_LABELS, as_list, from_answers, is_answer, names_in
 from automed.ingest.spelling import cell_key, is_blank
 from automed.ingest.wording import counted, quoted, some
 from automed.recipe.data import Data

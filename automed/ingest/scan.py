@@ -9,11 +9,9 @@ from pathlib import Path
 
 from automed.errors import AutomedError
 from automed.imaging.readers.formats import data_file
-from automed.imaging.readers.npz import array_header
-from automed.imaging.readers.views import Refusal
 from automed.ingest.headers import holds_image
+from automed.ingest.infer.arrays import describes_images
 from automed.ingest.manifest import Finding, Reason
-from automed.ingest.spelling import words
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import counted
 
@@ -22,8 +20,6 @@ _LITTER = re.compile(
     r"|System Volume Information|@eaDir|lost\+found|.*Zone\.Identifier",
     re.IGNORECASE,
 )
-_COMPUTED = re.compile(r"\b(feat(ure)?|embedding|logit|prediction)s?\b")
-_LEAST_SIDE = 8
 OTHER_IMAGE_SUFFIX = re.compile(
     r"\.(heic|heif|avif|jxl|hdr|img|mgz|mnc|svs|ndpi|czi|mp4|avi)$", re.IGNORECASE
 )
@@ -101,22 +97,10 @@ def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
         listing.others = [path for path in listing.others if root / path not in voxels]
     arrays = [path for path in listing.images if path.lower().endswith(".npy")]
     if len(arrays) < len(listing.images):
-        strays = {path for path in arrays if _describes_images(root / path)}
+        strays = {path for path in arrays if describes_images(root / path)}
         listing.images = [path for path in listing.images if path not in strays]
         listing.others = sorted({*listing.others, *strays})
     return listing
-
-
-def _describes_images(file: Path) -> bool:
-    """Whether an array among images of other formats holds their features or labels."""
-    if _COMPUTED.search(words(file.stem)):
-        return True
-    try:
-        with file.open("rb") as stream:
-            shape = array_header(stream)[0]
-    except (OSError, ValueError, Refusal):  # reading it as an image will name the fault
-        return False
-    return sum(length >= _LEAST_SIDE for length in shape) < 2
 
 
 def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:
