@@ -119,8 +119,10 @@ def _as_the_model_has_it(cohort: Cohort, model: Model, new: NewData) -> Cohort:
     if others:
         message = f"The model does not predict {', '.join(others)}, so that was passed over."
         relevant.append(Finding("labels", message))
-    manifest = replace(manifest, findings=tuple(relevant), views=tuple(new.views))
-    return replace(cohort, manifest=manifest).with_samples(samples)
+    data = cohort.data.model_copy(update={"path_column": tuple(new.views) or None})
+    return replace(cohort, manifest=replace(manifest, findings=relevant), data=data).with_samples(
+        samples
+    )
 
 
 def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:

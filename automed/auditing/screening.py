@@ -105,12 +105,14 @@ def without_masks_and_blanks(manifest: Manifest, thumbnails: Thumbnails) -> tupl
         ),
         ("blank", is_blank, "blank picture", Reason.BLANK, "the same value in every pixel"),
     ):
-        if gone := [samples[row] for row in np.flatnonzero(chosen)]:
+        if gone := [samples[row] for row in np.flatnonzero(chosen).tolist()]:
             message = f"Left out {counted(len(gone), noun)}, with {sign}."
             found.append(Finding(kind, message, tuple(sample.path for sample in gone)))
             left = left.without(gone, reason)
     # A "class" of nothing but masks was a folder of them, and is no loss.
-    others = replace(manifest, samples=tuple(samples[row] for row in np.flatnonzero(~is_mask)))
+    others = replace(
+        manifest, samples=tuple(samples[row] for row in np.flatnonzero(~is_mask).tolist())
+    )
     found += _lost_classes(others, kept, "shows anything")
     return replace(left, samples=tuple(kept), findings=(*manifest.findings, *found)), rows
 

@@ -193,7 +193,7 @@ class Splitter:
         parts = self._tested_on(test, "outside the test set")
         # Grouped anew without the test images, which must not shape the folds.
         rows = np.flatnonzero((parts == "train")[self._numbers])
-        samples = [self.manifest.samples[row] for row in rows]
+        samples = [self.manifest.samples[row] for row in rows.tolist()]
         similar = find_similar_pairs(self.thumbnails[rows])
         own = groups_for(samples, similar, self.options, target=self.target)
         groups = self.groups + len(rows)

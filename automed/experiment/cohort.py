@@ -112,10 +112,8 @@ class Cohort:
 
     def with_samples(self, samples: Sequence[Sample]) -> "Cohort":
         """The same images, with other labels, parts or cases."""
-        manifest = replace(self.manifest, samples=tuple(samples))
-        return replace(
-            self, manifest=manifest, images=Images(manifest.samples, self.images.digests)
-        )
+        images = Images(tuple(samples), self.images.digests)
+        return replace(self, manifest=replace(self.manifest, samples=samples), images=images)
 
     @property
     def target(self) -> Target:
@@ -125,7 +123,7 @@ class Cohort:
     @cached_property
     def cases(self) -> list[Case]:
         """What the predictions are about."""
-        return form_cases(self.manifest.samples, self.images.digests, self.manifest.views)
+        return form_cases(self.manifest.samples, self.images.digests, self.data.views)
 
     @cached_property
     def variables(self) -> StudyVariables:
@@ -184,7 +182,7 @@ class Cohort:
                 found += findings.given_split(samples, similar, test, options, target=target)
             rows = split.rows("train", "validation") if split else np.arange(len(samples))
             groups = split.groups if split else groups_for(samples, similar, options, target=target)
-            seen = [samples[row] for row in rows]
+            seen = [samples[row] for row in rows.tolist()]
             suspects = suspects_in(
                 seen,
                 self.thumbnails[rows],

@@ -91,7 +91,7 @@ def _splits(tested: Tested) -> pa.Table:
     numbers = case_numbers(tested.cases)[rows]
     return pa.table({
         "path": [path for sample in samples for path in sample.listed],
-        "label": [samples[row].label for row in rows],
+        "label": [samples[row].label for row in rows.tolist()],
         "group": tested.splits.final.groups[numbers],
         "part": tested.parts[numbers].tolist(),
         "row": rows,

@@ -46,7 +46,7 @@ class Sealer:
             labels=self.target.encode([case.label for case in cases]),
             groups=renumbered(split.groups[rows]),
             validation=split.parts[rows] == "validation",
-            views=self.cohort.manifest.views,
+            views=self.cohort.data.views,
             variables=self.variables,
             depths=slices[[row for case in cases for row in case.rows]],
             workload=float(slices.sum()),

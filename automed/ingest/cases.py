@@ -1,31 +1,27 @@
 """data.case: which samples are one case."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError, suggestion
-from automed.ingest.entries import Entry
 from automed.ingest.manifest import CaseKey, Sample, is_known
 from automed.ingest.spelling import cell_key
 from automed.ingest.wording import quoted, some
 from automed.recipe.data import Data
 
 
-def with_cases_of_table(entries: Sequence[Entry], data: Data) -> list[Entry]:
-    """The entries in the cases that the tables give: their rows, or the values of a column."""
+def with_cases_of_table(samples: Sequence[Sample], data: Data) -> list[Sample]:
+    """The samples in the cases that the tables give: their rows, or the values of a column."""
     if data.case == "auto":
-        labels = defaultdict(set)
-        for entry in entries:
-            labels[entry.sample.case].add(entry.sample.label)
-        if all(len(own) == 1 for case, own in labels.items() if case and case.kind != "manifest"):
-            return list(entries)
+        labelled = {(s.case, s.label) for s in samples if s.case and s.case.kind != "manifest"}
+        if len(dict(labelled)) == len(labelled):
+            return list(samples)
     column, placed = data.case_column, []
-    for entry in entries:
-        key = _in_column(entry, column, entries) if column else None
-        view = "" if data.case == "image" else entry.sample.view
-        same = (key, view) == (entry.sample.case, entry.sample.view)
-        placed.append(entry if same else replace(entry, sample=_in(entry.sample, key, view)))
+    for sample in samples:
+        key = _in_column(sample, column, samples) if column else None
+        view = "" if data.case == "image" else sample.view
+        same = (key, view) == (sample.case, sample.view)
+        placed.append(sample if same else replace(sample, case=key, view=view))
     return placed
 
 
@@ -65,9 +61,9 @@ def check_one_label_each(samples: Sequence[Sample], data: Data) -> None:
             )
 
 
-def check_views(entries: Sequence[Entry], data: Data) -> None:
+def check_views(samples: Sequence[Sample], data: Data) -> None:
     """Refuse named views where some image is in none."""
-    if data.views and (loose := [entry.sample.path for entry in entries if not entry.sample.view]):
+    if data.views and (loose := [sample.path for sample in samples if not sample.view]):
         raise AutomedError(
             f"A case has the views {quoted(data.views)}, and nothing says which of them "
             f"{some(loose, 3)} is. Give a table with a row for each case and a column for each "
@@ -75,20 +71,16 @@ def check_views(entries: Sequence[Entry], data: Data) -> None:
         )
 
 
-def _in(sample: Sample, key: CaseKey | None, view: str) -> Sample:
-    return replace(sample, case=key, view=view)
-
-
-def _in_column(entry: Entry, column: str, entries: Sequence[Entry]) -> CaseKey:
-    if name := cell_key(entry.cell(column) or ""):
+def _in_column(sample: Sample, column: str, samples: Sequence[Sample]) -> CaseKey:
+    if name := cell_key(sample.row.cell(column) or ""):
         return CaseKey("column", name)
-    if all(each.cell(column) is None for each in entries):
-        names = {"auto", "image", "patient", *(name for each in entries for name in each.cells)}
+    if all(each.row.cell(column) is None for each in samples):
+        names = {"auto", "image", "patient", *(name for each in samples for name in each.row.cells)}
         raise AutomedError(
             f'data.case is "{column}", but no table of the images has that column. '
             + suggestion(column, names)
         )
     raise AutomedError(
-        f'data.case is "{column}", but that column is blank for {entry.sample.path}. Fill it in, '
+        f'data.case is "{column}", but that column is blank for {sample.path}. Fill it in, '
         "or leave the row out with data.where."
     )

@@ -11,8 +11,7 @@ from scipy.ndimage import gaussian_filter
 
 from automed.arrays import Array
 from automed.folders import cache_folder
-from automed.ingest.entries import Entry, Reading
-from automed.ingest.manifest import Finding, Sample
+from automed.ingest.manifest import Finding, Manifest, Sample
 from automed.machine import parallel_map
 from automed.recipe.data import Data
 
@@ -22,7 +21,7 @@ SLICES = 5
 SIDE = 128
 
 
-def demo_reading(data: Data) -> Reading:
+def demo_manifest(data: Data) -> Manifest:
     """The demo scans, drawn into the cache if they are not there."""
     version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:16]
     folder = cache_folder() / "demo" / version
@@ -37,7 +36,7 @@ def demo_reading(data: Data) -> Reading:
     parallel_map(lambda each: _save(draw_slice(*each[1:]), each[0]), lacking)
     message = "These scans are synthetic: automed drew them. The scores say nothing of medicine."
     findings = [Finding("synthetic", message)]
-    return Reading(folder, data, list(map(Entry, samples)), findings=findings, synthetic=True)
+    return Manifest(samples, findings, synthetic=True, root=folder, data=data)
 
 
 def draw_slice(patient: int, number: int) -> Array:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from automed.imaging.readers.stored import StoredImage
+from automed.ingest.spelling import place_of
 from automed.recipe.data import Data
 from automed.targets.tasks import task_of
 
@@ -25,6 +26,33 @@ class CaseKey(NamedTuple):
     kind: Literal["row", "series", "column", "patient", "folder", "manifest"]
     name: str
     patient: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """The row of a table that lists a sample."""
+
+    table: str = ""
+    number: int = 0
+    cells: Mapping[str, str] = field(default_factory=dict)
+    """All that the tables say of it, by column."""
+    fault: str = ""
+    """What is wrong with it, which matters only if it is kept."""
+    label_unit: str | None = None
+    """The unit in the heading of its label, which matters only for a measurement."""
+
+    def __str__(self) -> str:
+        return f"{self.table}, row {self.number}"
+
+    def cell(self, column: str) -> str | None:
+        """What the tables say in a column, however it is spelt. None if they have no such one."""
+        if column in self.cells:
+            return self.cells[column]
+        header = list(self.cells)
+        return next((self.cells[header[at]] for at in place_of(column, header)), None)
+
+
+NO_ROW = Row()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +79,8 @@ class Sample(StoredImage):
     """The name of its view, if the case's views have names."""
     excluded: str = ""
     """Why it is left out, if it is."""
+    row: Row = NO_ROW
+    """Its cells may name people, so validating drops it."""
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -123,18 +153,17 @@ class Finding:
 class Manifest:
     """What was read of a study: its samples, in a fixed order, and all that is left out."""
 
-    samples: tuple[Sample, ...]
-    findings: tuple[Finding, ...] = ()
+    samples: Sequence[Sample]
+    """Until it is validated, an image is here once for each row that lists it."""
+    findings: Sequence[Finding] = ()
     synthetic: bool = False
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
     """Short sentences on what was read, for the terminal. They may name files and columns."""
-    views: tuple[str, ...] = ()
-    """The names of the cases' views, if they have any."""
     chosen_series: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What data.where asked of DICOM headers."""
     numbered: bool = False
     """Whether the paths only number a table's rows, and so say nothing of patients."""
-    left_out: tuple[Sample, ...] = ()
+    left_out: Sequence[Sample] = ()
     root: Path = field(default_factory=Path)
     """Where the paths start from."""
     data: Data = field(default_factory=Data)
@@ -143,6 +172,16 @@ class Manifest:
     site_column: str | None = None
     is_final: bool = False
     """Whether it comes from a manifest's file, so that pixels and paths are not guessed from."""
+    applied: Sequence[str] = ()
+    """The settings that the rows of such a file have been through already."""
+    shown_root: Path | None = None
+    """What predictions put before the paths of a table in memory."""
+
+    def noting(self, *remarks: str | Finding) -> "Manifest":
+        """The same, with further notes and findings."""
+        notes = [*self.notes, *(each for each in remarks if isinstance(each, str))]
+        findings = [*self.findings, *(each for each in remarks if isinstance(each, Finding))]
+        return replace(self, notes=notes, findings=findings)
 
     @property
     def unused(self) -> list[Sample]:
@@ -166,9 +205,14 @@ class Manifest:
 
     def without(self, samples: Iterable[Sample], reason: str) -> "Manifest":
         """The same, with some of the samples left out."""
-        gone = {sample.path: replace(sample, excluded=reason) for sample in samples}
-        kept = tuple(sample for sample in self.samples if sample.path not in gone)
-        return replace(self, samples=kept, left_out=(*self.left_out, *gone.values()))
+        gone = {sample.path for sample in samples}
+        return self.keeping([each for each in self.samples if each.path not in gone], reason)
+
+    def keeping(self, kept: Sequence[Sample], reason: str) -> "Manifest":
+        """The same, with these samples. The images that none of them has are left out."""
+        paths = {sample.path for sample in kept}
+        gone = (replace(each, excluded=reason) for each in self.samples if each.path not in paths)
+        return replace(self, samples=kept, left_out=[*self.left_out, *gone])
 
     def column_for(self, name: str) -> str:
         """The column that a setting of [split] means."""

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from automed.drafts import replacing
 from automed.errors import AutomedError
-from automed.ingest.entries import Entry, Reading, no_part
 from automed.ingest.infer.part_names import part_named
 from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.manifest import (
@@ -16,8 +16,10 @@ from automed.ingest.manifest import (
     EstimatedPatient,
     Manifest,
     Reason,
+    Row,
     Sample,
 )
+from automed.ingest.rows import no_part
 from automed.ingest.scan import is_excluded
 from automed.ingest.spelling import cell_key, is_blank, place_of_measure, usual_spellings, whole
 from automed.ingest.tables.sheets import UNNAMED, Sheet
@@ -86,7 +88,7 @@ def write_manifest(
         draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
 
 
-def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Reading:
+def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Manifest:
     """What a manifest lists. Its cells take the place of the settings that name columns."""
     if sheet.fault:
         raise AutomedError(sheet.fault)
@@ -122,26 +124,33 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Read
         "label_column": None,
         "case": data.case if has_case_column else "auto",
     }
-    reading = Reading(root, data.model_copy(update=settled), site_column=site_column, is_final=True)
     notes = {cells.get(_APPLIED, "") for cells in used}
-    reading.applied = [key for key, said in _applied(data).items() if any(said in n for n in notes)]
-    reading.notes.append(f"Read {sheet.name} as a manifest, so nothing is guessed.")
-    title = str(sheet)
-    usual = usual_spellings(cells.get("patient", "") for _, cells in rows)
+    title, usual = str(sheet), usual_spellings(cells.get("patient", "") for _, cells in rows)
+    samples = []
     for number, cells in rows:
         cells |= {n: usual.get(cells[n], cells[n]) for n in ("patient", _ESTIMATE) if n in cells}
         columns = {name: cells[heading] for name, heading in own.items()}
-        sample = _sample(cells, root, label=cells.get(label, ""), columns=columns)
-        if cell_key(reason := cells["excluded"]) not in _NOT_EXCLUDED:
-            reading.leave_out([sample], reason)
-        elif is_excluded(sample.path, data.exclude):
-            reading.leave_out([sample], Reason.BY_NAME)
-        else:
-            fault = f"{title} has a blank path in row {number}. Fill it in." * (not sample.path)
-            if cells.get("split") and not sample.part:
-                fault = no_part(title, number, "split", cells["split"])
-            reading.entries.append(Entry(sample, title, number, cells | columns, fault))
-    return reading
+        row = Row(title, number, cells | columns, _fault(title, number, cells))
+        sample = _sample(cells, root, label=cells.get(label, ""), columns=columns, row=row)
+        if not sample.excluded and is_excluded(sample.path, data.exclude):
+            sample = replace(sample, excluded=Reason.BY_NAME)
+        samples.append(sample)
+    return Manifest(
+        [sample for sample in samples if not sample.excluded],
+        notes=[f"Read {sheet.name} as a manifest, so nothing is guessed."],
+        left_out=[sample for sample in samples if sample.excluded],
+        root=root,
+        data=data.model_copy(update=settled),
+        site_column=site_column,
+        is_final=True,
+        applied=[key for key, said in _applied(data).items() if any(said in n for n in notes)],
+    )
+
+
+def _fault(table: str, number: int, cells: Mapping[str, str]) -> str:
+    if cells.get("split") and not part_named(cells["split"]):
+        return no_part(table, number, "split", cells["split"])
+    return "" if cells["path"] else f"{table} has a blank path in row {number}. Fill it in."
 
 
 def _heading(name: str) -> str:
@@ -177,7 +186,7 @@ def _site_column(rows: Sequence[Mapping[str, str]], own: Mapping[str, str]) -> s
 
 
 def _sample(
-    cells: Mapping[str, str], root: Path, *, label: str, columns: Mapping[str, str]
+    cells: Mapping[str, str], root: Path, *, label: str, columns: Mapping[str, str], row: Row
 ) -> Sample:
     path, patient = cells["path"].replace("\\", "/"), cells.get("patient", "")
     array, _, place = path.rpartition("/")
@@ -197,4 +206,6 @@ def _sample(
         masks_listed=True,
         case=CaseKey("manifest", cells["case"]) if cells["case"] else None,
         view=cells.get("view", ""),
+        excluded="" if cell_key(cells["excluded"]) in _NOT_EXCLUDED else cells["excluded"],
+        row=row,
     )

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
+from automed.arrays import grouped
 from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.ingest.headers import KEYS, holds_image, read_header
 from automed.ingest.infer.part_names import part_of_folder
@@ -36,11 +36,11 @@ class _Names:
     """Paths by a name. "7" finds "007" and "pat_7" finds "PAT-007", unless that is in doubt."""
 
     def __init__(self, pairs: Pairs) -> None:
-        self.exact = _grouped(pairs)
+        self.exact = grouped(pairs)
 
     @cached_property
     def _retyped(self) -> dict[str, list[str]]:
-        return _grouped((_as_retyped(key), key) for key in self.exact if "/" not in key)
+        return grouped((_as_retyped(key), key) for key in self.exact if "/" not in key)
 
     def get(self, key: str, spoken_for: Collection[str]) -> list[str]:
         if key in self.exact or "/" in key:
@@ -200,11 +200,11 @@ class ImageIndex:
     @cached_property
     def _masks(self) -> dict[str, list[str]]:
         masks = sorted(set(self._with_masks) - set(self.images)) or self.images
-        return _grouped((end, path) for path in masks for end in _ends(_key(path)))
+        return grouped((end, path) for path in masks for end in _ends(_key(path)))
 
     @cached_property
     def _under(self) -> dict[str, list[str]]:
-        return _grouped(
+        return grouped(
             (folder, path) for path in self._with_masks for folder in folders_above(path)
         )
 
@@ -213,16 +213,9 @@ class ImageIndex:
         """DICOM files that name nobody, by their folders, if those hold one patient."""
         headers = {path: read_header(f"{self.root}/{path}") for path in self.images}
         named = {(folder_of(p), h.ids.patient) for p, h in headers.items() if h.ids.patient}
-        patients = _grouped(named)
+        patients = grouped(named)
         damaged = ((folder_of(p), p) for p, h in headers.items() if h.damaged and not h.ids.patient)
-        return _grouped(each for each in damaged if len(patients.get(each[0], ())) == 1)
-
-
-def _grouped(pairs: Pairs) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return dict(groups)
+        return grouped(each for each in damaged if len(patients.get(each[0], ())) == 1)
 
 
 def _joined(base: Path | str, written: str) -> str:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.ingest.entries import Entry
 from automed.ingest.headers import DicomIds, dicom_ids
 from automed.ingest.manifest import ISSUER, Manifest, Sample, is_known
 from automed.ingest.paths import id_in
@@ -27,17 +26,17 @@ def apart_by_site(samples: Sequence[Sample], column: str | None) -> list[Sample]
     ]
 
 
-def apart_by_source(sources: Sequence[Sequence[Entry]]) -> list[Entry]:
-    """The entries of them all. Each table, or folder of several patients, has its own ids."""
+def apart_by_source(sources: Sequence[Sequence[Sample]]) -> list[Sample]:
+    """The samples of them all. Each table, or folder of several patients, has its own ids."""
     owners = []
-    for number, entries in enumerate(sources, 1):
-        is_a_study = len({e.sample.patient for e in entries}) > 1 or any(e.cells for e in entries)
-        owners += [str(number) * is_a_study] * len(entries)
-    every = [entry for entries in sources for entry in entries]
+    for number, samples in enumerate(sources, 1):
+        is_a_study = len({s.patient for s in samples}) > 1 or any(s.row.cells for s in samples)
+        owners += [str(number) * is_a_study] * len(samples)
+    every = [sample for samples in sources for sample in samples]
     firsts: dict[str, str] = {}  # a file that is given twice is one patient's
-    owners = [firsts.setdefault(e.sample.path, o) for e, o in zip(every, owners, strict=True)]
-    patients = apart([entry.sample.patient for entry in every], owners)
-    return [e.with_sample(patient=patient) for e, patient in zip(every, patients, strict=True)]
+    owners = [firsts.setdefault(s.path, o) for s, o in zip(every, owners, strict=True)]
+    patients = apart([sample.patient for sample in every], owners)
+    return [replace(s, patient=patient) for s, patient in zip(every, patients, strict=True)]
 
 
 def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:

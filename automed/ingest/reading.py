@@ -12,7 +12,6 @@ import numpy as np
 from automed.errors import AutomedError
 from automed.ingest.build import build
 from automed.ingest.downloads import SETS, fetch
-from automed.ingest.entries import Entry, Reading
 from automed.ingest.infer.header_rows import read_sheets
 from automed.ingest.infer.headings import asked_for
 from automed.ingest.infer.masks import masks_near
@@ -60,12 +59,12 @@ def draft_manifest(data: Data) -> Manifest:
         (data.model_copy(update={"label_column": None}), draft),
     ):
         with suppress(AutomedError):
-            reading = _of_all_sources(settings, purpose)
+            manifest = _of_all_sources(settings, purpose)
             break
     else:  # by the files alone
-        reading = _of_all_sources(bare, Purpose(labelled=False, rows=False))
-    samples = [entry.sample for entry in reading.entries if entry.sample.path]
-    manifest = replace(reading, data=Data()).as_manifest(samples)
+        manifest = _of_all_sources(bare, Purpose(labelled=False, rows=False))
+    samples = [sample for sample in manifest.samples if sample.path]
+    manifest = replace(manifest, samples=samples, data=Data())
     if data.patient_pattern is None and not all(map(is_known, samples)):
         manifest, _ = with_inferred_patients(manifest, np.zeros((0, 2), int))
     return manifest
@@ -85,68 +84,71 @@ def find_unlabelled(
     """
     data = (data or Data()).model_copy(update={"label_column": None})
     purpose = Purpose(labelled=False, crops=crops, rows=rows, remembered=remembered)
-    readings = [_of_path(Path(path), data, purpose) for path in paths]
-    reasons = Counter(each.excluded for reading in readings for each in reading.left_out)
+    manifests = [_of_path(Path(path), data, purpose) for path in paths]
+    reasons = Counter(each.excluded for manifest in manifests for each in manifest.left_out)
     for reason in (Reason.MASK, Reason.LOCALIZER, Reason.DOSE_PAGE, Reason.NO_LABEL):
         if reasons[reason]:
             why = "that no table lists as a view" if reason == Reason.NO_LABEL else reason
             note(f"Skipped {counted(reasons[reason], 'file')} {why}.")
-    entries = apart_by_source([reading.entries for reading in readings])
-    is_final = all(reading.is_final for reading in readings)
-    together = replace(readings[0], entries=entries, is_final=is_final)
+    samples = apart_by_source([manifest.samples for manifest in manifests])
+    is_final = all(manifest.is_final for manifest in manifests)
+    together = replace(manifests[0], samples=samples, is_final=is_final)
     return validated(together if is_final else replace(together, data=data), purpose)
 
 
-def _of_all_sources(data: Data, purpose: Purpose) -> Reading:
+def _of_all_sources(data: Data, purpose: Purpose) -> Manifest:
     if data.source == "demo":
-        from automed.ingest.demo import demo_reading
+        from automed.ingest.demo import demo_manifest
 
-        return demo_reading(data)
+        return demo_manifest(data)
     given = data.source if isinstance(data.source, tuple) else [data.source]
     sources = [Path(os.path.abspath(s if isinstance(s, Path) else fetch(s))) for s in given]  # noqa: PTH100
     if len(set(sources)) < len(sources) or not sources:
         raise AutomedError("Give each of the data's folders or tables once.")
-    readings = [_of_source(source, data, purpose) for source in sources]
-    return _as_sites(sources, readings) if sources[1:] else readings[0]
+    manifests = [_of_source(source, data, purpose) for source in sources]
+    return _as_sites(sources, manifests) if sources[1:] else manifests[0]
 
 
-def _as_sites(sources: Sequence[Path], readings: Sequence[Reading]) -> Reading:
+def _as_sites(sources: Sequence[Path], manifests: Sequence[Manifest]) -> Manifest:
     """One study, whose paths start from the folder that holds them all."""
-    root = Path(os.path.commonpath([each.root for each in readings]))
+    root = Path(os.path.commonpath([each.root for each in manifests]))
     levels = zip(
         *(source.with_suffix("").parts if source.is_file() else source.parts for source in sources),
         strict=False,
     )
     names = next((each for each in levels if len(set(each)) == len(each)), tuple(map(str, sources)))
-    has_split = any(entry.sample.part for each in readings for entry in each.entries)
-    whole = Reading(root, readings[0].data, site_column=SITE, guessed=readings[0].guessed)
-    whole.applied = readings[0].applied
-    whole.is_final = all(each.is_final for each in readings)
-    for name, reading in zip(names, readings, strict=True):
-        start = reading.root.relative_to(root)
+    has_split = any(sample.part for each in manifests for sample in each.samples)
+    first = manifests[0]
 
-        def moved(
-            sample: Sample, name: str = name, reading: Reading = reading, start: Path = start
-        ) -> Sample:
-            site = sample.columns.get(reading.site_column or "") or name
-            return replace(
-                sample,
-                path=sample.path and (start / sample.path).as_posix(),
-                part=sample.part or ("train" if has_split else None),
-                columns={**sample.columns, SITE: site},
-                case=sample.case and sample.case._replace(name=f"{name} {sample.case.name}"),
-            )
+    def moved(sample: Sample, name: str, own: Manifest) -> Sample:
+        return replace(
+            sample,
+            path=sample.path and (own.root.relative_to(root) / sample.path).as_posix(),
+            part=sample.part or ("train" if has_split else None),
+            columns={**sample.columns, SITE: sample.columns.get(own.site_column or "") or name},
+            case=sample.case and sample.case._replace(name=f"{name} {sample.case.name}"),
+        )
 
-        whole.entries += [replace(entry, sample=moved(entry.sample)) for entry in reading.entries]
-        whole.left_out += map(moved, reading.left_out)
-        whole.applied = [key for key in whole.applied if key in reading.applied]
-        whole.findings += reading.findings
-        whole.notes += [f"{name}: {each}" for each in reading.notes]
-        whole.guessed = {k: v for k, v in whole.guessed.items() if reading.guessed.get(k) == v}
-    return whole
+    sites = dict(zip(names, manifests, strict=True)).items()
+    return Manifest(
+        [moved(sample, name, own) for name, own in sites for sample in own.samples],
+        [finding for own in manifests for finding in own.findings],
+        notes=[f"{name}: {each}" for name, own in sites for each in own.notes],
+        left_out=[moved(sample, name, own) for name, own in sites for sample in own.left_out],
+        root=root,
+        data=first.data,
+        guessed={
+            k: v
+            for k, v in first.guessed.items()
+            if all(own.guessed.get(k) == v for own in manifests)
+        },
+        site_column=SITE,
+        is_final=all(own.is_final for own in manifests),
+        applied=[key for key in first.applied if all(key in own.applied for own in manifests)],
+    )
 
 
-def _of_path(path: Path, data: Data, purpose: Purpose) -> Reading:
+def _of_path(path: Path, data: Data, purpose: Purpose) -> Manifest:
     """Unlabelled images, which keep the paths that the user gave."""
     file = path.expanduser().absolute()
     if not (
@@ -155,44 +157,39 @@ def _of_path(path: Path, data: Data, purpose: Purpose) -> Reading:
         near = masks_near(file.parent, [file.name]) if purpose.crops else {}
         masks = tuple(Path(os.path.normpath(file.parent / m)) for m in near if file.name in near[m])
         samples = [] if file.name in near else [Sample(path.as_posix(), file, masks=masks)]
-        return Reading(
-            file.parent, data, list(map(Entry, with_patients(samples, data, purpose)[0]))
-        )
-    reading = _of_source(file, data, purpose)
+        return with_patients(Manifest(samples, root=file.parent, data=data), purpose)
+    manifest = _of_source(file, data, purpose)
     if is_table(file.name) and file.is_file():
         path = (
-            reading.shown_root or data.images or (reading.root if reading.is_final else path.parent)
+            manifest.shown_root
+            or data.images
+            or (manifest.root if manifest.is_final else path.parent)
         )
-    reading.entries = [
-        entry.with_sample(path=(path / entry.sample.path).as_posix(), label="", part=None)
-        for entry in reading.entries
+    samples = [
+        replace(sample, path=(path / sample.path).as_posix(), label="", part=None)
+        for sample in manifest.samples
     ]
-    return reading
+    return replace(manifest, samples=samples)
 
 
-def _of_source(source: Path, data: Data, purpose: Purpose) -> Reading:
+def _of_source(source: Path, data: Data, purpose: Purpose) -> Manifest:
     _check_source(source, data)
     listing = list_folder(source, data.exclude) if source.is_dir() else None
     arrays = [source / p for p in listing.others if p.lower().endswith(".npz")] if listing else []
     if listing and len(arrays) == 1 and not listing.images:
         source = arrays[0]
     if source.is_file() and source.suffix.lower() == ".npz":
-        entries = list(map(Entry, from_medmnist(source, purpose.labelled)))
         notes = [f"Labels and parts come from the arrays of {source.name}."]
-        reading = Reading(source, data, entries, notes=notes)
+        manifest = Manifest(
+            from_medmnist(source, purpose.labelled), notes=notes, root=source, data=data
+        )
     elif isinstance(found := _scan(source, listing, data, purpose), Sheet):
         return _obeyed(found, listing, data, purpose)
     else:
-        reading = build(infer(found, data, purpose), purpose)
+        manifest = build(infer(found, data, purpose), purpose)
         if staged := found.given and found.given[0].staged:
-            reading.numbered, reading.shown_root = staged.numbered, staged.shown_root
-    samples, findings = with_patients([entry.sample for entry in reading.entries], data, purpose)
-    reading.entries = [
-        e if s is e.sample else replace(e, sample=s)
-        for e, s in zip(reading.entries, samples, strict=True)
-    ]
-    reading.findings += findings
-    return reading
+            manifest = replace(manifest, numbered=staged.numbered, shown_root=staged.shown_root)
+    return with_patients(manifest, purpose)
 
 
 def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -> Scan | Sheet:
@@ -223,22 +220,23 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
     return Scan(source, listing, sheets, unreadable=unreadable)
 
 
-def _obeyed(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Reading:
+def _obeyed(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Manifest:
     """A manifest in a study's folder speaks for it, as long as it knows all its images."""
-    reading = read_manifest(sheet, data, purpose.remembered)
+    manifest = read_manifest(sheet, data, purpose.remembered)
     if pattern := data.pattern:  # which is asked for, and so no guess
-        reading.entries = [
-            e.with_sample(patient=e.sample.patient or id_in(e.sample.path, pattern) or None)
-            for e in reading.entries
+        samples = [
+            replace(s, patient=s.patient or id_in(s.path, pattern) or None)
+            for s in manifest.samples
         ]
-    known = {each.file for each in (*(e.sample for e in reading.entries), *reading.left_out)}
+        manifest = replace(manifest, samples=samples)
+    known = {each.file for each in (*manifest.samples, *manifest.left_out)}
     if listing and (new := [path for path in listing.images if listing.root / path not in known]):
         raise AutomedError(
             f"{listing.root} has a manifest, {sheet.name}, which does not list {some(new, 3)}. "
             "To go by the manifest, give it as the data. To go by the folder, set "
             f"{as_setting('exclude', [sheet.name])}."
         )
-    return reading
+    return manifest
 
 
 def _check_source(source: Path, data: Data) -> None:

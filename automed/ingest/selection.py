@@ -6,8 +6,8 @@ from pathlib import Path
 
 from automed.errors import AutomedError, suggestion
 from automed.imaging.readers.formats import VOLUME_SUFFIX
-from automed.ingest.entries import Entry
 from automed.ingest.headers import DESCRIBING, read_header
+from automed.ingest.manifest import Sample
 from automed.ingest.spelling import cell_key, place_of, plain
 from automed.ingest.wording import counted, quoted
 from automed.recipe.data import Data
@@ -21,36 +21,36 @@ _KEYWORDS = {plain(keyword): keyword for keyword in DESCRIBING} | {
 }
 
 
-def selected(entries: Sequence[Entry], data: Data, allow_missing: bool = False) -> list[Entry]:
-    """The entries that data.where keeps. Besides columns, it knows label, split and folder.
+def selected(samples: Sequence[Sample], data: Data, allow_missing: bool = False) -> list[Sample]:
+    """The samples that data.where keeps. Besides columns, it knows label, split and folder.
 
     With `allow_missing`, what it asks of DICOM headers was meant for other data: it may name values
     that are absent here, and it lets through what was converted to another format.
     """
-    kept, columns = list(entries), _columns(entries, data)
-    of_headers = on_headers(entries, data)
-    for name, values in data.where.items() if entries else ():
+    kept, columns = list(samples), _columns(samples, data)
+    of_headers = on_headers(samples, data)
+    for name, values in data.where.items() if samples else ():
         if name in of_headers:
-            kept = _by_header(kept, entries, name=name, values=values, allow_missing=allow_missing)
+            kept = _by_header(kept, samples, name=name, values=values, allow_missing=allow_missing)
             continue
         column = next((columns[at] for at in place_of(name, columns)), None)
         if column is None and name not in _BUILT_IN:
             hint = suggestion(name, [*columns, *_BUILT_IN, *DESCRIBING])
             raise AutomedError(f'data.where names "{name}", which is no column. {hint}')
-        present = {cell_key(c): c for c in {c for e in entries for c in _values(e, name, column)}}
+        present = {cell_key(c): c for c in {c for s in samples for c in _values(s, name, column)}}
         if absent := [value for value in values if cell_key(value) not in present]:
             raise AutomedError(
                 f'data.where: no row has "{absent[0]}" as its {name}. The values are '
                 f"{quoted(sorted(present.values()))}."
             )
         wanted = set(map(cell_key, values))
-        kept = [e for e in kept if not wanted.isdisjoint(map(cell_key, _values(e, name, column)))]
+        kept = [s for s in kept if not wanted.isdisjoint(map(cell_key, _values(s, name, column)))]
     return kept
 
 
-def on_headers(entries: Sequence[Entry], data: Data) -> Where:
+def on_headers(samples: Sequence[Sample], data: Data) -> Where:
     """The part of data.where that is about DICOM headers. A column of the same name leads."""
-    columns = _columns(entries, data)
+    columns = _columns(samples, data)
     return {
         name: values
         for name, values in data.where.items()
@@ -58,35 +58,35 @@ def on_headers(entries: Sequence[Entry], data: Data) -> Where:
     }
 
 
-def what_is_kept(entries: Sequence[Entry], kept: Sequence[Entry]) -> str:
+def what_is_kept(samples: Sequence[Sample], kept: Sequence[Sample]) -> str:
     """A sentence on what data.where did."""
-    some, every = (len({entry.sample.path for entry in each}) for each in (kept, entries))
-    left, before = ({e.sample.patient for e in each} - {None} for each in (kept, entries))
+    some, every = (len({sample.path for sample in each}) for each in (kept, samples))
+    left, before = ({s.patient for s in each} - {None} for each in (kept, samples))
     lost = f", and none of {counted(len(before - left), 'patient')}" * (left != before)
     return f"data.where keeps {some:,} of {counted(every, 'image')}{lost}."
 
 
-def _columns(entries: Sequence[Entry], data: Data) -> list[str]:
-    return list(dict.fromkeys(name for e in entries for name in e.cells)) if data.where else []
+def _columns(samples: Sequence[Sample], data: Data) -> list[str]:
+    return list(dict.fromkeys(name for s in samples for name in s.row.cells)) if data.where else []
 
 
-def _values(entry: Entry, name: str, column: str | None) -> list[str]:
-    cells = [] if column is None else [entry.cells.get(column, "")]
+def _values(sample: Sample, name: str, column: str | None) -> list[str]:
+    cells = [] if column is None else [sample.row.cells.get(column, "")]
     if name == "split":
-        return [*cells, entry.sample.part or ""]
-    return cells or ([entry.sample.label] if name == "label" else entry.sample.path.split("/")[:-1])
+        return [*cells, sample.part or ""]
+    return cells or ([sample.label] if name == "label" else sample.path.split("/")[:-1])
 
 
 def _by_header(
-    kept: Sequence[Entry],
-    entries: Sequence[Entry],
+    kept: Sequence[Sample],
+    samples: Sequence[Sample],
     *,
     name: str,
     values: Sequence[str],
     allow_missing: bool,
-) -> list[Entry]:
+) -> list[Sample]:
     keyword = _KEYWORDS[plain(name)]
-    said = {e.sample.file: read_header(e.sample.file).says(keyword) for e in entries}
+    said = {s.file: read_header(s.file).says(keyword) for s in samples}
     present = {each for each in said.values() if each is not None}
     if not present and allow_missing:
         return list(kept)
@@ -117,7 +117,7 @@ def _by_header(
             return file.parent in folders
         return allow_missing and said[file] is None and bool(VOLUME_SUFFIX.search(file.name))
 
-    return [entry for entry in kept if is_kept(entry.sample.file)]
+    return [sample for sample in kept if is_kept(sample.file)]
 
 
 def _matches(said: str, value: str) -> bool:

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from automed.arrays import grouped
 from automed.imaging.readers.formats import VOLUME_SUFFIX
-from automed.ingest.entries import joint_columns
 from automed.ingest.headers import Header, Plane, read_header
 from automed.ingest.manifest import CaseKey, Sample, is_known
 from automed.ingest.paths import Folders, folder_of
+from automed.ingest.rows import joint_columns
 from automed.ingest.wording import counted, some
 from automed.recipe.data import Data
 
@@ -57,10 +58,7 @@ def with_series(
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
+    return list(grouped((key(item), item) for item in items).values())
 
 
 def _series(files: Sequence[File]) -> Iterator[list[File]]:

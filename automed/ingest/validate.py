@@ -6,7 +6,6 @@ from itertools import compress
 
 from automed.errors import AutomedError
 from automed.ingest.cases import check_views, with_cases_of_table, with_one_patient_each
-from automed.ingest.entries import Entry, Reading, check_variables, each_once
 from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.ingest.infer.masks import suspicions
 from automed.ingest.label_lists import NO_LABELS
@@ -14,10 +13,11 @@ from automed.ingest.labels import check_labels_named, check_none_blank, how_to_d
 from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.patients import apart_by_site
 from automed.ingest.plan import Purpose
+from automed.ingest.rows import check_variables, each_once
 from automed.ingest.selection import on_headers, selected, what_is_kept
 from automed.ingest.series import with_series
 from automed.ingest.spelling import usual_spellings
-from automed.ingest.wording import SEGMENTATION, counted, quoted, some
+from automed.ingest.wording import SEGMENTATION, as_setting, quoted, some
 from automed.numerals import with_unit
 from automed.progress import note
 from automed.recipe.data import Data
@@ -28,73 +28,56 @@ _ARRAYS = {"val_images": 1, "test_images": 2}
 _OF_CLASSES = ("single_class", "untrained_class", "untested_class", "empty_class")
 
 
-def validated(reading: Reading, purpose: Purpose) -> Manifest:
+def validated(listed: Manifest, purpose: Purpose) -> Manifest:
     """The samples that the settings keep, each once, under its new label and in its case."""
-    data, crops, entries = reading.data, purpose.crops, _chosen(reading, purpose)
-    if fault := next((entry.fault for entry in entries if entry.fault), None):
+    manifest = _chosen(listed, purpose)
+    data, crops, samples = manifest.data, purpose.crops, manifest.samples
+    if fault := next((sample.row.fault for sample in samples if sample.row.fault), None):
         raise AutomedError(fault)
-    if not entries:
+    if not samples:
         raise AutomedError(
-            f"No image is left in {reading.root}. Check data.exclude, data.where and data.labels."
+            f"No image is left in {manifest.root}. Check data.exclude, data.where and data.labels."
         )
     if purpose.labelled:
-        check_none_blank(entries)
-        entries = with_label_units(entries, data)
-    elif data.case_column and all(entry.cell(data.case) is None for entry in entries):
+        check_none_blank(samples)
+        samples = with_label_units(samples, data)
+    elif data.case_column and all(sample.row.cell(data.case) is None for sample in samples):
         data = data.model_copy(update={"case": "auto"})
-    check_views(entries, data)
-    check_variables(entries, data)
+    check_views(samples, data)
+    check_variables(samples, data)
     if not purpose.rows:
-        entries = [
-            e.with_sample(case=None) if e.sample.case and e.sample.case.kind == "row" else e
-            for e in entries
-        ]
-    samples, repeated = each_once(with_cases_of_table(entries, data), data, crops)
-    if repeated:
-        message = f"Counted once: {counted(len(repeated), 'repeated row')} of the table."
-        reading.findings.append(Finding("repeated_rows", message, tuple(sorted(set(repeated)))))
-    samples = apart_by_site(samples, reading.site_column)
+        samples = [replace(s, case=None) if s.case and s.case.kind == "row" else s for s in samples]
+    samples, findings = each_once(with_cases_of_table(samples, data), data, crops)
+    samples = apart_by_site(samples, manifest.site_column)
     if purpose.labelled:
-        samples = _with_sound_labels_and_parts(samples, reading)
-    suspected = [] if reading.is_final else suspicions(samples)
+        samples, spelling = with_one_spelling(
+            samples if manifest.numbered else sorted(samples, key=_in_order)
+        )
+        samples, parts = with_usable_parts(samples)
+        findings += [*spelling, *parts]
+    suspected = [] if manifest.is_final else suspicions(samples)
     samples, series = with_series(with_one_patient_each(samples), data, crops)
     samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
-    reading.findings += [*class_findings(samples), *suspected] if purpose.labelled else []
-    reading.notes += series
-    return replace(reading.as_manifest(samples), chosen_series=on_headers(reading.entries, data))
+    findings += [*class_findings(samples), *suspected] if purpose.labelled else []
+    guesses = (f"Guessed {as_setting(k, v)}: {why}." for k, (v, why) in manifest.guessed.items())
+    manifest = manifest.noting(*findings, *series, *guesses)
+    return replace(manifest, samples=samples, chosen_series=on_headers(listed.samples, data))
 
 
-def _chosen(reading: Reading, purpose: Purpose) -> list[Entry]:
-    """The entries that data.where and data.labels keep, under their new labels."""
-    data = reading.data.model_copy(update={key: {} for key in reading.applied})
-    every = reading.entries
-    allow_missing = bool(purpose.remembered) or reading.is_final or not purpose.labelled
+def _chosen(manifest: Manifest, purpose: Purpose) -> Manifest:
+    """The samples that data.where and data.labels keep, under their new labels."""
+    data = manifest.data.model_copy(update={key: {} for key in manifest.applied})
+    every = manifest.samples
+    allow_missing = bool(purpose.remembered) or manifest.is_final or not purpose.labelled
     if not allow_missing:
         check_labels_named(every, data)
     chosen = selected(every, data, allow_missing)
     if data.where:
-        reading.notes.append(what_is_kept(every, chosen))
+        manifest = manifest.keeping(chosen, Reason.NOT_CHOSEN).noting(what_is_kept(every, chosen))
         if len(chosen) < len(every) and not purpose.labelled:
-            note(reading.notes[-1])
+            note(manifest.notes[-1])
     kept, changes = relabelled(chosen, data) if purpose.labelled else (chosen, [])
-    reading.notes += changes
-    for before, after, reason in (
-        (every, chosen, Reason.NOT_CHOSEN),
-        (chosen, kept, Reason.DROPPED_LABEL),
-    ):
-        paths = {entry.sample.path for entry in after}
-        reading.leave_out((e.sample for e in before if e.sample.path not in paths), reason)
-    return kept
-
-
-def _with_sound_labels_and_parts(samples: Sequence[Sample], reading: Reading) -> list[Sample]:
-    samples = [replace(s, label="") if s.label == NO_LABELS else s for s in samples]
-    if not reading.numbered:
-        samples.sort(key=_in_order)
-    samples, spelling = with_one_spelling(samples)
-    samples, parts = with_usable_parts(samples)
-    reading.findings += [*spelling, *parts]
-    return samples
+    return manifest.keeping(kept, Reason.DROPPED_LABEL).noting(*changes)
 
 
 def _in_order(sample: Sample) -> tuple[int, int, str, str]:
@@ -105,7 +88,7 @@ def _in_order(sample: Sample) -> tuple[int, int, str, str]:
 
 def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
     """Labels that differ only in case or spaces are one class."""
-    usual = usual_spellings(sample.label for sample in samples)
+    usual = usual_spellings(sample.label for sample in samples) | {NO_LABELS: ""}
     findings = []
     for label in sorted(set(usual.values())):
         if len(spellings := sorted(f'"{s}"' for s in usual if usual[s] == label)) > 1:
@@ -120,15 +103,12 @@ def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
     return respelt, findings
 
 
-def with_label_units(entries: Sequence[Entry], data: Data) -> list[Entry]:
+def with_label_units(samples: Sequence[Sample], data: Data) -> list[Sample]:
     """Labels that are measurements take the unit in their heading. Classes keep their names."""
-    has_units = any(entry.label_unit for entry in entries)
-    if not (has_units and task_of([e.sample.label for e in entries], data).needs_regressor):
-        return list(entries)
-    return [
-        replace(e, sample=replace(e.sample, label=with_unit(e.sample.label, e.label_unit)))
-        for e in entries
-    ]
+    has_units = any(sample.row.label_unit for sample in samples)
+    if not (has_units and task_of([s.label for s in samples], data).needs_regressor):
+        return list(samples)
+    return [replace(s, label=with_unit(s.label, s.row.label_unit)) for s in samples]
 
 
 def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:

@@ -14,6 +14,7 @@ from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group
 from automed.ingest.infer.patient_ids import with_inferred_patients, with_patients
 from automed.ingest.manifest import Manifest, Sample, is_known
+from automed.ingest.plan import Purpose
 from automed.recipe.data import Data
 from automed.recipe.layering import parse_assignments
 from scans import kinds, write_scans
@@ -45,7 +46,8 @@ def assert_found(truth, dataset, pattern):
     assert None not in found
     assert len(set(found)) == len(set(truth)) == len(set(zip(found, truth, strict=True)))
     bare = [Sample(sample.path, sample.file, sample.label) for sample in dataset.samples]
-    assert [s.patient for s in with_patients(bare, Data(patient_pattern=pattern))[0]] == found
+    again = with_patients(Manifest(bare, data=Data(patient_pattern=pattern)), Purpose())
+    assert [s.patient for s in again.samples] == found
 
 
 @pytest.mark.parametrize(

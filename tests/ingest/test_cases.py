@@ -16,7 +16,7 @@ VOXELS = voxels(np.random.default_rng(0))
 
 def cases(source, crops=False, **options):
     dataset = make_manifest(Data(source=source, **options), crops=crops)
-    return form_cases(dataset.samples, [s.path for s in dataset.samples], dataset.views)
+    return form_cases(dataset.samples, [s.path for s in dataset.samples], dataset.data.views)
 
 
 def sizes(source, **options):

@@ -149,7 +149,7 @@ def test_the_voxels_of_a_detached_header_are_no_sample(tree):
     header = "ObjectType = Image\nNDims = 3\nDimSize = 2 2 3\nElementDataFile = 2.raw\n"
     (root / "b/2.mhd").write_text(header)
     dataset = find(root)
-    assert ([s.path for s in dataset.samples], dataset.findings) == (["a/1.png", "b/2.mhd"], ())
+    assert ([s.path for s in dataset.samples], dataset.findings) == (["a/1.png", "b/2.mhd"], [])
 
 
 def test_classes_that_differ_in_case_or_spaces_are_one(tree):

@@ -144,6 +144,6 @@ def test_no_code_outside_the_targets_asks_which_task_it_has():
     files = [f for top in ("automed", "plugins") for f in (ROOT / top).rglob("*.[ph][yt]*")]
     others = [f for f in files if f.suffix in (".py", ".html") and "targets" not in f.parts]
     # How a cell such as "a, b" is cut into labels is settled before there is a target.
-    others = [file for file in others if file.parent.name != "ingest"]
+    others = [file for file in others if "ingest" not in file.parts[-3:]]
     assert len(others) > 100
     assert [file.name for file in others if asks.search(file.read_text("utf-8"))] == []

@@ -24,12 +24,9 @@ _PLACEHOLDER = re.compile(
 )
 
 
-def with_patients(
-    samples: Sequence[Sample],
-    data: Data,
-    purpose: Purpose = Purpose(),  # noqa: B008
-) -> tuple[list[Sample], list[Finding]]:
+def with_patients(manifest: Manifest, purpose: Purpose) -> Manifest:
     """The samples with their patients. In a labelled study, ids that tell no one apart are none."""
+    samples, data = manifest.samples, manifest.data
     findings, sources = [], _sources(samples, data)
     if data.pattern and purpose.labelled:
         findings += _check_pattern(samples, sources["path"], data.pattern)
@@ -64,7 +61,7 @@ def with_patients(
     if 0 < len(unknown) < len(samples) and not data.pattern:
         message = f"No patient id was found for {len(unknown):,} of {len(samples):,} images."
         findings.append(Finding("patients", message, unknown, lacks_ids=True))
-    return _assigned(samples, patients), findings
+    return replace(manifest, samples=_assigned(samples, patients)).noting(*findings)
 
 
 def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest, str | None]:
