@@ -21,7 +21,13 @@ from automed.ingest.manifest import (
 )
 from automed.ingest.rows import no_part
 from automed.ingest.scan import is_excluded
-from automed.ingest.spelling import cell_key, is_blank, place_of_measure, usual_spellings, whole
+from automed.ingest.spelling import (
+    cell_key,
+    folded,
+    is_blank,
+    place_of_measure,
+    whole,
+)
 from automed.ingest.tables.sheets import UNNAMED, Sheet
 from automed.ingest.wording import as_setting, quoted
 from automed.recipe.data import Data
@@ -125,10 +131,8 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
         "case": data.case if has_case_column else "auto",
     }
     notes = {cells.get(_APPLIED, "") for cells in used}
-    title, usual = str(sheet), usual_spellings(cells.get("patient", "") for _, cells in rows)
-    samples = []
+    title, samples = str(sheet), []
     for number, cells in rows:
-        cells |= {n: usual.get(cells[n], cells[n]) for n in ("patient", _ESTIMATE) if n in cells}
         columns = {name: cells[heading] for name, heading in own.items()}
         row = Row(title, number, cells | columns, _fault(title, number, cells))
         sample = _sample(cells, root, label=cells.get(label, ""), columns=columns, row=row)
@@ -193,7 +197,7 @@ def _sample(
     item = (array, int(place)) if root.suffix.lower() == ".npz" and place.isdecimal() else None
     written = cells.get("mask", "").replace("\\", "/")
     masks = [written] if ";" in written and os.path.exists(root / written) else written.split(";")  # noqa: PTH110
-    kind = EstimatedPatient if patient == cells.get(_ESTIMATE) else str
+    kind = EstimatedPatient if folded(patient) == folded(cells.get(_ESTIMATE, "")) else str
     return Sample(
         path,
         root if item else Path(os.path.normpath(root / path)),

@@ -13,9 +13,9 @@ from automed.numerals import is_gap
 
 
 def apart_by_site(samples: Sequence[Sample], column: str | None) -> list[Sample]:
-    """The samples with one spelling for each site. One id at two sites is two patients."""
+    """The samples with one spelling for each site and id. One id at two sites is two patients."""
     if column is None:
-        return list(samples)
+        return assigned(samples, apart([s.patient for s in samples], [""] * len(samples)))
     cells = [whole(sample.columns.get(column, "")) for sample in samples]
     usual = usual_spellings(cell for cell in cells if not is_gap(cell))
     sites = [usual.get(cell, "") for cell in cells]
@@ -36,7 +36,7 @@ def apart_by_source(sources: Sequence[Sequence[Sample]]) -> list[Sample]:
     firsts: dict[str, str] = {}  # a file that is given twice is one patient's
     owners = [firsts.setdefault(s.path, o) for s, o in zip(every, owners, strict=True)]
     patients = apart([sample.patient for sample in every], owners)
-    return [replace(s, patient=patient) for s, patient in zip(every, patients, strict=True)]
+    return assigned(every, patients)
 
 
 def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
@@ -72,7 +72,9 @@ def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
 
 
 def apart(patients: Sequence[str | None], issuers: Sequence[str]) -> list[str | None]:
-    """The ids, each with its issuer after it where several use it."""
+    """The ids in one spelling, each with its issuer after it where several use it."""
+    usual = usual_spellings(filter(None, patients))
+    patients = [each and type(each)(usual[each]) for each in patients]
     pairs = list(zip(patients, issuers, strict=True))
     users = Counter(patient for patient, issuer in set(pairs) if issuer)
     return [
@@ -80,4 +82,15 @@ def apart(patients: Sequence[str | None], issuers: Sequence[str]) -> list[str | 
         if patient and issuer and users[patient] > 1
         else patient
         for patient, issuer in pairs
+    ]
+
+
+def assigned(samples: Sequence[Sample], patients: Sequence[str | None]) -> list[Sample]:
+    """The samples with these patients."""
+    pairs = zip(samples, patients, strict=True)
+    return [
+        s
+        if (s.patient, type(s.patient)) == (patient, type(patient))
+        else replace(s, patient=patient)
+        for s, patient in pairs
     ]

@@ -1,8 +1,11 @@
 """Hospitals: their spellings, and the ids that each gives its own patients."""
 
+import numpy as np
 import pyarrow.parquet as pq
 
 import automed
+from automed.cohort.duplicates import SimilarPairs
+from automed.cohort.grouping import group
 from automed.ingest import find_unlabelled
 from layouts import ab, labels, patients, read
 from scans import TINY, write_scans
@@ -73,3 +76,14 @@ def test_a_second_data_option_adds_a_site(cli, tmp_path):
     splits = pq.read_table(tmp_path / "run/splits.parquet").to_pylist()
     assert len({(row["path"].split("/")[0], row["fold"]) for row in splits}) == 2
     assert automed.audit([york, leeds]).images == len(splits) == 36
+
+
+def test_an_id_that_two_sources_spell_differently_stays_in_one_group(study):
+    sheets = {
+        f"{site}/t.csv": ["path,patient,label", *(f"{n}/x.png,{p}{n},{ab(n)}" for n in SIX)]
+        for site, p in (("leeds", "pat "), ("york", "PAT"))
+    }
+    root = study(TRUTH, **sheets)
+    samples = read((root / "leeds", root / "york")).samples
+    none = np.zeros((0, 2), int)
+    assert group(samples, SimilarPairs(none, none, none), patients=True).tolist() == [*SIX, *SIX]

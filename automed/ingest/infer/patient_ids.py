@@ -11,7 +11,7 @@ from automed.ingest.headers import DicomIds, dicom_ids
 from automed.ingest.infer.patients_in_paths import infer_patients
 from automed.ingest.manifest import EstimatedPatient, Finding, Manifest, Sample, is_known
 from automed.ingest.paths import id_in
-from automed.ingest.patients import apart, apart_by_site
+from automed.ingest.patients import apart, apart_by_site, assigned
 from automed.ingest.plan import Purpose
 from automed.ingest.spelling import folded, is_blank, usual_spellings
 from automed.ingest.wording import counted, some
@@ -61,7 +61,7 @@ def with_patients(manifest: Manifest, purpose: Purpose) -> Manifest:
     if 0 < len(unknown) < len(samples) and not data.pattern:
         message = f"No patient id was found for {len(unknown):,} of {len(samples):,} images."
         findings.append(Finding("patients", message, unknown, lacks_ids=True))
-    return replace(manifest, samples=_assigned(samples, patients)).noting(*findings)
+    return replace(manifest, samples=assigned(samples, patients)).noting(*findings)
 
 
 def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest, str | None]:
@@ -82,7 +82,7 @@ def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest
     certain = {id_ for id_, sure in zip(ids, found.certain, strict=True) if sure}
     certain |= {id_ for id_, sample in zip(ids, samples, strict=True) if is_known(sample)}
     ids = [id_ if id_ is None or id_ in certain else EstimatedPatient(id_) for id_ in ids]
-    inferred = _assigned(samples, _merged([ids, [sample.patient for sample in samples]]))
+    inferred = assigned(samples, _merged([ids, [sample.patient for sample in samples]]))
     message = (
         f"The paths give {counted(len(set(ids) - {None}), 'patient')} for "
         f"{len(ids) - ids.count(None):,} of {counted(len(ids), 'image')}, by {found.description}. "
@@ -114,16 +114,6 @@ def _by_issuer(samples: Sequence[Sample], patients: Ids) -> Ids:
             else ""
         )
     return apart(patients, issuers)
-
-
-def _assigned(samples: Sequence[Sample], patients: Ids) -> list[Sample]:
-    pairs = zip(samples, patients, strict=True)
-    return [
-        s
-        if (s.patient, type(s.patient)) == (patient, type(patient))
-        else replace(s, patient=patient)
-        for s, patient in pairs
-    ]
 
 
 def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:
