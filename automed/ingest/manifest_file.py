@@ -1,14 +1,17 @@
 """A manifest as a table that people correct in a spreadsheet, and read back with no guess."""
 
+import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from automed.drafts import replacing
 from automed.errors import AutomedError
 from automed.ingest.infer.part_names import part_named
-from automed.ingest.label_lists import NO_LABELS
+from automed.ingest.label_lists import NO_LABELS, names_in
 from automed.ingest.manifest import (
     ISSUER,
     SITE,
@@ -57,7 +60,9 @@ def write_manifest(
     if manifest.site_column == SITE:
         own.pop(SITE, None)
     start = "." if file.resolve().parent == root.resolve() else str(root)
-    applied = "; ".join(_applied(manifest.data).values())
+    columns = manifest.data.label_column
+    listed = [as_setting("label_column", columns)] * isinstance(columns, tuple)
+    applied = "; ".join([*_applied(manifest.data).values(), *listed])
 
     def written(masks: Sequence[Path]) -> str:
         paths = (m.relative_to(root) if m.is_relative_to(root) else m for m in masks)
@@ -125,12 +130,13 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
             'them those names in its column "view".'
         )
     has_case_column = not data.case_column or place_of_measure(data.case, list(own))
+    notes = {cells.get(_APPLIED, "") for cells in used}
+    applied = [key for key, said in _applied(data).items() if any(said in n for n in notes)]
     settled = {
         "path_column": data.views or views or None,
-        "label_column": None,
+        "label_column": _label_order(notes, {cells.get(label, "") for cells in used}),
         "case": data.case if has_case_column else "auto",
     }
-    notes = {cells.get(_APPLIED, "") for cells in used}
     title, samples = str(sheet), []
     for number, cells in rows:
         columns = {name: cells[heading] for name, heading in own.items()}
@@ -147,7 +153,7 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
         data=data.model_copy(update=settled),
         site_column=site_column,
         is_final=True,
-        applied=[key for key, said in _applied(data).items() if any(said in n for n in notes)],
+        applied=[*applied, "label_column"],
     )
 
 
@@ -165,6 +171,16 @@ def _applied(data: Data) -> dict[str, str]:
     """The settings that would change the rows again if they were applied twice."""
     given = {key: dict(sorted(getattr(data, key).items())) for key in ("labels", "where")}
     return {key: as_setting(key, value) for key, value in given.items() if value}
+
+
+def _label_order(notes: set[str], labels: set[str]) -> tuple[str, ...] | None:
+    """The yes-or-no columns that the labels came from, while the rows have no other label."""
+    listed = re.search(r"data\.label_column = (\[.*\])$", max(notes, default=""))
+    with suppress(ValueError):
+        columns = tuple(map(str, json.loads(listed[1] if listed else "")))
+        named = {folded(name).removesuffix("?") for label in labels for name in names_in(label)}
+        return columns if named <= {folded(name).removesuffix("?") for name in columns} else None
+    return None
 
 
 def _root(sheet: Sheet, given: set[str]) -> Path:

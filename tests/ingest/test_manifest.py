@@ -293,3 +293,12 @@ def test_a_patient_who_is_retyped_in_other_capitals_stays_one_patient(manifest):
     rows[0]["patient"], rows[1]["patient"] = "Ab 1", "AB1"
     first, second = read(saved(manifest, rows)).samples[:2]
     assert first.patient == second.patient
+
+
+def test_labels_from_several_columns_keep_their_order_and_their_split(run, tmp_path):
+    files = sorted(write_scans(tmp_path / "data", (15, 15)).rglob("*.png"))
+    rows = [{"path": f, "mass": n % 2, "edema": n // 3 % 2} for n, f in enumerate(files)]
+    first = run({"data.label_column": ["mass", "edema"]}, saved(tmp_path / "t.csv", rows))
+    again = run({}, first.folder / "manifest.csv")
+    assert again.results["classes"] == first.results["classes"] == ["mass", "edema"]
+    assert again.test == first.test
