@@ -28,7 +28,7 @@ from automed.experiment.cohort import Cohort
 from automed.folders import cache_folder
 from automed.recipe.data import Data, Preprocess
 
-PREDICTIONS = 30_000
+PREDICTIONS = 100_000
 """Folds are drawn anew until about so many are made, since a small set's score varies more."""
 MEAN, SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
@@ -96,7 +96,7 @@ def main(sets, *chosen):
     print(
         "| set | by true patient | by image | names kept | names scrambled |\n" + "|---" * 5 + "|"
     )
-    for name in chosen or ("lung-clips", "skin", "paper-ct", "breast"):
+    for name in chosen or ("lung-clips", "paper-ct", "breast", "skin", "head-ct", "fundus", "knee"):
         folder = Path(sets) / name
         with (folder / "labels.csv").open(encoding="utf-8") as stream:
             rows = list(csv.DictReader(stream))

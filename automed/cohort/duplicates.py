@@ -1,6 +1,6 @@
 """Which images are copies of each other, and which merely look alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -36,6 +36,8 @@ class SimilarPairs:
     """Each distinct image, and the one most like it."""
     faint: int = 0
     """How many of the look-alikes, the last, are too unlike to count on their own."""
+    features: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    """Each row's, as in the thumbnails, by which whole groups of rows are compared."""
 
 
 def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
@@ -46,7 +48,7 @@ def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
     distinct = np.sort(firsts)
     if len(distinct) < 2:
         return SimilarPairs(exact, exact[:0], exact[:0])
-    thumbnails = thumbnails[distinct]
+    features, thumbnails = thumbnails.features, thumbnails[distinct]
     summed = np.array([each.sum(axis=0, dtype=np.uint16) for each in thumbnails.slices])
     outlines = unit_vectors(_halved(summed)).reshape(-1, SIDE // 2, SIDE // 2)
     spectra = ring_spectra(summed, thumbnails.shapes)
@@ -72,6 +74,7 @@ def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
         distinct[alike],
         distinct[nearest.pairs(1)],
         faint=len(alike) - int((closeness <= _FAINT_CLOSENESS).sum()),
+        features=features,
     )
 
 

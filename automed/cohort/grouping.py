@@ -1,17 +1,34 @@
 """Groups: rows that no split or fold may divide."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from automed.arrays import Array
+from automed.arrays import Array, grouped
 from automed.cohort.duplicates import SimilarPairs
+from automed.cohort.neighbours import Neighbours, unit_vectors
 from automed.ingest.manifest import ISSUER, Sample, classes_of, is_known
 from automed.targets.base import Target
 
 _LEAST_SHARE_OF_PAIRS = 0.05
+_FEWEST_IN_A_STACK, _FEWEST_STACKS = 4, 12
+Fits = Callable[[DisjointSet, int, int], bool]
+"""Whether the groups of two rows may be one."""
+
+
+class _Reach(NamedTuple):
+    """How far likeness may join rows."""
+
+    closeness: float
+    """Of two stacks, as a share of the distance that is usual for them."""
+    share: float
+    """Of all the rows, the most that one group may hold."""
+
+
+_USUAL, _STRICT = _Reach(0.8, 0.04), _Reach(0.9, 0.1)
 
 
 def group(
@@ -37,7 +54,19 @@ def group(
                 # Two issuers may be one hospital under two names, so their patients stay together.
                 sets.merge(row, first_row.setdefault(sample.patient.partition(ISSUER)[0], row))
     if look_alikes:
-        _join_look_alikes(sets, samples, similar, target=target)
+        fits = _size_limit(samples, target, _USUAL)
+        _join_look_alikes(sets, samples, similar, fits=fits)
+        _join_stacks(sets, samples, similar.features, fits=fits, reach=_USUAL)
+    return renumbered(np.array([sets[row] for row in range(len(samples))]))
+
+
+def stricter(groups: Array, samples: Sequence[Sample], features: Array, *, target: Target) -> Array:
+    """Unions of the groups, which also join stacks that are only somewhat alike."""
+    sets = DisjointSet(range(len(samples)))
+    for rows in grouped(zip(groups.tolist(), range(len(samples)), strict=True)).values():
+        for row in rows:
+            sets.merge(rows[0], row)
+    _join_stacks(sets, samples, features, fits=_size_limit(samples, target, _STRICT), reach=_STRICT)
     return renumbered(np.array([sets[row] for row in range(len(samples))]))
 
 
@@ -54,27 +83,61 @@ def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
 
 
 def _join_look_alikes(
-    sets: DisjointSet, samples: Sequence[Sample], similar: SimilarPairs, *, target: Target | None
+    sets: DisjointSet, samples: Sequence[Sample], similar: SimilarPairs, *, fits: Fits
 ) -> None:
-    """Merge the closest first, but never so far that the set or a class can't be split.
+    """Merge the closest first.
 
     One faint likeness between two large groups is chance. Taken for more, it would chain patients.
     """
-    labels, caps = _kinds_and_caps(samples, target)
-    most = max(0.04 * len(samples), min(10, len(samples) / 8))
     clear, faint = np.split(similar.look_alikes, [len(similar.look_alikes) - similar.faint])
     met: defaultdict[int, set[int]] = defaultdict(set)
     for pairs, least_share in ((clear, 0), (faint, _LEAST_SHARE_OF_PAIRS)):
         for one, other in uncertain(samples, pairs).tolist():
             met[one].add(other)
             met[other].add(one)
-            if sets.connected(one, other) or sets.subset_size(one) + sets.subset_size(other) > most:
+            if sets.connected(one, other) or not fits(sets, one, other):
                 continue
             fewer, more = sorted((sets.subset(one), sets.subset(other)), key=len)
             links = sum(len(met[row] & more) for row in fewer)
-            kinds = np.bincount(labels[[*fewer, *more]], minlength=len(caps))
-            if links >= least_share * len(fewer) * len(more) and (kinds <= caps).all():
+            if links >= least_share * len(fewer) * len(more):
                 sets.merge(one, other)
+
+
+def _join_stacks(
+    sets: DisjointSet, samples: Sequence[Sample], features: Array, *, fits: Fits, reach: _Reach
+) -> None:
+    """Compare groups of several images by their mean features, as images were compared.
+
+    A frame's nearest neighbours are all of its own clip, and so hide its patient's other clips.
+    """
+    stacks = sorted(sorted(rows) for rows in sets.subsets() if len(rows) >= _FEWEST_IN_A_STACK)
+    if len(stacks) < _FEWEST_STACKS or not features.size:
+        return
+    means = np.array([features[rows].mean(axis=0, dtype=np.float32) for rows in stacks])
+    spread = np.maximum(features.std(axis=0, dtype=np.float32), 1e-6)
+    nearest = Neighbours.of(unit_vectors((means - means.mean(axis=0)) / spread))
+    closeness = nearest.closeness()
+    order = np.argsort(closeness, kind="stable")
+    # A stack with a known patient is spoken for by that row.
+    rows = np.array([max(each, key=lambda row: is_known(samples[row])) for each in stacks])
+    pairs = rows[nearest.pairs()[order[closeness[order] < reach.closeness]]]
+    for one, other in uncertain(samples, pairs).tolist():
+        if not sets.connected(one, other) and fits(sets, one, other):
+            sets.merge(one, other)
+
+
+def _size_limit(samples: Sequence[Sample], target: Target | None, reach: _Reach) -> Fits:
+    """No group may grow so far that the set or a class can't be split."""
+    kinds, caps = _kinds_and_caps(samples, target)
+    most = max(reach.share * len(samples), min(10, len(samples) / 8))
+
+    def fits(sets: DisjointSet, one: int, other: int) -> bool:
+        if sets.subset_size(one) + sets.subset_size(other) > most:
+            return False
+        both = kinds[[*sets.subset(one), *sets.subset(other)]]
+        return bool((np.bincount(both, minlength=len(caps)) <= caps).all())
+
+    return fits
 
 
 def _kinds_and_caps(samples: Sequence[Sample], target: Target | None) -> tuple[Array, Array]:

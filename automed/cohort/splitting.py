@@ -10,7 +10,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.cohort.cases import Case, case_numbers, first_rows
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
-from automed.cohort.grouping import group
+from automed.cohort.grouping import group, stricter
 from automed.cohort.stratification import (
     can_validate,
     coarsest,
@@ -19,7 +19,8 @@ from automed.cohort.stratification import (
 )
 from automed.errors import AutomedError, TooFewGroups, suggestion
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.manifest import Finding, Manifest, Sample
+from automed.ingest.manifest import Finding, Manifest, Sample, is_known
+from automed.ingest.paths import id_in
 from automed.ingest.spelling import cell_key, is_blank, usual_spellings
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
@@ -156,6 +157,19 @@ class Splitter:
         drawn = self._divided(every, self.groups, [1 - share, share], stream=1, least=[2, 1])
         parts = np.where(drawn, "test", "train")
         return self._noted("drawn", self._validated(self.groups, parts, options.keep_given))
+
+    def stricter_groups(self, split: Split) -> Array | None:
+        """Unions of a split's groups, where those are an estimate."""
+        samples, pattern = self.manifest.samples, self.manifest.source_pattern
+        if self.options.by != "auto" or all(map(is_known, samples)):
+            return None
+        groups = stricter(
+            split.groups[self._numbers], samples, self.similar.features, target=self.target
+        )
+        if pattern:
+            sources = [id_in(sample.listed[0], pattern) or sample.path for sample in samples]
+            groups = coarsest(groups, np.unique(sources, return_inverse=True)[1])
+        return self._by_case(groups)
 
     def _divided(
         self,

@@ -6,6 +6,7 @@ from automed.cohort.splitting import SplitKind
 from automed.evaluation.characteristics import Characteristic
 from automed.evaluation.learning_curve import LearningCurve
 from automed.evaluation.significance import Difference
+from automed.evaluation.stricter_groups import StricterGroups
 from automed.targets.tasks import read_target
 
 Scores = dict[str, Any]
@@ -139,6 +140,7 @@ class Results(Fitting, Repeats):
     data: DataSummary
     versions: dict[str, str]
     learning_curve: NotRequired[LearningCurve | None]
+    stricter_groups: NotRequired[StricterGroups | None]
     fitting_seconds: NotRequired[float]
     seconds: NotRequired[dict[str, float]]
 

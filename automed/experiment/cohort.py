@@ -206,14 +206,14 @@ def _similar_pairs(work: Workspace, thumbnails: Thumbnails) -> SimilarPairs:
     """The copies and look-alikes, through the cache."""
 
     def build(draft: Path) -> None:
-        pairs = vars(find_similar_pairs(thumbnails))
+        pairs = {n: a for n, a in vars(find_similar_pairs(thumbnails)).items() if n != "features"}
         write_arrays(draft / "pairs.safetensors", {n: np.atleast_1d(a) for n, a in pairs.items()})
 
     seen = thumbnails.digests, list(thumbnails.slices), thumbnails.tints
     name = key(_PAIRS_VERSION, *seen, thumbnails.shapes, thumbnails.features)
     pairs = read_arrays(work.cache.entry("audit", name, build) / "pairs.safetensors")
     faint = pairs.pop("faint").item()
-    return SimilarPairs(**pairs, faint=faint)
+    return SimilarPairs(**pairs, faint=faint, features=thumbnails.features)
 
 
 def _with_masks_by_content(work: Workspace, manifest: Manifest, data: Data) -> Manifest:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from automed.arrays import Array
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
@@ -35,6 +36,8 @@ class Prepared:
     splits: Splits
     sealed: Sequence[SealedSplit]
     """The saved model's split, then any outer folds."""
+    stricter_groups: Array | None
+    """For each case, where the patients are an estimate."""
 
     @property
     def tested(self) -> Sequence[SealedSplit]:
@@ -94,7 +97,15 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         SealedSplit(s, sealer.development(s, possible), [cases[row] for row in s.rows("test")])
         for s in (splits.final, *splits.outer)
     ]
-    return Prepared(tailored(experiment, target, moot), cohort, cases, target, splits, sealed)
+    return Prepared(
+        tailored(experiment, target, moot),
+        cohort=cohort,
+        cases=cases,
+        target=target,
+        splits=splits,
+        sealed=sealed,
+        stricter_groups=splitter.stricter_groups(splits.final),
+    )
 
 
 def _least_minutes_to_fit(images: int) -> float:

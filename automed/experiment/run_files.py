@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
+from automed.arrays import Array
 from automed.cache.workspace import Workspace
+from automed.cohort.cases import first_rows
 from automed.cohort.development import Development
 from automed.cohort.splitting import USUAL_SHARE
-from automed.evaluation.learning_curve import LearningCurve, learning_curve
+from automed.evaluation.learning_curve import learning_curve
+from automed.evaluation.stricter_groups import StricterGroups, compare_groupings
 from automed.experiment.data_settings import remembered
 from automed.experiment.evaluate import Evaluated, Outcome
 from automed.experiment.preparation import Prepared
@@ -54,7 +57,19 @@ def write_run(
     with work.clock.step("report"):
         title = recipe.title or experiment.name
         results = results_of(tested, recipe, title=title, own=own, variants=variants)
-        results["learning_curve"] = _learning_curve(work, development, final)
+        features = _frozen_features(work, development, final)
+        results["stricter_groups"] = _under_stricter_groups(prepared, features)
+        results["learning_curve"] = (
+            None
+            if features is None
+            else learning_curve(
+                development.target,
+                features,
+                labels=development.labels,
+                groups=development.groups,
+                seed=recipe.seed,
+            )
+        )
     training = TrainingRecord(prepared.experiment.recipe, final.recipe, exhibits, trials)
     write_test(
         work,
@@ -70,7 +85,7 @@ def write_run(
     )
 
 
-def _learning_curve(work: Workspace, dev: Development, outcome: Outcome) -> LearningCurve | None:
+def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Array | None:
     """From the networks that no label shaped. The others' features would score too well."""
     model = outcome.fitted.model
     members = zip(model.members, outcome.recipe.members, strict=True)
@@ -78,9 +93,23 @@ def _learning_curve(work: Workspace, dev: Development, outcome: Outcome) -> Lear
     if not frozen:
         return None
     model = replace(model, encoders=[model.encoders[at] for at in sorted(frozen)], members=())
-    features = mean_features(model.cached_features(work, dev.cases))
-    return learning_curve(
-        dev.target, features, labels=dev.labels, groups=dev.groups, seed=outcome.recipe.seed
+    return mean_features(model.cached_features(work, dev.cases))
+
+
+def _under_stricter_groups(prepared: Prepared, features: Array | None) -> StricterGroups | None:
+    """With no frozen network, it goes by the features that found the look-alikes."""
+    dev, stricter = prepared.sealed[0].development, prepared.stricter_groups
+    if features is None:
+        features = prepared.cohort.thumbnails.features[first_rows(dev.cases)].astype(np.float32)
+    if stricter is None or not features.size:
+        return None
+    return compare_groupings(
+        dev.target,
+        features,
+        labels=dev.labels,
+        usual=dev.groups,
+        stricter=stricter[prepared.splits.final.rows("train", "validation")],
+        seed=prepared.experiment.recipe.seed,
     )
 
 

@@ -170,6 +170,8 @@ class Manifest:
     """The settings that it was read with."""
     guessed: Mapping[str, Setting] = field(default_factory=dict)
     site_column: str | None = None
+    source_pattern: str | None = None
+    """What finds a part of the paths that may name patients, but more probably their sources."""
     is_final: bool = False
     """Whether it comes from a manifest's file, so that pixels and paths are not guessed from."""
     applied: Sequence[str] = ()

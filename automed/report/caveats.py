@@ -45,6 +45,10 @@ _KINDS = {
     ),
     "slices": ("Unread slices", "Not every slice was read, so a small lesion can go unseen."),
     "inferred_patients": ("Inferred patients", "Patients were inferred from the files' names."),
+    "sources_in_names": (
+        "Sources in the files' names",
+        "The images of one source may lie on both sides of the split.",
+    ),
     "patients": (
         "Patient ids",
         "Not every patient id could be checked, so one may lie on both sides.",

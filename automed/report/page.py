@@ -49,6 +49,7 @@ def write_report(folder: Path, content: Content) -> None:
         title=results["title"],
         results=results,
         synthetic=SYNTHETIC,
+        stricter=summary.under_stricter_groups(results),
         notation=notation,
         presenter=summary.presenter_of(results),
         caveats=caveats.of_results(results),

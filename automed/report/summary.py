@@ -26,6 +26,7 @@ def of_run(results: Results) -> list[Section]:
     sections: list[Section | None] = [
         results["title"],
         SYNTHETIC if results["synthetic"] else None,
+        under_stricter_groups(results),
         Grid(_scores_title(results), ["", ""], rows),
         " ".join(filter(None, [presenter.remark(results), presenter.afterword(results)])),
         *comparisons.variants(results, in_brief=True),
@@ -35,6 +36,20 @@ def of_run(results: Results) -> list[Section]:
         " ".join(filter(None, [search(results), times(results)])),
     ]
     return [each for each in sections if each]
+
+
+def under_stricter_groups(results: Results) -> str | None:
+    """The lower score, where the estimate of the patients may flatter the model."""
+    found = results.get("stricter_groups")
+    if not (found and found["in_doubt"]):
+        return None
+    metric = found["metric"]
+    return (
+        f"The patients are in doubt. Under a stricter grouping ({found['groups']} groups), a plain "
+        f"model's {METRICS[metric].name} is {number(found['stricter'], metric)}, against "
+        f"{number(found['usual'], metric)} under this run's. The scores below may be that much too "
+        "good. Supply the patients' ids to settle it."
+    )
 
 
 def metrics(results: Results) -> Grid:

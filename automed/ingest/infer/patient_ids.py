@@ -73,8 +73,18 @@ def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest
     files = [
         replace(sample, path=sample.paths[0]) if sample.paths else sample for sample in samples
     ]
-    nameless = manifest.numbered or manifest.is_final or any(sample.item for sample in samples)
-    if nameless or not (found := infer_patients(files, nearest)):
+    if manifest.numbered or manifest.is_final or any(sample.item for sample in samples):
+        return manifest, None
+    found = infer_patients(files, nearest)
+    if found.source_pattern:
+        message = (
+            "Similar images share a part of their names, which seems to be a source, such as a "
+            "paper, and not a patient. To keep the images of each together, set "
+            f"data.patient_pattern='{found.source_pattern}'."
+        )
+        manifest = replace(manifest, source_pattern=found.source_pattern)
+        manifest = manifest.noting(Finding("sources_in_names", message))
+    if not found.pattern:
         return manifest, None
     ids = _tidy([id_in(file.path, found.pattern) for file in files])
     if _contradicts(ids, samples):

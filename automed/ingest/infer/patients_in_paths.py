@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy.special import gammainc
@@ -23,6 +24,11 @@ _TIMES_CHANCE = 3
 _SIGNIFICANCE = 0.001
 _LEAST_SHARE = 0.1
 _LEAST_REUSED = 0.8
+_SURE_SHARE = 0.8
+"""Of the images that share an id, how many are nearest to one with that id, if it is a patient."""
+_SHARE_OF_A_SOURCE, _TIMES_THE_USUAL = 0.1, 20
+Certainty = Literal["patient", "clip", "source"]
+"""What a rule's ids name: whole patients, perhaps only parts of them, or probably several."""
 _NO_PATIENT = re.compile(
     r"\b(part|batch|chunk|shard|fold|split|set|subset|images|imgs|site|hospital|cent(er|re)|"
     r"class|grade|stage|type|scanner|visit|day|week|year|ses|session|view|level)\b"
@@ -34,13 +40,15 @@ _SETTING = re.compile(r"\d+x|x\d+|t[12]\D*", re.IGNORECASE)  # a magnification o
 class Inference:
     """How the paths name their patients."""
 
-    pattern: str
+    pattern: str | None
     description: str
     certain: Array
     """For each sample, whether its id is a whole patient rather than, say, one clip."""
+    source_pattern: str | None
+    """What finds the part of a name that similar images share, where it seems to be no patient."""
 
 
-def infer_patients(samples: Sequence[Sample], nearest: Array) -> Inference | None:
+def infer_patients(samples: Sequence[Sample], nearest: Array) -> Inference:
     """Try each kind of rule on the paths that the earlier ones left.
 
     `nearest` holds pairs of rows: an image, and one that is most like it.
@@ -50,21 +58,25 @@ def infer_patients(samples: Sequence[Sample], nearest: Array) -> Inference | Non
     classed = zip(samples, classes, strict=True)
     paths = _Paths([replace(sample, label=label) for sample, label in classed], nearest)
     chosen, ids = [], np.full(len(samples), None)
-    certain = np.zeros(len(samples), bool)
+    certain, sources = np.zeros(len(samples), bool), None
     for find in (_by_word, _by_folder, _by_twins, _by_likeness):
         left = np.flatnonzero([id_ is None for id_ in ids])
-        if len(left) and (found := find(paths.only(left))):
-            rule, sure = found
-            chosen.append(rule)
-            ids[left] = own = rule.ids(paths.only(left).paths)
-            # Where no id is on two images, it may as well number the images.
-            certain[left] = [sure and id_ is not None for id_ in own] if _shared(own) else False
+        if not (len(left) and (found := find(paths.only(left)))):
+            continue
+        rule, named = found
+        if named == "source":
+            sources = rules.pattern_of([rule])
+            continue
+        chosen.append(rule)
+        ids[left] = own = rule.ids(paths.only(left).paths)
+        if named == "patient" and _shared(own):  # else the ids may as well number the images
+            certain[left] = [id_ is not None for id_ in own]
     if not chosen:
-        return None
+        return Inference(None, "", certain, sources)
     within = _folders_that_number_anew(paths, ids.tolist())
     description = ", or else ".join(rule.description for rule in chosen)
     anew = ", counted anew in each class or part" if within else ""
-    return Inference(rules.pattern_of(chosen, within), description + anew, certain)
+    return Inference(rules.pattern_of(chosen, within), description + anew, certain, sources)
 
 
 class _Paths:
@@ -112,17 +124,17 @@ class _Paths:
         return hits - chance if enough and gammainc(hits / 2, chance / 2) < _SIGNIFICANCE else 0
 
 
-def _by_word(paths: _Paths) -> tuple[Rule, bool] | None:
+def _by_word(paths: _Paths) -> tuple[Rule, Certainty] | None:
     labels = {sample.label.casefold() for sample in paths.samples}
     for rule in rules.WORDS:
         counts = Counter(filter(None, rule.ids(paths.paths)))
         spread = len(counts) >= _FEWEST_NAMED and 2 * max(counts.values()) <= len(paths)
         if spread and not labels & counts.keys():
-            return rule, True
+            return rule, "patient"
     return None
 
 
-def _by_folder(paths: _Paths) -> tuple[Rule, bool] | None:
+def _by_folder(paths: _Paths) -> tuple[Rule, Certainty] | None:
     """The highest level of folders that are too many to be classes, parts or kinds of image."""
     for depth in range(max(path.count("/") for path in paths.paths)):
         rule = rules.folder(depth)
@@ -140,18 +152,18 @@ def _by_folder(paths: _Paths) -> tuple[Rule, bool] | None:
             and 2 * other_things < len(counts)
             and 2 * max(counts.values()) <= len(paths)
         ):
-            return rule, numbered and len(folders) >= _MANY_GROUPS
+            return rule, "patient" if numbered and len(folders) >= _MANY_GROUPS else "clip"
     return None
 
 
-def _by_twins(paths: _Paths) -> tuple[Rule, bool] | None:
+def _by_twins(paths: _Paths) -> tuple[Rule, Certainty] | None:
     for rule in rules.TWINS:
         sides = defaultdict(set)
         for path, id_ in zip(paths.paths, rule.ids(paths.paths), strict=True):
             if id_ and (said := rules.SIDE_WORD.findall(path)):
                 sides[id_].add(said[-1].casefold() in ("left", "l", "os"))
         if sum(len(each) == 2 for each in sides.values()) >= max(_FEWEST_NAMED, len(sides) / 5):
-            return rule, True
+            return rule, "patient"
     return None
 
 
@@ -161,17 +173,24 @@ class _Candidate:
     groups: int
     splittable: bool
     excess: float
+    is_sure: bool
+    is_lopsided: bool
+
+    @property
+    def is_source(self) -> bool:
+        """A paper or a hospital may give far more images than the rest, and less alike ones."""
+        return self.is_lopsided and not self.is_sure
 
 
-def _by_likeness(paths: _Paths) -> tuple[Rule, bool] | None:
+def _by_likeness(paths: _Paths) -> tuple[Rule, Certainty] | None:
     """The coarsest part of the names that similar images share."""
     best = [_coarsest(paths, family) for family in (rules.beginnings(), rules.endings())]
     found = max(filter(None, best), key=lambda each: each.excess, default=None)
     originals = rules.AUGMENTED.ids(paths.paths)
     count = paths.groups(originals, paths.cells).max() + 1
     if _shared(originals) and not (found and _MANY_GROUPS <= found.groups < count):
-        return rules.AUGMENTED, False
-    return (found.rule, False) if found else None
+        return rules.AUGMENTED, "clip"
+    return (found.rule, "source" if found.is_source else "clip") if found else None
 
 
 def _coarsest(paths: _Paths, family: Iterable[Rule]) -> _Candidate | None:
@@ -185,9 +204,15 @@ def _coarsest(paths: _Paths, family: Iterable[Rule]) -> _Candidate | None:
             continue
         if excess := paths.excess(groups, paths.nearest):
             splittable = bool((2 * sizes <= np.bincount(labels)[labels]).all())
-            candidates.append(_Candidate(rule, count, splittable, excess))
+            one, other = paths.nearest[sizes[paths.nearest[:, 0]] > 1].T
+            is_sure = bool(np.mean(groups[one] == groups[other]) >= _SURE_SHARE)
+            largest = sizes.max() / len(paths)
+            is_lopsided = largest >= max(_SHARE_OF_A_SOURCE, _TIMES_THE_USUAL / count)
+            candidates.append(_Candidate(rule, count, splittable, excess, is_sure, is_lopsided))
     if many := [each for each in candidates if each.groups >= _MANY_GROUPS]:
-        return min(many, key=lambda each: (not each.splittable, each.groups))
+        coarsest, *finer = sorted(many, key=lambda each: (not each.splittable, each.groups))
+        # The figures of a paper are no patients either, unless their pictures leave no doubt.
+        return next((each for each in finer if each.is_sure and coarsest.is_source), coarsest)
     # Fewer groups may be sites or scanners, unless nearly every image is nearest to its own.
     few = [each for each in candidates if 2 * each.excess > len(paths.nearest) and each.splittable]
     return max(few, key=lambda each: each.groups, default=None)
