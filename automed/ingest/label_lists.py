@@ -21,6 +21,11 @@ def names_in(label: str) -> list[str]:
     return list(filter(None, label.split("|")))
 
 
+def is_yes(cell: str) -> bool:
+    """Whether a cell says yes."""
+    return whole(folded(cell)) in _YES
+
+
 def is_answer(cell: str) -> bool:
     """Whether a cell says yes, no or nothing."""
     return is_blank(cell) or whole(folded(cell)) in _YES | _NO | _UNKNOWN

@@ -14,6 +14,7 @@ from automed.ingest.infer.part_names import part_of_folder
 from automed.ingest.paths import folder_of, folders_above, id_in
 from automed.ingest.scan import Listing, list_folder, walk
 from automed.ingest.spelling import is_blank, whole
+from automed.ingest.tables.categories import VOCABULARIES
 
 FILE, FOLDER, STEM = PLACES = ("file", "folder", "stem")
 """The ways in which a cell names one file or folder: by the end of its path, or by its name alone
@@ -28,7 +29,7 @@ LINK = "table:"
 _MOST_WORDS = 5
 _DATE = re.compile(r"(\d{4})[-_./](\d\d)[-_./](\d\d)([ t]00:00(:00)?)?")
 _UID = re.compile(r"(\d+\.){5}")
-_SIDES = {"l": "left", "lt": "left", "os": "left", "r": "right", "rt": "right", "od": "right"}
+_SIDES = VOCABULARIES["side"] | {"os": "left", "od": "right"}
 Pairs = Iterable[tuple[str, str]]
 
 

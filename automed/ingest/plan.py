@@ -7,14 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from automed.ingest.join import Join
+from automed.ingest.label_lists import is_yes
 from automed.ingest.manifest import Finding, Part, Setting
 from automed.ingest.matching import ImageIndex
 from automed.ingest.spelling import is_blank, whole
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import quoted
 from automed.recipe.data import Data
-
-YES = ("1", "true", "yes")
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Table:
         if len(self.labels) == 1:
             return list(map(whole, self.sheet.column(self.labels[0])))
         return [
-            "|".join(header[at] for at in self.labels if whole(cells[at].casefold()) in YES)
+            "|".join(header[at] for at in self.labels if is_yes(cells[at]))
             for _, cells in self.sheet.rows
         ]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from automed.errors import AutomedError
 from automed.ingest.headers import dicom_ids
 from automed.ingest.infer.part_names import is_split, part_named
+from automed.ingest.infer.patient_rules import NUMBERED_PERSON
 from automed.ingest.manifest import Finding, Part
 from automed.ingest.paths import folders_above
 from automed.ingest.scan import Listing
@@ -15,7 +16,7 @@ from automed.ingest.wording import as_setting, quoted, some
 from automed.targets.tasks import MOST_NUMBERED_CLASSES
 
 _BATCH = re.compile(r"(.* )?(part|batch|chunk|disk|zip|images?|imgs?|folder|files)")
-_AN_ID = re.compile(r".*\d{3,}.*|(p|pt|pat|patient|sub|subj|subject|case|id)[-_ ]*\d+", re.I)
+_AN_ID = re.compile(rf".*\d{{3,}}.*|{NUMBERED_PERSON.pattern}", re.IGNORECASE)
 _LAYOUT = "Put each image in a folder named for its class, or give a table of paths and labels."
 
 

@@ -15,8 +15,8 @@ from automed.ingest.infer.headings import (
     several_columns,
 )
 from automed.ingest.infer.joins import numbers_the_rows
-from automed.ingest.label_lists import is_answer
-from automed.ingest.plan import YES, Table
+from automed.ingest.label_lists import is_answer, is_yes
+from automed.ingest.plan import Table
 from automed.ingest.spelling import folded, whole, words
 from automed.ingest.wording import quoted
 from automed.numerals import is_number
@@ -30,7 +30,7 @@ _EVENT = re.compile(
 )
 _TIME = re.compile(r"\b(time|days|months|survival|follow ?up|fu|os|pfs|dfs)\b")
 _RISK_FACTOR = re.compile(r"\b(smok\w+|menopaus\w+|pregnan\w+|alcohol|history|contrast)\b")
-_FLAGS = {*YES, "0", "false", "no", "-1"}
+_FLAGS = {"1", "true", "yes", "0", "false", "no", "-1"}
 
 
 def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
@@ -138,7 +138,7 @@ def no_sure_labels(table: Table, advice: str = "") -> AutomedError:
     sheet = table.sheet
     names = [sheet.header[at] for at in sorted([*possible_labels(table), *measurements(table)])]
     flags = _flags(table)
-    if any(sum(_is_yes(cells[at]) for at in flags) > 1 for _, cells in sheet.rows):
+    if any(sum(is_yes(cells[at]) for at in flags) > 1 for _, cells in sheet.rows):
         listed = json.dumps([sheet.header[at] for at in flags], ensure_ascii=False)
         doubtful = not all(is_answer(cell) for at in flags for cell in _classes(table, at))
         return AutomedError(
@@ -168,10 +168,6 @@ def _classes(table: Table, at: int) -> set[str]:
     return {whole(folded(cell)) for cell in table.sheet.values(at)}
 
 
-def _is_yes(cell: str) -> bool:
-    return whole(folded(cell)) in YES
-
-
 def _flags(table: Table) -> list[int]:
     header = table.sheet.header
     return [
@@ -186,7 +182,7 @@ def _one_hot_runs(table: Table) -> list[tuple[int, ...]]:
     """Neighbouring columns of 0 and 1 of which exactly one is 1 in each row."""
     flags = [at for at in _flags(table) if "-1" not in _classes(table, at)]
     marked = {
-        at: {n for n, cell in enumerate(table.sheet.column(at)) if _is_yes(cell)} for at in flags
+        at: {n for n, cell in enumerate(table.sheet.column(at)) if is_yes(cell)} for at in flags
     }
     used = [at for at in flags if marked[at]]
     runs: list[tuple[int, ...]] = []

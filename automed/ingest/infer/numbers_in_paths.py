@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from automed.errors import AutomedError
 from automed.ingest.headers import dicom_ids
+from automed.ingest.infer.patient_rules import NUMBERED_PERSON
 from automed.ingest.matching import ImageIndex
 from automed.ingest.paths import folder_of
 from automed.ingest.spelling import whole, words
@@ -17,7 +18,6 @@ _NTH = [rf"{_NUMBER * before}[^/\d]*(\d++)[^/]*" for before in range(4)]
 _NTH_LAST = [rf"[^/]*?(?<!\d)(\d++){_NUMBER * after}[^/\d]*" for after in range(2)]
 IN_FILES = [rf"(?:^|/){each}$" for each in (*_NTH, *_NTH_LAST)]
 """The places in a file's own name."""
-_PERSON = re.compile(r"(?<![a-z])(?:p|pt|pat|patient|sub|subj|subject|case|id)[-_ ]*0*(\d+)", re.I)
 
 
 def places_of_numbers(heading: str, paths: Sequence[str]) -> list[str]:
@@ -89,7 +89,7 @@ def _could_be_ids(
     if len(homes) > max(3, len(found) / 2):
         return False
     number = int(whole(cell)) if whole(cell).isdecimal() else -1
-    is_person = number in map(int, _PERSON.findall(paths[0]))
+    is_person = number in map(int, NUMBERED_PERSON.findall(paths[0]))
     if is_person and (patient := dicom_ids(index.root / paths[0]).patient):
         return number in map(int, re.findall(r"\d+", patient))
     leads = re.match(rf"0*{number}[-_ ]\w", paths[0].rpartition("/")[2])

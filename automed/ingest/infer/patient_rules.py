@@ -47,6 +47,9 @@ TWINS = (
     ),
 )
 SIDE_WORD = re.compile(rf"(?<![a-z])({_SIDE})(?:eye)?(?![a-z])", re.IGNORECASE)
+NUMBERED_PERSON = re.compile(
+    r"(?<![a-z])(?:p|pt|pat|patient|sub|subj|subject|case|id)[-_ ]*0*(\d+)", re.IGNORECASE
+)
 AUGMENTED = Rule(
     rf"{_FOLDERS}([^/]+?)\.rf\.[^/]+$", "the name of the picture that augmented copies come from"
 )
