@@ -21,8 +21,8 @@ from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
 from automed.experiment.prediction import embedded
 from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
+from automed.imaging.formats import IMAGE_SUFFIX
 from automed.imaging.preprocessing import prepare
-from automed.imaging.readers.formats import IMAGE_SUFFIX
 from automed.model.heat_maps import KeyImage
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import Model

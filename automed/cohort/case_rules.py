@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from automed.cohort.cases import Case
 from automed.errors import AutomedError
-from automed.ingest.headers import dicom_ids
+from automed.imaging.headers import dicom_ids
 from automed.ingest.manifest import CaseKey, Sample
 from automed.ingest.paths import id_in
 from automed.ingest.wording import some

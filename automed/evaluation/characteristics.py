@@ -9,7 +9,7 @@ from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.cohort.splitting import column_values
 from automed.evaluation.subgroups import MOST_LEVELS, RARE, UNKNOWN, is_safe, without_private
-from automed.ingest.headers import read_header
+from automed.imaging.headers import read_header
 from automed.ingest.tables.column_reader import Column
 from automed.targets.base import Target
 from automed.units import split_heading

@@ -17,12 +17,12 @@ from automed.encoders.embedding import Bags
 from automed.encoders.extractor import FeatureExtractor
 from automed.errors import UnreadableImage
 from automed.experiment.data_settings import NewData
+from automed.imaging.formats import VOLUME_SUFFIX
+from automed.imaging.headers import read_header
 from automed.imaging.readers import read_sample, sample_digest
-from automed.imaging.readers.formats import VOLUME_SUFFIX
 from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
 from automed.ingest.cases import with_patients_as_cases
-from automed.ingest.headers import read_header
 from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.tables.grids import is_table

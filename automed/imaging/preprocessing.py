@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from automed.arrays import Array
-from automed.imaging.readers.failures import out_of_memory
+from automed.imaging.failures import out_of_memory
 from automed.imaging.readers.frames import Views
 from automed.recipe.data import Preprocess
 

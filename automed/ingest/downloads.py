@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from automed.drafts import draft_folder
 from automed.errors import AutomedError
 from automed.folders import DOWNLOADS, cache_folder
-from automed.imaging.readers.formats import IMAGE_SUFFIX, sniff
+from automed.imaging.formats import IMAGE_SUFFIX, sniff
 from automed.locks import file_lock
 from automed.progress import note, progress
 

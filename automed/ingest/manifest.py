@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from automed.imaging.readers.stored import StoredImage
+from automed.imaging.stored import StoredImage
 from automed.ingest.spelling import place_of
 from automed.recipe.data import Data
 from automed.targets.tasks import task_of

@@ -8,8 +8,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 from automed.arrays import grouped
-from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
-from automed.ingest.headers import KEYS, holds_image, read_header
+from automed.imaging.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
+from automed.imaging.headers import KEYS, holds_image, read_header
 from automed.ingest.infer.part_names import part_of_folder
 from automed.ingest.paths import folder_of, folders_above, id_in
 from automed.ingest.scan import Listing, list_folder, walk

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from automed.errors import AutomedError
-from automed.imaging.readers.failures import failures_named
-from automed.imaging.readers.npz import MAX_ARRAY_BYTES, array_header, check_images
+from automed.imaging.failures import failures_named
+from automed.imaging.npz import MAX_ARRAY_BYTES, array_header, check_images
 from automed.imaging.readers.views import Refusal
 from automed.ingest.label_lists import as_list
 from automed.ingest.manifest import Part, Sample

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.ingest.headers import DicomIds, dicom_ids
+from automed.imaging.headers import DicomIds, dicom_ids
 from automed.ingest.manifest import ISSUER, Manifest, Sample, is_known
 from automed.ingest.paths import id_in
 from automed.ingest.spelling import folded, usual_spellings, whole

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from automed.errors import AutomedError
-from automed.imaging.readers.formats import data_file
-from automed.ingest.headers import holds_image
+from automed.imaging.formats import data_file
+from automed.imaging.headers import holds_image
 from automed.ingest.infer.arrays import describes_images
 from automed.ingest.manifest import Finding, Reason
 from automed.ingest.tables.sheets import Sheet

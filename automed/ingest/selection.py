@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from automed.errors import AutomedError, suggestion
-from automed.imaging.readers.formats import VOLUME_SUFFIX
-from automed.ingest.headers import DESCRIBING, read_header
+from automed.imaging.formats import VOLUME_SUFFIX
+from automed.imaging.headers import DESCRIBING, read_header
 from automed.ingest.manifest import Sample
 from automed.ingest.spelling import cell_key, place_of, plain
 from automed.ingest.wording import counted, quoted

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from automed.arrays import grouped
-from automed.imaging.readers.formats import VOLUME_SUFFIX
-from automed.ingest.headers import Header, Plane, read_header
+from automed.imaging.formats import VOLUME_SUFFIX
+from automed.imaging.headers import Header, Plane, read_header
 from automed.ingest.manifest import CaseKey, Sample, is_known
 from automed.ingest.paths import Folders, folder_of
 from automed.ingest.rows import joint_columns

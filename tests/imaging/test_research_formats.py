@@ -9,8 +9,8 @@ import SimpleITK
 from numpy.testing import assert_allclose, assert_array_equal
 
 from automed.errors import AutomedError, UnreadableImage
+from automed.imaging.formats import data_file, sniff
 from automed.imaging.readers import read_image, read_volume, sample_digest
-from automed.imaging.readers.formats import data_file, sniff
 from automed.ingest.manifest import Sample
 
 CT = np.random.default_rng(0).integers(-1000, 1000, (6, 30, 28), np.int16)

@@ -1,12 +1,6 @@
 """Pixels from files, as a viewer shows them: float32, from 0 for black to 1 for white."""
 
-from automed.imaging.readers.files import (
-    mask_digest,
-    read_image,
-    read_sample,
-    read_volume,
-    sample_digest,
-)
+from automed.imaging.files import mask_digest, read_image, read_sample, read_volume, sample_digest
 from automed.imaging.readers.views import Decoded
 
 VERSION = 5

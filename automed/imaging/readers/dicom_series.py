@@ -9,6 +9,8 @@ from pathlib import Path
 import pydicom
 from pydicom import Dataset
 
+from automed.imaging.failures import check_is_file, failures_named
+from automed.imaging.formats import sniff
 from automed.imaging.readers.dicom_frames import decode_frames, frame_shape, is_grey, show_colours
 from automed.imaging.readers.dicom_geometry import (
     Placement,
@@ -20,8 +22,6 @@ from automed.imaging.readers.dicom_geometry import (
 )
 from automed.imaging.readers.dicom_greys import is_inverse, modality_values, show_grey_volume
 from automed.imaging.readers.dicom_tags import first_number
-from automed.imaging.readers.failures import check_is_file, failures_named
-from automed.imaging.readers.formats import sniff
 from automed.imaging.readers.frames import FrameStore, Views
 from automed.imaging.readers.views import Decoded, Refusal, Request
 from automed.imaging.readers.volumes import Voxels, hang, hang_volume

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from automed.errors import AutomedError
-from automed.imaging.readers.formats import data_file, text_header
+from automed.imaging.formats import data_file, text_header
 from automed.imaging.readers.pictures import shade_frames
 from automed.imaging.readers.views import (
     MAX_VOXELS_AT_ONCE,

@@ -10,7 +10,7 @@ import nibabel
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.imaging.readers.formats import GZIP
+from automed.imaging.formats import GZIP
 from automed.imaging.readers.views import Decoded, Refusal, Request, check_one_volume
 from automed.imaging.readers.volumes import Voxels, centre_of, hang_volume, is_sound, show_volume
 

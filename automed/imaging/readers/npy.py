@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.imaging.readers.npz import array_header
+from automed.imaging.npz import array_header
 from automed.imaging.readers.pictures import shade_frames
 from automed.imaging.readers.views import Decoded, Refusal, Request
 from automed.imaging.readers.volumes import AS_STORED, Voxels, hang, show_volume, slice_axis

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from automed.imaging.readers.npz import array_header
+from automed.imaging.npz import array_header
 from automed.imaging.readers.views import Refusal
 from automed.ingest.spelling import words
 

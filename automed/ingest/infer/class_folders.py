@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from automed.errors import AutomedError
-from automed.ingest.headers import dicom_ids
+from automed.imaging.headers import dicom_ids
 from automed.ingest.infer.part_names import is_split, part_named
 from automed.ingest.infer.patient_rules import NUMBERED_PERSON
 from automed.ingest.manifest import Finding, Part

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.imaging.formats import IMAGE_SUFFIX
 from automed.ingest.infer.headings import roles_in
 from automed.ingest.scan import is_excluded
 from automed.ingest.tables.grids import STAGED, CellGrid, Row, read_grids

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.imaging.formats import IMAGE_SUFFIX
 from automed.ingest.infer.headings import (
     names_ids,
     rank,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.imaging.formats import IMAGE_SUFFIX
 from automed.ingest.manifest import Sample
 
 

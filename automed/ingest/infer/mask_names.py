@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from statistics import median_low
 
-from automed.imaging.readers.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
+from automed.imaging.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.ingest.infer.part_names import part_named, part_of_folder
 from automed.ingest.paths import folder_of
 from automed.ingest.spelling import words

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from automed.imaging.readers.formats import IMAGE_SUFFIX
-from automed.ingest.headers import Header, read_header
+from automed.imaging.formats import IMAGE_SUFFIX
+from automed.imaging.headers import Header, read_header
 from automed.ingest.infer.joins import are_files
 from automed.ingest.infer.mask_names import (
     find_masks,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError
-from automed.ingest.headers import dicom_ids
+from automed.imaging.headers import dicom_ids
 from automed.ingest.infer.headings import named_as_labels, names_a_slice, names_a_study, narrows
 from automed.ingest.infer.joins import MOST, SHORT, are_files, digits_of, ways_by_id
 from automed.ingest.infer.numbers_in_paths import IN_FILES, places_of_numbers

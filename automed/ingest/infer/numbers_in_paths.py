@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from automed.errors import AutomedError
-from automed.ingest.headers import dicom_ids
+from automed.imaging.headers import dicom_ids
 from automed.ingest.infer.patient_rules import NUMBERED_PERSON
 from automed.ingest.matching import ImageIndex
 from automed.ingest.paths import folder_of

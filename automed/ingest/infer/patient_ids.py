@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.ingest.headers import DicomIds, dicom_ids
+from automed.imaging.headers import DicomIds, dicom_ids
 from automed.ingest.infer.patients_in_paths import infer_patients
 from automed.ingest.manifest import EstimatedPatient, Finding, Manifest, Sample, is_known
 from automed.ingest.paths import id_in

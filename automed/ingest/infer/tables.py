@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from automed.errors import AutomedError, suggestion
-from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.imaging.formats import IMAGE_SUFFIX
 from automed.ingest.infer import joins
 from automed.ingest.infer.header_rows import read_sheets
 from automed.ingest.infer.headings import (

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from automed.errors import AutomedError
-from automed.imaging.readers.formats import IMAGE_SUFFIX
+from automed.imaging.formats import IMAGE_SUFFIX
 from automed.ingest.tables import workbooks
 
 MAX_ROWS = 1_000_000

@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from automed.errors import AutomedError
-from automed.imaging.readers.cropping import check_has_masks, crop_to_masks
-from automed.imaging.readers.failures import (
+from automed.imaging.cropping import check_has_masks, crop_to_masks
+from automed.imaging.failures import (
     check_is_file,
     checked_data_file,
     checked_format,
     failures_named,
 )
+from automed.imaging.npz import item_values, read_item
 from automed.imaging.readers.frames import Shades, Views
 from automed.imaging.readers.npy import read_npy
-from automed.imaging.readers.npz import item_values, read_item
 from automed.imaging.readers.pictures import read_picture
-from automed.imaging.readers.stored import StoredImage
 from automed.imaging.readers.views import Decoded, Request, window_range
+from automed.imaging.stored import StoredImage
 from automed.recipe.data import Preprocess, Window
 
 

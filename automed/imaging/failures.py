@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from automed.errors import AutomedError, UnreadableImage
-from automed.imaging.readers.formats import data_file, sniff
+from automed.imaging.formats import data_file, sniff
 from automed.imaging.readers.views import Refusal
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from automed.imaging.readers.failures import checked_format
+from automed.imaging.failures import checked_format
 from automed.imaging.readers.npy import npy_voxels
 from automed.imaging.readers.pictures import stored_frames
 from automed.imaging.readers.views import Refusal, Request

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from automed.imaging.readers.failures import failures_named
+from automed.imaging.failures import failures_named
+from automed.imaging.masks import Marks, read_mask
 from automed.imaging.readers.frames import Shades, Views
-from automed.imaging.readers.masks import Marks, read_mask
 from automed.imaging.readers.npy import npy_voxels
-from automed.imaging.readers.stored import StoredImage
 from automed.imaging.readers.views import Decoded, Layout, Refusal, Request
+from automed.imaging.stored import StoredImage
 
 _WHOLE = 'or set preprocess.crop = "none" and train on whole images'
 _UNEVEN_SLICES = 0.1

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from automed.imaging.readers.formats import IMAGE_SUFFIX, sniff
+from automed.imaging.formats import IMAGE_SUFFIX, sniff
 
 Content = Literal["image", "localizer", "dose page", "other"]
 
