@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from automed import telemetry
 from automed.arrays import Array
-from automed.errors import AutomedError, UnreadableImage
+from automed.errors import AutomedError, Refusal, UnreadableImage
 from automed.machine import parallel_map
 from automed.plugin.adapters import SklearnClassifier, SklearnSelector
 from automed.plugin.backbone import Backbone, Layers
@@ -23,10 +23,12 @@ from automed.plugin.probabilities import (
     softmax,
 )
 from automed.plugin.prose import Prose, listed
+from automed.plugin.reader import Reader
 from automed.plugin.registry import hookimpl
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.space import Range, Settings, Space
 from automed.plugin.task import Fold, Task
+from automed.plugin.volume import Display, Volume, check_size, stacked
 from automed.progress import progress
 
 if TYPE_CHECKING:
@@ -38,7 +40,8 @@ if TYPE_CHECKING:
     from automed.api.predicting import Predictor, load
     from automed.api.result import Result
     from automed.api.running import fit, run
-    from automed.imaging.readers import read_image, read_volume
+    from automed.imaging.reading import read_image, read_mask, read_volume
+    from automed.imaging.stacking import SLICE_KEYWORDS, Slice, stacks
     from automed.plugin.network import Network
 
 telemetry.switch_off()
@@ -50,6 +53,8 @@ _LAZY = {
     "Network": "plugin.network",
     "Predictor": "api.predicting",
     "Result": "api.result",
+    "SLICE_KEYWORDS": "imaging.stacking",
+    "Slice": "imaging.stacking",
     "audit": "api.auditing",
     "compare": "api.comparing",
     "embed": "api.embedding",
@@ -57,20 +62,24 @@ _LAZY = {
     "explain": "api.explaining",
     "fit": "api.running",
     "load": "api.predicting",
-    "read_image": "imaging.readers",
-    "read_volume": "imaging.readers",
+    "read_image": "imaging.reading",
+    "read_mask": "imaging.reading",
+    "read_volume": "imaging.reading",
     "run": "api.running",
+    "stacks": "imaging.stacking",
 }
 
 __all__ = [
-    "Array", "Audit", "AutomedError", "Backbone", "Classifier", "Cost", "Curve", "Exhibit",
-    "Explanation", "Fitted", "Fold", "Layers", "Network", "Optimizer", "PatchPooling", "Patches",
-    "Pictures", "Pooling", "PoolingTask", "Predictor", "Pretraining", "Proposal", "Prose", "Range",
-    "Result", "Search", "Selection", "Selector", "Settings", "SklearnClassifier", "SklearnSelector",
-    "Space", "Table", "Task", "TensorClassifier", "Trial", "UnreadableImage", "audit",
-    "balancing_offsets", "class_weights", "compare", "embed", "evaluate", "explain", "fit",
-    "fit_sharpness", "fit_temperature", "hookimpl", "listed", "load", "parallel_map", "progress",
-    "read_image", "read_volume", "run", "softmax",
+    "SLICE_KEYWORDS",
+    "Array", "Audit", "AutomedError", "Backbone", "Classifier", "Cost", "Curve", "Display",
+    "Exhibit", "Explanation", "Fitted", "Fold", "Layers", "Network", "Optimizer", "PatchPooling",
+    "Patches", "Pictures", "Pooling", "PoolingTask", "Predictor", "Pretraining", "Proposal",
+    "Prose", "Range", "Reader", "Refusal", "Result", "Search", "Selection", "Selector", "Settings",
+    "SklearnClassifier", "SklearnSelector", "Slice", "Space", "Table", "Task", "TensorClassifier",
+    "Trial", "UnreadableImage", "Volume", "audit", "balancing_offsets", "check_size",
+    "class_weights", "compare", "embed", "evaluate", "explain", "fit", "fit_sharpness",
+    "fit_temperature", "hookimpl", "listed", "load", "parallel_map", "progress", "read_image",
+    "read_mask", "read_volume", "run", "softmax", "stacked", "stacks",
 ]  # fmt: skip
 
 

@@ -3,7 +3,9 @@
 import difflib
 import errno
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 """The numbers of an `OSError` that says a file did not fit."""
@@ -15,6 +17,44 @@ class AutomedError(Exception):
 
 class UnreadableImage(AutomedError):
     """A file that should hold an image does not give one. The message names the file."""
+
+
+class Refusal(Exception):
+    """Why a file gives no image, in words that follow its name, such as "is cut short."."""
+
+    @classmethod
+    @contextmanager
+    def of(cls, start: str) -> Iterator[None]:
+        """Turn any failure to read into a refusal, after some words. Decoders raise every type."""
+        try:
+            yield
+        except (ImportError, AutomedError):
+            raise
+        except Exception as error:
+            raise cls(f"{start} {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Refusal):
+        return str(error)
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return "is missing: there is no such file."
+    if isinstance(error, MemoryError):
+        return "needs more memory to decode than is free. Scale it down, or free some memory."
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot be read: {error.strerror}."
+    words = re.split(r"\.\s|\.$| - |\n", str(error))[0] or type(error).__name__
+    return f"is truncated or damaged ({words}). Copy or export it again."
+
+
+@contextmanager
+def failures_named(name: str) -> Iterator[None]:
+    """Turn any failure to read into an `UnreadableImage`."""
+    try:
+        with Refusal.of(name):
+            yield
+    except Refusal as refusal:
+        raise UnreadableImage(str(refusal)) from refusal.__cause__
 
 
 class TooFewGroups(AutomedError):

@@ -25,7 +25,8 @@ def _lines() -> Iterator[str]:
     components = sorted((entry.component for entry in Registry().entries), key=lambda c: c.name)
     for kind, base in KINDS.items():
         common = options(base)
-        yield from _table(f"## [{kind}]\n\n{base.summary()}", common)
+        place = kind if kind in Recipe.model_fields else "preprocess.readers"
+        yield from _table(f"## [{place}]\n\n{base.summary()}", common)
         for each in (each for each in components if each.kind == kind):
             own = [row for row in options(each) if row not in common]
             yield from _table(f"### {each.name}\n\n{each.summary()}", own)

@@ -51,7 +51,7 @@ def with_features():
     """Look-alikes are sought without their network. A test that wants it puts this back."""
     real = likeness.with_features
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(likeness, "with_features", lambda work, thumbnails, watch=None: thumbnails)
+        patch.setattr(likeness, "with_features", lambda work, thumbnails, *_, **__: thumbnails)
         yield real
 
 

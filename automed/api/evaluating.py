@@ -65,14 +65,14 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
     given = default_recipe(settings, only=_SETTABLE).data
     folder, work = choose_folder(out, "evaluation", given.paths), Workspace()
     new = NewData.of(predictor.model, settings, only=_SETTABLE)
-    recipe, model = new.recipe, predictor.on(new.recipe.compute)
+    recipe, model = new.recipe, new.renamed(predictor.on(new.recipe.compute))
     with work.opened():
         pixels = [PixelStore(work.cache, e.backbone.size, model.preprocess) for e in model.encoders]
         cohort = Cohort.read(
             work,
             model.target.reading(recipe.data),
             model.preprocess,
-            pixels,
+            lambda _: pixels,
             remembered=new.remembered,
         )
         cohort = _with_readable_variables(_as_the_model_has_it(cohort, model, new), model)

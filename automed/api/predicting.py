@@ -68,7 +68,7 @@ class Predictor(Shown):
             if data.variables and data.check_units:
                 codes = read_new_cases(self.model, cases).codes
                 check_units(self.model, cases, codes, labelled=False)
-            yield self.on(new.recipe.compute), cases
+            yield new.renamed(self.on(new.recipe.compute)), cases
 
     def on(self, compute: Compute) -> Model:
         """The model on the device that the options choose. No network is built before this."""

@@ -9,8 +9,10 @@ from automed.arrays import Array
 from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group, uncertain
 from automed.cohort.stratification import can_validate
+from automed.imaging.scales import window_for
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding, Sample
+from automed.recipe.data import Preprocess
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 
@@ -36,15 +38,20 @@ def balance(samples: Sequence[Sample], target: Target) -> Iterator[Finding]:
         )
 
 
-def window(samples: Sequence[Sample], thumbnails: Thumbnails) -> Iterator[Finding]:
-    """Images that the recipe's CT window leaves alone."""
+def window(
+    samples: Sequence[Sample], thumbnails: Thumbnails, options: Preprocess
+) -> Iterator[Finding]:
+    """Images that the recipe's window leaves alone."""
     if others := tuple(
-        samples[row].path for row in np.flatnonzero(~thumbnails.hounsfield).tolist()
+        sample.path
+        for sample, levels in zip(samples, thumbnails.levels, strict=True)
+        if (sample.view in options.window if isinstance(options.window, dict) else options.window)
+        and not any(window_for(each, options, view=sample.view) for each in levels)
     ):
         yield Finding(
             "window",
-            f"preprocess.window does not apply to {len(others)} of {len(samples)} images, which "
-            "hold no Hounsfield units. They are read as a viewer shows them. Check that they "
+            f"preprocess.window does not apply to {len(others)} of {len(samples)} images, whose "
+            "values are not of its kind. They are read as a viewer shows them. Check that they "
             "belong, and leave them out with data.exclude if not.",
             others,
         )

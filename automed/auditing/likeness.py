@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from automed import imaging
 from automed.arrays import Array
 from automed.cache.decoding import Watch, shards
 from automed.cache.features import FeatureStore
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.neighbours import blocks
-from automed.imaging import readers
+from automed.imaging.rendering import evenly_spaced
 from automed.imaging.thumbnails import VERSION as THUMBNAILS_VERSION
-from automed.imaging.thumbnails import Thumbnails, evenly_spaced
+from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding
 from automed.machine import parallel_map
 from automed.progress import progress
+from automed.recipe.data import Preprocess
 
 MODEL = "vit_small_patch14_dinov2.lvd142m"
 REVISION = "4610ca143709d58a633b6397a74412c2c3842454"
@@ -45,10 +47,10 @@ class NoWeights(Exception):
 
 
 def with_features(
-    work: Workspace, thumbnails: Thumbnails, watch: Watch | None = None
+    work: Workspace, thumbnails: Thumbnails, options: Preprocess, *, watch: Watch | None = None
 ) -> Thumbnails:
     """The thumbnails with the network's features, which are cached for each image."""
-    name = key(_VERSION, MODEL, REVISION, THUMBNAILS_VERSION, readers.VERSION)
+    name = key(_VERSION, MODEL, REVISION, THUMBNAILS_VERSION, imaging.VERSION, options.plain)
     store = FeatureStore(work.cache, "survey", name)
     digests = thumbnails.digests.tolist()
     if todo := store.missing(digests):

@@ -4,16 +4,21 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from automed.arrays import Array
+from automed import imaging
+from automed.arrays import Array, grouped
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, Row, ShardStore
 from automed.cache.store import Cache
 from automed.errors import AutomedError, UnreadableImage
-from automed.imaging import preprocessing, readers, thumbnails
+from automed.imaging import preprocessing, thumbnails
+from automed.imaging.files import mask_digest, open_sample, sample_digest
+from automed.imaging.formats import readers
+from automed.imaging.rendering import Rendered, evenly_spaced, render
+from automed.imaging.scales import Levels
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Sample
 from automed.machine import cores, parallel_map
@@ -25,6 +30,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Watch = Callable[[float, int], None]
 """Is told, after each shard, the seconds of reading still to come and the number of images."""
+Prefetch = Callable[[Sequence[tuple[str, Sequence[Levels]]]], Sequence["PixelStore"]]
+"""Gives the stores to fill in the same pass, from the views and levels of a few of the images."""
+_PROBES = 3
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ class Images:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def contents(self) -> list[str]:
+        """The digests of just their files and masks, whatever their views."""
+        return [digest.partition("-")[0] for digest in self.digests]
+
     def __getitem__(self, rows: Sequence[int] | Array) -> "Images":
         return Images(tuple(self.samples[r] for r in rows), tuple(self.digests[r] for r in rows))
 
@@ -45,48 +58,39 @@ class Images:
 
 
 class _Decodings(ShardStore):
-    """A store of something made from decoded images."""
+    """A store of something made from rendered images."""
 
     def __init__(
         self,
         cache: Cache,
         step: str,
         name: str,
+        *,
         options: Preprocess,
-        make: Callable[[readers.Decoded], Row],
+        make: Callable[[Rendered], Row],
     ) -> None:
-        super().__init__(cache, step, key(readers.VERSION, name))
-        self.reading = options.reading
-        self.make = make
+        super().__init__(cache, step, key(imaging.VERSION, name, readers(options.readers)))
+        self.options, self.make = options, make
+        self._opening, self._rendering = key(options.readers), key(options.reading)
 
-    def decode(self, sample: Sample, done: dict[Preprocess, readers.Decoded]) -> readers.Decoded:
-        """The sample as this store reads it. `done` shares decodings among the stores."""
-        if self.reading not in done:
-            done[self.reading] = readers.read_sample(sample, self.reading)
-        return done[self.reading]
-
-
-class _ThumbnailStore(_Decodings):
-    def __init__(self, cache: Cache) -> None:
-        name = key(thumbnails.VERSION)
-        super().__init__(cache, "survey", name, Preprocess(), thumbnails.summarise)
-
-    def decode(self, sample: Sample, done: dict[Preprocess, readers.Decoded]) -> readers.Decoded:
-        try:
-            return super().decode(sample, done)
-        except UnreadableImage:  # a volume may be too large to read whole, but not in part
-            return readers.read_sample(sample, Preprocess(slices=thumbnails.SLICES))
+    def rendered(self, sample: Sample, done: dict[str, Any]) -> Rendered:
+        """The sample as this store shows it. `done` shares the work among the stores."""
+        if self._opening not in done:
+            done[self._opening] = open_sample(sample, self.options.readers)
+        if self._rendering not in done:
+            done[self._rendering] = render(done[self._opening], self.options)
+        return done[self._rendering]
 
 
 class PixelStore(_Decodings):
     """Preprocessed images of one size."""
 
     def __init__(self, cache: Cache, size: int, options: Preprocess) -> None:
-        def make(decoded: readers.Decoded) -> Row:
-            return {"views": preprocessing.prepare(decoded.views, size, options)}
+        def make(rendered: Rendered) -> Row:
+            return {"views": preprocessing.prepare(rendered.views, size, options)}
 
         name = key(size, {option: value for option, value in options if option != "flips"})
-        super().__init__(cache, "pixels", name, options, make)
+        super().__init__(cache, "pixels", name, options=options, make=make)
 
     def fill(self, images: Images) -> None:
         """Decode those that are not in the cache yet."""
@@ -102,31 +106,33 @@ def read_thumbnails(
     cache: Cache,
     samples: Sequence[Sample],
     options: Preprocess,
-    prefetch: Sequence[PixelStore] = (),
+    prefetch: Prefetch | None = None,
     watch: Watch | None = None,
 ) -> tuple[Images, Thumbnails, dict[str, str]]:
     """The readable samples, their thumbnails, and the errors of the others by path.
 
     Thumbnails are read in the default way, so that no recipe changes a group or a fingerprint.
     Their digests are of the content alone, which finds copies. Those of the images cover the masks
-    too, and key the cache. `options` says whether a mask must be readable.
+    and the view too, and key the cache. `options` says whether a mask must be readable.
     """
 
     def digests(sample: Sample) -> tuple[str, str]:
-        content, masks = readers.sample_digest(sample), _or_error(readers.mask_digest, sample)
+        content, masks = sample_digest(sample), _or_error(mask_digest, sample)
         if isinstance(masks, UnreadableImage) and options.crop == "mask":
             raise masks
         has_masks = masks and isinstance(masks, str)
-        return content, key(content, masks, versions=False) if has_masks else content
+        whole = key(content, masks, versions=False) if has_masks else content
+        return content, f"{whole}-{key(sample.view, versions=False)[:8]}" if sample.view else whole
 
     both = parallel_map(partial(_or_error, digests), samples)
     content_of = {each[1]: each[0] for each in both if isinstance(each, tuple)}
     digested = [each[1] if isinstance(each, tuple) else each for each in both]
     found = [row for row, digest in enumerate(digested) if isinstance(digest, str)]
     images = Images(tuple(samples), tuple(map(str, digested)))[found]
-    store = _ThumbnailStore(cache)
-    unique = {each.name: each for each in prefetch}
-    broken = _decode(images, [store, *unique.values()], watch)
+    name, plain = key(thumbnails.VERSION, options.plain), options.plain
+    store = _Decodings(cache, "survey", name, options=plain, make=thumbnails.summarise)
+    stores = {each.name: each for each in prefetch(_probed(images, store))} if prefetch else {}
+    broken = _decode(images, [store, *stores.values()], watch)
     errors = {
         sample.path: str(digest) if isinstance(digest, UnreadableImage) else broken[digest]
         for sample, digest in zip(samples, digested, strict=True)
@@ -135,6 +141,16 @@ def read_thumbnails(
     images = images[[row for row, digest in enumerate(images.digests) if digest not in broken]]
     summaries = store.read(images.digests, *thumbnails.STORED)
     return images, Thumbnails.of(map(content_of.__getitem__, images.digests), summaries), errors
+
+
+def _probed(images: Images, store: _Decodings) -> list[tuple[str, Sequence[Levels]]]:
+    """A few images of each view mostly give the scale that the development cases will."""
+    by_view = grouped((sample.view, row) for row, sample in enumerate(images.samples)).values()
+    probes = images[[rows[at] for rows in by_view for at in evenly_spaced(len(rows), _PROBES)]]
+    broken = _decode(probes, [store])
+    probes = probes[[row for row, digest in enumerate(probes.digests) if digest not in broken]]
+    seen = Thumbnails.of(probes.digests, store.read(probes.digests, *thumbnails.STORED))
+    return [(sample.view, own) for sample, own in zip(probes.samples, seen.levels, strict=True)]
 
 
 def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]:
@@ -151,12 +167,12 @@ def _decode(
     todo = [digest for digest in sample_of if any(digest in each for each in missing.values())]
 
     def rows_for(digest: str) -> dict[_Decodings, Row]:
-        decodings: dict[Preprocess, readers.Decoded] = {}
+        shared: dict[str, Any] = {}
         rows = {}
         for store in (each for each in stores if digest in missing[each]):
-            decoded = store.decode(sample_of[digest], decodings)
-            rows[store] = store.make(decoded)
-            if len(decoded.views) > 1 and len(stores) > 2:
+            rendered = store.rendered(sample_of[digest], shared)
+            rows[store] = store.make(rendered)
+            if len(rendered.views) > 1 and len(stores) > 2:
                 break  # a volume is too large to keep at several sizes in case they are wanted
         return rows
 

@@ -55,7 +55,8 @@ class Development:
     def slices(self, options: Preprocess) -> float:
         """The mean number of slices that are read of an image or volume."""
         most = np.inf if options.slices == "all" else options.slices
-        return float(np.minimum(self.depths, most).mean())
+        planes = np.where(self.depths > 1, 3 if options.planes == "three" else 1, 1)
+        return float((planes * np.minimum(self.depths, most)).mean())
 
     def slices_in_a_case(self, options: Preprocess) -> float:
         """The same, for all of a case's images together."""

@@ -1,4 +1,4 @@
-"""From decoded images to features, with no cache."""
+"""From rendered images to features, with no cache."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
 from automed.encoders.forward import embed, embed_with_patches, over_sides
 from automed.imaging.preprocessing import prepare
-from automed.imaging.readers import Decoded
+from automed.imaging.rendering import Rendered
 from automed.plugin.patches import Patches
 from automed.recipe.data import Preprocess
 
@@ -29,10 +29,10 @@ class FeatureExtractor:
         """The places of the encoders whose patches are needed."""
         return ()
 
-    def pixels(self, decoded: Decoded) -> list[Array]:
+    def pixels(self, rendered: Rendered) -> list[Array]:
         """One sample's preprocessed slices, for each encoder."""
         sizes = [encoder.backbone.size for encoder in self.encoders]
-        at = {size: prepare(decoded.views, size, self.preprocess) for size in set(sizes)}
+        at = {size: prepare(rendered.views, size, self.preprocess) for size in set(sizes)}
         return [at[size] for size in sizes]
 
     def embed(self, pixels: Sequence[Sequence[Array]], cases: Sequence[Case]) -> list[Bags]:

@@ -18,7 +18,7 @@ from automed.auditing.screening import (
 )
 from automed.auditing.suspects import suspects_in
 from automed.auditing.variables import StudyVariables, read_study
-from automed.cache.decoding import Images, PixelStore, Watch, read_thumbnails
+from automed.cache.decoding import Images, Prefetch, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, case_numbers, form_cases
@@ -62,7 +62,7 @@ class Cohort:
         work: Workspace,
         data: Data,
         options: Preprocess,
-        prefetch: Sequence[PixelStore] = (),
+        prefetch: Prefetch | None = None,
         watch: Watch | None = None,
         *,
         remembered: Collection[str] = (),
@@ -77,7 +77,7 @@ class Cohort:
             data = manifest.data
         with work.clock.step("read"):
             if crops and not all(sample.masks for sample in manifest.samples):
-                manifest = _with_masks_by_content(work, manifest, data)
+                manifest = _with_masks_by_content(work, manifest, options)
             images, thumbnails, errors = read_thumbnails(
                 work.cache, manifest.samples, options, prefetch, watch
             )
@@ -86,12 +86,12 @@ class Cohort:
             manifest, rows = without_masks_and_blanks(manifest, thumbnails)
             manifest, data = with_task(manifest, data)
             thumbnails = thumbnails[rows]
-            found = list(findings.window(manifest.samples, thumbnails) if options.window else ())
+            found = list(findings.window(manifest.samples, thumbnails, options))
             # Names alone may settle every patient, and then likeness has nothing to add.
             unaided, _ = _with_patients(manifest, np.zeros((0, 2), int), data)
             if not all(map(is_known, unaided.samples)):
                 try:
-                    thumbnails = likeness.with_features(work, thumbnails, watch)
+                    thumbnails = likeness.with_features(work, thumbnails, options, watch=watch)
                 except likeness.NoWeights:
                     found.append(likeness.LEFT_OUT)
             similar = _similar_pairs(work, thumbnails)
@@ -163,7 +163,7 @@ class Cohort:
         """A digest of the images and their labels, whatever their paths and order."""
         unit = self.target.description().get("unit")  # which earlier digests were taken without
         labels = (s.label.removesuffix(f" {unit}" * bool(unit)) for s in self.manifest.samples)
-        return key(sorted(zip(self.images.digests, labels, strict=True)), versions=False)
+        return key(sorted(zip(self.images.contents, labels, strict=True)), versions=False)
 
     def audit(
         self, work: Workspace, recipe: Recipe, split: Split | None = None
@@ -216,9 +216,10 @@ def _similar_pairs(work: Workspace, thumbnails: Thumbnails) -> SimilarPairs:
     return SimilarPairs(**pairs, faint=faint, features=thumbnails.features)
 
 
-def _with_masks_by_content(work: Workspace, manifest: Manifest, data: Data) -> Manifest:
+def _with_masks_by_content(work: Workspace, manifest: Manifest, options: Preprocess) -> Manifest:
     """Cropping needs every mask before it reads an image, also those that no name gives away."""
-    _, thumbnails, errors = read_thumbnails(work.cache, manifest.samples, Preprocess())
+    data = manifest.data
+    _, thumbnails, errors = read_thumbnails(work.cache, manifest.samples, options.plain)
     manifest, _ = without_masks_and_blanks(without_unreadable(manifest, errors, data), thumbnails)
     samples = with_distinct_paths(with_a_sample_for_each_lesion(manifest.samples))
     if not (data.skip_unreadable and any(sample.masks for sample in samples)):

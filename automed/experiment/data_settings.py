@@ -94,6 +94,11 @@ class NewData:
             remembered={*own} - given,
         )
 
+    def renamed(self, model: Model) -> Model:
+        """The model, with its views' windows and scales under the new data's names for them."""
+        names = dict(zip(model.about["views"], self.views, strict=True))
+        return replace(model, preprocess=model.preprocess.for_views(names))
+
     def gathered(self, samples: Sequence[Sample], *, listed: bool) -> list[Sample]:
         """The samples in the model's kind of cases, where no table has put them in any."""
         by_table = any(s.view or (s.case and s.case.kind != "series") for s in samples)

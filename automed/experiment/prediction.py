@@ -17,9 +17,10 @@ from automed.encoders.embedding import Bags
 from automed.encoders.extractor import FeatureExtractor
 from automed.errors import UnreadableImage
 from automed.experiment.data_settings import NewData
+from automed.imaging.files import sample_digest
 from automed.imaging.formats import VOLUME_SUFFIX
 from automed.imaging.headers import read_header
-from automed.imaging.readers import read_sample, sample_digest
+from automed.imaging.reading import read_sample
 from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
 from automed.ingest.cases import with_patients_as_cases
@@ -45,7 +46,7 @@ def find_cases(preprocess: Preprocess, paths: Sequence[Path], new: NewData) -> l
     pools = new.by_row or data.case == "patient"
     may_hide_masks = pools and not all(read_header(s.file).described for s in samples)
     if (lacks_masks or may_hide_masks) and not found.is_final:
-        samples = _screened(samples, crops)
+        samples = _screened(samples, preprocess)
     if crops and not any(sample.masks for sample in samples):
         require_masks(samples)
     samples = new.gathered(samples, listed=any(is_table(path.name) for path in paths))
@@ -121,12 +122,12 @@ def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
-def _screened(samples: Sequence[Sample], crops: bool) -> list[Sample]:
+def _screened(samples: Sequence[Sample], options: Preprocess) -> list[Sample]:
     """Without the masks and blank pictures that only their pixels give away."""
 
     def summary(sample: Sample) -> dict[str, Array] | None:
         try:
-            return summarise(read_sample(sample, Preprocess()))
+            return summarise(read_sample(sample, options.plain))
         except UnreadableImage:
             return None
 
@@ -140,7 +141,9 @@ def _screened(samples: Sequence[Sample], crops: bool) -> list[Sample]:
         note(finding.message)
     kept = {sample.path: sample for sample in manifest.samples}
     left = [kept.get(s.path, s) for s in samples if s.path in kept or s.path not in readable]
-    return with_distinct_paths(with_a_sample_for_each_lesion(left)) if crops else left
+    return (
+        with_distinct_paths(with_a_sample_for_each_lesion(left)) if options.crop == "mask" else left
+    )
 
 
 def _digest(sample: Sample) -> str:

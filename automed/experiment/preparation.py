@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from automed.arrays import Array
 from automed.cache.decoding import PixelStore
@@ -10,13 +10,14 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.cohort.splitting import Splits
 from automed.encoders.devices import Runtime
-from automed.errors import AutomedError, TooShort
+from automed.errors import AutomedError, TooShort, suggestion
 from automed.evaluation.readers import readers_of
 from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import SealedSplit
 from automed.experiment.sealing import Sealer
 from automed.experiment.tailoring import tailored
+from automed.imaging.scales import Levels, with_scales
 from automed.recipe.loading import Experiment
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
@@ -50,9 +51,10 @@ class Prepared:
         parts = Counter(final.parts.tolist())
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
         labels = self.target.encode([case.label for case in self.cases])
-        runtime = Runtime.choose(recipe.compute)
+        runtime, scales = Runtime.choose(recipe.compute), self.experiment.recipe.preprocess.scales
         return "\n".join([
             *self.cohort.notes,
+            *(f'All of "{name}" is shown from {a:g} to {b:g}.' for name, (a, b) in scales.items()),
             self.target.presenter.tally(labels),
             f"{len(self.cases)} {'synthetic ' * manifest.synthetic}cases in "
             f"{len(set(final.groups.tolist()))} groups: "
@@ -69,19 +71,23 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     if recipe.optimizer.plans_time:  # which takes the largest size if it has the time
         sizes = sorted(dict(wanted))
         wanted = [each for each in wanted if each[0] in (sizes[-1], sizes[len(sizes) // 2])]
-    stores = [PixelStore(work.cache, size, options) for size, options in wanted]
-    few = len({each.name for each in stores}) <= _MOST_SIZES_AT_ONCE
+
+    def prefetch(probes: Sequence[tuple[str, Sequence[Levels]]]) -> list[PixelStore]:
+        stores = [PixelStore(work.cache, size, with_scales(own, probes)) for size, own in wanted]
+        return stores if len({each.name for each in stores}) <= _MOST_SIZES_AT_ONCE else []
 
     def watch(seconds_of_reading: float, images: int) -> None:
         minutes = (work.clock.elapsed + seconds_of_reading) / 60
         if recipe.optimizer.minutes and minutes > recipe.optimizer.minutes:
             raise TooShort(recipe.optimizer.minutes, minutes + _least_minutes_to_fit(images))
 
-    prefetch = stores if for_training and few else []
-    cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch, watch)
+    cohort = Cohort.read(
+        work, recipe.data, recipe.preprocess, prefetch if for_training else None, watch
+    )
     findings = (*cohort.manifest.findings, *cohort.variables.findings)
     if blocking := [each.message for each in findings if each.blocks]:
         raise AutomedError("\n".join(blocking))
+    _check_windows(possible, cohort.data.views)
     splitter = cohort.splitter(recipe)
     cases, target = splitter.cases, splitter.target
     for each in (recipe, *experiment.variants.values()):
@@ -98,7 +104,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         for s in (splits.final, *splits.outer)
     ]
     return Prepared(
-        tailored(experiment, target, moot),
+        tailored(_with_scales(experiment, cohort, sealed[0].development.cases), target, moot),
         cohort=cohort,
         cases=cases,
         target=target,
@@ -106,6 +112,28 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         sealed=sealed,
         stricter_groups=splitter.stricter_groups(splits.final),
     )
+
+
+def _check_windows(recipes: Sequence[Recipe], views: Sequence[str]) -> None:
+    windows = (each.preprocess.window for each in recipes)
+    for view in (name for each in windows if isinstance(each, dict) for name in each):
+        if view not in views:
+            raise AutomedError(
+                f'preprocess.window names the view "{view}", which data.path_column does not. '
+                + suggestion(view, views)
+            )
+
+
+def _with_scales(experiment: Experiment, cohort: Cohort, cases: Sequence[Case]) -> Experiment:
+    """With the scales of the saved model's development cases. No label shapes them."""
+    rows = [row for case in cases for row in case.rows]
+    levels = [(cohort.manifest.samples[row].view, cohort.thumbnails.levels[row]) for row in rows]
+
+    def fitted(recipe: Recipe) -> Recipe:
+        return recipe.model_copy(update={"preprocess": with_scales(recipe.preprocess, levels)})
+
+    variants = {name: fitted(each) for name, each in experiment.variants.items()}
+    return replace(experiment, recipe=fitted(experiment.recipe), variants=variants)
 
 
 def _least_minutes_to_fit(images: int) -> float:

@@ -95,7 +95,7 @@ def _splits(tested: Tested) -> pa.Table:
         "group": tested.splits.final.groups[numbers],
         "part": tested.parts[numbers].tolist(),
         "row": rows,
-        "digest": [tested.cohort.images.digests[row] for row in rows],
+        "digest": np.array(tested.cohort.images.contents)[rows],
         "case": [tested.cases[number].path for number in numbers],
         "fold": pa.nulls(len(rows), pa.int64()) if folds is None else folds[numbers],
     })  # fmt: skip

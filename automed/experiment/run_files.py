@@ -19,6 +19,7 @@ from automed.experiment.evaluate import Evaluated, Outcome
 from automed.experiment.preparation import Prepared
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
+from automed.imaging.formats import sniff
 from automed.model.fingerprints import Fingerprints
 from automed.model.magnitudes import magnitudes
 from automed.model.model import mean_features
@@ -46,7 +47,8 @@ def write_run(
     trials = final.searched.trials if final.searched else None
     if trials:
         pq.write_table(trials, folder / "trials.parquet")
-        best = final.recipe
+        given = final.recipe.preprocess.model_copy(update={"scales": recipe.preprocess.scales})
+        best = final.recipe.model_copy(update={"preprocess": given})  # other data has other scales
         if best.split.test == "auto" and prepared.splits.kind != "given":  # as the search had it
             test = "kfold" if prepared.splits.outer else USUAL_SHARE
             best = best.model_copy(update={"split": best.split.model_copy(update={"test": test})})
@@ -122,5 +124,10 @@ def _save(folder: Path, prepared: Prepared, evaluation: Evaluated) -> None:
     model = replace(final.fitted.model, about={**about, **final.fitted.model.about})
     trained_on = [row for case in cases for row in case.rows]
     fingerprints = Fingerprints.of(cohort.thumbnails[np.array(trained_on)])
-    description = save_model(folder, model, fingerprints=fingerprints, plugins=final.recipe.plugins)
+    formats, samples = cohort.thumbnails.formats.tolist(), cohort.manifest.samples
+    files = dict(zip(formats, (sample.file for sample in samples), strict=True)).values()
+    readers = [found.reader for file in files if (found := sniff(file, model.preprocess.readers))]
+    description = save_model(
+        folder, model, fingerprints=fingerprints, plugins=final.recipe.plugins, readers=readers
+    )
     (folder / "README.md").write_text(model_card(description, final.recipe), "utf-8")

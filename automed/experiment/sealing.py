@@ -68,7 +68,7 @@ class Sealer:
         images, thumbnails, errors = read_thumbnails(self.work.cache, samples, recipe.preprocess)
         stop_unless_skipping(errors, data)
         if cohort.thumbnails.features.shape[1]:
-            thumbnails = likeness.with_features(self.work, thumbnails)
+            thumbnails = likeness.with_features(self.work, thumbnails, recipe.preprocess)
         sealed = split.by_image(self.cases).rows("test", "dropped")
         both = cohort.images[sealed] + images
         similar = find_similar_pairs(cohort.thumbnails[sealed] + thumbnails)

@@ -4,7 +4,7 @@ import numpy as np
 
 from automed.experiment.evaluate import Evaluated
 from automed.experiment.preparation import Prepared
-from automed.imaging.readers import read_sample
+from automed.imaging.reading import read_sample
 from automed.ingest.manifest import Finding
 
 

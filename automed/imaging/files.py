@@ -1,80 +1,49 @@
-"""The way in: choose a reader by content."""
+"""A sample's files: opening them, and the digests of their content."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from automed.errors import AutomedError
-from automed.imaging.cropping import check_has_masks, crop_to_masks
-from automed.imaging.failures import (
-    check_is_file,
-    checked_data_file,
-    checked_format,
-    failures_named,
-)
+from automed.errors import failures_named
+from automed.imaging.formats import ReaderOptions, checked_format, parts_of
+from automed.imaging.headers import series_in
 from automed.imaging.npz import item_values, read_item
-from automed.imaging.readers.frames import Shades, Views
-from automed.imaging.readers.npy import read_npy
-from automed.imaging.readers.pictures import read_picture
-from automed.imaging.readers.views import Decoded, Request, window_range
+from automed.imaging.scales import Levels, levels_of
 from automed.imaging.stored import StoredImage
-from automed.recipe.data import Preprocess, Window
+from automed.plugin.volume import Volume, check_size
+from automed.recipe.data import Preprocess
 
 
-def read_image(path: str | os.PathLike[str], window: Window | None = None) -> Shades:
-    """An image as a viewer shows it: float32 in [0, 1], H × W or H × W × 3.
+@dataclass(frozen=True)
+class Opened:
+    """A sample as its reader gave it, which can be rendered in several ways."""
 
-    `window` is a CT window's name, or its centre and width. It leaves other images alone.
-    """
-    request = Request(window_range(window), flat=True)
-    with failures_named(os.fspath(path)):
-        return _read(Path(path).expanduser(), request).views[0]
+    sample: StoredImage
+    format: str
+    volumes: Sequence[Volume]
+    """One for each sequence."""
+    _levels: dict[object, list[Levels]] = field(default_factory=dict, init=False)
 
-
-def read_volume(
-    path: str | os.PathLike[str], window: Window | None = None, slices: int | None = None
-) -> Shades:
-    """A volume's slices, on one scale: float32 in [0, 1], N × H × W or N × H × W × 3.
-
-    `path` is a file, or a folder that holds one DICOM series. It gives all the slices,
-    or as many as `slices`, evenly spaced.
-    """
-    if slices is not None and slices < 1:
-        raise AutomedError(f"slices must be 1 or more, or None for all of them, not {slices}.")
-    request = Request(window_range(window), slices, at_once=True)
-    name, file = os.fspath(path), Path(path).expanduser()
-    with failures_named(name):
-        if file.is_dir():
-            from automed.imaging.readers.dicom_series import series_in
-
-            views = _read_files(series_in(file), request, name).views
-        else:
-            views = _read(file, request).views
-        return np.fromiter(views, (np.float32, views[0].shape), len(views))
+    def levels(self, options: Preprocess) -> list[Levels]:
+        """The range and kind of each volume's values."""
+        name = options.scale == "extremes", options.modality, options.clip_ct
+        if name not in self._levels:
+            with failures_named(self.sample.path):
+                self._levels[name] = [levels_of(each, options) for each in self.volumes]
+        return self._levels[name]
 
 
-def read_sample(sample: StoredImage, options: Preprocess) -> Decoded:
-    """A sample's views. Several threads may call this at once."""
-    slices = None if options.slices == "all" else options.slices
-    request = Request(window_range(options.window), slices, version=options.reader_version)
+def open_sample(sample: StoredImage, options: ReaderOptions) -> Opened:
+    """Read a sample's files. Several threads may call this at once."""
     with failures_named(sample.path):
-        if options.crop == "mask":
-            check_has_masks(sample)
-            whole = _read_whole(sample, replace(request, slices=None))
-            decoded = crop_to_masks(whole, sample, margin=options.margin, request=request)
-        else:
-            decoded = _read_whole(sample, request)
-        views = decoded.views if len(decoded.views) > 1 else list(decoded.views)
-
-    def view(place: int) -> Shades:
-        with failures_named(sample.path):
-            return views[place]
-
-    return replace(decoded, views=Views(view, range(len(views)), sample.path))
+        if sample.item:
+            return Opened(sample, "NPZ", [read_item(sample.file, sample.item)])
+        name, reader = checked_format(sample.file, options)
+        found = reader.read_series(sample.files) if sample.files[1:] else reader.read(sample.file)
+        volumes = [found] if isinstance(found, Volume) else found
+        check_size(*volumes[0].shape, sequences=len(volumes))
+        return Opened(sample, name, volumes)
 
 
 def sample_digest(sample: StoredImage) -> str:
@@ -95,27 +64,16 @@ def sample_digest(sample: StoredImage) -> str:
 
 def mask_digest(sample: StoredImage) -> str:
     """The SHA-256 of a sample's masks, whatever their names and order, or "" if it has none."""
-    if not sample.masks:
-        return ""
-    return _joint_digest(
-        (file for mask in sample.masks for file in _files_of(mask, sample)),
-        f"{sample.path} has a mask",
-    )
-
-
-def _files_of(mask: Path, sample: StoredImage) -> list[Path]:
-    if not mask.is_dir():
-        return [mask]
-    from automed.imaging.readers.dicom_series import series_in
-
-    with failures_named(f"{sample.path} has a mask, {mask.name}, that"):
-        return series_in(mask)
+    files: list[Path] = []
+    for mask in sample.masks:
+        with failures_named(f"{sample.path} has a mask, {mask.name}, that"):
+            files += series_in(mask, of_masks=True) if mask.is_dir() else [mask]
+    return _joint_digest(files, f"{sample.path} has a mask") if files else ""
 
 
 def _file_digest(file: Path) -> str:
-    check_is_file(file)
     digest = hashlib.sha256()
-    for part in filter(None, (file, checked_data_file(file))):
+    for part in parts_of(file):
         with part.open("rb") as stream:
             hashlib.file_digest(stream, lambda: digest)
     return digest.hexdigest()
@@ -127,36 +85,3 @@ def _joint_digest(files: Iterable[Path], owner: str) -> str:
         with failures_named(f"{owner}, {file.name}, that"):
             digests.add(_file_digest(file))
     return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
-
-
-def _read_whole(sample: StoredImage, request: Request) -> Decoded:
-    if sample.item:
-        return read_item(sample.file, sample.item, request)
-    return _read_files(sample.files or [sample.file], request, sample.path)
-
-
-def _read_files(files: Sequence[Path], request: Request, name: str) -> Decoded:
-    if len(files) == 1:
-        return _read(files[0], request)
-    from automed.imaging.readers.dicom_series import read_series
-
-    return read_series(files, request, name)
-
-
-def _read(file: Path, request: Request) -> Decoded:
-    match kind := checked_format(file):
-        case "DICOM":
-            from automed.imaging.readers.dicom import read_dicom
-
-            return read_dicom(file, request)
-        case "NIfTI":
-            from automed.imaging.readers.nifti import read_nifti
-
-            return read_nifti(file, request)
-        case "NRRD" | "MetaImage":
-            from automed.imaging.readers.itk import read_itk
-
-            return read_itk(file, kind, request)
-        case "NumPy":
-            return read_npy(file, request)
-    return read_picture(file, kind, request)

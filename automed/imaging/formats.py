@@ -1,84 +1,92 @@
-"""What a file holds, told by its first bytes."""
+"""Which reader a file is for."""
 
-import gzip
-import os
+import json
 import re
-import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
-IMAGE_SUFFIX = re.compile(
-    r"\.(png|jpe?g|jpe|jfif|tiff?|bmp|webp|gif|jp2|j2k|p[gpn]m|dcm|dicom|ima|nii|nii\.gz"
-    r"|npy|nrrd|nhdr|mha|mhd)$",
-    re.IGNORECASE,
-)
-VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|npy|nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
-GZIP = b"\x1f\x8b"
-_HEAD = 352
-_LONGEST_TEXT_HEADER = 2**20
-# Bare voxels have no signature, and may by chance begin as an old DICOM file does.
-_BARE_VOXELS = (".raw", ".zraw")
-_TEXT_HEADER = {
-    "NRRD": re.compile(rb"(?:[^\r\n]+(?:\r?\n|\Z))*(?:\r?\n)?"),
-    "MetaImage": re.compile(rb".*?ElementDataFile[^\n]*\n?", re.DOTALL),
-}
-_DATA_FILE = re.compile(rb"^[ \t]*(?:data ?file:|ElementDataFile[ \t]*=)(.+)", re.MULTILINE)
+from automed.errors import Refusal
+from automed.plugin.reader import Reader
+from automed.plugin.registry import loaded_readers
 
-# DICOM comes first, because its preamble may itself be a TIFF header.
-_SIGNATURES = [
-    (name, re.compile(signature, re.DOTALL))
-    for name, signature in [
-        ("DICOM", rb".{128}DICM"),
-        ("PNG", rb"\x89PNG\r\n\x1a\n"),
-        ("JPEG", rb"\xff\xd8\xff"),
-        ("TIFF", rb"II[*+]\0|MM\0[*+]"),
-        ("BMP", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
-        ("WebP", rb"RIFF.{4}WEBP"),
-        ("GIF", rb"GIF8[79]a"),
-        ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
-        ("PNM", rb"P[2356]\s+(#|\d+\s+\d+\s)"),
-        ("NIfTI", rb".{344}n\+1\0|.{4}n\+2\0"),
-        ("NumPy", rb"\x93NUMPY"),
-        ("NRRD", rb"NRRD000\d\r?\n"),
-        ("MetaImage", rb"(\w+ *=[^\n]*\n\s*)*(ObjectType *= *Image\s|NDims *= *\d)"),
-        # Old exports have no preamble, and start with a low tag of group 2 or 8.
-        ("DICOM", rb"[\x02\x08]\0[\0-\x18]\0([A-Z]{2}|.\0\0\0)"),
-    ]
-]
+HEAD = 512
+ReaderOptions = Mapping[str, Mapping[str, Any]]
 
 
-def sniff(file: Path) -> str | None:
-    """The file's image format, whatever its name says, or None if it has none that we read."""
+class Format(NamedTuple):
+    """What a file holds."""
+
+    name: str
+    reader: Reader
+
+
+class _Suffixes:
+    """A regular expression for how the files of some readers end, which follows the plugins."""
+
+    def __init__(self, is_meant: Callable[[type[Reader]], bool]) -> None:
+        @lru_cache(maxsize=1)
+        def pattern(kinds: Sequence[type[Reader]]) -> re.Pattern[str]:
+            ends = (re.escape(end) for kind in kinds if is_meant(kind) for end in kind.suffixes)
+            return re.compile(f"({'|'.join(ends)})$", re.IGNORECASE)
+
+        self._pattern = pattern
+
+    def search(self, name: str) -> re.Match[str] | None:
+        return self._pattern(loaded_readers()).search(name)
+
+    def sub(self, replacement: str, name: str) -> str:
+        return self._pattern(loaded_readers()).sub(replacement, name)
+
+
+IMAGE_SUFFIX = _Suffixes(lambda reader: True)
+VOLUME_SUFFIX = _Suffixes(lambda reader: reader.holds_volumes)
+
+
+def readers(options: ReaderOptions | None = None) -> Sequence[Reader]:
+    """Each reader, with any options that it is given by name."""
+    return _readers(loaded_readers(), json.dumps(options, default=str) if options else "{}")
+
+
+@lru_cache(maxsize=16)
+def _readers(kinds: Sequence[type[Reader]], options: str) -> Sequence[Reader]:
+    return [kind.model_validate(json.loads(options).get(kind.name, {})) for kind in kinds]
+
+
+def sniff(file: Path, options: ReaderOptions | None = None) -> Format | None:
+    """The file's format, whatever its name says. The readers of its suffix are asked first."""
     with file.open("rb") as stream:
-        head = stream.read(_HEAD)
-    if file.suffix.lower() in _BARE_VOXELS:
-        return None
-    if not head.startswith(GZIP):
-        return _format(head)
-    try:
-        with gzip.open(file) as unpacked:
-            return "NIfTI" if _format(unpacked.read(_HEAD)) == "NIfTI" else None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        return None
+        head = stream.read(HEAD)
+    name = file.name.lower()
+    for reader in sorted(readers(options), key=lambda each: not name.endswith(each.suffixes)):
+        if found := reader.format_of(file, head):
+            return Format(found, reader)
+    return None
 
 
-def data_file(file: Path) -> Path | None:
-    """The file that holds the voxels of a detached NRRD or MetaImage header, else None.
-
-    It is part of the header's image, and no sample of its own.
-    """
-    named = _DATA_FILE.search(text_header(file))
-    name = os.fsdecode(named[1]).strip() if named else "LOCAL"
-    return None if name.upper() == "LOCAL" else file.parent / name
-
-
-def text_header(file: Path) -> bytes:
-    """The header of an NRRD or MetaImage file, up to any voxels. Other files have none."""
-    if not (pattern := _TEXT_HEADER.get(sniff(file) or "")):
-        return b""
-    with file.open("rb") as stream:
-        header = pattern.match(stream.read(_LONGEST_TEXT_HEADER))
-    return header[0] if header else b""
+def checked_format(file: Path, options: ReaderOptions | None = None) -> Format:
+    """The format of a file that is all there, and is one that some reader knows."""
+    parts_of(file)
+    if not (found := sniff(file, options)):
+        ends = ", ".join(sorted(each.suffixes[0] for each in readers() if each.suffixes))
+        raise Refusal(
+            f"is damaged, or is not an image in a format that automed reads, such as {ends}. "
+            "Convert it, or name the plugin that reads it."
+        )
+    return found
 
 
-def _format(head: bytes) -> str | None:
-    return next((name for name, signature in _SIGNATURES if signature.match(head)), None)
+def parts_of(file: Path) -> Sequence[Path]:
+    """The files of an image, such as a header and its voxels. They must all be there."""
+    size = file.stat().st_size
+    if not file.is_file():
+        raise Refusal("is not a file. Name the image files themselves.")
+    if not size:
+        raise Refusal("is empty (0 bytes). Copy or export it again.")
+    parts = found.reader.parts(file) if (found := sniff(file)) else [file]
+    if missing := [part for part in parts if part != file and not part.is_file()]:
+        raise Refusal(
+            f'needs its data file "{missing[0].name}", which is missing. Copy the two together.'
+        )
+    return parts

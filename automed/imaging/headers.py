@@ -4,13 +4,19 @@ import os
 import re
 import stat
 import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from automed.arrays import grouped
+from automed.errors import Refusal
 from automed.imaging.formats import IMAGE_SUFFIX, sniff
+from automed.imaging.stacking import SLICE_KEYWORDS, Slice
+from automed.plugin.registry import loaded_readers
 
-Content = Literal["image", "localizer", "dose page", "other"]
+Content = Literal["image", "localizer", "dose page", "outline", "other"]
 
 _IDS = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "SeriesInstanceUID")
 KEYS = (
@@ -25,14 +31,12 @@ DESCRIBING = (
     "Manufacturer", "ManufacturerModelName",
 )  # fmt: skip
 """The attributes that data.where may choose by."""
-_PLANE = (
-    "Columns", "NumberOfFrames", "PhotometricInterpretation", "PresentationLUTShape",
-    "PixelSpacing", "ImageOrientationPatient", "ImagePositionPatient", "InstanceNumber",
-)  # fmt: skip
+_MARKED = ("ReferencedSeriesInstanceUID", "FrameOfReferenceUID")
+_KEYWORDS = {*_IDS, *KEYS, *_KIND, *DESCRIBING, *_MARKED, *SLICE_KEYWORDS, "NumberOfFrames"}
 _TOMOGRAPHY = ("CT", "MR", "PT")
 _LOCALIZER = re.compile(r"locali[sz]er|scout|topogram|surview|scanogram|^survey|plane loc", re.I)
 _DOSE_PAGE = re.compile(r"dose[ _]?(report|record|info|summary|sheet|page)|patient protocol", re.I)
-_DRAWN_NOT_SCANNED = ("SEG", "RTDOSE")
+_OUTLINES = ("SEG", "RTSTRUCT")
 _REMEMBERED_FILES = 2**18
 
 
@@ -45,17 +49,6 @@ class DicomIds(NamedTuple):
     series: str = ""
 
 
-class Plane(NamedTuple):
-    """Where a single-frame DICOM file lies. What it does not say is empty."""
-
-    form: str
-    """The size and kind of its pixels, which the slices of a volume share."""
-    cosines: tuple[float, ...]
-    position: tuple[float, ...]
-    number: float
-    instance: str
-
-
 class Header(NamedTuple):
     """What a file holds."""
 
@@ -65,18 +58,30 @@ class Header(NamedTuple):
     """A DICOM file's value for each of `KEYS`."""
     described: tuple[str, ...] = ()
     """A DICOM file's value for each of `DESCRIBING`."""
-    plane: Plane | None = None
+    plane: Slice | None = None
+    """Where it lies, if it is one slice."""
     damaged: bool = False
     """Whether it is meant as DICOM, and says nothing of its pixels."""
+    space: str = ""
+    """Its frame of reference."""
+    marks: tuple[str, ...] = ()
+    """The series that an outline was drawn on."""
+    other_parts: tuple[Path, ...] = ()
+    """The files that are part of its image, and no samples of their own."""
 
     def says(self, keyword: str) -> str | None:
         """One of the describing attributes, or None for a file that has no DICOM header."""
         return self.described[DESCRIBING.index(keyword)] if self.described else None
 
+    @property
+    def is_tomography(self) -> bool:
+        """Whether it is of a kind that comes in slices."""
+        return self.says("Modality") in _TOMOGRAPHY
+
 
 def holds_image(file: Path | str) -> bool:
     """Whether a file is meant as an image. A broken one is, so that reading it names the fault."""
-    return read_header(file).content != "other"
+    return read_header(file).content not in ("outline", "other")
 
 
 def dicom_ids(file: Path | str) -> DicomIds:
@@ -93,7 +98,7 @@ def read_header(file: Path | str) -> Header:
         return _by_name(file)
     if not stat.S_ISREG(status.st_mode):
         return _by_name(file)
-    return _header(file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _header(file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns), loaded_readers())
 
 
 def _by_name(file: str) -> Header:
@@ -101,56 +106,72 @@ def _by_name(file: str) -> Header:
     return Header("image" if IMAGE_SUFFIX.search(file) else "other", damaged=damaged)
 
 
+def series_ids(headers: Sequence[Header]) -> list[str]:
+    """Each file's series. It is blank where an export gave each slice of a scan its own."""
+
+    def scan(header: Header) -> object:
+        return header.ids[:3], header.described
+
+    sizes = Counter(header.ids.series for header in headers)
+    alone = grouped(
+        (scan(h), h.plane.position)
+        for h in headers
+        if sizes[h.ids.series] == 1 and h.plane and h.is_tomography and h.says("SeriesNumber")
+    )
+    split = {name for name, places in alone.items() if len(set(places)) == len(places) > 2}
+    return ["" if sizes[h.ids.series] == 1 and scan(h) in split else h.ids.series for h in headers]
+
+
+def series_in(folder: Path, *, of_masks: bool = False) -> list[Path]:
+    """The DICOM images in a folder, which must be of one series, or else its one outline."""
+    files = (file for file in sorted(folder.iterdir()) if not file.name.startswith("."))
+    headers = {file: read_header(file) for file in files if file.is_file()}
+    if of_masks and (outlines := [file for file, h in headers.items() if h.content == "outline"]):
+        if outlines[1:]:
+            raise Refusal(f"holds {len(outlines)} files of outlines. Name each file itself.")
+        return outlines
+    own = {f: h for f, h in headers.items() if holds_image(f) and (h.described or h.damaged)}
+    sound = [header for header in own.values() if not header.damaged]
+    if (count := len(set(series_ids(sound))) or bool(own)) != 1:
+        raise Refusal(
+            f"holds {count or 'no'} DICOM series. Name a file, or a folder of one series."
+        )
+    return sorted(own, key=lambda file: own[file].damaged)
+
+
 @lru_cache(maxsize=_REMEMBERED_FILES)
-def _header(file: str, _version: tuple[int, ...]) -> Header:
+def _header(name: str, _version: tuple[int, ...], _readers: object) -> Header:
+    file = Path(name)
     try:
-        kind = sniff(Path(file))
-    except OSError:
-        return Header("image")
-    if kind != "DICOM":
-        return Header("image") if kind else _by_name(file)
-    tags = _dicom_tags(file)
+        if not (found := sniff(file)):
+            return _by_name(name)
+        parts, tags = found.reader.parts(file), found.reader.attributes(file, _KEYWORDS)
+    except Exception:  # the file stays a sample, and reading it reports the fault
+        return _by_name(name)._replace(content="image")
+    if tags is None:
+        return Header("image", other_parts=tuple(parts[1:]))
     ids, keys, described = (
         [sys.intern(str(tags.get(name) or "").strip()) for name in each]
         for each in (_IDS, KEYS, DESCRIBING)
     )
+    is_a_slice = tags.get("Rows") and str(tags.get("NumberOfFrames") or 1).lstrip("0") == "1"
     return Header(
         content=_content(tags),
         ids=DicomIds(*ids),
         keys=tuple(keys),
         described=tuple(described) if tags else (),
-        plane=_plane(tags),
+        plane=Slice.of(tags) if is_a_slice else None,
         damaged=not tags.get("Rows"),
+        space=sys.intern(str(tags.get("FrameOfReferenceUID") or "")),
+        marks=tuple(tags.get("ReferencedSeriesInstanceUID") or ()),
+        other_parts=tuple(parts[1:]),
     )
 
 
-def _plane(tags: dict[str, Any]) -> Plane | None:
-    from automed.imaging.readers.dicom_tags import numbers
-
-    def given(keyword: str, count: int) -> tuple[float, ...]:
-        try:
-            found = numbers(tags, keyword)  # type: ignore[arg-type]
-        except ValueError:
-            return ()
-        return tuple(found) if len(found) == count else ()
-
-    if not tags.get("Rows") or given("NumberOfFrames", 1) > (1,):
-        return None
-    kind = ("Rows", "Columns", "PhotometricInterpretation", "PresentationLUTShape")
-    form = [*(str(tags[name]) for name in kind), *(f"{mm:.3g}" for mm in given("PixelSpacing", 2))]
-    return Plane(
-        form=sys.intern(" ".join(form)),
-        cosines=given("ImageOrientationPatient", 6),
-        position=given("ImagePositionPatient", 3),
-        number=sum(given("InstanceNumber", 1)),
-        instance=str(tags["SOPInstanceUID"]),
-    )
-
-
-def _content(tags: dict[str, Any]) -> Content:
-    if tags.get("Modality") in _DRAWN_NOT_SCANNED:
-        return "other"
-    stored = tags.get("SOPClassUID") or tags.get("MediaStorageSOPClassUID")
+def _content(tags: Mapping[str, Any]) -> Content:
+    if tags.get("Modality") in (*_OUTLINES, "RTDOSE"):
+        return "outline" if tags["Modality"] in _OUTLINES else "other"
+    stored = tags.get("SOPClassUID")
     if tags.get("Rows") or not stored:
         return _purpose(tags)
     # Without rows it is a plan, a report or a directory, unless it is an image cut short.
@@ -159,7 +180,7 @@ def _content(tags: dict[str, Any]) -> Content:
     return "image" if cut_short else "other"
 
 
-def _purpose(tags: dict[str, Any]) -> Content:
+def _purpose(tags: Mapping[str, Any]) -> Content:
     """Scanners store, among a study's images, the views that planned it and a page of doses."""
     kind, description = (str(tags.get(name) or "") for name in ("ImageType", "SeriesDescription"))
     tomography = tags.get("Modality") in _TOMOGRAPHY
@@ -168,24 +189,3 @@ def _purpose(tags: dict[str, Any]) -> Content:
     if "LOCALIZER" in kind or (tomography and _LOCALIZER.search(description)):
         return "localizer"
     return "image"
-
-
-def _dicom_tags(file: str) -> dict[str, Any]:
-    import pydicom
-
-    keywords = list({*_IDS, *KEYS, *_KIND, *DESCRIBING, *_PLANE})
-    try:
-        header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=keywords)
-        tags = {keyword: _value(header, keyword) for keyword in keywords}
-        tags["MediaStorageSOPClassUID"] = header.file_meta.get("MediaStorageSOPClassUID")
-    except Exception:  # the file stays a sample, and reading it reports the damage
-        return {}
-    return tags
-
-
-def _value(header: Any, keyword: str) -> Any:
-    """One malformed number must not cost a file its patient."""
-    try:
-        return header.get(keyword)
-    except (ValueError, TypeError, OverflowError):
-        return None

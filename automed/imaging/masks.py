@@ -1,111 +1,152 @@
-"""Segmentation masks: which voxels of a file are marked."""
+"""A sample's masks as one label map on its own grid: which structures, and which values mark."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from automed.imaging.failures import checked_format
-from automed.imaging.readers.npy import npy_voxels
-from automed.imaging.readers.pictures import stored_frames
-from automed.imaging.readers.views import Refusal, Request
-from automed.imaging.readers.volumes import Voxels
+from automed.arrays import Array
+from automed.errors import Refusal
+from automed.imaging.files import Opened
+from automed.imaging.formats import checked_format
+from automed.imaging.headers import series_in
+from automed.imaging.resampling import Marks, Resampled, resampled
+from automed.plugin.volume import Volume
+from automed.recipe.data import Preprocess
 
-# Lossy compression leaves ripples of up to this share of a mark's brightness, and faint specks.
-_RIPPLES, _SPECKS = 0.25, 8
-
-
-@dataclass(frozen=True)
-class Marks:
-    """Where a mask is marked."""
-
-    along: tuple[NDArray[np.bool_], ...]
-    """For each of the stored planes, rows and columns, whether it holds a marked voxel."""
-    steps: NDArray[Any] | None
-    format: str
-    centre: NDArray[Any] | None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The mask's planes, rows and columns."""
-        return tuple(map(len, self.along))
-
-    def transposed(self, axes: tuple[int, ...]) -> "Marks":
-        """With the axes in another order, and no orientation."""
-        return replace(self, along=tuple(self.along[axis] for axis in axes), steps=None)
+_WHITE = 255
+_AIR_LIKE = -100
+"""A background below this fills out a masked scan, in which zero is a value like any other."""
 
 
-def read_mask(file: Path) -> Marks:
-    """The marks in a file of any format, or a DICOM series' folder. Its planes only stream past."""
-    kind = "DICOM" if file.is_dir() else checked_format(file)
-    with _open(file, kind) as voxels:
-        Request().choose(*voxels.shape)
-        planes, rows, columns = (np.zeros(length, bool) for length in voxels.shape)
-        for index, plane in enumerate(voxels.planes):
-            marked: Any = np.atleast_3d((plane > 0) | (plane < 0)).any(axis=2)
-            planes[index] = marked.any()
-            rows |= marked.any(axis=1)
-            columns |= marked.any(axis=0)
-    return Marks((planes, rows, columns), voxels.steps, kind, voxels.centre)
+def mask_on(opened: Opened, options: Preprocess, *, as_one: bool) -> Array:
+    """The labels of all its masks, along its stored axes. A smaller structure lies on a larger.
+
+    With `as_one`, they will count as one region, so several named structures must be asked for.
+    """
+    image, layers, offered = opened.volumes[0], list[Resampled](), list[str]()
+    for mask in opened.sample.masks:
+        with Refusal.of(f"has a mask, {mask.name}, that"):
+            names, own = _read(mask, image, options, as_one=as_one)
+            placed = [resampled(marks, image) for marks in own]
+            _check_inside(placed, image)
+        layers += placed
+        offered += names
+    if options.structures and offered and not layers and not _chosen(offered, options.structures):
+        raise Refusal(
+            f"has masks with none of preprocess.structures. They have {_quoted(offered)}."
+        )
+    sizes = Counter[int]()
+    for layer in layers:
+        sizes[layer.highest] += int(np.count_nonzero(layer.labels))
+    labels = np.zeros(image.shape, np.uint8 if max(sizes, default=0) <= _WHITE else np.int32)
+    for layer in sorted(layers, key=lambda each: -sizes[each.highest]):
+        np.copyto(labels[layer.box], layer.labels, "unsafe", where=layer.labels > 0)
+    return labels
 
 
-def _open(file: Path, kind: str) -> AbstractContextManager[Voxels]:
-    match kind:
-        case "DICOM":
-            from automed.imaging.readers.dicom import dicom_voxels
-            from automed.imaging.readers.dicom_series import series_in, series_voxels
-
-            is_series = file.is_dir()
-            return nullcontext(series_voxels(series_in(file)) if is_series else dicom_voxels(file))
-        case "NIfTI":
-            from automed.imaging.readers.nifti import open_nifti
-
-            return open_nifti(file)
-        case "NRRD" | "MetaImage":
-            from automed.imaging.readers.itk import open_itk
-
-            return open_itk(file, kind, Request())
-        case "NumPy":
-            return nullcontext(npy_voxels(file))
-    planes = list(_marked_frames(file, kind))
-    if not planes:
-        raise Refusal("holds no pixels. Export it again.")
-    return nullcontext(Voxels(planes, (len(planes), *planes[0].shape), None))
-
-
-def _marked_frames(file: Path, kind: str) -> Iterator[NDArray[Any]]:
-    for frame in stored_frames(file, kind):
-        values = np.atleast_3d(frame)
-        if values.shape[2] in (2, 4):
-            values, seen = values[..., :-1], values[..., -1] > 0
-            if seen.any() and not seen.all():  # drawn on a clear layer, perhaps in black
-                coloured = seen & values.any(axis=2)
-                yield coloured if coloured.any() else seen
-                continue
-        lossy = kind == "JPEG" or (kind == "WebP" and values.max() > 2 * _SPECKS)
-        yield _unlike_background(values, lossy=bool(lossy))
+def _read(
+    mask: Path, image: Volume, options: Preprocess, *, as_one: bool
+) -> tuple[list[str], list[Marks]]:
+    """What a file or folder offers to choose from, and the marks of what is chosen."""
+    files, wanted = series_in(mask, of_masks=True) if mask.is_dir() else [mask], options.structures
+    reader = checked_format(files[0], options.readers).reader
+    names = {} if files[1:] else reader.structures(files[0])
+    if as_one and len(set(names.values())) > 1 and not wanted:
+        raise Refusal(
+            f"has the structures {_quoted(list(names.values()))}. Choose among them, as in "
+            f'preprocess.structures = ["{max(names.values(), key=_is_a_lesion)}"], or take them '
+            'all with ["*"].'
+        )
+    numbers = _numbers(names, wanted)
+    volumes = (
+        [reader.read_series(files)] if files[1:] else reader.read_mask(files[0], image, numbers)
+    )
+    layers = [marks for volume in volumes if (marks := _marks(volume))]
+    if wanted and not names:
+        names = {n: str(n) for each in layers for n in np.unique(each.labels).tolist() if n}
+        is_one_region = len(names) == 1 and not any(map(str.isdecimal, wanted))
+        numbers = dict.fromkeys(names, 1) if is_one_region else _numbers(names, wanted)
+    return list(names.values()), list(_renumbered(layers, numbers)) if wanted else layers
 
 
-def _unlike_background(values: NDArray[Any], *, lossy: bool) -> NDArray[Any]:
-    """The background is black, or else the one colour that runs all the way round the marks."""
-    tolerance = 0.0
-    if lossy:
-        from scipy.ndimage import median_filter
+def _numbers(names: Mapping[int, str], wanted: Sequence[str]) -> dict[int, int]:
+    """The new number of each label that is chosen: its place among the `wanted`, from 1."""
+    if not wanted:
+        return {label: label for label in names}
+    places = {label: _chosen([name, str(label)], wanted) for label, name in names.items()}
+    return {label: place for label, place in places.items() if place}
 
-        values = median_filter(values, (3, 3, 1)).astype(np.int16)
-        if values.max() > 2 * _SPECKS:
-            tolerance = _RIPPLES * float(np.ptp(values, axis=(0, 1)).max())
-        tolerance = max(tolerance, _SPECKS)
 
-    def unlike(colour: NDArray[Any] | int) -> Any:
-        differs = np.abs(values - colour) > tolerance if lossy else values != colour
-        return differs.any(axis=2)
+def _chosen(names: Sequence[str], wanted: Sequence[str]) -> int:
+    for place, pattern in enumerate(wanted, 1):
+        if any(fnmatchcase(_plain(name), _plain(pattern).replace("[", "[[]")) for name in names):
+            return place
+    return 0
 
-    values = np.nan_to_num(values) if values.dtype.kind == "f" else values
-    marked = unlike(values[0, 0])
-    framed = not (marked[[0, -1]].any() or marked[:, [0, -1]].any())
-    return marked if framed and marked.any() else unlike(0)
+
+def _plain(name: str) -> str:
+    return "".join(name.casefold().split())
+
+
+def _is_a_lesion(name: str) -> bool:
+    return bool(_chosen([name], ("*gtv*", "*tumo*", "*lesion*")))
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in dict.fromkeys(names))
+
+
+def _renumbered(layers: Sequence[Marks], numbers: Mapping[int, int]) -> Iterator[Marks]:
+    for layer in layers:
+        labels = np.zeros(layer.labels.shape, np.uint8)
+        for old, new in numbers.items():
+            labels[layer.labels == old] = new
+        if labels.any():
+            yield replace(layer, labels=labels)
+
+
+def _marks(volume: Volume) -> Marks | None:
+    """The labels in the box that holds them. Values that are no labels all become 1."""
+    values, is_marked = volume.values, _marker(volume.values)
+    along = [np.zeros(length, bool) for length in volume.shape]
+    for index, plane in enumerate(values):
+        marked = is_marked(plane) if plane.ndim == 2 else is_marked(plane).max(axis=2)
+        along[0][index] = marked.any()
+        along[1] |= marked.any(axis=1)
+        along[2] |= marked.any(axis=0)
+    if not along[0].any():
+        return None
+    box = tuple(slice(at[0], at[-1] + 1) for at in map(np.flatnonzero, along))
+    inside = values[box]
+    marked = is_marked(inside) if inside.ndim == 3 else is_marked(inside).max(axis=3)
+    own = inside[marked]
+    are_labels = inside.ndim == 3 and own.min() >= 1 and own.max() < 2**31 and not (own % 1).any()
+    if not are_labels or (own == _WHITE).all():
+        return Marks(volume, box, marked.astype(np.uint8))
+    dtype = np.uint8 if own.max() <= _WHITE else np.int32
+    return Marks(volume, box, np.where(marked, inside, 0).astype(dtype))
+
+
+def _marker(values: Array) -> Callable[[Array], Array]:
+    """The background is zero or no number, unless most corners hold one negative value."""
+    corners = values[np.ix_(*[[0, -1]] * 3)].ravel().tolist()
+    background, count = Counter(corners).most_common(1)[0]
+    if not (background < 0 and 2 * count > len(corners)):
+        return lambda some: (some > 0) | (some < 0)
+    least = background if background <= _AIR_LIKE else 0
+    return lambda some: some > least
+
+
+def _check_inside(layers: Sequence[Resampled], image: Volume) -> None:
+    inside, outside = (sum(getattr(each, n) for each in layers) for n in ("inside", "outside"))
+    is_seen = any(each.labels.any() for each in layers)
+    if outside > inside and (1 not in image.shape or not is_seen):
+        raise Refusal(
+            f"lies {'mostly' if inside else 'wholly'} outside its image, by the positions in their "
+            "headers. Check that they belong together or, if it was drawn on the image's grid, "
+            "give it the image's header."
+        )

@@ -10,27 +10,25 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from automed.imaging.readers.frames import temporary_file
-from automed.imaging.readers.pictures import shade_frames
-from automed.imaging.readers.views import Decoded, Refusal, Request
+from automed.arrays import Array
+from automed.errors import Refusal
+from automed.plugin.volume import Volume, check_size, temporary_file
 
 MAX_ARRAY_BYTES = 64 * 2**30
 _unpacking = threading.Lock()
 
 
-def read_item(file: Path, item: tuple[str, int], request: Request) -> Decoded:
-    """One image, or evenly spaced slices of one volume."""
+def read_item(file: Path, item: tuple[str, int]) -> Volume:
+    """One image or volume."""
     values = item_values(file, item)
     if values.ndim > 2 and values.shape[-1] == 1:
         values = values[..., 0]
     frames = values if _is_volume(values.shape) else values[np.newaxis]
-    views = shade_frames(frames, request.choose(*frames.shape[:3]))
-    return Decoded(views, "NPZ", frames=len(frames))
+    return Volume(frames, modality="picture", freedom="none")
 
 
-def item_values(file: Path, item: tuple[str, int]) -> NDArray[Any]:
+def item_values(file: Path, item: tuple[str, int]) -> Array:
     """The item as it is stored."""
     status = file.stat()
     with _unpacking:
@@ -55,7 +53,7 @@ def check_images(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         )
     if math.prod(shape) * dtype.itemsize > MAX_ARRAY_BYTES:
         raise Refusal(f"holds an array past the limit of {MAX_ARRAY_BYTES >> 30} GiB. Split it.")
-    Request().choose(*(1, *one)[-3:])
+    check_size(*(1, *one)[-3:])
 
 
 def _is_volume(shape: tuple[int, ...]) -> bool:
@@ -74,7 +72,7 @@ class _Unpacked:
             shutil.copyfileobj(stream, self._store)
         self._store.flush()
 
-    def item(self, index: int) -> NDArray[Any]:
+    def item(self, index: int) -> Array:
         order: Any = "F" if self._fortran else "C"
         mapped = np.memmap(self._store, self._dtype, "r", shape=self._shape, order=order)
         return np.array(mapped[index], order="C")

@@ -1,4 +1,4 @@
-"""From a decoded image to the pixels that a network is given."""
+"""From a rendered image to the pixels that a network is given."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from automed.arrays import Array
-from automed.imaging.failures import out_of_memory
-from automed.imaging.readers.frames import Views
+from automed.errors import failures_named
+from automed.imaging.rendering import Views
 from automed.recipe.data import Preprocess
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -17,12 +17,10 @@ _ROWS_AT_ONCE = 64
 
 def prepare(views: Sequence[Array], size: int, options: Preprocess) -> Array:
     """Views × size × size × channels of bytes. Grey images keep one channel."""
-    try:
+    with failures_named(views.name if isinstance(views, Views) else "An image"):
         pixels = (_prepared(view, size, options) for view in views)
         first = next(pixels)
         return np.fromiter(chain([first], pixels), (np.uint8, first.shape), len(views))
-    except MemoryError:
-        raise out_of_memory(views.name if isinstance(views, Views) else "An image") from None
 
 
 def _prepared(view: Array, size: int, options: Preprocess) -> Array:

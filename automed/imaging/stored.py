@@ -18,3 +18,5 @@ class StoredImage:
     """The segmentation masks found for it."""
     files: tuple[Path, ...] = ()
     """For a DICOM series, its single-frame files in any order. `file` is one of them."""
+    view: str = ""
+    """The name of its view, if the case's views have names."""

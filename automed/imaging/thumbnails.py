@@ -1,5 +1,6 @@
 """A small summary of each image, the same under every recipe: enough to group and audit a set."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
@@ -7,14 +8,15 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.imaging.preprocessing import as_bytes, grey, resized
-from automed.imaging.readers import Decoded
+from automed.imaging.rendering import Rendered, evenly_spaced
+from automed.imaging.scales import Levels
 
-VERSION = 2
+VERSION = 3
 """Part of the cache's keys. Raise it when `summarise` comes to give anything else."""
 SIDE = 64
 SLICES = 8
 """How many of a volume's slices are kept."""
-STORED = ("slices", "tint", "facts", "format")
+STORED = ("slices", "tint", "facts", "format", "levels")
 """The arrays that `summarise` gives."""
 
 _MOST_LABELS = 64
@@ -38,8 +40,8 @@ class Thumbnails:
     shapes: Array
     """Height, width, channels and views."""
     formats: Array
-    hounsfield: Array
-    """Whether it is CT, to which a window applies."""
+    levels: Array
+    """Each row is a list, of the `Levels` of each of its sequences."""
     blank: Array
     """Whether all its pixels are the same."""
     mask_like: Array
@@ -64,8 +66,9 @@ class Thumbnails:
         """The thumbnails of what `summarise` gave."""
         rows = list(summaries)
         slices = np.fromiter((row["slices"] for row in rows), object, len(rows))
-        facts = np.array([row["facts"] for row in rows], int).reshape(-1, 7)
-        hounsfield, blank, mask_like = facts[:, 4:].T.astype(bool)
+        facts = np.array([row["facts"] for row in rows], int).reshape(-1, 6)
+        blank, mask_like = facts[:, 4:].T.astype(bool)
+        levels = ([Levels(*each) for each in json.loads(row["levels"].tobytes())] for row in rows)
         return cls(
             digests=np.array(list(digests), str),
             grey=np.array([each[len(each) // 2] for each in slices], np.uint8).reshape(
@@ -75,16 +78,16 @@ class Thumbnails:
             tints=np.array([row["tint"] for row in rows], np.uint8).reshape(-1, 8, 8, 3),
             shapes=facts[:, :4],
             formats=np.array([row["format"].tobytes().decode() for row in rows], str),
-            hounsfield=hounsfield,
+            levels=np.fromiter(levels, object, len(rows)),
             blank=blank,
             mask_like=mask_like,
             features=np.zeros((len(rows), 0), np.float16),
         )
 
 
-def summarise(decoded: Decoded) -> dict[str, Array]:
+def summarise(rendered: Rendered) -> dict[str, Array]:
     """One sample's row of the thumbnails."""
-    views = decoded.views
+    views = rendered.views
     small = [resized(views[place], SIDE) for place in evenly_spaced(len(views), SLICES)]
     mask_like = _is_mask_like(views)
     blank = mask_like and all((view == views[0][0, 0]).all() for view in views)
@@ -92,15 +95,10 @@ def summarise(decoded: Decoded) -> dict[str, Array]:
     return {
         "slices": np.stack([as_bytes(grey(each)) for each in small]),
         "tint": as_bytes(np.atleast_3d(resized(small[len(small) // 2], 8)) * np.ones(3)),
-        "facts": np.array([*shape, decoded.hounsfield, blank, mask_like]),
-        "format": np.frombuffer(decoded.format.encode(), np.uint8),
+        "facts": np.array([*shape, blank, mask_like]),
+        "format": np.frombuffer(rendered.format.encode(), np.uint8),
+        "levels": np.frombuffer(json.dumps(rendered.levels).encode(), np.uint8),
     }
-
-
-def evenly_spaced(slices: int, most: int) -> list[int]:
-    """The middles of equal slabs of a volume."""
-    count = min(slices, most)
-    return [(2 * slab + 1) * slices // (2 * count) for slab in range(count)]
 
 
 def _is_mask_like(views: Sequence[Array]) -> bool:

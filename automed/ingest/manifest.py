@@ -75,8 +75,6 @@ class Sample(StoredImage):
     """What tells it from other samples of the same image, until that is added to its path."""
     case: CaseKey | None = None
     """None where it is a case by itself."""
-    view: str = ""
-    """The name of its view, if the case's views have names."""
     excluded: str = ""
     """Why it is left out, if it is."""
     row: Row = NO_ROW
@@ -115,6 +113,7 @@ class Reason(StrEnum):
     LOCALIZER = "as localizers"
     DOSE_PAGE = "as dose pages"
     MASK = "as masks"
+    PREVIEW = "as previews of other files"
     BLANK = "as blank pictures"
     UNREADABLE = "as unreadable"
     NO_MASK = "for having no mask"

@@ -196,7 +196,10 @@ class ImageIndex:
         """Excluded images are among them, so that their rows are not taken for missing ones."""
         known = self.listing.images if self.listing else []
         unknown = self.listing.excluded if self.listing else walk(Listing(self.root), ())
-        return known + [p for p in unknown if IMAGE_SUFFIX.search(p) or holds_image(self.root / p)]
+        volumes = (read_header(self.root / p) for p in unknown if VOLUME_SUFFIX.search(p))
+        parts = {self.name(str(file)) for header in volumes for file in header.other_parts}
+        named = (p for p in unknown if IMAGE_SUFFIX.search(p) or holds_image(self.root / p))
+        return known + [path for path in named if path not in parts]
 
     @cached_property
     def _masks(self) -> dict[str, list[str]]:

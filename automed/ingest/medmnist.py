@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from automed.errors import AutomedError
-from automed.imaging.failures import failures_named
+from automed.errors import AutomedError, Refusal, failures_named
 from automed.imaging.npz import MAX_ARRAY_BYTES, array_header, check_images
-from automed.imaging.readers.views import Refusal
 from automed.ingest.label_lists import as_list
 from automed.ingest.manifest import Part, Sample
 from automed.ingest.tables.grids import as_text, check_rows

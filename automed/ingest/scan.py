@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from automed.errors import AutomedError
-from automed.imaging.formats import data_file
-from automed.imaging.headers import holds_image
+from automed.imaging.headers import read_header
 from automed.ingest.infer.arrays import describes_images
 from automed.ingest.manifest import Finding, Reason
 from automed.ingest.tables.sheets import Sheet
@@ -21,7 +20,7 @@ _LITTER = re.compile(
     re.IGNORECASE,
 )
 OTHER_IMAGE_SUFFIX = re.compile(
-    r"\.(heic|heif|avif|jxl|hdr|img|mgz|mnc|svs|ndpi|czi|mp4|avi)$", re.IGNORECASE
+    r"\.(heic|heif|avif|jxl|mgz|mnc|svs|ndpi|czi|mkv|webm|wmv|mpe?g)$", re.IGNORECASE
 )
 
 
@@ -32,6 +31,8 @@ class Listing:
     root: Path
     images: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
+    outlines: list[str] = field(default_factory=list)
+    """DICOM's segmentations and structure sets."""
     folders: list[str] = field(default_factory=list)
     litter: list[str] = field(default_factory=list)
     excluded: list[str] = field(default_factory=list)
@@ -45,7 +46,8 @@ class Listing:
     def reasons(self) -> dict[str, str]:
         """Why each file that is no image is left out."""
         others = dict.fromkeys((*self.others, *self.litter), Reason.OTHER_FILE)
-        return {**others, **dict.fromkeys(self.foreign, Reason.FOREIGN)}
+        masks, foreign = dict.fromkeys(self.outlines, Reason.MASK), self.foreign
+        return {**others, **masks, **dict.fromkeys(foreign, Reason.FOREIGN)}
 
     def findings(self) -> list[Finding]:
         """What was left out."""
@@ -59,7 +61,7 @@ class Listing:
             kinds = ", ".join(sorted({Path(path).suffix.lower() for path in foreign}))
             message = (
                 f"Skipped {counted(len(foreign), 'file')} in formats that automed does not read "
-                f"({kinds}). To use them, convert them to PNG, DICOM or NIfTI."
+                f"({kinds}). To use them, convert them to PNG, DICOM, NIfTI or MP4."
             )
             findings.append(Finding("skipped", message, tuple(foreign)))
         return findings
@@ -89,12 +91,12 @@ def excluded_findings(excluded: Sequence[str]) -> list[Finding]:
 def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
     """Everything under the folder. A file named as an image counts as one, even if broken."""
     listing = Listing(root)
-    for path in walk(listing, exclude):
-        (listing.images if holds_image(f"{root}/{path}") else listing.others).append(path)
-    headers = (root / path for path in listing.images if path.lower().endswith((".mhd", ".nhdr")))
-    if voxels := {data_file(file) for file in headers if os.access(file, os.R_OK)}:
-        listing.images = [path for path in listing.images if root / path not in voxels]
-        listing.others = [path for path in listing.others if root / path not in voxels]
+    headers = {path: read_header(f"{root}/{path}") for path in walk(listing, exclude)}
+    parts = {file for header in headers.values() for file in header.other_parts}
+    kinds = {"other": listing.others, "outline": listing.outlines}
+    for path, header in headers.items():
+        if not (parts and root / path in parts):
+            kinds.get(header.content, listing.images).append(path)
     arrays = [path for path in listing.images if path.lower().endswith(".npy")]
     if len(arrays) < len(listing.images):
         strays = {path for path in arrays if describes_images(root / path)}

@@ -5,11 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from automed.arrays import grouped
 from automed.imaging.formats import VOLUME_SUFFIX
-from automed.imaging.headers import Header, Plane, read_header
+from automed.imaging.headers import Header, read_header, series_ids
+from automed.imaging.stacking import Slice, stacks
 from automed.ingest.manifest import CaseKey, Sample, is_known
 from automed.ingest.paths import Folders, folder_of
 from automed.ingest.rows import joint_columns
@@ -17,11 +16,8 @@ from automed.ingest.wording import counted, some
 from automed.recipe.data import Data
 
 Item = TypeVar("Item")
-File = tuple[Sample, Header, Plane]
+File = tuple[Sample, Header, Slice]
 
-_SAME_COSINE = 0.02
-_AXIAL = (1.0, 0, 0, 0, 1, 0)
-_SLICED = ("CT", "MR", "PT")
 _KINDS_LISTED = 8
 
 
@@ -35,7 +31,12 @@ def with_series(
     if data.case == "image":
         return list(samples), []
     headers = ((s, read_header(s.file)) for s in samples if not s.item)
-    every = list(_series([(s, h, h.plane) for s, h in headers if h.plane]))
+    planes = [(s, h, h.plane) for s, h in headers if h.plane]
+    named = zip(planes, series_ids([h for _, h, _ in planes]), strict=True)
+    every = list(_series([
+        (s, h if h.ids.series == name else h._replace(ids=h.ids._replace(series=name)), plane)
+        for (s, h, plane), name in named
+    ]))  # fmt: skip
     if mixed := sum(len({sample.label for sample, _, _ in files}) > 1 for files in every):
         # All alike: were the others volumes, being one would give their label away.
         said = f"The files of {mixed:,} DICOM series differ in label, so each file is a sample."
@@ -54,6 +55,7 @@ def with_series(
     for first, files in volumes:
         new[id(first)] = _volume(new[id(first)] or first, files, folders=folders, data=data)
     kept = [sample for each in samples if (sample := new.get(id(each), each))]
+    kept = _with_series_of_volumes(kept)
     return _with_damaged_files(kept), [_in_words([files for _, files in volumes])] * bool(volumes)
 
 
@@ -68,7 +70,7 @@ def _series(files: Sequence[File]) -> Iterator[list[File]]:
         sample, header, _ = file
         if header.ids.series:
             return header.ids, sample.occurrence
-        place = folder_of(sample.path) if _is_slice(file) else sample.path
+        place = folder_of(sample.path) if header.is_tomography else sample.path
         return header.ids, sample.occurrence, header.described, place
 
     sizes = Counter(sample.label for sample, _, _ in files)
@@ -93,47 +95,39 @@ def _owner(file: File) -> Hashable:
     return sample.case, sample.view, sample.patient, sample.part
 
 
-def _is_slice(file: File) -> bool:
-    return file[1].says("Modality") in _SLICED
-
-
 def _volumes(files: list[File], crops: bool) -> Iterator[list[File]]:
     """The files of each volume, and each other file alone."""
     masks = {sample.masks for sample, _, _ in files}
     drawn_by_slice = len(masks) > 1 and not all(
         VOLUME_SUFFIX.search(mask.name) for each in masks for mask in each
     )
-    for alike in _grouped(files, lambda file: (file[2].form, bool(file[2].position))):
-        for parallel in _parallel(alike):
-            for stack in _stacks(parallel):
-                yield from ([file] for file in stack) if crops and drawn_by_slice else [stack]
+    for stack in stacks([plane for _, _, plane in files]):
+        own = [files[at] for at in stack.order]
+        # Slices that lie at one place are a clip, unless their places were blanked.
+        is_a_volume = stack.depths is not None or (
+            own[0][1].is_tomography and not any(own[0][2].position)
+        )
+        yield from (
+            [own] if is_a_volume and not (crops and drawn_by_slice) else ([each] for each in own)
+        )
 
 
-def _parallel(files: list[File]) -> list[list[File]]:
-    way_of: dict[tuple[float, ...], tuple[float, ...]] = {}
-    for cosines in sorted({plane.cosines for _, _, plane in files}):
-        ways = (way for way in dict.fromkeys(way_of.values()) if len(way) == len(cosines))
-        near = (way for way in ways if np.allclose(way, cosines, 0, _SAME_COSINE))
-        way_of[cosines] = next(near, cosines)
-    return _grouped(files, lambda file: way_of[file[2].cosines])
-
-
-def _stacks(files: list[File]) -> list[list[File]]:
-    """Parallel files, as a volume for each time that the scanner went through their places."""
-    alone = [[file] for file in files]
-    if not files[0][2].position:
-        return [files] if _is_slice(files[0]) else alone
-    normal = np.cross(*np.reshape(files[0][2].cosines or _AXIAL, (2, 3)))
-    places = _grouped(files, lambda file: round(float(normal @ file[2].position), 2))
-    if len(places) == 1:  # a clip, or slices whose places were blanked
-        blanked = _is_slice(files[0]) and not any(files[0][2].position)
-        return [files] if blanked else alone
-    passes = defaultdict(list)
-    for there in places:
-        times = sorted({(plane.number, plane.instance) for _, _, plane in there})
-        for file in there:
-            passes[times.index((file[2].number, file[2].instance))].append(file)
-    return list(passes.values())
+def _with_series_of_volumes(samples: list[Sample]) -> list[Sample]:
+    """Files that each hold a volume of one series, such as its echoes, are one case."""
+    headers = ((s, read_header(s.file)) for s in samples if not (s.item or s.case))
+    whole = (
+        (s, h)
+        for s, h in headers
+        if h.is_tomography and h.ids.series and not (h.plane or h.damaged)
+    )
+    series = grouped(((h.ids, s.patient, s.part, folder_of(s.path)), s) for s, h in whole).values()
+    several = [own for own in series if own[1:]]
+    if any(len({sample.label for sample in own}) > 1 for own in several):
+        return samples
+    keys = {id(s): CaseKey("series", own[0].path) for own in several for s in own}
+    return (
+        [replace(s, case=keys[id(s)]) if id(s) in keys else s for s in samples] if keys else samples
+    )
 
 
 def _volume(first: Sample, files: list[File], *, folders: Folders, data: Data) -> Sample:

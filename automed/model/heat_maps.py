@@ -15,7 +15,8 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
 from automed.imaging.preprocessing import prepare
-from automed.imaging.readers import Decoded, read_sample
+from automed.imaging.reading import read_sample
+from automed.imaging.rendering import Rendered
 from automed.model.evidence import evidence_of
 from automed.model.gradient_maps import directions_for, gradient_map
 from automed.model.model import Model
@@ -84,12 +85,12 @@ class KeyImage:
     def view(self, model: Model, case: Case) -> Array:
         """Its pixels, read again."""
         decodings = (read_sample(sample, model.preprocess) for sample in case.samples)
-        return next(islice((v for decoded in decodings for v in decoded.views), self.row, None))
+        return next(islice((v for rendered in decodings for v in rendered.views), self.row, None))
 
     def heat(self, model: Model, view: Array, side: int) -> Array:
         """Side × side in [0, 1]: how much each place of its `view` bears on the answer."""
         if self.evidence is None:
-            pixels = [each[0] for each in model.pixels(Decoded([view], ""))]
+            pixels = [each[0] for each in model.pixels(Rendered([view]))]
             return gradient_map(model, pixels, self.directions(model), side)
         sizes = Image.fromarray(np.abs(self.evidence))
         heat = np.asarray(sizes.resize((side, side), Image.Resampling.BICUBIC)).clip(0)

@@ -20,7 +20,7 @@ from automed.drafts import replacing
 from automed.encoders.devices import Runtime
 from automed.encoders.forward import over_sides
 from automed.errors import AutomedError
-from automed.imaging.readers import Decoded
+from automed.imaging.rendering import Rendered
 from automed.ingest.demo import draw_slice
 from automed.model.model import Model
 from automed.plugin.patches import STEP
@@ -114,7 +114,7 @@ def _probe(whole: _Graph, images: int, lacking: int = 0) -> tuple[list[Tensor], 
     model, views = whole.model, len(whole.views) - lacking
     drawn = [draw_slice(patient, 0).astype(np.float32) for patient in range(images * views)]
     drawn[-1] = np.dstack([drawn[-1], drawn[-1] ** 2, drawn[0]])
-    pixels = [model.pixels(Decoded([view], "PNG")) for view in drawn]
+    pixels = [model.pixels(Rendered([view])) for view in drawn]
     one = Case("", (), (), (), (0,) * lacking + (images,) * views)
     cases = [one] if whole.is_of_one_case else [replace(one, views=(1,))] * images
     sizes = [encoder.backbone.size for encoder in model.encoders]

@@ -7,8 +7,8 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.imaging.preprocessing import as_bytes, grey, resized
-from automed.imaging.readers import read_sample
-from automed.imaging.thumbnails import SIDE, Thumbnails
+from automed.imaging.reading import read_sample
+from automed.imaging.thumbnails import SIDE, SLICES, Thumbnails
 from automed.ingest.manifest import Sample
 from automed.model.saving import SavedModel
 
@@ -16,17 +16,22 @@ from automed.model.saving import SavedModel
 def trained_on(saved: SavedModel, samples: Sequence[Sample], thumbnails: Thumbnails) -> Array:
     """Whether each image is one that the model was trained on, or a copy of one.
 
-    A model of format 1 knows a volume by one slice, as the recipe before any search showed it. So
-    every slice is tried, with the model's window and with none.
+    A model that scales images by their extremes may know them only as that shows them. One of
+    format 1 knows a volume by one slice, as the recipe before any search showed it. So every slice
+    is tried, with the model's window and with none.
     """
-    recognised = saved.fingerprints.recognise(thumbnails)
-    if saved.description["format"] > 1:
+    recognised, own = saved.fingerprints.recognise(thumbnails), saved.model.preprocess
+    if own.scale != "extremes":
         return recognised
-    own = saved.model.preprocess.model_copy(update={"slices": "all"})
-    readings = {own.reading, own.model_copy(update={"window": None}).reading}
+    readings = [own.plain.model_copy(update={"scale": "extremes", "slices": SLICES})]
+    if saved.description["format"] == 1:
+        readings = [
+            own.model_copy(update={"slices": "all", "window": w}) for w in (own.window, None)
+        ]
     for row in np.flatnonzero(~recognised).tolist():
         one = thumbnails[np.array([row])]
-        for options in readings if one.formats[0] not in ("PNG", "JPEG") else ():
+        is_unchanged = one.levels[0] == [("", 0, 255)] and one.shapes[0, 3] == 1
+        for options in () if is_unchanged else readings:
             views = read_sample(samples[row], options).views
             slices = np.array([as_bytes(grey(resized(view, SIDE))) for view in views])
             every = replace(one[np.zeros(len(slices), int)], grey=slices)

@@ -23,9 +23,11 @@ from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Component
 from automed.plugin.pooling import Pooling
+from automed.plugin.reader import Reader
 from automed.plugin.registry import Registry
 from automed.recipe.data import Preprocess
 from automed.recipe.messages import explain
+from automed.recipe.migration import migrated_preprocess
 from automed.recipe.schema import FORMAT
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 from automed.targets.tasks import read_target
@@ -46,9 +48,14 @@ class SavedModel:
 
 
 def save_model(
-    folder: Path, model: Model, *, fingerprints: Fingerprints, plugins: Sequence[Path]
+    folder: Path,
+    model: Model,
+    *,
+    fingerprints: Fingerprints,
+    plugins: Sequence[Path],
+    readers: Sequence[Reader] = (),
 ) -> dict[str, Any]:
-    """Write a model into a new folder. Returns what its model.json holds."""
+    """Write a model into a new folder, naming its images' readers. Returns its model.json."""
     folder.mkdir()
     for number, encoder in enumerate(model.encoders):
         shutil.copyfile(encoder.weights, folder / f"network_{number}.safetensors")
@@ -56,7 +63,11 @@ def save_model(
     write_arrays(folder / "fingerprints.safetensors", fingerprints.arrays())
     first, *further = (_write_member(folder, *each) for each in enumerate(model.members))
     backbones, heads = [e.backbone for e in model.encoders], [each.head for each in model.members]
-    needed = [*backbones, *(c for h in heads for c in (h.classifier, h.pooler.pooling) if c)]
+    needed = [
+        *readers,
+        *backbones,
+        *(c for h in heads for c in (h.classifier, h.pooler.pooling) if c),
+    ]
     inner = [each for one in needed for each in one.walk() if isinstance(each, Component)]
     libraries = (*LIBRARIES, *(name for each in inner for name in each.uses_libraries))
     registry = Registry(plugins)
@@ -140,7 +151,10 @@ def _read_member(folder: Path, number: int, table: Mapping[str, Any], registry: 
 def _model(
     folder: Path, description: dict[str, Any], registry: Registry, runtime: Runtime
 ) -> Model:
-    encoders, preprocess = [], Preprocess.model_validate(description["preprocess"])
+    encoders, preprocess = (
+        [],
+        Preprocess.model_validate(description["preprocess"], context=registry),
+    )
     flips = description.get("network_flips") or [preprocess.flips] * len(description["backbones"])
     for number, table in enumerate(description["backbones"]):
         weights = folder.resolve() / f"network_{number}.safetensors"
@@ -179,7 +193,8 @@ def _migrated(description: dict[str, Any], registry: Registry) -> dict[str, Any]
         description = _from_format_1(description, registry)
     if description["format"] < 3:
         description = _from_format_2(description)
-    return description
+    preprocess = migrated_preprocess(description["preprocess"], description["format"])
+    return description | {"preprocess": preprocess}
 
 
 def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
@@ -220,7 +235,6 @@ def _from_format_1(description: dict[str, Any], registry: Registry) -> dict[str,
         "views": [],
         "pooling": None,
         "head": {"variables": [], "repeats": 1, "solutions": [{}]},
-        "preprocess": description["preprocess"] | {"reader_version": 1},
         "backbones": [kind.upgrade(table) for kind, table in zip(kinds, backbones, strict=True)],
         "network_outputs": [len(description["classes"])] * len(backbones),
         "digests": {},

@@ -1,4 +1,4 @@
-"""What all six kinds of component share."""
+"""What all kinds of component share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""The six hooks. Each returns component classes."""
+"""The hooks. Each returns component classes."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,16 @@ from automed.plugin.classifier import Classifier
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.pooling import Pooling
 from automed.plugin.pretraining import Pretraining
+from automed.plugin.reader import Reader
 from automed.plugin.selector import Selector
 
 hookspec = pluggy.HookspecMarker("automed")
+
+
+@hookspec
+def automed_readers() -> Sequence[type[Reader]]:
+    """Formats of images. Each file goes to the reader that knows it."""
+    return ()
 
 
 @hookspec

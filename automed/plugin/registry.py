@@ -1,7 +1,7 @@
 """Finding components: in installed packages, and in files that a recipe lists."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -17,12 +17,14 @@ from automed.plugin.component import Catalogue, Component
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.pooling import Pooling
 from automed.plugin.pretraining import Pretraining
+from automed.plugin.reader import Reader
 from automed.plugin.selector import Selector
 from automed.plugin.source import run_file
 
 hookimpl = pluggy.HookimplMarker("automed")
 
 HOOKS: dict[str, type[Component]] = {
+    "automed_readers": Reader,
     "automed_backbones": Backbone,
     "automed_pretraining": Pretraining,
     "automed_pooling": Pooling,
@@ -31,6 +33,7 @@ HOOKS: dict[str, type[Component]] = {
     "automed_optimizers": Optimizer,
 }
 KINDS = {base.kind: base for base in HOOKS.values()}
+_readers: tuple[type[Reader], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Registry(Catalogue):
                 raise AutomedError(f"The plugin file {file} does not exist. Check its path.")
             if failure := self._add(partial(run_file, file), file.name):
                 raise AutomedError(f"The plugin {file} failed to load: {failure}")
+        _load_readers([each for e in self.entries if issubclass(each := e.component, Reader)])
 
     def _add(self, load: Callable[[], object], package: str) -> str | None:
         try:
@@ -102,6 +106,23 @@ class Registry(Catalogue):
         same = repr(type(component))  # not the class itself, which a reload replaces
         packages = (entry.package for entry in self.entries if repr(entry.component) == same)
         return next(packages, type(component).__module__)
+
+
+def loaded_readers() -> tuple[type[Reader], ...]:
+    """The readers of every registry so far, the latest first.
+
+    As with Pillow's formats, one that has been loaded serves the rest of the process.
+    """
+    if not _readers:
+        Registry()
+    return _readers
+
+
+def _load_readers(kinds: Sequence[type[Reader]]) -> None:
+    global _readers
+    new = {kind.name: kind for kind in kinds if kind not in _readers}
+    if new:
+        _readers = (*new.values(), *(kind for kind in _readers if kind.name not in new))
 
 
 @cache

@@ -1,15 +1,26 @@
 """The tables that say where the images are and how to read them."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import pydantic
 
 from automed.plugin.options import Options
+from automed.plugin.reader import Reader
 
 WindowName = Literal["lung", "mediastinum", "abdomen", "liver", "brain", "stroke", "bone"]
 Window = WindowName | tuple[float, pydantic.PositiveFloat]
+WINDOWS: dict[str, tuple[float, float]] = {
+    "lung": (-600, 1500),
+    "mediastinum": (50, 350),
+    "abdomen": (40, 400),
+    "liver": (30, 150),
+    "brain": (40, 80),
+    "stroke": (40, 40),
+    "bone": (400, 1800),
+}
 
 
 class Data(Options):
@@ -149,30 +160,69 @@ class Data(Options):
 class Preprocess(Options):
     """What is done to every image, in training and in prediction alike."""
 
-    window: Window | None = None
-    """A window for CT in any format: a name, or [centre, width] in Hounsfield units."""
+    window: Window | dict[str, Window] | None = None
+    """A CT window's name, or [centre, width], which also applies to PET and 16-bit pictures. Named
+    views may each have their own, as in { chest = "lung", pet = [5, 10] }."""
+    scale: Literal["study", "image", "extremes"] = "study"
+    """What sets black and white without a window. With "study", CT, PET and 16-bit pictures share
+    a scale. With "image", each has its own. "extremes" takes each one's lowest and highest value,
+    and any volume with values like those of fat for CT."""
+    scales: dict[str, tuple[float, float]] = pydantic.Field(default_factory=dict)
+    """Black and white for each kind of value, as in { CT = [-1024, 2048] }. A run fits them."""
+    modality: Literal["CT", "MR", "PT"] | None = None
+    """What the files that name no modality hold, such as NIfTI. By default their values tell."""
+    planes: Literal["one", "three"] = "one"
+    """With "three", a volume is also cut the other two ways."""
     slices: Literal["all"] | pydantic.PositiveInt = "all"
     """Every slice of a volume, or how many evenly spaced ones stand for it."""
     crop: Literal["none", "mask"] = "none"
     """With "mask", show only a square around the region that each image's masks mark."""
     margin: float = pydantic.Field(0.25, ge=0, le=5)
     """What a crop adds on each side of the marked region, as a share of the region's size."""
+    structures: tuple[str, ...] = ()
+    """The names or numbers of the masks' structures to use, as in ["GTV*"]. By default all."""
     grey: bool = False
     """Convert colour to grey."""
     clahe: bool = False
     """Equalise contrast locally (CLAHE)."""
     flips: bool = False
     """Pool each image's features with those of its mirror image."""
-    reader_version: Literal[1, 2] = 2
-    """1 shows files as automed 0.1.0 did, which the models of that version need."""
+    orientation: Literal["hung", "nearest_axes"] = "hung"
+    """With "nearest_axes", volumes are cut axially and oblong pixels are left as they are."""
+    clip_ct: Literal["always", "if_padded"] = "always"
+    """When a CT's own scale is held between air and the densest bone."""
+    readers: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)
+    """Options for readers by their names, as in { video = { most_frames = 32 } }."""
 
     @property
     def reading(self) -> "Preprocess":
-        """Just the options that decoding a file depends on."""
-        return Preprocess(
-            window=self.window,
-            slices=self.slices,
-            crop=self.crop,
-            margin=self.margin,
-            reader_version=self.reader_version,
-        )
+        """Just the options that rendering a file depends on."""
+        return self.model_copy(update={"grey": False, "clahe": False, "flips": False})
+
+    @property
+    def plain(self) -> "Preprocess":
+        """The defaults, with just the options that say what the files hold."""
+        return Preprocess(modality=self.modality).model_copy(update={"readers": self.readers})
+
+    def for_views(self, names: Mapping[str, str]) -> "Preprocess":
+        """The same, for data in which the views have other `names`."""
+        scales = {}
+        for key, ends in self.scales.items():
+            view, mark, kind = key.rpartition(": ")
+            scales[names.get(view, view) + mark + kind] = ends
+        window = self.window
+        if isinstance(window, dict):
+            window = {names.get(view, view): each for view, each in window.items()}
+        return self.model_copy(update={"window": window, "scales": scales})
+
+    @pydantic.field_validator("structures", mode="before")
+    @classmethod
+    def _as_names(cls, given: Any) -> Any:
+        return list(map(str, given if isinstance(given, list | tuple) else [given]))
+
+    @pydantic.field_validator("readers")
+    @classmethod
+    def _known(cls, given: dict[str, dict[str, Any]], info: pydantic.ValidationInfo) -> Any:
+        for name, options in given.items():
+            Reader.model_validate({"use": name} | options, context=info.context)
+        return given

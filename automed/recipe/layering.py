@@ -14,7 +14,10 @@ Tables = dict[str, Any]
 # Tables whose keys are themselves dotted recipe keys.
 _KEYED = ("space", "trial")
 # Tables whose keys are the user's labels and columns, which may hold dots.
-_FREELY_NAMED = (("split", "hold_out"), ("data", "labels"), ("data", "where"), ("data", "join"))
+_FREELY_NAMED = (
+    ("split", "hold_out"), ("data", "labels"), ("data", "where"), ("data", "join"),
+    ("preprocess", "window"), ("preprocess", "scales"),
+)  # fmt: skip
 _RANGE_KEYS = {"low", "high", "log", "choices", "when"}
 
 

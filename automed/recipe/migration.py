@@ -7,9 +7,36 @@ _DROPPED = ("most_at_first", "backbones", "cases_to_go_first")
 """The planner's options for steps that it no longer has."""
 
 
+_READING_OF_FORMAT_2: Tables = {
+    "scale": "extremes",
+    "structures": ["*"],
+    "readers": {"dicom": {"suv": False, "mosaics": False, "stored_windows": False}},
+}
+_READING_OF_FORMAT_1: Tables = {
+    "orientation": "nearest_axes",
+    "clip_ct": "if_padded",
+    "readers": {"dicom": {"mend_headers": False}, "picture": {"tiff_layout": False}},
+}
+
+
+def migrated_preprocess(table: Tables, stored_format: int) -> Tables:
+    """The options that show files as the release of that format, or its `reader_version`, did."""
+    version = table.get("reader_version", stored_format)
+    implied = overlay(_READING_OF_FORMAT_2, _READING_OF_FORMAT_1 if version == 1 else {})
+    own = {name: each for name, each in table.items() if name != "reader_version"}
+    return (
+        overlay({"preprocess": implied}, {"preprocess": own})["preprocess"]
+        if version < FORMAT
+        else own
+    )
+
+
 def migrated(tables: Tables) -> Tables:
     """The tables in today's format. A recipe that states no format is taken to be in it."""
-    if tables.get("format") not in (1, 2):
+    stored = tables["format"] if tables.get("format") in (1, 2) else FORMAT
+    if isinstance(preprocess := tables.get("preprocess", {}), dict):
+        tables = tables | {"preprocess": migrated_preprocess(preprocess, stored)}
+    if stored == FORMAT:
         return tables
     if tables["format"] == 1:
         tables = overlay(_implied_by_format_1(tables), tables)
@@ -23,7 +50,7 @@ def _implied_by_format_1(tables: Tables) -> Tables:
     implied: Tables = {
         "data": {"case": "image", "task": "classes"},
         "split": {"test": 0.3},
-        "preprocess": {"slices": 8, "reader_version": 1},
+        "preprocess": {"slices": 8},
     }
     if _is_planned(tables):
         implied["optimizer"] = {"combine": {"backbone": "fused"}}

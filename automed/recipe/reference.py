@@ -44,6 +44,8 @@ def json_schema(registry: Registry) -> dict[str, Any]:
         return definitions[references[of, "validation"]["$ref"].rpartition("/")[2]]
 
     for kind, base in KINDS.items():
+        if kind not in Recipe.model_fields:
+            continue
         components = [e.component for e in registry.entries if e.component.kind == kind]
         names = {"enum": [each.name for each in components], "description": f"The {kind}."}
         for each in components:

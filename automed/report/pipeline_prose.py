@@ -69,10 +69,17 @@ def preprocessing_in_prose(options: Preprocess, volumes: bool) -> Iterator[str]:
             else f"Up to {options.slices} evenly spaced slices"
         )
         yield f"{some} of each volume {'was' if options.slices == 'all' else 'were'} read."
-    if isinstance(window := options.window, str):
-        yield f"CT was shown in the {window} window."
-    elif window:
-        yield f"CT was shown in a window of centre {window[0]:g} and width {window[1]:g} HU."
+        if options.planes == "three":
+            yield "Volumes were cut in all three planes."
+    windows = options.window if isinstance(options.window, dict) else {"": options.window}
+    for view, window in windows.items():
+        shown = f"The view “{view}” was shown" if view else "Images were shown"
+        if isinstance(window, str):
+            yield f"{shown if view else 'CT was shown'} in the {window} window."
+        elif window:
+            yield f"{shown} in a window of centre {window[0]:g} and width {window[1]:g}."
+    if scales := [f"{name} from {a:g} to {b:g}" for name, (a, b) in options.scales.items()]:
+        yield f"Images shared scales of grey, fitted on development cases: {listed(scales)}."
     steps = {
         f"cropped to a square around their masks with a margin of {options.margin:.0%}": (
             options.crop == "mask"

@@ -15,7 +15,7 @@ from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import images_of
 from automed.encoders.plan import EncoderPlan
 from automed.imaging.preprocessing import prepare
-from automed.imaging.readers import read_sample
+from automed.imaging.reading import read_sample
 from automed.machine import cores
 from automed.pipeline.patch_scores import pooling_task
 from automed.plugin.network import Network

@@ -11,7 +11,7 @@ from PIL import Image
 
 import automed
 from automed.api.inputs import as_source
-from automed.imaging.readers import read_sample
+from automed.imaging.reading import read_sample
 from automed.ingest import make_manifest
 from automed.recipe.data import Data, Preprocess
 from scans import TINY, probabilities, write_scans

@@ -27,7 +27,9 @@ EVERY_STEP = {
 }
 CHANGES = {
     "preprocess": {"window": "lung", "slices": 2, "grey": True, "clahe": True, "flips": True,
-                   "reader_version": 1, "margin": 0.5},
+                   "margin": 0.5, "scale": "extremes", "scales": {"CT": [0, 9]}, "modality": "MR",
+                   "planes": "three", "structures": ["a"], "orientation": "nearest_axes",
+                   "clip_ct": "if_padded", "readers": {"picture": {"tiff_layout": False}}},
     "augment": {"rotation": 20, "zoom": 0.2, "width_shift": 0.2, "height_shift": 0.2,
                 "horizontal_flip": True, "vertical_flip": True, "brightness": 0.2, "contrast": 0.2,
                 "saturation": 0.2},

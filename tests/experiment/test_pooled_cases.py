@@ -119,8 +119,8 @@ def test_named_views_with_one_missing_reach_predict_and_onnx(run, tmp_path):
         model.predict(study / "1")
 
     def pixels(file):
-        decoded = automed.imaging.readers.Decoded([automed.read_image(study / file)], "PNG")
-        [image] = model.model.pixels(decoded)
+        rendered = automed.imaging.rendering.Rendered([automed.read_image(study / file)], "PNG")
+        [image] = model.model.pixels(rendered)
         return np.repeat(image.transpose(0, 3, 1, 2), 3, axis=1).astype("f4") / 255
 
     model.export(tmp_path / "model.onnx")

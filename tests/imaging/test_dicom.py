@@ -10,7 +10,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from automed.errors import UnreadableImage
-from automed.imaging.readers import read_image, read_sample, read_volume
+from automed.imaging.reading import read_image, read_sample, read_volume
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
@@ -86,7 +86,8 @@ def test_a_fixed_window_replaces_the_files_own_for_ct_alone(tmp_path, write_dico
     assert_allclose(read_image(ct, (200, 800)), [[0, 0.25], [0.75, 1]])
     assert_allclose(read_image(ct, "brain"), [[0, 0], [1, 1]])
     assert_allclose(read_image(mr, "brain"), [[0, 0.5], [1, 1]])
-    assert [read_sample(Sample("", f), Preprocess()).hounsfield for f in (ct, mr)] == [True, False]
+    kinds = [read_sample(Sample("", f), Preprocess()).levels[0].kind for f in (ct, mr)]
+    assert kinds == ["CT", ""]
 
 
 def test_a_sigmoid_window_follows_the_standards_formula(tmp_path, write_dicom):

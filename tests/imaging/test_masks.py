@@ -10,7 +10,8 @@ from PIL import Image
 from scanned import AXIAL, series, write_nifti, write_series
 
 from automed.errors import UnreadableImage
-from automed.imaging.readers import mask_digest, read_sample
+from automed.imaging.files import mask_digest
+from automed.imaging.reading import read_sample
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
@@ -105,21 +106,22 @@ def test_a_mask_of_a_series_is_placed_by_its_own_header(tmp_path, write_dicom):
         assert_allclose(cropped(series(files, [mask])), AROUND_LESION, atol=1e-6)
     SimpleITK.WriteImage(SimpleITK.ReadImage(mask), tmp_path / "m.nrrd")
     decoded = read_sample(series(files, [tmp_path / "m.nrrd"]), Preprocess(crop="mask", slices=2))
-    assert (decoded.frames, decoded.spacing) == (6, 3)
+    assert decoded.spacing == 3
     assert_allclose(np.stack(decoded.views), AROUND_LESION[[1, 4]], atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("steps", "origin"),
-    [(AXIAL, (0, 0, 9)), (AXIAL, (6.4, 0, 0)), (AXIAL * [1.5, 1.5, 1], (-3.8, -3, 0))],
-)
-def test_a_mask_of_the_right_size_that_lies_elsewhere_is_refused(tmp_path, steps, origin):
+def test_a_mask_of_the_right_size_is_laid_where_its_origin_says(tmp_path):
     image = write_nifti(tmp_path / "a.nii", CT)
-    mask = write_nifti(tmp_path / "m.nii", LESION, steps, origin)
-    with pytest.raises(UnreadableImage, match=r"m\.nii, that lies up to \d+ voxels from its image"):
-        cropped(Sample("a", image, masks=(mask,)))
-    mask = write_nifti(tmp_path / "m.nii", LESION, origin=(0.01, 0, 0))
+    mask = write_nifti(tmp_path / "m.nii", np.roll(LESION, (3, -8), (0, 2)), origin=(6.4, 0, -9))
     assert_allclose(cropped(Sample("a", image, masks=(mask,))), AROUND_LESION, atol=1e-6)
+
+
+@pytest.mark.parametrize(("origin", "how"), [((0, 0, 90), "wholly"), ((5.6, 0, 0), "mostly")])
+def test_a_mask_outside_its_image_is_refused(tmp_path, origin, how):
+    image = write_nifti(tmp_path / "a.nii", CT)
+    mask = write_nifti(tmp_path / "m.nii", LESION, origin=origin)
+    with pytest.raises(UnreadableImage, match=rf"m\.nii, that lies {how} outside its image"):
+        cropped(Sample("a", image, masks=(mask,)))
 
 
 def test_a_nifti_mask_with_no_orientation_is_not_mirrored(tmp_path):

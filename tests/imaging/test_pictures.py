@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from automed.errors import AutomedError, UnreadableImage
-from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
+from automed.imaging.files import sample_digest
+from automed.imaging.reading import read_image, read_sample, read_volume
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
@@ -232,6 +233,6 @@ def test_running_out_of_memory_names_the_file(tmp_path, monkeypatch):
         raise MemoryError
 
     Image.fromarray(RAMP).save(tmp_path / "huge.png")
-    monkeypatch.setattr("automed.imaging.readers.pictures.shade", exhausted)
+    monkeypatch.setattr("automed.Display.show", exhausted)
     with pytest.raises(UnreadableImage, match=r"huge\.png needs more memory"):
         read_sample(Sample("huge.png", tmp_path / "huge.png"), Preprocess())

@@ -9,8 +9,9 @@ import SimpleITK
 from numpy.testing import assert_allclose, assert_array_equal
 
 from automed.errors import AutomedError, UnreadableImage
-from automed.imaging.formats import data_file, sniff
-from automed.imaging.readers import read_image, read_volume, sample_digest
+from automed.imaging.files import sample_digest
+from automed.imaging.formats import parts_of, sniff
+from automed.imaging.reading import read_image, read_volume
 from automed.ingest.manifest import Sample
 
 CT = np.random.default_rng(0).integers(-1000, 1000, (6, 30, 28), np.int16)
@@ -57,16 +58,16 @@ def test_flat_and_colour_files_are_images(tmp_path, name):
 
 
 @pytest.mark.parametrize("vector", [False, True])
-def test_several_volumes_in_one_nrrd_are_refused(tmp_path, vector):
-    file = save(tmp_path / "a.nrrd", np.stack([CT, CT], -1 if vector else 0), vector=vector)
-    with pytest.raises(UnreadableImage, match="2 volumes"):
-        read_volume(file)
+def test_several_volumes_in_one_nrrd_are_its_sequences(tmp_path, vector):
+    file = save(tmp_path / "a.nrrd", np.stack([CT, -CT], -1 if vector else 0), vector=vector)
+    singly = [read_volume(save(tmp_path / "b.nrrd", each)) for each in (CT, -CT)]
+    assert_array_equal(read_volume(file), np.concatenate(singly))
 
 
 @pytest.mark.parametrize("name", ["a.nhdr", "a.mhd"])
 def test_a_detached_header_and_its_data_file_are_one_sample(tmp_path, name):
     sample = Sample(name, save(tmp_path / name, np.full((2, 2, 2), 2, np.int32)))
-    assert data_file(sample.file) == tmp_path / "a.raw"
+    assert parts_of(sample.file) == [sample.file, tmp_path / "a.raw"]
     assert sniff(tmp_path / "a.raw") is None
     before = sample_digest(sample)
     (tmp_path / "a.raw").write_bytes(bytes(32))
@@ -87,7 +88,7 @@ def test_a_detached_header_and_its_data_file_are_one_sample(tmp_path, name):
 )
 def test_damaged_voxels_are_refused(tmp_path, name, compressed, damage):
     file = save(tmp_path / name, CT, compressed)
-    voxels = data_file(file) or file
+    voxels = parts_of(file)[-1]
     voxels.write_bytes(damage(voxels.read_bytes()))
     with pytest.raises(UnreadableImage, match=f"{name} is truncated or damaged"):
         read_volume(file)
@@ -136,7 +137,6 @@ def test_an_array_that_is_no_image_is_refused_and_never_unpickled(tmp_path, valu
 def test_without_simpleitk_the_extra_is_named_and_no_file_is_blamed(tmp_path, monkeypatch):
     file = save(tmp_path / "a.nrrd", CT)
     monkeypatch.setitem(sys.modules, "SimpleITK", None)
-    monkeypatch.delitem(sys.modules, "automed.imaging.readers.itk", raising=False)
     with pytest.raises(AutomedError, match=r'pip install "\.\[itk\]"') as raised:
         read_volume(file)
     assert not isinstance(raised.value, UnreadableImage)  # which a run could skip

@@ -2,14 +2,18 @@ import shutil
 import tracemalloc
 
 import numpy as np
+import pydicom
 import pytest
-from dicom_items import enhanced
+from dicom_items import enhanced, item
 from numpy.testing import assert_allclose, assert_array_equal
 from scanned import AXIAL, placed, series, write_nifti, write_series
 
+from automed.cohort.cases import form_cases
 from automed.errors import UnreadableImage
+from automed.imaging.files import sample_digest
 from automed.imaging.preprocessing import prepare
-from automed.imaging.readers import read_sample, read_volume, sample_digest
+from automed.imaging.reading import read_sample, read_volume
+from automed.ingest import find_unlabelled
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
@@ -57,7 +61,7 @@ def test_names_order_and_copies_change_neither_pixels_nor_digest(tmp_path, write
 def test_uneven_slices_are_all_read_and_give_their_usual_spacing(tmp_path, write_dicom):
     files = write_series(write_dicom, tmp_path, CT, planes=[0, 1, 2, 3, 9])
     decoded = read_sample(series(files), Preprocess(slices=2))
-    assert (decoded.frames, decoded.spacing) == (5, 3)
+    assert decoded.spacing == 3
     assert_allclose(np.stack(decoded.views), SHOWN[[1, 3]], atol=1e-6)
 
 
@@ -121,9 +125,8 @@ def test_a_volume_past_the_memory_allowed_is_prepared_whole(tmp_path, monkeypatc
     voxels = np.random.default_rng(0).integers(0, 999, (300, 96, 96), np.int16)
     file = write_nifti(tmp_path / "a.nii", voxels.transpose(axes), AXIAL[list(axes)])
     expected = prepare(list(voxels.astype(np.float32) / 998), 8, Preprocess())
-    monkeypatch.setattr("automed.imaging.readers.frames.BYTES_IN_MEMORY", 2**16)
-    monkeypatch.setattr("automed.imaging.readers.views.MAX_VOXELS_AT_ONCE", 2**16)
-    monkeypatch.setattr("automed.imaging.readers.volumes._VOXELS_TURNED_AT_ONCE", 2**18)
+    monkeypatch.setattr("automed.plugin.volume.BYTES_IN_MEMORY", 2**16)
+    monkeypatch.setattr("automed.imaging.reading.MAX_VOXELS_AT_ONCE", 2**16)
     read_volume(write_nifti(tmp_path / "small.nii", CT))  # so that no import is counted
     tracemalloc.start()
     pixels = prepare(read_sample(Sample("a", file), Preprocess()).views, 8, Preprocess())
@@ -141,3 +144,69 @@ def test_running_out_of_memory_in_preparing_names_the_sample(tmp_path, monkeypat
     monkeypatch.setattr("automed.imaging.preprocessing.resized", exhausted)
     with pytest.raises(UnreadableImage, match=r"a\.nii needs more memory"):
         prepare(decoded.views, 8, Preprocess())
+
+
+def exported(folder):
+    """How many files each sample has, and how many cases they are."""
+    samples = find_unlabelled([folder]).samples
+    return [len(s.listed) for s in samples], len(form_cases(samples, [""] * len(samples)))
+
+
+def test_echoes_are_told_apart_by_their_numbers(tmp_path, write_dicom):
+    for echo, plane in np.ndindex(2, 5):
+        tags = {"EchoNumbers": echo + 1, "InstanceNumber": 2 * plane + (echo + plane) % 2}
+        tags |= placed(AXIAL, plane) | {"SeriesInstanceUID": "1.2", "Modality": "MR"}
+        write_dicom(tmp_path / f"{echo}{plane}", CT[plane] * (1, -1)[echo], **tags)
+    first, second = find_unlabelled([tmp_path]).samples
+    assert_allclose(list(read_sample(first, Preprocess()).views), SHOWN, atol=1e-6)
+    assert_allclose(list(read_sample(second, Preprocess()).views), 1 - SHOWN, atol=1e-6)
+    assert exported(tmp_path) == ([5, 5], 1)
+
+
+def test_one_repeated_position_makes_no_second_volume(tmp_path, write_dicom):
+    write_series(write_dicom, tmp_path, CT, planes=[0, 1, 1, 2, 3])
+    assert exported(tmp_path) == ([5], 1)
+
+
+def test_enhanced_files_of_one_series_are_one_case(tmp_path, write_dicom):
+    groups = enhanced((1, 0, 0, 0, 1, 0), np.outer(range(5), AXIAL[0]))
+    for name in "ab":
+        write_dicom(tmp_path / name, CT, Modality="MR", SeriesInstanceUID="1.2", **groups)
+    assert exported(tmp_path) == ([1, 1], 1)
+
+
+def test_slices_that_each_have_a_series_of_their_own_are_one_volume(tmp_path, write_dicom):
+    for plane in range(5):
+        tags = {"SeriesInstanceUID": f"1.{plane}", "SeriesNumber": 2, "PatientID": "P"}
+        write_dicom(tmp_path / str(plane), CT[plane], Modality="CT", **placed(AXIAL, plane), **tags)
+    assert exported(tmp_path) == ([5], 1)
+    assert_allclose(read_volume(tmp_path), SHOWN, atol=1e-6)
+
+
+def test_slopes_that_differ_between_slices_do_not_overflow(tmp_path, write_dicom):
+    stored, slopes = (CT + 1000).astype("u2"), [1, 40, 0.5, 1, 70]
+    for plane, slope in enumerate(slopes):
+        write_dicom(
+            tmp_path / str(plane),
+            stored[plane],
+            Modality="MR",
+            RescaleSlope=slope,
+            **placed(AXIAL, plane),
+        )
+    values = stored * np.reshape(slopes, (5, 1, 1))
+    assert_allclose(read_volume(tmp_path), values / values.max(), atol=1e-6)
+
+
+def test_a_mosaic_is_cut_into_its_slices_or_refused(tmp_path, write_dicom):
+    tiles = np.block([list(CT[:3]), [*CT[3:], 0 * CT[0]]])
+    file = write_dicom(
+        tmp_path / "a", tiles, ImageType=["ORIGINAL", "PRIMARY", "VFRAME"], **placed(AXIAL, 0)
+    )
+    with pytest.raises(UnreadableImage, match="is a mosaic"):
+        read_volume(file)
+    dataset = pydicom.dcmread(file)
+    places = [item(ImagePositionPatient=[0, 0, -3 * plane])[0] for plane in range(5)]
+    dataset.private_block(0x65, "Image Private Header", create=True).add_new(0x51, "SQ", places)
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    dataset.save_as(file)
+    assert_allclose(read_volume(file), SHOWN[::-1], atol=1e-6)

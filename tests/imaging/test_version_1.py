@@ -8,9 +8,10 @@ from dicom_items import enhanced, lut
 from pydicom import uid
 
 from automed.errors import UnreadableImage
-from automed.imaging.readers import read_sample
+from automed.imaging.reading import read_sample
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
+from automed.recipe.migration import migrated_preprocess
 
 VALUES = (np.arange(4 * 6 * 8).reshape(4, 6, 8) ** 2 % 397).astype(np.uint16)
 SAGITTAL = np.array([[0, 0, 4, 0], [-1, 0, 0, 0], [0, 2, 0, 0], [0, 0, 0, 1]])
@@ -70,7 +71,8 @@ def weighted_mean(pixels):
 @pytest.mark.parametrize("name", BEFORE)
 def test_version_1_keeps_the_pixels_that_version_2_changes(tmp_path, write_dicom, name):
     def seen(version):
-        pixels = np.stack(read_sample(sample, Preprocess(slices=3, reader_version=version)).views)
+        options = Preprocess.model_validate(migrated_preprocess({"slices": 3}, version))
+        pixels = np.stack(read_sample(sample, options).views)
         return pixels.shape, pytest.approx(weighted_mean(pixels), abs=1e-6)
 
     sample = Sample(name, draw(name, tmp_path, write_dicom))

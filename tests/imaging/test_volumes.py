@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from automed.errors import UnreadableImage
-from automed.imaging.readers import read_image, read_sample, read_volume, sample_digest
+from automed.imaging.files import sample_digest
+from automed.imaging.reading import read_image, read_sample, read_volume
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 
@@ -55,10 +56,23 @@ def test_a_volume_cut_beyond_the_wanted_slices_is_still_unreadable(tmp_path, nam
         read_volume(file, slices=1)
 
 
-def test_several_volumes_in_one_file_are_refused(tmp_path):
+def test_a_fourth_axis_holds_a_few_sequences_each_on_its_own_scale(tmp_path):
     assert read_volume(nifti(tmp_path / "a.nii", BODY[..., None])).shape == (6, 5, 4)
-    with pytest.raises(UnreadableImage, match="2 volumes"):
-        read_volume(nifti(tmp_path / "b.nii", np.stack([BODY, BODY], -1)))
+    both = nifti(tmp_path / "b.nii.gz", np.stack([BODY, 7 * (BODY.max() - BODY)], -1))
+    assert_allclose(read_volume(both), np.concatenate([HUNG, 1 - HUNG]), atol=1e-6)
+    assert_allclose(read_volume(both, slices=2), [HUNG[3], 1 - HUNG[3]], atol=1e-6)
+    with pytest.raises(UnreadableImage, match="17 volumes, past the limit of 16"):
+        read_volume(nifti(tmp_path / "c.nii", np.stack([BODY] * 17, -1)))
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Pair, nibabel.AnalyzeImage])
+def test_a_pair_is_read_by_either_of_its_files(tmp_path, kind):
+    kind(BODY[::-1], np.diag([-1, 1, 1, 1])).to_filename(tmp_path / "a.img")
+    for name in ("a.hdr", "a.img"):
+        assert_allclose(read_volume(tmp_path / name), HUNG, atol=1e-6)
+    (tmp_path / "a.img").unlink()
+    with pytest.raises(UnreadableImage, match=r'a\.hdr needs its data file "a\.img"'):
+        read_volume(tmp_path / "a.hdr")
 
 
 @pytest.mark.parametrize("order", "CF")

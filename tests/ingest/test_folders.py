@@ -1,6 +1,7 @@
 from collections import Counter
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 from pydicom import Dataset, uid
@@ -255,3 +256,13 @@ def test_validation_and_test_parts_alone_cannot_be_trained_on(tree):
     root = tree("val/a/1.png", "val/b/2.png", "test/a/3.png", "test/b/4.png")
     blocking = [each.message for each in make_manifest(Data(source=root)).findings if each.blocks]
     assert "no images to train on" in blocking[0]
+
+
+@pytest.mark.parametrize("given", ["", "t.csv"])
+def test_a_header_and_its_voxels_are_one_sample_however_they_are_named(tmp_path, given):
+    for name in ("one", "two"):
+        nibabel.AnalyzeImage(np.ones((2, 2, 2), "i2"), np.eye(4)).to_filename(
+            tmp_path / f"{name}.img"
+        )
+    (tmp_path / "t.csv").write_text("id,label\none,a\ntwo,b")
+    assert [sample.path for sample in find(tmp_path / given).samples] == ["one.hdr", "two.hdr"]

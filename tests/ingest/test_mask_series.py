@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from automed.cache.workspace import Workspace
-from automed.errors import AutomedError
 from automed.experiment.cohort import Cohort
-from automed.imaging.readers import read_sample
+from automed.imaging.reading import read_sample
 from automed.recipe.data import Data, Preprocess
 from hospital import SIDE, SLICES, voxels, write_series
 
@@ -50,8 +49,8 @@ def test_a_series_marks_the_volume_and_is_no_sample(tmp_path, image, mask, colum
         np.testing.assert_allclose(views, (values[region] + 100) / 350, atol=1e-6)
 
 
-def test_a_series_that_lacks_slices_is_refused(tmp_path):
-    data = Data(source=study(tmp_path, "{}/CT", "{}/mask", [], slices=5))
+def test_a_series_that_lacks_its_empty_slices_marks_the_same(tmp_path):
+    data = Data(source=study(tmp_path, "{}/CT", "{}/mask", [], slices=4))
     first, _ = Cohort.read(Workspace(), data, CROP).manifest.samples
-    with pytest.raises(AutomedError, match="is 32 × 32 × 5, where the image is 32 × 32 × 6"):
-        read_sample(first, CROP)
+    views = np.array(list(read_sample(first, CROP).views))
+    np.testing.assert_allclose(views, (VOXELS[0][REGIONS[0]] + 100) / 350, atol=1e-6)

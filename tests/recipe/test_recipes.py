@@ -122,7 +122,7 @@ def test_a_recipe_of_format_1_keeps_its_meaning(tmp_path):
     recipe = load(tmp_path, text).recipe
     assert (recipe.format, recipe.split.test) == (3, 0.3)
     assert (recipe.data.case, recipe.data.task) == ("image", "classes")
-    assert (recipe.preprocess.slices, recipe.preprocess.reader_version) == (8, 1)
+    assert (recipe.preprocess.slices, recipe.preprocess.orientation) == (8, "nearest_axes")
     assert recipe.optimizer.combine == {"backbone": "fused"}
 
 

@@ -9,7 +9,7 @@ from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 import automed
 from automed.cohort.cases import Case
-from automed.imaging.readers import Decoded
+from automed.imaging.rendering import Rendered
 from automed.model.heat_maps import KeyImage
 from automed.report.curves import most_common
 from automed.targets.classes.target import Classes
@@ -77,7 +77,7 @@ def test_the_heat_lies_on_the_planted_square(run, classifier):
     rng, heats, case = np.random.default_rng(1), [], Case("", (), (), ())
     for _ in range(5):
         view = scan(rng, 1).astype(np.float32)
-        chosen = KeyImage.of(model, model.embed([model.pixels(Decoded([view], ""))], [case]), case)
+        chosen = KeyImage.of(model, model.embed([model.pixels(Rendered([view]))], [case]), case)
         heats.append(chosen.heat(model, view, 64))
     heat = np.mean(heats, axis=0)
     assert heat[14:30, 14:30].mean() > 3 * heat.mean()

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from automed.errors import Refusal
 from automed.imaging.npz import array_header
-from automed.imaging.readers.views import Refusal
 from automed.ingest.spelling import words
 
 _COMPUTED = re.compile(r"\b(feat(ure)?|embedding|logit|prediction)s?\b")

@@ -1,4 +1,4 @@
-"""Which images are no samples: masks, localizers and dose pages."""
+"""Which images are no samples: masks, previews, localizers and dose pages."""
 
 import os
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from automed.imaging.formats import IMAGE_SUFFIX
-from automed.imaging.headers import Header, read_header
+from automed.imaging.headers import Header, dicom_ids, read_header
 from automed.ingest.infer.joins import are_files
 from automed.ingest.infer.mask_names import (
     find_masks,
@@ -14,10 +14,13 @@ from automed.ingest.infer.mask_names import (
     named_as_mask,
     suspected_masks,
 )
+from automed.ingest.infer.outlines import outlined_images
+from automed.ingest.infer.previews import previews
 from automed.ingest.manifest import Finding, Reason, Sample
-from automed.ingest.matching import FOLDER, ImageIndex
+from automed.ingest.matching import FILE, FOLDER, ImageIndex
 from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Purpose, Table
+from automed.ingest.scan import list_folder
 from automed.ingest.spelling import place_of
 from automed.ingest.tables.sheets import Sheet, spread
 from automed.ingest.wording import counted
@@ -61,13 +64,20 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose
         by_content[read_header(f"{root}/{path}").content].append(path)
     masks = _masks_among(root, paths)
     files = tuple(path for path in paths if path in masks or folder_of(path) in masks)
-    reasons: dict[str, str] = dict.fromkeys(files, Reason.MASK)
-    for kind, reason in _SCANNER_PAGES.items() if "image" in by_content else ():
+    reasons: dict[str, str] = dict.fromkeys((*files, *by_content["outline"]), Reason.MASK)
+    for kind, reason in _SCANNER_PAGES.items() if by_content["image"] else ():
         if pages := tuple(by_content[kind]):
             reasons |= dict.fromkeys(pages, reason)
             plan.findings.append(
                 Finding("skipped", f"Skipped {counted(len(pages), f'DICOM {kind}')}.", pages)
             )
+    named = {p for t in tables if FILE in t.join.ways.values() for p in t.join.paths}
+    if shown := tuple(
+        p for p in previews([p for p in paths if p not in reasons]) if p not in named
+    ):
+        reasons |= dict.fromkeys(shown, Reason.PREVIEW)
+        message = f"Skipped {counted(len(shown), 'file')}: each only shows another beside it."
+        plan.findings.append(Finding("skipped", message, shown))
     if masks:
         message = (
             f"Skipped {counted(len(masks), 'segmentation mask')}, named as such after other "
@@ -78,8 +88,12 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose
     listed = listed.union(*map(index.images_in, listed)).intersection(paths)
     plan.set_aside = reasons | dict.fromkeys(sorted(listed), Reason.MASK)
     is_sought = not index.listing and (purpose.labelled or purpose.crops)
-    near = masks_near(root, paths) if is_sought and not any(t.masks for t in tables) else {}
-    plan.masks = near | masks
+    is_sought = is_sought and not any(t.masks for t in tables)
+    outlines = index.listing.outlines if index.listing else []
+    if is_sought and purpose.crops and any(dicom_ids(f"{root}/{path}").series for path in paths):
+        outlines = list_folder(root, plan.data.exclude).outlines
+    near = masks_near(root, paths) if is_sought else {}
+    plan.masks = near | masks | outlined_images(root, outlines, paths)
 
 
 def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:

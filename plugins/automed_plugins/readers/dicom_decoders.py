@@ -9,7 +9,7 @@ import sys
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 
-from automed.imaging.readers.views import Refusal
+from automed import Refusal
 
 JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
 

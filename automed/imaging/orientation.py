@@ -1,0 +1,119 @@
+"""In which plane a volume is cut, and which way up its slices are shown."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from automed.arrays import Array
+from automed.plugin.volume import Volume
+
+LEFT, BACK, HEAD = range(3)
+_THICKER, _FEWER = 1.5, 4
+# A plane counts as upright well short of 45°, where oblique mammograms are taken.
+_UPRIGHT = np.sin(np.radians(25))
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """How stored voxels are shown. Each field runs through the slices, down, and to the right."""
+
+    axes: tuple[int, ...] = (0, 1, 2)
+    """The stored axes."""
+    signs: tuple[int, ...] = (1, 1, 1)
+    """−1 where an axis is stored the other way round, else 1."""
+    spacing: tuple[float, ...] = (1, 1, 1)
+    """In millimetres."""
+    resamples: bool = True
+    """Whether oblong pixels are made square."""
+
+    def turn(self, values: Array) -> Array:
+        """Stored values as slices × height × width, with any colours last. Nothing is copied."""
+        turned = np.moveaxis(values, self.axes, range(3))
+        return turned[tuple(slice(None, None, sign) for sign in self.signs)]
+
+    def shown_size(self, height: int, width: int) -> tuple[int, int]:
+        """The height and width at which a turned slice is shown."""
+        _, tall, wide = self.spacing if self.resamples else (1, 1, 1)
+        return round(height * max(1, tall / wide)), round(width * max(1, wide / tall))
+
+    def in_proportion(self, view: Array) -> Array:
+        """A turned slice at that size. Labels are never blended."""
+        height, width = self.shown_size(*view.shape[:2])
+        if (height, width) == view.shape[:2]:
+            return np.ascontiguousarray(view)
+        if view.ndim == 3:
+            return np.dstack([self.in_proportion(each) for each in np.moveaxis(view, 2, 0)])
+        way = Image.Resampling.BILINEAR if view.dtype.kind == "f" else Image.Resampling.NEAREST
+        return np.array(Image.fromarray(view).resize((width, height), way))
+
+
+def orientations(volume: Volume, *, three: bool, by_nearest_axes: bool) -> list[Orientation]:
+    """How it is shown in the plane that was acquired and, with `three`, in the other two."""
+    steps = np.eye(3)[::-1] if volume.affine is None else volume.affine[:3, :3].T * (-1, -1, 1)
+    if volume.freedom == "none":
+        return [Orientation(spacing=tuple(np.linalg.norm(steps, axis=1)), resamples=False)]
+    if by_nearest_axes:
+        return [_by_nearest_axes(volume, steps)]
+    if volume.freedom == "turn":
+        own = _hung(steps, 0)  # frames with no known places keep their order
+        return [replace(own, signs=(1, *own.signs[1:])) if volume.depths is None else own]
+    first = 0 if volume.affine is None else _slice_axis(volume.shape, steps)
+    others = [axis for axis in range(3) if axis != first and three and 1 not in volume.shape]
+    hung = [_hung(steps, axis) for axis in others]
+    return [_hung(steps, first), *sorted(hung, key=lambda each: _direction(steps, each))]
+
+
+def _direction(steps: Array, orientation: Orientation) -> int:
+    return -int(np.abs(steps[orientation.axes[0]]).argmax())
+
+
+def _slice_axis(shape: tuple[int, ...], steps: Array) -> int:
+    """The stored axis along which slices were acquired or, if none stands out, the axial one."""
+    spacing = np.linalg.norm(steps, axis=1)
+    by_height = [int(axis) for axis in np.argsort(-np.abs(steps[:, HEAD]) / spacing, stable=True)]
+    single = [axis for axis in by_height if shape[axis] == 1]
+    thick = [a for a in by_height if spacing[a] >= _THICKER * np.delete(spacing, a).max()]
+    few = [a for a in by_height if _FEWER * shape[a] <= np.delete(shape, a).min()]
+    return (single or thick or few or by_height)[0]
+
+
+def _hung(steps: Array, through: int) -> Orientation:
+    """Slices along the axis `through` as radiologists hang them.
+
+    `steps` are each axis's move towards the patient's left, back and head. The patient's left or
+    back is to the right, and the back or feet are down. Slices run from foot to head, from right
+    to left, or from front to back.
+    """
+    spacing = np.linalg.norm(steps, axis=1)
+    ways = steps / spacing[:, np.newaxis]
+    plane = [axis for axis in range(3) if axis != through]
+    vertical = HEAD if np.abs(ways[plane, HEAD]).max() >= _UPRIGHT else BACK
+    down, across = sorted(plane, key=lambda axis: -abs(ways[axis, vertical]))
+    sideways = abs(ways[across, BACK]) > abs(ways[across, LEFT])
+    signs = (
+        _leading_sign(ways[through, [LEFT] if sideways else [BACK, HEAD]]),
+        _leading_sign(ways[down, [BACK, HEAD]] * (1, -1)),
+        _leading_sign(ways[across, [LEFT, BACK]]),
+    )
+    axes = (through, down, across)
+    return Orientation(axes, signs, tuple(float(spacing[axis]) for axis in axes))
+
+
+def _by_nearest_axes(volume: Volume, steps: Array) -> Orientation:
+    """Axial slices, or its own frames, along the nearest axes and with the pixels as they are."""
+    if volume.freedom == "turn":
+        ways = steps * (1, 1, -1)
+        axes = (0, 2, 1) if np.abs(ways[2]).argmax() > np.abs(ways[1]).argmax() else (0, 1, 2)
+        through = 1 if volume.depths is None else _leading_sign(steps[0])
+        return Orientation(axes, (through, *(_leading_sign(ways[axis]) for axis in axes[1:])))
+    from nibabel.orientations import io_orientation
+
+    nearest, signs = io_orientation(np.pad(steps[::-1].T, (0, 1)))[::-1].T
+    steps = np.eye(3)[nearest.astype(int)] * signs[:, np.newaxis]
+    is_flat = 1 in volume.shape
+    return _hung(steps, _slice_axis(volume.shape, steps) if is_flat else int(nearest.argmax()))
+
+
+def _leading_sign(components: Array) -> int:
+    return -1 if components[np.abs(components).argmax()] < 0 else 1

@@ -1,0 +1,118 @@
+"""From a sample's volumes to the slices that a network is shown."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.errors import failures_named
+from automed.imaging.cropping import Crop, marked_region
+from automed.imaging.files import Opened
+from automed.imaging.masks import mask_on
+from automed.imaging.orientation import Orientation, orientations
+from automed.imaging.resampling import evened
+from automed.imaging.scales import Levels, scale_name, window_for
+from automed.plugin.volume import Display, Volume, check_size
+from automed.recipe.data import Preprocess
+
+
+@dataclass(frozen=True)
+class Views(Sequence[Array]):
+    """Slices that are made when they are asked for, and are not kept."""
+
+    makers: Sequence[Callable[[], Array]]
+    name: str
+    """What messages call the sample."""
+
+    def __len__(self) -> int:
+        return len(self.makers)
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, place: Any) -> Any:
+        make = self.makers[place]
+        with failures_named(self.name):
+            return make()
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """What one sample looks like."""
+
+    views: Sequence[Array]
+    """One for an image, several for a volume. Each is H × W or H × W × 3, from 0 to 1."""
+    format: str = ""
+    levels: Sequence[Levels] = ()
+    """Of each of its sequences."""
+    spacing: float | None = None
+    """The millimetres between neighbouring slices, if the file says."""
+
+
+def render(opened: Opened, options: Preprocess) -> Rendered:
+    """The slices of each of its sequences in turn, in each plane that is asked for."""
+    sample, first, levels = opened.sample, opened.volumes[0], opened.levels(options)
+    with failures_named(sample.path):
+        ways, region = orientations_for(first, options), None
+        if options.crop == "mask":
+            region = marked_region(mask_on(opened, options, as_one=True), sample)
+        most = math.inf if options.slices == "all" else math.ceil(options.slices / len(levels))
+        makers: list[Callable[[], Array]] = []
+        for sequence, volume in enumerate(opened.volumes):
+            display = _display(volume, levels[sequence], options, sample.view, sequence=sequence)
+            for way in ways:
+                # Across uneven slices, each is repeated for as far as it reaches.
+                even = slice(None) if way is ways[0] or not way.axes[0] else evened(volume)
+                turned = way.turn(volume.values[even])
+                check_size(len(turned), *way.shown_size(*turned.shape[1:3]))
+                crop = (
+                    Crop.around([region[0][even], *region[1:]], way, margin=options.margin)
+                    if region
+                    else None
+                )
+                places = crop.slices if crop else range(len(turned))
+                # The other planes' slices lie as far apart as the acquired ones.
+                count = math.ceil(len(places) * min(way.spacing[0] / ways[0].spacing[0], 1))
+                show = partial(_view, display=display, volume=volume, way=way, crop=crop)
+                chosen = evenly_spaced(len(places), int(min(count, most)))
+                makers += [partial(show, turned[places[at]]) for at in chosen]
+    views = Views(makers, sample.path)
+    is_spaced = first.depths is not None or (first.affine is not None and first.freedom == "cut")
+    spacing = ways[0].spacing[0] if is_spaced and first.shape[ways[0].axes[0]] > 1 else None
+    return Rendered(views if len(views) > 1 else list(views), opened.format, levels, spacing)
+
+
+def orientations_for(volume: Volume, options: Preprocess) -> list[Orientation]:
+    """The planes that a volume is shown in."""
+    three, nearest = options.planes == "three", options.orientation == "nearest_axes"
+    return orientations(volume, three=three, by_nearest_axes=nearest)
+
+
+def evenly_spaced(slices: int, most: int) -> list[int]:
+    """The middles of equal slabs, since the first and last slices of a scan are often empty."""
+    count = min(slices, most)
+    return [(2 * slab + 1) * slices // (2 * count) for slab in range(count)]
+
+
+def _display(
+    volume: Volume, levels: Levels, options: Preprocess, view: str, *, sequence: int
+) -> Display:
+    """The window that is asked for, else the study's scale, else the file's, else its own range."""
+    ends = window_for(levels, options, view=view)
+    if not ends and options.scale == "study":
+        ends = options.scales.get(scale_name(levels, view=view, sequence=sequence))
+    return Display(*ends) if ends else volume.display or Display(*levels.range)
+
+
+def _view(
+    values: Array, *, display: Display, volume: Volume, way: Orientation, crop: Crop | None
+) -> Array:
+    view = display.show(values)
+    if volume.is_inverse:
+        np.subtract(1, view, out=view, where=values == values)  # padding stays black
+    view = way.in_proportion(view)
+    return crop.square(view) if crop else view

@@ -1,0 +1,1 @@
+"""Ways from files to volumes."""

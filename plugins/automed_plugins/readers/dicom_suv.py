@@ -1,0 +1,39 @@
+"""From PET's activity to standardised uptake values (SUV), by body weight."""
+
+from pydicom import Dataset
+from pydicom.valuerep import TM
+
+from automed_plugins.readers.dicom_tags import first_number
+
+_DAY = 86_400
+
+
+def suv_factor(header: Dataset) -> float:
+    """What turns becquerels in a millilitre into SUV. It is 1 unless the header gives all of it."""
+    if header.get("Units") != "BQML" or not header.get("RadiopharmaceuticalInformationSequence"):
+        return 1
+    tracer, correction = (
+        header.RadiopharmaceuticalInformationSequence[0],
+        header.get("DecayCorrection"),
+    )
+    try:
+        kilograms = first_number(header, "PatientWeight")
+        dose, half_life = (
+            first_number(tracer, f"Radionuclide{n}") for n in ("TotalDose", "HalfLife")
+        )
+        if not (kilograms and dose and half_life) or correction not in ("START", "ADMIN"):
+            return 1
+        if correction == "START":
+            given = (
+                tracer.get("RadiopharmaceuticalStartTime")
+                or tracer.RadiopharmaceuticalStartDateTime[8:14]
+            )
+            dose *= 0.5 ** ((_seconds(header.SeriesTime) - _seconds(given)) % _DAY / half_life)
+    except (AttributeError, ValueError):
+        return 1
+    return 1000 * kilograms / dose
+
+
+def _seconds(written: str) -> int:
+    time = TM(str(written))
+    return 3600 * time.hour + 60 * time.minute + time.second

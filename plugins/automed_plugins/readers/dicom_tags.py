@@ -1,0 +1,75 @@
+"""DICOM's attributes, wherever a file keeps them and however it spells them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.datadict import tag_for_keyword
+from pydicom.multival import MultiValue
+from pydicom.tag import BaseTag
+
+_PER_FRAME, _SHARED = "PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"
+_GROUPS = {
+    "ImageOrientationPatient": "PlaneOrientationSequence",
+    "ImagePositionPatient": "PlanePositionSequence",
+    "PixelSpacing": "PixelMeasuresSequence",
+    "SliceThickness": "PixelMeasuresSequence",
+    "SpacingBetweenSlices": "PixelMeasuresSequence",
+    "EchoTime": "MREchoSequence",
+    "DiffusionBValue": "MRDiffusionSequence",
+    "TemporalPositionIdentifier": "FrameContentSequence",
+    "RescaleType": "PixelValueTransformationSequence",
+    "ReferencedSegmentNumber": "SegmentIdentificationSequence",
+}
+_IN_A_GROUP = {
+    "EchoTime": "EffectiveEchoTime",
+    "TemporalPositionIdentifier": "TemporalPositionIndex",
+}
+
+
+def frame_tags(header: Dataset, index: int, keyword: str) -> Dataset:
+    """Where a frame's attributes lie: in an enhanced file's groups, or else in the header."""
+    own = header.get(_PER_FRAME) or []
+    for groups in (*own[index : index + 1], *(header.get(_SHARED) or [])):
+        if groups.get(keyword):
+            return groups.get(keyword)[0]
+    return header
+
+
+def frame_attributes(header: Dataset, index: int, keywords: Iterable[str]) -> dict[str, Any]:
+    """Those that a frame has. One malformed number must not cost a file its patient."""
+    is_enhanced = _PER_FRAME in header or _SHARED in header
+    attributes = {}
+    for keyword in keywords:
+        group = _GROUPS.get(keyword) if is_enhanced else None
+        tags, own = frame_tags(header, index, group) if group else header, keyword
+        if tags is not header:
+            own = _IN_A_GROUP.get(keyword, keyword)
+        with suppress(ValueError, TypeError, OverflowError):
+            if (tag := _tag(own)) in tags:
+                attributes[keyword] = tags[tag].value
+    return attributes
+
+
+@cache
+def _tag(keyword: str) -> BaseTag:
+    return BaseTag(tag_for_keyword(keyword) or 0xFFFFFFFF)
+
+
+def numbers(tags: Dataset, keyword: str) -> list[float]:
+    """An attribute's numbers, which some software writes with decimal commas."""
+    given: Any = tags.get(keyword)
+    values = given if isinstance(given, MultiValue) else [given]
+    return [float(str(value).replace(",", ".")) for value in values if value not in (None, "")]
+
+
+def first_number(tags: Dataset, keyword: str) -> float | None:
+    """The first of an attribute's numbers, if it has any."""
+    return next(iter(numbers(tags, keyword)), None)
+
+
+def as_16_bits(value: int, *, signed: bool) -> int:
+    """A value that may be US or SS, which files often confuse and implicit VR leaves open."""
+    return (value + 2**15) % 2**16 - 2**15 if signed else value % 2**16
