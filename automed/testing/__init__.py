@@ -2,17 +2,20 @@
 
 import tomllib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from automed.plugin.component import Component
 from automed.plugin.prose import Prose
+from automed.plugin.reader import Reader
 from automed.plugin.registry import Registry
 from automed.testing.contract import ContractError, require
 from automed.testing.networks import check_backbone, check_pretraining
 from automed.testing.optimizers import check_optimizer
 from automed.testing.pooling import check_pooling
+from automed.testing.readers import check_reader
 from automed.testing.tasks import check_classifier, check_selector
 
 __all__ = ["ContractError", "check_component"]
@@ -27,14 +30,20 @@ _CHECKS: dict[str, Callable[[Any], None]] = {
 }
 
 
-def check_component(component: Component | type[Component]) -> None:
-    """Raise `ContractError` unless the component, or the class with its defaults, is sound."""
+def check_component(component: Component | type[Component], *examples: str | Path) -> None:
+    """Raise `ContractError` unless the component, or the class with its defaults, is sound.
+
+    A reader needs `examples`: some files of its format.
+    """
     if isinstance(component, type):
         component = component()
     require(hasattr(component, "name"), 'Give the class a line such as name = "my_method".')
     _check_options(component)
     _check_prose(component)
-    _CHECKS[component.kind](component)
+    if isinstance(component, Reader):
+        check_reader(component, list(map(Path, examples)))
+    else:
+        _CHECKS[component.kind](component)
 
 
 def _check_options(component: Component) -> None:
