@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,15 +19,13 @@ from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprin
 from automed.model.head_files import read_head, write_head
 from automed.model.model import Member, Model
 from automed.model.outliers import OutlierDetector
-from automed.plugin.backbone import Backbone
-from automed.plugin.classifier import Classifier
+from automed.model.upgrading import Upgrader, state_versions
 from automed.plugin.component import Component
-from automed.plugin.pooling import Pooling
 from automed.plugin.reader import Reader
 from automed.plugin.registry import Registry
 from automed.recipe.data import Preprocess
 from automed.recipe.messages import explain
-from automed.recipe.migration import migrated_preprocess
+from automed.recipe.migration import migrated_preprocess, with_named_options
 from automed.recipe.schema import FORMAT
 from automed.storage import read_arrays, read_json, write_arrays, write_json
 from automed.targets.tasks import read_target
@@ -84,6 +82,7 @@ def save_model(
         "further_members": further,
         "calibration": model.calibration.description(),
         "plugins": {each.name: registry.package_of(each) for each in inner},
+        "state_versions": state_versions(inner),
         "versions": installed_versions(libraries),
         "digests": {file.name: file_digest(file) for file in sorted(folder.iterdir())},
     }
@@ -141,25 +140,32 @@ def _write_member(folder: Path, number: int, member: Member) -> dict[str, Any]:
     }
 
 
-def _read_member(folder: Path, number: int, table: Mapping[str, Any], registry: Registry) -> Member:
-    pooling = table["pooling"] and Pooling.model_validate(table["pooling"], context=registry)
-    classifier = Classifier.model_validate(table["classifier"], context=registry)
+def _read_member(folder: Path, number: int, table: Mapping[str, Any], upgrader: Upgrader) -> Member:
+    pooling = table["pooling"] and upgrader.component("pooling", table["pooling"])
+    classifier = upgrader.component("classifier", table["classifier"])
     head = read_head(folder, table["head"], classifier, pooling, prefix=_prefix(number))
-    return Member(head, table["networks"], table["weight"])
+    pooler = replace(head.pooler, state=upgrader.state(pooling, head.pooler.state))
+    solutions = [replace(s, state=upgrader.state(classifier, s.state)) for s in head.solutions]
+    return Member(
+        replace(head, pooler=pooler, solutions=solutions), table["networks"], table["weight"]
+    )
 
 
 def _model(
     folder: Path, description: dict[str, Any], registry: Registry, runtime: Runtime
 ) -> Model:
-    encoders, preprocess = (
-        [],
-        Preprocess.model_validate(description["preprocess"], context=registry),
-    )
+    upgrader, encoders = Upgrader(registry, description.get("state_versions", {})), []
+    readers = {
+        name: dict(upgrader.component("reader", {"use": name} | options))
+        for name, options in description["preprocess"].get("readers", {}).items()
+    }
+    table = description["preprocess"] | {"readers": readers}
+    preprocess = Preprocess.model_validate(table, context=registry)
     flips = description.get("network_flips") or [preprocess.flips] * len(description["backbones"])
     for number, table in enumerate(description["backbones"]):
         weights = folder.resolve() / f"network_{number}.safetensors"
         with safe_open(weights, "numpy"):  # which refuses a file that is cut short
-            backbone = Backbone.model_validate(table, context=registry)
+            backbone = upgrader.component("backbone", table)
         outputs = description["network_outputs"][number]
         encoders.append(Encoder(backbone, outputs, weights, runtime, flips[number]))
     target = read_target(description)
@@ -168,7 +174,7 @@ def _model(
         preprocess=preprocess,
         encoders=encoders,
         members=[
-            _read_member(folder, n, each, registry)
+            _read_member(folder, n, each, upgrader)
             for n, each in enumerate(members_of(description))
         ],
         calibration=target.read_calibration(description["calibration"]),
@@ -192,7 +198,7 @@ def _migrated(description: dict[str, Any], registry: Registry) -> dict[str, Any]
     if description["format"] < 2:
         description = _from_format_1(description, registry)
     if description["format"] < 3:
-        description = _from_format_2(description)
+        description = with_named_options(_from_format_2(description))
     preprocess = migrated_preprocess(description["preprocess"], description["format"])
     return description | {"preprocess": preprocess}
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from automed.arrays import Array
 from automed.plugin.options import Options, describe
 from automed.plugin.prose import Prose, listed
 
@@ -34,6 +35,17 @@ class Component(Options):
     uses_libraries: ClassVar[tuple[str, ...]] = ()
     """Packages beyond automed's own that shape its results. Their versions key the cache, and a
     saved model records them."""
+    state_version: ClassVar[int] = 1
+    """Raise it when an option or a stored array comes to mean something else."""
+
+    @classmethod
+    def upgrade_options(cls, table: dict[str, Any], version: int) -> dict[str, Any]:
+        """From the options that a model stored under an earlier `state_version`, today's."""
+        return table
+
+    def upgrade_state(self, state: Mapping[str, Array], version: int) -> Mapping[str, Array]:
+        """The same for the arrays of a pooling or a classifier."""
+        return state
 
     @classmethod
     def _from_table(cls, given: Any, validate: Callable[[Any], Self], context: Any) -> Self:

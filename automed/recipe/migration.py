@@ -1,5 +1,7 @@
 """Bringing a stored recipe of an earlier format up to date, with its meaning unchanged."""
 
+from typing import Any
+
 from automed.recipe.layering import Tables, overlay
 from automed.recipe.schema import FORMAT
 
@@ -31,6 +33,18 @@ def migrated_preprocess(table: Tables, stored_format: int) -> Tables:
     )
 
 
+def with_named_options(value: Any) -> Any:
+    """Stored tables, in which each timm backbone's `legacy` is the options that it stood for."""
+    if isinstance(value, list):
+        return list(map(with_named_options, value))
+    if not isinstance(value, dict):
+        return value
+    table = {name: with_named_options(each) for name, each in value.items()}
+    if {"use", "legacy", "stride", "weights"} <= table.keys() and table.pop("legacy"):
+        table |= {"whole_patches": False, "probe_layers": False}
+    return table
+
+
 def migrated(tables: Tables) -> Tables:
     """The tables in today's format. A recipe that states no format is taken to be in it."""
     stored = tables["format"] if tables.get("format") in (1, 2) else FORMAT
@@ -38,7 +52,8 @@ def migrated(tables: Tables) -> Tables:
         tables = tables | {"preprocess": migrated_preprocess(preprocess, stored)}
     if stored == FORMAT:
         return tables
-    if tables["format"] == 1:
+    tables = with_named_options(tables)
+    if stored == 1:
         tables = overlay(_implied_by_format_1(tables), tables)
     if _is_planned(tables):
         options = tables["optimizer"].items()

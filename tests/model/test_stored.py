@@ -5,6 +5,7 @@ from pyarrow import csv
 
 import automed
 from automed.recipe.loading import load_experiment
+from automed.recipe.migration import with_named_options
 from scans import ROOT, probabilities, write_scans
 from stored_studies import FORMAT_2
 
@@ -46,3 +47,49 @@ def test_the_recipe_of_a_stored_search_still_loads(study):
     recipe = load_experiment(STORED / "format_2" / study / "recipe.toml", {}).recipe
     assert recipe.optimizer.name == "planner"
     assert recipe.optimizer.space["train.epochs"].choices == (0, 12)
+
+
+PLUGIN = """
+import numpy as np
+import automed
+
+class Signs(automed.Classifier):
+    name = "signs"
+    state_version = {version}
+    {option}: float = 1.0
+
+    def fit(self, task):
+        return automed.Fitted({{"weights": np.eye(task.features.shape[1], 2)}})
+
+    def predict(self, state, features):
+        return automed.softmax({sign} features @ state["weights"] * self.{option})
+
+    @classmethod
+    def upgrade_options(cls, table, version):
+        return {{"gain": table["slope"]}}
+
+    def upgrade_state(self, state, version):
+        return {{"weights": -state["weights"]}}
+
+@automed.hookimpl
+def automed_classifiers():
+    return [Signs]
+"""
+
+
+def test_a_plugin_carries_its_saved_models_over_to_its_next_version(run, scans, tmp_path):
+    first, second, older = (tmp_path / f"{name}.py" for name in "abc")
+    first.write_text(PLUGIN.format(version=2, option="slope", sign=""))
+    second.write_text(PLUGIN.format(version=3, option="gain", sign="-"))
+    older.write_text(PLUGIN.format(version=1, option="slope", sign=""))
+    result = run({"plugins": [first], "classifier": {"use": "signs", "slope": 3}})
+    before, after = (automed.load(result, [each]).predict(scans) for each in (first, second))
+    assert after == before
+    with pytest.raises(automed.AutomedError, match='a later version of the classifier "signs"'):
+        automed.load(result, [older])
+
+
+def test_a_timm_backbone_that_was_built_as_in_format_1_still_is():
+    stored = {"use": "dinov2", "weights": "pretrained", "stride": 1, "legacy": True}
+    backbone = automed.Backbone.model_validate(with_named_options([stored])[0])
+    assert (backbone.whole_patches, backbone.probe_layers) == (False, False)

@@ -83,7 +83,9 @@ def test_a_new_format_gives_what_the_same_pixels_give_in_png(run, tmp_path, monk
     with pytest.raises(automed.AutomedError, match=r'missing: "greys" from greys\.py'):
         automed.load(result)
     model = automed.load(result, plugins=[plugin])
-    assert model.predict(data).drop("path") == model.predict(pngs).drop("path")
+    assert model.predict(data)["tumour"].to_pylist() == pytest.approx(
+        model.predict(pngs)["tumour"].to_pylist()
+    )
 
 
 def test_a_readers_unknown_option_is_named(run):

@@ -45,14 +45,15 @@ class Timm(automed.Backbone):
     """Stop after so many of a transformer's blocks, or so many stages after another's first."""
     config: Published | None = None
     """What a repository says of its network. A saved model holds it, and so needs no hub."""
-    legacy: bool = False
-    """Build the network as automed 0.1 did, which dropped any edge of the image that filled no
-    whole patch. Models that 0.1 saved are opened with it."""
+    whole_patches: bool = True
+    """Resize a transformer's input to whole patches. Otherwise the edge that fills none is lost."""
+    probe_layers: bool = True
+    """Count layers that start as the identity among the network's stages."""
 
     @classmethod
     def upgrade(cls, table: dict[str, Any]) -> dict[str, Any]:
         """A format 1 model keeps the network that it was fitted with."""
-        return table | {"legacy": True}
+        return table | {"whole_patches": False, "probe_layers": False}
 
     def parts(self) -> list[automed.Backbone]:
         """Itself, with the commit of a named repository fixed and, at size 0, its own size."""
@@ -122,12 +123,12 @@ class Timm(automed.Backbone):
         from automed_plugins.backbones import dense_blocks, timm_stages
 
         model = self._create(self.size)
-        side = self.size if self.legacy else timm_stages.whole_patches(model, self.size)
+        side = timm_stages.whole_patches(model, self.size) if self.whole_patches else self.size
         if side != self.size and model.pretrained_cfg.get("fixed_input_size"):
             model = self._create(side)
         # Cutting is decided before any weights are read, so a saved model is cut alike.
         if (layout := self._layout()) not in _sequences:
-            _sequences[layout] = timm_stages.sequence(model, side, perturb=not self.legacy)
+            _sequences[layout] = timm_stages.sequence(model, side, perturb=self.probe_layers)
         if load_weights and (file := self._file()):
             self._load(model, file, side)
         dense_blocks.share_statistics(model)
