@@ -40,6 +40,7 @@ nav:
       - The three-step search: papers/three-step.md
   - Adding a method:
       - Writing a plugin: plugins.md
+      - Reading another format: readers.md
       - Architecture: architecture.md
   - Looking things up:
       - Reference: reference.md
