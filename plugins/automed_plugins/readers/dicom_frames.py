@@ -1,6 +1,5 @@
 """The frames of a DICOM file, decoded."""
 
-import copy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,12 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import get_expected_length, iter_pixels
+from pydicom.tag import Tag
 
 from automed import Array, Refusal
 from automed_plugins.readers.dicom_decoders import JPEG_SYNTAXES, check_jpeg_frames, decoder_for
 
-_PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_PIXEL_DATA = list(map(Tag, ("PixelData", "FloatPixelData", "DoubleFloatPixelData")))
 _LONGEST_HELD = 2**12
 _PALETTES = [f"{name}PaletteColorLookupTableData" for name in ("Red", "Green", "Blue", "Alpha")]
 
@@ -42,9 +42,10 @@ def decode_frames(header: Dataset) -> Iterator[Array]:
     source: Any = header.filename
     # From a path, pydicom decodes frame by frame, but only files of the usual build.
     is_usual = header.preamble and syntax and not (syntax.is_deflated or syntax in JPEG_SYNTAXES)
-    if count == 1 or not is_usual:
-        source = _with_pixels(header, count)
+    on_disk = [header.get_item(tag, keep_deferred=True) for tag in _PIXEL_DATA if tag in header]
     try:
+        if count == 1 or not is_usual:
+            _check_pixels(source := header, count)
         frames = iter_pixels(source, decoding_plugin=decoder_for(header))
         for _ in range(count):
             if (frame := next(frames, None)) is None:
@@ -57,12 +58,12 @@ def decode_frames(header: Dataset) -> Iterator[Array]:
             "installed decoder reads. Export it uncompressed or, for 12-bit JPEG, "
             "install pylibjpeg-libjpeg."
         ) from error
+    finally:  # so that a series' headers do not hold all its pixels again
+        header.update({each.tag: each for each in on_disk})
 
 
-def _with_pixels(header: Dataset, count: int) -> Dataset:
-    """A copy holds them, so that they go when it does."""
-    source = copy.copy(header)
-    if not any(keyword in source for keyword in _PIXEL_DATA):
+def _check_pixels(source: Dataset, count: int) -> None:
+    if not any(tag in source for tag in _PIXEL_DATA):
         raise Refusal("is DICOM whose pixel data is missing or cut short. Export it again.")
     if (syntax := source.file_meta.get("TransferSyntaxUID")) in JPEG_SYNTAXES:
         check_jpeg_frames(source, count)
@@ -74,7 +75,6 @@ def _with_pixels(header: Dataset, count: int) -> Dataset:
     is_raw = "PixelData" in source and not source["PixelData"].is_undefined_length
     if is_raw and len(source.PixelData) >= 2 * max(get_expected_length(source), 2):
         raise Refusal("is DICOM with more frames than its header counts. Export it again.")
-    return source
 
 
 def white_of_colours(header: Dataset, values: Array) -> int:

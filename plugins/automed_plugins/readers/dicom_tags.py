@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydicom import Dataset
 from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 
@@ -31,6 +32,8 @@ _IN_A_GROUP = {
 
 def frame_tags(header: Dataset, index: int, keyword: str) -> Dataset:
     """Where a frame's attributes lie: in an enhanced file's groups, or else in the header."""
+    if not _is_enhanced(header):
+        return header
     own = header.get(_PER_FRAME) or []
     for groups in (*own[index : index + 1], *(header.get(_SHARED) or [])):
         if groups.get(keyword):
@@ -40,7 +43,7 @@ def frame_tags(header: Dataset, index: int, keyword: str) -> Dataset:
 
 def frame_attributes(header: Dataset, index: int, keywords: Iterable[str]) -> dict[str, Any]:
     """Those that a frame has. One malformed number must not cost a file its patient."""
-    is_enhanced = _PER_FRAME in header or _SHARED in header
+    is_enhanced = _is_enhanced(header)
     attributes = {}
     for keyword in keywords:
         group = _GROUPS.get(keyword) if is_enhanced else None
@@ -48,9 +51,31 @@ def frame_attributes(header: Dataset, index: int, keywords: Iterable[str]) -> di
         if tags is not header:
             own = _IN_A_GROUP.get(keyword, keyword)
         with suppress(ValueError, TypeError, OverflowError):
-            if (tag := _tag(own)) in tags:
-                attributes[keyword] = tags[tag].value
+            if (value := value_of(tags, own)) is not None:
+                attributes[keyword] = value
     return attributes
+
+
+def value_of(tags: Dataset, keyword: str) -> Any:
+    """As `tags.get`. The files of a series repeat most values, which are parsed only once."""
+    element: Any = tags.get_item(_tag(keyword), keep_deferred=True)
+    if not isinstance(element, RawDataElement) or element.value is None:
+        return element and tags[element.tag].value
+    encodings = tags.original_character_set
+    return _parsed(
+        element._replace(value_tell=0),
+        encodings if isinstance(encodings, str) else tuple(encodings),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _parsed(element: RawDataElement, encodings: str | tuple[str, ...]) -> Any:
+    own = encodings if isinstance(encodings, str) else list(encodings)
+    return convert_raw_data_element(element, encoding=own or None).value
+
+
+def _is_enhanced(header: Dataset) -> bool:
+    return not header.keys().isdisjoint((_tag(_PER_FRAME), _tag(_SHARED)))
 
 
 @cache
@@ -60,7 +85,7 @@ def _tag(keyword: str) -> BaseTag:
 
 def numbers(tags: Dataset, keyword: str) -> list[float]:
     """An attribute's numbers, which some software writes with decimal commas."""
-    given: Any = tags.get(keyword)
+    given = value_of(tags, keyword)
     values = given if isinstance(given, MultiValue) else [given]
     return [float(str(value).replace(",", ".")) for value in values if value not in (None, "")]
 
