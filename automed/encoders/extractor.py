@@ -32,7 +32,10 @@ class FeatureExtractor:
     def pixels(self, rendered: Rendered) -> list[Array]:
         """One sample's preprocessed slices, for each encoder."""
         sizes = [encoder.backbone.size for encoder in self.encoders]
-        at = {size: prepare(rendered.views, size, self.preprocess) for size in set(sizes)}
+        at = {
+            size: prepare(rendered.views, size, self.preprocess, on_all_cores=True)
+            for size in set(sizes)
+        }
         return [at[size] for size in sizes]
 
     def embed(self, pixels: Sequence[Sequence[Array]], cases: Sequence[Case]) -> list[Bags]:

@@ -1,7 +1,6 @@
 """From a rendered image to the pixels that a network is given."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 from PIL import Image
@@ -9,18 +8,26 @@ from PIL import Image
 from automed.arrays import Array
 from automed.errors import failures_named
 from automed.imaging.rendering import Views
+from automed.machine import parallel_map
 from automed.recipe.data import Preprocess
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _ROWS_AT_ONCE = 64
 
 
-def prepare(views: Sequence[Array], size: int, options: Preprocess) -> Array:
+def prepare(
+    views: Sequence[Array], size: int, options: Preprocess, *, on_all_cores: bool = False
+) -> Array:
     """Views × size × size × channels of bytes. Grey images keep one channel."""
+
+    def put(place: int) -> None:
+        pixels[place] = _prepared(views[place], size, options)
+
     with failures_named(views.name if isinstance(views, Views) else "An image"):
-        pixels = (_prepared(view, size, options) for view in views)
-        first = next(pixels)
-        return np.fromiter(chain([first], pixels), (np.uint8, first.shape), len(views))
+        first = _prepared(views[0], size, options)
+        pixels = np.repeat(first[np.newaxis], len(views), axis=0)
+        list((parallel_map if on_all_cores else map)(put, range(1, len(views))))
+        return pixels
 
 
 def _prepared(view: Array, size: int, options: Preprocess) -> Array:
