@@ -113,7 +113,8 @@ def with_scales(options: Preprocess, images: Iterable[tuple[str, Sequence[Levels
         black, white = float(np.quantile(blacks, 0.1)), float(np.quantile(whites, share))
         if (ends := Levels(kind, black, white).range) == (black, white) and np.ptp(whites):
             step = 2.0 ** math.floor(math.log2((white - black) / 4))
-            ends = step * math.floor(black / step), step * math.ceil(white / step)
+            top = 2 * step if kind == CT else step  # where there is only the densest bone
+            ends = step * math.floor(black / step), top * math.ceil(white / top)
         scales[name] = float(ends[0]), float(ends[1])
     return options.model_copy(update={"scales": scales | options.scales})
 

@@ -12,6 +12,7 @@ from scanned import AXIAL, placed, series, write_nifti, write_series
 
 import automed
 from automed.imaging.reading import read_sample
+from automed.imaging.scales import Levels, with_scales
 from automed.recipe.data import Preprocess
 from automed.recipe.migration import migrated_preprocess
 from hospital import write_hospital
@@ -157,3 +158,11 @@ def test_each_view_has_its_own_window_under_any_name(run, tmp_path):
     assert_allclose(renamed["features"].to_pylist(), features.reshape(12, -1), atol=1e-5)
     with pytest.raises(automed.AutomedError, match='names the view "B"'):
         run(settings | {"data.path_column": ["C", "D"]}, table)
+
+
+@pytest.mark.parametrize(
+    ("whites", "white"), [((600, 700, 3071), 1024), ((1100, 1500, 1600), 2048), ((3071,) * 3, 3071)]
+)
+def test_the_white_of_a_studys_ct_is_the_median_rounded_up(whites, white):
+    images = [("", [Levels("CT", -1024, each)]) for each in whites]
+    assert with_scales(Preprocess(), images).scales == {"CT": (-1024, white)}
