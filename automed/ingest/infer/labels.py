@@ -149,8 +149,13 @@ def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
     """Beside a table, one folder is no class, nor is a folder for each row or patient."""
     rivals: dict[str, list[tuple[str, str]]] = {}  # by column, each row's folder and value
     classes = sorted(set(labels.values()))
+    # One site's sheet may hold a single class, where the same column of another's holds more.
+    headings = {table.sheet.header[at] for table in tables for at in possible_labels(table)}
     for table in tables:
-        possible, sheet = possible_labels(table), table.sheet
+        sheet = table.sheet
+        possible = [
+            n for n, name in enumerate(sheet.header) if name in headings and sheet.values(n)
+        ]
         has_owners = bool(possible or table.patient is not None or measurements(table))
         rows = [
             (labels[path], cells, number if table.patient is None else cells[table.patient])
