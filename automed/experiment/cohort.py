@@ -185,7 +185,7 @@ class Cohort:
             seen = [samples[row] for row in rows.tolist()]
             suspects = suspects_in(
                 seen,
-                self.thumbnails[rows],
+                self.thumbnails[rows].as_shown([each.view for each in seen], recipe.preprocess),
                 self.data.variables,
                 readers=recipe.evaluation.reader,
                 sites=[

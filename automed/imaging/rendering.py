@@ -15,7 +15,7 @@ from automed.imaging.files import Opened
 from automed.imaging.masks import mask_on
 from automed.imaging.orientation import Orientation, orientations
 from automed.imaging.resampling import evened
-from automed.imaging.scales import Levels, scale_name, window_for
+from automed.imaging.scales import Levels, shared_range
 from automed.plugin.volume import Display, Volume, check_size
 from automed.recipe.data import Preprocess
 
@@ -101,10 +101,8 @@ def evenly_spaced(slices: int, most: int) -> list[int]:
 def _display(
     volume: Volume, levels: Levels, options: Preprocess, view: str, *, sequence: int
 ) -> Display:
-    """The window that is asked for, else the study's scale, else the file's, else its own range."""
-    ends = window_for(levels, options, view=view)
-    if not ends and options.scale == "study":
-        ends = options.scales.get(scale_name(levels, view=view, sequence=sequence))
+    """What the study's images share, else the file's window, else its own range."""
+    ends = shared_range(levels, options, view=view, sequence=sequence)
     return Display(*ends) if ends else volume.display or Display(*levels.range)
 
 

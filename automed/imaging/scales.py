@@ -84,7 +84,15 @@ def window_for(levels: Levels, options: Preprocess, *, view: str) -> Range | Non
     return centre - width / 2, centre + width / 2
 
 
-def scale_name(levels: Levels, *, view: str, sequence: int) -> str:
+def shared_range(levels: Levels, options: Preprocess, *, view: str, sequence: int) -> Range | None:
+    """The window that is asked for, else the study's scale, if either applies."""
+    ends = window_for(levels, options, view=view)
+    if not ends and options.scale == "study":
+        return options.scales.get(_scale_name(levels, view=view, sequence=sequence))
+    return ends
+
+
+def _scale_name(levels: Levels, *, view: str, sequence: int) -> str:
     """The key in `preprocess.scales`, such as "CT", "left: picture" or "SUV 2"."""
     return f"{view}: " * bool(view) + levels.kind + f" {sequence + 1}" * bool(sequence)
 
@@ -95,7 +103,7 @@ def with_scales(options: Preprocess, images: Iterable[tuple[str, Sequence[Levels
     The ends are rounded coarsely, so that other splits mostly share them, and their features.
     """
     named = grouped(
-        (scale_name(levels, view=view, sequence=sequence), levels)
+        (_scale_name(levels, view=view, sequence=sequence), levels)
         for view, own in images
         for sequence, levels in enumerate(own)
         if options.scale == "study"

@@ -9,7 +9,9 @@ import numpy as np
 from automed.arrays import Array
 from automed.imaging.preprocessing import as_bytes, grey, resized
 from automed.imaging.rendering import Rendered, evenly_spaced
-from automed.imaging.scales import Levels
+from automed.imaging.scales import Levels, shared_range, with_scales
+from automed.plugin.volume import Display
+from automed.recipe.data import Preprocess
 
 VERSION = 3
 """Part of the cache's keys. Raise it when `summarise` comes to give anything else."""
@@ -60,6 +62,20 @@ class Thumbnails:
         both = [replace(each, features=each.features[:, :shared]) for each in (self, other)]
         names = (field.name for field in fields(self))
         return Thumbnails(*(np.concatenate([getattr(each, n) for each in both]) for n in names))
+
+    def as_shown(self, views: Sequence[str], options: Preprocess) -> "Thumbnails":
+        """With `grey` on the window or scale that a model would see, and not on each one's own."""
+        options, greys = (
+            with_scales(options, zip(views, self.levels, strict=True)),
+            self.grey.copy(),
+        )
+        for row, (view, levels) in enumerate(zip(views, self.levels, strict=True)):
+            own = levels[middle := len(levels) // 2]
+            if ends := shared_range(own, options, view=view, sequence=middle):
+                greys[row] = as_bytes(
+                    Display(*ends).show(np.interp(greys[row], (0, 255), own.range))
+                )
+        return replace(self, grey=greys)
 
     @classmethod
     def of(cls, digests: Iterable[str], summaries: Iterable[Mapping[str, Array]]) -> "Thumbnails":

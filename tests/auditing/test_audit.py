@@ -13,6 +13,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.grouping import group
 from automed.experiment.cohort import Cohort
 from automed.recipe.data import Data, Preprocess
+from hospital import write_nifti
 from scans import anatomy, kinds, save, scan, write_scans, write_split_scans, write_table
 
 ALARMS = {"duplicates", "label_conflict", "split_overlap", "look_alikes", "shortcut"}
@@ -166,3 +167,17 @@ def test_an_audit_of_known_patients_loads_no_network_library(tmp_path):
     table = write_table(write_scans(tmp_path, (8, 8)))
     program = "import automed, sys; automed.audit(sys.argv[1]); assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", program, table], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("scale", "is_a_shortcut"), [("study", False), ("image", True)])
+def test_a_dense_lesion_shows_in_the_border_only_on_each_images_own_scale(
+    tmp_path, scale, is_a_shortcut
+):
+    rng = np.random.default_rng(0)
+    for number in range(40):
+        voxels = rng.normal(0, 30, (8, 32, 32)).astype(np.int16)
+        voxels[:, 20:26, 8:24] = -1000
+        voxels[3:5, 12:16, 12:16] += 900 * (number % 2)
+        write_nifti(tmp_path / ("plain", "dense")[number % 2] / f"sub-{number:02}.nii", voxels)
+    found = automed.audit(tmp_path, set={"preprocess.scale": scale}).findings
+    assert any("border" in each.message for each in found) == is_a_shortcut
