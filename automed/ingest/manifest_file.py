@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +32,7 @@ from automed.ingest.spelling import (
     whole,
 )
 from automed.ingest.tables.sheets import UNNAMED, Sheet
-from automed.ingest.wording import as_setting, quoted
+from automed.ingest.wording import as_setting, counted, quoted
 from automed.recipe.data import Data
 from automed.spreadsheets import as_csv, as_typed, kept_as_typed
 
@@ -92,8 +92,13 @@ def write_manifest(
     every = [*zip(manifest.samples, cases, strict=True), *((s, "") for s in manifest.unused)]
     table = [row for sample, case in every for row in rows(sample, case)]
     header = [*COLUMNS, *(n for n in _NOTES if any(row[n] for row in table)), *map(_heading, own)]
-    body = ([kept_as_typed(row[name], is_id=name in _IDS) for name in header] for row in table)
-    text = as_csv([[kept_as_typed(name, is_id=True) for name in header], *body])
+    body = [
+        {name: kept_as_typed(row[name], is_id=name in _IDS) for name in header} for row in table
+    ]
+    unpadded = _without_zeros(row["patient"] for row in table)
+    for row in body:  # so that 7 beside 007 reads as meant
+        row["patient"] = "'" * (row["patient"] in unpadded) + row["patient"]
+    text = as_csv([[kept_as_typed(n, is_id=True) for n in header], *map(dict.values, body)])
     # Excel takes UTF-8 for UTF-8 only after a byte-order mark.
     with replacing(file) as draft:
         draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
@@ -107,6 +112,8 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
         n.casefold() if n.casefold() in (*COLUMNS, *_NOTES) else as_typed(n) for n in sheet.header
     ]
     rows = [(n, dict(zip(header, map(as_typed, cells), strict=True))) for n, cells in sheet.rows]
+    if "patient" in header:
+        _check_zeros_kept(sheet, sheet.values(header.index("patient")))
     own = {
         n.removesuffix(_OWN): n
         for n in header
@@ -145,9 +152,10 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
         if not sample.excluded and is_excluded(sample.path, data.exclude):
             sample = replace(sample, excluded=Reason.BY_NAME)
         samples.append(sample)
+    excluded = f" It excludes {counted(len(rows) - len(used), 'row')}." * (len(used) < len(rows))
     return Manifest(
         [sample for sample in samples if not sample.excluded],
-        notes=[f"Read {sheet.name} as a manifest, so nothing is guessed."],
+        notes=[f"Read {sheet.name} as a manifest, so nothing is guessed.{excluded}"],
         left_out=[sample for sample in samples if sample.excluded],
         root=root,
         data=data.model_copy(update=settled),
@@ -155,6 +163,22 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
         is_final=True,
         applied=[*applied, "label_column"],
     )
+
+
+def _without_zeros(ids: Iterable[str]) -> dict[str, str]:
+    """The ids with leading zeros, by what a spreadsheet makes of them."""
+    return {str(int(each)): each for each in ids if re.fullmatch(r"0\d{1,30}", each, re.ASCII)}
+
+
+def _check_zeros_kept(sheet: Sheet, cells: Sequence[str]) -> None:
+    """A patient who lost their zeros in one row would be two, perhaps on both sides of a split."""
+    padded = _without_zeros(map(as_typed, cells))
+    if bare := next((cell for cell in map(whole, cells) if cell in padded), None):
+        raise AutomedError(
+            f"{sheet} has the patients {padded[bare]} and {bare}, and a spreadsheet may have taken "
+            f"the zeros off. In place of {bare}, type '{padded[bare]} for the same patient, or "
+            f"'{bare} for another."
+        )
 
 
 def _fault(table: str, number: int, cells: Mapping[str, str]) -> str:
