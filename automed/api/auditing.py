@@ -104,7 +104,9 @@ def audit(
 def _new_csv(given: Location) -> Path:
     """Never a file that is there, for it may hold a day's corrections."""
     file = as_path(given, "the name of a new CSV file")
-    if file.exists() or file.suffix.lower() != ".csv" or not file.absolute().parent.is_dir():
+    if file.exists():
+        raise AutomedError(f"{file} is there already, and may hold corrections. Name a new file.")
+    if file.suffix.lower() != ".csv" or not file.absolute().parent.is_dir():
         raise AutomedError(
             f"The manifest, {file}, must be a new .csv file in a folder that exists."
         )

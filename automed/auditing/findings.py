@@ -12,6 +12,7 @@ from automed.cohort.stratification import can_validate
 from automed.imaging.scales import window_for
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding, Sample
+from automed.ingest.wording import counted
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
@@ -79,8 +80,9 @@ def copies(samples: Sequence[Sample], similar: SimilarPairs) -> Iterator[Finding
     if conflicting.any():
         yield Finding(
             "label_conflict",
-            f"{conflicting.sum()} images are copies of each other under different labels, so some "
-            "of those labels are wrong. Mend them, or leave the files out with data.exclude.",
+            f"{conflicting.sum()} images are copies or near copies of each other under different "
+            "labels, so some of those labels may be wrong. Mend them, or leave the files out with "
+            "data.exclude.",
             _paths(samples, conflicting, groups),
         )
 
@@ -101,7 +103,9 @@ def patients(
     estimated = group(samples, similar, patients=True, look_alikes=True, target=target)
     firm = group(samples, similar, patients=True)
     alike = np.bincount(estimated)[estimated] > np.bincount(firm)[firm]
-    lacking = "Patients are unknown" + ("" if unknown.all() else f" for {unknown.sum()} images")
+    lacking = "Patients are unknown" + f" for {counted(unknown.sum(), 'image')}" * (
+        not unknown.all()
+    )
     if alike.sum() < _LEAST_LOOK_ALIKE_SHARE * unknown.sum():
         yield Finding(
             "unknown_patients",

@@ -117,8 +117,9 @@ def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
     if None in parts and len(parts) > 1:
         partless = [sample.path for sample in samples if not sample.part]
         raise AutomedError(
-            f"The tables give a split, but leave out {some(partless)}. Add them, or keep the rest "
-            f"with data.where = {{ split = [{quoted(sorted(filter(None, parts)))}] }}."
+            f"The tables give a split, but leave out {some(partless)}. Give every image its part, "
+            "such as train, or use only the others with "
+            f"data.where = {{ split = [{quoted(sorted(filter(None, parts)))}] }}."
         )
     if len(parts) > 1 and "train" not in parts:
         message = (

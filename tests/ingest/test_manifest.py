@@ -208,7 +208,7 @@ def test_a_layout_that_is_refused_gives_a_manifest_to_complete(tmp_path, cli):
     assert "blank label" in refusal(file)
     saved(file, [row | {"label": row["path"][0]} for row in rows_of(file)])
     assert automed.audit(file).counts == {"n": 6, "t": 6}
-    with pytest.raises(automed.AutomedError, match=r"must be a new \.csv file"):
+    with pytest.raises(automed.AutomedError, match="is there already"):
         automed.audit(root, manifest=file)
 
 
@@ -302,3 +302,12 @@ def test_labels_from_several_columns_keep_their_order_and_their_split(run, tmp_p
     again = run({}, first.folder / "manifest.csv")
     assert again.results["classes"] == first.results["classes"] == ["mass", "edema"]
     assert again.test == first.test
+
+
+@pytest.mark.parametrize(("typed", "patients"), [("'0042", 12), ("'42", 13)])
+def test_a_patient_who_may_have_lost_their_zeros_is_asked_about(manifest, typed, patients):
+    first, second, *rest = rows_of(manifest)
+    rows = [first | {"patient": "42"}, second | {"patient": "'0042"}, *rest]
+    assert f" {typed} for " in refusal(saved(manifest, rows))
+    rows[0]["patient"] = typed
+    assert len({each.patient for each in read(saved(manifest, rows)).samples}) == patients

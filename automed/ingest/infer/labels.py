@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from automed.errors import AutomedError
 from automed.ingest.infer.class_folders import NoClassFolders, class_folders
@@ -126,6 +127,9 @@ def _from_folders(
     images = [path for path in listing.images if path not in plan.set_aside]
     if not images:
         left = "".join(f" {finding.message}" for finding in listing.findings())
+        kinds = Counter(filter(None, (Path(path).suffix for path in listing.others)))
+        for suffix, _ in kinds.most_common(1):
+            left += f" If its {suffix} files are images, name a plugin that reads them."
         raise NoClassFolders(f"{listing.root} holds no images.{left}")
     found = class_folders(listing, images, is_asked=is_asked or plan.data.task != "auto")
     if not is_asked:
