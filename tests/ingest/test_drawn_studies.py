@@ -11,3 +11,7 @@ def test_a_drawn_study_gives_its_planted_truth_or_a_refusal(tmp_path):
 
 def test_sites_are_no_classes_where_one_sites_sheet_holds_a_single_class(tmp_path):
     assert outcome(tmp_path, 101165) == "refused"
+
+
+def test_sites_are_no_classes_where_each_site_has_one_class(tmp_path):
+    assert outcome(tmp_path, 201032) == "right"

@@ -150,7 +150,7 @@ def _from_folders(
 
 
 def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
-    """Beside a table, one folder is no class, nor is a folder for each row or patient."""
+    """Beside a table, one folder is no class, nor is a folder for each row, patient or site."""
     rivals: dict[str, list[tuple[str, str]]] = {}  # by column, each row's folder and value
     classes = sorted(set(labels.values()))
     # One site's sheet may hold a single class, where the same column of another's holds more.
@@ -169,7 +169,11 @@ def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
         ]
         members = Counter(name for name, _ in {(name, owner) for name, _, owner in rows})
         are_owners = len(members) > 2 and 2 * list(members.values()).count(1) > len(members)
-        if len(classes) < 2 or are_owners:
+        sites = (
+            {folded(cell) for cell in sheet.values(table.site)} if table.site is not None else ()
+        )
+        are_sites = bool(possible) and all(folded(name) in sites for name in classes)
+        if len(classes) < 2 or are_owners or are_sites:
             raise NoClassFolders(f"The folders {quoted(classes, 3)} are no classes.{_BY_FOLDERS}")
         for at in possible:
             rivals.setdefault(sheet.header[at], []).extend((n, cells[at]) for n, cells, _ in rows)
