@@ -13,6 +13,7 @@ import automed
 from automed.auditing import likeness
 from automed.cache.store import Cache
 from automed.cli import main
+from automed.plugin.registry import loaded_readers
 from scans import TINY, write_scans
 
 
@@ -21,6 +22,12 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("AUTOMED_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def only_its_own_readers(monkeypatch):
+    """A reader that a test loads would otherwise serve all later ones."""
+    monkeypatch.setattr("automed.plugin.registry._readers", loaded_readers())
 
 
 @pytest.fixture(autouse=True)

@@ -22,6 +22,7 @@ from automed.cohort.development import Development
 from automed.encoders.devices import Runtime, threads
 from automed.errors import AutomedError
 from automed.machine import cores
+from automed.plugin.registry import loaded_readers
 from automed.recipe.layering import Tables
 from automed.recipe.loading import checked
 from automed.recipe.schema import Recipe
@@ -134,7 +135,8 @@ class _Job:
 
 def _setup(recipe: Recipe) -> dict[str, object]:
     """What a machine brings to the cache's keys. Work under other keys is never found."""
-    return asdict(Runtime.choose(recipe.compute).for_work(math.inf, 224)) | library_versions()
+    runtime = asdict(Runtime.choose(recipe.compute).for_work(math.inf, 224))
+    return runtime | library_versions() | {"the readers": [r.name for r in loaded_readers()]}
 
 
 def _complaint(

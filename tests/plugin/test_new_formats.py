@@ -32,11 +32,6 @@ def automed_readers():
 """
 
 
-@pytest.fixture(autouse=True)
-def only_its_own_readers(monkeypatch):
-    monkeypatch.setattr("automed.plugin.registry._readers", ())
-
-
 def test_the_bundled_readers_keep_the_contract(tmp_path, write_dicom):
     write_dicom(tmp_path / "dicom.dcm", VOXELS)
     Image.fromarray(VOXELS[0].astype(np.uint16)).save(tmp_path / "picture.png")

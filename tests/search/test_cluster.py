@@ -8,6 +8,7 @@ from distributed import Client, LocalCluster
 
 from automed import AutomedError
 from automed.encoders import devices
+from automed.plugin.registry import loaded_readers
 from scans import probabilities
 
 SLOW_TO_DIE = """
@@ -84,6 +85,13 @@ def test_a_worker_on_other_hardware_says_so_and_the_advice_works(run, address, m
     with pytest.raises(AutomedError, match=r"worker .* has precision .*compute\.precision"):
         run({"compute.precision": "auto"}, scheduler=address)
     assert run({"compute.precision": "float32"}, scheduler=address).test["n"]
+
+
+def test_a_worker_with_other_readers_says_so(run, address, monkeypatch):
+    extra = type("Extra", (loaded_readers()[0],), {"name": "extra", "__module__": __name__})
+    monkeypatch.setattr("automed.plugin.registry._readers", (*loaded_readers(), extra))
+    with pytest.raises(AutomedError, match=r"worker .* has the readers .*, not .*'extra'"):
+        run(scheduler=address)
 
 
 def test_a_worker_killed_in_mid_search_loses_no_finished_trial(run, tmp_path, monkeypatch):
