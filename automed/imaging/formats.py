@@ -67,8 +67,8 @@ def sniff(file: Path, options: ReaderOptions | None = None) -> Format | None:
 
 def checked_format(file: Path, options: ReaderOptions | None = None) -> Format:
     """The format of a file that is all there, and is one that some reader knows."""
-    parts_of(file)
-    if not (found := sniff(file, options)):
+    found, _ = _format_and_parts(file, options)
+    if not found:
         ends = ", ".join(sorted(each.suffixes[0] for each in readers() if each.suffixes))
         raise Refusal(
             f"is damaged, or is not an image in a format that automed reads, such as {ends}. "
@@ -79,14 +79,20 @@ def checked_format(file: Path, options: ReaderOptions | None = None) -> Format:
 
 def parts_of(file: Path) -> Sequence[Path]:
     """The files of an image, such as a header and its voxels. They must all be there."""
+    return _format_and_parts(file, None)[1]
+
+
+def _format_and_parts(
+    file: Path, options: ReaderOptions | None
+) -> tuple[Format | None, Sequence[Path]]:
     size = file.stat().st_size
     if not file.is_file():
         raise Refusal("is not a file. Name the image files themselves.")
     if not size:
         raise Refusal("is empty (0 bytes). Copy or export it again.")
-    parts = found.reader.parts(file) if (found := sniff(file)) else [file]
+    parts = found.reader.parts(file) if (found := sniff(file, options)) else [file]
     if missing := [part for part in parts if part != file and not part.is_file()]:
         raise Refusal(
             f'needs its data file "{missing[0].name}", which is missing. Copy the two together.'
         )
-    return parts
+    return found, parts
