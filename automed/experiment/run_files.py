@@ -101,9 +101,11 @@ def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Arr
 def _under_stricter_groups(prepared: Prepared, features: Array | None) -> StricterGroups | None:
     """With no frozen network, it goes by the features that found the look-alikes."""
     dev, stricter = prepared.sealed[0].development, prepared.stricter_groups
+    if stricter is None:
+        return None
     if features is None:
         features = prepared.cohort.thumbnails.features[first_rows(dev.cases)].astype(np.float32)
-    if stricter is None or not features.size:
+    if not features.size:
         return None
     return compare_groupings(
         dev.target,

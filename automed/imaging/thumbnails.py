@@ -65,11 +65,9 @@ class Thumbnails:
 
     def as_shown(self, views: Sequence[str], options: Preprocess) -> "Thumbnails":
         """With `grey` on the window or scale that a model would see, and not on each one's own."""
-        options, greys = (
-            with_scales(options, zip(views, self.levels, strict=True)),
-            self.grey.copy(),
-        )
-        for row, (view, levels) in enumerate(zip(views, self.levels, strict=True)):
+        images = list(zip(views, self.levels, strict=True))
+        options, greys = with_scales(options, images), self.grey.copy()
+        for row, (view, levels) in enumerate(images):
             own = levels[middle := len(levels) // 2]
             if ends := shared_range(own, options, view=view, sequence=middle):
                 greys[row] = as_bytes(

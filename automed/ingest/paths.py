@@ -33,7 +33,7 @@ class Folders:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._files: Counter[str] = Counter()
-        for folder, count in Counter(path.rpartition("/")[0] for path in set(paths)).items():
+        for folder, count in Counter(map(folder_of, set(paths))).items():
             names = folder.split("/")
             self._files.update({"/".join(names[: n + 1]): count for n in range(len(names))})
 

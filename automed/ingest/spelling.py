@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from automed.arrays import grouped
 from automed.units import split_heading
 
 _NOT_KNOWN = {"", "na", "n/a", "<na>", "nan", "null", "?"}
@@ -42,9 +43,7 @@ def cell_key(cell: str) -> str:
 
 def usual_spellings(names: Iterable[str]) -> dict[str, str]:
     """For each name, the commonest of those that differ from it only in case or spaces."""
-    alike = defaultdict(list)
-    for name, count in Counter(names).items():
-        alike[folded(name)].append((-count, name))
+    alike = grouped((folded(name), (-count, name)) for name, count in Counter(names).items())
     return {
         name: " ".join(unicodedata.normalize("NFC", min(group)[1]).split())
         for group in alike.values()

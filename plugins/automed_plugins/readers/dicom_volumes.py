@@ -24,7 +24,7 @@ class _File:
     """A file's header, and where each of its slices lies."""
 
     def __init__(self, file: Path, reader: Dicom, *, in_series: bool) -> None:
-        self.name, self._reader, self._in_series = file.name, reader, in_series
+        self.name, self._in_series = file.name, in_series
         with self._named():
             self.header = header = dicom_frames.read_header(file)
             self.shape: tuple[int, ...] = dicom_frames.frame_shape(header)
