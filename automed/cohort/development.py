@@ -10,9 +10,11 @@ from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.cohort.stratification import make_folds
 from automed.cohort.variables import cells_of
+from automed.imaging.scales import Levels, Range, with_scales
 from automed.ingest.tables.column_reader import ColumnReader
 from automed.plugin.task import Fold
 from automed.recipe.data import Preprocess
+from automed.recipe.schema import Recipe
 from automed.targets.base import Target
 
 
@@ -41,6 +43,20 @@ class Development:
     """Whether any recipe of the run pools patches, so that one pass can serve them all."""
     unlabelled: Mapping[Path, Sequence[Case]] = field(default_factory=dict)
     """Extra images for pretraining by folder, already cleared of copies of test images."""
+    levels: Sequence[tuple[str, Sequence[Levels]]] = ()
+    """The view and the range of values of each image that could share a scale of greys."""
+    _scales: dict[str, dict[str, Range]] = field(default_factory=dict, init=False, compare=False)
+
+    def scaled(self, recipe: Recipe) -> Recipe:
+        """The recipe with the scales of grey that these cases give."""
+        options = recipe.preprocess
+        if not self.levels:
+            return recipe
+        if (name := repr((options.scale, options.window))) not in self._scales:
+            unscaled = options.model_copy(update={"scales": {}})
+            self._scales[name] = with_scales(unscaled, self.levels).scales
+        options = options.model_copy(update={"scales": self._scales[name] | options.scales})
+        return recipe.model_copy(update={"preprocess": options})
 
     @property
     def content(self) -> object:

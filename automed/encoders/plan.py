@@ -51,7 +51,8 @@ class EncoderPlan:
     @classmethod
     def for_recipe(cls, work: Workspace, recipe: Recipe, dev: Development) -> "list[EncoderPlan]":
         """A plan for each part of the recipe's backbone or, in an ensemble, of each member's."""
-        return [cls(work, m, part, dev) for m in recipe.members for part in m.backbone.parts()]
+        members = dev.scaled(recipe).members
+        return [cls(work, each, part, dev) for each in members for part in each.backbone.parts()]
 
     @cached_property
     def encoder(self) -> Encoder:

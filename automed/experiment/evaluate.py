@@ -149,7 +149,7 @@ def _fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit, in_folds
         model = fitted.model.in_float32(trained if in_folds else None)
         answers = model.predict(model.cached_features(work, sealed.test), sealed.test)
         on_test = SplitAnswers(model, sealed.split, answers)
-    return Outcome(recipe, fitted, None, on_test)
+    return Outcome(sealed.development.scaled(recipe), fitted, None, on_test)
 
 
 def pooled(by_split: Sequence[SplitAnswers], cases: Sequence[Case]) -> tuple[Array, Predictions]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from automed.arrays import Array
 from automed.cache.decoding import PixelStore
@@ -51,7 +51,8 @@ class Prepared:
         parts = Counter(final.parts.tolist())
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
         labels = self.target.encode([case.label for case in self.cases])
-        runtime, scales = Runtime.choose(recipe.compute), self.experiment.recipe.preprocess.scales
+        runtime = Runtime.choose(recipe.compute)
+        scales = self.sealed[0].development.scaled(recipe).preprocess.scales
         return "\n".join([
             *self.cohort.notes,
             *(f'All of "{name}" is shown from {a:g} to {b:g}.' for name, (a, b) in scales.items()),
@@ -104,7 +105,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         for s in (splits.final, *splits.outer)
     ]
     return Prepared(
-        tailored(_with_scales(experiment, cohort, sealed[0].development.cases), target, moot),
+        tailored(experiment, target, moot),
         cohort=cohort,
         cases=cases,
         target=target,
@@ -122,18 +123,6 @@ def _check_windows(recipes: Sequence[Recipe], views: Sequence[str]) -> None:
                 f'preprocess.window names the view "{view}", which data.path_column does not. '
                 + suggestion(view, views)
             )
-
-
-def _with_scales(experiment: Experiment, cohort: Cohort, cases: Sequence[Case]) -> Experiment:
-    """With the scales of the saved model's development cases. No label shapes them."""
-    rows = [row for case in cases for row in case.rows]
-    levels = [(cohort.manifest.samples[row].view, cohort.thumbnails.levels[row]) for row in rows]
-
-    def fitted(recipe: Recipe) -> Recipe:
-        return recipe.model_copy(update={"preprocess": with_scales(recipe.preprocess, levels)})
-
-    variants = {name: fitted(each) for name, each in experiment.variants.items()}
-    return replace(experiment, recipe=fitted(experiment.recipe), variants=variants)
 
 
 def _least_minutes_to_fit(images: int) -> float:

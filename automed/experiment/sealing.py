@@ -38,7 +38,9 @@ class Sealer:
         """All that fitting and choosing will be given, for any of some recipes."""
         rows = split.rows("train", "validation")
         cases = [self.cases[row] for row in rows]
-        slices = self.cohort.thumbnails.shapes[:, 3]
+        images = [row for case in cases for row in case.rows]
+        slices, levels = self.cohort.thumbnails.shapes[:, 3], self.cohort.thumbnails.levels
+        samples = self.cohort.manifest.samples
         folders = {each.pretraining.unlabelled: each for each in recipes}
         return Development(
             cases=cases,
@@ -48,10 +50,11 @@ class Sealer:
             validation=split.parts[rows] == "validation",
             views=self.cohort.data.views,
             variables=self.variables,
-            depths=slices[[row for case in cases for row in case.rows]],
+            depths=slices[images],
             workload=float(slices.sum()),
             keeps_patches=any(each.uses_patches and not each.trains for each in recipes),
             unlabelled={f: self._unlabelled(f, each, split) for f, each in folders.items() if f},
+            levels=[(samples[r].view, levels[r]) for r in images if any(e.kind for e in levels[r])],
         )
 
     def _unlabelled(self, folder: Path, recipe: Recipe, split: Split) -> list[Case]:

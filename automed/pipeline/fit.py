@@ -66,7 +66,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     }
     model = Model(
         target=target,
-        preprocess=recipe.preprocess,
+        preprocess=dev.scaled(recipe).preprocess,
         encoders=list(encoders.values()),
         members=members,
         calibration=calibration,

@@ -114,13 +114,21 @@ class CostModel:
     def _steps(self, recipe: Recipe, trial: bool, only: Container[str] = ()) -> dict[str, float]:
         """The seconds of each step that is not in the cache, by its key. Splits share some."""
         steps: dict[str, float] = {}
-        # A frozen network's work for the first development set includes the others'.
-        for dev in self.developments if recipe.trains else self.developments[:1]:
+        for dev in self._unshared(recipe):
             for plan in EncoderPlan.for_recipe(self.work, recipe, dev):
                 for each in plan.pending(trial):
                     if not only or each.step in only:
                         steps[each.key] = max(steps.get(each.key, 0), self._seconds(plan, each))
         return steps
+
+    def _unshared(self, recipe: Recipe) -> list[Development]:
+        """A frozen network's work for the first set includes that for others on the same scales."""
+        first, *others = self.developments
+        usual = first.scaled(recipe).preprocess
+        return [
+            first,
+            *(d for d in others if recipe.trains or d.scaled(recipe).preprocess != usual),
+        ]
 
     def _seconds(self, plan: EncoderPlan, pending: Pending) -> float:
         recipe, rates = plan.recipe, self.rates
@@ -154,6 +162,9 @@ class CostModel:
             if plan.recipe.trains or splits == 1:
                 seconds += _MARGIN * sum(self.test_images) * self._predicting(plan)
                 seconds += splits * (1 + plan.recipe.preprocess.flips) * _compiling(plan)
+            else:  # a fold with scales of its own has not embedded its test cases
+                folds = len(self._unshared(members[0])) - 1
+                seconds += folds * max(self.test_images) * self._predicting(plan)
             seconds += (
                 _PASSES_FOR_HEAT_MAPS
                 * self._predicting(plan)

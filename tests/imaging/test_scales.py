@@ -117,9 +117,9 @@ def test_an_mr_window_is_rescaled_only_if_it_fits_the_stored_values(
     )
 
 
-def deep_pictures(folder, test_brightness=1):
+def deep_pictures(folder, test_brightness=1, seed=0):
     """Classes that differ only in brightness."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     for number in range(36):
         part, gain = ("train", 1) if number < 24 else ("test", test_brightness)
         file = folder / part / ("dim", "bright")[number % 2] / f"patient{number}.png"
@@ -141,6 +141,25 @@ def test_a_studys_deep_pictures_share_a_scale_that_no_test_case_shapes(run, tmp_
     assert predicted["predicted"].to_pylist() == ["dim"]
     assert stored_scales(run({}, deep_pictures(tmp_path / "other", 5))) == stored_scales(result)
     assert stored_scales(run({"preprocess.scale": "image"}, data)) == {}
+
+
+def test_no_outer_folds_scale_is_shaped_by_its_test_cases(run, tmp_path):
+    """One site is five times as bright, so it is all but white on the other's scale."""
+    for site, gain in (("a", 1), ("b", 5)):
+        shutil.move(
+            deep_pictures(tmp_path / f"all {site}", gain, len(site) + gain) / "test",
+            tmp_path / site,
+        )
+    rows = [f"{f},{f.parent.name},{f.parts[-3]}" for f in sorted(tmp_path.glob("?/*/*.png"))]
+    (table := tmp_path / "t.csv").write_text("\n".join(["path,label,site", *rows]))
+    settings = {"data.patient_pattern": "none", "split.by": "image"}
+    folds = run(settings | {"split.test": "sites"}, table).predictions.to_pylist()
+    for site, white in (("a", 61440), ("b", 12288)):
+        alone = run(settings | {"split.hold_out": {"site": site}}, table)
+        assert stored_scales(alone)["picture"][1] in (white, 65535 * (site == "a"))
+        expected = {row["path"]: row["bright"] for row in alone.predictions.to_pylist()}
+        own = {row["path"]: row["bright"] for row in folds if row["path"] in expected}
+        assert own == pytest.approx(expected, abs=1e-4)
 
 
 def test_each_view_has_its_own_window_under_any_name(run, tmp_path):
