@@ -3,14 +3,18 @@
 python benchmarks/real_files.py FOLDER
 
 FOLDER holds checkouts of dicom2nifti, dcm_qa, dcm_qa_uih, dcm_qa_sag, dcm_qa_fmap,
-dcm_qa_philips_enh, dcmqi, rt-utils and pyradiomics. Only their data is used.
+dcm_qa_philips_enh, dcmqi, rt-utils and pyradiomics. Only their data is used. A series that
+comes with no reference is compared with its conversion by dcm2niix, which must be on the PATH.
 """
 
 import csv
 import json
+import subprocess
 import sys
+import tempfile
 import warnings
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import nibabel
@@ -24,6 +28,7 @@ from automed.imaging.files import open_sample
 from automed.imaging.headers import read_header
 from automed.ingest import find_unlabelled
 
+SCRATCH = tempfile.TemporaryDirectory()
 LABEL_MAPS = [
     ("liver.dcm", (), "liver_seg.nrrd", "ct-3slice"),
     (
@@ -71,7 +76,7 @@ def series(folder, references_of):
         except automed.UnreadableImage as refusal:
             yield "refused", str(refusal)
             continue
-        references = list(map(nibabel.load, references_of(sample.file)))
+        references = list(map(nibabel.load, references_of(sample.file) or converted(sample.file)))
         is_equal = any(agreement(volume, each) for each in references)
         yield "equal" if is_equal else "differs" if references else "no reference", sample.path
 
@@ -93,6 +98,17 @@ def by_sidecar(folder):
     return references
 
 
+@cache
+def conversions(folder):
+    out = tempfile.mkdtemp(dir=SCRATCH.name)
+    subprocess.run(["dcm2niix", "-d", "0", "-o", out, folder], capture_output=True, check=False)
+    return by_sidecar(Path(out))
+
+
+def converted(file):
+    return conversions(file.parent)(file)
+
+
 def check_series(root):
     sets = {"dicom2nifti": series(root / "dicom2nifti/tests/data", by_name)}
     for each in sorted(root.glob("dcm_qa*")):
@@ -101,7 +117,7 @@ def check_series(root):
         outcomes = list(outcomes)
         print(name, dict(Counter(kind for kind, _ in outcomes)), flush=True)
         for kind, said in outcomes:
-            if kind in ("differs", "refused"):
+            if kind in ("differs", "refused", "no reference"):
                 print(f"  {kind}: {said.replace(str(root), '')}")
 
 
