@@ -79,7 +79,8 @@ class Runtime:
     def batch_for(self, size: int) -> int:
         """Images to a forward pass. A CPU is fastest when a batch stays in its own cache."""
         at_224 = 64 if self.device != "cpu" else 8 if self.precision == "bfloat16" else 4
-        return int(np.clip(at_224 * (224 / size) ** 2, 1, 4 * at_224))
+        most = (2 if self.device == "cpu" else 4) * at_224  # more would only hold memory
+        return int(np.clip(at_224 * (224 / size) ** 2, 1, most))
 
     def infer(
         self, forward: Callable[[Sequence[int]], Sequence[Tensor]], count: int, batch: int
