@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from automed.cohort.stratification import make_folds
 from automed.evaluation.scores import difference
-from automed.targets.base import Predictions
 from automed.targets.classes.target import Classes
+from automed.targets.predictions import Predictions
 from coverage import ridge
 
 TARGET, METRICS = Classes(["well", "ill"], 1), ("accuracy", "auc")

@@ -15,10 +15,10 @@ import coverage_of_tasks
 from automed.cohort.stratification import make_folds
 from automed.evaluation.intervals import estimates
 from automed.evaluation.scores import difference
-from automed.targets.base import Predictions
 from automed.targets.classes.metrics import Metrics
 from automed.targets.classes.target import Classes
 from automed.targets.notation import METRICS
+from automed.targets.predictions import Predictions
 
 SHOWN = ("accuracy", "balanced_accuracy", "sensitivity", "auc", "mcc")
 
@@ -119,7 +119,7 @@ class CrossValidated:
 
     def run(self, study, folds, new, used, naive):
         features, labels, groups = study[0][:, :used], *study[1:]
-        classes = self.patients.target.outputs
+        classes = self.patients.target.objective.outputs
         scores, fold_of = np.empty((len(labels), classes)), np.empty(len(labels), int)
         for number, fold in enumerate(folds):
             model = ridge(features[fold.fit], labels[fold.fit], classes)

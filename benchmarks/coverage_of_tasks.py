@@ -8,9 +8,9 @@ from scipy.stats import norm
 from automed.cohort.stratification import make_folds
 from automed.evaluation.scores import difference, score
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Predictions
 from automed.targets.multi_label.target import MultiLabel
 from automed.targets.ordinal.target import Ordinal
+from automed.targets.predictions import Predictions
 from automed.targets.regression.target import Regression
 from automed.targets.resampling import Resample
 
@@ -28,7 +28,7 @@ class Patients:
     shares: tuple = ()  # of the labels or the grades
 
     def draw(self, rng, count=None):
-        count, width = count or self.count, self.target.outputs
+        count, width = count or self.count, self.target.objective.outputs
         groups = np.repeat(np.arange(count), rng.choice(self.images, count))
         hidden = rng.normal(size=(count, width))
         own = rng.normal(size=(count, FEATURES))[groups]
@@ -75,7 +75,7 @@ class SkewedNumbers(Numbers):
 
 
 def ridge(target, features, labels):
-    numbers = np.ma.masked_invalid(target.problems(labels, numeric=True)[0].labels)
+    numbers = np.ma.masked_invalid(target.objective.problems(labels, numeric=True)[0].labels)
     mean, centre = numbers.mean(axis=0).filled(0), features.mean(axis=0)
     rows = features - centre
     gram = rows.T @ rows + FEATURES * np.eye(FEATURES)
@@ -90,10 +90,10 @@ def folds_of(target, labels, groups, rng):
 def trained(target, study, rng):
     """Ridge regression, calibrated out of fold: a function from a study to its predictions."""
     features, labels, groups = study
-    raw = np.empty((len(labels), target.outputs))
+    raw = np.empty((len(labels), target.objective.outputs))
     for fit, scored in folds_of(target, labels, groups, rng):
         raw[scored] = ridge(target, features[fit], labels[fit])(features[scored])
-    calibration = target.calibrate(raw, labels, Evaluation(), groups=groups)
+    calibration = target.objective.calibrate(raw, labels, Evaluation(), groups=groups)
     model = ridge(target, features, labels)
     return lambda new: calibration.predictions(model(new[0]), *new[1:])
 

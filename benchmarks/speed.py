@@ -93,7 +93,9 @@ def fine_tuning(whole):
 def ants(plan):
     dev, rng, colony = plan.dev, np.random.default_rng(0), AntColony(iterations=ITERATIONS)
     folds = make_folds(dev.labels, dev.groups, np.ones(len(dev.labels), bool), 10, rng)
-    task = Task(plan.bags(trial=False).features, dev.labels, folds, rng, dev.target.outputs)
+    task = Task(
+        plan.bags(trial=False).features, dev.labels, folds, rng, dev.target.objective.outputs
+    )
     judged, predict = [], Judge.predict
 
     def noting(judge, subset):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import automed
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 
 
 def drawn(rows, classes, seed=0, skill=1.5):

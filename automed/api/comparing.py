@@ -15,7 +15,7 @@ from automed.evaluation.scores import difference
 from automed.evaluation.significance import holm_correction
 from automed.report import comparisons
 from automed.report.sections import Section, Shown
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 from automed.targets.tasks import read_target
 
 _LEAST_SHARED = 0.8

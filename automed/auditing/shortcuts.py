@@ -17,8 +17,9 @@ from automed.machine import cores
 from automed.plugin.probabilities import class_weights
 from automed.plugin.prose import listed
 from automed.plugin.task import Fold, out_of_fold
-from automed.targets.base import Predictions, Target
+from automed.targets.base import Target
 from automed.targets.notation import METRICS, number
+from automed.targets.predictions import Predictions
 from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
 
@@ -81,7 +82,7 @@ def measure_shortcuts(
         if not (entry := _best_told(target, predictions, least)):
             continue
         if suspect.values is not None and not entry["found"]:
-            problems = target.problems(labels, numeric=False)
+            problems = target.objective.problems(labels, numeric=False)
             settled = max(_settled(suspect.values[rows], each, groups) for each in problems)
             entry |= {"found": True, "settled": settled} if settled else {}
         measured.append({"source": suspect.source, "name": suspect.name, **entry})
@@ -141,11 +142,11 @@ def _predictions(
     folds: Sequence[Fold],
 ) -> Predictions:
     """What a suspect says of some rows, out of fold: by each level's mean, or by extra trees."""
-    [problem] = target.problems(labels, numeric=True)
+    [problem] = target.objective.problems(labels, numeric=True)
     learn = _level_means if suspect.source in _COLUMNS else _trees
     scored = np.concatenate([fold.score for fold in folds])
     raw = out_of_fold(folds, partial(learn, suspect.features[rows], problem), problem.outputs)
-    return Predictions(labels[scored], *target.uncalibrated(raw), groups[scored])
+    return Predictions(labels[scored], *target.objective.uncalibrated(raw), groups[scored])
 
 
 def _level_means(levels: Array, problem: Problem, fold: Fold) -> Array:

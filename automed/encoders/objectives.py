@@ -80,7 +80,7 @@ def fine_tuning_loop(
     """The loop that fits the labels. With `stored`, the frozen stages do not run."""
     options, start = recipe.train, frozen_stages(network, recipe.train)
     train_rows, validation_rows = np.flatnonzero(~dev.validation), np.flatnonzero(dev.validation)
-    labels = torch.tensor(dev.target.numbers(dev.labels), device=runtime.device)
+    labels = torch.tensor(dev.target.objective.numbers(dev.labels), device=runtime.device)
     weights = torch.tensor(_row_weights(dev, options.balance), device=runtime.device)
     rebuild = _reconstruction(dev, pixels, runtime, options.components)
     frozen = fastest(network, runtime, start) if start and not stored else network
@@ -104,7 +104,9 @@ def fine_tuning_loop(
             scores = network.head(features)
         else:
             scores = torch.stack([case_scores(each) for each in features.split(sizes)])
-        return (dev.target.losses(scores, labels[rows], options.loss) * weights[rows]).mean()
+        return (
+            dev.target.objective.losses(scores, labels[rows], options.loss) * weights[rows]
+        ).mean()
 
     def set_training() -> None:
         network.train()
@@ -144,7 +146,7 @@ def training_pooling(recipe: Recipe, dev: Development) -> Pooling | None:
 def _case_scores(network: Network, recipe: Recipe, dev: Development) -> Callable[[Tensor], Tensor]:
     """From the features of a case's images to the head's scores for the case."""
     pooling = training_pooling(recipe, dev)
-    positive = dev.target.problems(dev.labels, numeric=True)[0].positive
+    positive = dev.target.objective.problems(dev.labels, numeric=True)[0].positive
 
     def scores(features: Tensor) -> Tensor:
         if pooling and pooling.of == "scores":
@@ -183,7 +185,7 @@ def _row_weights(dev: Development, balance: bool) -> Array:
     """Weights with a mean of 1, in the training rows and in the validation rows."""
     weights = np.ones(len(dev.labels), np.float32)
     for side in (dev.validation, ~dev.validation) if balance else ():
-        weights[side] = dev.target.weights(dev.labels[side])
+        weights[side] = dev.target.objective.weights(dev.labels[side])
     return weights
 
 

@@ -39,7 +39,7 @@ class EncoderPlan:
         self.pixels = PixelStore(work.cache, backbone.size, recipe.preprocess)
         self.patches = recipe.uses_patches or (dev.keeps_patches and not recipe.trains)
         self.weights: WeightsStep = (
-            InitialWeights(work, backbone, dev.target.outputs, recipe.seed)
+            InitialWeights(work, backbone, dev.target.objective.outputs, recipe.seed)
             if recipe.trains
             else FrozenWeights(work, backbone, recipe.seed)
         )

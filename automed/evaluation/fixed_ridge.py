@@ -36,7 +36,7 @@ def _range(known: Array) -> tuple[float, float]:
 
 def as_numbers(target: Target, labels: Array) -> Array:
     """What the ridge is fitted to."""
-    [problem] = target.problems(labels, numeric=True)
+    [problem] = target.objective.problems(labels, numeric=True)
     return problem.labels if problem.numeric else np.eye(problem.outputs)[problem.labels]
 
 

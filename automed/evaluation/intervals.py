@@ -9,7 +9,7 @@ from scipy.special import gammaincinv
 
 from automed.arrays import Array
 from automed.cohort.grouping import renumbered
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 from automed.targets.resampling import Estimate, Resample
 
 DRAWS = 2000

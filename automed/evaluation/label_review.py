@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.base import Predictions, Target
+from automed.targets.base import Target
+from automed.targets.predictions import Predictions
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from automed.cohort.stratification import make_folds, stratified_group_split
 from automed.evaluation.fixed_ridge import as_numbers, gaussian_kernel, nested_ridge, sampled_rows
 from automed.evaluation.intervals import draw, estimate
 from automed.evaluation.scores import difference
-from automed.targets.base import Predictions, Target
+from automed.targets.base import Target
+from automed.targets.predictions import Predictions
 from automed.targets.resampling import Estimate
 
 _PARTS, _USED = 8, (1, 2, 4, 6, 8)
@@ -71,7 +72,9 @@ def learning_curve(
         tested_in[fold.score] = number
 
     metric = target.curve_metric
-    sized = [Predictions(labels, *target.uncalibrated(each), groups, tested_in) for each in raw]
+    sized = [
+        Predictions(labels, *target.objective.uncalibrated(each), groups, tested_in) for each in raw
+    ]
 
     def scored(predictions: Predictions) -> Estimate:
         measure = partial(target.measure, predictions, names=[metric])

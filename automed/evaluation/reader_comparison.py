@@ -9,7 +9,8 @@ from automed.evaluation.intervals import estimates
 from automed.evaluation.results import ReaderResults
 from automed.evaluation.scores import brief_score, difference
 from automed.evaluation.significance import paired_differences
-from automed.targets.base import Predictions, Target
+from automed.targets.base import Target
+from automed.targets.predictions import Predictions
 from automed.targets.questions import Question
 from automed.targets.resampling import Resample, ratio
 

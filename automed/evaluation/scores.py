@@ -13,8 +13,10 @@ from automed.evaluation import intervals
 from automed.evaluation.intervals import draw, estimates, half_sample_estimate, half_samples
 from automed.evaluation.significance import Difference, paired_differences
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Predictions, Target
+from automed.targets.base import Target
 from automed.targets.calibration_line import CalibrationLine
+from automed.targets.objective import Calibration
+from automed.targets.predictions import Predictions
 from automed.targets.resampling import Estimate, Resample
 
 _QUICK_DRAWS = 200
@@ -107,7 +109,7 @@ def per_patient(
 
 def scoring_seconds(target: Target, cases: int) -> float:
     """About how long `score` takes on this machine, from timing a part of the work."""
-    timed = max(min(cases, _MOST_OUTPUTS_TIMED // target.outputs), 2)
+    timed = max(min(cases, _MOST_OUTPUTS_TIMED // target.objective.outputs), 2)
     predictions = target.made_up(timed, np.random.default_rng(0))
     measure = partial(target.measure_all, predictions, options=Evaluation())
 

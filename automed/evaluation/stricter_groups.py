@@ -7,8 +7,9 @@ import numpy as np
 from automed.arrays import Array
 from automed.cohort.stratification import make_folds
 from automed.evaluation.fixed_ridge import as_numbers, gaussian_kernel, nested_ridge, sampled_rows
-from automed.targets.base import Predictions, Target
+from automed.targets.base import Target
 from automed.targets.notation import METRICS
+from automed.targets.predictions import Predictions
 
 _FOLDS, _REPEATS, _STREAM = 5, 3, 12
 _LEAST_GROUPS = 10
@@ -57,7 +58,7 @@ def compare_groupings(
             raw[fold.score] = nested_ridge(
                 kernel, numbers, fit=fold.fit, score=fold.score, ends=ends
             )
-        said = Predictions(labels, *target.uncalibrated(raw), groups, tested_in)
+        said = Predictions(labels, *target.objective.uncalibrated(raw), groups, tested_in)
         return target.values(said, [metric])[metric]
 
     scores = np.array([[score(groups) for _ in range(_REPEATS)] for groups in (stricter, usual)])

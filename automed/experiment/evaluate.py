@@ -22,7 +22,7 @@ from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher
 from automed.search.spreading import spread
 from automed.search.workers import Workers
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,9 @@ def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
     for batch in embedded(
         model, cases, title="Predicting", of_volumes=volumes, errors=values.errors
     ):
-        answers = Answers(np.empty((0, model.target.outputs)), np.empty(0, int), np.empty(0, bool))
+        answers = Answers(
+            np.empty((0, model.target.objective.outputs)), np.empty(0, int), np.empty(0, bool)
+        )
         if sound := batch.sound:
             own = torch.stack([codes[case.rows] for case in sound])
             answers = model.predict(batch.features, sound, own)

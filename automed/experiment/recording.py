@@ -25,7 +25,7 @@ from automed.report.content import Content, Example, ExternalModel, TrainingReco
 from automed.report.page import LABELS_FILE, write_report
 from automed.spreadsheets import as_csv
 from automed.storage import write_json
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 
 _MISTAKES, _SUCCESSES, _DOUBTED = 6, 4, 10
 

@@ -35,7 +35,8 @@ from automed.model.model import Model
 from automed.model.saving import LIBRARIES
 from automed.progress import note
 from automed.recipe.schema import FORMAT, Recipe
-from automed.targets.base import Predictions, Target
+from automed.targets.base import Target
+from automed.targets.predictions import Predictions
 
 
 @dataclass(frozen=True)

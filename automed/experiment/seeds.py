@@ -8,7 +8,8 @@ from automed.cohort.cases import Case
 from automed.evaluation.results import Repeats, SeedResults, Spread
 from automed.experiment.evaluate import Evaluated, pooled
 from automed.ingest.manifest import Finding
-from automed.targets.base import Predictions, Target
+from automed.targets.base import Target
+from automed.targets.predictions import Predictions
 
 
 def seed_results(evaluated: Evaluated, cases: Sequence[Case]) -> SeedResults:

@@ -105,7 +105,7 @@ class Head:
             encoded = encode(self.variables, codes)
             pairs = zip_longest(self.linear, answers)
             answers = [each.answers(each.scores(encoded), said) for each, said in pairs]
-        return target.join(answers, self.numeric)
+        return target.objective.join(answers, self.numeric)
 
     @property
     def numeric(self) -> bool:

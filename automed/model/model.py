@@ -20,7 +20,8 @@ from automed.model.outliers import OutlierDetector
 from automed.model.pooling import Sizes
 from automed.model.variables import codes_of
 from automed.plugin.patch_layout import side_by_side
-from automed.targets.base import Calibration, Target
+from automed.targets.base import Target
+from automed.targets.objective import Calibration
 
 OTHER_COLUMNS = ("path", "label", "unlike_training", "error")
 """What may stand beside a target's own columns, in a table of answers."""

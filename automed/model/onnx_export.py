@@ -146,7 +146,7 @@ def _traced(whole: _Graph, examples: Sequence[Tensor]) -> bytes:
                 whole,
                 (list(examples),),
                 input_names=whole.names(),
-                output_names=[whole.model.target.output_name],
+                output_names=[whole.model.target.objective.output_name],
                 dynamic_shapes=(shapes,),
                 dynamo=True,
                 verbose=False,

@@ -177,7 +177,7 @@ def _model(
             _read_member(folder, n, each, upgrader)
             for n, each in enumerate(members_of(description))
         ],
-        calibration=target.read_calibration(description["calibration"]),
+        calibration=target.objective.read_calibration(description["calibration"]),
         outliers=OutlierDetector(**read_arrays(folder / "familiar.safetensors")),
         about=description,
     )

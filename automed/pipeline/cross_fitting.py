@@ -98,7 +98,7 @@ class HeadFitter:
                     fitted = replace(fitted, answers=[torch.cat(each) for each in by_problem])
                 if dev.variables:
                     fitted = self._with_linear_models(fitted, folds)
-                raw = dev.target.join(fitted.answers, fitted.head.numeric)
+                raw = dev.target.objective.join(fitted.answers, fitted.head.numeric)
             about = {"head": write_head(draft, fitted.head), "width": fitted.width}
             write_json(draft / "about.json", about | {"exhibits": pack(fitted.exhibits)})
             write_arrays(draft / "raw.safetensors", {"raw": np.asarray(raw)})
@@ -140,7 +140,10 @@ class HeadFitter:
             head, added = replace(head, repeats=repeats), 0
         inputs = head.inputs(rows, codes, counts.tolist()).numpy()
         table = Rows(inputs, counts, self._folds(cases), variables=added)
-        problems, solved = dev.target.problems(dev.labels[cases], classifier.regresses), []
+        problems, solved = (
+            dev.target.objective.problems(dev.labels[cases], classifier.regresses),
+            [],
+        )
         for problem in problems:
             self.work.clock.check()
             several = len(problems) > 1
@@ -159,7 +162,7 @@ class HeadFitter:
     def _with_linear_models(self, fitted: _Fitted, folds: list[Fold]) -> _Fitted:
         """Add the variables' linear model for each problem, blended with any classifier."""
         head, balance = fitted.head, getattr(fitted.head.classifier, "balance", True)
-        problems = self.dev.target.problems(self.dev.labels, head.numeric)
+        problems = self.dev.target.objective.problems(self.dev.labels, head.numeric)
         fits = cross_fit_linear(self.work, self.dev, problems, folds=folds, balance=balance)
         scored = np.concatenate([fold.score for fold in folds])
         models, answers = [], []
@@ -212,7 +215,7 @@ class HeadFitter:
             rows = self._rows(pooler, cases)
         folds = self._folds(cases, score_all=not selector.in_folds)
         table = Rows(rows.numpy(), self._counts(pooler, cases), folds)
-        problems = dev.target.problems(dev.labels[cases], selector.regresses)
+        problems = dev.target.objective.problems(dev.labels[cases], selector.regresses)
         return select(self.work, self.recipe, table, problems)
 
     def _folds(self, cases: Array, score_all: bool = False) -> list[Fold]:

@@ -54,7 +54,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
         members.append(Member(fits[-1].head, list(map(list(encoders).index, names)), weight))
     scored, raw = average(recipe.weights, [(each.scored, each.raw) for each in fits])
     labels, groups, bags = dev.labels[scored], dev.groups[scored], list(features.values())
-    calibration = target.calibrate(raw, labels, recipe.evaluation, groups=groups)
+    calibration = target.objective.calibrate(raw, labels, recipe.evaluation, groups=groups)
     out_of_fold = calibration.predictions(raw, labels, groups)
     values = target.values(out_of_fold)
     development: DevelopmentScores = {

@@ -41,10 +41,12 @@ def pooling_task(
 
     return PoolingTask(
         bags=bags,
-        targets=dev.target.numbers(dev.labels[cases]),
-        weights=dev.target.weights(dev.labels[cases]),
+        targets=dev.target.objective.numbers(dev.labels[cases]),
+        weights=dev.target.objective.weights(dev.labels[cases]),
         rng=np.random.default_rng([seed, _STREAM]),
-        losses=lambda scores, targets: dev.target.losses(scores, targets, "cross_entropy"),
+        losses=lambda scores, targets: dev.target.objective.losses(
+            scores, targets, "cross_entropy"
+        ),
         schedule=schedule,
         folds=folds,
     )

@@ -11,7 +11,7 @@ from automed.evaluation.results import Results
 from automed.plugin.component import Component
 from automed.plugin.exhibits import Exhibit
 from automed.recipe.schema import Recipe
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 
 
 @dataclass(frozen=True)

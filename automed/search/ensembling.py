@@ -49,7 +49,7 @@ def _greedy(so_far: Weights, league: Sequence[Record], metric: str) -> Weights:
     @cache
     def loss(votes: tuple[int, ...]) -> float:
         raw = np.mean([outputs[each][1] for each in votes], axis=0)
-        calibration = dev.target.calibrate(raw, labels, FOR_COMPARING, groups=groups)
+        calibration = dev.target.objective.calibrate(raw, labels, FOR_COMPARING, groups=groups)
         return dev.target.smooth_loss(calibration.predictions(raw, labels, groups), metric)
 
     def one_more(votes: tuple[int, ...], first: int = 0) -> tuple[int, ...]:

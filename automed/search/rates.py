@@ -169,7 +169,7 @@ def _examples(plan: EncoderPlan, batch: int) -> Array:
 
 def _unloaded(plan: EncoderPlan) -> Network:
     """The network without its weights."""
-    backbone, outputs = plan.backbone, plan.dev.target.outputs
+    backbone, outputs = plan.backbone, plan.dev.target.objective.outputs
     network = Network(backbone.build(outputs, False), backbone.size, outputs)
     return plan.runtime.place(network.eval())
 

@@ -22,7 +22,7 @@ from automed.plugin.space import Settings
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Evaluation, Recipe
 from automed.search.workers import survives
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 
 _VERSION = 1
 _BULKY = ("pretraining", "activations", "training", "classifier")
@@ -131,7 +131,7 @@ class Record:
         chosen, dev = np.isin(self.rows, rows), self.dev
         cases, raw = (each[chosen] for each in self.out_of_fold)
         options = FOR_COMPARING if calibrated else Evaluation(calibration="none")
-        calibration = dev.target.calibrate(
+        calibration = dev.target.objective.calibrate(
             raw, dev.labels[cases], options, groups=dev.groups[cases]
         )
         return calibration.predictions(raw, dev.labels[cases], dev.groups[cases])

@@ -13,13 +13,13 @@ from automed.errors import AutomedError
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.notation import METRICS
-from automed.targets.predictions import Predictions as Predictions
+from automed.targets.objective import Objective
+from automed.targets.predictions import Predictions
 from automed.targets.presentation import Presenter
-from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    pass
 
 
 class Essential(NamedTuple):
@@ -30,29 +30,6 @@ class Essential(NamedTuple):
     cases: Array
     """Whether each case is one."""
     remedy: str = "Add data."
-
-
-class Calibration(ABC):
-    """From a classifier's raw outputs to calibrated ones, and from those to a decision."""
-
-    @abstractmethod
-    def forward(self, raw: Tensor) -> Tensor:
-        """The calibrated outputs. It is written in torch, so that it can be exported."""
-
-    @abstractmethod
-    def decide(self, outputs: Array) -> Array:
-        """The decision for each row of calibrated outputs."""
-
-    @abstractmethod
-    def description(self) -> dict[str, Any]:
-        """What `Target.read_calibration` makes it from again."""
-
-    def predictions(self, raw: Array, labels: Array, groups: Array) -> Predictions:
-        """The predictions that come of some raw outputs."""
-        import torch
-
-        outputs = self.forward(torch.tensor(raw, dtype=torch.float64)).numpy()
-        return Predictions(labels, outputs, self.decide(outputs), groups)
 
 
 class Target(ABC):
@@ -68,8 +45,6 @@ class Target(ABC):
     """The metrics in which two models are usually compared."""
     curve_metric: ClassVar[str]
     """What a learning curve shows. It must need no calibration."""
-    output_name: ClassVar[str] = "probabilities"
-    """What an exported graph calls the calibrated outputs."""
     needs_regressor: ClassVar[bool] = False
     """Whether answers to problems of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
@@ -119,13 +94,13 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def presenter(self) -> Presenter:
-        """Its words, tables and figures."""
+    def objective(self) -> Objective:
+        """Its problems, loss and calibration."""
 
     @property
     @abstractmethod
-    def outputs(self) -> int:
-        """How many numbers a network's head or a classifier gives for a case."""
+    def presenter(self) -> Presenter:
+        """Its words, tables and figures."""
 
     @property
     @abstractmethod
@@ -181,36 +156,6 @@ class Target(ABC):
     def essentials(self, labels: Array) -> list[Essential]:
         """The kinds of case without which there is nothing to learn."""
 
-    def weights(self, labels: Array) -> Array:
-        """Weights with a mean of 1, which give rare labels more say where that serves the task."""
-        return np.ones(len(labels))
-
-    @abstractmethod
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        """What to learn: as classes or, for a component that takes them, perhaps as numbers."""
-
-    @abstractmethod
-    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
-        """Raw outputs, cases × `outputs`, from a classifier's answers to those problems."""
-
-    @abstractmethod
-    def numbers(self, labels: Array) -> Array:
-        """Cases × `outputs` of about unit size, NaN if unknown, for heads and poolings to learn."""
-
-    @abstractmethod
-    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-        """Each case's loss in fine-tuning, from the head's scores and rows of `numbers`."""
-
-    @abstractmethod
-    def calibrate(
-        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
-    ) -> Calibration:
-        """Fit the calibration and the decision to out-of-fold outputs, of cases in groups."""
-
-    @abstractmethod
-    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
-        """The calibration of a stored model."""
-
     @abstractmethod
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
@@ -245,10 +190,6 @@ class Target(ABC):
         """The `audit_metric` of a guess."""
         return 0.0
 
-    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
-        """Outputs and decisions straight from answers to its one numeric problem, without torch."""
-        return estimates, estimates.argmax(axis=1)
-
     def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
         """The `audit_metric` in each draw: under "", or for each thing that can be given away."""
         return {"": self.measure(predictions, resample, [self.audit_metric])[self.audit_metric]}
@@ -271,13 +212,6 @@ class Target(ABC):
             "[evaluation] reader_cut is for two classes. Leave it out, and write the reader's "
             "calls as the labels are written."
         )
-
-    @abstractmethod
-    def support(self, outputs: Array, answer: Array) -> Array:
-        """How far each row of outputs speaks for what one row, the `answer`, says of a case.
-
-        It picks the image that decided a case, and it is what heat maps explain.
-        """
 
     @abstractmethod
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:

@@ -14,12 +14,12 @@ from automed.evaluation.scores import (
     standard_error,
 )
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Predictions
 from automed.targets.classes.calibration import TemperatureScaling
 from automed.targets.classes.scores import ClassScores, OneClass
 from automed.targets.classes.target import Classes
 from automed.targets.multi_label.target import MultiLabel
 from automed.targets.ordinal.target import Ordinal
+from automed.targets.predictions import Predictions
 from predictions import drawn
 
 TWO = Classes(["a", "b"], 1)

@@ -10,7 +10,7 @@ from automed.experiment.seeds import never_called
 from automed.progress import duration
 from automed.recipe.data import Data
 from automed.search.cost_model import CostModel
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 from automed.targets.tasks import target_of
 from automed_plugins.classifiers.baselines import Softmax
 from scans import TINY

@@ -76,7 +76,7 @@ def test_a_threshold_set_after_selection_reaches_its_sensitivity_on_new_cases():
         return features
 
     result, truth = fitted(Best(), drawn(200, 0))
-    calibration = TARGET.calibrate(result.raw, truth, Evaluation(sensitivity=0.95))
+    calibration = TARGET.objective.calibrate(result.raw, truth, Evaluation(sensitivity=0.95))
     head, new = result.head, drawn(2000, 1)[1::2]
     raw = head.classifier.predict(head.solutions[0].state, new[:, head.columns])
     assert calibration.predictions(raw, raw, raw).predicted.mean() > 0.9

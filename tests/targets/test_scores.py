@@ -18,7 +18,7 @@ LABELS, GRADES, NUMBER = MultiLabel(list("abc")), Ordinal(list("01234")), Regres
 def drawn(target, cases, seed=0, noise=1.0):
     """Raw scores with ties, on a scale of their own, and labels."""
     rng = np.random.default_rng(seed)
-    hidden = rng.normal(size=(cases, target.outputs))
+    hidden = rng.normal(size=(cases, target.objective.outputs))
     raw = 7 + 0.1 * (hidden + noise * rng.normal(size=hidden.shape)).round(1)
     if target is LABELS:
         return raw, np.where(rng.random(raw.shape) < 0.1, -1, hidden > [0, 0.8, 1.3])
@@ -28,7 +28,9 @@ def drawn(target, cases, seed=0, noise=1.0):
 
 
 def predictions_of(target, cases=200, fitted_on=300, noise=1.0, **options):
-    calibration = target.calibrate(*drawn(target, fitted_on, 1, noise), Evaluation(**options))
+    calibration = target.objective.calibrate(
+        *drawn(target, fitted_on, 1, noise), Evaluation(**options)
+    )
     return calibration.predictions(*drawn(target, cases, 2, noise), np.arange(cases) // 2)
 
 
@@ -127,7 +129,7 @@ def test_each_label_gets_its_own_probabilities_and_its_sensitivity():
 def test_a_label_that_was_never_seen_or_never_known_is_not_called():
     raw, labels = drawn(LABELS, 50)
     labels[:, 1], labels[:, 2] = 0, -1
-    calibration = LABELS.calibrate(raw, labels, Evaluation(sensitivity=0.9))
+    calibration = LABELS.objective.calibrate(raw, labels, Evaluation(sensitivity=0.9))
     assert not calibration.predictions(raw, labels, labels).predicted[:, 1:].any()
 
 
@@ -146,7 +148,11 @@ def test_grades_cut_on_few_cases_come_near_the_kappa_of_the_best_cuts():
 def test_a_grade_with_no_case_keeps_a_small_probability():
     raw, labels = drawn(GRADES, 40)
     labels = np.where(labels == 4, 3, np.where(labels == 1, 0, labels))
-    outputs = GRADES.calibrate(raw, labels, Evaluation()).predictions(raw, labels, labels).outputs
+    outputs = (
+        GRADES.objective.calibrate(raw, labels, Evaluation())
+        .predictions(raw, labels, labels)
+        .outputs
+    )
     assert outputs.sum(axis=1) == pytest.approx(1)
     assert 0 < outputs.min() <= outputs[:, [1, 4]].mean() < 0.02
 
@@ -161,6 +167,6 @@ def test_the_margin_is_the_conformal_quantile_and_counts_each_group_once():
 def test_prediction_intervals_hold_nine_new_cases_in_ten(cases, most):
     new, covered = (*drawn(NUMBER, 2000, 999), np.arange(2000)), []
     for seed in range(200):
-        calibration = NUMBER.calibrate(*drawn(NUMBER, cases, seed), Evaluation())
+        calibration = NUMBER.objective.calibrate(*drawn(NUMBER, cases, seed), Evaluation())
         covered.append(NUMBER.values(calibration.predictions(*new))["coverage"])
     assert 0.885 < np.mean(covered) < most

@@ -11,7 +11,7 @@ from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.plugin.probabilities import fit_temperature, log_frequencies
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration
+from automed.targets.objective import Calibration
 from automed.targets.thresholds import threshold_for
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.base import Predictions
+from automed.targets.predictions import Predictions
 from automed.targets.resampling import Resample
 
 _BINS = 10

@@ -6,8 +6,8 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.base import Predictions
 from automed.targets.classes.metrics import OVERALL, PER_CLASS, Metrics
+from automed.targets.predictions import Predictions
 from automed.targets.presentation import confusion
 from automed.targets.resampling import Estimate, ratio
 

@@ -10,23 +10,22 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError, suggestion
-from automed.plugin.probabilities import class_weights
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Essential, Predictions
+from automed.targets.base import Essential
 from automed.targets.categorical import Categorical
-from automed.targets.classes.calibration import FLOOR, TemperatureScaling, are_uneven, calibrate
+from automed.targets.classes.calibration import FLOOR, are_uneven
 from automed.targets.classes.metrics import OVERALL, Metrics
+from automed.targets.classes.objective import ClassObjective
 from automed.targets.classes.positive import positive_class
 from automed.targets.classes.presenter import BINARY_RATES, ClassPresenter
 from automed.targets.classes.scores import ClassScores, arrange, measure_all
-from automed.targets.predictions import by_name
-from automed.targets.problems import Problem
+from automed.targets.predictions import Predictions, by_name
 from automed.targets.resampling import Resample
 from automed.targets.spelling import is_bare_number, plain
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    pass
 
 
 @dataclass(frozen=True)
@@ -84,16 +83,16 @@ class Classes(Categorical):
         )
 
     @property
+    def objective(self) -> ClassObjective:
+        return ClassObjective(self)
+
+    @property
     def presenter(self) -> ClassPresenter:
         return ClassPresenter(self.classes, self.positive)
 
     @property
     def of_calls(self) -> tuple[str, ...]:
         return ("accuracy", "balanced_accuracy") if self.positive is None else BINARY_RATES
-
-    @property
-    def outputs(self) -> int:
-        return len(self.classes)
 
     def check(self, options: Evaluation) -> None:
         if (options.sensitivity or options.prevalence) and self.positive is None:
@@ -104,7 +103,7 @@ class Classes(Categorical):
 
     def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
         """Accuracy would reward passing over a rare class, or the sensitivity asked for."""
-        misleads = options.sensitivity or are_uneven(labels, self.outputs)
+        misleads = options.sensitivity or are_uneven(labels, self.objective.outputs)
         return ("auc", "balanced_accuracy") if misleads else self.compared
 
     def patient_label(self, labels: Array) -> Any:
@@ -118,33 +117,6 @@ class Classes(Categorical):
             remedy += ' If the labels have an order, set data.task = "ordinal" or "regression".'
         members = self.members(labels).items()
         return [Essential(f'The class "{name}"', has, remedy.format(name)) for name, has in members]
-
-    def weights(self, labels: Array) -> Array:
-        return class_weights(labels)
-
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        return [Problem(labels, self.outputs, np.ones(len(labels), bool), positive=self.positive)]
-
-    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
-        return answers[0]
-
-    def numbers(self, labels: Array) -> Array:
-        return np.eye(self.outputs, dtype=np.float32)[labels]
-
-    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-        from torch.nn import functional
-
-        if kind == "cross_entropy":
-            return functional.cross_entropy(scores, labels, reduction="none")
-        return functional.binary_cross_entropy_with_logits(scores, labels, reduction="none").mean(1)
-
-    def calibrate(
-        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
-    ) -> Calibration:
-        return calibrate(raw, labels, options, self.positive, groups=groups)
-
-    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
-        return TemperatureScaling(**description)
 
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
@@ -171,34 +143,34 @@ class Classes(Categorical):
         return arrange(predictions, estimates, classes=self.classes, prevalence=options.prevalence)
 
     def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
-        outputs, rows = rng.dirichlet(np.ones(self.outputs), cases), np.arange(cases)
-        return Predictions(rows % self.outputs, outputs, outputs.argmax(axis=1), rows)
+        outputs, rows = rng.dirichlet(np.ones(self.objective.outputs), cases), np.arange(cases)
+        return Predictions(rows % self.objective.outputs, outputs, outputs.argmax(axis=1), rows)
 
     def chance(self, labels: Array) -> float:
         return 1 / len(np.unique(labels))
 
     def smooth_loss(self, predictions: Predictions, metric: str) -> float:
         right = predictions.outputs[np.arange(len(predictions)), predictions.labels]
-        weights = self.weights(predictions.labels) if metric == "balanced_accuracy" else None
+        weights = (
+            self.objective.weights(predictions.labels) if metric == "balanced_accuracy" else None
+        )
         return float(np.average(-np.log(right.clip(FLOOR)), weights=weights))
 
     def disagreement(self, predictions: Predictions) -> Array:
         return 1 - predictions.outputs[np.arange(len(predictions)), predictions.labels]
 
     def as_outputs(self, called: Array) -> Array:
-        return self.numbers(called)
+        return self.objective.numbers(called)
 
     def on_a_scale(self, ranks: Array, is_positive: Array) -> tuple[Array, Array]:
         if (k := self.positive) is None:
             return super().on_a_scale(ranks, is_positive)
         return np.c_[1 - ranks, ranks][:, [1 - k, k]], np.where(is_positive, k, 1 - k)
 
-    def support(self, outputs: Array, answer: Array) -> Array:
-        chances = outputs[:, answer.argmax()].clip(1e-6, 1 - 1e-6)
-        return np.log(chances / (1 - chances))
-
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}
 
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
-        return np.column_stack(columns[1 : 1 + self.outputs]), self.encode(list(columns[0]))
+        return np.column_stack(columns[1 : 1 + self.objective.outputs]), self.encode(
+            list(columns[0])
+        )

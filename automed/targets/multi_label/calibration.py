@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.base import Calibration
 from automed.targets.link import fit_link
+from automed.targets.objective import Calibration
 from automed.targets.thresholds import threshold_for
 
 if TYPE_CHECKING:

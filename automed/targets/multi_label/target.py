@@ -10,25 +10,21 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.plugin.probabilities import class_weights
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Essential, Predictions, Target
+from automed.targets.base import Essential, Target
 from automed.targets.detection import Detection, means, scorable
 from automed.targets.link import log_losses, log_odds
 from automed.targets.multi_label import lists
-from automed.targets.multi_label.calibration import PlattScaling, calibrate
 from automed.targets.multi_label.lists import ABSENT, PRESENT, UNKNOWN
+from automed.targets.multi_label.objective import LabelObjective
 from automed.targets.multi_label.presenter import LabelPresenter
-from automed.targets.predictions import by_name
-from automed.targets.problems import Problem
+from automed.targets.predictions import Predictions, by_name
 from automed.targets.resampling import Resample, ratio
 from automed.targets.spelling import plain
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-_SUREST = 1e-9
+    pass
 
 
 @dataclass(frozen=True)
@@ -86,6 +82,10 @@ class MultiLabel(Target):
         return [lists.rewritten(label, own) for label in labels], others
 
     @property
+    def objective(self) -> LabelObjective:
+        return LabelObjective(self)
+
+    @property
     def presenter(self) -> LabelPresenter:
         return LabelPresenter(self.classes)
 
@@ -93,14 +93,10 @@ class MultiLabel(Target):
     def of_calls(self) -> tuple[str, ...]:
         return ("sensitivity", "specificity")
 
-    @property
-    def outputs(self) -> int:
-        return len(self.classes)
-
     def encode(self, labels: Sequence[str]) -> Array:
         places = {plain(name): place for place, name in enumerate(self.classes)}
         distinct, which = np.unique(np.array(labels, str), return_inverse=True)
-        rows = np.zeros((len(distinct), self.outputs), np.int8)
+        rows = np.zeros((len(distinct), self.objective.outputs), np.int8)
         for row, label in zip(rows, distinct.tolist(), strict=True):
             for name, state in lists.items(label, places):
                 row[places[plain(name)]] = state
@@ -125,45 +121,6 @@ class MultiLabel(Target):
             Essential(f"The presence of {name}", labels[:, k] == PRESENT),
             Essential(f"The absence of {name}", labels[:, k] == ABSENT, remedy),
         ]
-
-    def weights(self, labels: Array) -> Array:
-        """By a case's rarest label, under a root, since the weight falls on its others too."""
-        strata = self.strata(labels)
-        roots = np.sqrt(class_weights(np.where(strata, strata.sum(axis=0), np.inf).argmin(axis=1)))
-        return roots / roots.mean() if len(roots) else roots
-
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        if numeric:
-            return [Problem.of_numbers(self.numbers(labels))]
-        return [Problem.of_presence(each == PRESENT, each != UNKNOWN) for each in labels.T]
-
-    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
-        import torch
-
-        if numeric:
-            return answers[0]
-        chances = torch.cat([each[:, 1:] for each in answers], dim=1).clamp(_SUREST, 1 - _SUREST)
-        return chances.log() - (1 - chances).log()
-
-    def numbers(self, labels: Array) -> Array:
-        return np.where(labels == UNKNOWN, np.nan, labels).astype(np.float32)
-
-    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-        from torch.nn import functional
-
-        known = (~labels.isnan()).float()
-        return functional.binary_cross_entropy_with_logits(
-            scores.float(), labels.nan_to_num(), weight=known, reduction="none"
-        ).mean(dim=1)
-
-    def calibrate(
-        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
-    ) -> Calibration:
-        groups = np.arange(len(labels)) if groups is None else groups
-        return calibrate(raw, labels, groups=groups, sensitivity=options.sensitivity)
-
-    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
-        return PlattScaling(**description)
 
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
@@ -210,16 +167,13 @@ class MultiLabel(Target):
     def chance(self, labels: Array) -> float:
         return 0.5
 
-    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
-        return estimates, (estimates > 0.5).astype(np.int8)
-
     def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
         detections = _detections(predictions, resample)
         each = zip(self.classes, detections, scorable(detections), strict=True)
         return {name: one.measure(self.audit_metric) for name, one, counts in each if counts}
 
     def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
-        outputs, chances = rng.random((2, cases, self.outputs))
+        outputs, chances = rng.random((2, cases, self.objective.outputs))
         labels, called = (chances < 0.2).astype(np.int8), (outputs < 0.2).astype(np.int8)
         return Predictions(labels, outputs, called, np.arange(cases))
 
@@ -244,15 +198,13 @@ class MultiLabel(Target):
     def as_outputs(self, called: Array) -> Array:
         return (called == PRESENT).astype(float)
 
-    def support(self, outputs: Array, answer: Array) -> Array:
-        """For the labels that are likelier than not, or else for the likeliest."""
-        return log_odds(outputs[:, answer >= min(answer.max(), 0.5)]).sum(axis=1)
-
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}
 
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
-        return np.column_stack(columns[1 : 1 + self.outputs]), self.encode(list(columns[0]))
+        return np.column_stack(columns[1 : 1 + self.objective.outputs]), self.encode(
+            list(columns[0])
+        )
 
 
 def _detections(predictions: Predictions, resample: Resample) -> list[Detection]:

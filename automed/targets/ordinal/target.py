@@ -11,25 +11,24 @@ import numpy as np
 from automed.arrays import Array
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Essential, Predictions
+from automed.targets.base import Essential
 from automed.targets.categorical import Categorical
 from automed.targets.detection import Detection, means, scorable
-from automed.targets.link import log_losses, log_odds
+from automed.targets.link import log_losses
 from automed.targets.ordinal import grades
 from automed.targets.ordinal.calibration import (
-    CumulativeLink,
-    calibrate,
     chances_above,
     expected_grades,
 )
+from automed.targets.ordinal.objective import GradeObjective
 from automed.targets.ordinal.presenter import GradePresenter
-from automed.targets.predictions import by_name
+from automed.targets.predictions import Predictions, by_name
 from automed.targets.presentation import confusion
-from automed.targets.problems import Problem, standardised, upper_half
+from automed.targets.problems import upper_half
 from automed.targets.resampling import Resample, ratio
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    pass
 
 _OVERALL = ("kappa", "mae", "accuracy", "within_one", "auc")
 _UNSEEN_ERROR = 2
@@ -65,6 +64,10 @@ class Ordinal(Categorical):
         return super().reading(data).model_copy(update={"order": tuple(self.classes)})
 
     @property
+    def objective(self) -> GradeObjective:
+        return GradeObjective(self)
+
+    @property
     def presenter(self) -> GradePresenter:
         return GradePresenter(self.classes)
 
@@ -72,43 +75,12 @@ class Ordinal(Categorical):
     def of_calls(self) -> tuple[str, ...]:
         return ("kappa", "mae")
 
-    @property
-    def outputs(self) -> int:
-        return 1
-
     def essentials(self, labels: Array) -> list[Essential]:
         upper = upper_half(labels)
         return [
             Essential("The lower half of the grades", ~upper),
             Essential("The upper half of the grades", upper),
         ]
-
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        if numeric:
-            return [Problem.of_numbers(labels[:, None].astype(np.float32))]
-        return [Problem.of_presence(labels > cut) for cut in range(len(self.classes) - 1)]
-
-    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
-        """The chances of lying above each cut add up to the expected grade (Frank and Hall)."""
-        import torch
-
-        if numeric:
-            return answers[0]
-        return torch.cat([each[:, 1:] for each in answers], dim=1).sum(dim=1, keepdim=True)
-
-    def numbers(self, labels: Array) -> Array:
-        return standardised(labels)
-
-    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-        return (scores.float() - labels).square().mean(dim=1) / 2
-
-    def calibrate(
-        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
-    ) -> Calibration:
-        return calibrate(raw, labels, len(self.classes))
-
-    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
-        return CumulativeLink(**description)
 
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
@@ -144,10 +116,6 @@ class Ordinal(Categorical):
             "too_rare": [n for n, ok in zip(self.classes[1:], counted, strict=True) if not ok],
         }
 
-    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
-        called = estimates[:, 0].round().astype(int)
-        return np.eye(len(self.classes))[called], called
-
     def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
         outputs, rows = rng.dirichlet(np.ones(len(self.classes)), cases), np.arange(cases)
         return Predictions(rows % len(self.classes), outputs, outputs.argmax(axis=1), rows)
@@ -160,10 +128,6 @@ class Ordinal(Categorical):
 
     def as_outputs(self, called: Array) -> Array:
         return np.eye(len(self.classes))[called]
-
-    def support(self, outputs: Array, answer: Array) -> Array:
-        """For a higher grade, since what an image can show is the disease."""
-        return log_odds(chances_above(outputs)).mean(axis=1)
 
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}

@@ -13,17 +13,18 @@ from automed.errors import AutomedError
 from automed.numerals import Notation, Unreadable, with_unit
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Calibration, Essential, Predictions, Target
-from automed.targets.problems import Problem, standardised, upper_half
-from automed.targets.regression.calibration import ConformalLine, calibrate
+from automed.targets.base import Essential, Target
+from automed.targets.predictions import Predictions
+from automed.targets.problems import upper_half
 from automed.targets.regression.metrics import measure
+from automed.targets.regression.objective import NumberObjective
 from automed.targets.regression.presenter import NumberPresenter
 from automed.targets.resampling import Resample
 from automed.targets.spelling import measurements, written
 from automed.units import UNRECORDED
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    pass
 
 _MOST_STRATA, _CASES_IN_A_STRATUM = 10, 10
 _COLUMNS = ("predicted", "low", "high")
@@ -36,7 +37,6 @@ class Regression(Target):
     task: ClassVar = "regression"
     headline: ClassVar = ("mae", "rmse", "r2", "coverage")
     search_metrics: ClassVar = ("mae", "rmse")
-    output_name: ClassVar = "estimates"
     needs_regressor: ClassVar = True
     compared: ClassVar = ("mae", "rmse")
     curve_metric: ClassVar = "mae"
@@ -76,16 +76,16 @@ class Regression(Target):
         return converted, []
 
     @property
+    def objective(self) -> NumberObjective:
+        return NumberObjective(self)
+
+    @property
     def presenter(self) -> NumberPresenter:
         return NumberPresenter()
 
     @property
     def of_calls(self) -> tuple[str, ...]:
         return self.compared
-
-    @property
-    def outputs(self) -> int:
-        return 1
 
     def encode(self, labels: Sequence[str]) -> Array:
         return np.array([float(str(label).partition(" ")[0]) for label in labels])
@@ -108,31 +108,6 @@ class Regression(Target):
             Essential("The upper half of the values", upper),
         ]
 
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        """Only a selector is asked for classes: the lower and the upper half."""
-        if numeric:
-            return [Problem.of_numbers(labels[:, None])]
-        return [Problem.of_presence(upper_half(labels))]
-
-    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
-        return answers[0]
-
-    def numbers(self, labels: Array) -> Array:
-        return standardised(labels)
-
-    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-        from torch.nn import functional
-
-        return functional.huber_loss(scores.float(), labels, reduction="none").mean(dim=1)
-
-    def calibrate(
-        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
-    ) -> Calibration:
-        return calibrate(raw, labels, np.arange(len(labels)) if groups is None else groups)
-
-    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
-        return ConformalLine(**description)
-
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
     ) -> dict[str, Array]:
@@ -150,9 +125,6 @@ class Regression(Target):
         widths = predictions.outputs[:, 2] - predictions.outputs[:, 1]
         return {**estimates, "interval_width": float(widths.mean())}
 
-    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
-        return estimates.repeat(len(_COLUMNS), axis=1), estimates[:, 0]
-
     def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
         labels, values = rng.normal(size=(2, cases))
         return Predictions(labels, np.add.outer(values, [0, -1, 1]), values, np.arange(cases))
@@ -169,11 +141,7 @@ class Regression(Target):
         return np.abs(predictions.predicted - predictions.labels)
 
     def as_outputs(self, called: Array) -> Array:
-        return self.uncalibrated(called[:, None])[0]
-
-    def support(self, outputs: Array, answer: Array) -> Array:
-        """For a higher value."""
-        return outputs[:, 0]
+        return self.objective.uncalibrated(called[:, None])[0]
 
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         return dict(zip(_COLUMNS, outputs.reshape(-1, len(_COLUMNS)).T, strict=True))

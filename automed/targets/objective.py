@@ -1,0 +1,99 @@
+"""What a task asks of a model: the problems to learn, the loss and the calibration."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.recipe.schema import Evaluation
+from automed.targets.predictions import Predictions
+from automed.targets.problems import Problem, standardised
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from automed.targets.base import Target
+
+
+class Calibration(ABC):
+    """From a classifier's raw outputs to calibrated ones, and from those to a decision."""
+
+    @abstractmethod
+    def forward(self, raw: Tensor) -> Tensor:
+        """The calibrated outputs. It is written in torch, so that it can be exported."""
+
+    @abstractmethod
+    def decide(self, outputs: Array) -> Array:
+        """The decision for each row of calibrated outputs."""
+
+    @abstractmethod
+    def description(self) -> dict[str, Any]:
+        """What `Objective.read_calibration` makes it from again."""
+
+    def predictions(self, raw: Array, labels: Array, groups: Array) -> Predictions:
+        """The predictions that come of some raw outputs."""
+        import torch
+
+        outputs = self.forward(torch.tensor(raw, dtype=torch.float64)).numpy()
+        return Predictions(labels, outputs, self.decide(outputs), groups)
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    """How one target is learnt."""
+
+    output_name: ClassVar[str] = "probabilities"
+    """What an exported graph calls the calibrated outputs."""
+
+    target: Target
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """How many numbers a network's head or a classifier gives for a case."""
+
+    def weights(self, labels: Array) -> Array:
+        """Weights with a mean of 1, which give rare labels more say where that serves the task."""
+        return np.ones(len(labels))
+
+    @abstractmethod
+    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+        """What to learn: as classes or, for a component that takes them, perhaps as numbers."""
+
+    def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
+        """Raw outputs, cases × `outputs`, from a classifier's answers to those problems."""
+        return answers[0]
+
+    def numbers(self, labels: Array) -> Array:
+        """Cases × `outputs` of about unit size, NaN if unknown, for heads and poolings to learn."""
+        return standardised(labels)
+
+    @abstractmethod
+    def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
+        """Each case's loss in fine-tuning, from the head's scores and rows of `numbers`."""
+
+    @abstractmethod
+    def calibrate(
+        self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
+    ) -> Calibration:
+        """Fit the calibration and the decision to out-of-fold outputs, of cases in groups."""
+
+    @abstractmethod
+    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
+        """The calibration of a stored model."""
+
+    def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
+        """Outputs and decisions straight from answers to its one numeric problem, without torch."""
+        return estimates, estimates.argmax(axis=1)
+
+    @abstractmethod
+    def support(self, outputs: Array, answer: Array) -> Array:
+        """How far each row of outputs speaks for what one row, the `answer`, says of a case.
+
+        It picks the image that decided a case, and it is what heat maps explain.
+        """
