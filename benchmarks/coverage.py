@@ -71,7 +71,7 @@ def intervals(target, predictions, seed):
 
 
 def true_values(target, predictions):
-    values = target.values(predictions, SHOWN)
+    values = target.scorer.values(predictions, SHOWN)
     if target.positive is not None:
         values["sensitivity"] = np.mean(predictions.predicted[predictions.labels == 1] == 1)
     return values

@@ -102,7 +102,9 @@ class Truth:
     """A model's metrics on very many new patients."""
 
     def __init__(self, target, predictions):
-        drawn = target.measure_all(predictions, Resample.once(predictions.groups), Evaluation())
+        drawn = target.scorer.measure_all(
+            predictions, Resample.once(predictions.groups), Evaluation()
+        )
         self.target, self.values = target, {name: each[0] for name, each in drawn.items()}
 
     def beside(self, tested, seed):
@@ -153,7 +155,7 @@ class Paired(HeldOut):
     def studies(self, rng, repeats, naive):
         target, draw = self.patients.target, self.patients.draw
         models, new = [trained(target, draw(rng, n), rng) for n in (1000, 100)], draw(rng, 100_000)
-        one, other = (target.values(model(new)) for model in models)
+        one, other = (target.scorer.values(model(new)) for model in models)
         truth = {name: one[name] - other[name] for name in one}
         for seed in range(repeats):
             study = draw(rng)

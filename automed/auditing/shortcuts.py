@@ -181,22 +181,27 @@ def _trees(features: Array, problem: Problem, fold: Fold) -> Array:
 
 
 def _highest(target: Target, predictions: Predictions) -> float:
-    values = target.audited(predictions, Resample.once(predictions.groups)).values()
+    values = target.scorer.audited(predictions, Resample.once(predictions.groups)).values()
     return max((float(value) for [value] in values if np.isfinite(value)), default=-np.inf)
 
 
 def _best_told(target: Target, predictions: Predictions, least_gain: float) -> dict[str, Any]:
     """The score of the label or, of several, that of the one which is given away most."""
-    measure, chance = partial(target.audited, predictions), target.chance(predictions.labels)
+    measure, chance = (
+        partial(target.scorer.audited, predictions),
+        target.scorer.chance(predictions.labels),
+    )
     values, draws = measure(Resample.once(predictions.groups)), draw(measure, predictions, seed=0)
     entries: list[dict[str, Any]] = []
     for about, [value] in values.items():
         if np.isfinite(value):
             sure = np.nanquantile(draws[about], _DOUBT / len(values)) > chance
             found = bool(sure and value >= chance + least_gain * (1 - chance))
-            entry = {target.audit_metric: estimate(value, draws[about]), "chance": chance}
+            entry = {target.scorer.audit_metric: estimate(value, draws[about]), "chance": chance}
             entries.append(entry | {"found": found} | ({"about": about} if about else {}))
-    return max(entries, key=lambda e: (e["found"], e[target.audit_metric]["low"]), default={})
+    return max(
+        entries, key=lambda e: (e["found"], e[target.scorer.audit_metric]["low"]), default={}
+    )
 
 
 def _settled(values: Array, problem: Problem, groups: Array) -> float:

@@ -31,6 +31,6 @@ def rank_labels(target: Target, judged: Sequence[tuple[Array, Predictions]]) -> 
     places, first = np.unique(np.concatenate([each for each, _ in judged]), return_index=True)
     arrays = ((p.labels, p.outputs, p.predicted, p.groups) for _, p in judged)
     predictions = Predictions(*map(np.concatenate, zip(*arrays, strict=True)))[first]
-    disagreement = target.disagreement(predictions)
+    disagreement = target.scorer.disagreement(predictions)
     order = np.argsort(-disagreement, kind="stable")
     return Review(places[order], predictions[order], disagreement[order])

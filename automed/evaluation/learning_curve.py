@@ -71,15 +71,15 @@ def learning_curve(
         sizes += [len(np.unique(groups[fit[:end]])) / len(folds) for end in ends]
         tested_in[fold.score] = number
 
-    metric = target.curve_metric
+    metric = target.scorer.curve_metric
     sized = [
         Predictions(labels, *target.objective.uncalibrated(each), groups, tested_in) for each in raw
     ]
 
     def scored(predictions: Predictions) -> Estimate:
-        measure = partial(target.measure, predictions, names=[metric])
+        measure = partial(target.scorer.measure, predictions, names=[metric])
         draws = draw(measure, predictions, seed=seed, draws=_DRAWS)[metric]
-        return estimate(target.values(predictions, [metric])[metric], draws)
+        return estimate(target.scorer.values(predictions, [metric])[metric], draws)
 
     half = _USED.index(_PARTS // 2)
     return {

@@ -68,10 +68,10 @@ def readers_of(
                 )
             else:
                 called = _calls(given, paths, column=column, target=target, data=data)
-            readers.append(Reader(column, read, target.as_outputs(called), called))
+            readers.append(Reader(column, read, target.scorer.as_outputs(called), called))
         else:
             ranks, is_positive = _scores(given, column, options.reader_cut)
-            readers.append(Reader(column, read, *target.on_a_scale(ranks, is_positive)))
+            readers.append(Reader(column, read, *target.scorer.on_a_scale(ranks, is_positive)))
     return readers
 
 

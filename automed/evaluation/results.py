@@ -149,7 +149,7 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """A stored results.json with the keys of today's format. Nothing that it holds changes."""
     if stored["format"] == 1:
         stored = _with_keys_of_format_2(stored)
-    return {"compared": list(read_target(stored).compared)} | stored
+    return {"compared": list(read_target(stored).scorer.compared)} | stored
 
 
 def _with_keys_of_format_2(stored: dict[str, Any]) -> dict[str, Any]:

@@ -28,17 +28,17 @@ def score(
     target: Target, predictions: Predictions, *, seed: int, options: Evaluation
 ) -> dict[str, Any]:
     """The test section of results.json: the counts, and every metric with its interval."""
-    measure = partial(target.measure_all, predictions, options=options)
+    measure = partial(target.scorer.measure_all, predictions, options=options)
     found = estimates(measure, predictions, seed=seed)
-    return {**_counts(predictions), **target.section(predictions, found, options)}
+    return {**_counts(predictions), **target.scorer.section(predictions, found, options)}
 
 
 def brief_score(
     target: Target, predictions: Predictions, *, seed: int, names: Sequence[str] = ()
 ) -> dict[str, Any]:
     """The counts, and some metrics with their intervals: by default, those of subgroups."""
-    names = names or [*dict.fromkeys([*target.headline, *target.presenter.of_subgroups])]
-    measure = partial(target.measure, predictions, names=names)
+    names = names or [*dict.fromkeys([*target.scorer.headline, *target.presenter.of_subgroups])]
+    measure = partial(target.scorer.measure, predictions, names=names)
     return _counts(predictions) | estimates(measure, predictions, seed=seed)
 
 
@@ -46,7 +46,7 @@ def difference(
     target: Target, first: Predictions, second: Predictions, *, seed: int, names: Sequence[str] = ()
 ) -> dict[str, Difference]:
     """First minus second, on the same cases: by default, in the headline metrics."""
-    measure = partial(target.measure, names=names or target.headline)
+    measure = partial(target.scorer.measure, names=names or target.scorer.headline)
     return paired_differences(target, measure, (first, second), seed=seed)
 
 
@@ -68,7 +68,7 @@ def calibration_lines(
 
 def standard_error(target: Target, predictions: Predictions, metric: str) -> float:
     """The standard error of a metric, by groups. It is NaN only where the metric is."""
-    measure = partial(target.measure, predictions, names=[metric])
+    measure = partial(target.scorer.measure, predictions, names=[metric])
     draws = draw(measure, predictions, seed=0, draws=_QUICK_DRAWS)[metric]
     draws = draws[np.isfinite(draws)]
     return float(draws.std()) if len(draws) else np.nan
@@ -110,8 +110,8 @@ def per_patient(
 def scoring_seconds(target: Target, cases: int) -> float:
     """About how long `score` takes on this machine, from timing a part of the work."""
     timed = max(min(cases, _MOST_OUTPUTS_TIMED // target.objective.outputs), 2)
-    predictions = target.made_up(timed, np.random.default_rng(0))
-    measure = partial(target.measure_all, predictions, options=Evaluation())
+    predictions = target.scorer.made_up(timed, np.random.default_rng(0))
+    measure = partial(target.scorer.measure_all, predictions, options=Evaluation())
 
     def seconds(draws: int) -> float:
         start = time.perf_counter()

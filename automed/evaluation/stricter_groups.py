@@ -42,7 +42,7 @@ def compare_groupings(
         stricter: Unions of those groups.
         seed: The recipe's.
     """
-    rng, metric = np.random.default_rng([seed, _STREAM]), target.curve_metric
+    rng, metric = np.random.default_rng([seed, _STREAM]), target.scorer.curve_metric
     rows = sampled_rows(stricter, rng)
     labels, usual, stricter = labels[rows], usual[rows], stricter[rows]
     if not _LEAST_GROUPS <= (count := len(set(stricter))) < len(set(usual)):
@@ -59,7 +59,7 @@ def compare_groupings(
                 kernel, numbers, fit=fold.fit, score=fold.score, ends=ends
             )
         said = Predictions(labels, *target.objective.uncalibrated(raw), groups, tested_in)
-        return target.values(said, [metric])[metric]
+        return target.scorer.values(said, [metric])[metric]
 
     scores = np.array([[score(groups) for _ in range(_REPEATS)] for groups in (stricter, usual)])
     if not np.isfinite(scores).all():

@@ -88,7 +88,7 @@ def results_of(
     others = {name: _variant(tested, each, recipe) for name, each in (variants or {}).items()}
     readers, test = _readers(tested, recipe), _test(tested, recipe)
     labels = tested.target.encode([case.label for case in tested.cases])
-    compared = tested.target.comparison_metrics(labels, recipe.evaluation)
+    compared = tested.target.scorer.comparison_metrics(labels, recipe.evaluation)
     holm_correction([
         *(each["difference"][name] for each in others.values() for name in compared),
         *(one for each in readers.values() for one in each["difference"].values()),

@@ -22,10 +22,10 @@ def seed_results(evaluated: Evaluated, cases: Sequence[Case]) -> SeedResults:
     }
     return {
         "seed": tested[0].recipe.seed,
-        "test": target.values(pooled(evaluated.by_split, cases)[1], target.headline),
+        "test": target.scorer.values(pooled(evaluated.by_split, cases)[1], target.scorer.headline),
         "development": {
             name: float(np.mean([each.fitted.development[name] for each in tested]))
-            for name in target.headline
+            for name in target.scorer.headline
         },
         "never_called": [name for name in target.classes if name in lacking],
     }

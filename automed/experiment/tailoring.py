@@ -30,12 +30,12 @@ def _tailored(recipe: Recipe, target: Target, moot: tuple[str, ...]) -> Recipe:
         return recipe
     tables = recipe.table()
     optimizer, metric = tables["optimizer"], recipe.optimizer.metric
-    if metric != "auto" and metric not in target.search_metrics:
+    if metric != "auto" and metric not in target.scorer.search_metrics:
         raise AutomedError(
             f'[optimizer] metric is "{metric}", which the task "{target.task}" does not have. '
-            f"Choose from: {', '.join(target.search_metrics)}."
+            f"Choose from: {', '.join(target.scorer.search_metrics)}."
         )
-    optimizer["metric"] = target.search_metrics[0] if metric == "auto" else metric
+    optimizer["metric"] = target.scorer.search_metrics[0] if metric == "auto" else metric
     space = {k: each for k, each in optimizer["space"].items() if not k.startswith(moot)}
     needed = {other for each in space.values() for other in each.get("when", ())}
     if space and needed <= space.keys():

@@ -56,13 +56,16 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     labels, groups, bags = dev.labels[scored], dev.groups[scored], list(features.values())
     calibration = target.objective.calibrate(raw, labels, recipe.evaluation, groups=groups)
     out_of_fold = calibration.predictions(raw, labels, groups)
-    values = target.values(out_of_fold)
+    values = target.scorer.values(out_of_fold)
     development: DevelopmentScores = {
         "n": len(labels),
         "folds": min(each.folds for each in fits),
         "features": fits[0].width,
         "selected": len(fits[0].head.columns),
-        **{name: round(values[name], 6) for name in (*target.headline, *target.search_metrics)},
+        **{
+            name: round(values[name], 6)
+            for name in (*target.scorer.headline, *target.scorer.search_metrics)
+        },
     }
     model = Model(
         target=target,

@@ -59,7 +59,7 @@ def of_search(trials: pa.Table, target: Target, files: Files) -> list[Item]:
     rows = trials.to_pylist()
     metric = notation.METRICS[rows[0]["metric"]]
     label = metric.name if metric.lower_is_better else f"1 − {metric.name}"
-    as_loss = partial(target.as_loss, rows[0]["metric"])
+    as_loss = partial(target.scorer.as_loss, rows[0]["metric"])
     done = sorted(
         (row for row in rows if row["status"] == "done"),
         key=lambda row: (-row["weight"], -row["rows"], as_loss(row["score"])),

@@ -12,7 +12,7 @@ def spread(results: Results, in_brief: bool = False) -> list[Section]:
     repeated = {name: each["seeds"] for name, each in named.items() if "seeds" in each}
     if not repeated:
         return []
-    headline = read_target(results).headline
+    headline = read_target(results).scorer.headline
     rows = [
         [
             name,

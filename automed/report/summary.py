@@ -124,7 +124,7 @@ def development(results: Results) -> str | None:
     """The scores that were used for choosing."""
     if not (scores := results.get("development")):
         return None
-    shown = read_target(results).headline[:2]
+    shown = read_target(results).scorer.headline[:2]
     named = ", ".join(
         f"{METRICS[metric].name} {number(scores[metric], metric)}" for metric in shown
     )

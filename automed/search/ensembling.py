@@ -50,7 +50,7 @@ def _greedy(so_far: Weights, league: Sequence[Record], metric: str) -> Weights:
     def loss(votes: tuple[int, ...]) -> float:
         raw = np.mean([outputs[each][1] for each in votes], axis=0)
         calibration = dev.target.objective.calibrate(raw, labels, FOR_COMPARING, groups=groups)
-        return dev.target.smooth_loss(calibration.predictions(raw, labels, groups), metric)
+        return dev.target.scorer.smooth_loss(calibration.predictions(raw, labels, groups), metric)
 
     def one_more(votes: tuple[int, ...], first: int = 0) -> tuple[int, ...]:
         return min((tuple(sorted((*votes, n))) for n in range(first, len(candidates))), key=loss)

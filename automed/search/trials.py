@@ -143,12 +143,12 @@ class Record:
     def losses(self, rows: Array, metric: str) -> tuple[float, float]:
         """The metric as a loss, and the smooth loss that breaks its ties."""
         value, smooth = self._measured(rows, metric)
-        return self.dev.target.as_loss(metric, value) / self.unit, smooth
+        return self.dev.target.scorer.as_loss(metric, value) / self.unit, smooth
 
     @cached_property
     def unit(self) -> float:
         """What its losses are counted in, so that a search goes alike in metres and millimetres."""
-        return self.dev.target.unit(self.dev.labels)
+        return self.dev.target.scorer.unit(self.dev.labels)
 
     @property
     def complexity(self) -> tuple[int, ...]:
@@ -161,6 +161,6 @@ class Record:
     def _measured(self, rows: Array, metric: str) -> tuple[float, float]:
         if (name := (rows.tobytes(), metric)) not in self._scores:
             target = self.dev.target
-            smooth = target.smooth_loss(self.predictions(rows, calibrated=True), metric)
-            self._scores[name] = target.values(self.predictions(rows))[metric], smooth
+            smooth = target.scorer.smooth_loss(self.predictions(rows, calibrated=True), metric)
+            self._scores[name] = target.scorer.values(self.predictions(rows))[metric], smooth
         return self._scores[name]

@@ -6,17 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.notation import METRICS
 from automed.targets.objective import Objective
-from automed.targets.predictions import Predictions
 from automed.targets.presentation import Presenter
-from automed.targets.resampling import Resample
+from automed.targets.scorer import Scorer
 
 if TYPE_CHECKING:
     pass
@@ -37,22 +33,12 @@ class Target(ABC):
 
     task: ClassVar[str]
     """What stored runs and models call it."""
-    headline: ClassVar[tuple[str, ...]]
-    """The metrics that stand for the rest, the chief one first."""
-    search_metrics: ClassVar[tuple[str, ...]]
-    """The metrics that a search may go by, the default first."""
-    compared: ClassVar[tuple[str, str]]
-    """The metrics in which two models are usually compared."""
-    curve_metric: ClassVar[str]
-    """What a learning curve shows. It must need no calibration."""
     needs_regressor: ClassVar[bool] = False
     """Whether answers to problems of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
     """Whether each of its `classes` must be learnt, so that a rare one matters to all."""
     options: ClassVar[tuple[str, ...]] = ()
     """Which of `sensitivity`, `prevalence`, `calibration` and `reader_cut` it heeds."""
-    audit_metric: ClassVar[str]
-    """What a shortcut is scored by. Its best value is 1."""
 
     classes: list[str]
     """The names of the classes, labels or grades. A number has none."""
@@ -99,13 +85,13 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def presenter(self) -> Presenter:
-        """Its words, tables and figures."""
+    def scorer(self) -> Scorer:
+        """Its metrics."""
 
     @property
     @abstractmethod
-    def of_calls(self) -> tuple[str, ...]:
-        """The metrics in which a model is compared with a reader, who gives no probability."""
+    def presenter(self) -> Presenter:
+        """Its words, tables and figures."""
 
     def check(self, options: Evaluation) -> None:
         """Refuse options that make no sense for it."""
@@ -144,10 +130,6 @@ class Target(ABC):
         """How many of the cases have each of its `classes`."""
         return {name: int(has.sum()) for name, has in self.members(labels).items()}
 
-    def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
-        """The two metrics that suit a comparison on these cases, the chief one first."""
-        return self.compared
-
     def patient_label(self, labels: Array) -> Any:
         """A patient's label, from those of their cases. None if these disagree."""
         return labels[0] if (labels == labels[0]).all() else None
@@ -157,77 +139,9 @@ class Target(ABC):
         """The kinds of case without which there is nothing to learn."""
 
     @abstractmethod
-    def measure(
-        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
-    ) -> dict[str, Array]:
-        """Some overall metrics, or all, in each draw, with the resample's unseen group counted."""
-
-    @abstractmethod
-    def measure_all(
-        self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        """Each number of the test section that has an interval: draws, or draws × columns."""
-
-    @abstractmethod
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
-    ) -> Mapping[str, Any]:
-        """The test section, from an `Estimate`, or a list of them, for each of `measure_all`."""
-
-    @abstractmethod
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
-        """Random predictions, to time the scoring on."""
-
-    def as_loss(self, metric: str, value: float) -> float:
-        """A metric's value, turned so that lower is better."""
-        return value if METRICS[metric].lower_is_better else 1 - value
-
-    def unit(self, labels: Array) -> float:
-        """The size of a plain mistake. A search divides its losses by it."""
-        return 1.0
-
-    def chance(self, labels: Array) -> float:
-        """The `audit_metric` of a guess."""
-        return 0.0
-
-    def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
-        """The `audit_metric` in each draw: under "", or for each thing that can be given away."""
-        return {"": self.measure(predictions, resample, [self.audit_metric])[self.audit_metric]}
-
-    @abstractmethod
-    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
-        """A loss of the calibrated outputs that breaks ties in a metric."""
-
-    @abstractmethod
-    def disagreement(self, predictions: Predictions) -> Array:
-        """How strongly the answer for each case speaks against its label."""
-
-    @abstractmethod
-    def as_outputs(self, called: Array) -> Array:
-        """The outputs of one who is sure of some calls, which are encoded like labels."""
-
-    def on_a_scale(self, ranks: Array, is_positive: Array) -> tuple[Array, Array]:
-        """The outputs and calls of a reader who gave scores, from their ranks in [0, 1]."""
-        raise AutomedError(
-            "[evaluation] reader_cut is for two classes. Leave it out, and write the reader's "
-            "calls as the labels are written."
-        )
-
-    @abstractmethod
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         """A table's columns for some answers: `predicted`, then others not named like `taken`."""
 
     @abstractmethod
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """The outputs and decisions in the columns of a table, from `predicted` on."""
-
-    def metrics(self, predictions: Predictions, weights: Array) -> dict[str, Array]:
-        """Each overall metric, for each row of `weights`, which is draws × cases."""
-        return self.measure(predictions, Resample(weights, predictions.groups))
-
-    def values(
-        self, predictions: Predictions, names: Sequence[str] | None = None
-    ) -> dict[str, float]:
-        """Some overall metrics, or all, with every case counted once."""
-        measured = self.measure(predictions, Resample.once(predictions.groups), names)
-        return {name: float(each[0]) for name, each in measured.items()}

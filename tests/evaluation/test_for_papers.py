@@ -243,8 +243,10 @@ def test_a_learning_curve_rises_where_there_is_more_to_learn(target, labelled):
     assert [step["groups"] for step in curve["steps"]] == pytest.approx(
         [40, 80, 160, 240, 320], abs=2
     )
-    ends = [target.as_loss(curve["metric"], curve["doubling"][end]) for end in ("low", "high")]
-    assert max(ends) < target.as_loss(curve["metric"], 0)
+    ends = [
+        target.scorer.as_loss(curve["metric"], curve["doubling"][end]) for end in ("low", "high")
+    ]
+    assert max(ends) < target.scorer.as_loss(curve["metric"], 0)
 
 
 @pytest.mark.parametrize(
@@ -281,7 +283,9 @@ def test_planted_wrong_labels_come_first(target, labelled):
     hidden, rows = np.linspace(-2, 2, 50), np.arange(50)
     labels = labelled(hidden)
     outputs = (
-        0.05 + 0.85 * target.as_outputs(labels) if target.classes else target.as_outputs(labels)
+        0.05 + 0.85 * target.scorer.as_outputs(labels)
+        if target.classes
+        else target.scorer.as_outputs(labels)
     )
     right = Predictions(labels, outputs, labels, rows)
     wrong = replace(right, labels=labelled(np.where(np.isin(rows, [2, 46]), -hidden, hidden)))

@@ -65,7 +65,7 @@ def test_the_metrics_of_labels_match_scikit_learns_on_the_known_cells():
     agree(given, {name: np.mean([one[name] for one in each]) for name in each[0]})
     known = predictions.labels >= 0
     expected = reference.log_loss(predictions.labels[known], predictions.outputs[known])
-    assert LABELS.values(predictions)["log_loss"] == pytest.approx(expected)
+    assert LABELS.scorer.values(predictions)["log_loss"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("positives", [0, 2])
@@ -93,7 +93,7 @@ def test_the_metrics_of_grades_match_scikit_learns():
     assert [cut["auc"]["value"] for cut in given["per_cut"].values()] == pytest.approx(aucs)
     assert given["confusion"] == reference.confusion_matrix(*pair).tolist()
     losses = [reference.log_loss(*cut) for cut in cuts]
-    assert GRADES.values(predictions)["log_loss"] == pytest.approx(np.mean(losses))
+    assert GRADES.scorer.values(predictions)["log_loss"] == pytest.approx(np.mean(losses))
 
 
 def test_the_metrics_of_a_number_match_scikit_learns():
@@ -113,7 +113,9 @@ def test_the_metrics_of_a_number_match_scikit_learns():
 @pytest.mark.parametrize(("target", "sign"), [(LABELS, 1), (GRADES, 1), (NUMBER, -1)])
 def test_a_paired_difference_tells_a_better_model_from_an_equal_one(target, sign):
     better, worse = (predictions_of(target, noise=noise) for noise in (0.3, 1.5))
-    gain, none = (difference(target, a, worse, seed=0)[target.headline[0]] for a in (better, worse))
+    gain, none = (
+        difference(target, a, worse, seed=0)[target.scorer.headline[0]] for a in (better, worse)
+    )
     assert min(sign * gain["low"], sign * gain["high"]) > 0
     assert none["low"] == none["value"] == none["high"] == 0
 
@@ -141,7 +143,7 @@ def test_grades_cut_on_few_cases_come_near_the_kappa_of_the_best_cuts():
         reference.cohen_kappa_score(true, called, weights="quadratic")
         for called in (expected.round().astype(int), matched)
     )
-    kappa = GRADES.values(predictions)["kappa"]
+    kappa = GRADES.scorer.values(predictions)["kappa"]
     assert kappa > max(rounded + 0.03, with_hindsight - 0.02)
 
 
@@ -168,5 +170,5 @@ def test_prediction_intervals_hold_nine_new_cases_in_ten(cases, most):
     new, covered = (*drawn(NUMBER, 2000, 999), np.arange(2000)), []
     for seed in range(200):
         calibration = NUMBER.objective.calibrate(*drawn(NUMBER, cases, seed), Evaluation())
-        covered.append(NUMBER.values(calibration.predictions(*new))["coverage"])
+        covered.append(NUMBER.scorer.values(calibration.predictions(*new))["coverage"])
     assert 0.885 < np.mean(covered) < most

@@ -11,16 +11,13 @@ import numpy as np
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.recipe.data import Data
-from automed.recipe.schema import Evaluation
 from automed.targets.base import Essential, Target
-from automed.targets.detection import Detection, means, scorable
-from automed.targets.link import log_losses, log_odds
 from automed.targets.multi_label import lists
 from automed.targets.multi_label.lists import ABSENT, PRESENT, UNKNOWN
 from automed.targets.multi_label.objective import LabelObjective
 from automed.targets.multi_label.presenter import LabelPresenter
-from automed.targets.predictions import Predictions, by_name
-from automed.targets.resampling import Resample, ratio
+from automed.targets.multi_label.scorer import LabelScorer
+from automed.targets.predictions import by_name
 from automed.targets.spelling import plain
 
 if TYPE_CHECKING:
@@ -32,12 +29,7 @@ class MultiLabel(Target):
     """Any number of labels. A case is encoded as a row of 1, 0 and, for unknown, −1."""
 
     task: ClassVar = "multi_label"
-    headline: ClassVar = ("auc", "average_precision", "sensitivity", "specificity")
-    search_metrics: ClassVar = ("auc", "average_precision", "log_loss")
     options: ClassVar = ("sensitivity",)
-    compared: ClassVar = ("auc", "average_precision")
-    curve_metric: ClassVar = "auc"
-    audit_metric: ClassVar = "auc"
 
     classes: list[str]
 
@@ -86,12 +78,12 @@ class MultiLabel(Target):
         return LabelObjective(self)
 
     @property
-    def presenter(self) -> LabelPresenter:
-        return LabelPresenter(self.classes)
+    def scorer(self) -> LabelScorer:
+        return LabelScorer(self)
 
     @property
-    def of_calls(self) -> tuple[str, ...]:
-        return ("sensitivity", "specificity")
+    def presenter(self) -> LabelPresenter:
+        return LabelPresenter(self.classes)
 
     def encode(self, labels: Sequence[str]) -> Array:
         places = {plain(name): place for place, name in enumerate(self.classes)}
@@ -122,82 +114,6 @@ class MultiLabel(Target):
             Essential(f"The absence of {name}", labels[:, k] == ABSENT, remedy),
         ]
 
-    def measure(
-        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
-    ) -> dict[str, Array]:
-        names, detections = (
-            names or (*self.headline, "log_loss"),
-            _detections(predictions, resample),
-        )
-        drawn = dict(means(detections, [name for name in names if name != "log_loss"]))
-        if "log_loss" in names:
-            known, losses = (
-                predictions.labels != UNKNOWN,
-                log_losses(predictions.outputs, predictions.labels),
-            )
-            drawn["log_loss"] = ratio(
-                resample.mean((known * losses).sum(axis=1)), resample.mean(known.sum(axis=1))
-            )
-        return drawn
-
-    def measure_all(
-        self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        detections = _detections(predictions, resample)
-        return dict(means(detections, self.headline)) | {
-            f"per_label.{name}": np.column_stack([each.measure(name) for each in detections])
-            for name in self.headline
-        }
-
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
-    ) -> dict[str, Any]:
-        counted = scorable(_detections(predictions, Resample.once(predictions.groups)))
-        return {name: estimates[name] for name in self.headline} | {
-            "per_label": {
-                label: {"n": int(np.sum(truth == PRESENT)), "known": int(np.sum(truth != UNKNOWN))}
-                | {name: estimates[f"per_label.{name}"][k] for name in self.headline}
-                for k, (label, truth) in enumerate(
-                    zip(self.classes, predictions.labels.T, strict=True)
-                )
-            },
-            "too_rare": [n for n, counts in zip(self.classes, counted, strict=True) if not counts],
-        }
-
-    def chance(self, labels: Array) -> float:
-        return 0.5
-
-    def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
-        detections = _detections(predictions, resample)
-        each = zip(self.classes, detections, scorable(detections), strict=True)
-        return {name: one.measure(self.audit_metric) for name, one, counts in each if counts}
-
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
-        outputs, chances = rng.random((2, cases, self.objective.outputs))
-        labels, called = (chances < 0.2).astype(np.int8), (outputs < 0.2).astype(np.int8)
-        return Predictions(labels, outputs, called, np.arange(cases))
-
-    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
-        """The mean of each label's log loss, as a share of that of guessing its prevalence."""
-        shares = []
-        for truth, chances in zip(predictions.labels.T, predictions.outputs.T, strict=True):
-            present, chances = truth[truth != UNKNOWN], chances[truth != UNKNOWN]
-            if 0 < present.sum() < len(present):
-                own, guessing = log_losses(chances, present), log_losses(present.mean(), present)
-                shares.append(own.mean() / guessing.mean())
-        return float(np.mean(shares)) if shares else 1.0
-
-    def disagreement(self, predictions: Predictions) -> Array:
-        """Counted from a label's prevalence, or else every case of a rare one would lead."""
-        present, known = predictions.labels == PRESENT, predictions.labels != UNKNOWN
-        prevalence = (present.sum(axis=0) + 0.5) / (known.sum(axis=0) + 1)
-        evidence = log_odds(predictions.outputs) - log_odds(prevalence)
-        wrong_side = present != (predictions.outputs > 0.5)
-        return np.maximum(np.where(present, -evidence, evidence) * known * wrong_side, 0).max(1)
-
-    def as_outputs(self, called: Array) -> Array:
-        return (called == PRESENT).astype(float)
-
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}
 
@@ -205,11 +121,3 @@ class MultiLabel(Target):
         return np.column_stack(columns[1 : 1 + self.objective.outputs]), self.encode(
             list(columns[0])
         )
-
-
-def _detections(predictions: Predictions, resample: Resample) -> list[Detection]:
-    each = zip(predictions.labels.T, predictions.outputs.T, predictions.predicted.T, strict=True)
-    return [
-        Detection(truth, scores, resample, called=called == 1, folds=predictions.folds)
-        for truth, scores, called in each
-    ]

@@ -12,14 +12,11 @@ from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.numerals import Notation, Unreadable, with_unit
 from automed.recipe.data import Data
-from automed.recipe.schema import Evaluation
 from automed.targets.base import Essential, Target
-from automed.targets.predictions import Predictions
 from automed.targets.problems import upper_half
-from automed.targets.regression.metrics import measure
 from automed.targets.regression.objective import NumberObjective
 from automed.targets.regression.presenter import NumberPresenter
-from automed.targets.resampling import Resample
+from automed.targets.regression.scorer import NumberScorer
 from automed.targets.spelling import measurements, written
 from automed.units import UNRECORDED
 
@@ -35,12 +32,7 @@ class Regression(Target):
     """A measurement, encoded as itself. It holds no mean or scale, which test cases would shape."""
 
     task: ClassVar = "regression"
-    headline: ClassVar = ("mae", "rmse", "r2", "coverage")
-    search_metrics: ClassVar = ("mae", "rmse")
     needs_regressor: ClassVar = True
-    compared: ClassVar = ("mae", "rmse")
-    curve_metric: ClassVar = "mae"
-    audit_metric: ClassVar = "r2"
 
     classes: list[str] = field(default_factory=list)
     label_unit: str | None = None
@@ -80,12 +72,12 @@ class Regression(Target):
         return NumberObjective(self)
 
     @property
-    def presenter(self) -> NumberPresenter:
-        return NumberPresenter()
+    def scorer(self) -> NumberScorer:
+        return NumberScorer(self)
 
     @property
-    def of_calls(self) -> tuple[str, ...]:
-        return self.compared
+    def presenter(self) -> NumberPresenter:
+        return NumberPresenter()
 
     def encode(self, labels: Sequence[str]) -> Array:
         return np.array([float(str(label).partition(" ")[0]) for label in labels])
@@ -107,41 +99,6 @@ class Regression(Target):
             Essential("The lower half of the values", ~upper),
             Essential("The upper half of the values", upper),
         ]
-
-    def measure(
-        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
-    ) -> dict[str, Array]:
-        drawn = measure(predictions, resample)
-        return {name: drawn[name] for name in names or drawn}
-
-    def measure_all(
-        self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        return measure(predictions, resample)
-
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
-    ) -> dict[str, Any]:
-        widths = predictions.outputs[:, 2] - predictions.outputs[:, 1]
-        return {**estimates, "interval_width": float(widths.mean())}
-
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
-        labels, values = rng.normal(size=(2, cases))
-        return Predictions(labels, np.add.outer(values, [0, -1, 1]), values, np.arange(cases))
-
-    def unit(self, labels: Array) -> float:
-        """The error of always guessing the median."""
-        return float(np.abs(labels - np.median(labels)).mean()) or 1.0
-
-    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
-        """The metric itself, which has no ties to break, in units of the labels' spread."""
-        return self.values(predictions, [metric])[metric] / self.unit(predictions.labels)
-
-    def disagreement(self, predictions: Predictions) -> Array:
-        return np.abs(predictions.predicted - predictions.labels)
-
-    def as_outputs(self, called: Array) -> Array:
-        return self.objective.uncalibrated(called[:, None])[0]
 
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         return dict(zip(_COLUMNS, outputs.reshape(-1, len(_COLUMNS)).T, strict=True))

@@ -1,0 +1,117 @@
+"""How a task is scored: its metrics, and the losses that searches and audits go by."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.errors import AutomedError
+from automed.recipe.schema import Evaluation
+from automed.targets.notation import METRICS
+from automed.targets.predictions import Predictions
+from automed.targets.resampling import Resample
+
+if TYPE_CHECKING:
+    from automed.targets.base import Target
+
+    pass
+
+
+@dataclass(frozen=True)
+class Scorer(ABC):
+    """The metrics of one target."""
+
+    headline: ClassVar[tuple[str, ...]]
+    """The metrics that stand for the rest, the chief one first."""
+    search_metrics: ClassVar[tuple[str, ...]]
+    """The metrics that a search may go by, the default first."""
+    compared: ClassVar[tuple[str, str]]
+    """The metrics in which two models are usually compared."""
+    curve_metric: ClassVar[str]
+    """What a learning curve shows. It must need no calibration."""
+    audit_metric: ClassVar[str]
+    """What a shortcut is scored by. Its best value is 1."""
+
+    target: Target
+
+    @property
+    @abstractmethod
+    def of_calls(self) -> tuple[str, ...]:
+        """The metrics in which a model is compared with a reader, who gives no probability."""
+
+    def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
+        """The two metrics that suit a comparison on these cases, the chief one first."""
+        return self.compared
+
+    @abstractmethod
+    def measure(
+        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        """Some overall metrics, or all, in each draw, with the resample's unseen group counted."""
+
+    @abstractmethod
+    def measure_all(
+        self, predictions: Predictions, resample: Resample, options: Evaluation
+    ) -> dict[str, Array]:
+        """Each number of the test section that has an interval: draws, or draws × columns."""
+
+    @abstractmethod
+    def section(
+        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
+    ) -> Mapping[str, Any]:
+        """The test section, from an `Estimate`, or a list of them, for each of `measure_all`."""
+
+    @abstractmethod
+    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+        """Random predictions, to time the scoring on."""
+
+    def as_loss(self, metric: str, value: float) -> float:
+        """A metric's value, turned so that lower is better."""
+        return value if METRICS[metric].lower_is_better else 1 - value
+
+    def unit(self, labels: Array) -> float:
+        """The size of a plain mistake. A search divides its losses by it."""
+        return 1.0
+
+    def chance(self, labels: Array) -> float:
+        """The `audit_metric` of a guess."""
+        return 0.0
+
+    def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
+        """The `audit_metric` in each draw: under "", or for each thing that can be given away."""
+        return {"": self.measure(predictions, resample, [self.audit_metric])[self.audit_metric]}
+
+    @abstractmethod
+    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
+        """A loss of the calibrated outputs that breaks ties in a metric."""
+
+    @abstractmethod
+    def disagreement(self, predictions: Predictions) -> Array:
+        """How strongly the answer for each case speaks against its label."""
+
+    @abstractmethod
+    def as_outputs(self, called: Array) -> Array:
+        """The outputs of one who is sure of some calls, which are encoded like labels."""
+
+    def on_a_scale(self, ranks: Array, is_positive: Array) -> tuple[Array, Array]:
+        """The outputs and calls of a reader who gave scores, from their ranks in [0, 1]."""
+        raise AutomedError(
+            "[evaluation] reader_cut is for two classes. Leave it out, and write the reader's "
+            "calls as the labels are written."
+        )
+
+    def metrics(self, predictions: Predictions, weights: Array) -> dict[str, Array]:
+        """Each overall metric, for each row of `weights`, which is draws × cases."""
+        return self.measure(predictions, Resample(weights, predictions.groups))
+
+    def values(
+        self, predictions: Predictions, names: Sequence[str] | None = None
+    ) -> dict[str, float]:
+        """Some overall metrics, or all, with every case counted once."""
+        measured = self.measure(predictions, Resample.once(predictions.groups), names)
+        return {name: float(each[0]) for name, each in measured.items()}
