@@ -23,9 +23,9 @@ def compare_with_reader(
     A reader who gave scores, which become calls at `cut`, has an AUC too. It is not compared, since
     a scale of few steps cuts the corners off an ROC curve.
     """
-    shown = (*target.scorer.of_calls, *["auc"] * (cut is not None))
+    shown = (*target.scorer.reader_metrics, *["auc"] * (cut is not None))
     scores = [brief_score(target, each, seed=seed, names=shown) for each in (model, reader)]
-    differences = difference(target, model, reader, seed=seed, names=target.scorer.of_calls)
+    differences = difference(target, model, reader, seed=seed, names=target.scorer.reader_metrics)
     questions = target.presenter.questions
     if "sensitivity" in differences and len(calls := [*questions(reader).values()]) == 1:
 

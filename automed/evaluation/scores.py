@@ -110,7 +110,7 @@ def per_patient(
 def scoring_seconds(target: Target, cases: int) -> float:
     """About how long `score` takes on this machine, from timing a part of the work."""
     timed = max(min(cases, _MOST_OUTPUTS_TIMED // target.objective.outputs), 2)
-    predictions = target.scorer.made_up(timed, np.random.default_rng(0))
+    predictions = target.scorer.random_predictions(timed, np.random.default_rng(0))
     measure = partial(target.scorer.measure_all, predictions, options=Evaluation())
 
     def seconds(draws: int) -> float:

@@ -51,6 +51,6 @@ def _direction(model: Model, head: Head, row: Tensor, *, codes: Tensor, answer: 
     steps = step * torch.eye(row.shape[1])
     probes = torch.cat([row + steps, row - steps])
     raw = head.forward(probes, sizes=None, codes=codes.expand(len(probes), -1), target=model.target)
-    support = model.target.objective.support(model.calibration.forward(raw).numpy(), answer)
+    support = model.target.objective.evidence(model.calibration.forward(raw).numpy(), answer)
     higher, lower = torch.tensor(support, dtype=torch.float32).chunk(2)
     return (higher - lower) / (2 * step) if (higher != lower).any() else row[0]

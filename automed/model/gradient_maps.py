@@ -58,7 +58,7 @@ def directions_for(
     alone = image[0].sizes.repeat(_PROBES, axis=0)
     bags = [Bags(each, alone) for each in np.split(probes, ends, axis=1)]
     outputs = model.outputs(bags, codes.expand(_PROBES, -1))
-    odds = model.target.objective.support(outputs, answer)
+    odds = model.target.objective.evidence(outputs, answer)
     steps -= steps.mean(axis=0)
     gram = steps @ steps.T
     ridge = (1e-3 * np.trace(gram) + 1e-9) * np.eye(_PROBES)

@@ -67,7 +67,7 @@ class KeyImage:
             evidence = every[row]
         elif len(alone) > 1:
             outputs = model.outputs(singly, codes.expand(len(alone), -1))
-            row = int(model.target.objective.support(outputs, answer).argmax())
+            row = int(model.target.objective.evidence(outputs, answer).argmax())
         else:
             row = 0
         own = [each[np.array([row])] for each in singly]

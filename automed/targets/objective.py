@@ -92,7 +92,7 @@ class Objective(ABC):
         return estimates, estimates.argmax(axis=1)
 
     @abstractmethod
-    def support(self, outputs: Array, answer: Array) -> Array:
+    def evidence(self, outputs: Array, answer: Array) -> Array:
         """How far each row of outputs speaks for what one row, the `answer`, says of a case.
 
         It picks the image that decided a case, and it is what heat maps explain.

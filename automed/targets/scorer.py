@@ -41,7 +41,7 @@ class Scorer(ABC):
 
     @property
     @abstractmethod
-    def of_calls(self) -> tuple[str, ...]:
+    def reader_metrics(self) -> tuple[str, ...]:
         """The metrics in which a model is compared with a reader, who gives no probability."""
 
     def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
@@ -67,7 +67,7 @@ class Scorer(ABC):
         """The test section, from an `Estimate`, or a list of them, for each of `measure_all`."""
 
     @abstractmethod
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+    def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
         """Random predictions, to time the scoring on."""
 
     def as_loss(self, metric: str, value: float) -> float:

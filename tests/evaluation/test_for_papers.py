@@ -131,7 +131,9 @@ def test_the_area_under_the_folds_roc_curve_is_their_auc():
     predictions = replace(drawn(90, 2), folds=np.arange(90) % 4)
     once, rates = Resample.once(predictions.groups), np.linspace(0, 1, 5001)
     [line] = curves.sensitivities(question(predictions), once, folds=predictions.folds, rates=rates)
-    assert np.trapezoid(line, rates) == pytest.approx(TWO.values(predictions)["auc"], abs=2e-4)
+    assert np.trapezoid(line, rates) == pytest.approx(
+        TWO.scorer.values(predictions)["auc"], abs=2e-4
+    )
 
 
 def test_the_roc_band_is_as_wide_as_the_curves_of_new_studies_vary():
@@ -176,7 +178,9 @@ def against_a_reader(rng, levels, skill=1.8, cases=300):
     labels, shared = np.arange(cases) % 2, 0.6 * rng.normal(size=cases)
     own, read = (s * (labels - 0.5) + shared + 0.8 * rng.normal(size=cases) for s in (skill, 1.8))
     steps = np.searchsorted(np.linspace(-1.5, 1.5, levels - 1), read)
-    reader = Predictions(labels, *TWO.on_a_scale(steps / levels, steps > 0), np.arange(cases))
+    reader = Predictions(
+        labels, *TWO.scorer.on_a_scale(steps / levels, steps > 0), np.arange(cases)
+    )
     return compare_with_reader(TWO, binary(labels, special.expit(own)), reader, cut="1", seed=0)
 
 

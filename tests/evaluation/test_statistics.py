@@ -51,7 +51,7 @@ def test_metrics_match_scikit_learns(classes, seed):
         "log_loss": reference.log_loss(predictions.labels, predictions.outputs),
     }
     assert {
-        name: classes_of(classes).values(predictions)[name] for name in expected
+        name: classes_of(classes).scorer.values(predictions)[name] for name in expected
     } == pytest.approx(expected)
 
 
@@ -77,7 +77,9 @@ def test_a_class_with_no_rows_does_not_skew_the_means():
         predictions.labels, np.eye(3)[predictions.labels], predictions.predicted, predictions.groups
     )
     assert (
-        classes_of(3).values(wider)["balanced_accuracy"] == classes_of(3).values(wider)["auc"] == 1
+        classes_of(3).scorer.values(wider)["balanced_accuracy"]
+        == classes_of(3).scorer.values(wider)["auc"]
+        == 1
     )
 
 
@@ -195,7 +197,7 @@ def test_weighted_metrics_match_scikit_learns():
         "mcc": reference.matthews_corrcoef(*pair, **weighted),
         "auc": reference.roc_auc_score(np.eye(4)[pair[0]], predictions.outputs, **weighted),
     }
-    given = classes_of(4).metrics(predictions, weights[None])
+    given = classes_of(4).scorer.metrics(predictions, weights[None])
     assert {name: given[name][0] for name in expected} == pytest.approx(expected)
 
 
@@ -322,5 +324,7 @@ def test_folds_of_one_class_are_ranked_together(sharing):
     worst = [predictions.outputs[:, 1].argmin(), predictions.outputs[:, 1].argmax()]
     predictions.labels[worst] = [1, 0]
     folds[worst[:sharing]] = -1  # of two, one fold that is ranked wrongly
-    pooled = TWO.values(predictions)["auc"]
-    assert TWO.values(replace(predictions, folds=folds))["auc"] == pytest.approx(pooled, abs=0.04)
+    pooled = TWO.scorer.values(predictions)["auc"]
+    assert TWO.scorer.values(replace(predictions, folds=folds))["auc"] == pytest.approx(
+        pooled, abs=0.04
+    )

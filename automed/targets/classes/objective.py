@@ -57,6 +57,6 @@ class ClassObjective(Objective):
     def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
         return TemperatureScaling(**description)
 
-    def support(self, outputs: Array, answer: Array) -> Array:
+    def evidence(self, outputs: Array, answer: Array) -> Array:
         chances = outputs[:, answer.argmax()].clip(1e-6, 1 - 1e-6)
         return np.log(chances / (1 - chances))

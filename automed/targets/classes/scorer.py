@@ -37,7 +37,7 @@ class ClassScorer(Scorer):
     target: Classes
 
     @property
-    def of_calls(self) -> tuple[str, ...]:
+    def reader_metrics(self) -> tuple[str, ...]:
         return ("accuracy", "balanced_accuracy") if self.target.positive is None else BINARY_RATES
 
     def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
@@ -72,7 +72,7 @@ class ClassScorer(Scorer):
             predictions, estimates, classes=self.target.classes, prevalence=options.prevalence
         )
 
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+    def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
         outputs, rows = (
             rng.dirichlet(np.ones(self.target.objective.outputs), cases),
             np.arange(cases),

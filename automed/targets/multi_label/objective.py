@@ -77,6 +77,6 @@ class LabelObjective(Objective):
     def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
         return estimates, (estimates > 0.5).astype(np.int8)
 
-    def support(self, outputs: Array, answer: Array) -> Array:
+    def evidence(self, outputs: Array, answer: Array) -> Array:
         """For the labels that are likelier than not, or else for the likeliest."""
         return log_odds(outputs[:, answer >= min(answer.max(), 0.5)]).sum(axis=1)

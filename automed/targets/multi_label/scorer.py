@@ -36,7 +36,7 @@ class LabelScorer(Scorer):
     target: MultiLabel
 
     @property
-    def of_calls(self) -> tuple[str, ...]:
+    def reader_metrics(self) -> tuple[str, ...]:
         return ("sensitivity", "specificity")
 
     def measure(
@@ -91,7 +91,7 @@ class LabelScorer(Scorer):
         each = zip(self.target.classes, detections, scorable(detections), strict=True)
         return {name: one.measure(self.audit_metric) for name, one, counts in each if counts}
 
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+    def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
         outputs, chances = rng.random((2, cases, self.target.objective.outputs))
         labels, called = (chances < 0.2).astype(np.int8), (outputs < 0.2).astype(np.int8)
         return Predictions(labels, outputs, called, np.arange(cases))

@@ -63,6 +63,6 @@ class GradeObjective(Objective):
         called = estimates[:, 0].round().astype(int)
         return np.eye(len(self.target.classes))[called], called
 
-    def support(self, outputs: Array, answer: Array) -> Array:
+    def evidence(self, outputs: Array, answer: Array) -> Array:
         """For a higher grade, since what an image can show is the disease."""
         return log_odds(chances_above(outputs)).mean(axis=1)

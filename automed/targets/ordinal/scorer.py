@@ -44,7 +44,7 @@ class GradeScorer(Scorer):
     target: Ordinal
 
     @property
-    def of_calls(self) -> tuple[str, ...]:
+    def reader_metrics(self) -> tuple[str, ...]:
         return ("kappa", "mae")
 
     def measure(
@@ -83,7 +83,7 @@ class GradeScorer(Scorer):
             ],
         }
 
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+    def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
         outputs, rows = rng.dirichlet(np.ones(len(self.target.classes)), cases), np.arange(cases)
         return Predictions(rows % len(self.target.classes), outputs, outputs.argmax(axis=1), rows)
 

@@ -34,7 +34,7 @@ class NumberScorer(Scorer):
     target: Regression
 
     @property
-    def of_calls(self) -> tuple[str, ...]:
+    def reader_metrics(self) -> tuple[str, ...]:
         return self.compared
 
     def measure(
@@ -54,7 +54,7 @@ class NumberScorer(Scorer):
         widths = predictions.outputs[:, 2] - predictions.outputs[:, 1]
         return {**estimates, "interval_width": float(widths.mean())}
 
-    def made_up(self, cases: int, rng: np.random.Generator) -> Predictions:
+    def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
         labels, values = rng.normal(size=(2, cases))
         return Predictions(labels, np.add.outer(values, [0, -1, 1]), values, np.arange(cases))
 
