@@ -31,8 +31,8 @@ wheel: .venv/installed-dev
 # transformers comes last, for it needs a later huggingface-hub than automed does.
 lowest: | $(BIN)/uv
 	$(BIN)/uv venv --clear --seed --python $(BIN)/python .venv/lowest
-	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,itk,onnx]' \
-		'hatchling>=1.27' 'highdicom>=0.25' 'hypothesis>=6.130' 'jsonschema>=4.23' 'openpyxl>=3.1' 'pandas>=2.2.3' \
+	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,itk,onnx,seg]' \
+		'hatchling>=1.27' 'hypothesis>=6.130' 'jsonschema>=4.23' 'openpyxl>=3.1' 'pandas>=2.2.3' \
 		'pytest>=8.3' 'pytest-xdist>=3.6'
 	$(ON_EACH_CORE) .venv/lowest/bin/pytest --ignore tests/plugins/test_huggingface.py
 	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[huggingface]' \

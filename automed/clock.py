@@ -16,6 +16,7 @@ STEPS = (
     "pool",
     "select",
     "classify",
+    "outline",
     "report",
 )
 _LAG = 0.15

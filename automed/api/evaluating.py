@@ -41,6 +41,7 @@ _SETTABLE = (
     "evaluation.prevalence",
     "evaluation.reader",
     "evaluation.reader_cut",
+    "preprocess.structures",
     "report.",
     "split.by",
     "compute.device",
@@ -66,6 +67,8 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
     folder, work = choose_folder(out, "evaluation", given.paths), Workspace()
     new = NewData.of(predictor.model, settings, only=_SETTABLE)
     recipe, model = new.recipe, new.renamed(predictor.on(new.recipe.compute))
+    if structures := recipe.preprocess.structures:
+        model = model.with_structures(structures)
     with work.opened():
         pixels = [PixelStore(work.cache, e.backbone.size, model.preprocess) for e in model.encoders]
         cohort = Cohort.read(
@@ -91,7 +94,7 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
         split = Split(groups, np.where(seen[first], "dropped", "test").astype(object))
         findings, shortcuts = cohort.only(np.flatnonzero(~seen)).audit(work, recipe)
         test = [cases[row] for row in split.rows("test")]
-        answers = model.predict(model.cached_features(work, test), test, codes[split.rows("test")])
+        answers = model.test(work, test, codes[split.rows("test")])
         far = out_of_scale(model, codes[split.rows("test")].numpy())
         answers = replace(answers, unlike=answers.unlike | far)
         findings = [*_noticed(samples, seen, test, answers, model), *findings]

@@ -1,11 +1,9 @@
 """`explain`: heat maps of the cases that one chooses."""
 
-import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +12,25 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from automed.api.inputs import Location, as_path
+from automed.api.inputs import Location, as_path, paths_among
 from automed.api.predicting import Predictor, load
 from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
 from automed.experiment.prediction import embedded
-from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
-from automed.imaging.formats import IMAGE_SUFFIX
+from automed.experiment.run_folder import choose_folder, drafted, file_stems, keep_out_of_images
 from automed.imaging.preprocessing import prepare
 from automed.model.heat_maps import KeyImage
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import Model
+from automed.model.outline_pictures import key_slice
+from automed.model.segmenter import Outline, Segmenter
 from automed.report.decision_rule import decision_rule
 from automed.report.panels import heat_map_panel
+from automed.targets.segmentation.outputs import field as field_of
 
 _SIDE = 384
 _HEAT_SIDE = 96
-_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +49,14 @@ class Explanation:
     """The PNG, if one was written."""
     error: str | None = None
     """Why the case could not be read. It then has no picture."""
+    outline: Array | None = field(default=None, repr=False)
+    """H × W, if the model draws one: each structure's place from 1, or else 0."""
 
     def png(self) -> bytes | None:
         """The image beside its heat map, above the caption."""
         if self.picture is None or self.heat is None:
             return None
-        return heat_map_panel(self.picture, self.heat, self.caption)
+        return heat_map_panel(self.picture, self.heat, self.caption, outline=self.outline)
 
     _repr_png_ = png
 
@@ -77,20 +78,45 @@ def explain(
         plugins: Files with components that the model needs.
     """
     folder = None if out is None else as_path(out, "the name of a folder")
-    given = [Path(each).expanduser() for each in images if isinstance(each, str | os.PathLike)]
     if folder:  # not among the images, or the maps would be read as images
-        choose_folder(folder, "", [each.resolve() for each in given])
+        choose_folder(folder, "", paths_among(images))
     with load(run, plugins).opened(images, set) as (model, cases):
         if folder:
             keep_out_of_images(folder, (sample for case in cases for sample in case.samples))
         explanations = []
         with drafted(folder) if folder else nullcontext() as draft:
-            for each, name in zip(_explained(model, cases), _file_names(cases), strict=True):
+            if isinstance(model, Segmenter):
+                paths, made = [s.path for c in cases for s in c.samples], _outlined(model, cases)
+            else:
+                paths, made = [case.path for case in cases], _explained(model, cases)
+            for each, name in zip(made, (f"{s}.png" for s in file_stems(paths)), strict=True):
                 if folder and draft and (png := each.png()):
                     (draft / name).write_bytes(png)
                     each = replace(each, file=folder / name)
                 explanations.append(each)
     return explanations
+
+
+def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
+    """An outline is its own explanation, so the heat is 1 inside it."""
+
+    def explanation(outline: Outline) -> Explanation:
+        shown, outputs = key_slice(model, outline), model.measured(outline)[None]
+        sizes = zip(model.target.classes, field_of(outputs, "size")[0], strict=True)
+        drawn = ", ".join(f"{name} ({size:,.0f} {outline.geometry.unit})" for name, size in sizes)
+        return Explanation(
+            outline.geometry.opened.sample.path,
+            caption=_with_remarks(
+                f"Outlined: {drawn}.", model, where=shown.where, unlike=outline.unlike
+            ),
+            picture=shown.picture,
+            heat=(shown.outline > 0).astype(np.float32),
+            outline=shown.outline,
+        )
+
+    samples = [sample for case in cases for sample in case.samples]
+    for sample, each in zip(samples, model.outline(samples, explanation), strict=True):
+        yield each if isinstance(each, Explanation) else Explanation(sample.path, error=str(each))
 
 
 def _explained(model: Model, cases: Sequence[Case]) -> Iterator[Explanation]:
@@ -126,25 +152,17 @@ def _caption(model: Model, case: Case, features: Sequence[Bags], chosen: KeyImag
     predicted, *values = (column[0] for column in columns.values())
     outputs = ", ".join(f"{n} {v:.3g}" for n, v in zip(list(columns)[1:], values, strict=True))
     answer = predicted or "none" if isinstance(predicted, str) else f"{predicted:.3g}"
-    sentences = [f"Predicted: {answer} ({outputs}).", decision_rule(model.about)]
-    if where := chosen.where(model):
+    unlike = answers.unlike[0] or out_of_scale(model, chosen.codes.numpy())[0]
+    said = f"Predicted: {answer} ({outputs})."
+    return _with_remarks(said, model, where=chosen.where(model), unlike=unlike)
+
+
+def _with_remarks(answer: str, model: Model, *, where: str, unlike: bool) -> str:
+    sentences = [answer, decision_rule(model.about)]
+    if where:
         sentences.append(f"This is {where}.")
-    if answers.unlike[0] or out_of_scale(model, chosen.codes.numpy())[0]:
+    if unlike:
         sentences.append("The case is unlike the training data.")
     if model.about["synthetic"]:
         sentences.append("The model was trained on synthetic scans.")
     return " ".join(filter(None, sentences))
-
-
-def _file_names(cases: Sequence[Case]) -> Iterator[str]:
-    """Each case's path, from the folder that they share, as one name that no other has."""
-    paths = [case.path.split("/") for case in cases]
-    levels = zip(*(path[:-1] for path in paths), strict=False)
-    shared, taken = len(list(takewhile(lambda names: len(set(names)) == 1, levels))), set()
-    for path in paths:
-        stem = re.sub(r"[^\w-]+", "_", IMAGE_SUFFIX.sub("", "/".join(path[shared:])))
-        stem = stem[-_LONGEST_NAME:].strip("_-") or "case"
-        names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-        name = next(each for each in names if each.casefold() not in taken)
-        taken.add(name.casefold())
-        yield f"{name}.png"

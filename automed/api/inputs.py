@@ -26,6 +26,12 @@ Source: TypeAlias = Location | TableInMemory | Sequence[Location]
 """Labelled data: a folder, a file, a known set's name, a table, or a path for each site."""
 
 
+def paths_among(images: Sequence[object]) -> list[Path]:
+    """The files and folders among some images, or lists of them."""
+    flat = (one for each in images for one in (each if isinstance(each, list | tuple) else [each]))
+    return [Path(one).expanduser().resolve() for one in flat if isinstance(one, str | os.PathLike)]
+
+
 def as_path(given: object, wanted: str) -> Path:
     """The path that was given, or an error that says what is `wanted`."""
     if not isinstance(given, str | os.PathLike):

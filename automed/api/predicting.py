@@ -8,16 +8,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from automed.api.inputs import Location, as_path, as_paths
+from automed.api.inputs import Location, as_path, as_paths, paths_among
 from automed.cohort.cases import Case
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import title_of
 from automed.errors import AutomedError
 from automed.experiment.data_settings import NewData
+from automed.experiment.outlining import MaskFolder, outline_cases
 from automed.experiment.prediction import find_cases, predict_cases
+from automed.experiment.run_folder import choose_folder, drafted, keep_out_of_images
 from automed.model.magnitudes import check_units, read_new_cases
 from automed.model.model import Model
 from automed.model.saving import SavedModel, load_model
+from automed.model.segmenter import Segmenter
 from automed.recipe.schema import Compute
 from automed.report.decision_rule import decision_rule
 from automed.report.sections import Grid, Section, Shown
@@ -45,7 +48,13 @@ class Predictor(Shown):
         """How `predicted` follows from the outputs, or its unit. Empty if it is the likeliest."""
         return decision_rule(self.saved.description)
 
-    def predict(self, *images: object, set: Mapping[str, Any] | None = None) -> pa.Table:
+    def predict(
+        self,
+        *images: object,
+        set: Mapping[str, Any] | None = None,
+        masks: Location | None = None,
+        seg: bool = False,
+    ) -> pa.Table:
         """A row for each case: `path`, `predicted`, the model's outputs, `unlike_training` and
         `error`. An unreadable case has an error and no answer.
 
@@ -53,9 +62,25 @@ class Predictor(Shown):
             images: Files, folders, tables' files, arrays, PIL images, or lists of those. Or one
                 pandas or Arrow table.
             set: How to read them, by `data.` keys, and `compute.device`.
+            masks: For a model that outlines, a new or empty folder to write each mask into.
+            seg: Also write a DICOM SEG file there for each DICOM image or series.
         """
+        folder = None if masks is None else as_path(masks, "the name of a folder")
+        if (folder or seg) and not (folder and isinstance(self.model, Segmenter)):
+            raise AutomedError(
+                'Masks come from a model of the task "segmentation", and need a folder, as in '
+                "--masks DIR. To see where another model looks, use automed explain."
+            )
+        if folder:
+            choose_folder(folder, "", paths_among(images))
         with self.opened(images, set) as (model, cases):
-            return predict_cases(model, cases)
+            if not isinstance(model, Segmenter):
+                return predict_cases(model, cases)
+            if not folder:
+                return outline_cases(model, cases, None)
+            keep_out_of_images(folder, (sample for case in cases for sample in case.samples))
+            with drafted(folder) as draft:
+                return outline_cases(model, cases, MaskFolder(draft, folder, seg))
 
     @contextmanager
     def opened(
@@ -91,8 +116,12 @@ class Predictor(Shown):
                 if fact
             ),
             ["backbones", ", ".join(title_of(each.backbone) for each in self.model.encoders)],
-            ["classifier", ", ".join(each.head.classifier.name for each in self.model.members)],
+            *(
+                [kind, ", ".join(each.name for each in self.model.components if each.kind == kind)]
+                for kind in ("decoder", "classifier")
+            ),
         ]
+        facts = [row for row in facts if row[1]]
         return [Grid("Model", ["", ""], facts), *filter(None, [self.rule])]
 
 

@@ -67,7 +67,10 @@ def measure_shortcuts(
     rng = np.random.default_rng(0)
     rows = np.sort(rng.permutation(len(labels))[:MOST_ROWS])
     labels, groups = labels[rows], groups[rows]
-    if len(np.unique(labels, axis=0)) < 2 or len(set(groups)) < 4:
+    is_asked = len(np.unique(labels, axis=0)) > 1 and target.objective.problems(
+        labels, numeric=False
+    )
+    if not is_asked or len(set(groups)) < 4:
         return []
     folds = make_folds(target.strata(labels), groups, np.ones(len(rows), bool), 5, rng)
     predict = partial(_predictions, target=target, labels=labels, groups=groups, folds=folds)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from automed.cache.shards import SHARD, Row, ShardStore
 from automed.cache.store import Cache
 from automed.errors import AutomedError, UnreadableImage
 from automed.imaging import preprocessing, thumbnails
-from automed.imaging.files import mask_digest, open_sample, sample_digest
+from automed.imaging.files import Opened, mask_digest, open_sample, sample_digest
 from automed.imaging.formats import readers
-from automed.imaging.rendering import Rendered, evenly_spaced, render
+from automed.imaging.rendering import evenly_spaced, render
 from automed.imaging.scales import Levels
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Sample
@@ -30,7 +30,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Watch = Callable[[float, int], None]
 """Is told, after each shard, the seconds of reading still to come and the number of images."""
-Prefetch = Callable[[Sequence[tuple[str, Sequence[Levels]]]], Sequence["PixelStore"]]
+Prefetch = Callable[[Sequence[tuple[str, Sequence[Levels]]]], Sequence["Decodings"]]
 """Gives the stores to fill in the same pass, from the views and levels of a few of the images."""
 _PROBES = 3
 
@@ -57,8 +57,8 @@ class Images:
         return Images(self.samples + other.samples, self.digests + other.digests)
 
 
-class _Decodings(ShardStore):
-    """A store of something made from rendered images."""
+class Decodings(ShardStore):
+    """A store of something made from opened images."""
 
     def __init__(
         self,
@@ -67,35 +67,37 @@ class _Decodings(ShardStore):
         name: str,
         *,
         options: Preprocess,
-        make: Callable[[Rendered], Row],
+        make: Callable[[Opened], Row],
     ) -> None:
         super().__init__(cache, step, key(imaging.VERSION, name, readers(options.readers)))
         self.options, self.make = options, make
-        self._opening, self._rendering = key(options.readers), key(options.reading)
+        self._opening = key(options.readers)
 
-    def rendered(self, sample: Sample, done: dict[str, Any]) -> Rendered:
-        """The sample as this store shows it. `done` shares the work among the stores."""
+    def opened(self, sample: Sample, done: dict[str, Opened]) -> Opened:
+        """The sample as this store reads it. `done` shares the work among the stores."""
         if self._opening not in done:
             done[self._opening] = open_sample(sample, self.options.readers)
-        if self._rendering not in done:
-            done[self._rendering] = render(done[self._opening], self.options)
-        return done[self._rendering]
-
-
-class PixelStore(_Decodings):
-    """Preprocessed images of one size."""
-
-    def __init__(self, cache: Cache, size: int, options: Preprocess) -> None:
-        def make(rendered: Rendered) -> Row:
-            return {"views": preprocessing.prepare(rendered.views, size, options)}
-
-        name = key(size, {option: value for option, value in options if option != "flips"})
-        super().__init__(cache, "pixels", name, options=options, make=make)
+        return done[self._opening]
 
     def fill(self, images: Images) -> None:
         """Decode those that are not in the cache yet."""
-        if errors := _decode(images, [self]):
+        if errors := self.errors_in_filling(images):
             raise AutomedError("\n".join(errors.values()))
+
+    def errors_in_filling(self, images: Images) -> dict[str, str]:
+        """As `fill`, but it goes on without the images that fail, and gives why by digest."""
+        return _decode(images, [self])
+
+
+class PixelStore(Decodings):
+    """Preprocessed images of one size."""
+
+    def __init__(self, cache: Cache, size: int, options: Preprocess) -> None:
+        def make(opened: Opened) -> Row:
+            return {"views": preprocessing.prepare(render(opened, options).views, size, options)}
+
+        name = key(size, {option: value for option, value in options if option != "flips"})
+        super().__init__(cache, "pixels", name, options=options, make=make)
 
     def views(self, digests: Sequence[str]) -> list[Array]:
         """For each sample, views × size × size × channels of bytes."""
@@ -108,29 +110,37 @@ def read_thumbnails(
     options: Preprocess,
     prefetch: Prefetch | None = None,
     watch: Watch | None = None,
+    *,
+    needs_masks: bool = False,
 ) -> tuple[Images, Thumbnails, dict[str, str]]:
     """The readable samples, their thumbnails, and the errors of the others by path.
 
     Thumbnails are read in the default way, so that no recipe changes a group or a fingerprint.
     Their digests are of the content alone, which finds copies. Those of the images cover the masks
-    and the view too, and key the cache. `options` says whether a mask must be readable.
+    and the view too, and key the cache.
     """
 
     def digests(sample: Sample) -> tuple[str, str]:
-        content, masks = sample_digest(sample), _or_error(mask_digest, sample)
-        if isinstance(masks, UnreadableImage) and options.crop == "mask":
+        content, masks = sample_digest(sample), or_error(mask_digest, sample)
+        if isinstance(masks, UnreadableImage) and (needs_masks or options.crop == "mask"):
             raise masks
         has_masks = masks and isinstance(masks, str)
         whole = key(content, masks, versions=False) if has_masks else content
         return content, f"{whole}-{key(sample.view, versions=False)[:8]}" if sample.view else whole
 
-    both = parallel_map(partial(_or_error, digests), samples)
+    both = parallel_map(partial(or_error, digests), samples)
     content_of = {each[1]: each[0] for each in both if isinstance(each, tuple)}
     digested = [each[1] if isinstance(each, tuple) else each for each in both]
     found = [row for row, digest in enumerate(digested) if isinstance(digest, str)]
     images = Images(tuple(samples), tuple(map(str, digested)))[found]
     name, plain = key(thumbnails.VERSION, options.plain), options.plain
-    store = _Decodings(cache, "survey", name, options=plain, make=thumbnails.summarise)
+    store = Decodings(
+        cache,
+        "survey",
+        name,
+        options=plain,
+        make=lambda each: thumbnails.summarise(render(each, plain)),
+    )
     stores = {each.name: each for each in prefetch(_probed(images, store))} if prefetch else {}
     broken = _decode(images, [store, *stores.values()], watch)
     errors = {
@@ -143,7 +153,7 @@ def read_thumbnails(
     return images, Thumbnails.of(map(content_of.__getitem__, images.digests), summaries), errors
 
 
-def _probed(images: Images, store: _Decodings) -> list[tuple[str, Sequence[Levels]]]:
+def _probed(images: Images, store: Decodings) -> list[tuple[str, Sequence[Levels]]]:
     """A few images of each view mostly give the scale that the development cases will."""
     by_view = grouped((sample.view, row) for row, sample in enumerate(images.samples)).values()
     probes = images[[rows[at] for rows in by_view for at in evenly_spaced(len(rows), _PROBES)]]
@@ -159,29 +169,29 @@ def shards(items: Sequence[Item], size: int = SHARD) -> Iterator[Sequence[Item]]
 
 
 def _decode(
-    images: Images, stores: Sequence[_Decodings], watch: Watch | None = None
+    images: Images, stores: Sequence[Decodings], watch: Watch | None = None
 ) -> dict[str, str]:
     """Fill the first store, and the others where that is cheap. Returns the errors by digest."""
     sample_of = dict(zip(images.digests, images.samples, strict=True))
     missing = {store: set(store.missing(images.digests)) for store in stores}
     todo = [digest for digest in sample_of if any(digest in each for each in missing.values())]
 
-    def rows_for(digest: str) -> dict[_Decodings, Row]:
-        shared: dict[str, Any] = {}
+    def rows_for(digest: str) -> dict[Decodings, Row]:
+        shared: dict[str, Opened] = {}
         rows = {}
         for store in (each for each in stores if digest in missing[each]):
-            rendered = store.rendered(sample_of[digest], shared)
-            rows[store] = store.make(rendered)
-            if len(rendered.views) > 1 and len(stores) > 2:
+            opened = store.opened(sample_of[digest], shared)
+            rows[store] = store.make(opened)
+            if min(opened.volumes[0].shape) > 1 and len(stores) > 2:
                 break  # a volume is too large to keep at several sizes in case they are wanted
         return rows
 
     errors: dict[str, str] = {}
-    held: dict[str, dict[_Decodings, Row]] = {}
+    held: dict[str, dict[Decodings, Row]] = {}
     began, done, room = time.monotonic(), 0, SHARD
     with progress("Reading images", len(todo)) as advance:
         while some := todo[done : done + (room - len(held) if done else 2 * cores())]:
-            made = dict(zip(some, parallel_map(partial(_or_error, rows_for), some), strict=True))
+            made = dict(zip(some, parallel_map(partial(or_error, rows_for), some), strict=True))
             errors |= {d: str(e) for d, e in made.items() if isinstance(e, UnreadableImage)}
             held |= {digest: rows for digest, rows in made.items() if isinstance(rows, dict)}
             advance(len(some))
@@ -200,7 +210,8 @@ def _decode(
     return errors
 
 
-def _or_error(work: Callable[[Item], Result], item: Item) -> Result | UnreadableImage:
+def or_error(work: Callable[[Item], Result], item: Item) -> Result | UnreadableImage:
+    """The result, or why the image cannot be read."""
     try:
         return work(item)
     except UnreadableImage as error:

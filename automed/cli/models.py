@@ -18,12 +18,16 @@ from automed.terminal import printable
 @click.argument("run")
 @click.argument("paths", nargs=-1, required=True)
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE.csv", help="Else stdout.")
+@click.option("--masks", metavar="DIR", help="A new folder for the outlines, as PNG or NIfTI.")
+@click.option("--seg", is_flag=True, help="With --masks, also write DICOM SEG for DICOM images.")
 @options.settings
 @options.plugins
 def predict(
     run: str,
     paths: tuple[str, ...],
     out: Path | None,
+    masks: str | None,
+    seg: bool,
     set: dict[str, Any],
     plugins: tuple[Path, ...],
 ) -> None:
@@ -36,7 +40,7 @@ def predict(
     from automed.drafts import replacing
 
     predictor = load(run, plugins)
-    table = predictor.predict(paths, set=set)
+    table = predictor.predict(paths, set=set, masks=masks, seg=seg)
     text = as_csv([table.column_names, *(row.values() for row in table.to_pylist())])
     if out:
         with replacing(out) as draft:

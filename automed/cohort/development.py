@@ -10,7 +10,8 @@ from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.cohort.stratification import make_folds
 from automed.cohort.variables import cells_of
-from automed.imaging.scales import Levels, Range, with_scales
+from automed.imaging.mask_summaries import MaskSummary
+from automed.imaging.scales import CT, Levels, Range, around_structures, with_scales
 from automed.ingest.tables.column_reader import ColumnReader
 from automed.plugin.task import Fold
 from automed.recipe.data import Preprocess
@@ -45,6 +46,8 @@ class Development:
     """Extra images for pretraining by folder, already cleared of copies of test images."""
     levels: Sequence[tuple[str, Sequence[Levels]]] = ()
     """The view and the range of values of each image that could share a scale of greys."""
+    masks: Sequence[MaskSummary] = ()
+    """For each case, where the masks are the answer."""
     _scales: dict[str, dict[str, Range]] = field(default_factory=dict, init=False, compare=False)
 
     def scaled(self, recipe: Recipe) -> Recipe:
@@ -55,6 +58,9 @@ class Development:
         if (name := repr((options.scale, options.window))) not in self._scales:
             unscaled = options.model_copy(update={"scales": {}})
             self._scales[name] = with_scales(unscaled, self.levels).scales
+            marked = [each.hounsfield for each in self.masks if each.hounsfield]
+            if marked and CT in self._scales[name]:
+                self._scales[name][CT] = around_structures(marked)
         options = options.model_copy(update={"scales": self._scales[name] | options.scales})
         return recipe.model_copy(update={"preprocess": options})
 

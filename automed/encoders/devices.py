@@ -112,16 +112,15 @@ class Runtime:
 
 
 def laid_out(tensor: Tensor) -> Tensor:
-    """Images or kernels with their channels last, which is faster.
+    """Images, volumes or kernels with their channels last, which is faster.
 
     Not so on MPS, where PyTorch's batch norm then gives wrong gradients.
     """
-    if tensor.ndim != 4:
+    if tensor.ndim not in (4, 5):
         return tensor
+    layout = torch.channels_last if tensor.ndim == 4 else torch.channels_last_3d
     on_mps = tensor.device.type == "mps"
-    return tensor.contiguous(
-        memory_format=torch.contiguous_format if on_mps else torch.channels_last
-    )
+    return tensor.contiguous(memory_format=torch.contiguous_format if on_mps else layout)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

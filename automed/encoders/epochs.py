@@ -95,6 +95,8 @@ class Loop:
         return self.step(rows)
 
     def _validate(self) -> float:
+        if not len(self.validation_rows):
+            return math.nan
         self.module.eval()
         with torch.no_grad():
             pieces = _batches(self.validation_rows, max(self.piece, 8))

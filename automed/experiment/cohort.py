@@ -1,7 +1,7 @@
 """A data set, read and audited: the one place that holds test cases beside the others."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, case_numbers, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
+from automed.experiment.outlined import read_outlined
+from automed.imaging.mask_summaries import MaskSummary
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest import make_manifest
 from automed.ingest.cases import check_one_label_each, with_patients_as_cases
@@ -55,6 +57,8 @@ class Cohort:
     """The settings that it was read with, and the task that they came to."""
     inferred_pattern: str | None = None
     """The data.patient_pattern that was inferred from the paths, if one was."""
+    masks: Mapping[str, MaskSummary] = field(default_factory=dict)
+    """By the image's digest, where the masks are the answer."""
 
     @classmethod
     def read(
@@ -75,13 +79,18 @@ class Cohort:
         with work.clock.step("read" if not isinstance(data.source, str) else "download"):
             manifest = make_manifest(data, remembered=remembered, crops=crops)
             data = manifest.data
+        masks: dict[str, MaskSummary] = {}
         with work.clock.step("read"):
-            if crops and not all(sample.masks for sample in manifest.samples):
-                manifest = _with_masks_by_content(work, manifest, options)
-            images, thumbnails, errors = read_thumbnails(
-                work.cache, manifest.samples, options, prefetch, watch
-            )
-        manifest = without_unreadable(manifest, errors, data)
+            if data.segments:
+                manifest, images, thumbnails, masks = read_outlined(work, manifest, options, watch)
+                data = manifest.data
+            else:
+                if crops and not all(sample.masks for sample in manifest.samples):
+                    manifest = _with_masks_by_content(work, manifest, options)
+                images, thumbnails, errors = read_thumbnails(
+                    work.cache, manifest.samples, options, prefetch, watch
+                )
+                manifest = without_unreadable(manifest, errors, data)
         with work.clock.step("audit"):
             manifest, rows = without_masks_and_blanks(manifest, thumbnails)
             manifest, data = with_task(manifest, data)
@@ -99,8 +108,16 @@ class Cohort:
             named, pattern = _with_patients(manifest, nearest, data)
         origin = origin_of_patients(named, pattern)
         named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
-        cohort = cls(named, images[rows], thumbnails, similar, data=data, inferred_pattern=pattern)
-        by_patient = data.case == "patient"
+        cohort = cls(
+            named,
+            images[rows],
+            thumbnails,
+            similar,
+            data=data,
+            inferred_pattern=pattern,
+            masks=masks,
+        )
+        by_patient = data.case == "patient" and not data.segments
         samples = with_patients_as_cases(named.samples) if by_patient else list(named.samples)
         check_one_label_each(samples, data)
         return cohort.with_samples(samples)

@@ -77,7 +77,7 @@ class NewData:
     def of(cls, model: Model, settings: Mapping[str, Any], *, only: tuple[str, ...]) -> "NewData":
         """The model's settings under the user's, of which `only` some keys are allowed."""
         given = default_recipe(settings, only).data.model_fields_set
-        own = dict(model.about["data"]) | {"variables": [v.name for v in model.head.variables]}
+        own = dict(model.about["data"]) | {"variables": [v.name for v in model.variables]}
         if by_patient := own.get("case") == "patient":
             own["case"] = "auto"
         for key, others in _OVERRULED.items():

@@ -1,6 +1,7 @@
 """`evaluate`: fit a recipe to each split's development cases, and only then test it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +16,13 @@ from automed.encoders.embedding import images_of
 from automed.evaluation.results import SeedResults
 from automed.model.model import Answers, Model
 from automed.pipeline.fit import FittedPipeline, fit
+from automed.pipeline.segmentation import planned
 from automed.plugin.exhibits import Exhibit
 from automed.progress import note
 from automed.recipe.schema import Recipe
 from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher
+from automed.search.sizing import sized
 from automed.search.spreading import spread
 from automed.search.workers import Workers
 from automed.targets.predictions import Predictions
@@ -53,6 +56,8 @@ class Outcome:
     searched: Searched | None
     on_test: SplitAnswers | None
     """None for the model of all cases, which has none left to be tested on."""
+    cut_short: bool = False
+    """Whether a network in the model had to end its learning early."""
 
     @property
     def exhibits(self) -> list[Exhibit]:
@@ -105,6 +110,8 @@ def evaluate(
         ends_at: The clock's `elapsed` by which a search must leave everything done.
     """
     began = work.clock.elapsed
+    if splits[0].development.masks:
+        return Evaluated(list(_segment(work, recipe, splits, ends_at)), work.clock.elapsed - began)
     searches: Sequence[Searched | None] = [None] * len(splits)
     if recipe.optimizer.searches:
         costs = cost_model(work, splits)
@@ -117,8 +124,31 @@ def evaluate(
         if winner.trains and len(splits) > 1:
             note(f"Fitting model {number + 1} of {len(splits)}")
         outcome = _fit_and_test(work, winner, sealed, in_folds=len(splits) > 1)
-        outcomes.append(replace(outcome, searched=searches[number]))
+        searched = searches[number]
+        cut_short = bool(searched and searched.cut_short)
+        outcomes.append(replace(outcome, searched=searched, cut_short=cut_short))
     return Evaluated(outcomes, work.clock.elapsed - began)
+
+
+def _segment(
+    work: Workspace, recipe: Recipe, splits: Sequence[SealedSplit], ends_at: float
+) -> Iterator[Outcome]:
+    """Each split plans a decoder for its own cases, and gets an equal share of any time limit."""
+    clock = work.clock
+    for number, sealed in enumerate(splits):
+        own, dev, hurries = planned(recipe, sealed.development), sealed.development, clock.hurries
+        if ends_at < math.inf:
+            share = clock.elapsed + (ends_at - clock.elapsed) / (len(splits) - number)
+            own, clock.time_to_learn = sized(
+                work, recipe, dev, ends_at=share, tests=len(sealed.test)
+            )
+        note(
+            f"Fitting model {number + 1} of {len(splits)}. " * (len(splits) > 1)
+            + own.decoder.in_brief()
+        )
+        outcome = _fit_and_test(work, own, sealed, in_folds=False)
+        clock.time_to_learn = math.inf
+        yield replace(outcome, cut_short=clock.hurries > hurries)
 
 
 def each_source_alone(
@@ -144,10 +174,10 @@ def _fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit, in_folds
     fitted, on_test = fit(work, sealed.development, recipe), None
     if sealed.test:
         # Under cross-validation a frozen network has embedded these cases already.
-        members = zip(fitted.model.members, recipe.members, strict=True)
+        members = zip(fitted.model.members, recipe.members, strict=False)
         trained = {place for member, its in members if its.trains for place in member.networks}
         model = fitted.model.in_float32(trained if in_folds else None)
-        answers = model.predict(model.cached_features(work, sealed.test), sealed.test)
+        answers = model.test(work, sealed.test)
         on_test = SplitAnswers(model, sealed.split, answers)
     return Outcome(sealed.development.scaled(recipe), fitted, None, on_test)
 

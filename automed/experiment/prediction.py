@@ -72,11 +72,18 @@ class Batch:
         return [case for case, error in zip(self.cases, self.errors, strict=True) if not error]
 
     def table(self, columns: Mapping[str, Any]) -> pa.Table:
-        """A row for each case, from columns for the sound ones, between `path` and `error`."""
-        unread = np.array([error is not None for error in self.errors])
-        table = pa.table(columns).take(pa.array(np.cumsum(~unread) - 1, mask=unread))
-        table = table.add_column(0, "path", pa.array([case.path for case in self.cases]))
-        return table.append_column("error", pa.array(self.errors, pa.string()))
+        """A row for each case, from columns for the sound ones."""
+        return table_with_errors([case.path for case in self.cases], columns, self.errors)
+
+
+def table_with_errors(
+    paths: Sequence[str], columns: Mapping[str, Any], errors: Sequence[str | None]
+) -> pa.Table:
+    """A row for each path, from columns for those that have no error."""
+    unread = np.array([error is not None for error in errors])
+    table = pa.table(columns).take(pa.array(np.cumsum(~unread) - 1, mask=unread))
+    table = table.add_column(0, "path", pa.array(paths))
+    return table.append_column("error", pa.array(errors, pa.string()))
 
 
 def embedded(
@@ -105,7 +112,7 @@ def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
         zip((case.rows for case in cases), torch.tensor(values.codes).float(), strict=True)
     )
     read = np.array([not error for error in values.errors])
-    for variable, gaps in zip(model.head.variables, np.isnan(values.codes[read]).T, strict=True):
+    for variable, gaps in zip(model.variables, np.isnan(values.codes[read]).T, strict=True):
         if gaps.any():
             note(f'The variable "{variable.name}" is missing in {gaps.sum():,} of the cases.')
     tables = []

@@ -98,7 +98,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     has_volumes = bool(cohort.thumbnails.shapes[:, 3].max() > 1)
     pools = has_volumes or len(cases) < len(cohort.images) or any(r.uses_patches for r in possible)
     moot = (*["preprocess.slices"] * (not has_volumes), *["pooling"] * (not pools))
-    splits = splitter.split(experiment.affords_folds)
+    splits = splitter.split(experiment.affords_folds and not cohort.masks)
     sealer = Sealer(work, cohort, cases, target, cohort.variables.readers)
     sealed = [
         SealedSplit(s, sealer.development(s, possible), [cases[row] for row in s.rows("test")])

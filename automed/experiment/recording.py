@@ -11,15 +11,17 @@ import pyarrow.parquet as pq
 
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
-from automed.cohort.cases import case_numbers
+from automed.cohort.cases import Case, case_numbers
+from automed.errors import UnreadableImage
 from automed.evaluation.label_review import Review, rank_labels
 from automed.evaluation.results import Results
 from automed.experiment.evaluate import Evaluated, pooled
 from automed.experiment.results import Tested
 from automed.ingest.manifest_file import MANIFEST_FILE
 from automed.model.heat_maps import KeyImage, illustrate
-from automed.model.model import OTHER_COLUMNS, Model
-from automed.plugin.component import Component
+from automed.model.model import OTHER_COLUMNS
+from automed.model.outline_pictures import key_slice
+from automed.model.segmenter import Segmenter
 from automed.recipe.schema import Report
 from automed.report.content import Content, Example, ExternalModel, TrainingRecord
 from automed.report.page import LABELS_FILE, write_report
@@ -68,7 +70,7 @@ def write_test(
             predictions=tested.predictions,
             origin=origin
             if isinstance(origin, TrainingRecord)
-            else ExternalModel(origin, _components(model)),
+            else ExternalModel(origin, model.components),
             finding_rows=[[row_of[f] for f in its.files if f in row_of] for its in tested.findings],
             mistakes=mistakes,
             successes=successes,
@@ -125,12 +127,6 @@ def _review(tested: Tested, review: Review) -> list[Sequence[object]]:
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
-def _components(model: Model) -> list[Component]:
-    heads = [member.head for member in model.members]
-    poolings = [head.pooler.pooling for head in heads if head.pooler.pooling]
-    return [*(each.backbone for each in model.encoders), *poolings, *(h.classifier for h in heads)]
-
-
 def _examples(
     work: Workspace, tested: Tested, with_pictures: bool
 ) -> tuple[list[Example], list[Example]]:
@@ -139,6 +135,8 @@ def _examples(
 
     def example(at: int) -> Example:
         case, model = tested.cases[tested.rows[at]], tested.model_of(at)
+        if isinstance(model, Segmenter):
+            return _outlined(model, case, presenter.verdict(predictions, at), with_pictures)
         chosen = KeyImage.of(model, model.cached_features(work, [case]), case)
         shown = Example(case.rows[0], presenter.verdict(predictions, at), chosen.where(model))
         if not with_pictures:
@@ -149,5 +147,19 @@ def _examples(
         return rows[np.sort(np.unique(predictions.groups[rows], return_index=True)[1])]
 
     mistakes, successes = map(one_to_a_group, presenter.examples(predictions))
-    successes = successes[: _SUCCESSES * with_pictures]
+    successes = successes[: _SUCCESSES * (with_pictures or bool(tested.cohort.masks))]
     return [*map(example, mistakes[:_MISTAKES])], [*map(example, successes)]
+
+
+def _outlined(model: Segmenter, case: Case, verdict: str, with_picture: bool) -> Example:
+    [shown] = model.outline(case.samples, lambda own: key_slice(model, own, model.truth(own)))
+    if isinstance(shown, UnreadableImage):
+        raise shown
+    return Example(
+        case.rows[0],
+        verdict + f", in {shown.where}" * bool(shown.where),
+        "",
+        picture=shown.picture if with_picture else None,
+        outline=shown.outline,
+        truth=shown.truth,
+    )

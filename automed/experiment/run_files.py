@@ -24,7 +24,7 @@ from automed.model.fingerprints import Fingerprints
 from automed.model.magnitudes import magnitudes
 from automed.model.model import mean_features
 from automed.model.saving import save_model
-from automed.recipe.loading import Experiment
+from automed.recipe.loading import Experiment, without_search
 from automed.report.content import TrainingRecord
 from automed.report.model_card import model_card
 
@@ -47,12 +47,14 @@ def write_run(
     trials = final.searched.trials if final.searched else None
     if trials:
         pq.write_table(trials, folder / "trials.parquet")
+    if trials or development.masks:
         given = final.recipe.preprocess.model_copy(update={"scales": recipe.preprocess.scales})
         best = final.recipe.model_copy(update={"preprocess": given})  # other data has other scales
+        best = without_search(best) if development.masks else best  # and so without its minutes
         if best.split.test == "auto" and prepared.splits.kind != "given":  # as the search had it
             test = "kfold" if prepared.splits.outer else USUAL_SHARE
             best = best.model_copy(update={"split": best.split.model_copy(update={"test": test})})
-        if prepared.splits.outer:
+        if prepared.splits.outer and trials:
             best = best.model_copy(update={"chosen_on": prepared.cohort.digest})
         (folder / "best.toml").write_text(Experiment("best", best).toml(), "utf-8")
     exhibits = {name: each.outcomes[0].exhibits for name, each in {"": own, **variants}.items()}
@@ -90,7 +92,7 @@ def write_run(
 def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Array | None:
     """From the networks that no label shaped. The others' features would score too well."""
     model = outcome.fitted.model
-    members = zip(model.members, outcome.recipe.members, strict=True)
+    members = zip(model.members, outcome.recipe.members, strict=False)
     frozen = {at for member, its in members if not its.train.epochs for at in member.networks}
     if not frozen:
         return None
@@ -101,7 +103,7 @@ def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Arr
 def _under_stricter_groups(prepared: Prepared, features: Array | None) -> StricterGroups | None:
     """With no frozen network, it goes by the features that found the look-alikes."""
     dev, stricter = prepared.sealed[0].development, prepared.stricter_groups
-    if stricter is None:
+    if stricter is None or dev.masks:
         return None
     if features is None:
         features = prepared.cohort.thumbnails.features[first_rows(dev.cases)].astype(np.float32)

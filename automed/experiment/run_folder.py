@@ -1,11 +1,12 @@
 """A run's folder: choosing it, and making it appear whole without harming anything there."""
 
 import os
+import re
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from automed.errors import AutomedError
 
 if TYPE_CHECKING:
     from automed.ingest.manifest import Sample
+
+_LONGEST_NAME = 60
 
 
 def choose_folder(out: str | Path | None, name: str, sources: Iterable[Path]) -> Path:
@@ -85,3 +88,19 @@ def _in_the_data(folder: Path) -> AutomedError:
     return AutomedError(
         f"{folder} lies in the data's folder, which automed never writes into. Give --out another."
     )
+
+
+def file_stems(names: Sequence[str]) -> Iterator[str]:
+    """Each case's path, from the folder that they share, as one name that no other has."""
+    from automed.imaging.formats import IMAGE_SUFFIX
+
+    paths = [name.split("/") for name in names]
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    shared, taken = len(list(takewhile(lambda level: len(set(level)) == 1, levels))), set()
+    for path in paths:
+        stem = re.sub(r"[^\w-]+", "_", IMAGE_SUFFIX.sub("", "/".join(path[shared:])))
+        stem = stem[-_LONGEST_NAME:].strip("_-") or "case"
+        ways = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+        name = next(each for each in ways if each.casefold() not in taken)
+        taken.add(name.casefold())
+        yield name

@@ -17,6 +17,7 @@ from automed.experiment.seeds import never_called_findings, seed_results
 from automed.experiment.slices import skipped_slices
 from automed.ingest.manifest import Finding
 from automed.machine import cores
+from automed.pipeline.segmentation import planned
 from automed.progress import duration, note
 from automed.recipe.loading import Experiment
 from automed.search.spreading import spread
@@ -54,19 +55,21 @@ def run_experiment(
             findings.append(_CHOSEN_ON_THESE_CASES)
         for finding in findings:
             note(f"{finding.kind}: {finding.message}")
-        if not recipe.optimizer.minutes:
+        if not (recipe.optimizer.minutes or cohort.masks):
             seconds = _estimate(work, prepared)
             if seconds > _LONG_SECONDS:
                 note(_estimate_in_words(seconds, recipe.quick))
         with clock.step("download"):
-            for backbone in experiment.backbones():
+            for backbone in (
+                () if cohort.masks else experiment.backbones()
+            ):  # a decoder fetches its own
                 backbone.download()
         own, *others = _evaluate_all(work, prepared, workers)
         variants = dict(zip(experiment.variants, others, strict=True))
         if recipe.data.variables:
             variants = each_source_alone(work, own, prepared.tested) | variants
         findings += [*skipped_slices(prepared, own), *never_called_findings(own, variants)]
-        findings += [_CUT_SHORT] * any(o.searched and o.searched.cut_short for o in own.outcomes)
+        findings += [_CUT_SHORT] * any(outcome.cut_short for outcome in own.outcomes)
         tested = Tested(cohort, cases, splits, own.by_split, findings, shortcuts)
         with drafted(folder) as draft:
             write_run(
@@ -85,13 +88,18 @@ def dry_run(experiment: Experiment) -> str:
     work, recipe = Workspace(), experiment.recipe
     with work.opened(), threads(cores()):
         prepared = prepare(work, experiment, for_training=False)
-        estimate = _estimate_in_words(_estimate(work, prepared), recipe.quick)
+        if prepared.cohort.masks:
+            own, minutes = prepared.experiment.recipe, recipe.optimizer.minutes
+            plan = planned(own, prepared.sealed[0].development, 60 * (minutes or math.inf))
+            estimate = plan.decoder.in_brief() + " The time will set the counts." * bool(minutes)
+        else:
+            estimate = _estimate_in_words(_estimate(work, prepared), recipe.quick)
     lines = f"{prepared.in_words(recipe)}\n{estimate}".splitlines()
     return experiment.toml() + "".join(f"\n# {line}" for line in lines)
 
 
 def _evaluate_all(work: Workspace, prepared: Prepared, workers: Workers) -> list[Evaluated]:
-    """The recipe, then its variants, with each seed. Those that search share the time equally."""
+    """The recipe, then its variants, with each seed. Those that fill time share it equally."""
     experiment = prepared.experiment
     named = {"the recipe": experiment.recipe}
     named |= {f"variant {name}": each for name, each in experiment.variants.items()}
@@ -99,13 +107,15 @@ def _evaluate_all(work: Workspace, prepared: Prepared, workers: Workers) -> list
     jobs = [(*run, prepared.tested if n else prepared.sealed) for n, run in enumerate(runs)]
     workers.check(work, list(named.values()), prepared.sealed[0].development)
     plain = [(r, s.development) for _, r, its in jobs if not r.optimizer.searches for s in its]
-    spread(work, workers, plain)
+    spread(work, workers, () if prepared.cohort.masks else plain)
     evaluations: dict[str, Evaluated] = {}
     for number, (name, recipe, splits) in enumerate(jobs):
         if len(jobs) > 1:
             note(f"Running {name}" + f", with seed {recipe.seed}" * (named[name].seeds > 1))
         now, budget = work.clock.elapsed, 60 * (recipe.optimizer.minutes or math.inf)
-        to_come = sum(each.optimizer.searches for _, each, _ in jobs[number:])
+        to_come = sum(
+            each.optimizer.searches or bool(prepared.cohort.masks) for _, each, _ in jobs[number:]
+        )
         ends_at = now + (budget - now) / max(to_come, 1)
         latest = evaluate(work, recipe, splits, workers=workers, ends_at=ends_at)
         first = evaluations.get(name, latest)  # of later seeds, no model is kept

@@ -40,7 +40,7 @@ class Sealer:
         cases = [self.cases[row] for row in rows]
         images = [row for case in cases for row in case.rows]
         slices, levels = self.cohort.thumbnails.shapes[:, 3], self.cohort.thumbnails.levels
-        samples = self.cohort.manifest.samples
+        samples, masks = self.cohort.manifest.samples, self.cohort.masks
         folders = {each.pretraining.unlabelled: each for each in recipes}
         return Development(
             cases=cases,
@@ -54,6 +54,7 @@ class Sealer:
             workload=float(slices.sum()),
             keeps_patches=any(each.uses_patches and not each.trains for each in recipes),
             unlabelled={f: self._unlabelled(f, each, split) for f, each in folders.items() if f},
+            masks=[masks[case.digests[0]] for case in cases] if masks else (),
             levels=[(samples[r].view, levels[r]) for r in images if any(e.kind for e in levels[r])],
         )
 

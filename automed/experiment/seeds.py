@@ -26,6 +26,7 @@ def seed_results(evaluated: Evaluated, cases: Sequence[Case]) -> SeedResults:
         "development": {
             name: float(np.mean([each.fitted.development[name] for each in tested]))
             for name in target.scorer.headline
+            if name in tested[0].fitted.development
         },
         "never_called": [name for name in target.classes if name in lacking],
     }

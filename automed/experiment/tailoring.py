@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from automed.errors import AutomedError
+from automed.plugin.prose import listed
 from automed.plugin.registry import Registry
 from automed.recipe.loading import Experiment, checked, without_search
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
+from automed.targets.segmentation.target import Segmentation
 
 
 def tailored(experiment: Experiment, target: Target, moot: tuple[str, ...]) -> Experiment:
@@ -23,6 +25,8 @@ def tailored(experiment: Experiment, target: Target, moot: tuple[str, ...]) -> E
 
 def _tailored(recipe: Recipe, target: Target, moot: tuple[str, ...]) -> Recipe:
     target.check(recipe.evaluation)
+    if isinstance(target, Segmentation):
+        return _for_outlines(recipe)
     if not recipe.optimizer.searches:
         for member in recipe.members:
             if fault := _fault(member, target):
@@ -52,6 +56,36 @@ def _tailored(recipe: Recipe, target: Target, moot: tuple[str, ...]) -> Recipe:
     if not chosen and (fault := _fault(recipe, target)):
         raise AutomedError(fault)
     return checked(tables, "The recipe")
+
+
+def _for_outlines(recipe: Recipe) -> Recipe:
+    """All the time goes to one decoder. Of a planner's space it takes just the first backbone."""
+    optimizer, options = recipe.optimizer, recipe.preprocess
+    if optimizer.plans_time:
+        firsts = {
+            key: each.choices[0]
+            for key, each in optimizer.space.items()
+            if each.choices and key.startswith("backbone")
+        }
+        recipe = without_search(recipe, firsts, {"optimizer.minutes": optimizer.minutes})
+    needless = {
+        "a search in [optimizer]": recipe.optimizer.searches,
+        "[[ensemble]]": recipe.ensemble,
+        "train.epochs and pretraining": recipe.trains,
+        "a backbone of several parts": recipe.backbone.parts()[1:],
+        "data.variables": recipe.data.variables,
+        "evaluation.reader": recipe.evaluation.reader,
+        "preprocess.crop": options.crop != "none",
+        "preprocess.planes": options.planes != "one",
+        "preprocess.slices": options.slices != "all",
+        "preprocess.flips": options.flips,
+    }
+    if given := [name for name, is_set in needless.items() if is_set]:
+        raise AutomedError(
+            f'The task "segmentation" trains one decoder on whole images, and has no use for '
+            f"{listed(given)}. Leave that out, and set what is trained under [decoder]."
+        )
+    return recipe
 
 
 def _fault(recipe: Recipe, target: Target) -> str | None:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from automed.errors import failures_named
 from automed.imaging.formats import ReaderOptions, checked_format, parts_of
@@ -23,6 +24,8 @@ class Opened:
     format: str
     volumes: Sequence[Volume]
     """One for each sequence."""
+    renderings: dict[str, Any] = field(default_factory=dict, init=False)
+    """What has been made of it, by the options that made it."""
     _levels: dict[object, list[Levels]] = field(default_factory=dict, init=False)
 
     def levels(self, options: Preprocess) -> list[Levels]:

@@ -35,7 +35,8 @@ def mask_on(opened: Opened, options: Preprocess, *, as_one: bool) -> Array:
             _check_inside(placed, image)
         layers += placed
         offered += names
-    if options.structures and offered and not layers and not _chosen(offered, options.structures):
+    may_lack = not as_one and all(map(str.isdecimal, (*options.structures, *offered)))
+    if offered and not (may_lack or layers or _chosen(offered, options.structures or ("*",))):
         raise Refusal(
             f"has masks with none of preprocess.structures. They have {_quoted(offered)}."
         )
@@ -68,6 +69,8 @@ def _read(
     layers = [marks for volume in volumes if (marks := _marks(volume))]
     if wanted and not names:
         names = {n: str(n) for each in layers for n in np.unique(each.labels).tolist() if n}
+        if "255" in wanted and "1" not in wanted and names == {1: "1"}:  # as white alone is read
+            names = {1: "255"}
         is_one_region = len(names) == 1 and not any(map(str.isdecimal, wanted))
         numbers = dict.fromkeys(names, 1) if is_one_region else _numbers(names, wanted)
     return list(names.values()), list(_renumbered(layers, numbers)) if wanted else layers

@@ -13,10 +13,12 @@ from automed.recipe.data import Preprocess
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _ROWS_AT_ONCE = 64
+Size = int | Sequence[int]
+"""The side of a square, or a height and width."""
 
 
 def prepare(
-    views: Sequence[Array], size: int, options: Preprocess, *, on_all_cores: bool = False
+    views: Sequence[Array], size: Size, options: Preprocess, *, on_all_cores: bool = False
 ) -> Array:
     """Views × size × size × channels of bytes. Grey images keep one channel."""
 
@@ -30,7 +32,7 @@ def prepare(
         return pixels
 
 
-def _prepared(view: Array, size: int, options: Preprocess) -> Array:
+def _prepared(view: Array, size: Size, options: Preprocess) -> Array:
     pixels = resized(grey(view) if options.grey else view, size)
     if options.clahe:
         from skimage.exposure import equalize_adapthist
@@ -50,12 +52,13 @@ def grey(image: Array) -> Array:
     return brightness
 
 
-def resized(image: Array, size: int) -> Array:
-    """The whole image as a square: never cropped, for disease lies at the edges too."""
+def resized(image: Array, size: Size) -> Array:
+    """The whole image: never cropped, for disease lies at the edges too."""
     if image.ndim == 3:
         return np.dstack([resized(image[..., channel], size) for channel in range(3)])
-    square = Image.fromarray(image).resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3)
-    return np.clip(np.asarray(square), 0, 1)
+    height, width = (size, size) if isinstance(size, int) else size
+    whole = Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+    return np.clip(np.asarray(whole), 0, 1)
 
 
 def as_bytes(image: Array) -> Array:

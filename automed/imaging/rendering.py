@@ -55,6 +55,13 @@ class Rendered:
 
 def render(opened: Opened, options: Preprocess) -> Rendered:
     """The slices of each of its sequences in turn, in each plane that is asked for."""
+    if (name := repr(options.reading)) not in opened.renderings:
+        opened.renderings[name] = _rendered(opened, options)
+    rendered: Rendered = opened.renderings[name]
+    return rendered
+
+
+def _rendered(opened: Opened, options: Preprocess) -> Rendered:
     sample, first, levels = opened.sample, opened.volumes[0], opened.levels(options)
     with failures_named(sample.path):
         ways, region = orientations_for(first, options), None

@@ -24,6 +24,7 @@ _STRAY = 0.5
 """How far beyond the others' range a few voxels must lie to set no scale, as a share of it."""
 _SAMPLED = 2**18
 _MOST_TIMES_APART = 8
+_LEAST_MARGIN = 50
 
 
 class Levels(NamedTuple):
@@ -125,6 +126,14 @@ def with_scales(options: Preprocess, images: Iterable[tuple[str, Sequence[Levels
             ends = step * math.floor(black / step), top * math.ceil(white / top)
         scales[name] = float(ends[0]), float(ends[1])
     return options.model_copy(update={"scales": scales | options.scales})
+
+
+def around_structures(ranges: Sequence[Sequence[float]]) -> Range:
+    """The scale of CT for outlining: the values that most masks mark, and some on either side."""
+    lows, highs = np.transpose(ranges)
+    low, high = np.quantile(lows, 0.1), np.quantile(highs, 0.9)
+    margin = max((high - low) / 4, _LEAST_MARGIN)
+    return float(round(max(low - margin, _AIR))), float(round(high + margin))
 
 
 def _is_hounsfield(values: Array, *, strictly: bool) -> bool:

@@ -71,9 +71,10 @@ def write_manifest(
     def rows(sample: Sample, case: str) -> Iterator[dict[str, str]]:
         site = sample.columns.get(manifest.site_column or "", "")
         patient = (sample.patient or "").removesuffix(f"{ISSUER}{site}")
+        blank = NO_LABELS * (not (is_draft or sample.excluded))
         cells = {
             "case": case,
-            "label": sample.label or NO_LABELS * (not (is_draft or sample.excluded)),
+            "label": "" if manifest.data.segments else sample.label or blank,
             "patient": patient,
             SITE: site,
             "split": sample.part or "",

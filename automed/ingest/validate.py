@@ -17,11 +17,12 @@ from automed.ingest.rows import check_variables, each_once
 from automed.ingest.selection import on_headers, selected, what_is_kept
 from automed.ingest.series import with_series
 from automed.ingest.spelling import usual_spellings
-from automed.ingest.wording import SEGMENTATION, as_setting, quoted, some
+from automed.ingest.wording import as_setting, quoted, some
 from automed.numerals import with_unit
 from automed.progress import note
 from automed.recipe.data import Data
 from automed.targets.base import Target
+from automed.targets.segmentation.target import Segmentation
 from automed.targets.tasks import task_of
 
 _ARRAYS = {"val_images": 1, "test_images": 2}
@@ -38,7 +39,11 @@ def validated(listed: Manifest, purpose: Purpose) -> Manifest:
         raise AutomedError(
             f"No image is left in {manifest.root}. Check data.exclude, data.where and data.labels."
         )
-    if purpose.labelled:
+    if purpose.labelled and (data.segments or _has_only_masks(samples, data)):
+        data = data.model_copy(update={"task": "segmentation"})
+        manifest, crops = replace(manifest, data=data), False
+        samples = [replace(sample, label="") for sample in samples]
+    elif purpose.labelled:
         check_none_blank(samples)
         samples = with_label_units(samples, data)
     elif data.case_column and all(sample.row.cell(data.case) is None for sample in samples):
@@ -50,18 +55,25 @@ def validated(listed: Manifest, purpose: Purpose) -> Manifest:
     samples, findings = each_once(with_cases_of_table(samples, data), data, crops)
     samples = apart_by_site(samples, manifest.site_column)
     if purpose.labelled:
-        samples, spelling = with_one_spelling(
-            samples if manifest.numbered else sorted(samples, key=_in_order)
-        )
+        samples = samples if manifest.numbered else sorted(samples, key=_in_order)
+        samples, spelling = (samples, []) if data.segments else with_one_spelling(samples)
         samples, parts = with_usable_parts(samples)
         findings += [*spelling, *parts]
     suspected = [] if manifest.is_final else suspicions(samples)
     samples, series = with_series(with_one_patient_each(samples), data, crops)
     samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
-    findings += [*class_findings(samples), *suspected] if purpose.labelled else []
+    findings += (
+        [*class_findings(samples), *suspected] if purpose.labelled and not data.segments else []
+    )
     guesses = (f"Guessed {as_setting(k, v)}: {why}." for k, (v, why) in manifest.guessed.items())
     manifest = manifest.noting(*findings, *series, *guesses)
     return replace(manifest, samples=samples, chosen_series=on_headers(listed.samples, data))
+
+
+def _has_only_masks(samples: Sequence[Sample], data: Data) -> bool:
+    """Whether there are masks, and no labels or only one."""
+    is_open = data.task == "auto" and not data.label_column
+    return is_open and len({s.label for s in samples}) == 1 and any(s.masks for s in samples)
 
 
 def _chosen(manifest: Manifest, purpose: Purpose) -> Manifest:
@@ -153,12 +165,11 @@ def with_task(manifest: Manifest, data: Data) -> tuple[Manifest, Data]:
 def class_findings(samples: Sequence[Sample], target: Target | None = None) -> list[Finding]:
     """Classes, or a target's labels or grades, that cannot be learnt or cannot be scored."""
     labels = [sample.label for sample in samples]
-    if len(set(labels)) == 1:
+    if len(set(labels)) == 1 and not isinstance(target, Segmentation):
         message = (
             f'There is only one class, "{samples[0].label}", and a classifier needs two or more. '
             "Give the folder that holds all the class folders, or check the column of labels."
         )
-        message += f" {SEGMENTATION}" * any(sample.masks for sample in samples)
         return [Finding("single_class", message, blocks=True)]
     parts: dict[str, set[str | None]] = {}
     if target:

@@ -3,11 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-SEGMENTATION = (
-    "The images have masks but no labels, as in a segmentation study, and automed does not learn "
-    "outlines. To classify them, add a table of their labels."
-)
-
 
 def as_setting(key: str, value: object) -> str:
     """A setting of [data] as a recipe or --set takes it."""

@@ -56,7 +56,7 @@ class KeyImage:
     ) -> "KeyImage":
         """From each encoder's features of one case, and any `codes` that its table gave."""
         [sizes] = features[0].sizes
-        codes = codes_of(model.head.variables, [case]) if codes is None else codes
+        codes = codes_of(model.variables, [case]) if codes is None else codes
         [answer] = model.outputs(features, codes)
         alone = np.repeat(np.eye(len(sizes), dtype=int), sizes, axis=0)
         singly = [Bags(each.features, alone) for each in features]

@@ -22,7 +22,7 @@ _MOST_STEPS_OF_A_SCALE = 10
 
 def magnitudes(model: Model, cases: Sequence[Case]) -> dict[str, Any]:
     """What model.json keeps of the training cases: quartiles of each measurement's size."""
-    variables = [each for each in model.head.variables if each.categories is None]
+    variables = [each for each in model.variables if each.categories is None]
     columns = zip(variables, read_variables(variables, cases).codes.T, strict=True)
     return {
         "label": _quartiles(_measured_labels(model, cases)),
@@ -32,8 +32,8 @@ def magnitudes(model: Model, cases: Sequence[Case]) -> dict[str, Any]:
 
 def read_new_cases(model: Model, cases: Sequence[Case]) -> Values:
     """New cases' variables. Where the model recorded no unit, magnitude alone can check one."""
-    values = read_variables(model.head.variables, cases, new=True)
-    unrecorded = {each.name for each in model.head.variables if each.unit == UNRECORDED}
+    values = read_variables(model.variables, cases, new=True)
+    unrecorded = {each.name for each in model.variables if each.unit == UNRECORDED}
     for name, numbers, usual in _variables(model, values.codes):
         for row in np.flatnonzero(_are_far(numbers, usual)).tolist() if name in unrecorded else ():
             for cell in cells_of(name, [cases[row]]):
@@ -77,7 +77,7 @@ def _are_far(values: Array, usual: Sequence[float]) -> Array:
 
 def _variables(model: Model, codes: Array) -> Iterator[tuple[str, Array, Sequence[float]]]:
     stored: Mapping[str, Any] = model.about.get("magnitudes", {}).get("variables", {})
-    for variable, values in zip(model.head.variables, codes.T, strict=True):
+    for variable, values in zip(model.variables, codes.T, strict=True):
         if usual := stored.get(variable.name):
             yield variable.name, values, usual
 

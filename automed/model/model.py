@@ -18,7 +18,8 @@ from automed.errors import AutomedError
 from automed.model.head import Head, own_scores
 from automed.model.outliers import OutlierDetector
 from automed.model.pooling import Sizes
-from automed.model.variables import codes_of
+from automed.model.variables import Variable, codes_of
+from automed.plugin.component import Component
 from automed.plugin.patch_layout import side_by_side
 from automed.targets.base import Target
 from automed.targets.objective import Calibration
@@ -61,8 +62,20 @@ class Model(FeatureExtractor):
 
     @property
     def head(self) -> Head:
-        """The first member's. All have the same variables."""
+        """The first member's."""
         return self.members[0].head
+
+    @property
+    def variables(self) -> Sequence[Variable]:
+        """The table's columns that it uses. All members have the same."""
+        return self.head.variables if self.members else ()
+
+    @property
+    def components(self) -> list[Component]:
+        """Its backbones, then its members' poolings, then their classifiers."""
+        heads = [member.head for member in self.members]
+        poolings = [head.pooler.pooling for head in heads if head.pooler.pooling]
+        return [*(e.backbone for e in self.encoders), *poolings, *(h.classifier for h in heads)]
 
     @property
     def with_patches(self) -> Container[int]:
@@ -82,12 +95,20 @@ class Model(FeatureExtractor):
         ]
         return replace(self, encoders=encoders)
 
+    def with_structures(self, names: tuple[str, ...]) -> "Model":
+        """The same model, for masks that have other names for its structures."""
+        return replace(self, preprocess=self.preprocess.model_copy(update={"structures": names}))
+
     def cached_features(self, work: Workspace, cases: Sequence[Case]) -> list[Bags]:
         """As `embed`, through the cache."""
         return [
             Embedder.of(work, each, self.preprocess, place in self.with_patches).bags(cases)
             for place, each in enumerate(self.encoders)
         ]
+
+    def test(self, work: Workspace, cases: Sequence[Case], codes: Tensor | None = None) -> Answers:
+        """As `predict`, through the cache."""
+        return self.predict(self.cached_features(work, cases), cases, codes)
 
     def forward(
         self,
@@ -151,7 +172,7 @@ class Model(FeatureExtractor):
 
         `codes` are their variables, if those were read with the rest of a table's.
         """
-        codes = codes_of(self.head.variables, cases) if codes is None else codes
+        codes = codes_of(self.variables, cases) if codes is None else codes
         outputs = self.outputs(features, codes)
         unlike = self.outliers.is_unlike(mean_features(features))
         return Answers(outputs, self.calibration.decide(outputs), unlike)

@@ -47,7 +47,7 @@ class _Graph(nn.Module):
         """The names of the graph's inputs."""
         sizes = [str(size) * (len(self.sizes) > 1) for size in self.sizes]
         pixels = ["_".join(filter(None, ("pixels", v, s))) for v in self.views for s in sizes]
-        return pixels + ["variables"] * bool(self.model.head.variables)
+        return pixels + ["variables"] * bool(self.model.variables)
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         patches = {}
@@ -124,11 +124,11 @@ def _probe(whole: _Graph, images: int, lacking: int = 0) -> tuple[list[Tensor], 
         for size in whole.sizes
     ]
     inputs[:0] = [each[:0] for each in inputs[: len(whole.sizes)]] * lacking
-    usual = [0.0 if each.categories else each.median for each in model.head.variables]
+    usual = [0.0 if each.categories else each.median for each in model.variables]
     codes = torch.tensor([usual] * len(cases))
     codes[1:, :1] = torch.nan
     expected = model.outputs(model.embed(pixels, cases), codes)
-    return inputs + [codes] * bool(model.head.variables), expected
+    return inputs + [codes] * bool(model.variables), expected
 
 
 def _traced(whole: _Graph, examples: Sequence[Tensor]) -> bytes:
@@ -136,7 +136,7 @@ def _traced(whole: _Graph, examples: Sequence[Tensor]) -> bytes:
         torch.export.Dim(f"images_{view}" if view else "images") for view in range(len(whole.views))
     ]
     shapes: list[Any] = [{0: count} for count in counts for _ in whole.sizes]
-    if whole.model.head.variables:
+    if whole.model.variables:
         shapes.append({} if whole.is_of_one_case else shapes[0])
     logger, level = logging.getLogger("torch.onnx"), logging.getLogger("torch.onnx").level
     logger.setLevel(logging.ERROR)

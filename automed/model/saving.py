@@ -19,6 +19,7 @@ from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprin
 from automed.model.head_files import read_head, write_head
 from automed.model.model import Member, Model
 from automed.model.outliers import OutlierDetector
+from automed.model.segmenter import Segmenter
 from automed.model.upgrading import Upgrader, state_versions
 from automed.plugin.component import Component
 from automed.plugin.reader import Reader
@@ -32,6 +33,7 @@ from automed.targets.tasks import read_target
 from automed.units import UNRECORDED, split_heading
 
 LIBRARIES = ("numpy", "scikit-learn", "timm", "torch", "torchvision")
+_DECODER = "decoder.safetensors"
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,13 @@ def save_model(
         shutil.copyfile(encoder.weights, folder / f"network_{number}.safetensors")
     write_arrays(folder / "familiar.safetensors", vars(model.outliers))
     write_arrays(folder / "fingerprints.safetensors", fingerprints.arrays())
-    first, *further = (_write_member(folder, *each) for each in enumerate(model.members))
-    backbones, heads = [e.backbone for e in model.encoders], [each.head for each in model.members]
-    needed = [
-        *readers,
-        *backbones,
-        *(c for h in heads for c in (h.classifier, h.pooler.pooling) if c),
-    ]
+    if isinstance(model, Segmenter):
+        shutil.copyfile(model.weights, folder / _DECODER)
+        own = {"decoder": _table(model.decoder), "channels": model.channels}
+    else:
+        first, *further = (_write_member(folder, *each) for each in enumerate(model.members))
+        own = first | {"further_members": further}
+    backbones, needed = [each.backbone for each in model.encoders], [*readers, *model.components]
     inner = [each for one in needed for each in one.walk() if isinstance(each, Component)]
     libraries = (*LIBRARIES, *(name for each in inner for name in each.uses_libraries))
     registry = Registry(plugins)
@@ -78,8 +80,7 @@ def save_model(
         "backbones": [_table(each.stored()) for each in backbones],
         "network_outputs": [encoder.outputs for encoder in model.encoders],
         "network_flips": [encoder.flips for encoder in model.encoders],
-        **first,
-        "further_members": further,
+        **own,
         "calibration": model.calibration.description(),
         "plugins": {each.name: registry.package_of(each) for each in inner},
         "state_versions": state_versions(inner),
@@ -123,6 +124,11 @@ def members_of(description: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """What model.json says of each member. It keeps the first one's keys at its top."""
     alone = {"weight": 1.0, "networks": range(len(description["backbones"]))}
     return [{**alone, **description}, *description.get("further_members", ())]
+
+
+def variables_of(description: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """What model.json says of each variable. A model that outlines has none."""
+    return list(description.get("head", {}).get("variables", ()))
 
 
 def _prefix(number: int) -> str:
@@ -169,18 +175,25 @@ def _model(
         outputs = description["network_outputs"][number]
         encoders.append(Encoder(backbone, outputs, weights, runtime, flips[number]))
     target = read_target(description)
-    return Model(
-        target=target,
-        preprocess=preprocess,
-        encoders=encoders,
-        members=[
-            _read_member(folder, n, each, upgrader)
-            for n, each in enumerate(members_of(description))
-        ],
-        calibration=target.objective.read_calibration(description["calibration"]),
-        outliers=OutlierDetector(**read_arrays(folder / "familiar.safetensors")),
-        about=description,
-    )
+    common: dict[str, Any] = {
+        "target": target,
+        "preprocess": preprocess,
+        "encoders": encoders,
+        "calibration": target.objective.read_calibration(description["calibration"]),
+        "outliers": OutlierDetector(**read_arrays(folder / "familiar.safetensors")),
+        "about": description,
+    }
+    if "decoder" in description:
+        return Segmenter(
+            **common,
+            members=(),
+            decoder=upgrader.component("decoder", description["decoder"]),
+            weights=folder.resolve() / _DECODER,
+            channels=description["channels"],
+            runtime=runtime,
+        )
+    every = enumerate(members_of(description))
+    return Model(**common, members=[_read_member(folder, n, each, upgrader) for n, each in every])
 
 
 def _require_plugins(description: dict[str, Any], registry: Registry) -> None:

@@ -9,15 +9,18 @@ import numpy as np
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
+from automed.encoders.decoder_training import DecoderTraining
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
 from automed.encoders.plan import EncoderPlan
+from automed.encoders.weights import WEIGHTS
 from automed.evaluation.results import DevelopmentScores
 from automed.model.head import own_scores
 from automed.model.model import Member, Model, mean_features
 from automed.model.outliers import OutlierDetector
 from automed.pipeline.cross_fitting import CrossFit, HeadFitter
 from automed.pipeline.patch_scores import pool_patches
+from automed.pipeline.segmentation import planned, segmenter_of
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.pooling import PatchPooling
 from automed.recipe.schema import Recipe
@@ -39,6 +42,8 @@ class FittedPipeline:
 
 def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     """Learn the networks, select, classify and calibrate."""
+    if dev.masks:
+        return _fit_decoder(work, dev, recipe)
     target, encoders, features = dev.target, dict[str, Encoder](), dict[str, Bags]()
     members, fits, exhibits = [], [], []
     for member, weight in zip(recipe.members, recipe.weights, strict=True):
@@ -85,6 +90,14 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     )
     exhibits += [each for head in fits for each in head.exhibits]
     return FittedPipeline(model, development, exhibits, scored, out_of_fold)
+
+
+def _fit_decoder(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
+    """It learns from every development case and chooses nothing by a score, so none is scored."""
+    training, none = DecoderTraining(work, planned(recipe, dev), dev), np.arange(0)
+    model = segmenter_of(training, training.entry / WEIGHTS)
+    predictions = dev.target.scorer.random_predictions(0, np.random.default_rng(0))
+    return FittedPipeline(model, {}, [training.curve], none, predictions)
 
 
 def average(weights: Sequence[float], scored: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import pluggy
 
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
+from automed.plugin.decoder import Decoder
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.pooling import Pooling
 from automed.plugin.pretraining import Pretraining
@@ -30,6 +31,12 @@ def automed_backbones() -> Sequence[type[Backbone]]:
 @hookspec
 def automed_pretraining() -> Sequence[type[Pretraining]]:
     """Ways to learn without labels, for `[pretraining]`."""
+    return ()
+
+
+@hookspec
+def automed_decoders() -> Sequence[type[Decoder]]:
+    """Networks that outline, for `[decoder]`."""
     return ()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from automed.arrays import Array
 from automed.errors import Refusal
 from automed.plugin.component import Component
 from automed.plugin.volume import Volume
@@ -58,3 +59,12 @@ class Reader(Component):
         """
         volumes = self.read(file)
         return [volumes] if isinstance(volumes, Volume) else volumes
+
+    def write_mask(
+        self, stem: Path, labels: Array, files: Sequence[Path], names: Sequence[str]
+    ) -> Path:
+        """Write a mask of the `files`' volume in this format, and give the file's path.
+
+        The path starts with `stem`. `labels` number the `names` from 1.
+        """
+        raise Refusal("is in a format that automed writes no masks in.")

@@ -14,6 +14,7 @@ from automed.plugin import hookspecs
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
 from automed.plugin.component import Catalogue, Component
+from automed.plugin.decoder import Decoder
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.pooling import Pooling
 from automed.plugin.pretraining import Pretraining
@@ -27,6 +28,7 @@ HOOKS: dict[str, type[Component]] = {
     "automed_readers": Reader,
     "automed_backbones": Backbone,
     "automed_pretraining": Pretraining,
+    "automed_decoders": Decoder,
     "automed_pooling": Pooling,
     "automed_selectors": Selector,
     "automed_classifiers": Classifier,

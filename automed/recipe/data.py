@@ -60,9 +60,11 @@ class Data(Options):
     DICOM series with them in their headers, as in { SeriesDescription = ["*t2*"] }."""
     variables: tuple[str, ...] = ()
     """The table's columns that the model may use beside the images, such as ["age", "sex"]."""
-    task: Literal["auto", "classes", "multi_label", "ordinal", "regression"] = "auto"
+    task: Literal["auto", "classes", "multi_label", "ordinal", "regression", "segmentation"] = (
+        "auto"
+    )
     """"auto" reads lists such as A|B as several labels, numbers of more than 20 values as
-    regression, and all else as classes."""
+    regression, masks with no labels as segmentation, and all else as classes."""
     order: tuple[str, ...] = ()
     """The order of grades that are words, from the lowest."""
     positive: str | None = None
@@ -81,6 +83,11 @@ class Data(Options):
         """The names of the cases' views, if they have any."""
         named = isinstance(self.path_column, tuple) and self.case != "image"
         return tuple(self.path_column or ()) if named else ()
+
+    @property
+    def segments(self) -> bool:
+        """Whether the masks are the answer."""
+        return self.task == "segmentation"
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -198,6 +205,11 @@ class Preprocess(Options):
     def reading(self) -> "Preprocess":
         """Just the options that rendering a file depends on."""
         return self.model_copy(update={"grey": False, "clahe": False, "flips": False})
+
+    @property
+    def shares_a_scale(self) -> bool:
+        """Whether a grey means the same in every image."""
+        return bool(self.scales or self.window)
 
     @property
     def plain(self) -> "Preprocess":

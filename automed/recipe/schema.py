@@ -9,6 +9,7 @@ from pydantic import Field
 
 from automed.plugin.backbone import Backbone
 from automed.plugin.classifier import Classifier
+from automed.plugin.decoder import Decoder
 from automed.plugin.optimizer import Optimizer
 from automed.plugin.options import Options
 from automed.plugin.pooling import PatchPooling, Pooling
@@ -129,6 +130,8 @@ class Evaluation(Options):
     """For two classes: set the threshold to reach this sensitivity on development rows."""
     prevalence: Share | None = None
     """For two classes: also give PPV and NPV where this share of people is positive."""
+    tolerance: pydantic.PositiveFloat = 2.0
+    """For outlines: how far a border may be out in the surface Dice, in mm or else in pixels."""
     by: tuple[str, ...] | None = None
     """The table's columns to give results by. By default, those known to name nobody."""
     reader: tuple[str, ...] = ()
@@ -218,6 +221,7 @@ class Recipe(Options):
     backbone: Backbone
     pretraining: Pretraining
     train: Train = Train()
+    decoder: Decoder
     pooling: Pooling
     selector: Selector
     classifier: Classifier

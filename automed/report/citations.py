@@ -15,6 +15,13 @@ ENSEMBLE_SELECTION = (
     "Caruana R, Niculescu-Mizil A, Crew G, Ksikes A. Ensemble selection from libraries of models. "
     "ICML 2004."
 )
+METRICS_RELOADED = (
+    "Maier-Hein L, Reinke A, Godau P, et al. Metrics reloaded: recommendations for image analysis "
+    "validation. Nat Methods 2024;21:195-212."
+)
+MUON = (
+    "Jordan K, Jin Y, Boza V, et al. Muon: an optimizer for hidden layers in neural networks. 2024."
+)
 HOLM = "Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat 1979;6:65-70."
 CALIBRATION = (
     "Van Calster B, McLernon DJ, van Smeden M, Wynants L, Steyerberg EW. Calibration: the Achilles "

@@ -25,6 +25,10 @@ class Example:
     """Which of its images or slices spoke most for the answer, if it has several."""
     picture: Array | None = None
     heat: Array | None = None
+    outline: Array | None = None
+    """The model's, over the picture, if it draws one."""
+    truth: Array | None = None
+    """The true outline, where that is the answer."""
 
     @property
     def caption(self) -> str:
@@ -52,7 +56,7 @@ class ExternalModel:
     about: Mapping[str, Any]
     """Its own description."""
     components: Sequence[Component]
-    """Its backbones, and each member's classifier and any pooling."""
+    """Its backbones, and its decoder or each member's classifier and any pooling."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ Description = Mapping[str, Any]
 
 def decision_rule(description: Description) -> str:
     """How `predicted` follows from the outputs, by a model.json. Empty if it is the likeliest."""
-    return _RULES[description["task"]](description, description["calibration"])
+    rule = _RULES.get(description["task"])
+    return rule(description, description["calibration"]) if rule else ""
 
 
 def _of_classes(description: Description, calibration: Description) -> str:

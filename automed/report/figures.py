@@ -155,11 +155,20 @@ def search_progress(axes: Axes, losses: Sequence[float | None], label: str) -> N
     axes.set(xlabel="trial", ylabel=label)
 
 
-def jpeg(image: Array, heat: Array | None = None) -> bytes:
-    """An image of values in [0, 1], with a heat map laid over it if there is one."""
+def outlines(outline: Array, truth: Array) -> Drawing:
+    """A drawn outline on the true one, with no pixel of the scan."""
+
+    def draw(axes: Axes) -> None:
+        axes.imshow(overlaid(np.ones((*truth.shape, 3)), outline=outline, truth=truth))
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color="#cccccc")
+
+    return Drawing(draw, (2.6, 2.6))
+
+
+def jpeg(image: Array) -> bytes:
+    """An image of values in [0, 1]."""
     colour = image * np.ones(3)
-    if heat is not None:
-        colour = overlaid(colour, heat)
     file = io.BytesIO()
     Image.fromarray(np.round(colour * 255).astype(np.uint8)).save(file, "JPEG", quality=88)
     return file.getvalue()

@@ -69,9 +69,9 @@ class Files:
         return self._folder / kind / (f"{stem}-{number}" if number > 1 else stem)
 
 
-def picture(caption: str, image: Array, heat: Array | None = None) -> Captioned:
+def picture(caption: str, image: Array) -> Captioned:
     """An image of values in [0, 1], which only the page holds."""
-    return Captioned(caption, _address("jpeg", figures.jpeg(image, heat)))
+    return Captioned(caption, _address("jpeg", figures.jpeg(image)))
 
 
 def _address(kind: str, image: bytes) -> str:

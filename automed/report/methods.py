@@ -5,19 +5,26 @@ from functools import partial
 from typing import NamedTuple
 
 from automed.ingest.wording import counted
+from automed.model.saving import variables_of
 from automed.plugin.prose import listed
 from automed.recipe.schema import Recipe
 from automed.report import citations
 from automed.report.citations import Bibliography, paragraph
 from automed.report.cohort import of_patients
 from automed.report.content import Content, ExternalModel, TrainingRecord
-from automed.report.pipeline_prose import pipeline_in_prose, preprocessing_in_prose
+from automed.report.pipeline_prose import (
+    decoder_in_prose,
+    pipeline_in_prose,
+    preprocessing_in_prose,
+)
 from automed.targets.notation import METRICS
 from automed.targets.presentation import Results
+from automed.targets.segmentation.target import Segmentation
 from automed.targets.tasks import read_target
 
 _ROLES = {
     "backbone": "Features came from",
+    "decoder": "Outlines came from",
     "pooling": "Images were pooled by",
     "classifier": "Predictions came from",
 }
@@ -118,6 +125,8 @@ def _fitting(
         *_search(content.results, training.recipe, cited),
         *preprocessing_in_prose(recipe.preprocess, content.volumes),
     ]
+    if isinstance(read_target(content.results), Segmentation):
+        return {"Model": [*sentences, *decoder_in_prose(recipe, cited)]}
     tell = partial(pipeline_in_prose, cited=cited, pools=content.pools)
     if len(members := recipe.members) == 1:
         selected = f"Of {scores['features']:,} features, {scores['selected']:,}"
@@ -157,7 +166,9 @@ def _deciding(results: Results, recipe: Recipe) -> Iterator[str]:
         if all(getattr(each.classifier, "balance", False) is True for each in members):
             yield "The predictor weighted the classes equally."
         yield "No class was over- or undersampled."
-    yield target.presenter.calibration(recipe.evaluation, int(results["development"]["folds"]))
+    yield target.presenter.calibration(
+        recipe.evaluation, int(results["development"].get("folds", 0))
+    )
     yield target.presenter.threshold(results) or ""
 
 
@@ -174,7 +185,7 @@ def _external(results: Results, model: ExternalModel, cited: Bibliography) -> It
             yield f"{role} {'; and '.join(dict.fromkeys(phrases))}."
     if (members := sum(each.kind == "classifier" for each in model.components)) > 1:
         yield f"It was an ensemble, the weighted mean of {members} members' outputs."
-    if names := [each["name"] for each in about["head"]["variables"]]:
+    if names := [each["name"] for each in variables_of(about)]:
         yield f"Beside the images it used {listed(names)}."
     yield read_target(results).presenter.threshold(results) or ""
 
@@ -195,12 +206,20 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
     if results["folds"]:
         drawn += f", widened for the folds' shared training{cited.cite(citations.FOLDS)}"
     yield f"{drawn}."
-    assessed = (
-        f"Calibration was assessed by its slope and intercept{cited.cite(citations.CALIBRATION)}"
-    )
-    if presenter.questions(content.predictions):
-        assessed += f", and clinical use by decision curves{cited.cite(citations.DECISION_CURVE)}"
-    yield f"{assessed}."
+    if "dice" in results["test"]:
+        yield (
+            f"Outlines were scored on each image's own grid{cited.cite(citations.METRICS_RELOADED)}"
+            f", and averaged over cases. {presenter.remark(results)}"
+        )
+    else:
+        assessed = "Calibration was assessed by its slope and intercept" + cited.cite(
+            citations.CALIBRATION
+        )
+        if presenter.questions(content.predictions):
+            assessed += (
+                f", and clinical use by decision curves{cited.cite(citations.DECISION_CURVE)}"
+            )
+        yield f"{assessed}."
     if columns := results["test"]["by"]:
         yield f"Results are also given by {listed(columns)}."
     rivals = [

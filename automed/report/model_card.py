@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from automed.model.saving import members_of
+from automed.model.saving import members_of, variables_of
 from automed.recipe.schema import Recipe
 from automed.report.decision_rule import decision_rule
 from automed.targets.tasks import read_target
@@ -54,7 +54,7 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
             each["name"]: " in ".join(filter(None, ["a number", each["unit"]]))
             if each["categories"] is None
             else each["categories"]
-            for each in description["head"]["variables"]
+            for each in variables_of(description)
         },
         "preprocessing": description["preprocess"],
         **_members(description, recipe),
@@ -73,6 +73,8 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
 def _members(description: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     """How the model was made or, for an ensemble, each member."""
     backbones = _backbones_in_brief(description)
+    if "decoder" in description:
+        return {"backbones": backbones, "decoder": description["decoder"]}
     every = [
         {
             "backbones": [backbones[place] for place in member["networks"]],

@@ -101,6 +101,7 @@ def _results(content: Content, files: Files) -> list[Item]:
         f"Curves are drawn for the {curves.MOST_QUESTIONS} most common."
         * (len(results["test"]["calibration_lines"]) > curves.MOST_QUESTIONS),
         discrimination,
+        *_outlines(content, files),
     ]
     if lines := summary.calibration(results):
         about = presenter.about_calibration(results)
@@ -111,6 +112,19 @@ def _results(content: Content, files: Files) -> list[Item]:
         *_headed(Heading("Folds", "folds"), summary.folds(results)),
         *([Heading("Seeds", "seeds"), *spread] if (spread := seeds.spread(results)) else ()),
     ]
+
+
+def _outlines(content: Content, files: Files) -> list[Item]:
+    names = ("worst", "median", "best")
+    cases = [*content.mistakes[:1], *content.successes]
+    drawn: list[Grid | Captioned] = [
+        files.figure(
+            f"{name} outline", f"The {name}. {c.caption}", figures.outlines(c.outline, c.truth)
+        )
+        for name, c in zip(names[not content.mistakes :], cases, strict=False)
+        if c.outline is not None and c.truth is not None
+    ]
+    return ["The true outline is blue, and the model's is orange.", drawn] if drawn else []
 
 
 def _curves(
@@ -169,6 +183,8 @@ def _training(content: Content, files: Files) -> list[Item]:
 
 
 def _learning(results: Results, files: Files) -> list[Item]:
+    if not results["development"]:
+        return []
     if not (curve := results.get("learning_curve")):
         return [
             "There is no learning curve: it takes 20 development groups, and a network that was "

@@ -6,6 +6,7 @@ from typing import Any
 from automed.plugin.prose import listed
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Recipe, Train
+from automed.report import citations
 from automed.report.citations import Bibliography, paragraph
 
 _AUGMENTS = {
@@ -57,6 +58,30 @@ def pipeline_in_prose(
     classifier = recipe.classifier.in_prose()
     return paragraph(
         [*sentences, f"The predictor was {cited.phrase(classifier)}.", classifier.detail]
+    )
+
+
+def decoder_in_prose(recipe: Recipe, cited: Bibliography) -> Iterator[str]:
+    """How a planned decoder was trained."""
+    decoder, prose = recipe.decoder, recipe.decoder.in_prose()
+    if decoder.spacing:
+        voxels = " × ".join(f"{each:g}" for each in decoder.spacing)
+        yield f"Volumes were resampled to voxels of {voxels} mm."
+    else:
+        yield f"Images were resized to {decoder.size} × {decoder.size} pixels."
+    if decoder.uses_patches:
+        yield (
+            f"Patches came from {cited.phrase(recipe.backbone.in_prose())}, which was not trained, "
+            f"for {decoder.views:,} views of the development images."
+        )
+    yield f"Outlines were drawn by {cited.phrase(prose)}. {prose.detail}"
+    tiles = f"tiles of {' × '.join(map(str, decoder.tile))}" if decoder.tile else "images"
+    yield (
+        f"It was trained for {decoder.steps:,} steps of {decoder.batch} {tiles} (cross-entropy "
+        f"plus soft Dice, Muon{cited.cite(citations.MUON)}, learning rate "
+        f"{decoder.learning_rate:g} on a cosine schedule), "
+        f"with random shifts, zooms, changes of brightness{', mirroring' * bool(decoder.mirror)} "
+        f"and rotations of up to {decoder.rotation:g}°. The last weights were kept."
     )
 
 

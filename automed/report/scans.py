@@ -8,6 +8,7 @@ from automed.plugin.exhibits import Pictures
 from automed.report.content import Content, Example, TrainingRecord
 from automed.report.exhibits import distinct
 from automed.report.files import Captioned, picture
+from automed.report.panels import overlaid
 from automed.report.sections import templates
 from automed.report.summary import presenter_of
 
@@ -19,7 +20,7 @@ def write_scans(folder: Path, content: Content) -> None:
     presenter, origin = presenter_of(content.results), content.origin
     cases = {
         presenter.mistakes_title: content.mistakes,
-        "Some of the best answers": content.successes,
+        presenter.successes_title: content.successes,
     }
     exhibits = distinct(origin) if isinstance(origin, TrainingRecord) else {}
     html = (
@@ -27,7 +28,7 @@ def write_scans(folder: Path, content: Content) -> None:
         .get_template(SCANS_FILE)
         .render(
             title=f"{content.results['title']}: scans",
-            heat=presenter.heat,
+            legend=presenter.legend,
             galleries={
                 title: [(case, _plates(case)) for case in each] for title, each in cases.items()
             },
@@ -44,8 +45,9 @@ def write_scans(folder: Path, content: Content) -> None:
 
 def _plates(case: Example) -> list[Captioned]:
     assert case.picture is not None
-    versions = {"the image": None, "where the model looked": case.heat}
-    return [picture(caption, case.picture / 255, heat) for caption, heat in versions.items()]
+    image = case.picture / 255
+    marked = overlaid(image, heat=case.heat, outline=case.outline, truth=case.truth)
+    return [picture("the image", image), picture("where the model looked", marked)]
 
 
 def _sheet(exhibit: Pictures, variant: str) -> Captioned:

@@ -30,10 +30,14 @@ METRICS = {
     "brier": Metric("Brier score", "ratio", lower_is_better=True),
     "calibration_error": Metric("calibration error", "ratio", lower_is_better=True),
     "coverage": Metric("interval coverage", is_ranked=False),
+    "dice": Metric("Dice", "ratio"),
     "f1": Metric("F1"),
+    "false_alarms": Metric("false alarms a case", "amount", lower_is_better=True),
     "false_positive_rate": Metric("false-positive rate", "share", lower_is_better=True),
+    "hd95": Metric("95% Hausdorff distance", "amount", lower_is_better=True),
     "intercept": Metric("intercept", "ratio", is_ranked=False),
     "kappa": Metric("quadratic kappa", "ratio"),
+    "lesions_found": Metric("lesions found"),
     "log_loss": Metric("log loss", "ratio", lower_is_better=True),
     "mae": Metric("mean absolute error", "amount", lower_is_better=True),
     "matched_sensitivity": Metric("sensitivity, with as many calls", rests_on=("present",)),
@@ -46,6 +50,7 @@ METRICS = {
     "sensitivity": Metric("sensitivity", rests_on=("present",)),
     "slope": Metric("slope", "ratio", is_ranked=False),
     "specificity": Metric("specificity", rests_on=("absent",)),
+    "surface_dice": Metric("surface Dice", "ratio"),
     "within_one": Metric("within one grade"),
 }
 

@@ -91,9 +91,10 @@ class Objective(ABC):
         """Outputs and decisions straight from answers to its one numeric problem, without torch."""
         return estimates, estimates.argmax(axis=1)
 
-    @abstractmethod
     def evidence(self, outputs: Array, answer: Array) -> Array:
         """How far each row of outputs speaks for what one row, the `answer`, says of a case.
 
-        It picks the image that decided a case, and it is what heat maps explain.
+        It picks the image that decided a case, and it is what heat maps explain. By default it
+        is the first output, so that the evidence is for a higher value.
         """
+        return outputs[:, 0]

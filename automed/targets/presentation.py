@@ -10,10 +10,15 @@ import numpy as np
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
 from automed.targets.calibration_line import CalibrationLine, logistic_line
+from automed.targets.notation import amount
 from automed.targets.predictions import Predictions
 from automed.targets.questions import Question
 
 Results = Mapping[str, Any]
+HEAT = (
+    "Beside each image, red to yellow marks {}. It is a rough guide: heat outside the anatomy "
+    "hints at a shortcut, but heat inside proves nothing."
+)
 ABOUT_ODDS = (
     "A slope under 1 means that the probabilities are too sure, and an intercept under 0 that they "
     "are too high. Perfect calibration gives 1 and 0."
@@ -75,8 +80,9 @@ class Presenter(ABC):
     limits: ClassVar[str]
     """The model card's items on what the answers cannot be trusted for."""
     mistakes_title: ClassVar[str] = "The largest errors"
-    heat: ClassVar[str] = "what swayed the model's answer, either way"
-    """What a heat map marks."""
+    successes_title: ClassVar[str] = "Some of the best answers"
+    legend: ClassVar[str] = HEAT.format("what swayed the model's answer, either way")
+    """How to read the page of scans."""
     disagreement_is: ClassVar[str]
     """What the target's `disagreement` measures."""
 
@@ -134,9 +140,9 @@ class Presenter(ABC):
         """The calibration slope and intercept of each thing that is predicted."""
         return {name: logistic_line(its) for name, its in self.questions(predictions).items()}
 
-    @abstractmethod
     def about_calibration(self, results: Results) -> str:
         """How to read those."""
+        return ABOUT_ODDS
 
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
         """The figures of the test cases, besides the curves of its `questions`."""
@@ -159,6 +165,23 @@ def listed(title: str, counts: Mapping[str, int]) -> str:
 def first_of_each(rows: Array, kinds: Array) -> Array:
     """Of some rows, the first of each kind. `kinds` has a value for every row there is."""
     return rows[np.unique(kinds[rows], return_index=True)[1]]
+
+
+def bland_altman(true: Array, predicted: Array, what: str = "") -> Plot:
+    """Each difference against the mean of the two, with the limits of agreement."""
+    errors = predicted - true
+    bias, limit = errors.mean(), 1.96 * errors.std(ddof=min(len(errors) - 1, 1))
+    levels = {"+1.96 SD": bias + limit, "mean": bias, "−1.96 SD": bias - limit}
+    subject = f" of the {what}" * bool(what)
+    return Plot(
+        name="bland_altman",
+        caption=f"Bland–Altman plot{subject}, with the mean difference and limits of agreement.",
+        x_label="mean of predicted and true",
+        y_label="predicted less true",
+        series={"": ((true + predicted) / 2, errors)},
+        style="points",
+        levels={f"{name}: {amount(at, limit)}": at for name, at in levels.items()},
+    )
 
 
 def confusion(predictions: Predictions, classes: int) -> list[list[int]]:

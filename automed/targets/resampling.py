@@ -68,6 +68,16 @@ class Resample:
         """The weighted mean of the cases' values, in each draw."""
         return ratio(self.weights @ values.astype(float), self.totals)
 
+    def mean_of_known(self, values: Array) -> Array:
+        """The same without NaNs, and with an unseen group as far out as any, on either side."""
+        known = np.isfinite(values)
+        if not known.any():
+            return np.full(len(self), np.nan)
+        centre, unseen = values[known].mean(), self.unseen(known)
+        gaps = np.where(known, values - centre, 0)
+        total = self.weights @ gaps + np.abs(gaps).max() * (unseen.right - unseen.wrong)
+        return np.asarray(centre + ratio(total, self.weights @ known + unseen.right + unseen.wrong))
+
     def mean_loss(self, losses: Array, unseen: Unseen, if_wrong: float | Array) -> Array:
         """The same, with an unseen group whose loss is 0 where it is right."""
         total = self.weights @ losses.astype(float) + if_wrong * unseen.wrong

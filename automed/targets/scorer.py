@@ -40,9 +40,9 @@ class Scorer(ABC):
     target: Target
 
     @property
-    @abstractmethod
     def reader_metrics(self) -> tuple[str, ...]:
         """The metrics in which a model is compared with a reader, who gives no probability."""
+        return self.compared
 
     def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
         """The two metrics that suit a comparison on these cases, the chief one first."""
@@ -86,17 +86,18 @@ class Scorer(ABC):
         """The `audit_metric` in each draw: under "", or for each thing that can be given away."""
         return {"": self.measure(predictions, resample, [self.audit_metric])[self.audit_metric]}
 
-    @abstractmethod
     def smooth_loss(self, predictions: Predictions, metric: str) -> float:
-        """A loss of the calibrated outputs that breaks ties in a metric."""
+        """A loss of the calibrated outputs that breaks ties in a metric. By default, itself."""
+        value = self.values(predictions, [metric])[metric]
+        return self.as_loss(metric, value) / self.unit(predictions.labels)
 
     @abstractmethod
     def disagreement(self, predictions: Predictions) -> Array:
         """How strongly the answer for each case speaks against its label."""
 
-    @abstractmethod
     def as_outputs(self, called: Array) -> Array:
         """The outputs of one who is sure of some calls, which are encoded like labels."""
+        return called.astype(float)
 
     def on_a_scale(self, ranks: Array, is_positive: Array) -> tuple[Array, Array]:
         """The outputs and calls of a reader who gave scores, from their ranks in [0, 1]."""

@@ -13,9 +13,10 @@ from automed.targets.multi_label.lists import SEPARATOR
 from automed.targets.multi_label.target import MultiLabel
 from automed.targets.ordinal.target import Ordinal
 from automed.targets.regression.target import Regression
+from automed.targets.segmentation.target import Segmentation
 
 TASKS: dict[str, type[Target]] = {
-    each.task: each for each in (Classes, MultiLabel, Ordinal, Regression)
+    each.task: each for each in (Classes, MultiLabel, Ordinal, Regression, Segmentation)
 }
 MOST_NUMBERED_CLASSES = 20
 _SPACED_NUMBERS = re.compile(r"\d\s+\d{1,2}\b")
@@ -25,7 +26,7 @@ def task_of(labels: Sequence[str], data: Data) -> type[Target]:
     """The task that the recipe names, or else that the labels show."""
     task = _evident_task(set(labels), data) if data.task == "auto" else TASKS[data.task]
     for key, given, needed in (
-        ("order", data.order, Ordinal),
+        ("order", data.order and task is not Segmentation, Ordinal),
         ("positive", data.positive, Classes),
         ("label_column, as a list,", _has_label_columns(data), MultiLabel),
     ):

@@ -24,7 +24,7 @@ from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Table
 from automed.ingest.scan import Listing, Scan
 from automed.ingest.spelling import folded, place_of
-from automed.ingest.wording import SEGMENTATION, as_setting, quoted, some
+from automed.ingest.wording import as_setting, quoted, some
 
 _BY_FOLDERS = (
     f" To take the labels from the folders' names, set {as_setting('label_column', FOLDERS)}."
@@ -32,7 +32,10 @@ _BY_FOLDERS = (
 
 
 def with_labels(plan: Plan, scan: Scan, tables: Sequence[Table]) -> None:
-    """Give the plan its tables of labels, and the labels of any images that they don't list."""
+    """Give the plan its tables of labels, and the labels of any images that they don't list.
+
+    Where there are none, but masks, it gives the task of segmentation instead.
+    """
     data, joined = plan.data, [table for table in tables if table.join.finds]
     is_asked = data.label_column == FOLDERS and not any(
         place_of(FOLDERS, s.header) for s in scan.sheets
@@ -51,7 +54,19 @@ def with_labels(plan: Plan, scan: Scan, tables: Sequence[Table]) -> None:
         ]
         reason = "no other column could hold labels"
     if not plan.tables:
-        raise _no_labels(plan, scan, joined, refusal)
+        lack = _no_labels(plan, scan, joined, refusal)
+        if (
+            data.task != "auto"
+            or data.label_column
+            or not (plan.masks or any(t.masks for t in joined))
+        ):
+            raise lack
+        if any(possible_labels(table) or table.sheet.fault for table in joined):
+            raise AutomedError(
+                f"{lack} To learn the masks' outlines, set {as_setting('task', 'segmentation')}."
+            )
+        plan.data = data.model_copy(update={"task": "segmentation"})
+        return
     plan.tables = [*plan.tables, *_siblings(plan.tables, joined)]
     _check_tables(plan)
     if scan.listing:
@@ -216,7 +231,7 @@ def _no_labels(
             return not_joined(sheet, plan.index)
     reasons = [str(refusal), *scan.unreadable.values(), *(s.fault for s in scan.sheets if s.fault)]
     reasons[:0] = [str(no_sure_labels(table)) for table in tables[:1]]
-    return AutomedError(" ".join([*reasons, *[SEGMENTATION] * bool(plan.masks and not tables)]))
+    return AutomedError(" ".join(reasons))
 
 
 def _add_unlisted(plan: Plan, listing: Listing) -> None:

@@ -90,7 +90,11 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose
     is_sought = not index.listing and (purpose.labelled or purpose.crops)
     is_sought = is_sought and not any(t.masks for t in tables)
     outlines = index.listing.outlines if index.listing else []
-    if is_sought and purpose.crops and any(dicom_ids(f"{root}/{path}").series for path in paths):
+    if (
+        is_sought
+        and (purpose.crops or plan.data.segments)
+        and any(dicom_ids(f"{root}/{path}").series for path in paths)
+    ):
         outlines = list_folder(root, plan.data.exclude).outlines
     near = masks_near(root, paths) if is_sought else {}
     plan.masks = near | masks | outlined_images(root, outlines, paths)

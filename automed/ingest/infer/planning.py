@@ -36,10 +36,10 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
     if scan.given and purpose.labelled and not any(table.join.finds for table in own):
         raise none_found(own[0])
     masks.set_aside(plan, [table for table in own if table.join.finds] or own, tables, purpose)
-    if purpose.labelled:
+    if purpose.labelled and not data.segments:
         with_labels(plan, scan, own or tables)
-    else:
-        _without_labels(plan, scan, own, tables, is_draft=purpose.is_draft)
+    if plan.data.segments or not purpose.labelled:
+        _without_labels(plan, scan, own, tables, purpose)
     has_parts = purpose.labelled or purpose.is_draft
     main = {table.sheet for table in plan.tables}
     others = [table for table in tables if table.join.finds and table.sheet not in main]
@@ -59,18 +59,25 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
 
 
 def _without_labels(
-    plan: Plan, scan: Scan, own: Sequence[Table], tables: Sequence[Table], *, is_draft: bool
+    plan: Plan, scan: Scan, own: Sequence[Table], tables: Sequence[Table], purpose: Purpose
 ) -> None:
     """Every image is a sample. Only rows can say that some are views of one case, or lesions."""
     found = [table for table in own or tables if table.join.finds]
     with_views = [table for table in found if table.views or table.join.leading[1:]]
     chosen = (found or own) if own else with_views or [table for table in found if table.masks]
-    if is_draft:  # the likeliest table of labels leads, so that its columns are there to copy
+    if (
+        purpose.is_draft
+    ):  # the likeliest table of labels leads, so that its columns are there to copy
         chosen = sorted(found, key=lambda t: -len(t.join.paths))[:1]
-    plan.tables = chosen if is_draft else [replace(table, split=None) for table in chosen]
-    if scan.listing and not (plan.data.views and chosen):
+    plan.tables = (
+        chosen if purpose.is_draft or purpose.labelled else [replace(t, split=None) for t in chosen]
+    )
+    if scan.listing and not ((plan.data.views or purpose.labelled) and chosen):
         listed = {path for table in chosen for path in table.join.paths}.union(plan.set_aside)
-        every = (*scan.listing.images, *scan.listing.foreign)  # each will get its error
+        every = (
+            *scan.listing.images,
+            *scan.listing.foreign * (not purpose.labelled),
+        )  # each will get its error
         plan.unlisted = {path: "" for path in every if path not in listed}
     if not (plan.tables or plan.unlisted):
         raise AutomedError(f"{scan.root} holds no images that automed reads.")

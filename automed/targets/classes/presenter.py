@@ -128,9 +128,6 @@ class ClassPresenter(Presenter):
             for k in (range(len(self.classes)) if self.positive is None else [self.positive])
         }
 
-    def about_calibration(self, results: Results) -> str:
-        return presentation.ABOUT_ODDS
-
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
         return [presentation.confusion_figure(predictions, self.classes)]
 

@@ -34,7 +34,7 @@ class LabelPresenter(Presenter):
 - Each label is called by itself, from its own threshold, so calls can contradict each other. Most
   calls of a rare label are false even at a high specificity."""
     mistakes_title: ClassVar = "The most confident mistakes"
-    heat: ClassVar = "what swayed the likeliest labels, either way"
+    legend: ClassVar = presentation.HEAT.format("what swayed the likeliest labels, either way")
     disagreement_is: ClassVar = (
         "how far the images move the log-odds against the most doubtful label"
     )
@@ -93,9 +93,6 @@ class LabelPresenter(Presenter):
             name: Question(labels[:, k], outputs[:, k], called[:, k] == PRESENT)
             for k, name in enumerate(self.classes)
         }
-
-    def about_calibration(self, results: Results) -> str:
-        return presentation.ABOUT_ODDS
 
     def examples(self, predictions: Predictions) -> tuple[Array, Array]:
         labels, known = predictions.labels, predictions.labels != UNKNOWN

@@ -32,7 +32,7 @@ class GradePresenter(Presenter):
     limits: ClassVar = """\
 - It knows only its grades, and gives one of them to any image. Heed `unlike_training`.
 - Its calls serve quadratic kappa, so the grade that it calls is not always the likeliest."""
-    heat: ClassVar = "what swayed the grade, up or down"
+    legend: ClassVar = presentation.HEAT.format("what swayed the grade, up or down")
     disagreement_is: ClassVar = "how many grades the label lies from the expected grade"
 
     classes: list[str]
@@ -81,9 +81,6 @@ class GradePresenter(Presenter):
             _or_higher(name, self.classes): Question((labels > cut) * 1, chances, called > cut)
             for cut, (name, chances) in enumerate(each)
         }
-
-    def about_calibration(self, results: Results) -> str:
-        return presentation.ABOUT_ODDS
 
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
         return [presentation.confusion_figure(predictions, self.classes)]

@@ -27,13 +27,6 @@ def measure(predictions: Predictions, resample: Resample) -> dict[str, Array]:
         "rmse": np.sqrt(squared),
         "r2": 1 - ratio(squared / (spread or 1) ** 2, variance * resample.spread_factor(labels)),
         "baseline_mae": mean_size(labels - np.median(labels), 1),
-        "bias": _bias(errors, resample, unseen.right - unseen.wrong),
+        "bias": resample.mean_of_known(errors),
         "coverage": 1 - resample.mean_loss((labels < low) | (labels > high), unseen, 1),
     }
-
-
-def _bias(errors: Array, resample: Resample, signed_weight: Array) -> Array:
-    """The mean error, with an unseen group that lies as far out as any, on either side."""
-    furthest = np.abs(errors - errors.mean()).max()
-    total = resample.weights @ (errors - errors.mean()) + furthest * signed_weight
-    return errors.mean() + ratio(total, resample.totals + np.abs(signed_weight))

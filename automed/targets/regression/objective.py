@@ -53,7 +53,3 @@ class NumberObjective(Objective):
 
     def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
         return estimates.repeat(3, axis=1), estimates[:, 0]
-
-    def evidence(self, outputs: Array, answer: Array) -> Array:
-        """For a higher value."""
-        return outputs[:, 0]

@@ -9,7 +9,16 @@ from automed.recipe.schema import Evaluation
 from automed.targets.calibration_line import CalibrationLine, straight_line
 from automed.targets.notation import amount
 from automed.targets.predictions import Predictions
-from automed.targets.presentation import Matrix, Plot, Presenter, Results, TextTable, first_of_each
+from automed.targets.presentation import (
+    HEAT,
+    Matrix,
+    Plot,
+    Presenter,
+    Results,
+    TextTable,
+    bland_altman,
+    first_of_each,
+)
 from automed.targets.regression.calibration import COVERAGE
 
 
@@ -32,7 +41,7 @@ class NumberPresenter(Presenter):
   `unlike_training`.
 - `low` and `high` hold the truth for about {COVERAGE:.0%} of patients like its training
   ones. They are equally far apart for every case, so hold it less often where cases are hard."""
-    heat: ClassVar = "what swayed the estimate, up or down"
+    legend: ClassVar = HEAT.format("what swayed the estimate, up or down")
     disagreement_is: ClassVar = "how far the label lies from the estimate"
 
     def subject(self) -> str:
@@ -79,9 +88,7 @@ class NumberPresenter(Presenter):
 
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
         true, estimated = predictions.labels, predictions.predicted
-        errors, both = estimated - true, np.r_[true, estimated]
-        bias, limit = errors.mean(), 1.96 * errors.std(ddof=min(len(errors) - 1, 1))
-        levels = {"+1.96 SD": bias + limit, "mean": bias, "−1.96 SD": bias - limit}
+        both = np.r_[true, estimated]
         return [
             Plot(
                 name="predicted_against_true",
@@ -92,15 +99,7 @@ class NumberPresenter(Presenter):
                 style="points",
                 diagonal=(both.min(), both.max()),
             ),
-            Plot(
-                name="bland_altman",
-                caption="Bland–Altman plot, with the mean difference and the limits of agreement.",
-                x_label="mean of predicted and true",
-                y_label="predicted less true",
-                series={"": ((true + estimated) / 2, errors)},
-                style="points",
-                levels={f"{name}: {amount(at, limit)}": at for name, at in levels.items()},
-            ),
+            bland_altman(true, estimated),
         ]
 
     def examples(self, predictions: Predictions) -> tuple[Array, Array]:

@@ -33,10 +33,6 @@ class NumberScorer(Scorer):
 
     target: Regression
 
-    @property
-    def reader_metrics(self) -> tuple[str, ...]:
-        return self.compared
-
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
     ) -> dict[str, Array]:
@@ -61,10 +57,6 @@ class NumberScorer(Scorer):
     def unit(self, labels: Array) -> float:
         """The error of always guessing the median."""
         return float(np.abs(labels - np.median(labels)).mean()) or 1.0
-
-    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
-        """The metric itself, which has no ties to break, in units of the labels' spread."""
-        return self.values(predictions, [metric])[metric] / self.unit(predictions.labels)
 
     def disagreement(self, predictions: Predictions) -> Array:
         return np.abs(predictions.predicted - predictions.labels)

@@ -80,6 +80,17 @@ class Dicom(automed.Reader):
             return dicom_outlines.filled_contours(header, image, labels)
         return [self.read(file)]
 
+    def write_mask(
+        self, stem: Path, labels: automed.Array, files: Sequence[Path], names: Sequence[str]
+    ) -> Path:
+        """A segmentation (SEG) that refers to the files."""
+        from automed_plugins.readers.dicom_seg import write_seg
+        from automed_plugins.readers.dicom_volumes import with_headers
+
+        file = stem.with_name(f"{stem.name}.seg.dcm")
+        write_seg(file, *with_headers(labels, files, self), names)
+        return file
+
 
 @automed.hookimpl
 def automed_readers() -> list[type[automed.Reader]]:

@@ -61,10 +61,8 @@ class _File:
 
 def read_volume(paths: Sequence[Path], reader: Dicom) -> Volume:
     """The files as one volume, whatever their names and order."""
-    files = [_File(path, reader, in_series=len(paths) > 1) for path in paths]
-    files = _without_copies(_without_localizers(files))
-    slices = [each for file in files for each in file.slices]
-    first, stack = files[0], _one_stack(files, slices, reader)
+    files, slices, stack = _stacked(paths, reader)
+    first = files[0]
     header, places = first.header, np.argsort(stack.order).tolist()
     planes = (plane for file in files for plane in file.values())
     values = automed.stacked(planes, (len(slices), *first.shape[1:]), places=places)
@@ -87,6 +85,21 @@ def read_volume(paths: Sequence[Path], reader: Dicom) -> Volume:
         # It looks as the same voxels do in NIfTI, which keeps no window.
         return volume if stack.depths is None else replace(volume, freedom="cut")
     return _as_its_header_asks(volume, first, reader)
+
+
+def with_headers(labels: Array, paths: Sequence[Path], reader: Dicom) -> tuple[Array, list[Any]]:
+    """A volume's mask with its slices in the order of the files' frames, and the files' headers."""
+    files, _, stack = _stacked(paths, reader)
+    if any(dicom_mosaics.is_mosaic(file.header) for file in files):
+        raise Refusal("is a mosaic, which SEG cannot refer to. Ask for its mask without SEG.")
+    return labels[np.argsort(stack.order)], [file.header for file in files]
+
+
+def _stacked(paths: Sequence[Path], reader: Dicom) -> tuple[list[_File], list[Slice], Any]:
+    files = [_File(path, reader, in_series=len(paths) > 1) for path in paths]
+    files = _without_copies(_without_localizers(files))
+    slices = [each for file in files for each in file.slices]
+    return files, slices, _one_stack(files, slices, reader)
 
 
 def _as_its_header_asks(volume: Volume, file: _File, reader: Dicom) -> Volume:

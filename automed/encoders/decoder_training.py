@@ -1,0 +1,157 @@
+"""Training a decoder on the development cases, as a cached step."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from automed.arrays import Array
+from automed.cache.keys import key
+from automed.cache.masks import GridStore
+from automed.cache.workspace import Workspace
+from automed.cohort.development import Development
+from automed.encoders.devices import Runtime, seeded
+from automed.encoders.embedding import images_of
+from automed.encoders.encoder import Encoder
+from automed.encoders.epochs import Loop
+from automed.encoders.muon import Muon
+from automed.encoders.outliner import Outliner, as_channels
+from automed.encoders.plan import EncoderPlan
+from automed.encoders.tiles import Tiles, chances_of
+from automed.encoders.views import Views
+from automed.encoders.weights import WEIGHTS, weights_of, write_weights
+from automed.plugin.exhibits import Curve
+from automed.recipe.schema import Recipe
+from automed.storage import read_json, write_json
+from automed.targets.segmentation.target import Segmentation
+
+_VERSION = 1
+STEPS_TO_A_ROUND = 50
+_WEIGHT_DECAY = 0.1
+
+
+class DecoderTraining:
+    """The steps from a recipe with a planned decoder to that decoder's weights."""
+
+    def __init__(self, work: Workspace, recipe: Recipe, dev: Development) -> None:
+        assert isinstance(dev.target, Segmentation)
+        self.work, self.recipe, self.dev, self.decoder = work, recipe, dev, recipe.decoder
+        self.runtime, options = Runtime.choose(recipe.compute), recipe.preprocess
+        self.channels = 1 if options.grey else max(each.channels for each in dev.masks)
+        self.grids = GridStore(
+            work.cache,
+            options,
+            grid=self.decoder.grid,
+            channels=self.channels,
+            structures=dev.target.in_masks,
+        )
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """The frozen backbone, if the decoder uses its patches."""
+        if not self.decoder.uses_patches:
+            return None
+        with self.work.clock.step("download"):
+            self.recipe.backbone.download()
+        weights = EncoderPlan(self.work, self.recipe, self.recipe.backbone, self.dev).weights
+        return Encoder(self.recipe.backbone, weights.outputs, weights.file, self.runtime)
+
+    def new_network(self) -> Outliner:
+        """With its first weights."""
+        with seeded(self.recipe.seed):
+            network = Outliner(
+                self.decoder,
+                channels=self.channels,
+                structures=len(self.dev.target.classes),
+                backbone=self.encoder.network if self.encoder else None,
+                shares_a_scale=self.recipe.preprocess.shares_a_scale,
+            )
+        return self.runtime.place(network)
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        """The development cases, on the decoder's grid."""
+        images, statistics = images_of(self.dev.cases), self.new_network().statistics
+        with self.work.clock.step("read"):
+            self.grids.fill(images)
+            return Tiles(self.grids, images.digests, decoder=self.decoder, statistics=statistics)
+
+    @cached_property
+    def views(self) -> Views | None:
+        """Their patches, if the decoder uses any."""
+        encoder = self.encoder
+        return Views(self.work, self.tiles, encoder, pixels=self.grids.name) if encoder else None
+
+    @cached_property
+    def entry(self) -> Path:
+        """The cache's folder of the trained weights."""
+        backbone = self.encoder and self.encoder.identities[-1]
+        given = self.dev.content, self.grids.name, self.decoder, backbone, self.runtime
+        return self.work.cache.entry("decoder", key(_VERSION, given, self.recipe.seed), self._build)
+
+    @property
+    def curve(self) -> Curve:
+        """How the loss fell."""
+        losses = {"training": read_json(self.entry / "losses.json")}
+        return Curve("Training the decoder", f"rounds of {STEPS_TO_A_ROUND} steps", "loss", losses)
+
+    def loop(self) -> Loop:
+        """The training of a new network, with all that it needs in the cache."""
+        network, views, decoder = self.new_network(), self.views, self.decoder
+        chosen = views.first(decoder.views) if views else []
+        if views:
+            views.fill(chosen)
+        items = [view.item for view in chosen] or self.tiles.items
+        chances, device = chances_of(items), self.runtime.device
+
+        def loss(rows: Array, is_training: bool) -> Tensor:
+            rng = np.random.default_rng(int(torch.randint(2**62, ())))
+            drawn = rng.choice(len(items), len(rows), p=chances).tolist()
+            pairs = [
+                views.tile(chosen[n]) if views else self.tiles.tile(items[n], rng) for n in drawn
+            ]
+            images, masks = (torch.stack(each) for each in zip(*pairs, strict=True))
+            patches = images[:, :0]
+            if views:
+                stored = np.concatenate([views.store.read(chosen[n].name) for n in drawn])
+                patches = as_channels(torch.from_numpy(stored))
+                if decoder.mirror:  # the patches of a mirrored image are much like mirrored patches
+                    images, masks, patches = _mirrored([images, masks, patches], rng)
+            statistics = torch.cat([items[n].statistics for n in drawn], dim=1)
+            with self.runtime.autocast():
+                scores = network(images.to(device), patches.to(device), statistics.to(device))
+            if masks.shape != scores.shape:
+                masks = functional.interpolate(masks, scores.shape[2:], mode="area")
+            return self.dev.target.objective.losses(scores, masks.to(device), "").mean()
+
+        rounds, batch = math.ceil(decoder.steps / STEPS_TO_A_ROUND), decoder.batch or 1
+        return Loop(
+            title=f'Training the decoder "{decoder.name}"',
+            module=network,
+            optimizer=Muon(network.parameters(), decoder.learning_rate, _WEIGHT_DECAY),
+            loss=loss,
+            set_training=network.train,
+            train_rows=np.arange(math.ceil(decoder.steps / rounds) * batch),
+            validation_rows=np.arange(0),
+            epochs=rounds,
+            batch=batch,
+            piece=batch,
+            cosine=True,
+        )
+
+    def _build(self, draft: Path) -> None:
+        loop = self.loop()
+        with self.work.clock.step("train"):
+            loop.run(self.recipe.seed, self.work.clock, draft / "resume")
+        write_weights(draft / WEIGHTS, weights_of(loop.module))
+        write_json(draft / "losses.json", [training for training, _ in loop.losses])
+
+
+def _mirrored(batches: Sequence[Tensor], rng: np.random.Generator) -> list[Tensor]:
+    axes, transposes = [axis for axis in (2, 3) if rng.random() < 0.5], rng.random() < 0.5
+    return [(each.mT if transposes else each).flip(axes) for each in batches]

@@ -1,0 +1,111 @@
+"""Random tiles of the training images and their masks, for a decoder to learn from."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from automed.arrays import Array
+from automed.cache.masks import GridStore
+from automed.plugin.decoder import Decoder
+
+_BYTES_HELD = 6e8
+_LEAST_MARKED = 0.5
+"""The least share of the tiles that have some of a structure."""
+_MOST_PLACES = 200
+_ZOOM, _SHIFT = 0.15, 0.08
+_GAMMA, _GAIN, _TINT, _OFFSET = 0.2, 0.12, 0.04, 0.04
+
+
+class Item(NamedTuple):
+    """What tiles are cut from: a slice or, in 3D, a volume."""
+
+    digest: str
+    place: int | None
+    """Among the image's slices."""
+    marked: Array
+    """Some of the places that its mask marks."""
+    statistics: Tensor
+
+
+class Tiles:
+    """Reads images from the cache, and holds as many as fit in a little memory."""
+
+    def __init__(
+        self,
+        store: GridStore,
+        digests: Sequence[str],
+        *,
+        decoder: Decoder,
+        statistics: Callable[[Tensor], Tensor],
+    ) -> None:
+        def read(digest: str) -> tuple[Tensor, Tensor]:
+            [row] = store.read([digest], "image", "mask")
+            return torch.from_numpy(row["image"]), torch.from_numpy(row["mask"])
+
+        usual = sum(each.numel() for each in read(digests[0]))
+        self.read, self.decoder = lru_cache(max(int(_BYTES_HELD / usual), 1))(read), decoder
+        self.items: list[Item] = []
+        for digest in digests:
+            for place in [None] if decoder.spacing else range(self.read(digest)[0].shape[1]):
+                image, mask = self._arrays(digest, place)
+                marked = np.argwhere(mask.numpy().any(axis=0))
+                marked = marked[:: 1 + len(marked) // _MOST_PLACES].copy()
+                self.items.append(Item(digest, place, marked, statistics(image[None] / 255)))
+
+    def tile(self, item: Item, rng: np.random.Generator | None) -> tuple[Tensor, Tensor]:
+        """A changed tile and its mask, from 0 to 1. Without `rng`, the item as it is."""
+        image, mask = self._arrays(item.digest, item.place)
+        if rng is None:
+            return image / 255, mask / 255
+        own = np.array(image.shape[1:])
+        tile = np.array(self.decoder.tile or own)
+        centre = rng.uniform(0, own)
+        if len(item.marked) and rng.random() < _LEAST_MARKED:
+            centre = rng.choice(item.marked) + rng.uniform(-0.3, 0.3, len(own)) * tile
+        reach = np.minimum(tile, own) / 2
+        centre = centre.clip(reach, own - reach) + rng.uniform(-_SHIFT, _SHIFT, len(own)) * tile
+        both = _sampled([image, mask], tile, centre=centre, matrix=self._matrix(len(own), rng))
+        gamma, gain, offset = rng.uniform(-1, 1, 3) * (_GAMMA, _GAIN, _OFFSET)
+        gains = torch.tensor(1 + gain + rng.uniform(-_TINT, _TINT, len(image)), dtype=torch.float32)
+        changed = both[: len(image)] ** math.exp(gamma) * gains.view(-1, *[1] * len(own)) + offset
+        return changed.clamp(0, 1), both[len(image) :]
+
+    def _arrays(self, digest: str, place: int | None) -> tuple[Tensor, Tensor]:
+        image, mask = self.read(digest)
+        return (image, mask) if place is None else (image[:, place], mask[:, place])
+
+    def _matrix(self, axes: int, rng: np.random.Generator) -> Array:
+        """From steps in a tile to steps in its image. It turns within the slices."""
+        angle = math.radians(rng.uniform(-1, 1) * self.decoder.rotation)
+        signs = np.ones(axes)
+        if self.decoder.mirror:
+            angle, signs = angle + rng.integers(4) * math.pi / 2, rng.choice([-1, 1], axes)
+        turn = np.eye(axes)
+        turn[-2:, -2:] = [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
+        zoom = np.exp(_ZOOM * (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, axes)))
+        return turn * signs * zoom
+
+
+def chances_of(items: Sequence[Item]) -> Array:
+    """How often to draw each, so that a few marked slices are not lost among the empty ones."""
+    is_marked = np.array([len(each.marked) > 0 for each in items])
+    weights = np.where(is_marked, max((~is_marked).sum() / max(is_marked.sum(), 1), 1), 1)
+    return np.asarray(weights / weights.sum())
+
+
+def _sampled(arrays: Sequence[Tensor], tile: Array, *, centre: Array, matrix: Array) -> Tensor:
+    """Arrays of bytes on one grid, as the channels of a tile. Their edges go on outside them."""
+    own, reach = np.array(arrays[0].shape[1:]), np.abs(matrix) @ tile / 2 + 1
+    low = np.clip(centre - reach, 0, own - 1).astype(int)
+    high = np.clip(np.ceil(centre + reach), low + 1, own).astype(int)
+    box = torch.cat([each[:, *map(slice, low, high)] for each in arrays])[None] / 255
+    theta = np.column_stack([(matrix * tile)[:, ::-1], 2 * centre - low - high])
+    theta = (theta / (high - low)[:, None])[::-1].astype(np.float32)
+    grid = functional.affine_grid(torch.tensor(theta)[None], [1, 1, *tile.tolist()], False)
+    return functional.grid_sample(box, grid, "bilinear", "border", False)[0]

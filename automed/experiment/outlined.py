@@ -1,0 +1,67 @@
+"""Reading a study whose masks are the answer."""
+
+from dataclasses import replace
+
+from automed.auditing.screening import without_masks_and_blanks, without_unreadable
+from automed.cache.decoding import Images, Watch, read_thumbnails
+from automed.cache.masks import MaskSummaries
+from automed.cache.workspace import Workspace
+from automed.errors import AutomedError
+from automed.imaging.mask_summaries import MaskSummary, named_structures
+from automed.imaging.thumbnails import Thumbnails
+from automed.ingest.manifest import Finding, Manifest, Reason
+from automed.ingest.wording import counted
+from automed.recipe.data import Preprocess
+from automed.targets.multi_label.lists import SEPARATOR
+
+
+def read_outlined(
+    work: Workspace, manifest: Manifest, options: Preprocess, watch: Watch | None
+) -> tuple[Manifest, Images, Thumbnails, dict[str, MaskSummary]]:
+    """The images that have masks, each a case, labelled with the structures that its mask marks."""
+    data = manifest.data
+    if data.views:
+        raise AutomedError(
+            "An outline is learnt from one image to a case, and data.path_column names several. "
+            "Name one, or save a case's sequences as one 4D NIfTI file."
+        )
+    if not any(sample.masks for sample in manifest.samples):  # their pixels may give them away
+        _, thumbnails, errors = read_thumbnails(work.cache, manifest.samples, options.plain)
+        manifest, _ = without_masks_and_blanks(
+            without_unreadable(manifest, errors, data), thumbnails
+        )
+    manifest = _without_undrawn(manifest)
+    structures = data.order or options.structures or named_structures(manifest.samples, options)
+    store = MaskSummaries(work.cache, options, structures)
+    images, thumbnails, errors = read_thumbnails(
+        work.cache, manifest.samples, options, lambda _: [store], watch, needs_masks=True
+    )
+    manifest, summaries = (
+        without_unreadable(manifest, errors, data),
+        store.summaries(images.digests),
+    )
+    samples = [
+        replace(sample, label=SEPARATOR.join(own.thickness), case=None)
+        for sample, own in zip(manifest.samples, summaries, strict=True)
+    ]
+    manifest = replace(
+        manifest, samples=samples, data=data.model_copy(update={"order": structures})
+    )
+    return manifest, images, thumbnails, dict(zip(images.digests, summaries, strict=True))
+
+
+def _without_undrawn(manifest: Manifest) -> Manifest:
+    """A missing mask says that nobody drew one, and not that nothing is there."""
+    undrawn = [sample for sample in manifest.samples if not sample.masks]
+    if len(undrawn) == len(manifest.samples):
+        raise AutomedError(
+            'The task is "segmentation", and no mask was found. Put each beside its image with '
+            '"_mask" after its name, or give a table that names the masks in data.mask_column.'
+        )
+    message = (
+        f"Left out {counted(len(undrawn), 'image')} with no mask. Where there is nothing to "
+        "outline, add an empty mask, which teaches the model to draw nothing."
+    )
+    found = [Finding("no_mask", message, tuple(each.path for each in undrawn))] * bool(undrawn)
+    others = [each for each in manifest.findings if each.kind != "masks"]
+    return replace(manifest.without(undrawn, Reason.NO_MASK), findings=[*others, *found])

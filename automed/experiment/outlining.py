@@ -1,0 +1,57 @@
+"""From new files to a table of their outlines' sizes, and to masks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from automed.arrays import Array
+from automed.cohort.cases import Case
+from automed.errors import UnreadableImage
+from automed.experiment.prediction import table_with_errors
+from automed.experiment.run_folder import file_stems
+from automed.imaging.mask_files import write_mask, write_segmentation
+from automed.model.model import OTHER_COLUMNS
+from automed.model.segmenter import Outline, Segmenter
+from automed.targets.segmentation.outputs import FIELDS
+
+
+@dataclass(frozen=True)
+class MaskFolder:
+    """Where masks are written."""
+
+    draft: Path
+    final: Path
+    """What the draft will be called."""
+    seg: bool
+    """Whether DICOM images get a SEG file too."""
+
+
+def outline_cases(model: Segmenter, cases: Sequence[Case], masks: MaskFolder | None) -> pa.Table:
+    """A row for each image. One that cannot be read has an error and no answer."""
+    samples, target = [sample for case in cases for sample in case.samples], model.target
+    paths = [sample.path for sample in samples]
+    stems = dict(zip(map(id, samples), file_stems(paths), strict=True))
+
+    def row(outline: Outline) -> tuple[Array, bool, dict[str, str | None]]:
+        geometry, files = outline.geometry, dict[str, str | None]()
+        if masks:
+            given = masks.draft / stems[id(geometry.opened.sample)], outline.labels, geometry
+            if masks.seg and geometry.opened.format == "DICOM":
+                readers = model.preprocess.readers
+                file = write_segmentation(*given, names=target.classes, readers=readers)
+                files["seg"] = (masks.final / file.name).as_posix()
+            files["mask"] = (masks.final / write_mask(*given, values=target.values).name).as_posix()
+        return model.measured(outline), outline.unlike, files
+
+    rows = list(model.outline(samples, row))
+    sound = [each for each in rows if not isinstance(each, UnreadableImage)]
+    outputs = np.reshape([each[0] for each in sound], (-1, len(target.classes), len(FIELDS)))
+    columns = target.columns(outputs, model.calibration.decide(outputs), OTHER_COLUMNS)
+    for name in ("mask", "seg")[: 1 + masks.seg] if masks else ():
+        columns[name] = pa.array([each[2].get(name) for each in sound], pa.string())
+    columns["unlike_training"] = np.array([each[1] for each in sound], bool)
+    errors = [str(each) if isinstance(each, UnreadableImage) else None for each in rows]
+    return table_with_errors(paths, columns, errors)

@@ -1,0 +1,96 @@
+"""What an image's mask marks, in a few numbers from which its segmentation is planned."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.errors import AutomedError, Refusal, failures_named
+from automed.imaging.files import Opened
+from automed.imaging.formats import checked_format
+from automed.imaging.grids import Geometry, channels_of
+from automed.imaging.scales import CT
+from automed.imaging.stored import StoredImage
+from automed.recipe.data import Preprocess
+from automed.targets.segmentation.overlap import bounding_box, components, surface
+from automed.targets.segmentation.target import MOST_STRUCTURES
+
+_MOST_SAMPLED = 100_000
+
+
+class MaskSummary(NamedTuple):
+    """One image and its mask."""
+
+    shape: Sequence[int]
+    spacing: Sequence[float]
+    channels: int
+    thickness: Mapping[str, float]
+    """For each structure that is marked: twice its area over its border, within the slices."""
+    smallest: Mapping[str, float]
+    """Its smallest piece, as a share of its largest."""
+    hounsfield: Sequence[float]
+    """In CT, the ends of the marked values. Else empty."""
+
+
+def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str]) -> MaskSummary:
+    """Its structures go by the names asked for, or else by their values."""
+    geometry = Geometry.of(opened, options)
+    labels, way = geometry.mask(options, structures), geometry.way
+    labels = labels[box := bounding_box(labels > 0)]
+    numbers, thickness, smallest = np.unique(labels[labels > 0]).tolist(), {}, {}
+    with failures_named(opened.sample.path):
+        if len(numbers) > MOST_STRUCTURES:
+            raise Refusal(
+                f"has a mask of {len(numbers)} values, past the limit of {MOST_STRUCTURES} "
+                'structures. To take them as one, set preprocess.structures = ["*"].'
+            )
+    for number in numbers:
+        name, own = structures[number - 1] if structures else str(number), labels == number
+        border, sizes = sum(surface(each).sum() for each in own), components(own)[1]
+        thickness[name] = float(2 * sizes.sum() / border * np.mean(way.spacing[1:]))
+        smallest[name] = float(sizes.min() / sizes.max())
+    is_ct = bool(numbers) and [each.kind for each in opened.levels(options)] == [CT]
+    ends = _ends(way.turn(opened.volumes[0].values)[box][labels > 0]) if is_ct else []
+    return MaskSummary(geometry.shape, way.spacing, channels_of(opened), thickness, smallest, ends)
+
+
+def with_white_as_255(summaries: Sequence[MaskSummary]) -> list[MaskSummary]:
+    """A mask of nothing but white is read as 1, though the study's others may have 255."""
+    sets = {frozenset(each.thickness) for each in summaries} - {frozenset("1")}
+    if not any("255" in each for each in sets) or any("1" in each for each in sets):
+        return list(summaries)
+    return [
+        each._replace(thickness={"255": each.thickness["1"]}, smallest={"255": each.smallest["1"]})
+        if "1" in each.thickness
+        else each
+        for each in summaries
+    ]
+
+
+def named_structures(samples: Iterable[StoredImage], options: Preprocess) -> tuple[str, ...]:
+    """The structures that SEG and RTSTRUCT files name, if they all name the same."""
+    found = set()
+    for sample in samples:
+        names: set[str] = set()
+        for mask in (each for each in sample.masks if each.is_file()):
+            try:
+                with failures_named(sample.path):
+                    names.update(
+                        checked_format(mask, options.readers).reader.structures(mask).values()
+                    )
+            except AutomedError:  # which reading the mask reports
+                continue
+        found.add(tuple(sorted(name.replace("|", "?") for name in names)))
+    if len(found - {()}) > 1:
+        every = sorted({name for each in found for name in each})
+        raise AutomedError(
+            f"The masks differ in the structures that they name: {', '.join(every[:20])}. Choose "
+            f'among them, as in preprocess.structures = ["{every[0]}"], or take all as one with '
+            '["*"].'
+        )
+    return max(found, default=())
+
+
+def _ends(values: Array) -> list[float]:
+    return list(np.nanquantile(values[:: 1 + len(values) // _MOST_SAMPLED], (0.005, 0.995)))

@@ -1,0 +1,211 @@
+"""A model that outlines. Test cases, `predict` and `explain` share its one path."""
+
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from automed.arrays import Array
+from automed.cache.decoding import or_error, shards
+from automed.cache.keys import key
+from automed.cache.workspace import Workspace
+from automed.cohort.cases import Case
+from automed.encoders.devices import Runtime, full_float32, threads
+from automed.encoders.outliner import Outliner, patches_for, resized
+from automed.errors import AutomedError, Refusal, UnreadableImage, failures_named
+from automed.imaging.files import open_sample
+from automed.imaging.grids import Geometry, image_on
+from automed.imaging.stored import StoredImage
+from automed.machine import parallel_map
+from automed.model.model import Answers, Model
+from automed.plugin.component import Component
+from automed.plugin.decoder import Decoder
+from automed.progress import progress
+from automed.targets.segmentation.objective import Postprocessing, with_background
+from automed.targets.segmentation.outputs import UNITS
+from automed.targets.segmentation.overlap import Agreement, agreement
+from automed.targets.segmentation.target import Segmentation
+
+Result = TypeVar("Result")
+_VERSION = 1
+_PICTURES_AT_ONCE = 16
+_MOST_VOXELS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a model drew on one image."""
+
+    geometry: Geometry
+    labels: Array
+    """On the image's own grid, as it is shown: each structure's place from 1, or else 0."""
+    unlike: bool
+    """Whether the image is unlike the training data."""
+
+
+@dataclass(frozen=True)
+class Segmenter(Model):
+    """It has no members, and an encoder only if its decoder uses patches."""
+
+    target: Segmentation
+    calibration: Postprocessing
+    decoder: Decoder
+    weights: Path
+    channels: int
+    runtime: Runtime
+
+    @cached_property
+    def network(self) -> Outliner:
+        """The decoder's, ready for forward passes."""
+        network = Outliner(
+            self.decoder,
+            channels=self.channels,
+            structures=len(self.target.classes),
+            backbone=self.encoders[0].network if self.encoders else None,
+            shares_a_scale=self.preprocess.shares_a_scale,
+        )
+        network.load_state_dict(safetensors.torch.load_file(self.weights))
+        return self.runtime.place(network).eval()
+
+    @property
+    def components(self) -> list[Component]:
+        return [*super().components, self.decoder]
+
+    def on(self, runtime: Runtime) -> "Segmenter":
+        encoders = [replace(each, runtime=runtime) for each in self.encoders]
+        return replace(self, encoders=encoders, runtime=runtime)
+
+    def in_float32(self, places: Container[int] | None = None) -> "Segmenter":
+        return self.on(self.runtime.exact)
+
+    def with_structures(self, names: tuple[str, ...]) -> "Segmenter":
+        if len(names) != len(self.target.classes):
+            raise AutomedError(
+                f"The model outlines {', '.join(self.target.classes)}. Give preprocess.structures "
+                "a name for each, in that order."
+            )
+        return replace(self, target=replace(self.target, structures=names))
+
+    def test(self, work: Workspace, cases: Sequence[Case], codes: Tensor | None = None) -> Answers:
+        def scored(outline: Outline) -> tuple[Array, bool]:
+            return self.measured(outline, self.truth(outline)), outline.unlike
+
+        def score_all() -> list[tuple[Array, bool]]:
+            return [_sound(each) for each in self.outline([c.samples[0] for c in cases], scored)]
+
+        networks = self.weights, [(each.backbone, each.weights) for each in self.encoders]
+        own = self.decoder, self.preprocess, self.target.in_masks, self.calibration, self.runtime
+        name = key(_VERSION, networks, own, vars(self.outliers), [case.digests for case in cases])
+        with work.clock.step("outline"):
+            rows, unlike = zip(*work.cache.value("outlines", name, score_all), strict=True)
+        outputs = np.array(rows, float)
+        return Answers(outputs, self.calibration.decide(outputs), np.array(unlike))
+
+    def outline(
+        self, samples: Sequence[StoredImage], use: Callable[[Outline], Result]
+    ) -> Iterator[Result | UnreadableImage]:
+        """What `use` makes of each sample's outline, which is then let go. Threads call it."""
+
+        def finish(each: tuple[Geometry, Array, Tensor]) -> Result:
+            geometry, image, scores = each
+            labels = self.calibration.cleaned(_labels(scores, geometry.shape))
+            return use(Outline(geometry, labels, bool(self.outliers.is_unlike(describe(image))[0])))
+
+        with progress("Outlining", len(samples)) as advance:
+            for some in shards(samples, 1 if self.about["volumes"] else _PICTURES_AT_ONCE):
+                read = parallel_map(lambda sample: or_error(self._read, sample), some)
+                sound = [each for each in read if isinstance(each, tuple)]
+                scores = self.scores([image for _, image in sound]) if sound else []
+                jobs = [(*each, own) for each, own in zip(sound, scores, strict=True)]
+                with threads(1):
+                    made = iter(parallel_map(lambda job: or_error(finish, job), jobs))
+                yield from (next(made) if isinstance(each, tuple) else each for each in read)
+                advance(len(some))
+
+    def scores(self, images: Sequence[Array]) -> list[Tensor]:
+        """Structures × slices × rows × columns, for each image of bytes on the decoder's grid."""
+        network, device = self.network, self.runtime.device
+        if self.decoder.spacing:
+            with torch.no_grad(), full_float32():
+                volumes = (torch.from_numpy(each)[None].to(device) / 255 for each in images)
+                return [network.scores(each, each[:, :0])[0].cpu() for each in volumes]
+        backbone = self.encoders[0].network if self.encoders else None
+        slices = [each for image in images for each in torch.from_numpy(image).unbind(1)]
+
+        def forward(rows: Sequence[int]) -> list[Tensor]:
+            batch = torch.stack([slices[row] for row in rows]).to(device) / 255
+            return [network.scores(batch, patches_for(backbone, batch))]
+
+        [scores] = self.runtime.infer(forward, len(slices), 1 if device == "cpu" else 8)
+        return list(scores.transpose(0, 1).split([image.shape[1] for image in images], dim=1))
+
+    def truth(self, outline: Outline) -> Array:
+        """The image's own mask, numbered like the outline."""
+        return outline.geometry.mask(self.preprocess, self.target.in_masks)
+
+    def measured(self, outline: Outline, truth: Array | None = None) -> Array:
+        """One case's outputs. Without a truth, they are just the sizes."""
+        geometry, rows = outline.geometry, []
+        for number in range(1, len(self.target.classes) + 1):
+            drawn = geometry.squeezed(outline.labels == number)
+            own = Agreement(np.count_nonzero(drawn) * float(np.prod(geometry.spacing)))
+            if truth is not None:
+                true, tolerance = geometry.squeezed(truth == number), self.calibration.tolerance
+                own = agreement(drawn, true, spacing=geometry.spacing, tolerance=tolerance)
+            rows.append([*own, UNITS.index(geometry.unit)])
+        return np.array(rows)
+
+    def _read(self, sample: StoredImage) -> tuple[Geometry, Array]:
+        opened = open_sample(sample, self.preprocess.readers)
+        geometry = Geometry.of(opened, self.preprocess)
+        shape = self.decoder.grid.shape(geometry.shape, geometry.way.spacing)
+        with failures_named(sample.path):
+            if self.decoder.spacing and geometry.is_flat:
+                raise Refusal("is one slice, and the model outlines volumes. Give the whole scan.")
+            if self.decoder.spacing and np.prod(shape) > _MOST_VOXELS:
+                raise Refusal(
+                    f"comes to over {_MOST_VOXELS:,} of the model's voxels. Check that its header "
+                    "gives millimetres, or save a part of it."
+                )
+        return geometry, image_on(opened, self.preprocess, shape=shape, channels=self.channels)
+
+
+def describe(image: Array) -> Array:
+    """One row of an image's greys, layout and texture, by which an unfamiliar one is told."""
+    middle = torch.from_numpy(image[:, image.shape[1] // 2]) / 255
+    grey = middle.mean(dim=0)
+    rough = [(grey - grey.roll(step, axis)).abs().mean() for step in (1, 4) for axis in (0, 1)]
+    parts = (
+        functional.adaptive_avg_pool2d(grey[None], 4).flatten(),
+        grey.quantile(torch.linspace(0.05, 0.95, 7)),
+        middle.mean(dim=(1, 2)) - grey.mean(),
+        (torch.stack(rough) + 1e-3).log() / 10,
+    )
+    return torch.cat(parts).numpy()[None]
+
+
+def _labels(scores: Tensor, shape: Sequence[int]) -> Array:
+    """The likeliest structure of each voxel of an image's own grid, a slice at a time."""
+    labels = np.zeros(shape, np.uint8)
+    scores = resized(scores[None], (shape[0], *scores.shape[2:]))[0]
+    if not scores.isfinite().all():
+        raise AutomedError(
+            "The model's outputs are not numbers. If it is a saved one, it is damaged."
+        )
+    for place in np.flatnonzero(scores.amax(dim=(0, 2, 3)) > 0):
+        own = resized(scores[None, :, place], shape[1:])
+        labels[place] = own[0, 0] > 0 if len(scores) == 1 else with_background(own)[0].max(0)[1]
+    return labels
+
+
+def _sound(result: Result | UnreadableImage) -> Result:
+    if isinstance(result, UnreadableImage):
+        raise result
+    return result

@@ -1,0 +1,61 @@
+"""From development cases with masks to a model that outlines."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from automed.cohort.development import Development
+from automed.encoders.decoder_training import DecoderTraining
+from automed.model.outliers import OutlierDetector
+from automed.model.segmenter import Segmenter, describe
+from automed.plugin.decoder import Survey
+from automed.recipe.schema import Recipe
+from automed.targets.segmentation.target import Segmentation
+
+
+def planned(recipe: Recipe, dev: Development, seconds: float = math.inf) -> Recipe:
+    """The recipe with its scales, and with the decoder that suits these cases and the time."""
+    masks, structures = dev.masks, dev.target.classes
+    present = ([m.thickness[name] for m in masks if name in m.thickness] for name in structures)
+    survey = Survey(
+        images=len(masks),
+        shape=tuple(int(each) for each in np.median([m.shape for m in masks], axis=0)),
+        spacing=tuple(np.median([m.spacing for m in masks], axis=0).tolist()),
+        structures=len(structures),
+        thickness=min(float(np.median(each)) for each in present if each),
+        seconds=seconds,
+    )
+    decoder = recipe.decoder.planned(survey)
+    if decoder.uses_patches:
+        decoder = decoder.changed(size=recipe.backbone.size)
+    return dev.scaled(recipe).model_copy(update={"decoder": decoder})
+
+
+def segmenter_of(training: DecoderTraining, weights: Path) -> Segmenter:
+    """The model that a decoder's weights make, with what else its training cases teach."""
+    dev, recipe, target = training.dev, training.recipe, training.dev.target
+    assert isinstance(target, Segmentation)
+    digests = [case.digests[0] for case in dev.cases]
+    features = np.vstack([describe(training.tiles.read(each)[0].numpy()) for each in digests])
+    smallest = np.array([[m.smallest.get(name, 1) for name in target.classes] for m in dev.masks])
+    return Segmenter(
+        target=target,
+        preprocess=recipe.preprocess,
+        encoders=[training.encoder] if training.encoder else [],
+        members=(),
+        calibration=target.objective.calibrate(smallest, dev.labels, recipe.evaluation),
+        outliers=OutlierDetector.fit(features, dev.groups),
+        about={
+            "volumes": bool(np.median(dev.depths) > 1),
+            "pools": False,
+            "views": [],
+            "training_cases": len(dev.labels),
+            "trained_on": list(target.counts(dev.labels).values()),
+            "development": {},
+        },
+        decoder=recipe.decoder,
+        weights=weights,
+        channels=training.channels,
+        runtime=training.runtime,
+    )

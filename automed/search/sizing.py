@@ -1,0 +1,105 @@
+"""Sizing a decoder's training to the time that is left, by timing its parts on this machine."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from automed.cache.keys import key
+from automed.cache.workspace import Workspace
+from automed.cohort.development import Development
+from automed.encoders.decoder_training import STEPS_TO_A_ROUND, DecoderTraining
+from automed.encoders.devices import full_float32, seeded
+from automed.encoders.weights import weights_of, write_weights
+from automed.errors import TooShort
+from automed.machine import cores
+from automed.pipeline.segmentation import planned, segmenter_of
+from automed.recipe.schema import Recipe
+from automed.search.trials import trial_key
+
+_FOR_VIEWS = 0.4
+"""The share of the time that the backbone may take."""
+_MOST_VIEWS_OF_A_SLICE, _LEAST_VIEWS = 24, 16
+_MOST_PASSES = 2000
+"""Over all the training pixels. Past that, a small study is learnt by heart."""
+_LEAST_STEPS = 20
+_REPORT_SECONDS, _EXAMPLES = 7.0, 8
+_SCORING = 1.4
+"""Testing an image takes so many times as long as outlining it."""
+_SECONDS_OF_TIMING = 2.0
+_MARGIN = 0.96
+
+
+def sized(
+    work: Workspace, recipe: Recipe, dev: Development, *, ends_at: float, tests: int
+) -> tuple[Recipe, float]:
+    """The planned recipe that fills the time, and the seconds that its training may take.
+
+    The choices are cached, so that a run which is started again goes on with the same plan.
+
+    Args:
+        work: The cache and the clock.
+        recipe: One with `optimizer.minutes`.
+        dev: The cases to learn from.
+        ends_at: The clock's `elapsed` by which the model must be tested and reported.
+        tests: How many images will test it.
+    """
+    clock, minutes, name = work.clock, recipe.optimizer.minutes or 0, trial_key(recipe, dev)
+
+    def chosen(what: str, choose: Callable[[], object]) -> float:
+        return float(work.cache.value("search", key(name, tests, what), choose))
+
+    recipe = planned(recipe, dev, chosen("seconds", lambda: ends_at - clock.elapsed))
+    training = DecoderTraining(work, recipe, dev)
+    ends_at -= _REPORT_SECONDS + (tests + _EXAMPLES) * chosen("testing", lambda: _testing(training))
+
+    def views() -> int:
+        assert training.views and training.encoder
+        own, network = training.views, training.encoder.network
+        some = own.first(cores() * training.runtime.batch_for(network.size))
+        each = _seconds(lambda: own.patches(some, network)) / len(some)
+        most = _MOST_VIEWS_OF_A_SLICE * len(training.tiles.items)
+        return int(np.clip(_FOR_VIEWS * (ends_at - clock.elapsed) / each, _LEAST_VIEWS, most))
+
+    def steps() -> int:
+        loop = training.loop()
+        with seeded(0), full_float32():
+            each = _seconds(lambda: loop.step(np.arange(loop.batch)))
+        count = _MARGIN * (ends_at - clock.elapsed) / each
+        if count < _LEAST_STEPS:
+            raise TooShort(minutes, minutes + (5 * _LEAST_STEPS - count) * each / 60)
+        count = min(count, _MOST_PASSES * _tiles_in_all(training) / loop.batch)
+        return int(count // STEPS_TO_A_ROUND * STEPS_TO_A_ROUND or count)
+
+    if recipe.decoder.uses_patches:
+        training.decoder = training.decoder.changed(views=int(chosen("views", views)))
+    decoder = training.decoder.changed(steps=int(chosen("steps", steps)))
+    return recipe.model_copy(update={"decoder": decoder}), ends_at - clock.elapsed
+
+
+def _testing(training: DecoderTraining) -> float:
+    """The seconds for one image, from an untrained model on some of the development cases."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_weights(weights := Path(folder, "weights"), weights_of(training.new_network()))
+        model = segmenter_of(training, weights).in_float32()
+        count = 1 if model.about["volumes"] else 2 * cores()
+        samples = [case.samples[0] for case in training.dev.cases[:count]]
+        return _SCORING * _seconds(lambda: list(model.outline(samples, id)), 0) / len(samples)
+
+
+def _tiles_in_all(training: DecoderTraining) -> float:
+    items, tile = training.tiles.items, training.decoder.tile
+    shape = training.tiles.read(items[0].digest)[0].shape
+    return len(items) * (max(np.prod(shape[-len(tile) :]) / np.prod(tile), 1) if tile else 1)
+
+
+def _seconds(work: Callable[[], object], least: float = _SECONDS_OF_TIMING) -> float:
+    """For one call, after one that warms up."""
+    work()
+    began, calls = time.monotonic(), 0
+    while not calls or time.monotonic() - began < least:
+        work()
+        calls += 1
+    return (time.monotonic() - began) / calls
