@@ -143,6 +143,7 @@ def _explanation(model: Model, case: Case, features: Sequence[Bags], codes: Tens
         caption=_caption(model, case, features, chosen),
         picture=np.asarray(square.convert("RGB").resize((width, height))),
         heat=np.asarray(Image.fromarray(heat).resize((width, height), Image.Resampling.BILINEAR)),
+        outline=chosen.outline(height, width),
     )
 
 

@@ -65,6 +65,11 @@ class Development:
         return recipe.model_copy(update={"preprocess": options})
 
     @property
+    def with_masks(self) -> int:
+        """How many of the cases have a mask."""
+        return sum(any(sample.masks for sample in case.samples) for case in self.cases)
+
+    @property
     def content(self) -> object:
         """All that a result can depend on, for the cache's keys."""
         cases = [*self.cases, *(case for each in self.unlabelled.values() for case in each)]

@@ -1,16 +1,15 @@
 """Training a decoder on the development cases, as a cached step."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.masks import GridStore
 from automed.cache.workspace import Workspace
@@ -22,12 +21,14 @@ from automed.encoders.epochs import Loop
 from automed.encoders.muon import Muon
 from automed.encoders.outliner import Outliner, as_channels
 from automed.encoders.plan import EncoderPlan
-from automed.encoders.tiles import Tiles, chances_of
+from automed.encoders.tiles import Tiles, chances_of, marks_of
 from automed.encoders.views import Views
 from automed.encoders.weights import WEIGHTS, weights_of, write_weights
+from automed.plugin.decoder import Decoder
 from automed.plugin.exhibits import Curve
 from automed.recipe.schema import Recipe
 from automed.storage import read_json, write_json
+from automed.targets.segmentation.objective import outline_losses
 from automed.targets.segmentation.target import Segmentation
 
 _VERSION = 1
@@ -107,11 +108,10 @@ class DecoderTraining:
         if views:
             views.fill(chosen)
         items = [view.item for view in chosen] or self.tiles.items
-        chances, device = chances_of(items), self.runtime.device
+        chances, device = chances_of(marks_of(items)), self.runtime.device
 
-        def loss(rows: Array, is_training: bool) -> Tensor:
-            rng = np.random.default_rng(int(torch.randint(2**62, ())))
-            drawn = rng.choice(len(items), len(rows), p=chances).tolist()
+        def loss(count: int, rng: np.random.Generator) -> Tensor:
+            drawn = rng.choice(len(items), count, p=chances).tolist()
             pairs = [
                 views.tile(chosen[n]) if views else self.tiles.tile(items[n], rng) for n in drawn
             ]
@@ -121,28 +121,13 @@ class DecoderTraining:
                 stored = np.concatenate([views.store.read(chosen[n].name) for n in drawn])
                 patches = as_channels(torch.from_numpy(stored))
                 if decoder.mirror:  # the patches of a mirrored image are much like mirrored patches
-                    images, masks, patches = _mirrored([images, masks, patches], rng)
+                    images, masks, patches = mirrored([images, masks, patches], rng)
             statistics = torch.cat([items[n].statistics for n in drawn], dim=1)
             with self.runtime.autocast():
                 scores = network(images.to(device), patches.to(device), statistics.to(device))
-            if masks.shape != scores.shape:
-                masks = functional.interpolate(masks, scores.shape[2:], mode="area")
-            return self.dev.target.objective.losses(scores, masks.to(device), "").mean()
+            return loss_of(scores, masks.to(device))
 
-        rounds, batch = math.ceil(decoder.steps / STEPS_TO_A_ROUND), decoder.batch or 1
-        return Loop(
-            title=f'Training the decoder "{decoder.name}"',
-            module=network,
-            optimizer=Muon(network.parameters(), decoder.learning_rate, _WEIGHT_DECAY),
-            loss=loss,
-            set_training=network.train,
-            train_rows=np.arange(math.ceil(decoder.steps / rounds) * batch),
-            validation_rows=np.arange(0),
-            epochs=rounds,
-            batch=batch,
-            piece=batch,
-            cosine=True,
-        )
+        return decoder_loop(decoder, network, loss)
 
     def _build(self, draft: Path) -> None:
         loop = self.loop()
@@ -152,6 +137,35 @@ class DecoderTraining:
         write_json(draft / "losses.json", [training for training, _ in loop.losses])
 
 
-def _mirrored(batches: Sequence[Tensor], rng: np.random.Generator) -> list[Tensor]:
+def decoder_loop(
+    decoder: Decoder, network: nn.Module, loss: Callable[[int, np.random.Generator], Tensor]
+) -> Loop:
+    """A planned decoder's training. `loss` draws so many examples, and gives their mean loss."""
+    assert decoder.steps and decoder.batch
+    rounds = math.ceil(decoder.steps / STEPS_TO_A_ROUND)
+    return Loop(
+        title=f'Training the decoder "{decoder.name}"',
+        module=network,
+        optimizer=Muon(network.parameters(), decoder.learning_rate, _WEIGHT_DECAY),
+        loss=lambda rows, _: loss(len(rows), np.random.default_rng(int(torch.randint(2**62, ())))),
+        set_training=network.train,
+        train_rows=np.arange(math.ceil(decoder.steps / rounds) * decoder.batch),
+        validation_rows=np.arange(0),
+        epochs=rounds,
+        batch=decoder.batch,
+        piece=decoder.batch,
+        cosine=True,
+    )
+
+
+def loss_of(scores: Tensor, masks: Tensor) -> Tensor:
+    """A batch's mean loss, with the masks brought to the scores' grid."""
+    if masks.shape != scores.shape:
+        masks = functional.interpolate(masks, scores.shape[2:], mode="area")
+    return outline_losses(scores, masks).mean()
+
+
+def mirrored(batches: Sequence[Tensor], rng: np.random.Generator) -> list[Tensor]:
+    """Batches of images, all mirrored and transposed in one random way."""
     axes, transposes = [axis for axis in (2, 3) if rng.random() < 0.5], rng.random() < 0.5
     return [(each.mT if transposes else each).flip(axes) for each in batches]

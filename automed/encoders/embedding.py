@@ -1,7 +1,7 @@
 """Features of cases' images, through the cache. They are stored for each slice, unpooled."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -38,19 +38,23 @@ class Bags:
     """Cases × views: how many rows each has."""
     patches: Patches | None = None
     """The same cases' patches, if they were asked for."""
+    slices: Sequence[int] = ()
+    """How many rows each image has, where the bags come straight from an encoder."""
+    outlines: str = ""
+    """If the patches end with an outline, what tells it from others in the cache."""
 
     @classmethod
     def of(
         cls,
         features: Array,
-        slices: Iterable[int],
+        slices: Sequence[int],
         cases: Sequence[Case],
         patches: Patches | None = None,
     ) -> "Bags":
         """From the rows of the cases' samples, and the number that each sample has."""
         counts = iter(slices)
         sizes = [[sum(islice(counts, samples)) for samples in case.views] for case in cases]
-        return cls(features, np.array(sizes), patches)
+        return cls(features, np.array(sizes), patches, slices)
 
     @classmethod
     def joined(cls, each: Sequence["Bags"]) -> "Bags":
@@ -63,7 +67,7 @@ class Bags:
             return side_by_side([torch.from_numpy(own[case]) for own in grids]).numpy()
 
         patches = Patches(read, cases) if len(grids) == len(each) else None
-        return cls(np.hstack([bags.features for bags in each]), each[0].sizes, patches)
+        return replace(each[0], features=np.hstack([b.features for b in each]), patches=patches)
 
     def patch_tensors(self) -> Iterator[Tensor]:
         """Each case's patches as a batch of one, read in turn."""

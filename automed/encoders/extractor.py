@@ -57,6 +57,6 @@ class FeatureExtractor:
                     embed(network, slices, runtime, True) if mirrored else features
                 )
 
-            return Bags.of(over_sides(side, encoder.flips), map(len, slices), cases, patches)
+            return Bags.of(over_sides(side, encoder.flips), [*map(len, slices)], cases, patches)
 
         return [bags(*each) for each in enumerate(zip(*pixels, strict=True))]

@@ -92,9 +92,13 @@ class Tiles:
         return turn * signs * zoom
 
 
-def chances_of(items: Sequence[Item]) -> Array:
+def marks_of(items: Sequence[Item]) -> Array:
+    """Whether the mask of each marks anything."""
+    return np.array([len(each.marked) > 0 for each in items])
+
+
+def chances_of(is_marked: Array) -> Array:
     """How often to draw each, so that a few marked slices are not lost among the empty ones."""
-    is_marked = np.array([len(each.marked) > 0 for each in items])
     weights = np.where(is_marked, max((~is_marked).sum() / max(is_marked.sum(), 1), 1), 1)
     return np.asarray(weights / weights.sum())
 

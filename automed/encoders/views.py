@@ -14,7 +14,7 @@ from automed.cache.workspace import Workspace
 from automed.encoders.compiling import Compiled, fastest
 from automed.encoders.encoder import Encoder, title_of
 from automed.encoders.outliner import in_colour
-from automed.encoders.tiles import Item, Tiles, chances_of
+from automed.encoders.tiles import Item, Tiles, chances_of, marks_of
 from automed.plugin.network import Network
 from automed.progress import progress
 
@@ -44,7 +44,7 @@ class Views:
 
     def first(self, views: int) -> list[View]:
         """So many of them."""
-        items, chances = self.tiles.items, chances_of(self.tiles.items)
+        items, chances = self.tiles.items, chances_of(marks_of(self.tiles.items))
         order = np.argsort(np.random.default_rng(0).exponential(size=len(items)) / chances)
         return list(islice((View(items[at], n) for n in count() for at in order), views))
 

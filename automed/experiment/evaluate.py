@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -123,7 +122,7 @@ def evaluate(
     for number, (sealed, winner) in enumerate(zip(splits, chosen, strict=True)):
         if winner.trains and len(splits) > 1:
             note(f"Fitting model {number + 1} of {len(splits)}")
-        outcome = _fit_and_test(work, winner, sealed, in_folds=len(splits) > 1)
+        outcome = fit_and_test(work, winner, sealed, in_folds=len(splits) > 1)
         searched = searches[number]
         cut_short = bool(searched and searched.cut_short)
         outcomes.append(replace(outcome, searched=searched, cut_short=cut_short))
@@ -146,31 +145,13 @@ def _segment(
             f"Fitting model {number + 1} of {len(splits)}. " * (len(splits) > 1)
             + own.decoder.in_brief()
         )
-        outcome = _fit_and_test(work, own, sealed, in_folds=False)
+        outcome = fit_and_test(work, own, sealed, in_folds=False)
         clock.time_to_learn = math.inf
         yield replace(outcome, cut_short=clock.hurries > hurries)
 
 
-def each_source_alone(
-    work: Workspace, both: Evaluated, splits: Sequence[SealedSplit]
-) -> dict[str, Evaluated]:
-    """What each split's chosen recipe does with only the images, and with only the variables."""
-    changes: dict[str, dict[str, Any]] = {
-        "images_only": {"variables": ()},
-        "variables_only": {"uses_images": False},
-    }
-    variants = {}
-    for name, change in changes.items():
-        began, outcomes = work.clock.elapsed, []
-        for sealed, outcome in zip(splits, both.tested, strict=True):
-            alone = replace(sealed, development=replace(sealed.development, **change))
-            recipe = outcome.recipe if alone.development.uses_images else outcome.recipe.members[0]
-            outcomes.append(_fit_and_test(work, recipe, alone, in_folds=len(splits) > 1))
-        variants[name] = Evaluated(outcomes, work.clock.elapsed - began)
-    return variants
-
-
-def _fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit, in_folds: bool) -> Outcome:
+def fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit, in_folds: bool) -> Outcome:
+    """One recipe with no search, on one split."""
     fitted, on_test = fit(work, sealed.development, recipe), None
     if sealed.test:
         # Under cross-validation a frozen network has embedded these cases already.

@@ -105,7 +105,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         for s in (splits.final, *splits.outer)
     ]
     return Prepared(
-        tailored(experiment, target, moot),
+        tailored(experiment, target, moot, masks=min(s.development.with_masks for s in sealed)),
         cohort=cohort,
         cases=cases,
         target=target,

@@ -50,10 +50,11 @@ def write_test(
     """
     tested.cohort.write_manifest(folder / MANIFEST_FILE)
     pq.write_table(_splits(tested), folder / "splits.parquet")
-    pq.write_table(_predictions(tested, tested.predictions), folder / "predictions.parquet")
+    own = _predictions(tested, tested.rows, tested.predictions)
+    pq.write_table(own, folder / "predictions.parquet")
     if variants:
         tables = [
-            _predictions(tested, pooled(each.by_split, tested.cases)[1], variant=name)
+            _predictions(tested, *pooled(each.by_split, tested.cases), variant=name)
             for name, each in variants.items()
         ]
         pq.write_table(pa.concat_tables(tables), folder / "variant_predictions.parquet")
@@ -103,8 +104,10 @@ def _splits(tested: Tested) -> pa.Table:
     })  # fmt: skip
 
 
-def _predictions(tested: Tested, predictions: Predictions, **constants: str) -> pa.Table:
-    cases = [tested.cases[row] for row in tested.rows]
+def _predictions(
+    tested: Tested, rows: Array, predictions: Predictions, **constants: str
+) -> pa.Table:
+    cases = [tested.cases[row] for row in rows]
     last: dict[str, Any] = {} if predictions.folds is None else {"fold": predictions.folds}
     last |= {name: [value] * len(cases) for name, value in constants.items()}
     own = tested.target.columns(predictions.outputs, predictions.predicted, [*OTHER_COLUMNS, *last])

@@ -199,14 +199,15 @@ def _folds(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> list[FoldRes
 
 def _variant(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> VariantResults:
     target, seed = tested.target, recipe.seed
-    _, predictions = pooled(evaluated.by_split, tested.cases)
+    rows, predictions = pooled(evaluated.by_split, tested.cases)
+    own = tested.predictions[np.searchsorted(tested.rows, rows)]
     options = evaluated.outcomes[0].recipe.evaluation
     return {
         **_fitting(evaluated.outcomes[0]),
         **over_seeds(evaluated.seeds),
         "fitting_seconds": round(evaluated.seconds, 3),
         "test": scores.score(target, predictions, seed=seed, options=options),
-        "difference": scores.difference(target, predictions, tested.predictions, seed=seed),
+        "difference": scores.difference(target, predictions, own, seed=seed),
         "folds": _folds(tested, evaluated, recipe),
     }
 

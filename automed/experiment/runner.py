@@ -8,7 +8,8 @@ from automed.auditing.variables import unseen_categories
 from automed.cache.workspace import Workspace
 from automed.clock import Clock
 from automed.encoders.devices import threads
-from automed.experiment.evaluate import Evaluated, cost_model, each_source_alone, evaluate
+from automed.experiment.ablations import ablations, measure_lesions
+from automed.experiment.evaluate import Evaluated, cost_model, evaluate
 from automed.experiment.preparation import Prepared, prepare
 from automed.experiment.results import Tested
 from automed.experiment.run_files import write_run
@@ -51,6 +52,8 @@ def run_experiment(
         findings += unseen_categories(
             cohort.variables.readers, [(s.development.cases, s.test) for s in prepared.tested]
         )
+        measured, unused = measure_lesions(work, () if cohort.masks else cases, recipe.preprocess)
+        findings += unused
         if recipe.chosen_on and recipe.chosen_on == cohort.digest:
             findings.append(_CHOSEN_ON_THESE_CASES)
         for finding in findings:
@@ -60,14 +63,11 @@ def run_experiment(
             if seconds > _LONG_SECONDS:
                 note(_estimate_in_words(seconds, recipe.quick))
         with clock.step("download"):
-            for backbone in (
-                () if cohort.masks else experiment.backbones()
-            ):  # a decoder fetches its own
+            for backbone in [] if cohort.masks else experiment.backbones():  # a decoder does so
                 backbone.download()
         own, *others = _evaluate_all(work, prepared, workers)
         variants = dict(zip(experiment.variants, others, strict=True))
-        if recipe.data.variables:
-            variants = each_source_alone(work, own, prepared.tested) | variants
+        variants = ablations(work, own, prepared.tested, measured) | variants
         findings += [*skipped_slices(prepared, own), *never_called_findings(own, variants)]
         findings += [_CUT_SHORT] * any(outcome.cut_short for outcome in own.outcomes)
         tested = Tested(cohort, cases, splits, own.by_split, findings, shortcuts)

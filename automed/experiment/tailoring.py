@@ -1,6 +1,8 @@
 """Fitting an experiment to its data: what a search need not try, and what cannot work at all."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 from automed.errors import AutomedError
 from automed.plugin.prose import listed
@@ -10,26 +12,36 @@ from automed.recipe.schema import Recipe
 from automed.targets.base import Target
 from automed.targets.segmentation.target import Segmentation
 
+_LEAST_MASKS = 5
 
-def tailored(experiment: Experiment, target: Target, moot: tuple[str, ...]) -> Experiment:
+
+def tailored(
+    experiment: Experiment, target: Target, moot: tuple[str, ...], *, masks: int
+) -> Experiment:
     """The experiment as it will run, or a refusal before any work.
 
     Args:
         experiment: As it was written.
         target: What is predicted.
         moot: Keys, or tables of keys, that can make no difference on this data.
+        masks: The fewest development cases with a mask that any split has.
     """
-    variants = {name: _tailored(each, target, moot) for name, each in experiment.variants.items()}
-    return replace(experiment, recipe=_tailored(experiment.recipe, target, moot), variants=variants)
+    tailor = partial(_tailored, target=target, moot=moot, masks=masks)
+    variants = {name: tailor(each) for name, each in experiment.variants.items()}
+    return replace(experiment, recipe=tailor(experiment.recipe), variants=variants)
 
 
-def _tailored(recipe: Recipe, target: Target, moot: tuple[str, ...]) -> Recipe:
+def _tailored(recipe: Recipe, *, target: Target, moot: tuple[str, ...], masks: int) -> Recipe:
     target.check(recipe.evaluation)
     if isinstance(target, Segmentation):
         return _for_outlines(recipe)
+    checks = {
+        "classifier": partial(_classifier_fault, target=target),
+        "pooling": partial(_pooling_fault, masks=masks),
+    }
     if not recipe.optimizer.searches:
-        for member in recipe.members:
-            if fault := _fault(member, target):
+        for member, check in product(recipe.members, checks.values()):
+            if fault := check(member):
                 raise AutomedError(fault)
         return recipe
     tables = recipe.table()
@@ -44,17 +56,15 @@ def _tailored(recipe: Recipe, target: Target, moot: tuple[str, ...]) -> Recipe:
     needed = {other for each in space.values() for other in each.get("when", ())}
     if space and needed <= space.keys():
         optimizer["space"] = space
-    chosen = [key for key in optimizer["space"] if key in ("classifier", "classifier.use")]
-    for key in chosen:
-        choices = optimizer["space"][key]["choices"]
-        faults = [_fault(without_search(recipe, {key: each}), target) for each in choices]
-        if all(faults):
-            raise AutomedError(faults[0])
-        optimizer["space"][key]["choices"] = [
-            c for c, f in zip(choices, faults, strict=True) if not f
-        ]
-    if not chosen and (fault := _fault(recipe, target)):
-        raise AutomedError(fault)
+    for kind, check in checks.items():
+        chosen = {k: each for k, each in optimizer["space"].items() if k in (kind, f"{kind}.use")}
+        for key, each in chosen.items():
+            faults = [check(without_search(recipe, {key: choice})) for choice in each["choices"]]
+            if all(faults):
+                raise AutomedError(faults[0])
+            each["choices"] = [c for c, f in zip(each["choices"], faults, strict=True) if not f]
+        if not chosen and (fault := check(recipe)):
+            raise AutomedError(fault)
     return checked(tables, "The recipe")
 
 
@@ -88,7 +98,17 @@ def _for_outlines(recipe: Recipe) -> Recipe:
     return recipe
 
 
-def _fault(recipe: Recipe, target: Target) -> str | None:
+def _pooling_fault(recipe: Recipe, masks: int) -> str | None:
+    if masks >= _LEAST_MASKS or not recipe.uses_outline:
+        return None
+    return (
+        f'The pooling "{recipe.pooling.name}" learns the lesion from {_LEAST_MASKS} or more '
+        f"development cases with masks, and there are {masks}. Put masks beside the images, with "
+        '"_mask" after their names, or use "patches", which needs none.'
+    )
+
+
+def _classifier_fault(recipe: Recipe, target: Target) -> str | None:
     """Why its classifier cannot serve, with those that would."""
     classifier, variables = recipe.classifier, recipe.data.variables
     if classifier.uses_head and variables:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -61,7 +61,13 @@ def render(opened: Opened, options: Preprocess) -> Rendered:
     return rendered
 
 
-def _rendered(opened: Opened, options: Preprocess) -> Rendered:
+def render_mask(opened: Opened, mask: Array, options: Preprocess) -> Sequence[Array]:
+    """A mask along the stored axes, as the slices that `render` gives of its image."""
+    volumes = [replace(each, values=mask, is_inverse=False) for each in opened.volumes]
+    return _rendered(opened, options, shown=volumes).views
+
+
+def _rendered(opened: Opened, options: Preprocess, shown: Sequence[Volume] = ()) -> Rendered:
     sample, first, levels = opened.sample, opened.volumes[0], opened.levels(options)
     with failures_named(sample.path):
         ways, region = orientations_for(first, options), None
@@ -69,8 +75,9 @@ def _rendered(opened: Opened, options: Preprocess) -> Rendered:
             region = marked_region(mask_on(opened, options, as_one=True), sample)
         most = math.inf if options.slices == "all" else math.ceil(options.slices / len(levels))
         makers: list[Callable[[], Array]] = []
-        for sequence, volume in enumerate(opened.volumes):
-            display = _display(volume, levels[sequence], options, sample.view, sequence=sequence)
+        for sequence, volume in enumerate(shown or opened.volumes):
+            own = _display(volume, levels[sequence], options, sample.view, sequence=sequence)
+            display = Display(0, 1) if shown else own
             for way in ways:
                 # Across uneven slices, each is repeated for as far as it reaches.
                 even = slice(None) if way is ways[0] or not way.axes[0] else evened(volume)

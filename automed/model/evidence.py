@@ -30,6 +30,7 @@ def evidence_of(model: Model, features: Sequence[Bags], *, codes: Tensor, answer
         head, pooling = member.head, member.head.pooler.pooling
         if isinstance(pooling, PatchPooling):
             [patches] = Bags.joined([features[place] for place in member.networks]).patch_tensors()
+            patches = head.pooler.marked(patches)
             direction = _direction(
                 model, head, head.pooler.pool(patches), codes=codes, answer=answer
             )
@@ -39,6 +40,15 @@ def evidence_of(model: Model, features: Sequence[Bags], *, codes: Tensor, answer
     return (
         torch.stack([resampled(each, side) for each in parts]).sum(dim=(0, 4)) / side**2
     ).numpy()
+
+
+def outline_of(model: Model, features: Sequence[Bags], row: int) -> Array | None:
+    """Side × side: how likely each place of one image is lesion, if a member outlines it."""
+    for member in model.members:
+        if localiser := member.head.pooler.localiser:
+            [patches] = Bags.joined([features[place] for place in member.networks]).patch_tensors()
+            return localiser.chances(patches[:, row])[0, ..., 0].numpy()
+    return None
 
 
 def _direction(model: Model, head: Head, row: Tensor, *, codes: Tensor, answer: Array) -> Tensor:

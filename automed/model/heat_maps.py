@@ -17,7 +17,7 @@ from automed.encoders.embedding import Bags
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
 from automed.imaging.rendering import Rendered
-from automed.model.evidence import evidence_of
+from automed.model.evidence import evidence_of, outline_of
 from automed.model.gradient_maps import directions_for, gradient_map
 from automed.model.model import Model
 from automed.model.variables import codes_of
@@ -33,6 +33,7 @@ class Illustration:
 
     picture: Array
     heat: Array
+    outline: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class KeyImage:
     """The outputs for the whole case."""
     evidence: Array | None = None
     """Side × side, if the model pools patches."""
+    lesion: Array | None = None
+    """Side × side: how likely each place is lesion, if the model outlines one."""
 
     @classmethod
     def of(
@@ -71,7 +74,7 @@ class KeyImage:
         else:
             row = 0
         own = [each[np.array([row])] for each in singly]
-        return cls(row, len(alone), own, codes, answer, evidence)
+        return cls(row, len(alone), own, codes, answer, evidence, outline_of(model, features, row))
 
     def where(self, model: Model) -> str:
         """Which of a case's images it is, if the case has several."""
@@ -96,6 +99,13 @@ class KeyImage:
         heat = np.asarray(sizes.resize((side, side), Image.Resampling.BICUBIC)).clip(0)
         return heat / max(heat.max(), 1e-12)
 
+    def outline(self, height: int, width: int) -> Array | None:
+        """The model's own outline of the lesion, as 0 and 1, if it draws one."""
+        if self.lesion is None:
+            return None
+        chances = Image.fromarray(self.lesion).resize((width, height), Image.Resampling.BICUBIC)
+        return (np.asarray(chances) > 0.5).astype(np.uint8)
+
     def directions(self, model: Model) -> list[Array]:
         """For each encoder, the change in its pooled features that strengthens the answer."""
         return directions_for(model, self.features, codes=self.codes, answer=self.answer)
@@ -113,6 +123,5 @@ def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> I
     networks = [(encoder.backbone, encoder.weights) for encoder in model.encoders]
     shown = chosen.directions(model) if chosen.evidence is None else chosen.evidence
     name = key(_VERSION, networks, model.preprocess, shown, case.digests, chosen.row)
-    return Illustration(
-        **read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
-    )
+    arrays = read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
+    return Illustration(**arrays, outline=chosen.outline(_PICTURE_SIDE, _PICTURE_SIDE))

@@ -72,10 +72,12 @@ class Model(FeatureExtractor):
 
     @property
     def components(self) -> list[Component]:
-        """Its backbones, then its members' poolings, then their classifiers."""
+        """Its backbones, then its members' decoders, their poolings and their classifiers."""
         heads = [member.head for member in self.members]
         poolings = [head.pooler.pooling for head in heads if head.pooler.pooling]
-        return [*(e.backbone for e in self.encoders), *poolings, *(h.classifier for h in heads)]
+        decoders = [head.pooler.localiser.decoder for head in heads if head.pooler.localiser]
+        backbones = [encoder.backbone for encoder in self.encoders]
+        return [*backbones, *decoders, *poolings, *(head.classifier for head in heads)]
 
     @property
     def with_patches(self) -> Container[int]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from automed.arrays import Array
 from automed.encoders.embedding import Bags
+from automed.model.localiser import Localiser
 from automed.plugin.pooling import PatchPooling, Pooling
 
 Sizes = Sequence[Sequence[int]]
@@ -24,6 +25,8 @@ class Pooler:
     state: Mapping[str, Array] = field(default_factory=dict)
     usual: Array | None = None
     """With named views, views × columns: the mean row of each, for a case that lacks it."""
+    localiser: Localiser | None = None
+    """What draws the outline, for a pooling that uses one."""
 
     @property
     def of_scores(self) -> bool:
@@ -47,7 +50,11 @@ class Pooler:
 
     def patch_rows(self, batches: Iterable[Tensor]) -> Tensor:
         """A row for each case, from batches of cases × images × side × side × channels."""
-        return torch.cat([self.pool(batch) for batch in batches])
+        return torch.cat([self.pool(self.marked(batch)) for batch in batches])
+
+    def marked(self, patches: Tensor) -> Tensor:
+        """The patches as the pooling takes them."""
+        return self.localiser.marked(patches) if self.localiser else patches
 
     def rows(self, features: Tensor, sizes: Sizes | None) -> Tensor:
         """What the classifier judges: cases or single images, with each view in its own columns.

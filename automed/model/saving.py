@@ -17,6 +17,7 @@ from automed.errors import AutomedError
 from automed.ingest.tables.categories import VOCABULARIES, step_of, vocabulary_of
 from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprints
 from automed.model.head_files import read_head, write_head
+from automed.model.localiser import Localiser
 from automed.model.model import Member, Model
 from automed.model.outliers import OutlierDetector
 from automed.model.segmenter import Segmenter
@@ -136,8 +137,11 @@ def _prefix(number: int) -> str:
 
 
 def _write_member(folder: Path, number: int, member: Member) -> dict[str, Any]:
-    pooling = member.head.pooler.pooling
+    pooling, localiser = member.head.pooler.pooling, member.head.pooler.localiser
+    if localiser:
+        write_arrays(folder / f"{_prefix(number)}{_DECODER}", localiser.state)
     return {
+        "localiser": localiser and _table(localiser.decoder),
         "weight": member.weight,
         "networks": list(member.networks),
         "pooling": pooling and _table(pooling),
@@ -151,6 +155,9 @@ def _read_member(folder: Path, number: int, table: Mapping[str, Any], upgrader: 
     classifier = upgrader.component("classifier", table["classifier"])
     head = read_head(folder, table["head"], classifier, pooling, prefix=_prefix(number))
     pooler = replace(head.pooler, state=upgrader.state(pooling, head.pooler.state))
+    if decoder := table.get("localiser"):
+        state = read_arrays(folder / f"{_prefix(number)}{_DECODER}")
+        pooler = replace(pooler, localiser=Localiser(upgrader.component("decoder", decoder), state))
     solutions = [replace(s, state=upgrader.state(classifier, s.state)) for s in head.solutions]
     return Member(
         replace(head, pooler=pooler, solutions=solutions), table["networks"], table["weight"]

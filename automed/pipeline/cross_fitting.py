@@ -104,7 +104,7 @@ class HeadFitter:
             write_arrays(draft / "raw.safetensors", {"raw": np.asarray(raw)})
 
         steps = self.pooling, selector, recipe.classifier, recipe.seed, recipe.split.folds
-        features = self.bags.features, self.bags.sizes
+        features = self.bags.features, self.bags.sizes, self.bags.outlines
         name = key(_VERSION, features, self.networks, dev.content, folds, steps)
         entry = self.work.cache.entry("classifier", name, build)
         about = read_json(entry / "about.json")

@@ -19,6 +19,7 @@ from automed.model.head import own_scores
 from automed.model.model import Member, Model, mean_features
 from automed.model.outliers import OutlierDetector
 from automed.pipeline.cross_fitting import CrossFit, HeadFitter
+from automed.pipeline.localising import outline_out_of_fold
 from automed.pipeline.patch_scores import pool_patches
 from automed.pipeline.segmentation import planned, segmenter_of
 from automed.plugin.exhibits import Exhibit
@@ -122,11 +123,14 @@ def _fit_head(work: Workspace, plans: list[EncoderPlan], features: list[Bags]) -
     recipe, dev = plans[0].recipe, plans[0].dev
     bags, pooling = Bags.joined(features), recipe.pooling
     if isinstance(pooling, PatchPooling) and dev.uses_images:
-        if pooling.learns and not pooling.gives_scores:
-            return HeadFitter(work, recipe, dev, bags).cross_fit()
-        pooler, rows = pool_patches(work, recipe, dev, bags)
-        pooled = Bags(rows, np.ones((len(rows), 1), int))
-        fitted = HeadFitter(work, recipe, dev, pooled).cross_fit()
+        localiser, pooler = None, None
+        if pooling.uses_outline:
+            localiser, bags = outline_out_of_fold(work, recipe, dev, bags)
+        if pooling.gives_scores or not pooling.learns:
+            pooler, rows = pool_patches(work, recipe, dev, bags)
+            bags = Bags(rows, np.ones((len(rows), 1), int))
+        fitted = HeadFitter(work, recipe, dev, bags).cross_fit()
+        pooler = replace(pooler or fitted.head.pooler, localiser=localiser)
         return replace(fitted, head=replace(fitted.head, pooler=pooler))
     if not recipe.classifier.uses_head:
         return HeadFitter(work, recipe, dev, bags).cross_fit()

@@ -81,7 +81,8 @@ def pool_patches(
         write_arrays(draft / "state.safetensors", pooler.state)
 
     labels = dev.target.description(), dev.labels
-    name = key(_VERSION, bags.features, bags.sizes, labels, folds, pooling, recipe.seed)
+    given = bags.features, bags.sizes, bags.outlines
+    name = key(_VERSION, given, labels, folds, pooling, recipe.seed)
     entry = work.cache.entry("pooling", name, build)
     state, rows = (read_arrays(entry / f"{each}.safetensors") for each in ("state", "rows"))
     return Pooler(pooling, state), rows["rows"]

@@ -16,7 +16,7 @@ from automed.plugin.component import Component
 if TYPE_CHECKING:
     from torch import nn
 
-_USUAL_SIZE = 128
+_USUAL_SIZE, _USUAL_STEPS, _STEPS_FOR_POOLING = 128, 1000, 100
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,9 @@ class Decoder(Component):
     rows and columns."""
     tile: tuple[PositiveInt, ...] | None = None
     """The part of an image that a step trains on, by its two or three sides. By default all."""
-    steps: PositiveInt = 1000
-    """Training steps. With optimizer.minutes, as many as there is time for."""
+    steps: PositiveInt | None = None
+    """Training steps: by default 1,000, or with optimizer.minutes as many as there is time for.
+    For a pooling, 100."""
     batch: PositiveInt | None = None
     """Tiles to a step. By default 8, and in 3D 2."""
     learning_rate: PositiveFloat = 1e-2
@@ -84,6 +85,7 @@ class Decoder(Component):
         Pixels are N × `channels` × the grid, standardised. Patches are N × channels × side ×
         side, with the channels and side in `patches`, or else empty. Scores are N × `structures` ×
         any grid over the same field, and above 0 a structure is likelier than the background.
+        For a pooling, `channels` is 0 and the pixels are empty.
         """
 
     def planned(self, survey: Survey) -> Decoder:
@@ -94,9 +96,15 @@ class Decoder(Component):
         return self.changed(
             size=self.size or (None if self.spacing else _USUAL_SIZE),
             tile=self.tile or tuple(padded) or None,
+            steps=self.steps or _USUAL_STEPS,
             batch=self.batch or (2 if self.spacing else 8),
             mirror=suits_mirroring if self.mirror is None else self.mirror,
         )
+
+    def for_pooling(self) -> Decoder:
+        """As `planned`, for a pooling that uses an outline. It will be given the patches alone."""
+        steps, batch = self.steps or _STEPS_FOR_POOLING, self.batch or 8
+        return self.changed(steps=steps, batch=batch, mirror=self.mirror is not False)
 
     def in_brief(self) -> str:
         """A sentence for the terminal, once it is planned."""

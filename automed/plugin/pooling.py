@@ -71,6 +71,9 @@ class PatchPooling(Pooling):
     gives_scores: ClassVar[bool] = False
     """Whether its row is a score for each of the `targets`. Its one `fit` then also learns for
     each of `task.folds`, so that the classifier gets scores that are out of fold."""
+    uses_outline: ClassVar[bool] = False
+    """Whether each patch gets a last channel: how likely its place is lesion. The engine teaches
+    the recipe's decoder that from the masks, and outlines each development case out of fold."""
 
     of: Literal["features"] = "features"
     """It takes the features of patches, and the classifier judges the case."""

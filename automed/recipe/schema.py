@@ -279,6 +279,12 @@ class Recipe(Options):
         """Whether a pooling takes patches."""
         return any(isinstance(each.pooling, PatchPooling) for each in self.members)
 
+    @property
+    def uses_outline(self) -> bool:
+        """Whether a pooling takes the model's own outline of the lesion."""
+        poolings = (each.pooling for each in self.members)
+        return any(isinstance(each, PatchPooling) and each.uses_outline for each in poolings)
+
     @pydantic.field_validator("ensemble")
     @classmethod
     def _laid_over_the_recipe(
@@ -308,6 +314,11 @@ class Recipe(Options):
     def _check_pooling_and_head(self) -> None:
         if self.pooling.learns and self.pooling.of == "scores":
             raise ValueError('[pooling] learns from the features, so it cannot have of = "scores".')
+        if self.uses_outline and not self.decoder.for_pooling().uses_patches:
+            raise ValueError(
+                f'the pooling "{self.pooling.name}" needs a decoder that takes patches, which '
+                f'"{self.decoder.name}" does not. Drop [decoder], or use "patches".'
+            )
         if not self.classifier.uses_head:
             return
         head = f'the classifier "{self.classifier.name}" is the network\'s own head, which needs'

@@ -30,7 +30,12 @@ def variants(results: Results, in_brief: bool = False) -> list[Section]:
         rows = [[name, *_beside(each, metric, in_brief)] for name, each in named.items()]
         return Grid("Variants, on the same test cases", header, rows, f"variants_{metric}")
 
-    gains = [_gain(others[name], added, shown) for name, added in _SOURCES.items() if has_sources]
+    gains = [_gain(others[n], f"Adding the {s}", shown) for n, s in _SOURCES.items() if has_sources]
+    if measured := others.get("measurements_only"):
+        cases = f"on the {measured['test']['n']:,} test cases with a mask"
+        gains.append(
+            _gain(measured, f"Over the lesion's size, shape and intensity, {cases}", shown)
+        )
     if in_brief:
         return [table(shown[0]), "\n".join(gains)]
     costs = [
@@ -127,12 +132,12 @@ def _tested(differences: Results, metric: str) -> tuple[str, str]:
 
 def _features(variant: Results) -> str:
     """How many the models that were tested selected."""
-    counts = {each["development"]["selected"] for each in variant["folds"] or [variant]}
+    counts = {each["development"].get("selected", 0) for each in variant["folds"] or [variant]}
     return " to ".join(map(str, sorted({min(counts), max(counts)})))
 
 
-def _gain(alone: Results, added: str, shown: Sequence[str]) -> str:
-    """What one source adds, from the variant that lacks it."""
+def _gain(alone: Results, subject: str, shown: Sequence[str]) -> str:
+    """What the recipe gains over a variant."""
     changes = []
     for metric in shown:
         found = alone["difference"][metric]
@@ -141,7 +146,7 @@ def _gain(alone: Results, added: str, shown: Sequence[str]) -> str:
             turned = {"value": value, "low": low, "high": high}
             change = interval({metric: turned}, metric, "+")
             changes.append(f"{METRICS[metric].name} {change}, {_P} {_p(found.get('p_holm'))}")
-    return f"Adding the {added}: {'; '.join(changes)}."
+    return f"{subject}: {'; '.join(changes)}."
 
 
 def _variants_of_format_1(results: Results) -> Grid:

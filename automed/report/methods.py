@@ -233,6 +233,12 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
             f"from the same random half-samples{cited.cite(citations.HALF_SAMPLES)}. The p-values "
             f"were corrected for all comparisons by Holm's method{cited.cite(citations.HOLM)}."
         )
+    if "measurements_only" in results["variants"]:
+        yield (
+            "One variant was a regression on the true masks' size, elongation, sphericity and "
+            "solidity, and on the mean, deviation, skewness and contrast of their intensities. It "
+            "was compared on the test cases that had a mask."
+        )
     if any("matched_sensitivity" in each["difference"] for each in results["readers"].values()):
         yield (
             "To compare it with a reader at the reader's operating point, the model also called as "

@@ -39,6 +39,14 @@ def pipeline_in_prose(
             f"The {what} of {whose} were pooled by {cited.phrase(pooling)}.",
             pooling.detail,
         ]
+    if recipe.uses_outline:
+        decoder = recipe.decoder.for_pooling()
+        prose = decoder.in_prose()
+        sentences.append(
+            f"The outline came from {cited.phrase(prose)}. {prose.detail} One learnt from the "
+            f"masks in each fold, for {decoder.steps:,} steps, and outlined the cases that it had "
+            "not seen. New cases were given the mean of all, and needed no mask."
+        )
     if not recipe.selector.keeps_all:
         selector = recipe.selector.in_prose()
         where = "anew in each fold" if recipe.selector.in_folds else "on the training cases alone"

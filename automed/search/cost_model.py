@@ -65,7 +65,7 @@ class CostModel:
         loops = parts * (bool(trial.train.epochs) + bool(trial.pretraining.epochs))
         if isinstance(pooling, PatchPooling) and pooling.learns:
             loops += 1 if pooling.gives_scores else 1 + trial.split.folds
-        if loops != 1:
+        if loops + trial.uses_outline != 1:
             return 0.0
         return sum(self._steps(trial, trial=True, only=_LEARNING).values()) + self._pooling(trial)
 
@@ -75,6 +75,8 @@ class CostModel:
         seconds = sum(each for name, each in steps.items() if name not in done)
         if members[0].data.variables:  # to fit and score the images alone, and the variables alone
             seconds += sum(self._classifying(m, one_source=True) for m in (members[0], *members))
+            seconds += self._reporting
+        if self.developments[0].with_masks:  # and the lesion's measurements alone
             seconds += self._reporting
         seconds += _SECONDS_TO_LOAD_A_MEMBER * (len(members) - 1) * len(self.developments)
         return seconds + self._testing(members) + self._reporting
@@ -196,13 +198,16 @@ class CostModel:
         return seconds
 
     def _pooling(self, recipe: Recipe) -> float:
-        """To learn to pool patches."""
+        """To learn to pool patches, and to outline the lesion in them."""
         pooling = recipe.pooling
-        if not (isinstance(pooling, PatchPooling) and pooling.learns):
+        if not isinstance(pooling, PatchPooling):
             return 0.0
         plans = EncoderPlan.for_recipe(self.work, recipe, self.developments[0])
-        fits = len(self.developments) * (1 if pooling.gives_scores else 1 + recipe.split.folds)
-        return _POOLING_MARGIN * fits * sum(map(self.rates.pooling, plans))
+        seconds = sum(map(self.rates.localising, plans)) if pooling.uses_outline else 0.0
+        if pooling.learns:
+            fits = 1 if pooling.gives_scores else 1 + recipe.split.folds
+            seconds += fits * sum(map(self.rates.pooling, plans))
+        return _POOLING_MARGIN * len(self.developments) * seconds
 
     @cached_property
     def _reporting(self) -> float:

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import count
 
 import numpy as np
+import torch
 
 from automed.arrays import Array
 from automed.cache.keys import key
@@ -17,6 +18,7 @@ from automed.encoders.plan import EncoderPlan
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
 from automed.machine import cores
+from automed.pipeline.localising import Examples, localiser_loop
 from automed.pipeline.patch_scores import pooling_task
 from automed.plugin.network import Network
 from automed.plugin.patches import Patches
@@ -145,6 +147,33 @@ class Rates:
 
         name = key(plan.backbone.table() | {"size": None}, recipe.pooling, recipe.preprocess.slices)
         return self._once(name, measure) * area
+
+    def localising(self, plan: EncoderPlan) -> float:
+        """To teach a decoder the lesion in every fold, and outline all the development cases."""
+        recipe, decoder, area = (
+            plan.recipe,
+            plan.recipe.decoder.for_pooling(),
+            plan.backbone.size**2,
+        )
+        assert decoder.steps and decoder.batch
+        folds = recipe.split.folds
+
+        def measure() -> float:
+            patches = torch.randint(
+                -50, 50, (decoder.batch or 1, *_unloaded(plan).patch_layout.shape)
+            )
+            shares = torch.ones_like(patches[:, None, ..., 0])
+            examples = Examples(
+                patches.to(torch.int8), shares, np.ones((folds, len(patches)), bool)
+            )
+            loop = localiser_loop(decoder, examples, seed=0)
+            return min(_timed(lambda: loop.step(np.arange(loop.batch))) for _ in range(2)) / area
+
+        step = (
+            self._once(key(plan.backbone.table() | {"size": None}, decoder, folds), measure) * area
+        )
+        slices = len(plan.dev.cases) * plan.dev.slices_in_a_case(recipe.preprocess)
+        return step * (decoder.steps + slices / (folds * decoder.batch))
 
     def _once(self, name: str, measure: Callable[[], float]) -> float:
         if name not in self._measured:

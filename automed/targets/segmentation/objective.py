@@ -57,6 +57,20 @@ def with_background(scores: Tensor) -> Tensor:
     return torch.cat([torch.zeros_like(scores[:, :1]), scores], dim=1).float()
 
 
+def outline_losses(scores: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy plus soft Dice. The labels are each structure's share of each pixel.
+
+    Half of the Dice is each image's own, so that small lesions count. The other half is the
+    batch's, which also teaches the images that have none.
+    """
+    logs, labels = with_background(scores).log_softmax(dim=1).flatten(2), labels.flatten(2)
+    entropy = -(logs[:, 0] * (1 - labels.sum(dim=1)) + (logs[:, 1:] * labels).sum(dim=1))
+    chances = logs[:, 1:].exp()
+    shared, total = 2 * (chances * labels).sum(dim=2), (chances + labels).sum(dim=2)
+    dice = (shared + 1) / (total + 1) + (shared.sum(dim=0) + 1) / (total.sum(dim=0) + 1)
+    return entropy.mean(dim=1) + 1 - dice.mean(dim=1) / 2
+
+
 @dataclass(frozen=True)
 class OutlineObjective(Objective):
     """For the structures of a mask, of which each pixel has one at most."""
@@ -74,17 +88,7 @@ class OutlineObjective(Objective):
         return []
 
     def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-        """Cross-entropy plus soft Dice. The labels are each structure's share of each pixel.
-
-        Half of the Dice is each image's own, so that small lesions count. The other half is the
-        batch's, which also teaches the images that have none.
-        """
-        logs, labels = with_background(scores).log_softmax(dim=1).flatten(2), labels.flatten(2)
-        entropy = -(logs[:, 0] * (1 - labels.sum(dim=1)) + (logs[:, 1:] * labels).sum(dim=1))
-        chances = logs[:, 1:].exp()
-        shared, total = 2 * (chances * labels).sum(dim=2), (chances + labels).sum(dim=2)
-        dice = (shared + 1) / (total + 1) + (shared.sum(dim=0) + 1) / (total.sum(dim=0) + 1)
-        return entropy.mean(dim=1) + 1 - dice.mean(dim=1) / 2
+        return outline_losses(scores, labels)
 
     def calibrate(
         self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None

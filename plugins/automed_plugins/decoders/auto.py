@@ -26,6 +26,10 @@ class Auto(automed.Decoder):
         by_pixels = is_thin or survey.shape[0] > 1 or self.spacing or self.size or self.tile
         return (UNet if by_pixels else PatchDecoder)(**dict(self)).planned(survey)
 
+    def for_pooling(self) -> automed.Decoder:
+        """A small decoder on patches, since each fold trains one."""
+        return PatchDecoder(**dict(self), width=32, attention=1).for_pooling()
+
     def build(self, *, channels: int, structures: int, patches: tuple[int, int]) -> nn.Module:
         """Never asked for, since its plan is another decoder."""
         raise NotImplementedError

@@ -69,21 +69,22 @@ class PatchNetwork(nn.Module):
         )
         self.local = nn.ModuleList(_layer(width, width) for _ in range(options.attention + 1))
         self.distant = nn.ModuleList(_Attention(width) for _ in range(options.attention))
-        widths = [width, width // 2, width // 4]
+        widths = [width, width // 2, width // 4][: 3 if channels else 1]
         self.narrowing = nn.ModuleList(nn.Conv2d(*each, 1) for each in pairwise(widths))
         self.detail = nn.ModuleList(
             nn.Sequential(nn.PixelUnshuffle(step), _layer(channels * step**2, own, kernel=1))
-            for step, own in zip((4, 2), widths[1:], strict=True)
+            for step, own in zip((4, 2), widths[1:], strict=False)
         )
         self.refining = nn.ModuleList(_layer(each, each) for each in widths[1:])
         self.scorer = _scorer(widths[-1], structures)
 
     def forward(self, pixels: Tensor, patches: Tensor) -> Tensor:
-        """N × structures × 4 times the patches' grid."""
+        """N × structures × the patches' grid or, with pixels, one four times as fine."""
         hidden = self.entry(patches)
         for local, distant in zip(self.local, [*self.distant, nn.Identity()], strict=True):
             hidden = distant(hidden + local(hidden))
-        pixels = functional.interpolate(pixels, 8 * self.side, mode="bilinear")
+        if self.detail:
+            pixels = functional.interpolate(pixels, 8 * self.side, mode="bilinear")
         for narrow, detail, refine in zip(self.narrowing, self.detail, self.refining, strict=True):
             finer = functional.interpolate(narrow(hidden), scale_factor=2, mode="bilinear")
             hidden = refine(finer + detail(pixels))

@@ -28,7 +28,7 @@ class PatchDecoder(automed.Decoder):
     """The share of the patches' channels that a training step leaves out."""
 
     def build(self, *, channels: int, structures: int, patches: tuple[int, int]) -> nn.Module:
-        """Its scores are on a grid four times as fine as the patches'."""
+        """With pixels, its scores are on a grid four times as fine as the patches'."""
         from automed_plugins.decoders.networks import PatchNetwork
 
         return PatchNetwork(self, channels=channels, structures=structures, patches=patches)
@@ -38,7 +38,9 @@ class PatchDecoder(automed.Decoder):
         return automed.Prose(
             "a decoder on frozen patch features",
             f"It had {self.attention + 1} convolutional and {self.attention} attention layers of "
-            f"{self.width} channels, and then two upsampling layers that also saw the pixels.",
+            f"{self.width} channels"
+            + ", and then two upsampling layers that also saw the pixels" * bool(self.size)
+            + ".",
         )
 
 

@@ -1,0 +1,138 @@
+"""Teaching a decoder the lesion inside the folds, so that each case is outlined as a new one is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from automed.arrays import Array
+from automed.cache.keys import key
+from automed.cache.lesions import LesionStore
+from automed.cache.workspace import Workspace
+from automed.cohort.development import Development
+from automed.encoders.decoder_training import decoder_loop, loss_of, mirrored
+from automed.encoders.embedding import Bags, rows_of
+from automed.encoders.epochs import Loop
+from automed.encoders.tiles import chances_of
+from automed.encoders.weights import weights_of
+from automed.errors import AutomedError
+from automed.model.localiser import SHAPE, Localiser, new_networks, scores_of
+from automed.plugin.decoder import Decoder
+from automed.plugin.patches import STEP, Patches
+from automed.recipe.schema import Recipe
+from automed.storage import read_arrays, write_arrays
+
+_VERSION = 1
+_MOST_SLICES = 2000
+
+
+class Examples(NamedTuple):
+    """Slices that have masks, held in memory."""
+
+    patches: Tensor
+    """Slices × side × side × channels of int8."""
+    shares: Tensor
+    """Slices × 1 × the masks' grid, of bytes."""
+    learners: Array
+    """Folds × slices: whether a fold's network may learn from a slice."""
+
+
+def outline_out_of_fold(
+    work: Workspace, recipe: Recipe, dev: Development, bags: Bags
+) -> tuple[Localiser, Bags]:
+    """The localiser, and the bags with each case marked by a network that never saw it."""
+    decoder, patches = recipe.decoder.for_pooling(), bags.patches
+    everyone, counts = np.arange(len(dev.cases)), bags.sizes.sum(axis=1)
+    folds = dev.folds(everyone, scorable=everyone >= 0, count=recipe.split.folds, seed=recipe.seed)
+    store = LesionStore(work.cache, recipe.preprocess)
+    assert patches
+
+    def build(draft: Path) -> None:
+        with work.clock.step("read"):
+            masks = _masks(store, dev, bags.slices)
+        with work.clock.step("train"):
+            learners = np.array([np.isin(everyone, fold.fit) for fold in folds])
+            examples = _examples(patches, masks, learners, np.random.default_rng(recipe.seed))
+            loop = localiser_loop(decoder, examples, seed=recipe.seed)
+            loop.run(recipe.seed, work.clock, draft / "resume")
+        state = {name: each.numpy() for name, each in weights_of(loop.module).items()}
+        state[SHAPE] = np.array([len(folds), *examples.patches.shape[:1:-1]])
+        localiser, chances = Localiser(decoder, state), {}
+        with work.clock.step("outline"):
+            for number, fold in enumerate(folds):
+                for case in fold.score.tolist():
+                    chances[case] = localiser.chances(torch.from_numpy(patches[case]), number)
+        write_arrays(draft / "state.safetensors", state)
+        joined = torch.cat([chances[case] for case in everyone]).numpy()
+        write_arrays(draft / "chances.safetensors", {"chances": joined})
+
+    masks = store.name, store.images(dev.cases).digests
+    name = key(_VERSION, bags.features, bags.sizes, masks, folds, decoder, recipe.seed)
+    entry = work.cache.entry("decoder", name, build)
+    chances = read_arrays(entry / "chances.safetensors")["chances"]
+
+    def marked(case: int) -> Array:
+        return np.concatenate([patches[case], chances[rows_of(np.array([case]), counts)]], axis=3)
+
+    localiser = Localiser(decoder, read_arrays(entry / "state.safetensors"))
+    return localiser, replace(bags, patches=Patches(marked, everyone.tolist()), outlines=name)
+
+
+def localiser_loop(decoder: Decoder, examples: Examples, *, seed: int) -> Loop:
+    """The training of all the folds' networks side by side, so that it can be hurried as one."""
+    _, _, side, channels = examples.patches.shape
+    networks = new_networks(decoder, len(examples.learners), channels, side, seed=seed)
+    is_marked = examples.shares.flatten(1).any(dim=1).numpy()
+
+    def loss(count: int, rng: np.random.Generator) -> Tensor:
+        losses = []
+        for network, learns in zip(networks, examples.learners, strict=True):
+            rows = rng.choice(np.flatnonzero(learns), count, p=chances_of(is_marked[learns]))
+            pair = [STEP * examples.patches[rows].permute(0, 3, 1, 2), examples.shares[rows] / 255]
+            patches, masks = mirrored(pair, rng) if decoder.mirror else pair
+            losses.append(loss_of(scores_of(network, patches.permute(0, 2, 3, 1)), masks))
+        return torch.stack(losses).mean()
+
+    return decoder_loop(decoder, networks, loss)
+
+
+def _masks(store: LesionStore, dev: Development, slices: Sequence[int]) -> list[dict[int, Array]]:
+    """For each case, its slices that have a mask, by their places among all of its slices."""
+    counts, masks = iter(slices), []
+    for lesions in store.lesions(dev.cases):
+        own, start = dict[int, Array](), 0
+        for lesion, count in zip(lesions, counts, strict=False):
+            own.update(enumerate(lesion.shares if lesion else (), start))
+            start += count
+        masks.append(own)
+    return masks
+
+
+def _examples(
+    patches: Patches, masks: Sequence[dict[int, Array]], learners: Array, rng: np.random.Generator
+) -> Examples:
+    """As many slices of each case as there is room for, the marked ones sooner."""
+    marks = np.array([any(each.any() for each in own.values()) for own in masks])
+    if not (learners & marks).any(axis=1).all():
+        raise AutomedError(
+            "Too few development cases have a mask that marks anything, so the lesion cannot be "
+            'learnt in every fold. Add masks, or set pooling.use = "patches", which needs none.'
+        )
+    cases = rng.permutation([case for case, own in enumerate(masks) if own])[:_MOST_SLICES]
+    grids, shares, owners = [], [], []
+    for case in cases.tolist():
+        own = masks[case]
+        chances = chances_of(np.array([each.any() for each in own.values()]))
+        places = rng.choice(list(own), min(_MOST_SLICES // len(cases), len(own)), False, chances)
+        grids.append(np.rint(patches[case][places] / STEP).astype(np.int8))
+        shares += [own[place] for place in places]
+        owners += [case] * len(places)
+    return Examples(
+        torch.from_numpy(np.concatenate(grids)),
+        torch.from_numpy(np.stack(shares))[:, None],
+        learners[:, owners],
+    )
