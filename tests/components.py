@@ -41,5 +41,7 @@ OPTIONS = {
         "top_k": {},
         "attention": {"steps": 3},
         "patches": {"least_steps": 1, "epochs": 1},
+        "lesion": {},
     },
+    "decoder": {"auto": {}, "patches": {"width": 8}, "unet": {"width": 4}},
 }

@@ -27,7 +27,6 @@ from automed.model.outline_pictures import key_slice
 from automed.model.segmenter import Outline, Segmenter
 from automed.report.decision_rule import decision_rule
 from automed.report.panels import heat_map_panel
-from automed.targets.segmentation.outputs import field as field_of
 
 _SIDE = 384
 _HEAT_SIDE = 96
@@ -102,8 +101,7 @@ def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
 
     def explanation(outline: Outline) -> Explanation:
         shown, outputs = key_slice(model, outline), model.measured(outline)[None]
-        sizes = zip(model.target.classes, field_of(outputs, "size")[0], strict=True)
-        drawn = ", ".join(f"{name} ({size:,.0f} {outline.geometry.unit})" for name, size in sizes)
+        drawn = model.target.presenter.sizes(outputs)
         return Explanation(
             outline.geometry.opened.sample.path,
             caption=_with_remarks(

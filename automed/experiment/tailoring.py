@@ -10,7 +10,6 @@ from automed.plugin.registry import Registry
 from automed.recipe.loading import Experiment, checked, without_search
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
-from automed.targets.segmentation.target import Segmentation
 
 _LEAST_MASKS = 5
 
@@ -33,7 +32,7 @@ def tailored(
 
 def _tailored(recipe: Recipe, *, target: Target, moot: tuple[str, ...], masks: int) -> Recipe:
     target.check(recipe.evaluation)
-    if isinstance(target, Segmentation):
+    if target.from_masks:
         return _for_outlines(recipe)
     checks = {
         "classifier": partial(_classifier_fault, target=target),

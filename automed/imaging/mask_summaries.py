@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, bounding_box, components, surface
 from automed.errors import AutomedError, Refusal, failures_named
 from automed.imaging.files import Opened
 from automed.imaging.formats import checked_format
@@ -13,7 +13,6 @@ from automed.imaging.grids import Geometry, channels_of
 from automed.imaging.scales import CT
 from automed.imaging.stored import StoredImage
 from automed.recipe.data import Preprocess
-from automed.targets.segmentation.overlap import bounding_box, components, surface
 from automed.targets.segmentation.target import MOST_STRUCTURES
 
 _MOST_SAMPLED = 100_000

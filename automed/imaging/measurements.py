@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, bounding_box, surface
 from automed.imaging.files import Opened
 from automed.imaging.grids import Geometry
 from automed.imaging.preprocessing import grey
 from automed.recipe.data import Preprocess
-from automed.targets.segmentation.overlap import bounding_box, surface
 
 _RIM = 4
 """The width of a lesion's surroundings, in voxels."""

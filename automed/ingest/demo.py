@@ -22,7 +22,7 @@ SIDE = 128
 
 
 def demo_manifest(data: Data) -> Manifest:
-    """The demo scans, drawn into the cache if they are not there."""
+    """The demo scans, drawn into the cache if they are not there. To outline, there are lungs."""
     version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:16]
     folder = cache_folder() / "demo" / version
     samples, lacking = [], []
@@ -30,10 +30,13 @@ def demo_manifest(data: Data) -> Manifest:
         label = CLASSES[patient % 2]
         for number in range(SLICES):
             path = f"{label}/synthetic_{patient:02}_{number}.png"
-            samples.append(Sample(path, folder / path, label, patient=f"synthetic_{patient:02}"))
-            if not _is_whole(folder / path):
-                lacking.append((folder / path, patient, number))
-    parallel_map(lambda each: _save(draw_slice(*each[1:]), each[0]), lacking)
+            file, masks = folder / path, (folder / "lungs" / Path(path).name,) * data.segments
+            samples.append(
+                Sample(path, file, label, patient=f"synthetic_{patient:02}", masks=masks)
+            )
+            every = enumerate([file, *masks])
+            lacking += [(own, patient, number, at) for at, own in every if not _is_whole(own)]
+    parallel_map(lambda each: _save(_slice_and_lungs(*each[1:3])[each[3]], each[0]), lacking)
     message = "These scans are synthetic: automed drew them. The scores say nothing of medicine."
     findings = [Finding("synthetic", message)]
     return Manifest(samples, findings, synthetic=True, root=folder, data=data)
@@ -41,6 +44,10 @@ def demo_manifest(data: Data) -> Manifest:
 
 def draw_slice(patient: int, number: int) -> Array:
     """One slice in [0, 1]. Odd patients have hazy patches in the lungs, some barely visible."""
+    return _slice_and_lungs(patient, number)[0]
+
+
+def _slice_and_lungs(patient: int, number: int) -> tuple[Array, Array]:
     own = np.random.default_rng([patient])
     fresh = np.random.default_rng([patient, number + 1])
     y, x = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j]
@@ -64,7 +71,7 @@ def draw_slice(patient: int, number: int) -> Array:
     tissue = own.uniform(0.5, 0.62) + 0.03 * _texture(own, 4)
     tissue += 0.35 * ellipse(0, 0.68 * height, 0.1, 0.1)
     image = ellipse(0, 0, width, height) * (lungs * air + (1 - lungs) * tissue)
-    return np.clip(image + fresh.normal(0.03, 0.015, image.shape), 0, 1)
+    return np.clip(image + fresh.normal(0.03, 0.015, image.shape), 0, 1), lungs > 0.5
 
 
 def _texture(rng: np.random.Generator, grain: float) -> Array:

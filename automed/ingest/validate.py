@@ -22,7 +22,6 @@ from automed.numerals import with_unit
 from automed.progress import note
 from automed.recipe.data import Data
 from automed.targets.base import Target
-from automed.targets.segmentation.target import Segmentation
 from automed.targets.tasks import task_of
 
 _ARRAYS = {"val_images": 1, "test_images": 2}
@@ -39,7 +38,7 @@ def validated(listed: Manifest, purpose: Purpose) -> Manifest:
         raise AutomedError(
             f"No image is left in {manifest.root}. Check data.exclude, data.where and data.labels."
         )
-    if purpose.labelled and (data.segments or _has_only_masks(samples, data)):
+    if purpose.labelled and (data.segments or _has_only_masks(manifest)):
         data = data.model_copy(update={"task": "segmentation"})
         manifest, crops = replace(manifest, data=data), False
         samples = [replace(sample, label="") for sample in samples]
@@ -70,10 +69,12 @@ def validated(listed: Manifest, purpose: Purpose) -> Manifest:
     return replace(manifest, samples=samples, chosen_series=on_headers(listed.samples, data))
 
 
-def _has_only_masks(samples: Sequence[Sample], data: Data) -> bool:
-    """Whether there are masks, and no labels or only one."""
-    is_open = data.task == "auto" and not data.label_column
-    return is_open and len({s.label for s in samples}) == 1 and any(s.masks for s in samples)
+def _has_only_masks(manifest: Manifest) -> bool:
+    """Whether there are masks and no labels. One that all share, if only guessed, is none."""
+    data, labels = manifest.data, {sample.label for sample in manifest.samples}
+    is_guess = not (data.label_column or manifest.is_final)
+    has_none = labels == {""} or (is_guess and len(labels) == 1)
+    return data.task == "auto" and has_none and any(sample.masks for sample in manifest.samples)
 
 
 def _chosen(manifest: Manifest, purpose: Purpose) -> Manifest:
@@ -165,7 +166,7 @@ def with_task(manifest: Manifest, data: Data) -> tuple[Manifest, Data]:
 def class_findings(samples: Sequence[Sample], target: Target | None = None) -> list[Finding]:
     """Classes, or a target's labels or grades, that cannot be learnt or cannot be scored."""
     labels = [sample.label for sample in samples]
-    if len(set(labels)) == 1 and not isinstance(target, Segmentation):
+    if len(set(labels)) == 1 and not (target and target.from_masks):
         message = (
             f'There is only one class, "{samples[0].label}", and a classifier needs two or more. '
             "Give the folder that holds all the class folders, or check the column of labels."

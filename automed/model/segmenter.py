@@ -191,6 +191,11 @@ def describe(image: Array) -> Array:
     return torch.cat(parts).numpy()[None]
 
 
+def chances_of(scores: Tensor) -> Tensor:
+    """N × the background and the structures × a grid, from a decoder's scores."""
+    return with_background(scores).softmax(dim=1)
+
+
 def _labels(scores: Tensor, shape: Sequence[int]) -> Array:
     """The likeliest structure of each voxel of an image's own grid, a slice at a time."""
     labels = np.zeros(shape, np.uint8)

@@ -19,7 +19,6 @@ from automed.report.pipeline_prose import (
 )
 from automed.targets.notation import METRICS
 from automed.targets.presentation import Results
-from automed.targets.segmentation.target import Segmentation
 from automed.targets.tasks import read_target
 
 _ROLES = {
@@ -125,7 +124,7 @@ def _fitting(
         *_search(content.results, training.recipe, cited),
         *preprocessing_in_prose(recipe.preprocess, content.volumes),
     ]
-    if isinstance(read_target(content.results), Segmentation):
+    if read_target(content.results).from_masks:
         return {"Model": [*sentences, *decoder_in_prose(recipe, cited)]}
     tell = partial(pipeline_in_prose, cited=cited, pools=content.pools)
     if len(members := recipe.members) == 1:

@@ -37,6 +37,8 @@ class Target(ABC):
     """Whether answers to problems of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
     """Whether each of its `classes` must be learnt, so that a rare one matters to all."""
+    from_masks: ClassVar[bool] = False
+    """Whether a decoder learns it from the masks, in place of a classifier from the labels."""
     options: ClassVar[tuple[str, ...]] = ()
     """Which of `sensitivity`, `prevalence`, `calibration` and `reader_cut` it heeds."""
 

@@ -12,6 +12,7 @@ from automed.plugin.prose import Prose
 from automed.plugin.reader import Reader
 from automed.plugin.registry import Registry
 from automed.testing.contract import ContractError, require
+from automed.testing.decoders import check_decoder
 from automed.testing.networks import check_backbone, check_pretraining
 from automed.testing.optimizers import check_optimizer
 from automed.testing.pooling import check_pooling
@@ -23,6 +24,7 @@ __all__ = ["ContractError", "check_component"]
 _CHECKS: dict[str, Callable[[Any], None]] = {
     "backbone": check_backbone,
     "pretraining": check_pretraining,
+    "decoder": check_decoder,
     "pooling": check_pooling,
     "selector": check_selector,
     "classifier": check_classifier,

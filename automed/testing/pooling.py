@@ -22,11 +22,17 @@ def _pooling_task(seed: int, shape: tuple[int, ...]) -> PoolingTask:
     bags = [rng.normal(size=(1 + case % 7, *shape)).astype(np.float32) for case in cases]
     for bag in bags[::2]:
         bag[0, ..., seed] += 4
+    bags = list(map(_with_chances, bags))
     targets = np.eye(2)[cases % 2]
     targets[3, 0] = np.nan
     folds = [Fold(cases[cases % 3 != fold], cases[fold::3]) for fold in range(3)]
     given = Patches(np.copy, bags) if len(shape) > 1 else bags
     return PoolingTask(given, targets, np.ones(_CASES), rng, folds=folds)
+
+
+def _with_chances(rows: Array) -> Array:
+    """With a last channel that could be an outline."""
+    return np.concatenate([rows[..., :-1], np.tanh(np.abs(rows[..., -1:]))], axis=-1)
 
 
 def check_pooling(pooling: Pooling) -> None:
@@ -56,7 +62,8 @@ def check_pooling(pooling: Pooling) -> None:
         np.concatenate([*t.bags, t.targets, t.weights], axis=None) for t in (fresh, task)
     )
     require(np.array_equal(before, after, equal_nan=True), CHANGES_ITS_TASK)
-    stored, rows = saved(state), np.random.default_rng(1).normal(size=(9, *shape)).astype("f4")
+    stored = saved(state)
+    rows = _with_chances(np.random.default_rng(1).normal(size=(9, *shape)).astype("f4"))
     pooled(state, rows[:1])
     row = pooled(state, rows)
     require(same(row, pooled(again, rows)), "The same seed gave another row. Use task.rng.")

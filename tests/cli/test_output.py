@@ -22,7 +22,7 @@ SPELT = r"a\x1b]0;title\x07\x9b2J"
 def predicting(monkeypatch):
     """Make `predict` give a row for each path, with no model."""
 
-    def predict(paths, set):
+    def predict(paths, **_):
         rows = [{"path": path, "unlike_training": False, "error": None} for path in paths]
         return pa.Table.from_pylist(rows)
 

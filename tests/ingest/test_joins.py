@@ -158,10 +158,10 @@ def test_a_few_patients_with_a_number_each_are_cases(study):
     assert patients(read(root, label_column="days")) == 6
 
 
-def test_images_and_masks_without_labels_are_refused_as_segmentation(study):
+def test_images_and_masks_without_labels_are_read_for_segmentation(study):
     images = [f"{kind}Tr/liver_{n}.nii.gz" for n in SIX for kind in ("images", "labels")]
     root = study([*images, "imagesTs/liver_9.nii.gz"])
-    assert "segmentation" in refusal(root)
+    assert read(root).data.task == "segmentation"
     study([], t=["image,label", *(f"liver_{n},{ab(n)}" for n in SIX)])
     assert [len(sample.masks) for sample in read(root).samples] == [1] * 6
 

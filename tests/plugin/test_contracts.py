@@ -287,8 +287,9 @@ def test_a_new_plugin_passes_its_test_and_runs_as_it_stands(
     folder = tmp_path / f"my-{kind}"
     monkeypatch.syspath_prepend(folder)
     __import__(f"test_my_{kind}").test_it_keeps_the_contract(*[tmp_path] * (kind == "reader"))
-    settings = {"plugins": [folder / f"my_{kind}.py"], "train.epochs": 1}
-    result = automed.run(folder / "recipe.toml", scans, set=settings)
+    shorter, data = ("decoder.steps", None) if kind == "decoder" else ("train.epochs", scans)
+    settings = {"plugins": [folder / f"my_{kind}.py"], shorter: 1}
+    result = automed.run(folder / "recipe.toml", data, set=settings)
     named = "[preprocess.readers.my_reader]" if kind == "reader" else f'use = "my_{kind}"'
     assert named in (result.folder / "recipe.toml").read_text()
     assert cli("new-plugin", f"my-{kind}", "--kind", kind).exit_code == 2

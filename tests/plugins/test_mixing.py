@@ -23,6 +23,8 @@ def is_allowed(mix):
     chosen = dict(zip(KINDS, mix, strict=False))
     if chosen["classifier"] == "softmax" and chosen["selector"] != "none":
         return False
+    if chosen["classifier"] == "softmax" and chosen.get("pooling") == "lesion":
+        return False
     return chosen.get("task") != "regression" or chosen["classifier"] in ("softmax", "kernel_ridge")
 
 
@@ -67,6 +69,9 @@ def shared_data(tmp_path_factory):
     parts = ["train"] * 6 + ["validation"] * 3 + ["test"] * 3
     for row in range(len(parts)):
         np.save(folder / f"{row}.npy", np.float32([scan(rng, row % 3), scan(rng, 0)]))
+        mask = np.zeros_like(np.load(folder / f"{row}.npy"), np.uint8)
+        mask[0, 4:12, 4 : 8 + row] = 1
+        np.save(folder / f"{row}_mask.npy", mask)
     for task, label in LABELS.items():
         lines = [f"{row}.npy,{label(row)},p{row},{part}" for row, part in enumerate(parts)]
         (folder / f"{task}.csv").write_text("\n".join(["path,label,patient,split", *lines]))
@@ -78,6 +83,7 @@ def test_each_pooling_and_task_meets_every_component_that_it_can():
     last = [(kind, name) for kind in KINDS[5:] for name in CHOICES[kind]]
     others = [(kind, name) for kind in KINDS[:6] for name in CHOICES[kind]]
     lacking = {(a, b) for a, b in product(others, last) if a[0] != b[0]} - covered
+    lacking.remove((("classifier", "softmax"), ("pooling", "lesion")))
     assert {(a[0], b[1]) for a, b in lacking} == {("classifier", "regression")}
 
 
@@ -100,6 +106,7 @@ def test_components_mix(run, shared_data, monkeypatch, mix):
         space = tables["optimizer"]["space"] | {"backbone": [tables["backbone"]]}
         tables["optimizer"]["space"] = space
     settings = {"train.epochs": int(mix[3] == "softmax"), "split.folds": 2, "data.task": task}
+    settings["decoder.steps"] = 1
     result = run(tables | settings, data / f"{task}.csv")
     said = np.column_stack([result.predictions[name] for name in result.classes or ["predicted"]])
     assert (result.results["task"], len(said)) == (task, 3)

@@ -143,7 +143,10 @@ def test_no_code_outside_the_targets_asks_which_task_it_has():
     assert asks.search('if results["task"] == "ordinal":')
     files = [f for top in ("automed", "plugins") for f in (ROOT / top).rglob("*.[ph][yt]*")]
     others = [f for f in files if f.suffix in (".py", ".html") and "targets" not in f.parts]
-    # How a cell such as "a, b" is cut into labels is settled before there is a target.
-    others = [file for file in others if "ingest" not in file.parts[-3:]]
+    # How a cell such as "a, b" is cut into labels, and whether masks are, comes before any target.
+    others = [f for f in others if "ingest" not in f.parts[-3:] and f.name != "data.py"]
+    # These serve outlines alone, and so have no other task to tell from them.
+    of_outlines = ("decoder_training", "mask_summaries", "outlined", "outlining", "segment")
+    others = [file for file in others if not file.stem.startswith(of_outlines)]
     assert len(others) > 100
     assert [file.name for file in others if asks.search(file.read_text("utf-8"))] == []

@@ -65,19 +65,15 @@ def _without_labels(
     found = [table for table in own or tables if table.join.finds]
     with_views = [table for table in found if table.views or table.join.leading[1:]]
     chosen = (found or own) if own else with_views or [table for table in found if table.masks]
-    if (
-        purpose.is_draft
-    ):  # the likeliest table of labels leads, so that its columns are there to copy
+    if purpose.is_draft:  # the likeliest table of labels leads, so that its columns can be copied
         chosen = sorted(found, key=lambda t: -len(t.join.paths))[:1]
     plan.tables = (
         chosen if purpose.is_draft or purpose.labelled else [replace(t, split=None) for t in chosen]
     )
     if scan.listing and not ((plan.data.views or purpose.labelled) and chosen):
         listed = {path for table in chosen for path in table.join.paths}.union(plan.set_aside)
-        every = (
-            *scan.listing.images,
-            *scan.listing.foreign * (not purpose.labelled),
-        )  # each will get its error
+        foreign = scan.listing.foreign * (not purpose.labelled)  # each will get its error
+        every = (*scan.listing.images, *foreign)
         plan.unlisted = {path: "" for path in every if path not in listed}
     if not (plan.tables or plan.unlisted):
         raise AutomedError(f"{scan.root} holds no images that automed reads.")

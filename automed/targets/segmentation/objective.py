@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, bounding_box, components
 from automed.recipe.schema import Evaluation
 from automed.targets.objective import Calibration, Objective
 from automed.targets.problems import Problem
 from automed.targets.segmentation.outputs import drawn
-from automed.targets.segmentation.overlap import bounding_box, components
 
 if TYPE_CHECKING:
     from torch import Tensor

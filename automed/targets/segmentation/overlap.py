@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, bounding_box, components, surface
 
 LEAST_OVERLAP = 0.1
 """The share of a lesion that must be drawn to find it, and of a drawn one that must be true."""
@@ -50,28 +50,6 @@ def agreement(
             max(np.percentile(there, 95), np.percentile(back, 95)),
         )
     return Agreement(sizes[0], sizes[1], *scores, lesions, found, alarms - right)
-
-
-def bounding_box(mask: Array) -> tuple[slice, ...]:
-    """The smallest box around a mask's marks, or one pixel if it has none."""
-    axes = range(mask.ndim)
-    along = (np.flatnonzero(mask.any(tuple(set(axes) - {axis}))) for axis in axes)
-    return tuple(slice(at[0], at[-1] + 1) if len(at) else slice(1) for at in along)
-
-
-def components(mask: Array) -> tuple[Array, Array]:
-    """Each pixel's lesion, numbered from 1, and their sizes. Touching corners join them."""
-    from scipy import ndimage
-
-    numbers, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
-    return numbers, np.bincount(numbers[mask], minlength=count + 1)[1:]
-
-
-def surface(mask: Array) -> Array:
-    """The marked pixels that have a side on an unmarked one, or on the edge."""
-    from scipy import ndimage
-
-    return np.asarray(mask & ~ndimage.binary_erosion(mask))
 
 
 def _hits(mask: Array, other: Array) -> tuple[int, int]:

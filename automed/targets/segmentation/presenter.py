@@ -115,6 +115,11 @@ class OutlinePresenter(Presenter):
         sizes = f"{amount(size, size)} {units_of(one.outputs)[0]} drawn for {amount(true, true)}"
         return f"Dice {case_dice(one)[0]:.3f}, with {sizes}"
 
+    def sizes(self, outputs: Array) -> str:
+        """What was drawn in one case."""
+        sizes, [unit] = zip(self.classes, field(outputs, "size")[0], strict=True), units_of(outputs)
+        return ", ".join(f"{name} ({size:,.0f} {unit})" for name, size in sizes)
+
     @property
     def _named(self) -> str:
         return in_a_list(f"“{name}”" for name in self.classes)

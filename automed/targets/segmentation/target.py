@@ -24,6 +24,7 @@ class Segmentation(Target):
     """The masks are the answer. A case's label lists the structures that its mask marks."""
 
     task: ClassVar = "segmentation"
+    from_masks: ClassVar = True
 
     classes: list[str]
     structures: tuple[str, ...] = ()

@@ -34,6 +34,10 @@ class Auto(automed.Decoder):
         """Never asked for, since its plan is another decoder."""
         raise NotImplementedError
 
+    def in_prose(self) -> automed.Prose:
+        """For the report's methods."""
+        return automed.Prose("a decoder chosen from the images' shape and the masks' thickness")
+
 
 @automed.hookimpl
 def automed_decoders() -> list[type[automed.Decoder]]:
