@@ -32,8 +32,8 @@ wheel: .venv/installed-dev
 lowest: | $(BIN)/uv
 	$(BIN)/uv venv --clear --seed --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,itk,onnx,seg]' \
-		'hatchling>=1.27' 'hypothesis>=6.130' 'jsonschema>=4.23' 'openpyxl>=3.1' 'pandas>=2.2.3' \
-		'pytest>=8.3' 'pytest-xdist>=3.6'
+		'hatchling>=1.27' 'hypothesis>=6.130' 'jsonschema>=4.23' 'monai>=1.5' 'openpyxl>=3.1' \
+		'pandas>=2.2.3' 'pytest>=8.3' 'pytest-xdist>=3.6'
 	$(ON_EACH_CORE) .venv/lowest/bin/pytest --ignore tests/plugins/test_huggingface.py
 	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[huggingface]' \
 		'open-clip-torch>=4.3'

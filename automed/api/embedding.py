@@ -51,6 +51,8 @@ def embed(
     settings = dict(set or {})
     if isinstance(source, Predictor) or _is_run(source):
         predictor = load(source, plugins)
+        if not predictor.model.encoders:
+            raise AutomedError('This model has no backbone. Name one in its place, as in "dinov2".')
         with predictor.opened(images, {"data.variables": []} | settings) as (model, cases):
             table = _features(model, cases, volumes=model.about["volumes"])
     else:

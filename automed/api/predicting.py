@@ -78,7 +78,9 @@ class Predictor(Shown):
                 return predict_cases(model, cases)
             if not folder:
                 return outline_cases(model, cases, None)
-            keep_out_of_images(folder, (sample for case in cases for sample in case.samples))
+            named = {*paths_among(images)}  # a loose file's folder is no study's
+            samples = (sample for case in cases for sample in case.samples)
+            keep_out_of_images(folder, (s for s in samples if s.file.resolve() not in named))
             with drafted(folder) as draft:
                 return outline_cases(model, cases, MaskFolder(draft, folder, seg))
 

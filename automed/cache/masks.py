@@ -22,11 +22,13 @@ class MaskSummaries(Decodings):
     """A `MaskSummary` for each image."""
 
     def __init__(self, cache: Cache, options: Preprocess, structures: Sequence[str]) -> None:
+        plain = options.plain.model_copy(update={"planes": options.planes})
+
         def make(opened: Opened) -> Row:
-            summary = summarise_mask(opened, options.plain, structures)
+            summary = summarise_mask(opened, plain, structures)
             return {"summary": np.frombuffer(json.dumps(summary).encode(), np.uint8)}
 
-        name = key(_VERSION, options.plain, list(structures))
+        name = key(_VERSION, plain, list(structures))
         super().__init__(cache, "masks", name, options=options, make=make)
 
     def summaries(self, digests: Sequence[str]) -> list[MaskSummary]:

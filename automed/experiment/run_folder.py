@@ -31,13 +31,13 @@ def choose_folder(out: str | Path | None, name: str, sources: Iterable[Path]) ->
         folder = Path(out).expanduser()
     if not _is_free(folder):
         raise AutomedError(
-            f"{folder} is already there, and automed overwrites nothing. Give --out a new folder."
+            f"{folder} is already there, and automed overwrites nothing. Name a new folder."
         )
     if any(map(folder.resolve().is_relative_to, folders)):
         raise _in_the_data(folder)
     existing = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        raise AutomedError(f"{folder} cannot be made in {existing}. Give --out another folder.")
+        raise AutomedError(f"{folder} cannot be made in {existing}. Name another folder.")
     for place in (folder.resolve(), folder.resolve().parent):
         remove_abandoned_drafts(place)
     return folder
@@ -86,7 +86,7 @@ def _unused(folder: Path) -> Path:
 
 def _in_the_data(folder: Path) -> AutomedError:
     return AutomedError(
-        f"{folder} lies in the data's folder, which automed never writes into. Give --out another."
+        f"{folder} lies in the data's folder, which automed never writes into. Name another place."
     )
 
 

@@ -85,7 +85,7 @@ def _for_outlines(recipe: Recipe) -> Recipe:
         "data.variables": recipe.data.variables,
         "evaluation.reader": recipe.evaluation.reader,
         "preprocess.crop": options.crop != "none",
-        "preprocess.planes": options.planes != "one",
+        'preprocess.planes = "three"': options.planes == "three",
         "preprocess.slices": options.slices != "all",
         "preprocess.flips": options.flips,
     }
@@ -98,13 +98,16 @@ def _for_outlines(recipe: Recipe) -> Recipe:
 
 
 def _pooling_fault(recipe: Recipe, masks: int) -> str | None:
-    if masks >= _LEAST_MASKS or not recipe.uses_outline:
-        return None
-    return (
-        f'The pooling "{recipe.pooling.name}" learns the lesion from {_LEAST_MASKS} or more '
-        f"development cases with masks, and there are {masks}. Put masks beside the images, with "
-        '"_mask" after their names, or use "patches", which needs none.'
-    )
+    subject = f'The pooling "{recipe.pooling.name}"'
+    if recipe.uses_outline and not recipe.decoder.for_pooling().uses_patches:
+        return f'{subject} needs a decoder that takes patches. Drop [decoder], or use "patches".'
+    if recipe.uses_outline and masks < _LEAST_MASKS:
+        return (
+            f"{subject} learns the lesion from {_LEAST_MASKS} or more development cases with "
+            f'masks, and there are {masks}. Put masks beside the images, with "_mask" after their '
+            'names, or use "patches", which needs none.'
+        )
+    return None
 
 
 def _classifier_fault(recipe: Recipe, target: Target) -> str | None:

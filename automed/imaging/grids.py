@@ -27,7 +27,7 @@ class Geometry:
 
     @classmethod
     def of(cls, opened: Opened, options: Preprocess) -> "Geometry":
-        """In the plane that was acquired."""
+        """In the plane that the options show."""
         volume = opened.volumes[0]
         hollow = replace(volume, values=np.broadcast_to(np.uint8(0), volume.values.shape))
         return cls(replace(opened, volumes=[hollow]), orientations_for(volume, options)[0])

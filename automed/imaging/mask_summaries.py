@@ -30,6 +30,7 @@ class MaskSummary(NamedTuple):
     """Its smallest piece, as a share of its largest."""
     hounsfield: Sequence[float]
     """In CT, the ends of the marked values. Else empty."""
+    plane: str
 
 
 def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str]) -> MaskSummary:
@@ -51,7 +52,8 @@ def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str
         smallest[name] = float(sizes.min() / sizes.max())
     is_ct = bool(numbers) and [each.kind for each in opened.levels(options)] == [CT]
     ends = _ends(way.turn(opened.volumes[0].values)[box][labels > 0]) if is_ct else []
-    return MaskSummary(geometry.shape, way.spacing, channels_of(opened), thickness, smallest, ends)
+    grid = geometry.shape, way.spacing, channels_of(opened)
+    return MaskSummary(*grid, thickness, smallest, ends, way.plane)
 
 
 def with_white_as_255(summaries: Sequence[MaskSummary]) -> list[MaskSummary]:

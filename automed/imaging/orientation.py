@@ -9,6 +9,7 @@ from automed.arrays import Array
 from automed.plugin.volume import Volume
 
 LEFT, BACK, HEAD = range(3)
+_PLANES = ("sagittal", "coronal", "axial")
 _THICKER, _FEWER = 1.5, 4
 # A plane counts as upright well short of 45°, where oblique mammograms are taken.
 _UPRIGHT = np.sin(np.radians(25))
@@ -26,6 +27,8 @@ class Orientation:
     """In millimetres."""
     resamples: bool = True
     """Whether oblong pixels are made square."""
+    plane: str = "axial"
+    """The nearest to that of the slices."""
 
     def turn(self, values: Array) -> Array:
         """Stored values as slices × height × width, with any colours last. Nothing is copied."""
@@ -61,11 +64,7 @@ def orientations(volume: Volume, *, three: bool, by_nearest_axes: bool) -> list[
     first = 0 if volume.affine is None else _slice_axis(volume.shape, steps)
     others = [axis for axis in range(3) if axis != first and three and 1 not in volume.shape]
     hung = [_hung(steps, axis) for axis in others]
-    return [_hung(steps, first), *sorted(hung, key=lambda each: _direction(steps, each))]
-
-
-def _direction(steps: Array, orientation: Orientation) -> int:
-    return -int(np.abs(steps[orientation.axes[0]]).argmax())
+    return [_hung(steps, first), *sorted(hung, key=lambda each: each.plane)]
 
 
 def _slice_axis(shape: tuple[int, ...], steps: Array) -> int:
@@ -97,7 +96,8 @@ def _hung(steps: Array, through: int) -> Orientation:
         _leading_sign(ways[across, [LEFT, BACK]]),
     )
     axes = (through, down, across)
-    return Orientation(axes, signs, tuple(float(spacing[axis]) for axis in axes))
+    name = _PLANES[np.abs(ways[through]).argmax()]
+    return Orientation(axes, signs, tuple(float(spacing[axis]) for axis in axes), plane=name)
 
 
 def _by_nearest_axes(volume: Volume, steps: Array) -> Orientation:

@@ -102,8 +102,11 @@ def _rendered(opened: Opened, options: Preprocess, shown: Sequence[Volume] = ())
 
 def orientations_for(volume: Volume, options: Preprocess) -> list[Orientation]:
     """The planes that a volume is shown in."""
-    three, nearest = options.planes == "three", options.orientation == "nearest_axes"
-    return orientations(volume, three=three, by_nearest_axes=nearest)
+    three, nearest = options.planes != "one", options.orientation == "nearest_axes"
+    ways = orientations(volume, three=three, by_nearest_axes=nearest)
+    if options.planes == "three":
+        return ways
+    return [next((each for each in ways if each.plane == options.planes), ways[0])]
 
 
 def evenly_spaced(slices: int, most: int) -> list[int]:

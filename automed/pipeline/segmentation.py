@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
@@ -18,10 +19,12 @@ def planned(recipe: Recipe, dev: Development, seconds: float = math.inf) -> Reci
     """The recipe with its scales, and with the decoder that suits these cases and the time."""
     masks, structures = dev.masks, dev.target.classes
     present = ([m.thickness[name] for m in masks if name in m.thickness] for name in structures)
+    plane = mode(each.plane for each in masks)
+    usual = [each for each in masks if each.plane == plane]
     survey = Survey(
         images=len(masks),
-        shape=tuple(int(each) for each in np.median([m.shape for m in masks], axis=0)),
-        spacing=tuple(np.median([m.spacing for m in masks], axis=0).tolist()),
+        shape=tuple(int(each) for each in np.median([m.shape for m in usual], axis=0)),
+        spacing=tuple(np.median([m.spacing for m in usual], axis=0).tolist()),
         structures=len(structures),
         thickness=min(float(np.median(each)) for each in present if each),
         seconds=seconds,
@@ -29,7 +32,10 @@ def planned(recipe: Recipe, dev: Development, seconds: float = math.inf) -> Reci
     decoder = recipe.decoder.planned(survey)
     if decoder.uses_patches:
         decoder = decoder.changed(size=recipe.backbone.size)
-    return dev.scaled(recipe).model_copy(update={"decoder": decoder})
+    options = dev.scaled(recipe).preprocess
+    if survey.shape[0] > 1:  # a scan that was acquired otherwise must still lie as the others do
+        options = options.model_copy(update={"planes": plane})
+    return recipe.model_copy(update={"decoder": decoder, "preprocess": options})
 
 
 def segmenter_of(training: DecoderTraining, weights: Path) -> Segmenter:

@@ -178,8 +178,8 @@ class Preprocess(Options):
     """Black and white for each kind of value, as in { CT = [-1024, 2048] }. A run fits them."""
     modality: Literal["CT", "MR", "PT"] | None = None
     """What the files that name no modality hold, such as NIfTI. By default their values tell."""
-    planes: Literal["one", "three"] = "one"
-    """With "three", a volume is also cut the other two ways."""
+    planes: Literal["one", "three", "axial", "coronal", "sagittal"] = "one"
+    """A volume is cut in the "one" plane that was acquired, in all "three", or in a named one."""
     slices: Literal["all"] | pydantic.PositiveInt = "all"
     """Every slice of a volume, or how many evenly spaced ones stand for it."""
     crop: Literal["none", "mask"] = "none"

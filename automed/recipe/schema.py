@@ -314,11 +314,6 @@ class Recipe(Options):
     def _check_pooling_and_head(self) -> None:
         if self.pooling.learns and self.pooling.of == "scores":
             raise ValueError('[pooling] learns from the features, so it cannot have of = "scores".')
-        if self.uses_outline and not self.decoder.for_pooling().uses_patches:
-            raise ValueError(
-                f'the pooling "{self.pooling.name}" needs a decoder that takes patches, which '
-                f'"{self.decoder.name}" does not. Drop [decoder], or use "patches".'
-            )
         if not self.classifier.uses_head:
             return
         head = f'the classifier "{self.classifier.name}" is the network\'s own head, which needs'

@@ -104,6 +104,8 @@ def preprocessing_in_prose(options: Preprocess, volumes: bool) -> Iterator[str]:
         yield f"{some} of each volume {'was' if options.slices == 'all' else 'were'} read."
         if options.planes == "three":
             yield "Volumes were cut in all three planes."
+        elif options.planes != "one":
+            yield f"Volumes were cut in the {options.planes} plane."
     windows = options.window if isinstance(options.window, dict) else {"": options.window}
     for view, window in windows.items():
         shown = f"The view “{view}” was shown" if view else "Images were shown"

@@ -11,6 +11,7 @@ from automed.encoders import devices
 from automed.encoders.devices import Runtime
 from automed.recipe.schema import Compute
 from hospital import write_hospital
+from lesions import write_discs
 from pretend_device import PretendDevice
 from scans import probabilities
 from studies import TASKS, write_study
@@ -202,3 +203,12 @@ def test_pooled_cases_keep_to_the_gpu(run, gpu, hospital, settings):
     result = run(ON_THE_GPU | {"train.epochs": 1} | settings, hospital)
     assert gpu.ran["backward"]
     assert set(automed.load(result.folder).predict(hospital)["error"].to_pylist()) <= {None, ""}
+
+
+@pytest.mark.parametrize("decoder", [{"use": "unet"}, {"use": "patches", "views": 20}])
+def test_a_decoder_on_the_gpu_draws_the_cpus_outlines(run, gpu, tmp_path, decoder):
+    variants = {"gpu": {"compute": {"device": "mps"}}}
+    settings = {"decoder": decoder | {"width": 16, "steps": 50}, "variants": variants}
+    result = run(settings, write_discs(tmp_path / "discs"))
+    assert gpu.ran["backward"] and result.test["dice"]["value"] > 0.5
+    assert abs(result.results["variants"]["gpu"]["difference"]["dice"]["value"]) < 0.05

@@ -392,3 +392,27 @@ def test_a_legend_names_numbered_class_folders_and_makes_no_patients(study):
 def test_a_sheet_without_labels_keeps_each_rows_images_together(study):
     images = [f"{ab(n)}/K{n}/{k}.png" for n in range(10) for k in (1, 2)]
     assert patients(read(study(images, t=["ID,Age", *(f"K{n},{n + 30}" for n in range(10))]))) == 10
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("images/{n}.png", "masks/{n}.png"),
+        ("{n}.png", "{n}_mask.png"),
+        ("p{n}/ct.nii.gz", "p{n}/seg.nii.gz"),
+        ("imagesTr/liver_{n:03}_0000.nii.gz", "labelsTr/liver_{n:03}.nii.gz"),
+        ("{part}/images/{n}.jpg", "{part}/masks/{n}.png"),
+        ("images/{part}/{n}.jpg", "annotations/{part}/{n}.png"),
+        ("{part}/img/{n}.tif", "{part}/gt/{n}.png"),
+    ],
+)
+def test_masks_without_labels_are_a_study_of_outlines(study, image, mask):
+    names = [{"n": n, "part": "test" if n > 8 else "train"} for n in range(1, 13)]
+    root = study([each.format(**own) for own in names for each in (image, mask)])
+    manifest = make_manifest(Data(source=root))
+    assert manifest.data.task == "segmentation"
+    assert not any("abels come" in note for note in manifest.notes)
+    assert {(s.path, s.masks, s.part) for s in manifest.samples} == {
+        (image.format(**o), (root / mask.format(**o),), o["part"] if "part" in image else None)
+        for o in names
+    }

@@ -148,6 +148,8 @@ def _from_folders(
         raise NoClassFolders(f"{listing.root} holds no images.{left}")
     found = class_folders(listing, images, is_asked=is_asked or plan.data.task != "auto")
     if not is_asked:
+        if plan.masks and plan.data.task == "auto" and len(set(found.labels.values())) == 1:
+            raise NoClassFolders("The images lie in one folder, which is no class.")
         _check_no_labels_lost(plan, scan, tables, set(found.labels.values()))
         _check_no_rivals(found.labels, tables)
         plan.guessed["label_column"] = Setting(FOLDERS, "no table gives labels")
