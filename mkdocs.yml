@@ -24,6 +24,7 @@ nav:
       - Splits and the audit: audit.md
   - Training a model:
       - automed fit: fit.md
+      - Outlines: outlines.md
       - Networks: networks.md
       - Recipes and mixing: recipes.md
   - Reporting the results:

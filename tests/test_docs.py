@@ -12,6 +12,7 @@ from automed_plugins.backbones.timm_models import Timm
 from automed_plugins.optimizers.planner import Planner
 from automed_plugins.selectors.aco import AntColony
 from hospital import write_hospital
+from lesions import write_discs
 from scans import ROOT, write_scans
 
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -39,10 +40,13 @@ def tiny_world(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_pages_examples_run(page, tiny_world, cli, tmp_path):
+def test_a_pages_examples_run(page, tiny_world, cli, tmp_path, monkeypatch):
     if page.stem == "studies":
         for seed, (name, patients) in enumerate({"study": 12, "new_patients": 2}.items()):
             write_hospital(tmp_path / name, patients, seed, series=("T1", "T2"), masks=True)
+    if page.stem == "outlines":
+        write_discs(tmp_path / "outlined")
+        monkeypatch.setattr("automed.search.sizing._seconds", lambda *_: 15)  # so, few steps
     for language, text in BLOCK.findall(page.read_text()):
         if language == "sh":
             for program, *words in map(shlex.split, text.splitlines()):
