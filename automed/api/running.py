@@ -82,6 +82,7 @@ def fit(
         recipe = load_experiment(auto, settings).recipe
         settings["optimizer.space.backbone"] = _candidates(recipe, names)
         settings.setdefault("optimizer.images_per_second", 0)  # they are wanted, however slow
+        settings.setdefault("optimizer.for_outlines", [])
     return run(auto, data, out=out, set=settings, workers=workers, scheduler=scheduler)
 
 

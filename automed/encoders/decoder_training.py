@@ -104,7 +104,7 @@ class DecoderTraining:
     def loop(self) -> Loop:
         """The training of a new network, with all that it needs in the cache."""
         network, views, decoder = self.new_network(), self.views, self.decoder
-        chosen = views.first(decoder.views) if views else []
+        chosen = views.first(decoder.views or 0) if views else []
         if views:
             views.fill(chosen)
         items = [view.item for view in chosen] or self.tiles.items
@@ -122,7 +122,7 @@ class DecoderTraining:
                 patches = as_channels(torch.from_numpy(stored))
                 if decoder.mirror:  # the patches of a mirrored image are much like mirrored patches
                     images, masks, patches = mirrored([images, masks, patches], rng)
-            statistics = torch.cat([items[n].statistics for n in drawn], dim=1)
+            statistics = torch.tensor([items[n].statistics for n in drawn]).transpose(0, 1)
             with self.runtime.autocast():
                 scores = network(images.to(device), patches.to(device), statistics.to(device))
             return loss_of(scores, masks.to(device))

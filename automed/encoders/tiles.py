@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +12,13 @@ from torch.nn import functional
 
 from automed.arrays import Array
 from automed.cache.masks import GridStore
+from automed.cache.shards import Row
 from automed.plugin.decoder import Decoder
 
 _BYTES_HELD = 6e8
 _LEAST_MARKED = 0.5
 """The least share of the tiles that have some of a structure."""
-_MOST_PLACES = 200
+_PLACES = 200
 _ZOOM, _SHIFT = 0.15, 0.08
 _GAMMA, _GAIN, _TINT, _OFFSET = 0.2, 0.12, 0.04, 0.04
 
@@ -29,8 +30,9 @@ class Item(NamedTuple):
     place: int | None
     """Among the image's slices."""
     marked: Array
-    """Some of the places that its mask marks."""
-    statistics: Tensor
+    """Places that its mask marks: as many of a small structure as of a large one."""
+    statistics: list[Any]
+    """Not a tensor, since many small ones that last would keep freed memory from being reused."""
 
 
 class Tiles:
@@ -45,18 +47,23 @@ class Tiles:
         statistics: Callable[[Tensor], Tensor],
     ) -> None:
         def read(digest: str) -> tuple[Tensor, Tensor]:
-            [row] = store.read([digest], "image", "mask")
+            [row] = [held[digest]] if digest in held else store.read([digest], "image", "mask")
             return torch.from_numpy(row["image"]), torch.from_numpy(row["mask"])
 
-        usual = sum(each.numel() for each in read(digests[0]))
-        self.read, self.decoder = lru_cache(max(int(_BYTES_HELD / usual), 1))(read), decoder
+        # Before any other work, since arrays that are kept between passing ones fragment the heap.
+        held, room = dict[str, Row](), _BYTES_HELD
+        for digest in digests:
+            [held[digest]] = store.read([digest], "image", "mask")
+            if (room := room - sum(each.nbytes for each in held[digest].values())) < 0:
+                break
+        self.read, self.decoder = lru_cache(1)(read), decoder
         self.items: list[Item] = []
         for digest in digests:
             for place in [None] if decoder.spacing else range(self.read(digest)[0].shape[1]):
                 image, mask = self._arrays(digest, place)
-                marked = np.argwhere(mask.numpy().any(axis=0))
-                marked = marked[:: 1 + len(marked) // _MOST_PLACES].copy()
-                self.items.append(Item(digest, place, marked, statistics(image[None] / 255)))
+                marked = np.concatenate(list(map(_places, mask.numpy())))
+                own = statistics(image[None] / 255)[:, 0].tolist()
+                self.items.append(Item(digest, place, marked, own))
 
     def tile(self, item: Item, rng: np.random.Generator | None) -> tuple[Tensor, Tensor]:
         """A changed tile and its mask, from 0 to 1. Without `rng`, the item as it is."""
@@ -90,6 +97,12 @@ class Tiles:
         turn[-2:, -2:] = [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
         zoom = np.exp(_ZOOM * (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, axes)))
         return turn * signs * zoom
+
+
+def _places(shares: Array) -> Array:
+    marked = np.flatnonzero(shares)
+    chosen = np.linspace(0, len(marked), _PLACES * bool(len(marked)), endpoint=False).astype(int)
+    return np.column_stack(np.unravel_index(marked[chosen], shares.shape)).astype(np.int32)
 
 
 def marks_of(items: Sequence[Item]) -> Array:

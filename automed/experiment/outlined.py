@@ -1,7 +1,12 @@
 """Reading a study whose masks are the answer."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from statistics import mode
 
+import numpy as np
+
+from automed.arrays import grouped
 from automed.auditing.screening import without_masks_and_blanks, without_unreadable
 from automed.cache.decoding import Images, Watch, read_thumbnails
 from automed.cache.masks import MaskSummaries
@@ -9,7 +14,7 @@ from automed.cache.workspace import Workspace
 from automed.errors import AutomedError
 from automed.imaging.mask_summaries import MaskSummary, named_structures
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.manifest import Finding, Manifest, Reason
+from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.wording import counted
 from automed.recipe.data import Preprocess
 from automed.targets.multi_label.lists import SEPARATOR
@@ -36,10 +41,12 @@ def read_outlined(
     images, thumbnails, errors = read_thumbnails(
         work.cache, manifest.samples, options, lambda _: [store], watch, needs_masks=True
     )
-    manifest, summaries = (
-        without_unreadable(manifest, errors, data),
-        store.summaries(images.digests),
-    )
+    summaries = store.summaries(images.digests)
+    _check_no_mask_is_shared(images.samples, summaries)
+    errors |= _of_another_kind(images.samples, summaries)
+    rows = [row for row, sample in enumerate(images.samples) if sample.path not in errors]
+    manifest, summaries = without_unreadable(manifest, errors, data), [summaries[r] for r in rows]
+    images, thumbnails = images[rows], thumbnails[np.array(rows)]
     samples = [
         replace(sample, label=SEPARATOR.join(own.thickness), case=None)
         for sample, own in zip(manifest.samples, summaries, strict=True)
@@ -48,6 +55,33 @@ def read_outlined(
         manifest, samples=samples, data=data.model_copy(update={"order": structures})
     )
     return manifest, images, thumbnails, dict(zip(images.digests, summaries, strict=True))
+
+
+def _check_no_mask_is_shared(samples: Sequence[Sample], summaries: Sequence[MaskSummary]) -> None:
+    """Such images are the sequences of one case, which would be learnt and scored apart."""
+    marked = (s for s, own in zip(samples, summaries, strict=True) if own.thickness)
+    owners = grouped(((sample.masks, sample.item), sample.path) for sample in marked)
+    for paths in (each for each in owners.values() if each[1:]):
+        raise AutomedError(
+            f"{paths[0]} and {paths[1]} have the same mask, and an outline is learnt from one "
+            "image to a case. Save a case's sequences as one 4D NIfTI file, or keep one of them "
+            "with data.exclude or data.where."
+        )
+
+
+def _of_another_kind(samples: Sequence[Sample], summaries: Sequence[MaskSummary]) -> dict[str, str]:
+    """By path, the errors of the images that a model of the others could not take."""
+    kinds = [
+        ("a volume" if own.shape[0] > 1 else "one slice")
+        + f" of {own.sequences} sequences" * (own.sequences > 1)
+        for own in summaries
+    ]
+    usual = mode(kinds or [""])
+    return {
+        sample.path: f"{sample.path} is {kind}, where most images are {usual}."
+        for sample, kind in zip(samples, kinds, strict=True)
+        if kind != usual
+    }
 
 
 def _without_undrawn(manifest: Manifest) -> Manifest:

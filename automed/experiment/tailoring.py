@@ -68,15 +68,14 @@ def _tailored(recipe: Recipe, *, target: Target, moot: tuple[str, ...], masks: i
 
 
 def _for_outlines(recipe: Recipe) -> Recipe:
-    """All the time goes to one decoder. Of a planner's space it takes just the first backbone."""
+    """All the time goes to one decoder. Of a planner's space it starts from the first backbone."""
     optimizer, options = recipe.optimizer, recipe.preprocess
     if optimizer.plans_time:
-        firsts = {
-            key: each.choices[0]
-            for key, each in optimizer.space.items()
-            if each.choices and key.startswith("backbone")
-        }
-        recipe = without_search(recipe, firsts, {"optimizer.minutes": optimizer.minutes})
+        space = {k: each.choices or () for k, each in optimizer.space.items() if "backbone" in k}
+        is_open = all(len(each) != 1 for each in space.values())  # and so not the user's choice
+        kept = {"minutes": optimizer.minutes, "for_outlines": optimizer.for_outlines * is_open}
+        recipe = without_search(recipe, {key: each[0] for key, each in space.items() if each})
+        recipe = recipe.model_copy(update={"optimizer": recipe.optimizer.model_copy(update=kept)})
     needless = {
         "a search in [optimizer]": recipe.optimizer.searches,
         "[[ensemble]]": recipe.ensemble,

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from automed.arrays import Array
-from automed.errors import Refusal, failures_named
+from automed.errors import failures_named
 from automed.imaging.files import Opened
 from automed.imaging.masks import mask_on
 from automed.imaging.orientation import Orientation
@@ -79,12 +79,6 @@ def channels_of(opened: Opened) -> int:
 def image_on(opened: Opened, options: Preprocess, *, shape: Shape, channels: int) -> Array:
     """Channels × `shape` of bytes. Grey and colour stand in for each other."""
     sequences = len(opened.volumes)
-    with failures_named(opened.sample.path):
-        if channels_of(opened) != channels and (sequences > 1 or channels not in (1, 3)):
-            raise Refusal(
-                f"has {channels_of(opened)} sequences or colours, where the model takes "
-                f"{channels}. Give it the same ones, in the same order."
-            )
     options = options.model_copy(update={"grey": options.grey or channels == 1})
     slices = prepare(render(opened, options).views, shape[1:], options)
     stack = np.moveaxis(np.concatenate(np.split(slices, sequences), axis=3), 3, 0)

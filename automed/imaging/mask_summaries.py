@@ -10,6 +10,7 @@ from automed.errors import AutomedError, Refusal, failures_named
 from automed.imaging.files import Opened
 from automed.imaging.formats import checked_format
 from automed.imaging.grids import Geometry, channels_of
+from automed.imaging.masks import is_a_value
 from automed.imaging.scales import CT
 from automed.imaging.stored import StoredImage
 from automed.recipe.data import Preprocess
@@ -31,6 +32,7 @@ class MaskSummary(NamedTuple):
     hounsfield: Sequence[float]
     """In CT, the ends of the marked values. Else empty."""
     plane: str
+    sequences: int
 
 
 def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str]) -> MaskSummary:
@@ -53,7 +55,7 @@ def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str
     is_ct = bool(numbers) and [each.kind for each in opened.levels(options)] == [CT]
     ends = _ends(way.turn(opened.volumes[0].values)[box][labels > 0]) if is_ct else []
     grid = geometry.shape, way.spacing, channels_of(opened)
-    return MaskSummary(*grid, thickness, smallest, ends, way.plane)
+    return MaskSummary(*grid, thickness, smallest, ends, way.plane, len(opened.volumes))
 
 
 def with_white_as_255(summaries: Sequence[MaskSummary]) -> list[MaskSummary]:
@@ -70,7 +72,7 @@ def with_white_as_255(summaries: Sequence[MaskSummary]) -> list[MaskSummary]:
 
 
 def named_structures(samples: Iterable[StoredImage], options: Preprocess) -> tuple[str, ...]:
-    """The structures that SEG and RTSTRUCT files name, if they all name the same."""
+    """The structures that the masks' files name, if they all name the same, or their colours."""
     found = set()
     for sample in samples:
         names: set[str] = set()
@@ -83,8 +85,10 @@ def named_structures(samples: Iterable[StoredImage], options: Preprocess) -> tup
             except AutomedError:  # which reading the mask reports
                 continue
         found.add(tuple(sorted(name.replace("|", "?") for name in names)))
+    every = sorted({name for each in found for name in each})
+    if all(map(is_a_value, every)):
+        return tuple(every) if every[1:] else ()
     if len(found - {()}) > 1:
-        every = sorted({name for each in found for name in each})
         raise AutomedError(
             f"The masks differ in the structures that they name: {', '.join(every[:20])}. Choose "
             f'among them, as in preprocess.structures = ["{every[0]}"], or take all as one with '

@@ -1,9 +1,11 @@
 """A sample's masks as one label map on its own grid: which structures, and which values mark."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +37,7 @@ def mask_on(opened: Opened, options: Preprocess, *, as_one: bool) -> Array:
             _check_inside(placed, image)
         layers += placed
         offered += names
-    may_lack = not as_one and all(map(str.isdecimal, (*options.structures, *offered)))
+    may_lack = not as_one and all(map(is_a_value, (*options.structures, *offered)))
     if offered and not (may_lack or layers or _chosen(offered, options.structures or ("*",))):
         raise Refusal(
             f"has masks with none of preprocess.structures. They have {_quoted(offered)}."
@@ -49,6 +51,11 @@ def mask_on(opened: Opened, options: Preprocess, *, as_one: bool) -> Array:
     return labels
 
 
+def is_a_value(name: str) -> bool:
+    """Whether a structure goes by its number or colour, which a mask that lacks it cannot list."""
+    return bool(re.fullmatch(r"\d+|#[0-9a-f]{6}", name))
+
+
 def _read(
     mask: Path, image: Volume, options: Preprocess, *, as_one: bool
 ) -> tuple[list[str], list[Marks]]:
@@ -56,7 +63,7 @@ def _read(
     files, wanted = series_in(mask, of_masks=True) if mask.is_dir() else [mask], options.structures
     reader = checked_format(files[0], options.readers).reader
     names = {} if files[1:] else reader.structures(files[0])
-    if as_one and len(set(names.values())) > 1 and not wanted:
+    if as_one and len(set(filterfalse(is_a_value, names.values()))) > 1 and not wanted:
         raise Refusal(
             f"has the structures {_quoted(list(names.values()))}. Choose among them, as in "
             f'preprocess.structures = ["{max(names.values(), key=_is_a_lesion)}"], or take them '

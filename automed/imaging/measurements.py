@@ -13,6 +13,8 @@ from automed.recipe.data import Preprocess
 
 _RIM = 4
 """The width of a lesion's surroundings, in voxels."""
+_MOST_VOXELS = 1_000_000
+"""A larger lesion is measured on a coarser grid."""
 
 
 class Measurements(NamedTuple):
@@ -39,14 +41,17 @@ def measure(opened: Opened, mask: Array, options: Preprocess) -> Measurements:
     geometry, levels = Geometry.of(opened, options), opened.levels(options)[0]
     mask, values = geometry.way.turn(mask), geometry.way.turn(opened.volumes[0].values)
     box = tuple(slice(max(each.start - _RIM, 0), each.stop + _RIM) for each in bounding_box(mask))
-    values = np.stack([grey(each.astype(np.float32)) for each in values[box]])
+    step = math.ceil((mask[box].size / _MOST_VOXELS) ** (1 / len(geometry.spacing)))
+    step = step if mask[box][::step, ::step, ::step].any() else 1
+    coarser = (slice(None, None, step),) * 3
+    values = np.stack([grey(each.astype(np.float32)) for each in values[box][coarser]])
     if not levels.kind:
         values = (values - levels.black) / (levels.white - levels.black or 1)
-    mask, values = geometry.squeezed(mask[box]), np.nan_to_num(geometry.squeezed(values))
+    mask, values = geometry.squeezed(mask[box][coarser]), np.nan_to_num(geometry.squeezed(values))
     inside, rim = values[mask], values[ndimage.binary_dilation(mask, iterations=_RIM) & ~mask]
     mean, deviation = float(inside.mean()), float(inside.std())
     return Measurements(
-        *_size_and_shape(mask, np.array(geometry.spacing)),
+        *_size_and_shape(mask, step * np.array(geometry.spacing)),
         mean=mean,
         deviation=deviation,
         skewness=float(np.mean(((inside - mean) / (deviation or 1)) ** 3)),

@@ -133,7 +133,10 @@ def around_structures(ranges: Sequence[Sequence[float]]) -> Range:
     lows, highs = np.transpose(ranges)
     low, high = np.quantile(lows, 0.1), np.quantile(highs, 0.9)
     margin = max((high - low) / 4, _LEAST_MARGIN)
-    return float(round(max(low - margin, _AIR))), float(round(high + margin))
+    step = _LEAST_MARGIN / 2  # so that folds mostly share their pixels
+    return max(step * math.floor((low - margin) / step), _AIR), step * math.ceil(
+        (high + margin) / step
+    )
 
 
 def _is_hounsfield(values: Array, *, strictly: bool) -> bool:

@@ -17,7 +17,7 @@ from automed.encoders.outliner import patches_for, resized
 from automed.imaging.rendering import Rendered
 from automed.ingest.demo import draw_slice
 from automed.model.model import Model
-from automed.model.segmenter import Segmenter, chances_of
+from automed.model.segmenter import Segmenter, probabilities_of
 from automed.plugin.patches import STEP
 
 Probe = tuple[list[Tensor], Array]
@@ -128,7 +128,7 @@ class OutlineGraph(nn.Module):
     def forward(self, inputs: list[Tensor]) -> Tensor:
         [images] = inputs
         network = self.network if self.model.decoder.spacing else self.network.scores
-        return chances_of(
+        return probabilities_of(
             resized(network(images, patches_for(self.backbone, images)), images.shape[2:])
         )
 
@@ -154,7 +154,7 @@ class OutlineGraph(nn.Module):
             drawn = torch.tensor(np.stack([draw_slice(n, 0) for n in range(3)]))[None, None]
             image = (255 * resized(drawn, shape)[0].expand(model.channels, -1, -1, -1)).byte()
             [scores] = model.scores([image.numpy()])
-            chances = chances_of(resized(scores[None], shape))
+            chances = probabilities_of(resized(scores[None], shape))
             pair = [image[None] / 255, chances]
             given, expected = (each[0].transpose(0, 1) if side else each for each in pair)
             yield [given.contiguous()], expected.numpy()

@@ -23,6 +23,7 @@ from automed.errors import AutomedError, Refusal, UnreadableImage, failures_name
 from automed.imaging.files import open_sample
 from automed.imaging.grids import Geometry, image_on
 from automed.imaging.stored import StoredImage
+from automed.ingest.wording import counted
 from automed.machine import parallel_map
 from automed.model.model import Answers, Model
 from automed.plugin.component import Component
@@ -167,6 +168,11 @@ class Segmenter(Model):
         geometry = Geometry.of(opened, self.preprocess)
         shape = self.decoder.grid.shape(geometry.shape, geometry.way.spacing)
         with failures_named(sample.path):
+            if len(opened.volumes) != self.about["sequences"]:
+                raise Refusal(
+                    f"has {counted(len(opened.volumes), 'sequence')}, where the model takes "
+                    f"{self.about['sequences']}. Give it the same ones, in the same order."
+                )
             if self.decoder.spacing and geometry.is_flat:
                 raise Refusal("is one slice, and the model outlines volumes. Give the whole scan.")
             if self.decoder.spacing and np.prod(shape) > _MOST_VOXELS:
@@ -191,7 +197,7 @@ def describe(image: Array) -> Array:
     return torch.cat(parts).numpy()[None]
 
 
-def chances_of(scores: Tensor) -> Tensor:
+def probabilities_of(scores: Tensor) -> Tensor:
     """N × the background and the structures × a grid, from a decoder's scores."""
     return with_background(scores).softmax(dim=1)
 

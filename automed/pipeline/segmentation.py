@@ -54,6 +54,7 @@ def segmenter_of(training: DecoderTraining, weights: Path) -> Segmenter:
         outliers=OutlierDetector.fit(features, dev.groups),
         about={
             "volumes": bool(np.median(dev.depths) > 1),
+            "sequences": dev.masks[0].sequences,
             "pools": False,
             "views": [],
             "training_cases": len(dev.labels),

@@ -56,7 +56,7 @@ class Decoder(Component):
     """Whether it takes the frozen backbone's patches. It then sees whole slices, at its size."""
 
     size: int | None = pydantic.Field(None, ge=16, le=2048)
-    """The side that each picture or slice is resized to."""
+    """The side that each picture or slice is resized to. With patches it is backbone.size."""
     spacing: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     """In place of `size`: outline volumes in 3D, on voxels of so many millimetres between slices,
     rows and columns."""
@@ -74,9 +74,9 @@ class Decoder(Component):
     mirror: bool | None = None
     """Also train on mirrored and transposed images. By default, only on pictures with one
     structure, since it would confuse a left one with a right one."""
-    views: PositiveInt = 1000
-    """With patches: how many slices, changed at random, the backbone gives the patches of. With
-    optimizer.minutes, as many as a share of the time allows."""
+    views: PositiveInt | None = None
+    """With patches: how many slices, changed at random, the backbone gives the patches of. By
+    default 1,000, or with optimizer.minutes as many as a share of the time allows."""
 
     @abstractmethod
     def build(self, *, channels: int, structures: int, patches: tuple[int, int]) -> nn.Module:
@@ -97,6 +97,7 @@ class Decoder(Component):
             size=self.size or (None if self.spacing else _USUAL_SIZE),
             tile=self.tile or tuple(padded) or None,
             steps=self.steps or _USUAL_STEPS,
+            views=self.views or _USUAL_STEPS,
             batch=self.batch or (2 if self.spacing else 8),
             mirror=suits_mirroring if self.mirror is None else self.mirror,
         )

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import pydantic
 
+from automed.plugin.backbone import Backbone
 from automed.plugin.component import Component
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.space import Range, Settings, Space
@@ -89,7 +90,7 @@ class Optimizer(Component):
     kind: ClassVar[str] = "optimizer"
     kept_on_change: ClassVar = (
         "trials", "minutes", "metric", "prefer_simple", "ensemble", "images_per_second",
-        "space", "combine", "trial",
+        "space", "combine", "trial", "for_outlines",
     )  # fmt: skip
     searches: ClassVar[bool] = True
     """False only of an optimizer that stands for no search."""
@@ -117,6 +118,9 @@ class Optimizer(Component):
     """For a searched key, a component that can hold several of its choices as its `members`."""
     trial: Mapping[str, Any] = pydantic.Field(default_factory=dict)
     """Settings by dotted key that hold in trials but not in the final fit."""
+    for_outlines: tuple[Backbone, ...] = ()
+    """With `minutes`, richer backbones for a decoder on patches, from cheap to costly. It takes the
+    last that there is time for, and that outlines ten pictures a second on this machine."""
 
     @abstractmethod
     def propose(self, search: Search) -> Settings | Proposal | None:

@@ -207,7 +207,10 @@ class CostModel:
         if pooling.learns:
             fits = 1 if pooling.gives_scores else 1 + recipe.split.folds
             seconds += fits * sum(map(self.rates.pooling, plans))
-        return _POOLING_MARGIN * len(self.developments) * seconds
+        seconds *= _POOLING_MARGIN * len(self.developments)
+        if pooling.uses_outline and recipe.preprocess.slices != "all":  # to read the masks again
+            seconds += len(plans[0].dev.depths) * self.rates.reading(plans[0])
+        return seconds
 
     @cached_property
     def _reporting(self) -> float:

@@ -3,6 +3,8 @@
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +13,28 @@ from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.encoders.decoder_training import STEPS_TO_A_ROUND, DecoderTraining
-from automed.encoders.devices import full_float32, seeded
+from automed.encoders.devices import Runtime, full_float32, seeded
 from automed.encoders.weights import weights_of, write_weights
 from automed.errors import TooShort
 from automed.machine import cores
+from automed.model.segmenter import Outline
 from automed.pipeline.segmentation import planned, segmenter_of
+from automed.plugin.backbone import Backbone
+from automed.plugin.network import Network
 from automed.recipe.schema import Recipe
 from automed.search.trials import trial_key
 
 _FOR_VIEWS = 0.4
 """The share of the time that the backbone may take."""
+_SECONDS_FOR_A_PICTURE = 0.075
+"""In the backbone, so that ten a second can also be read, outlined and written."""
 _MOST_VIEWS_OF_A_SLICE, _LEAST_VIEWS = 24, 16
 _MOST_PASSES = 2000
 """Over all the training pixels. Past that, a small study is learnt by heart."""
 _LEAST_STEPS = 20
 _REPORT_SECONDS, _EXAMPLES = 7.0, 8
-_SCORING = 1.4
-"""Testing an image takes so many times as long as outlining it."""
+_SCORING = 1.2
+"""A trained model takes longer, since it has an outline to enlarge and to clean."""
 _SECONDS_OF_TIMING = 2.0
 _MARGIN = 0.96
 
@@ -51,7 +58,13 @@ def sized(
     def chosen(what: str, choose: Callable[[], object]) -> float:
         return float(work.cache.value("search", key(name, tests, what), choose))
 
-    recipe = planned(recipe, dev, chosen("seconds", lambda: ends_at - clock.elapsed))
+    given, seconds = recipe.decoder, chosen("seconds", lambda: ends_at - clock.elapsed)
+    if planned(recipe, dev, seconds).decoder.uses_patches:
+        backbones = [recipe.backbone, *recipe.optimizer.for_outlines]
+        place = chosen("backbone", lambda: _richest(recipe, dev, seconds))
+        recipe = recipe.model_copy(update={"backbone": backbones[int(place)]})
+    recipe = planned(recipe, dev, seconds)
+    models = max(round((60 * minutes - clock.elapsed) / max(seconds, 1)), 1)  # that share the time
     training = DecoderTraining(work, recipe, dev)
     ends_at -= _REPORT_SECONDS + (tests + _EXAMPLES) * chosen("testing", lambda: _testing(training))
 
@@ -69,24 +82,46 @@ def sized(
             each = _seconds(lambda: loop.step(np.arange(loop.batch)))
         count = _MARGIN * (ends_at - clock.elapsed) / each
         if count < _LEAST_STEPS:
-            raise TooShort(minutes, minutes + (5 * _LEAST_STEPS - count) * each / 60)
+            raise TooShort(minutes, minutes + models * (5 * _LEAST_STEPS - count) * each / 60)
         count = min(count, _MOST_PASSES * _tiles_in_all(training) / loop.batch)
         return int(count // STEPS_TO_A_ROUND * STEPS_TO_A_ROUND or count)
 
-    if recipe.decoder.uses_patches:
+    if recipe.decoder.uses_patches and not given.views:
         training.decoder = training.decoder.changed(views=int(chosen("views", views)))
-    decoder = training.decoder.changed(steps=int(chosen("steps", steps)))
+    if training.views:  # before the time for learning is counted
+        training.views.fill(training.views.first(training.decoder.views or 0))
+    decoder = training.decoder.changed(steps=given.steps or int(chosen("steps", steps)))
     return recipe.model_copy(update={"decoder": decoder}), ends_at - clock.elapsed
 
 
+def _richest(recipe: Recipe, dev: Development, seconds: float) -> int:
+    """How many of the richer backbones are fast enough, also to see every slice in their time."""
+    runtime = Runtime.choose(recipe.compute).exact
+    most = min(_SECONDS_FOR_A_PICTURE, _FOR_VIEWS * seconds / dev.depths.sum())
+
+    def is_fast(backbone: Backbone) -> bool:
+        network = runtime.place(Network(backbone.build(1, False), backbone.size, 1).eval())
+        image = runtime.images([np.zeros((backbone.size, backbone.size, 1), np.uint8)])
+        count, forward = 4 * cores(), lambda _: [network.features(image)]
+        return _seconds(lambda: runtime.infer(forward, count, 1), 0) / count <= most
+
+    with seeded(0):
+        return len(list(takewhile(is_fast, recipe.optimizer.for_outlines)))
+
+
 def _testing(training: DecoderTraining) -> float:
-    """The seconds for one image, from an untrained model on some of the development cases."""
+    """The seconds for one image, from an untrained model on development cases of the usual size."""
     with tempfile.TemporaryDirectory() as folder:
         write_weights(weights := Path(folder, "weights"), weights_of(training.new_network()))
         model = segmenter_of(training, weights).in_float32()
         count = 1 if model.about["volumes"] else 2 * cores()
-        samples = [case.samples[0] for case in training.dev.cases[:count]]
-        return _SCORING * _seconds(lambda: list(model.outline(samples, id)), 0) / len(samples)
+        by_size = np.argsort([np.prod(each.shape) for each in training.dev.masks], stable=True)
+        samples = [training.dev.cases[at].samples[0] for at in by_size[len(by_size) // 2 :][:count]]
+
+        def score(outline: Outline) -> object:
+            return model.measured(replace(outline, labels=(truth := model.truth(outline))), truth)
+
+        return _SCORING * _seconds(lambda: list(model.outline(samples, score)), 0) / len(samples)
 
 
 def _tiles_in_all(training: DecoderTraining) -> float:

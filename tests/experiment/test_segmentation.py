@@ -158,6 +158,8 @@ def test_fit_sizes_the_steps_to_its_minutes_and_best_toml_repeats_it(discs, tmp_
     assert (
         20 <= json.loads((result.folder / "model/model.json").read_text())["decoder"]["steps"] < 60
     )
+    fixed = automed.fit(discs, minutes=2, out=tmp_path / "3", set=settings | {"decoder.steps": 3})
+    assert automed.load(fixed).model.decoder.steps == 3
     again = automed.run(result.folder / "best.toml", out=tmp_path / "again")
     assert again.test["dice"] == result.test["dice"]
 
@@ -210,3 +212,64 @@ def test_a_series_gives_its_niftis_mask_and_a_seg_of_the_same(of_organs, tmp_pat
     assert drawn.max() == 2 and row["size_1"] == pytest.approx(expected["size_1"])
     assert_array_equal(automed.read_mask(row["mask"], nifti), drawn)
     assert_array_equal(automed.read_mask(row["seg"], tmp_path / "ct"), drawn)
+
+
+def test_masks_in_colour_have_a_structure_for_each_and_blends_are_none(run, discs, tmp_path):
+    data = shutil.copytree(discs, tmp_path / "data")
+    for number, file in enumerate(sorted((data / "masks").iterdir())):
+        mask = np.array(Image.open(file))[..., None] * np.uint8([0, 0, 255])
+        mask[1:5, 1:7] = (128, 0, 0) if number % 2 else 0
+        mask[5, 1:7] = mask[4, 1:7] // 2
+        Image.fromarray(mask).quantize().save(file)
+    result = run(QUICK, data)
+    assert result.classes == ["#0000ff", "#800000"]
+    assert set(result.predictions["true_size_#800000"].to_pylist()) == {0, 30}
+
+
+def test_masks_with_softened_edges_have_one_structure(run, discs, tmp_path):
+    data = shutil.copytree(discs, tmp_path / "data")
+    for file in (data / "masks").iterdir():
+        mask = Image.open(file).convert("L")
+        mask.resize((112, 80), Image.Resampling.NEAREST).rotate(3).reduce(2).save(file)
+    assert run(QUICK, data).classes == ["1"]
+
+
+def test_healthy_cases_alone_can_test_a_model_but_train_none(of_discs, run, tmp_path):
+    data = write_discs(tmp_path / "data", cases=12, seed=1)
+    for file in (data / "masks").iterdir():
+        Image.new("L", (56, 40)).save(file)
+    test = automed.evaluate(of_discs, data, out=tmp_path / "there").test
+    assert (test["empty"], test["false_alarms"]["value"]) == (12, 1)
+    with pytest.raises(AutomedError, match="Add masks"):
+        run(QUICK, data)
+
+
+def test_sequences_in_files_of_their_own_and_an_odd_image_are_refused_at_once(run, tmp_path):
+    data, rng = tmp_path / "data", np.random.default_rng(0)
+    for folder in ("imagesTr", "labelsTr"):
+        (data / folder).mkdir(parents=True)
+    for case in range(8):
+        ct, labels = (each[3:4] if case == 7 else each for each in organ(rng))
+        write_nifti(data / f"labelsTr/c_{case:03}.nii.gz", labels)
+        for sequence in range(2):
+            write_nifti(data / f"imagesTr/c_{case:03}_{sequence:04}.nii.gz", ct + sequence)
+    with pytest.raises(AutomedError, match="have the same mask"):
+        run(QUICK, data)
+    settings = QUICK | {"data.exclude": ["*_0001.nii.gz"]}
+    with pytest.raises(AutomedError, match="is one slice, where most images are a volume"):
+        run(settings, data)
+    assert run(settings | {"data.skip_unreadable": True}, data).results["data"]["cases"] == 7
+
+
+def test_a_4d_file_gives_channels_and_its_model_takes_no_fewer(run, tmp_path):
+    data, rng = tmp_path / "data", np.random.default_rng(0)
+    data.mkdir()
+    for case in range(8):
+        ct, labels = organ(rng)
+        write_nifti(data / f"c{case}.nii", np.stack([ct + 900, 200 - ct, ct + 950]))
+        write_nifti(data / f"c{case}_mask.nii", labels)
+    model = automed.load(run(QUICK | {"decoder.steps": 3}, data))
+    one = write_nifti(tmp_path / "one.nii", ct + 900)
+    whole, lone = model.predict(data / "c0.nii", one)["error"].to_pylist()
+    assert (model.model.channels, whole) == (3, None)
+    assert "has 1 sequence, where the model takes 3" in lone

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from automed.targets.segmentation.target import Segmentation
 
-_RARE, _MARGIN = 0.05, 0.5
+_RARE, _MARGIN, _MOST_SHARE = 0.05, 0.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ class OutlineObjective(Objective):
         """`raw` is each true mask's smallest piece of each structure, as a share of its largest."""
         present = (own[has > 0] for own, has in zip(raw.T, labels.T, strict=True))
         rare = [np.quantile(own, _RARE, method="lower") if len(own) else 0 for own in present]
-        return Postprocessing([_MARGIN * float(each) for each in rare], options.tolerance)
+        shares = [min(_MARGIN * float(each), _MOST_SHARE) for each in rare]
+        return Postprocessing(shares, options.tolerance)
 
     def read_calibration(self, description: Mapping[str, Any]) -> Postprocessing:
         return Postprocessing(**description)

@@ -69,8 +69,8 @@ class OutlinePresenter(Presenter):
     def calibration(self, options: Evaluation, folds: int) -> str:
         return (
             "Each pixel took its likeliest structure, on the image's own grid. Pieces of an "
-            "outline were dropped if, beside its largest, they were under half the size that 95% "
-            "of the development masks' smallest pieces reached."
+            "outline were dropped if they were under a tenth of its largest, and under half the "
+            "share that 95% of the development masks' smallest pieces reached."
         )
 
     def remark(self, results: Results) -> str:

@@ -34,14 +34,12 @@ class Segmentation(Target):
     def of(cls, labels: Sequence[str], data: Data) -> Self:
         """`data.order` has the structures that were asked of the masks."""
         classes = list(data.order) or sorted({n for each in labels for n in _names(each)}, key=int)
-        if not classes:
-            raise AutomedError("Every mask is empty, so there is nothing to outline.")
         if len(classes) > MOST_STRUCTURES:
             raise AutomedError(
                 f"The masks have {len(classes)} structures, past the limit of {MOST_STRUCTURES}. "
                 'Choose some with preprocess.structures, or take them as one with ["*"].'
             )
-        return cls(classes, data.order)
+        return cls(classes or ["1"], data.order)  # healthy cases alone can test a model
 
     @classmethod
     def read(cls, description: Mapping[str, Any]) -> Self:

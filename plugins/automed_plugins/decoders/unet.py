@@ -95,8 +95,9 @@ def _spacing(survey: Survey) -> tuple[float, ...]:
     """The finest axes get coarser, until a scan fits a tile or its structures would blur."""
     own = np.array(survey.spacing)
     extent, finest = own * survey.shape, float(own.min())
+    most = _MOST_VOXELS * min(_voxels(survey.seconds) / _VOXELS_IN_TEN_MINUTES, 2) ** 2
     while (voxels := np.prod(extent / np.maximum(own, finest))) > _voxels(survey.seconds):
-        if finest >= survey.thickness / _PIXELS_ACROSS and voxels <= _MOST_VOXELS:
+        if finest >= survey.thickness / _PIXELS_ACROSS and voxels <= most:
             break
         finest *= 1.05
     return tuple(float(f"{each:.3g}") for each in np.maximum(own, finest))

@@ -12,20 +12,46 @@ _MOST_LABELS = 32
 """More greys than this, up to white, are the soft edge of one region."""
 
 
-def labels_in(page: Array, kind: str) -> Array:
-    """Exact greys on black are labels. Any other mark is 1."""
+def labels_in(page: Array, kind: str) -> tuple[Array, list[str]]:
+    """Exact greys on black are labels. Other flat colours count from 1, and go by their codes."""
     values = np.atleast_3d(page)
     if values.shape[2] in (2, 4):
         values, seen = values[..., :-1], values[..., -1] > 0
         if seen.any() and not seen.all():  # drawn on a clear layer, perhaps in black
             coloured = seen & values.any(axis=2)
-            return (coloured if coloured.any() else seen).astype(np.uint8)
+            return _by_colour(values, coloured if coloured.any() else seen)
     lossy = kind == "JPEG" or (kind == "WebP" and values.max() > 2 * _SPECKS)
     marked, grey = _unlike_background(values, lossy=bool(lossy)), values[..., 0]
     are_labels = not lossy and (values == values[..., :1]).all() and ((grey > 0) == marked).all()
-    if are_labels and (grey.max() != 255 or len(np.unique(grey[marked])) <= _MOST_LABELS):
-        return grey
-    return marked.astype(np.uint8)
+    if are_labels and not (grey.max() == 255 and _has_a_soft_edge(grey)):
+        return grey, []
+    return (marked.astype(np.uint8), []) if lossy or are_labels else _by_colour(values, marked)
+
+
+def _flat(values: Array) -> list[int]:
+    """Those above 0 that fill a square of four pixels somewhere, as an edge's blends do not."""
+    own = values[1:, 1:]
+    fills = (own == values[:-1, 1:]) & (own == values[1:, :-1]) & (own == values[:-1, :-1])
+    return list(np.unique(own[fills & (own > 0)]).tolist())
+
+
+def _has_a_soft_edge(grey: Array) -> bool:
+    others = np.unique(grey[(grey > 0) & (grey < 255)])
+    return len(others) >= _MOST_LABELS or bool(len(others) and _flat(grey) == [255])
+
+
+def _by_colour(values: Array, marked: Array) -> tuple[Array, list[str]]:
+    """Each mark takes the nearest flat colour."""
+    labels, colours = marked.astype(np.uint8), np.broadcast_to(values, (*marked.shape, 3))
+    if values.dtype != np.uint8:
+        return labels, []
+    codes = [each - 1 for each in _flat(marked * (1 + colours @ np.array([65536, 256, 1])))]
+    if not 0 < len(codes) <= _MOST_LABELS:
+        return labels, []
+    own = colours[marked].astype(np.int16)
+    gaps = [np.abs(own - list(code.to_bytes(3))).sum(axis=1) for code in codes]
+    labels[marked] = 1 + np.argmin(gaps, axis=0)
+    return labels, [f"#{code:06x}" for code in codes]
 
 
 def _unlike_background(values: Array, *, lossy: bool) -> Array:

@@ -46,6 +46,15 @@ class Pictures(automed.Reader):
             values = automed.stacked(pages.opaque(), pages.shape)
         return automed.Volume(values, None, "picture", freedom="none", is_inverse=pages.is_inverse)
 
+    def structures(self, file: Path) -> dict[int, str]:
+        """The flat colours of a single picture, such as "#ff0000"."""
+        from automed_plugins.readers.picture_masks import labels_in
+        from automed_plugins.readers.picture_pages import open_pages
+
+        with open_pages(file, kind := self._format(file), tiff_layout=self.tiff_layout) as pages:
+            names = labels_in(next(iter(pages.stored)), kind)[1] if pages.shape[0] == 1 else []
+        return dict(enumerate(names, 1))
+
     def read_mask(
         self, file: Path, image: automed.Volume, labels: Collection[int]
     ) -> Iterable[automed.Volume]:
@@ -54,7 +63,10 @@ class Pictures(automed.Reader):
         from automed_plugins.readers.picture_pages import open_pages
 
         with open_pages(file, kind := self._format(file), tiff_layout=self.tiff_layout) as pages:
-            values = automed.stacked((labels_in(page, kind) for page in pages.stored), pages.shape)
+            every = (labels_in(page, kind) for page in pages.stored)
+            is_stack = pages.shape[0] > 1  # whose pages would each number their own colours
+            planes = (own.clip(0, 1) if names and is_stack else own for own, names in every)
+            values = automed.stacked(planes, pages.shape)
         return [automed.Volume(values)]
 
     def _format(self, file: Path) -> str:
