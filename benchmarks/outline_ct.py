@@ -29,6 +29,8 @@ def draw(folder, number):
     for _ in range(3):
         labels[ellipsoid((centre + rng.uniform(-0.15, 0.15, 3)).tolist(), [0.05] * 3)] = 2
     ct = np.where(ellipsoid((0, 0, 0), (0.9, 0.7, 9)), np.int16([0, 110, 50])[labels], -1000)
+    for _ in range(12):  # gas, so that no scan is taken for a copy of another
+        ct[ellipsoid(rng.uniform(-0.6, 0.6, 3).tolist(), (0.1, 0.1, 0.8)) & (labels == 0)] = -1000
     ct = ct.astype(np.int16) + rng.integers(-25, 25, SHAPE, np.int16)
     for kind, voxels in {"imagesTr": ct, "labelsTr": labels}.items():
         (folder / kind).mkdir(parents=True, exist_ok=True)

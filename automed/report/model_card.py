@@ -19,7 +19,7 @@ _CARD = """\
 
 {facts}
 
-The development scores took part in choosing the model, so they are optimistic. The test scores,
+Any development scores took part in choosing the model, so they are optimistic. The test scores,
 with their intervals and the findings that qualify them, are in the run's `report.html`.
 
 ## Use
@@ -60,7 +60,8 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
         **_members(description, recipe),
         "development scores": description["development"],
     }
-    lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in facts.items())
+    given = {name: value for name, value in facts.items() if value not in ({}, [])}
+    lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in given.items())
     return _CARD.format(
         model=presenter.model,
         limits=presenter.limits,
