@@ -416,3 +416,19 @@ def test_masks_without_labels_are_a_study_of_outlines(study, image, mask):
         (image.format(**o), (root / mask.format(**o),), o["part"] if "part" in image else None)
         for o in names
     }
+
+
+def test_a_flag_that_ends_each_name_may_be_a_label_and_is_asked_about(study):
+    root = study([f"{kind}/X_{n:04}_{n % 2}.png" for n in range(12) for kind in ("xray", "masks")])
+    assert "may be its label" in refusal(root)
+    assert len(read(root, task="segmentation").samples) == 12
+
+
+def test_masks_beside_the_images_outrank_those_outside_the_study(study):
+    files = [
+        f"{place}.png" for n in range(6) for place in (f"a/{n}", f"a/{n}_mask", f"b_masks/{n}")
+    ]
+    rows = ["path,label", *(f"{n}.png,{ab(n)}" for n in range(6))]
+    root = study(files, **{"a/labels.csv": rows})
+    masks = [sample.masks for sample in make_manifest(Data(source=root / "a/labels.csv")).samples]
+    assert sorted(masks) == [(root / f"a/{n}_mask.png",) for n in range(6)]

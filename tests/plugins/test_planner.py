@@ -27,6 +27,7 @@ def simulate(budget, slices=1, cases=100, loss=0.2, settings=None):
     history, embedded, spent = [], set(), 0.0
     planner = load_experiment("auto", settings).recipe.optimizer if settings else PLANNER
     space = planner.search_space()
+    space["pooling"] = automed.Range(choices=("mean", "patches"))  # as with no masks
     if slices == 1:
         del space["preprocess.slices"]
 

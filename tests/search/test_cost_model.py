@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from automed.cache.workspace import Workspace
+from automed.cohort.cases import Case
 from automed.cohort.development import Development
 from automed.encoders.devices import Runtime
 from automed.experiment.preparation import prepare
@@ -22,7 +23,9 @@ def costs(monkeypatch):
     monkeypatch.setattr(CostModel, "_testing", lambda *_: 0.0)
     monkeypatch.setattr(CostModel, "_reporting", 0.0)
     rows = np.arange(40)
-    dev = Development([None] * 40, Classes(["a", "b"], 1), rows % 2, rows, rows > 30)
+    dev = Development(
+        [Case("", (), (), ())] * 40, Classes(["a", "b"], 1), rows % 2, rows, rows > 30
+    )
     return CostModel(Workspace(), [dev], [0])
 
 

@@ -55,17 +55,7 @@ def with_labels(plan: Plan, scan: Scan, tables: Sequence[Table]) -> None:
         reason = "no other column could hold labels"
     if not plan.tables:
         lack = _no_labels(plan, scan, joined, refusal)
-        if (
-            data.task != "auto"
-            or data.label_column
-            or not (plan.masks or any(t.masks for t in joined))
-        ):
-            raise lack
-        if any(possible_labels(table) or table.sheet.fault for table in joined):
-            raise AutomedError(
-                f"{lack} To learn the masks' outlines, set {as_setting('task', 'segmentation')}."
-            )
-        plan.data = data.model_copy(update={"task": "segmentation"})
+        _as_segmentation(plan, joined, lack)
         return
     plan.tables = [*plan.tables, *_siblings(plan.tables, joined)]
     _check_tables(plan)
@@ -133,6 +123,24 @@ def _check_tables(plan: Plan) -> None:
                     f"{table.sheet.name} differ on {path}. Leave one out, with "
                     f"{' or '.join(ways)}, or name its column with data.label_column."
                 )
+
+
+def _as_segmentation(plan: Plan, tables: Sequence[Table], lack: AutomedError) -> None:
+    """Take the masks for the answer, unless labels are asked for or may have been overlooked."""
+    data, names = plan.data, sorted({path for own in plan.masks.values() for path in own})
+    if data.task != "auto" or data.label_column or not (names or any(t.masks for t in tables)):
+        raise lack
+    instead = f"To learn the masks' outlines, set {as_setting('task', 'segmentation')}."
+    if any(possible_labels(table) or table.sheet.fault for table in tables):
+        raise AutomedError(f"{lack} {instead}")
+    ends = [re.fullmatch(r"(.*\d)[-_]([01])\.[a-z.]+", name, re.IGNORECASE) for name in names]
+    flags = {found[1]: found[2] for found in ends if found}
+    if not tables and len(flags) == len(names) and len(set(flags.values())) == 2:
+        raise AutomedError(
+            f"Each image's name ends in a 0 or a 1 that may be its label, as in {names[0]}. If so, "
+            f"give a table of the labels. {instead}"
+        )
+    plan.data = data.model_copy(update={"task": "segmentation"})
 
 
 def _from_folders(

@@ -115,6 +115,8 @@ def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
     ]
     if not near:
         return {}
+    if not any(path.startswith("../") for path in paths):  # outside may lie another study's
+        near = [path for path in near if not path.startswith("../")] or near
     # The other images of those folders count too, or their masks would seem to mark nothing.
     homes = {folder: _entries(root / folder) for folder in set(map(folder_of, paths))}
     others = (
