@@ -58,7 +58,7 @@ def images_per_second(folder, source):
     else:
         images = pd.read_csv(source, dtype=str, nrows=TIMED_IMAGES)
         for column in {"path", "mask"} & set(images):
-            images[column] = [source.parent / each for each in images[column]]
+            images[column] = images[column].map(source.parent.joinpath, na_action="ignore")
     model = automed.load(folder)
     model.predict(images[:2])
     began = time.monotonic()

@@ -32,7 +32,10 @@ def choose_ensemble(records: Sequence[Record], metric: str) -> Weights:
     alike = [each for each in records if each.preprocess == leader.preprocess]
     chosen: Weights = {}
     for league in leagues(alike):
-        chosen = _greedy(chosen, league, metric)
+        # A whole picture also shows what is peculiar to one hospital, so it must be clearly better.
+        ties = near_ties(league, metric, _TIED_WITHIN)
+        by_lesion = [each for each in ties if each.recipe and each.recipe.uses_outline]
+        chosen = _greedy(chosen, by_lesion or league, metric)
     return dict(sorted(chosen.items(), key=lambda each: -each[1]))
 
 

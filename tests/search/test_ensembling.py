@@ -37,6 +37,13 @@ def test_on_few_cases_near_ties_are_averaged_and_a_useless_trial_is_left_out(see
     assert weights == {good: 0.5, fair: 0.5}
 
 
+def test_the_lesions_trial_stands_alone_unless_another_is_clearly_better():
+    whole = trial(0.3, 0, rows=60)
+    tied, poor = (trial(noise, 1, rows=60, pooling="lesion") for noise in (0.32, 2))
+    assert choose_ensemble([whole, tied], "rmse") == {tied: 1}
+    assert choose_ensemble([whole, poor], "rmse") == {whole: 1}
+
+
 def test_no_more_than_six_trials_are_averaged_however_many_tie():
     assert len(choose_ensemble([trial(0.3, seed, rows=60) for seed in range(12)], "rmse")) == 6
 
