@@ -26,8 +26,12 @@ def with_no_mask_at_test(rows):
     return rows.assign(mask=rows["mask"].where(rows["split"] != "test"))
 
 
+def in_folds(rows):
+    return rows.drop(columns="split")
+
+
 def shuffled(rows):
-    return rows.assign(label=rows["label"].sample(frac=1, random_state=0).to_numpy())
+    return in_folds(rows).assign(label=rows["label"].sample(frac=1, random_state=0).to_numpy())
 
 
 def without_labels(rows):
@@ -42,7 +46,8 @@ RUNS = {
     "polyps-40": ("polyps", 40, without_labels, None),
     "polyps-30-masks": ("polyps", 3, of_30_masks, None),
     "breast": ("breast", 5, with_no_mask_at_test, None),
-    "breast-shuffled": ("breast", 5, shuffled, None),
+    "breast-folds": ("breast", 5, in_folds, None),
+    "breast-folds-shuffled": ("breast", 5, shuffled, None),
 }
 """The set, the minutes, the change to its table, and the options of any peer."""
 COLUMNS = ("run", "minutes", "used", "GiB", "images/s", "test (95% interval)", "U-Net's Dice")

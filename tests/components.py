@@ -43,5 +43,5 @@ OPTIONS = {
         "patches": {"least_steps": 1, "epochs": 1},
         "lesion": {},
     },
-    "decoder": {"auto": {}, "patches": {"width": 8}, "unet": {"width": 4}},
+    "decoder": {"auto": {}, "patches": {"width": 8}, "unet": {"width": 4, "members": 2}},
 }

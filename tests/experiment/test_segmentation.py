@@ -14,6 +14,7 @@ from pydicom import uid
 import automed
 from automed import AutomedError
 from automed.encoders import epochs
+from automed_plugins.decoders.unet import UNet
 from imaging.scanned import AXIAL, write_nifti, write_series
 from lesions import disc, organ, write_discs
 from scans import TINY, digests, kinds
@@ -50,7 +51,7 @@ def of_organs(tmp_path_factory):
         for kind, voxels in zip(("imagesTr", "labelsTr"), organ(rng), strict=True):
             (folder / kind).mkdir(exist_ok=True)
             write_nifti(folder / kind / f"organ_{case}.nii.gz", voxels)
-    return shared_run(tmp_path_factory, folder, UNET | {"decoder.steps": 100})
+    return shared_run(tmp_path_factory, folder, UNET | {"decoder.steps": 200, "decoder.members": 2})
 
 
 def test_masks_without_labels_are_learnt_scored_and_shown(of_discs):
@@ -273,3 +274,12 @@ def test_a_4d_file_gives_channels_and_its_model_takes_no_fewer(run, tmp_path):
     whole, lone = model.predict(data / "c0.nii", one)["error"].to_pylist()
     assert (model.model.channels, whole) == (3, None)
     assert "has 1 sequence, where the model takes 3" in lone
+
+
+@pytest.mark.parametrize(
+    ("shape", "images", "seconds", "members"),
+    [((36, 50, 35), 170, 590, 4), ((36, 50, 35), 170, 170, 1), ((36, 50, 35), 2000, 590, 1)],
+)
+def test_a_small_study_with_time_to_spare_gets_several_networks(shape, images, seconds, members):
+    survey = automed.Survey(images, shape, (1, 1, 1), structures=2, thickness=5, seconds=seconds)
+    assert UNet().planned(survey).members == members

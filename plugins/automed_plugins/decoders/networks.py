@@ -121,3 +121,13 @@ class UNetwork(nn.Module):
         for up, refine in zip(self.up[::-1], self.refining[::-1], strict=True):
             hidden = refine(up(hidden) + skips.pop())
         return self.scorer(hidden)
+
+
+class Ensemble(nn.ModuleList):
+    """Networks whose scores are averaged. A training step goes to one of them, at random."""
+
+    def forward(self, pixels: Tensor, patches: Tensor) -> Tensor:
+        """As each of theirs."""
+        takes_turns = self.training and len(self) > 1
+        members = [self[int(torch.randint(len(self), ()))]] if takes_turns else list(self)
+        return torch.stack([each(pixels, patches) for each in members]).mean(dim=0)

@@ -19,6 +19,9 @@ _PIXELS_ACROSS = 4
 _SIZES, _WHOLE_UP_TO, _TILE = (128, 768), 192, 96
 _VOXELS_IN_TEN_MINUTES, _MOST_VOXELS = 100_000, 2_500_000
 _SMALLEST_SIDE = 4
+_MOST_MEMBERS, _MOST_VOXELS_IN_ALL_MEMBERS = 4, 500_000
+_SECONDS_TO_A_MEMBER, _SECONDS_TO_A_VOXEL = 140, 12e-6
+"""A member needs the longer of these: enough steps, and about 15 passes over the study."""
 
 
 class UNet(automed.Decoder):
@@ -29,6 +32,9 @@ class UNet(automed.Decoder):
     """The channels at full size. Each level below has twice as many, up to 128."""
     halvings: tuple[pydantic.NonNegativeInt, ...] | None = None
     """How often each axis is halved. By default, as suits the tile and the spacing."""
+    members: pydantic.PositiveInt | None = None
+    """Networks that share the steps, and are averaged. By default one or, where that would have
+    time to learn a small study by heart, up to four."""
 
     def planned(self, survey: Survey) -> automed.Decoder:
         """Volumes go in 3D. The grid is as coarse as the time asks and the structures allow."""
@@ -47,7 +53,8 @@ class UNet(automed.Decoder):
         halvings = own.halvings or _halvings(tile, spacing, 3 if own.spacing else 2 + 2 * is_whole)
         strides = 2 ** np.array(halvings)
         tile = np.maximum(np.floor(tile / strides + 0.7), 1).astype(int) * strides
-        own = own.changed(halvings=halvings, tile=tuple(tile.tolist()))
+        members = own.members or _members(survey, int(shape.prod()))
+        own = own.changed(halvings=halvings, tile=tuple(tile.tolist()), members=members)
         return super(UNet, own).planned(survey)
 
     @property
@@ -57,16 +64,21 @@ class UNet(automed.Decoder):
 
     def build(self, *, channels: int, structures: int, patches: tuple[int, int]) -> nn.Module:
         """Its scores are on the pixels' own grid."""
-        from automed_plugins.decoders.networks import UNetwork
+        from automed_plugins.decoders.networks import Ensemble, UNetwork
 
-        return UNetwork(self.width, self.halvings or (), channels=channels, structures=structures)
+        return Ensemble(
+            UNetwork(self.width, self.halvings or (), channels=channels, structures=structures)
+            for _ in range(self.members or 1)
+        )
 
     def in_prose(self) -> automed.Prose:
         """For the report's methods."""
         return automed.Prose(
             f"a {len(self.strides)}D U-Net",
             f"It had {1 + max(self.halvings or [0])} levels, with {self.width} channels in the "
-            "first, residual blocks and batch normalisation.",
+            "first, residual blocks and batch normalisation."
+            + f" The steps were shared among {self.members} such networks, which were averaged."
+            * ((self.members or 1) > 1),
             references=[
                 "Ronneberger O, Fischer P, Brox T. U-Net: convolutional networks for biomedical "
                 "image segmentation. MICCAI 2015.",
@@ -89,6 +101,15 @@ def _size(survey: Survey) -> int:
 def _voxels(seconds: float) -> float:
     """Those of a tile that leaves time for enough steps."""
     return _VOXELS_IN_TEN_MINUTES * (1 if math.isinf(seconds) else max(seconds / 600, 0.1) ** 0.5)
+
+
+def _members(survey: Survey, voxels: int) -> int:
+    """As many as there is time to train, while outlining stays quick."""
+    if math.isinf(survey.seconds):
+        return 1
+    needed = max(_SECONDS_TO_A_MEMBER, _SECONDS_TO_A_VOXEL * voxels * survey.images)
+    most = min(_MOST_MEMBERS, _MOST_VOXELS_IN_ALL_MEMBERS // voxels)
+    return max(min(int(survey.seconds / needed), most), 1)
 
 
 def _spacing(survey: Survey) -> tuple[float, ...]:
