@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +44,8 @@ def ablations(
 ) -> dict[str, Evaluated]:
     """What each split's recipe does with only the images, the variables or the measurements."""
 
-    def with_only(**change: object) -> list[SealedSplit]:
-        return [replace(s, development=replace(s.development, **change)) for s in splits]  # type: ignore[arg-type]
+    def with_only(**change: Any) -> list[SealedSplit]:
+        return [replace(s, development=replace(s.development, **change)) for s in splits]
 
     variants = {}
     if splits[0].development.variables:

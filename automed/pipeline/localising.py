@@ -15,8 +15,9 @@ from automed.cache.lesions import LesionStore
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.encoders.decoder_training import decoder_loop, loss_of, mirrored
-from automed.encoders.embedding import Bags, rows_of
+from automed.encoders.embedding import Bags
 from automed.encoders.epochs import Loop
+from automed.encoders.outliner import as_channels
 from automed.encoders.tiles import chances_of
 from automed.encoders.weights import weights_of
 from automed.errors import AutomedError
@@ -73,10 +74,10 @@ def outline_out_of_fold(
     masks = store.name, store.images(dev.cases).digests
     name = key(_VERSION, bags.features, bags.sizes, masks, folds, decoder, recipe.seed)
     entry = work.cache.entry("decoder", name, build)
-    chances = read_arrays(entry / "chances.safetensors")["chances"]
+    by_case = np.split(read_arrays(entry / "chances.safetensors")["chances"], np.cumsum(counts))
 
     def marked(case: int) -> Array:
-        return np.concatenate([patches[case], chances[rows_of(np.array([case]), counts)]], axis=3)
+        return np.concatenate([patches[case], by_case[case]], axis=3)
 
     localiser = Localiser(decoder, read_arrays(entry / "state.safetensors"))
     return localiser, replace(bags, patches=Patches(marked, everyone.tolist()), outlines=name)
@@ -92,7 +93,7 @@ def localiser_loop(decoder: Decoder, examples: Examples, *, seed: int) -> Loop:
         losses = []
         for network, learns in zip(networks, examples.learners, strict=True):
             rows = rng.choice(np.flatnonzero(learns), count, p=chances_of(is_marked[learns]))
-            pair = [STEP * examples.patches[rows].permute(0, 3, 1, 2), examples.shares[rows] / 255]
+            pair = [as_channels(examples.patches[rows]), examples.shares[rows] / 255]
             patches, masks = mirrored(pair, rng) if decoder.mirror else pair
             losses.append(loss_of(scores_of(network, patches.permute(0, 2, 3, 1)), masks))
         return torch.stack(losses).mean()
