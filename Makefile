@@ -15,8 +15,9 @@ demo: .venv/installed
 test: lint docs wheel
 	$(ON_EACH_CORE) $(BIN)/pytest
 
+# Ruff's cache misses that a new file changes how another's imports are sorted.
 lint: .venv/installed-dev
-	$(BIN)/ruff check .
+	$(BIN)/ruff check --no-cache .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports

@@ -1,4 +1,4 @@
-"""The peer of `outlines.py`: MONAI's plain U-Net, trained from scratch until its time is up.
+"""The peer of `outline_suite.py`: MONAI's plain U-Net, trained from scratch until its time is up.
 
 python benchmarks/plain_unet.py TABLE MINUTES [--size N] [--tile N]
 

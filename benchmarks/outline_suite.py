@@ -1,6 +1,6 @@
 """`automed fit` on studies with masks, each from a cold cache, beside a plain U-Net.
 
-python benchmarks/outlines.py FOLDER [--runs NAME...] [--no-peer] [--out runs/outlines]
+python benchmarks/outline_suite.py FOLDER [--runs NAME...] [--no-peer] [--out runs/outlines]
 
 FOLDER holds the tables splits/SET.csv. Finished runs are kept, so it resumes.
 """
