@@ -12,6 +12,7 @@ from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
 from automed.plugin.decoder import Decoder, Survey
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
+from automed.plugin.hazards import fit_cox, partial_loss
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
 from automed.plugin.patches import Patches
 from automed.plugin.pooling import PatchPooling, Pooling, PoolingTask
@@ -125,12 +126,14 @@ __all__ = [
     "evaluate",
     "explain",
     "fit",
+    "fit_cox",
     "fit_sharpness",
     "fit_temperature",
     "hookimpl",
     "listed",
     "load",
     "parallel_map",
+    "partial_loss",
     "progress",
     "read_image",
     "read_mask",

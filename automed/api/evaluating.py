@@ -38,6 +38,7 @@ _OF_TRAINING = ("untrained_class", "untested_class", "task")
 _SETTABLE = (
     "data.",
     "evaluation.by",
+    "evaluation.horizons",
     "evaluation.prevalence",
     "evaluation.reader",
     "evaluation.reader_cut",
@@ -66,7 +67,7 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
     given = default_recipe(settings, only=_SETTABLE).data
     folder, work = choose_folder(out, "evaluation", given.paths), Workspace()
     new = NewData.of(predictor.model, settings, only=_SETTABLE)
-    recipe, model = new.recipe, new.renamed(predictor.on(new.recipe.compute))
+    recipe, model = new.recipe, new.suited(predictor.on(new.recipe.compute))
     if structures := recipe.preprocess.structures:
         model = model.with_structures(structures)
     with work.opened():

@@ -26,6 +26,9 @@ from automed.report.decision_rule import decision_rule
 from automed.report.sections import Grid, Section, Shown
 
 
+_SETTABLE = ("data.", "evaluation.horizons", "compute.device")
+
+
 @dataclass(frozen=True, repr=False)
 class Predictor(Shown):
     """A saved model, ready for new images. It needs no network and no cache."""
@@ -61,7 +64,7 @@ class Predictor(Shown):
         Args:
             images: Files, folders, tables' files, arrays, PIL images, or lists of those. Or one
                 pandas or Arrow table.
-            set: How to read them, by `data.` keys, and `compute.device`.
+            set: How to read them, by `data.` keys. Also `evaluation.horizons` and `compute.device`.
             masks: For a model that outlines, a new or empty folder to write each mask into.
             seg: Also write a DICOM SEG file there for each DICOM image or series.
         """
@@ -89,13 +92,13 @@ class Predictor(Shown):
         self, images: Sequence[object], settings: Mapping[str, Any] | None
     ) -> Iterator[tuple[Model, list[Case]]]:
         """The model on its device, and cases that can be read for the block's length."""
-        new = NewData.of(self.model, settings or {}, only=("data.", "compute.device"))
+        new = NewData.of(self.model, settings or {}, only=_SETTABLE)
         with as_paths(images, volumes=bool(self.model.about["volumes"] or new.rule)) as paths:
             cases, data = find_cases(self.model.preprocess, paths, new), new.recipe.data
             if data.variables and data.check_units:
                 codes = read_new_cases(self.model, cases).codes
                 check_units(self.model, cases, codes, labelled=False)
-            yield new.renamed(self.on(new.recipe.compute)), cases
+            yield new.suited(self.on(new.recipe.compute)), cases
 
     def on(self, compute: Compute) -> Model:
         """The model on the device that the options choose. No network is built before this."""

@@ -50,8 +50,9 @@ class Development:
     """For each case, where the masks are the answer."""
     _scales: dict[str, dict[str, Range]] = field(default_factory=dict, init=False, compare=False)
 
-    def scaled(self, recipe: Recipe) -> Recipe:
-        """The recipe with the scales of grey that these cases give."""
+    def settled(self, recipe: Recipe) -> Recipe:
+        """The recipe with the scales of grey that these cases give, and their task's classifier."""
+        recipe = recipe.for_survival() if self.target.is_censored else recipe
         options = recipe.preprocess
         if not self.levels:
             return recipe

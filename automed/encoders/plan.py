@@ -51,7 +51,7 @@ class EncoderPlan:
     @classmethod
     def for_recipe(cls, work: Workspace, recipe: Recipe, dev: Development) -> "list[EncoderPlan]":
         """A plan for each part of the recipe's backbone or, in an ensemble, of each member's."""
-        members = dev.scaled(recipe).members
+        members = dev.settled(recipe).members
         return [cls(work, each, part, dev) for each in members for part in each.backbone.parts()]
 
     @cached_property

@@ -37,11 +37,13 @@ def count_patients(cases: Sequence[Case], parts: Parts) -> dict[str, int]:
     return {} if "" in patients else {part: len(set(patients[has])) for part, has in parts.items()}
 
 
-def of_labels(target: Target, labels: Array, parts: Parts) -> Characteristic:
-    """How many cases have each class, label or grade or, where there are none, the quartiles."""
-    if not target.classes:
-        return _of_numbers("label", "cases", labels, parts)
-    return _of_levels("label", "cases", target.members(labels), parts)
+def of_labels(target: Target, labels: Array, parts: Parts) -> list[Characteristic]:
+    """How many cases are of each kind, and the quartiles of labels that are numbers."""
+    kinds, amounts = target.kinds(labels), target.amounts(labels)
+    found = [_of_levels("label", "cases", kinds, parts)] if kinds else []
+    return found + (
+        [_of_numbers(target.amount_name, "cases", amounts, parts)] if len(amounts) else []
+    )
 
 
 def of_columns(cases: Sequence[Case], columns: Sequence[str], parts: Parts) -> list[Characteristic]:

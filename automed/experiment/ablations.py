@@ -44,15 +44,18 @@ def ablations(
 ) -> dict[str, Evaluated]:
     """What each split's recipe does with only the images, the variables or the measurements."""
 
-    def with_only(**change: Any) -> list[SealedSplit]:
-        return [replace(s, development=replace(s.development, **change)) for s in splits]
+    def with_only(some: Sequence[SealedSplit], **change: Any) -> list[SealedSplit]:
+        return [replace(s, development=replace(s.development, **change)) for s in some]
 
     variants = {}
     if splits[0].development.variables:
-        variants["images_only"] = with_only(variables=())
-        variants["variables_only"] = with_only(uses_images=False)
+        variants["images_only"] = with_only(splits, variables=())
+        variants["variables_only"] = with_only(splits, uses_images=False)
     if measured and _can_compare(by_size := [_measured(each, measured) for each in splits]):
         variants["measurements_only"] = by_size
+        if splits[0].development.target.is_censored:  # a tumour's size is the usual prognosis
+            size = by_size[0].development.variables[:1]
+            variants["size_only"] = with_only(by_size, variables=size)
     return {name: _refitted(work, own, each) for name, each in variants.items()}
 
 

@@ -20,6 +20,8 @@ _OVERRULED = {
     "where": (),
     "join": ("path_column", "patient_pattern"),
     "patient_column": ("patient_pattern",),
+    "event_column": ("label_column",),
+    "start_column": ("label_column",),
 }
 """A model's settings that give way whole to the user's of that name, or to these others."""
 
@@ -34,6 +36,8 @@ def remembered(cohort: Cohort) -> dict[str, Any]:
         "order": list(data.order),
         "labels": dict(data.labels),
         "label_column": list(column) if isinstance(column, tuple) else column,
+        "event_column": data.event_column,
+        "start_column": data.start_column,
         "join": dict(data.join),
         "patient_column": data.patient_column,
         "site_column": data.site_column,
@@ -94,8 +98,10 @@ class NewData:
             remembered={*own} - given,
         )
 
-    def renamed(self, model: Model) -> Model:
-        """The model, with its views' windows and scales under the new data's names for them."""
+    def suited(self, model: Model) -> Model:
+        """The model, with the outputs asked for, and the new data's names for its views."""
+        model.target.check(self.recipe.evaluation)
+        model = model.reporting(self.recipe.evaluation)
         names = dict(zip(model.about["views"], self.views, strict=True))
         return replace(model, preprocess=model.preprocess.for_views(names))
 

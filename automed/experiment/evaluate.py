@@ -160,7 +160,7 @@ def fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit, in_folds:
         model = fitted.model.in_float32(trained if in_folds else None)
         answers = model.test(work, sealed.test)
         on_test = SplitAnswers(model, sealed.split, answers)
-    return Outcome(sealed.development.scaled(recipe), fitted, None, on_test)
+    return Outcome(sealed.development.settled(recipe), fitted, None, on_test)
 
 
 def pooled(by_split: Sequence[SplitAnswers], cases: Sequence[Case]) -> tuple[Array, Predictions]:

@@ -52,7 +52,7 @@ class Prepared:
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
         labels = self.target.encode([case.label for case in self.cases])
         runtime = Runtime.choose(recipe.compute)
-        scales = self.sealed[0].development.scaled(recipe).preprocess.scales
+        scales = self.sealed[0].development.settled(recipe).preprocess.scales
         return "\n".join([
             *self.cohort.notes,
             *(f'All of "{name}" is shown from {a:g} to {b:g}.' for name, (a, b) in scales.items()),
@@ -99,6 +99,9 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     pools = has_volumes or len(cases) < len(cohort.images) or any(r.uses_patches for r in possible)
     moot = (*["preprocess.slices"] * (not has_volumes), *["pooling"] * (not pools))
     splits = splitter.split(experiment.affords_folds and not cohort.masks)
+    target = target.settled(
+        recipe.evaluation, splitter.labels[splits.final.rows("train", "validation")]
+    )
     sealer = Sealer(work, cohort, cases, target, cohort.variables.readers)
     sealed = [
         SealedSplit(s, sealer.development(s, possible), [cases[row] for row in s.rows("test")])

@@ -122,7 +122,7 @@ def _review(tested: Tested, review: Review) -> list[Sequence[object]]:
     columns = {
         "path": [case.path for case in cases],
         "label": target.cells(predictions.labels),
-        "predicted": target.cells(predictions.predicted),
+        "predicted": target.columns(predictions.outputs, predictions.predicted, ())["predicted"],
         "disagreement": review.disagreement.tolist(),
         "part": tested.parts[review.cases].tolist(),
         "row": [case.rows[0] for case in cases],

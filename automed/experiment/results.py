@@ -247,7 +247,7 @@ def _data(tested: Tested, columns: Sequence[str]) -> DataSummary:
         "patients_by_part": characteristics.count_patients(cases, members),
         "excluded": tested.cohort.manifest.excluded,
         "characteristics": [
-            characteristics.of_labels(tested.target, labels, members),
+            *characteristics.of_labels(tested.target, labels, members),
             *characteristics.of_columns(cases, columns, members),
         ],
         "scanners": characteristics.of_scanners(cases, is_dicom, members),

@@ -111,16 +111,20 @@ def _pooling_fault(recipe: Recipe, masks: int) -> str | None:
 
 def _classifier_fault(recipe: Recipe, target: Target) -> str | None:
     """Why its classifier cannot serve, with those that would."""
-    classifier, variables = recipe.classifier, recipe.data.variables
+    classifier = recipe.classifier.for_survival() if target.is_censored else recipe.classifier
+    variables = recipe.data.variables
     if classifier.uses_head and variables:
         cause = "is the network's own head, which cannot take data.variables"
     elif target.needs_regressor and not classifier.regresses:
         cause = f'tells classes apart, and cannot serve the task "{target.task}"'
+    elif classifier.needs_follow_up and not target.is_censored:
+        cause = f'models a time to an event, and cannot serve the task "{target.task}"'
     else:
         return None
     others = [
         f'"{each.name}"'
         for each in (entry.component for entry in Registry(recipe.plugins).entries)
         if getattr(each, "regresses", False) is True and getattr(each, "uses_head", True) is False
+        if target.is_censored or not getattr(each, "needs_follow_up", False)
     ]
     return f'The classifier "{classifier.name}" {cause}. Use {" or ".join(others)}.'

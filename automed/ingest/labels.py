@@ -41,7 +41,7 @@ def check_labels_named(samples: Sequence[Sample], data: Data) -> None:
 
 def relabelled(samples: Sequence[Sample], data: Data) -> tuple[list[Sample], list[str]]:
     """The samples that data.labels keeps, under the labels that it gives, and what to say of it."""
-    renamed = _renamer(data.labels)
+    renamed = renamer(data.labels)
     if isinstance(data.label_column, tuple):
         return [_labelled(sample, _of_columns(sample, data, renamed)) for sample in samples], []
     lists, named = _lists(samples, data), set(map(cell_key, data.labels))
@@ -105,7 +105,8 @@ def _lists(samples: Sequence[Sample], data: Data) -> dict[str, list[str]]:
     return read_lists({sample.label for sample in written}, data)
 
 
-def _renamer(names: Mapping[str, str | bool]) -> Renamer:
+def renamer(names: Mapping[str, str | bool]) -> Renamer:
+    """What gives a label its new name under data.labels, or false to drop it."""
     # "*" leaves alone a blank, and a label that already has one of the new names.
     given: dict[str, str | bool] = {"": ""}
     given |= {cell_key(n): n for n in names.values() if isinstance(n, str)}

@@ -12,6 +12,8 @@ import numpy as np
 from automed.errors import AutomedError
 from automed.ingest.build import build
 from automed.ingest.downloads import SETS, fetch
+from automed.ingest.follow_up import with_follow_up
+from automed.ingest.infer.follow_up import as_survival, outcomes_in
 from automed.ingest.infer.header_rows import read_sheets
 from automed.ingest.infer.headings import asked_for
 from automed.ingest.infer.masks import masks_near
@@ -32,7 +34,7 @@ from automed.ingest.wording import as_setting, counted, some
 from automed.progress import note
 from automed.recipe.data import Data
 
-_ONLY_IF_THERE = {"patient_column", "site_column", "mask_column"}
+_ONLY_IF_THERE = {"patient_column", "site_column", "mask_column", "event_column", "start_column"}
 """Columns of a model's that are no reason to search a folder for tables."""
 _KINDS = "a folder of images, a table (CSV, TSV, Excel, ODS, Parquet) or a MedMNIST .npz file"
 
@@ -187,6 +189,7 @@ def _of_source(source: Path, data: Data, purpose: Purpose) -> Manifest:
         return _obeyed(found, listing, data, purpose)
     else:
         manifest = build(infer(found, data, purpose), purpose)
+        manifest = with_follow_up(manifest) if purpose.labelled else manifest
         if staged := found.given and found.given[0].staged:
             manifest = replace(manifest, numbered=staged.numbered, shown_root=staged.shown_root)
     return with_patients(manifest, purpose)
@@ -222,7 +225,15 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
 
 def _obeyed(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Manifest:
     """A manifest in a study's folder speaks for it, as long as it knows all its images."""
-    manifest = read_manifest(sheet, data, purpose.remembered)
+    is_asked = data.label_column and "label_column" not in purpose.remembered
+    may_be_times = is_asked and purpose.labelled and data.task in ("auto", "survival")
+    if may_be_times and (outcomes := outcomes_in([sheet], data)):
+        data = as_survival(outcomes, data)
+        manifest = read_manifest(sheet, data, purpose.remembered)
+        times = manifest.data.model_copy(update={"label_column": data.label_column})
+        manifest = with_follow_up(replace(manifest, data=times))
+    else:
+        manifest = read_manifest(sheet, data, purpose.remembered)
     if pattern := data.pattern:  # which is asked for, and so no guess
         samples = [
             replace(s, patient=s.patient or id_in(s.path, pattern) or None)

@@ -83,9 +83,7 @@ def _variables(model: Model, codes: Array) -> Iterator[tuple[str, Array, Sequenc
 
 
 def _measured_labels(model: Model, cases: Sequence[Case]) -> Array:
-    """Classes and grades are matched by name, and have no unit."""
-    labels = [] if model.target.classes else [case.label for case in cases]
-    return model.target.encode(labels) if labels else np.empty(0)
+    return model.target.amounts(model.target.encode([case.label for case in cases]))
 
 
 def _sizes(values: Array) -> Array:

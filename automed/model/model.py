@@ -21,6 +21,7 @@ from automed.model.pooling import Sizes
 from automed.model.variables import Variable, codes_of
 from automed.plugin.component import Component
 from automed.plugin.patch_layout import side_by_side
+from automed.recipe.schema import Evaluation
 from automed.targets.base import Target
 from automed.targets.objective import Calibration
 
@@ -100,6 +101,12 @@ class Model(FeatureExtractor):
     def with_structures(self, names: tuple[str, ...]) -> "Model":
         """The same model, for masks that have other names for its structures."""
         return replace(self, preprocess=self.preprocess.model_copy(update={"structures": names}))
+
+    def reporting(self, options: Evaluation) -> "Model":
+        """The same model, with the outputs that the options ask for."""
+        target = self.target.settled(options)
+        calibration = target.objective.read_calibration(self.calibration.description())
+        return replace(self, target=target, calibration=calibration)
 
     def cached_features(self, work: Workspace, cases: Sequence[Case]) -> list[Bags]:
         """As `embed`, through the cache."""

@@ -19,7 +19,7 @@ from automed.model.pooling import Pooler
 from automed.model.variables import Variable, codes_of
 from automed.pipeline.blending import blend
 from automed.pipeline.classification import solve
-from automed.pipeline.linear_folds import among, cross_fit_linear, fit_variables
+from automed.pipeline.linear_folds import cross_fit_linear, fit_variables
 from automed.pipeline.patch_scores import pooling_task
 from automed.pipeline.selection import select
 from automed.pipeline.tasks import Rows
@@ -169,7 +169,7 @@ class HeadFitter:
         every: Sequence[Tensor | None] = fitted.answers or [None] * len(problems)
         for problem, (model, scores), said in zip(problems, fits, every, strict=True):
             if said is not None:
-                own = among(problem, scored)
+                own = problem[scored]
                 model, scores = blend(
                     model, own, classified=said.numpy(), scores=scores, balance=balance
                 )

@@ -75,7 +75,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     }
     model = Model(
         target=target,
-        preprocess=dev.scaled(recipe).preprocess,
+        preprocess=dev.settled(recipe).preprocess,
         encoders=list(encoders.values()),
         members=members,
         calibration=calibration,

@@ -14,6 +14,7 @@ from scipy.special import chdtri
 
 from automed.arrays import Array
 from automed.model.linear import LinearModel
+from automed.plugin.hazards import fit_cox, partial_loss
 from automed.plugin.probabilities import balancing_offsets
 from automed.targets.problems import Problem
 
@@ -22,6 +23,8 @@ _FEWEST_VALUES_OF_A_CURVE = 10
 _DOUBT_OF_A_CURVE = 0.01
 _MOST_CODES, _FEWEST_CASES_TO_A_CODE = 20, 3
 _ABSENT = -20.0
+_HAZARDS_PENALTY = 4.0
+"""A hazard ratio for one standard deviation is seldom past e."""
 
 
 class _Bend(NamedTuple):
@@ -48,7 +51,9 @@ def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearMode
     outputs, numeric = np.zeros(problem.outputs), np.array([problem.numeric])
     model = LinearModel(ramps, shifts, np.empty(0), outputs, outputs, numeric)
     terms = model.terms(torch.from_numpy(encoded)).numpy()
-    if problem.numeric:
+    if problem.follow_up is not None:
+        weights = _with_bends(terms, problem.follow_up, bends, classes=0)
+    elif problem.numeric:
         each = [(column, np.isfinite(column)) for column in problem.labels.T]
         fits = [_with_bends(terms[has], column[has], bends, classes=0) for column, has in each]
         weights = np.hstack(fits)
@@ -120,6 +125,10 @@ def _regress(terms: Array, labels: Array, classes: int) -> tuple[Array, float]:
     """(Terms, then the offset) × outputs, and the deviance."""
     if classes:
         return _logistic(terms, labels, classes)
+    if labels.ndim > 1:  # times and events
+        slopes = fit_cox(terms, labels, penalty=_HAZARDS_PENALTY)
+        offset = -terms.mean(axis=0) @ slopes
+        return np.append(slopes, offset)[:, None], 2 * partial_loss(terms @ slopes + offset, labels)
     if np.isin(labels, (0, 1)).all():
         weights, deviance = _logistic(terms, labels.astype(int), 2)
         return np.diff(weights, axis=1), deviance

@@ -38,7 +38,7 @@ def cross_fit_linear(
             work.clock.check()
             scores = []
             for rows, (fit, score) in zip(by_fold, folds, strict=True):
-                model = fit_linear(rows[fit], among(problem, fit), balance=balance)
+                model = fit_linear(rows[fit], problem[fit], balance=balance)
                 scores.append(model.scores(torch.from_numpy(rows[score])).numpy())
             model = fit_linear(whole, problem, balance=balance)
             arrays = vars(model) | {"scores": np.concatenate(scores)}
@@ -52,11 +52,6 @@ def cross_fit_linear(
         scores = arrays.pop("scores")
         fits.append((LinearModel(**arrays), scores))
     return fits
-
-
-def among(problem: Problem, cases: Array) -> Problem:
-    """The problem of some of the cases."""
-    return replace(problem, labels=problem.labels[cases], known=problem.known[cases])
 
 
 def fit_variables(dev: Development, cases: Array) -> list[Variable]:

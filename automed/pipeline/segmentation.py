@@ -32,7 +32,7 @@ def planned(recipe: Recipe, dev: Development, seconds: float = math.inf) -> Reci
     decoder = recipe.decoder.planned(survey)
     if decoder.uses_patches:
         decoder = decoder.changed(size=recipe.backbone.size)
-    options = dev.scaled(recipe).preprocess
+    options = dev.settled(recipe).preprocess
     if survey.shape[0] > 1:  # a scan that was acquired otherwise must still lie as the others do
         options = options.model_copy(update={"planes": plane})
     return recipe.model_copy(update={"decoder": decoder, "preprocess": options})

@@ -35,15 +35,17 @@ class Rows:
             return place[rows_of(cases[problem.known[cases]], self.counts)]
 
         folds = (Fold(places(fit), places(score)) for fit, score in self.folds)
+        own = problem[np.repeat(np.arange(len(self.counts)), self.counts)[known]]
         return Task(
             features=self.inputs[known],
-            labels=np.repeat(problem.labels, self.counts, axis=0)[known],
+            labels=own.labels,
             folds=[fold for fold in folds if len(fold.fit) and len(fold.score)],
             rng=rng,
             classes=problem.outputs,
             numeric=problem.numeric,
             variables=self.variables,
             positive=problem.positive,
+            follow_up=own.follow_up,
         )
 
     def spread(self, answers: Array, problem: Problem, otherwise: Array) -> Array:

@@ -36,6 +36,8 @@ class Classifier(Component):
     regresses: ClassVar[bool] = False
     """Whether it also takes `numeric` tasks, and then gives estimates in place of probabilities.
     Without that it serves several labels and grades through two-class tasks, but no measurement."""
+    needs_follow_up: ClassVar[bool] = False
+    """Whether it models hazards, and so serves only a task that has a `follow_up`."""
     weighs_variables: ClassVar[bool] = False
     """Whether it keeps `task.variables` from drowning among the other features. If not, the
     engine repeats their columns."""
@@ -47,6 +49,10 @@ class Classifier(Component):
     @abstractmethod
     def predict(self, state: Mapping[str, Array], features: Array) -> Array:
         """Rows × classes of probabilities."""
+
+    def for_survival(self) -> Classifier:
+        """What takes its place for a time to an event. By default, itself."""
+        return self
 
     def cross_fit(self, task: Task) -> tuple[Fitted, Array]:
         """The fit to all rows, and probabilities for `task.scored` from fits that left them out."""

@@ -42,6 +42,9 @@ class Task:
     `weighs_variables` is told of any."""
     positive: int | None = None
     """Of two classes, the one that sensitivity is about."""
+    follow_up: Array | None = None
+    """For a time to an event, rows × 2: the time, and 1 for an event or 0 if it is censored. The
+    task is then numeric, and its labels are martingale residuals: higher means sooner."""
 
     @property
     def scored(self) -> Array:
@@ -57,6 +60,7 @@ class Task:
             self,
             features=self.features[fold.fit],
             labels=self.labels[fold.fit],
+            follow_up=None if self.follow_up is None else self.follow_up[fold.fit],
             folds=[each for each in inner if len(each.fit) and len(each.score)],
         )
 

@@ -38,7 +38,11 @@ class Data(Options):
     { patient = "PatientID", eye = "name" }."""
     label_column: str | tuple[str, ...] | None = None
     """The table's column of labels, a list with a yes-or-no column for each label, or "folders"
-    for the names of the class folders."""
+    for the names of the class folders. For survival, the time or date at which follow-up ended."""
+    event_column: str | None = None
+    """For survival: whether follow-up ended in the event, or its date and else a blank."""
+    start_column: str | None = None
+    """For survival by dates: the column of the dates from which time is counted."""
     mask_column: str | None = None
     """The table's column that names the masks, if its name or values do not show which."""
     case: str = "auto"
@@ -60,11 +64,12 @@ class Data(Options):
     DICOM series with them in their headers, as in { SeriesDescription = ["*t2*"] }."""
     variables: tuple[str, ...] = ()
     """The table's columns that the model may use beside the images, such as ["age", "sex"]."""
-    task: Literal["auto", "classes", "multi_label", "ordinal", "regression", "segmentation"] = (
-        "auto"
-    )
+    task: Literal[
+        "auto", "classes", "multi_label", "ordinal", "regression", "survival", "segmentation"
+    ] = "auto"
     """"auto" reads lists such as A|B as several labels, numbers of more than 20 values as
-    regression, masks with no labels as segmentation, and all else as classes."""
+    regression, a time beside an event as survival, masks with no labels as segmentation, and all
+    else as classes."""
     order: tuple[str, ...] = ()
     """The order of grades that are words, from the lowest."""
     positive: str | None = None

@@ -132,6 +132,8 @@ class Evaluation(Options):
     """For two classes: also give PPV and NPV where this share of people is positive."""
     tolerance: pydantic.PositiveFloat = 2.0
     """For outlines: how far a border may be out in the surface Dice, in mm or else in pixels."""
+    horizons: tuple[pydantic.PositiveFloat, ...] = ()
+    """For survival: the times to report on, in the labels' unit. By default, three round ones."""
     by: tuple[str, ...] | None = None
     """The table's columns to give results by. By default, those known to name nobody."""
     reader: tuple[str, ...] = ()
@@ -150,10 +152,10 @@ class Evaluation(Options):
             raise ValueError("has a reader_cut but no reader. Name the column of scores in reader.")
         return self
 
-    @pydantic.field_validator("by", "reader", mode="before")
+    @pydantic.field_validator("by", "reader", "horizons", mode="before")
     @classmethod
     def _one_or_many(cls, given: object) -> object:
-        return [given] if isinstance(given, str) else given
+        return [given] if isinstance(given, str | int | float) else given
 
 
 class Report(Options):
@@ -262,6 +264,15 @@ class Recipe(Options):
         """Those of its `members`, which sum to 1."""
         given = [each.weight for each in self.ensemble] or [1.0]
         return [weight / sum(given) for weight in given]
+
+    def for_survival(self) -> Self:
+        """The same, with each classifier's counterpart for a time to an event."""
+
+        def changed(own: Any) -> Any:
+            return own.model_copy(update={"classifier": own.classifier.for_survival()})
+
+        members = tuple(changed(each) if each.classifier else each for each in self.ensemble)
+        return changed(self).model_copy(update={"ensemble": members})
 
     @property
     def repeats(self) -> list[Self]:

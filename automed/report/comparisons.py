@@ -12,6 +12,7 @@ from automed.targets.presentation import Results
 from automed.targets.tasks import read_target
 
 _P, _SIGNIFICANT = "p (Holm)", 0.05
+_OF_THE_LESION = {"measurements_only": "size, shape and intensity", "size_only": "size"}
 _SOURCES = {"images_only": "variables to the images", "variables_only": "images to the variables"}
 
 
@@ -31,11 +32,10 @@ def variants(results: Results, in_brief: bool = False) -> list[Section]:
         return Grid("Variants, on the same test cases", header, rows, f"variants_{metric}")
 
     gains = [_gain(others[n], f"Adding the {s}", shown) for n, s in _SOURCES.items() if has_sources]
-    if measured := others.get("measurements_only"):
-        cases = f"on the {measured['test']['n']:,} test cases with a mask"
-        gains.append(
-            _gain(measured, f"Over the lesion's size, shape and intensity, {cases}", shown)
-        )
+    for name, what in _OF_THE_LESION.items():
+        if measured := others.get(name):
+            cases = f"on the {measured['test']['n']:,} test cases with a mask"
+            gains.append(_gain(measured, f"Over the lesion's {what}, {cases}", shown))
     if in_brief:
         return [table(shown[0]), "\n".join(gains)]
     costs = [

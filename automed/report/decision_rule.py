@@ -51,6 +51,15 @@ def _of_a_number(description: Description, calibration: Description) -> str:
     return f"The estimate is in {unit}." if unit not in (None, UNRECORDED) else ""
 
 
+def _of_survival(description: Description, calibration: Description) -> str:
+    low, high = calibration["cuts"]
+    unit = f" Times are in {description['unit']}." * bool(description["unit"])
+    return (
+        "The risk is the logarithm of the hazard ratio to the average training patient. It is low "
+        f"up to {_short(low)}, and high above {_short(high)}.{unit}"
+    )
+
+
 def _each(names: Sequence[str], numbers: Sequence[float]) -> str:
     return ", ".join(f"{name} {_short(each)}" for name, each in zip(names, numbers, strict=True))
 
@@ -65,4 +74,5 @@ _RULES: dict[str, Callable[[Description, Description], str]] = {
     "multi_label": _of_labels,
     "ordinal": _of_grades,
     "regression": _of_a_number,
+    "survival": _of_survival,
 }

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
@@ -132,6 +132,20 @@ def plot(axes: Axes, figure: Plot) -> None:
         axes.axhline(level, color="#666666", linewidth=0.8)
         axes.text(1, level, name, ha="right", va="bottom", transform=axes.get_yaxis_transform())
     axes.set(xlabel=figure.x_label, ylabel=figure.y_label, ylim=figure.y_range)
+    if figure.at_risk:
+        _numbers_at_risk(axes, figure, colours)
+
+
+def _numbers_at_risk(axes: Axes, figure: Plot, colours: Mapping[str, Any]) -> None:
+    axes.set_xlim(left=0)
+    ticks = [x for x in MaxNLocator(5).tick_values(*axes.get_xlim()) if x <= axes.get_xlim()[1]]
+    axes.set_xticks(ticks)
+    place: Any = {"xycoords": axes.get_xaxis_transform(), "textcoords": "offset points"}
+    axes.annotate("at risk", (0, 0), (-14, -44), ha="right", **place)
+    for row, (name, times) in enumerate(figure.at_risk.items()):
+        for x in ticks:
+            count, down = str(np.sum(times >= x)), -44 - 11 * row
+            axes.annotate(count, (x, 0), (0, down), ha="center", color=colours[name], **place)
 
 
 @_drawing

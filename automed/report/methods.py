@@ -237,6 +237,8 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
             "One variant was a regression on the true masks' size, elongation, sphericity and "
             "solidity, and on the mean, deviation, skewness and contrast of their intensities. It "
             "was compared on the test cases that had a mask."
+            + " Another took their size alone."
+            * ("size_only" in results["variants"])
         )
     if any("matched_sensitivity" in each["difference"] for each in results["readers"].values()):
         yield (

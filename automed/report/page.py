@@ -142,9 +142,11 @@ def _curves(
     presenter, predictions = summary.presenter_of(content.results), content.predictions
     questions = curves.most_common(presenter.questions(predictions))
     ranking = curves.discrimination(questions, predictions, content.results)
+    own = presenter.figures(predictions)
+    of_calibration = [each for each in own if each.name == "calibration"]
     return (
-        [*map(placed, (*ranking, *presenter.figures(predictions)))],
-        [*map(placed, curves.calibration(questions, content.results))],
+        [*map(placed, (*ranking, *(each for each in own if each.name != "calibration")))],
+        [*map(placed, (*of_calibration, *curves.calibration(questions, content.results)))],
     )
 
 

@@ -77,7 +77,7 @@ class CostModel:
             seconds += sum(self._classifying(m, one_source=True) for m in (members[0], *members))
             seconds += self._reporting
         if self.developments[0].with_masks:  # and the lesion's measurements alone
-            seconds += self._reporting
+            seconds += self._reporting * (1 + self.developments[0].target.is_censored)
         seconds += _SECONDS_TO_LOAD_A_MEMBER * (len(members) - 1) * len(self.developments)
         return seconds + self._testing(members) + self._reporting
 
@@ -126,10 +126,10 @@ class CostModel:
     def _unshared(self, recipe: Recipe) -> list[Development]:
         """A frozen network's work for the first set includes that for others on the same scales."""
         first, *others = self.developments
-        usual = first.scaled(recipe).preprocess
+        usual = first.settled(recipe).preprocess
         return [
             first,
-            *(d for d in others if recipe.trains or d.scaled(recipe).preprocess != usual),
+            *(d for d in others if recipe.trains or d.settled(recipe).preprocess != usual),
         ]
 
     def _seconds(self, plan: EncoderPlan, pending: Pending) -> float:

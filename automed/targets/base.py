@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.recipe.data import Data
@@ -39,8 +41,12 @@ class Target(ABC):
     """Whether each of its `classes` must be learnt, so that a rare one matters to all."""
     from_masks: ClassVar[bool] = False
     """Whether a decoder learns it from the masks, in place of a classifier from the labels."""
+    is_censored: ClassVar[bool] = False
+    """Whether its problems come with a follow-up, which a model of hazards learns from."""
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of `sensitivity`, `prevalence`, `calibration` and `reader_cut` it heeds."""
+    """Which of `sensitivity`, `prevalence`, `calibration`, `reader_cut` and `horizons` it heeds."""
+    amount_name: ClassVar[str] = "label"
+    """What a table calls its `amounts`."""
 
     classes: list[str]
     """The names of the classes, labels or grades. A number has none."""
@@ -63,6 +69,10 @@ class Target(ABC):
     def description(self) -> dict[str, Any]:
         """Its keys in results.json and model.json."""
         return {"task": self.task, "classes": self.classes, "positive": None}
+
+    def settled(self, options: Evaluation, labels: Array | None = None) -> Self:
+        """The same, with the outputs that the options ask for, or that development labels suit."""
+        return self
 
     def reading(self, data: Data) -> Data:
         """The settings under which any labels are read as labels of this task."""
@@ -97,7 +107,7 @@ class Target(ABC):
 
     def check(self, options: Evaluation) -> None:
         """Refuse options that make no sense for it."""
-        for name in ("sensitivity", "prevalence"):
+        for name in ("sensitivity", "prevalence", "horizons"):
             if getattr(options, name) and name not in self.options:
                 raise AutomedError(
                     f'[evaluation] {name} does not apply to the task "{self.task}". Leave it out.'
@@ -127,6 +137,18 @@ class Target(ABC):
     def members(self, labels: Array) -> dict[str, Array]:
         """For each of its `classes`, whether each case has it."""
         return {name: labels == k for k, name in enumerate(self.classes)}
+
+    def kinds(self, labels: Array) -> dict[str, Array]:
+        """What a table of the cohort counts, and whether each case is one."""
+        return self.members(labels)
+
+    def amounts(self, labels: Array) -> Array:
+        """The labels as numbers that have a unit. Classes and grades have none."""
+        return np.empty(0) if self.classes else labels
+
+    def calls(self, predicted: Array) -> dict[str, Array]:
+        """Each call that a model can make, and whether it made it of each case."""
+        return self.members(predicted)
 
     def counts(self, labels: Array) -> dict[str, int]:
         """How many of the cases have each of its `classes`."""

@@ -1,5 +1,6 @@
 """Calibration slope and intercept: the line that would mend a model's answers on the test cases."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,15 +57,16 @@ class CalibrationLine(NamedTuple):
     """With the slope held at 1, which is called calibration in the large."""
 
 
-def logistic_line(question: Question) -> CalibrationLine:
+def logistic_line(question: Question, weights: Array | float = 1.0) -> CalibrationLine:
     """Logistic regression of the truth on the model's log-odds."""
+    fit = partial(_logistic, present=question.present, known=weights * question.known)
     odds, ones = log_odds(question.chances), np.ones((len(question.truth), 1))
     with_it, without = odds[question.present], odds[question.absent]
-    intercept = _logistic(ones, question, offset=odds)
+    intercept = fit(ones, offset=odds)
     # Where a threshold parts the cases without a mistake, the best slope is infinite.
     if with_it.min() >= without.max() or with_it.max() <= without.min():
         return CalibrationLine(intercept._replace(value=np.nan), intercept)
-    return CalibrationLine(_logistic(np.c_[ones, odds], question, offset=0 * odds), intercept)
+    return CalibrationLine(fit(np.c_[ones, odds], offset=0 * odds), intercept)
 
 
 def straight_line(true: Array, estimated: Array) -> CalibrationLine:
@@ -81,12 +83,10 @@ def straight_line(true: Array, estimated: Array) -> CalibrationLine:
     )
 
 
-def _logistic(inputs: Array, question: Question, offset: Array) -> Coefficient:
-    """The coefficient of the last of the inputs."""
+def _logistic(inputs: Array, *, present: Array, known: Array, offset: Array) -> Coefficient:
+    """The coefficient of the last of the inputs. `known` is each case's weight."""
     from scipy.optimize import minimize
     from scipy.special import expit
-
-    known, present = question.known, question.present
 
     def cross_entropy(point: Array) -> tuple[float, Array]:
         odds = inputs @ point + offset

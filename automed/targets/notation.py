@@ -28,9 +28,11 @@ METRICS = {
     "baseline_mae": Metric("error of the median", "amount", lower_is_better=True),
     "bias": Metric("bias", "amount", is_ranked=False),
     "brier": Metric("Brier score", "ratio", lower_is_better=True),
+    "c_index": Metric("Harrell's C", "ratio"),
     "calibration_error": Metric("calibration error", "ratio", lower_is_better=True),
     "coverage": Metric("interval coverage", is_ranked=False),
     "dice": Metric("Dice", "ratio"),
+    "expected": Metric("expected", is_ranked=False),
     "f1": Metric("F1"),
     "false_alarms": Metric("false alarms a case", "amount", lower_is_better=True),
     "false_positive_rate": Metric("false-positive rate", "share", lower_is_better=True),
@@ -43,6 +45,8 @@ METRICS = {
     "matched_sensitivity": Metric("sensitivity, with as many calls", rests_on=("present",)),
     "mcc": Metric("MCC", "ratio", rests_on=_BOTH_SIDES),
     "npv": Metric("NPV"),
+    "observed": Metric("observed", is_ranked=False),
+    "observed_to_expected": Metric("observed / expected", "ratio", is_ranked=False),
     "ppv": Metric("PPV"),
     "precision": Metric("precision (PPV)"),
     "r2": Metric("R²", "ratio"),
@@ -51,6 +55,7 @@ METRICS = {
     "slope": Metric("slope", "ratio", is_ranked=False),
     "specificity": Metric("specificity", rests_on=("absent",)),
     "surface_dice": Metric("surface Dice", "ratio"),
+    "uno_c": Metric("Uno's C", "ratio"),
     "within_one": Metric("within one grade"),
 }
 

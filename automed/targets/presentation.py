@@ -64,6 +64,8 @@ class Plot:
     """A point to mark for a series or, under another name, one with a legend entry of its own."""
     dashed: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     """For a series, a line that it is to be compared with."""
+    at_risk: Mapping[str, Array] = field(default_factory=dict)
+    """For a series, each case's last x, from which the numbers at risk are written below."""
 
 
 class Presenter(ABC):

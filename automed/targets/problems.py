@@ -1,6 +1,6 @@
 """What a target asks of selectors and classifiers, which know only classes and numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,14 @@ class Problem:
     numeric: bool = False
     positive: int | None = None
     """Of two classes, the one that a single image can show."""
+    follow_up: Array | None = None
+    """For a time to an event, cases × their time and event. The labels are then residuals."""
+
+    def __getitem__(self, cases: Array) -> "Problem":
+        follow_up = None if self.follow_up is None else self.follow_up[cases]
+        return replace(
+            self, labels=self.labels[cases], known=self.known[cases], follow_up=follow_up
+        )
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "Problem":

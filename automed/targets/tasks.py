@@ -14,9 +14,11 @@ from automed.targets.multi_label.target import MultiLabel
 from automed.targets.ordinal.target import Ordinal
 from automed.targets.regression.target import Regression
 from automed.targets.segmentation.target import Segmentation
+from automed.targets.survival.labels import are_times_to_events
+from automed.targets.survival.target import Survival
 
 TASKS: dict[str, type[Target]] = {
-    each.task: each for each in (Classes, MultiLabel, Ordinal, Regression, Segmentation)
+    each.task: each for each in (Classes, MultiLabel, Ordinal, Regression, Survival, Segmentation)
 }
 MOST_NUMBERED_CLASSES = 20
 _SPACED_NUMBERS = re.compile(r"\d\s+\d{1,2}\b")
@@ -28,6 +30,8 @@ def task_of(labels: Sequence[str], data: Data) -> type[Target]:
     for key, given, needed in (
         ("order", data.order and task is not Segmentation, Ordinal),
         ("positive", data.positive, Classes),
+        ("event_column", data.event_column, Survival),
+        ("start_column", data.start_column, Survival),
         ("label_column, as a list,", _has_label_columns(data), MultiLabel),
     ):
         if given and task is not needed:
@@ -57,6 +61,8 @@ def are_measurements(labels: Collection[str]) -> bool:
 def _evident_task(labels: set[str], data: Data) -> type[Target]:
     if data.order:
         return Ordinal
+    if data.event_column or are_times_to_events(labels):
+        return Survival
     if _has_label_columns(data) or "" in labels or any(SEPARATOR in each for each in labels):
         return MultiLabel
     return Regression if are_measurements(labels) else Classes

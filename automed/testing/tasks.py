@@ -10,6 +10,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.cohort.stratification import make_folds
 from automed.plugin.classifier import Classifier
+from automed.plugin.hazards import martingale_residuals
 from automed.plugin.selector import Selector
 from automed.plugin.task import Task
 from automed.testing.contract import CHANGES_ITS_TASK, CLASSES, require, same, saved
@@ -64,7 +65,18 @@ def _check_selection(selector: Selector, task: Task) -> None:
     require(same(first, second), "The same seed gave other columns. Draw only from task.rng.")
 
 
+def _timed(task: Task) -> Task:
+    """The first class as events that come soon, with some of all the rows censored."""
+    times = task.rng.exponential(np.where(task.labels, 10, 1))
+    follow_up = np.c_[times, np.arange(len(times)) % 5 > 0]
+    residuals = martingale_residuals(follow_up)[:, None]
+    return replace(task, labels=residuals, classes=1, numeric=True, follow_up=follow_up)
+
+
 def check_classifier(classifier: Classifier) -> None:
+    if classifier.needs_follow_up:
+        _check_hazards(classifier)
+        return
     for classes in (2, CLASSES):
         _check_predictions(classifier, _task(classes, classes if classifier.uses_head else 24))
     noise = _task(2, width=2 if classifier.uses_head else 200, signal=0)
@@ -125,6 +137,20 @@ def _check_regression(classifier: Classifier) -> None:
     require(
         np.allclose(said.mean(axis=0), np.nanmean(task.labels, axis=0), atol=7),
         "For a numeric task, predict must give estimates in the labels' own units.",
+    )
+
+
+def _check_hazards(classifier: Classifier) -> None:
+    task, noise = _timed(_task(2)), _timed(_task(2, width=200, signal=0))
+    _check_predictions(classifier, task)
+    told, guessed = (
+        np.corrcoef(classifier.cross_fit(each)[1][:, 0], each.labels[each.scored, 0])[0, 1]
+        for each in (task, noise)
+    )
+    require(told > 0, "predict must give risks, of which a higher one means a sooner event.")
+    require(
+        not guessed > 0.45,
+        "Its out-of-fold risks know the outcomes of pure noise. Fit only on fold.fit.",
     )
 
 

@@ -106,6 +106,7 @@ def named_places(role: Role, header: Sequence[str], data: Data, table: object) -
 def asked_for(data: Data) -> list[str]:
     """The columns that the recipe needs from any table that has them."""
     single = [data.patient_column, data.split_column, data.site_column, data.mask_column]
+    single += [data.event_column, data.start_column]
     return [*filter(None, (*single, data.case_column)), *data.where, *data.variables]
 
 

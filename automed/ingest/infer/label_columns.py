@@ -18,7 +18,8 @@ from automed.ingest.infer.joins import numbers_the_rows
 from automed.ingest.label_lists import is_answer, is_yes
 from automed.ingest.plan import Table
 from automed.ingest.spelling import folded, whole, words
-from automed.ingest.wording import quoted
+from automed.ingest.wording import as_setting, quoted
+from automed.ingest.infer.follow_up import FollowUpColumns
 from automed.numerals import is_number
 from automed.recipe.data import Data
 
@@ -105,10 +106,10 @@ def _check_is_no_event(table: Table, at: int) -> None:
     ]
     if times and _EVENT.search(words(sheet.header[at])) and len(_classes(table, at)) == 2:
         raise AutomedError(
-            f'{sheet} has a time, "{times[0]}", beside an event, "{sheet.header[at]}". automed '
-            "does not model time to an event, and either column alone ignores that some patients "
-            f"were followed for longer. To learn one all the same: "
-            f"{choose_among('label', [sheet.header[at], times[0]])}"
+            f'{sheet} has a time, "{times[0]}", beside an event, "{sheet.header[at]}". Either '
+            "column alone ignores that some patients were followed for longer. To learn both, set "
+            f"{FollowUpColumns(times[0], sheet.header[at])}. To learn classes all the same, set "
+            f'{as_setting("label_column", sheet.header[at])} and data.task = "classes".'
         )
 
 

@@ -1,12 +1,14 @@
 """From a study's files and the user's settings to a plan."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from automed.errors import AutomedError
 from automed.ingest.infer import masks
 from automed.ingest.infer.cases import rows_are_cases
-from automed.ingest.infer.headings import asked_for
+from automed.ingest.infer.headings import asked_for, named_as_labels
+from automed.ingest.infer.follow_up import as_survival, outcomes_in
 from automed.ingest.infer.labels import with_labels
 from automed.ingest.infer.parts import parts_by_name
 from automed.ingest.infer.sites import sites_by_table
@@ -37,7 +39,7 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
         raise none_found(own[0])
     masks.set_aside(plan, [table for table in own if table.join.finds] or own, tables, purpose)
     if purpose.labelled and not data.segments:
-        with_labels(plan, scan, own or tables)
+        _with_labels_or_follow_up(plan, scan, own or tables, tables)
     if plan.data.segments or not purpose.labelled:
         _without_labels(plan, scan, own, tables, purpose)
     has_parts = purpose.labelled or purpose.is_draft
@@ -56,6 +58,29 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
     plan.guessed = dict(_guessed_columns(plan)) | plan.guessed
     plan.findings[:0] = _unused(scan, plan)
     return plan
+
+
+def _with_labels_or_follow_up(
+    plan: Plan, scan: Scan, main: Sequence[Table], tables: Sequence[Table]
+) -> None:
+    """A time beside an event is the label, unless the study plainly has another."""
+    data, sheets = plan.data, [table.sheet for table in tables if table.join.finds]
+    outcomes = outcomes_in(sheets, data) if data.task in ("auto", "survival") else []
+    parts = {name for each in outcomes for name in each}
+    if outcomes and data.task == "auto" and not (data.label_column or data.event_column):
+        trial = replace(plan, guessed={}, notes=[], findings=[])
+        others = (name for sheet in sheets for name in sheet.header if name not in parts)
+        with suppress(*[] if any(map(named_as_labels, others)) else [AutomedError]):
+            with_labels(trial, scan, main)
+            if not any(t.sheet.header[at] in parts for t in trial.tables for at in t.labels):
+                plan.notes.append(f"To learn the time to an event instead, set {outcomes[0]}.")
+                outcomes = []
+    if outcomes:
+        plan.data = as_survival(outcomes, data)
+        for key, name in outcomes[0]._asdict().items():
+            if name and name != getattr(data, key):
+                plan.guessed[key] = Setting(name, "a time stands beside an event")
+    with_labels(plan, scan, main)
 
 
 def _without_labels(

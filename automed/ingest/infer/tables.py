@@ -97,7 +97,8 @@ def with_named_columns(data: Data, sheets: Sequence[Sheet], purpose: Purpose) ->
             "of labels with data.label_column."
         )
     changes: dict[str, object] = {}
-    named = {f"{role}_column": data.columns_for(role) for role in ROLES} | {"join": (*data.join,)}
+    named = {f"{role}_column": data.columns_for(role) for role in (*ROLES, "event", "start")}
+    named["join"] = (*data.join,)
     for key, names in named.items():
         lacking = [n for n in names if not place_of(n, header) and (key[:-7], n) not in _NO_COLUMN]
         if not lacking:

@@ -10,6 +10,7 @@ import pydantic
 
 import automed
 from automed import Array
+from automed_plugins.classifiers.cox import Cox
 from automed_plugins.classifiers.levelling import Level, to_estimates, to_log_odds
 from automed_plugins.classifiers.ridge_kernel import Distances, Kernel, kernel_from_state
 from automed_plugins.classifiers.ridge_solvers import (
@@ -66,6 +67,10 @@ class KernelRidge(automed.TensorClassifier):
         if task.numeric:
             state["numeric"] = np.ones(1)
         return automed.Fitted(state, (), best.level.outputs)
+
+    def for_survival(self) -> automed.Classifier:
+        """Cox regression, which is to a time what this is to a class."""
+        return Cox()
 
     def in_prose(self) -> automed.Prose:
         """For the report's methods."""

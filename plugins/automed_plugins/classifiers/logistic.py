@@ -10,6 +10,7 @@ import pydantic
 
 import automed
 from automed import Array
+from automed_plugins.classifiers.cox import Cox
 from automed_plugins.classifiers.levelling import Level, to_log_odds
 from automed_plugins.classifiers.logistic_solver import fit_path
 from automed_plugins.standardisation import scaled, scaling, standardised
@@ -49,6 +50,10 @@ class Logistic(automed.TensorClassifier):
         weights, biases = best.weights[:, :-1], best.weights[:, -1]
         state = best.scaling | {"weights": factor * weights, "biases": factor * biases + offsets}
         return automed.Fitted(state, (), best.level.outputs)
+
+    def for_survival(self) -> automed.Classifier:
+        """Cox regression, which is to a time what this is to a class."""
+        return Cox()
 
     def in_prose(self) -> automed.Prose:
         """For the report's methods."""

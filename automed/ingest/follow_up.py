@@ -1,0 +1,139 @@
+"""From a table's times, events and dates to the labels of the task "survival"."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+
+from automed.errors import AutomedError
+from automed.ingest.dates import read_dates
+from automed.ingest.label_lists import is_answer, is_yes
+from automed.ingest.labels import renamer
+from automed.ingest.manifest import Manifest, Reason, Sample
+from automed.ingest.spelling import plain, whole, words
+from automed.ingest.wording import as_setting, counted
+from automed.numerals import is_gap, with_unit
+from automed.recipe.data import Data
+from automed.targets.survival.labels import as_label
+from automed.units import split_heading, unit_named
+
+_EVENT = (
+    r"(the )?event|dead|deceased|died|deaths?|expired|fail(ed|ure)|relapsed?|recur(red|rence)"
+    r"|progress(ed|ion)|(dead|died) (of|with) (disease|cancer|tumou?r)|dod|recurred progressed"
+)
+_CENSORED = (
+    rf"censored|alive( with(out)? \w+)?|living|surviv(ed|or)|lost( to follow ?up)?|ltfu|ned|awd"
+    rf"|(no|not|non) ({_EVENT})|\w+ ?free"
+)
+_YES_IS_CENSORED = re.compile(r"(is )?(censored|alive|living|survived|survivor|event free)")
+_YES_IS_UNCLEAR = re.compile(r"\bcens|\b(alive|living)\b|^(\w+ )?survival$|free$")
+TIME_TO = re.compile(r"(time|days|weeks|months|years) (to|until) ")
+"""Begins the heading of a column that says when an event came, and is blank if it did not."""
+
+
+def means_event(cell: str, heading: str) -> bool | None:
+    """Whether a cell of a column of events says that there was one. None if that is in doubt."""
+    if re.fullmatch(_EVENT, said := words(cell)) or re.fullmatch(_CENSORED, said):
+        return not re.fullmatch(_CENSORED, said)
+    is_inverse = bool(_YES_IS_CENSORED.fullmatch(words(heading)))
+    if not is_answer(cell) or (_YES_IS_UNCLEAR.search(words(heading)) and not is_inverse):
+        return None
+    return is_yes(cell) != is_inverse
+
+
+def with_follow_up(manifest: Manifest) -> Manifest:
+    """The samples with their times and events as labels, and no longer as columns."""
+    data = manifest.data
+    if not data.event_column:
+        return manifest
+    columns = [name for name in (data.event_column, data.start_column) if name]
+    own = set(map(plain, (*columns, *data.columns_for("label"))))
+    if leak := [name for name in data.variables if plain(name) in own]:
+        raise AutomedError(f'data.variables names "{leak[0]}", a part of the label. Leave it out.')
+    cells = [c for s in manifest.samples for c in (s.label, *map(s.row.cell, columns)) if c]
+    reader = _Reader(data, read_dates(cells if data.start_column else ()))
+    kept, dropped = list[Sample](), list[Sample]()
+    for sample in manifest.samples:
+        others = {n: c for n, c in sample.columns.items() if plain(n) not in own}
+        sample, label = replace(sample, columns=others), None
+        try:
+            label = reader.label(sample)
+        except AutomedError as error:  # which matters only if data.where keeps the row
+            sample = replace(sample, row=replace(sample.row, fault=sample.row.fault or str(error)))
+        (dropped if label == "" else kept).append(replace(sample, label=label or sample.label))
+    note = f"data.labels drops {counted(len(dropped), 'image')}."
+    return replace(
+        manifest.noting(*[note] * bool(dropped)),
+        samples=kept,
+        left_out=[
+            *manifest.left_out,
+            *(replace(s, excluded=Reason.DROPPED_LABEL) for s in dropped),
+        ],
+        applied=[*manifest.applied, "labels"],
+    )
+
+
+@dataclass(frozen=True)
+class _Reader:
+    data: Data
+    dates: Mapping[str, date]
+
+    def label(self, sample: Sample) -> str:
+        """The label of a sample's row. It is empty if data.labels drops it."""
+        heading, rename = self.data.event_column or "", renamer(self.data.labels)
+        cell, time = sample.row.cell(heading) or "", sample.label
+        is_event: bool | None
+        if self.dates.keys() & {cell} or self.says_when:
+            is_event = not is_gap(cell)
+            time = cell if is_event else time
+        elif (meant := rename("" if is_gap(cell) else whole(cell))) is False:
+            return ""
+        elif not meant:
+            raise self._blank(sample, heading)
+        elif (is_event := means_event(str(meant), heading)) is None:
+            raise AutomedError(
+                f'{sample.row}: it is unclear whether "{cell}" in the column "{heading}" means '
+                "that the event happened. Say what each value means, as in "
+                f"{as_setting('labels', {whole(cell): 'event', '*': 'censored'})}."
+            )
+        start = sample.row.cell(self.data.start_column) if self.data.start_column else "0"
+        if is_gap(time) or is_gap(start or ""):
+            if rename("") is False:
+                return ""
+            raise self._blank(sample, self.data.start_column if not is_gap(time) else None)
+        if self.data.start_column:
+            return as_label(f"{self._days(sample, start or '', time)} days", is_event)
+        return as_label(with_unit(time, _unit_of(heading if time is cell else self.time)), is_event)
+
+    @property
+    def time(self) -> str:
+        """The heading of the times."""
+        return next(iter(self.data.columns_for("label")), "")
+
+    @property
+    def says_when(self) -> bool:
+        """Whether the column of events holds their times or dates, and is blank for none."""
+        heading = words(self.data.event_column or "")
+        return bool(TIME_TO.match(heading) or (self.dates and re.search(r"date|\bdod\b", heading)))
+
+    def _days(self, sample: Sample, start: str, end: str) -> int:
+        if unread := [cell for cell in (start, end) if cell not in self.dates]:
+            raise AutomedError(f'{sample.row}: "{unread[0]}" is no date. Write it as 2021-03-31.')
+        if (days := (self.dates[end] - self.dates[start]).days) < 0:
+            raise AutomedError(
+                f"{sample.row}: the follow-up ends on {end}, before its start on {start}. Correct "
+                "the dates."
+            )
+        return days
+
+    def _blank(self, sample: Sample, column: str | None) -> AutomedError:
+        return AutomedError(
+            f'{sample.row} has nothing in the column "{column or self.time}". A patient without '
+            "the event needs the time of their last contact, since leaving them out biases the "
+            'model. Drop rows that are truly unknown with data.labels = { "" = false }.'
+        )
+
+
+def _unit_of(heading: str) -> str | None:
+    found = re.search(r"\b(days|weeks|months|years)\b", words(heading))
+    return split_heading(heading)[1] or (found and unit_named(found[1]))

@@ -1,0 +1,135 @@
+"""The metrics of a time to an event, for many draws at once. What is undefined is NaN.
+
+A case that is censored at some time was free of the event at that time, so it outlives any event
+on the same day.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.plugin.hazards import martingale_residuals
+from automed.targets.detection import Detection
+from automed.targets.predictions import Predictions
+from automed.targets.ranking import auc_with_unseen
+from automed.targets.resampling import Resample, ratio
+
+AT_A_HORIZON = ("auc", "brier", "observed", "expected", "observed_to_expected")
+
+
+def status_at(follow_up: Array, horizon: float) -> Array:
+    """1 for a case with the event by then, 0 for one known to be free of it, and else −1."""
+    times, events = follow_up.T
+    return np.where((events > 0) & (times <= horizon), 1, np.where(times >= horizon, 0, -1))
+
+
+def deviance_residuals(predictions: Predictions) -> Array:
+    """Above 0 for an event that came sooner than its risk said, and below 0 for a later one."""
+    events = predictions.labels[:, 1]
+    residuals = martingale_residuals(predictions.labels, predictions.outputs[:, 0])
+    deviances = -2 * (residuals + events * np.log((events - residuals).clip(1e-12)))
+    return np.asarray(np.sign(residuals) * np.sqrt(deviances.clip(0)))
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Those of some predictions, under some draws."""
+
+    predictions: Predictions
+    resample: Resample
+
+    def concordance(self, until: float | None = None) -> Array:
+        """Harrell's C or, of the events `until` some time, Uno's. Pairs lie within a fold."""
+        labels, folds, resample = self.predictions.labels, self.predictions.folds, self.resample
+        counted, weights = labels[:, 1] > 0, np.ascontiguousarray(resample.weights.T)
+        firsts = weights
+        if until is not None:
+            counted, firsts = (
+                status_at(labels, until) == 1,
+                weights * self.censoring_weights(until).T ** 2,
+            )
+        right, every = np.zeros((2, len(resample)))
+        folds = np.zeros(len(labels)) if folds is None else folds
+        for rows in (np.flatnonzero(folds == fold) for fold in np.unique(folds)):
+            rows = rows[np.lexsort((labels[rows, 1], -labels[rows, 0]))]
+            risks = self.predictions.outputs[rows, 0]
+            lower, later = _outliving(labels[rows], risks, weights[rows], counted[rows])
+            own = firsts[rows[counted[rows]]] / len(rows)
+            right += np.einsum("ed,ed->d", own, lower)
+            every += np.einsum("ed,ed->d", own, later)
+        return auc_with_unseen(
+            ratio(right, every),
+            positives=counted @ weights,
+            negatives=resample.totals,
+            positive=resample.unseen(counted),
+            negative=resample.unseen(np.ones(len(labels), bool)),
+        )
+
+    def at(self, horizon: float, free: Array) -> dict[str, Array]:
+        """`AT_A_HORIZON`, for the cases' stated chances of being free of the event."""
+        predictions, resample = self.predictions, self.resample
+        status = status_at(predictions.labels, horizon)
+        if not (status == 0).any():
+            return dict.fromkeys(AT_A_HORIZON, np.full(len(resample), np.nan))
+        weighed = replace(resample, weights=resample.weights * self.censoring_weights(horizon))
+        detection = Detection(status, predictions.outputs[:, 0], weighed, folds=predictions.folds)
+        unseen, expected = resample.unseen(status >= 0), resample.mean(1 - free)
+        observed = weighed.mean_loss(status == 1, unseen, 1)
+        return {
+            "auc": detection.measure("auc"),
+            "brier": self.brier(horizon, free),
+            "observed": observed,
+            "expected": expected,
+            "observed_to_expected": ratio(observed, expected),
+        }
+
+    def brier(self, horizon: float, free: Array) -> Array:
+        """The mean squared error of those chances."""
+        status, resample = status_at(self.predictions.labels, horizon), self.resample
+        weighed = replace(resample, weights=resample.weights * self.censoring_weights(horizon))
+        losses = weighed.mean_loss(((status == 0) - free) ** 2, resample.unseen(status >= 0), 1)
+        return np.nan_to_num(losses)
+
+    def censoring_weights(self, horizon: float) -> Array:
+        """Draws × cases: how many cases each stands for, as some were censored before then."""
+        labels, (times, followed) = self.predictions.labels, self._followed
+        places = np.searchsorted(times, labels[:, 0].clip(max=horizon))
+        return np.asarray((status_at(labels, horizon) >= 0) / followed[:, places].clip(1e-9))
+
+    @cached_property
+    def _followed(self) -> tuple[Array, Array]:
+        """The distinct times, and draws × the Kaplan–Meier chance of no censoring before each."""
+        labels = self.predictions.labels
+        times, places = np.unique(labels[:, 0], return_inverse=True)
+        leaving = self.resample.sums(places, len(times))
+        censored = self.resample.sums(places, len(times), 1 - labels[:, 1])
+        later = leaving[:, ::-1].cumsum(axis=1)[:, ::-1] - leaving
+        stays = np.nan_to_num(ratio(later, later + censored), nan=1)
+        return times, np.c_[np.ones(len(stays)), stays[:, :-1].cumprod(axis=1)]
+
+
+def _outliving(
+    follow_up: Array, risks: Array, weights: Array, counted: Array
+) -> tuple[Array, Array]:
+    """For each counted event, the weight of the cases that outlive it with a lower risk, and of all
+    that outlive it. An equal risk counts by half.
+
+    The cases come from the last to leave, so those that outlive an event are the first so many.
+    As in a Fenwick tree, they make up one block for each bit of that number.
+    """
+    order = 2 * np.unique(-follow_up[:, 0], return_inverse=True)[1] + follow_up[:, 1]
+    ends, ranks = np.searchsorted(order, order[counted]), np.unique(risks, return_inverse=True)[1]
+    lower, count = np.zeros((len(ends), weights.shape[1])), len(risks)
+    sums = np.zeros((count + 1, weights.shape[1]))
+    for bit in range(count.bit_length()):
+        keys = (np.arange(count) >> bit) * count + ranks
+        by_key, has = np.argsort(keys), (ends >> bit) & 1 > 0
+        np.cumsum(weights[by_key], axis=0, out=sums[1:])
+        blocks = (ends[has] >> bit) - 1
+        own = blocks * count + ranks[counted][has]
+        below, up_to = (np.searchsorted(keys[by_key], own + step) for step in (0, 1))
+        lower[has] += (sums[below] + sums[up_to]) / 2 - sums[blocks << bit]
+    np.cumsum(weights, axis=0, out=sums[1:])
+    return lower, sums[ends]

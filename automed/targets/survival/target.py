@@ -1,0 +1,149 @@
+"""The target of a time to an event."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.errors import AutomedError
+from automed.numerals import Notation, Unreadable, is_number, with_unit
+from automed.recipe.data import Data
+from automed.recipe.schema import Evaluation
+from automed.targets.base import Essential, Target
+from automed.targets.regression.target import Regression
+from automed.targets.spelling import written
+from automed.targets.survival.calibration import RISK_GROUPS
+from automed.targets.survival.horizons import usual_horizons
+from automed.targets.survival.labels import as_label, time_and_event
+from automed.targets.survival.objective import HazardObjective
+from automed.targets.survival.presenter import SurvivalPresenter
+from automed.targets.survival.scorer import SurvivalScorer
+
+_CASES_IN_A_STRATUM, _MOST_STRATA = 20, 3
+
+
+@dataclass(frozen=True)
+class Survival(Target):
+    """A time and whether it ended in the event, encoded as those two numbers."""
+
+    task: ClassVar = "survival"
+    needs_regressor: ClassVar = True
+    is_censored: ClassVar = True
+    options: ClassVar = ("horizons",)
+    amount_name: ClassVar = "follow-up"
+    classes: list[str] = field(default_factory=list)
+    unit: str | None = None
+    horizons: tuple[float, ...] = ()
+    longest: float = 0.0
+    """The longest follow-up of a development case, past which nothing is known."""
+
+    @classmethod
+    def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
+        """Each time is a plain number, with the one unit if there is any."""
+        times, events = zip(*map(time_and_event, labels), strict=True)
+        if all(events) and all(map(is_number, labels)):
+            raise AutomedError(
+                'The task "survival" needs to know which times ended in the event. Name that '
+                'column with data.event_column, or put a plus after each censored time: "421+".'
+            )
+        notation, tidy = Notation.of(times), []
+        for time, is_event, row in zip(times, events, rows, strict=True):
+            try:
+                if not (is_number(time) and (number := notation.read(time)) >= 0):
+                    raise Unreadable("is no number from 0 up. Correct it")
+            except Unreadable as cause:
+                raise AutomedError(f'The time "{time}" for {row} {cause}.') from None
+            tidy.append(as_label(with_unit(written(number), notation.unit), is_event))
+        return tidy
+
+    @classmethod
+    def of(cls, labels: Sequence[str], data: Data) -> Self:
+        return cls(unit=Notation.of([time_and_event(labels[0])[0]]).unit)
+
+    @classmethod
+    def read(cls, description: Mapping[str, Any]) -> Self:
+        horizons = tuple(description["horizons"])
+        return cls(unit=description["unit"], horizons=horizons, longest=description["longest"])
+
+    def description(self) -> dict[str, Any]:
+        own = {"unit": self.unit, "horizons": list(self.horizons), "longest": self.longest}
+        return super().description() | own
+
+    def settled(self, options: Evaluation, labels: Array | None = None) -> Self:
+        longest = self.longest if labels is None else float(labels[:, 0].max())
+        horizons = options.horizons or self.horizons
+        if horizons and max(horizons) > longest:
+            raise AutomedError(
+                f"[evaluation] horizons has {max(horizons):g}, but no development case was "
+                f"followed for longer than {with_unit(f'{longest:g}', self.unit)}. Give earlier "
+                "times, in the labels' unit."
+            )
+        if not horizons and labels is not None:
+            horizons = usual_horizons(labels, self.unit)
+        return replace(self, horizons=tuple(sorted(set(horizons))), longest=longest)
+
+    def check(self, options: Evaluation) -> None:
+        super().check(options)
+        if options.reader:
+            raise AutomedError(
+                '[evaluation] reader does not apply to the task "survival". To see what the '
+                "images add to a clinical score, put it in data.variables."
+            )
+
+    def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
+        """In its own unit."""
+        times, events = zip(*map(time_and_event, labels), strict=True)
+        return list(map(as_label, Regression(label_unit=self.unit).respelt(times)[0], events)), []
+
+    @property
+    def objective(self) -> HazardObjective:
+        return HazardObjective(self)
+
+    @property
+    def scorer(self) -> SurvivalScorer:
+        return SurvivalScorer(self)
+
+    @property
+    def presenter(self) -> SurvivalPresenter:
+        return SurvivalPresenter(self.horizons, self.unit)
+
+    def encode(self, labels: Sequence[str]) -> Array:
+        pairs = [(float(t.partition(" ")[0]), event) for t, event in map(time_and_event, labels)]
+        return np.reshape(pairs, (-1, 2))
+
+    def decode(self, labels: Array) -> list[str]:
+        return [as_label(with_unit(written(time), self.unit), event) for time, event in labels]
+
+    def strata(self, labels: Array) -> Array:
+        """Quantiles of time, apart for the events and for the censored."""
+        strata = np.zeros(len(labels), int)
+        for own in (labels[:, 1] > 0, labels[:, 1] == 0):
+            times = labels[own, 0]
+            count = np.clip(len(times) // _CASES_IN_A_STRATUM, 1, _MOST_STRATA)
+            ranks = np.searchsorted(np.sort(times), times)
+            strata[own] = 2 * (ranks * count // max(len(times), 1)) + labels[own, 1]
+        return np.unique(strata, return_inverse=True)[1]
+
+    def kinds(self, labels: Array) -> dict[str, Array]:
+        return {"event": labels[:, 1] > 0, "censored": labels[:, 1] == 0}
+
+    def amounts(self, labels: Array) -> Array:
+        return labels[:, 0]
+
+    def calls(self, predicted: Array) -> dict[str, Array]:
+        return {"high risk": predicted == len(RISK_GROUPS) - 1}
+
+    def essentials(self, labels: Array) -> list[Essential]:
+        remedy = "Add data, or check which values of data.event_column mean the event."
+        return [Essential("The event", labels[:, 1] > 0, remedy)]
+
+    def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
+        names = ["risk", *(f"event_free_{written(each)}" for each in self.horizons)]
+        numbers = zip(names, outputs.reshape(-1, len(names)).T, strict=True)
+        return {"predicted": [RISK_GROUPS[each] for each in predicted], **dict(numbers)}
+
+    def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        """The risk alone, since two runs may have different horizons."""
+        return columns[1][:, None], np.array(list(map(RISK_GROUPS.index, columns[0])))
