@@ -48,6 +48,8 @@ class Development:
     """The view and the range of values of each image that could share a scale of greys."""
     masks: Sequence[MaskSummary] = ()
     """For each case, where the masks are the answer."""
+    sites: Array = field(default_factory=lambda: np.empty(0, str))
+    """Each case's hospital, which is empty where it is unknown."""
     _scales: dict[str, dict[str, Range]] = field(default_factory=dict, init=False, compare=False)
 
     def settled(self, recipe: Recipe) -> Recipe:
@@ -77,7 +79,13 @@ class Development:
         images = [(case.digests, case.views) for case in cases]
         columns = [cells_of(each.name, [case]) for each in self.variables for case in self.cases]
         patients = [case.patient for case in self.cases if self.variables]
-        encoded = self.target.description(), self.labels, self.groups, self.validation
+        encoded = (
+            self.target.description(),
+            self.labels,
+            self.groups,
+            self.validation,
+            self.sites.tolist(),
+        )
         return images, encoded, self.variables, columns, patients, self.uses_images
 
     def slices(self, options: Preprocess) -> float:

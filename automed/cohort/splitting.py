@@ -11,6 +11,7 @@ from automed.arrays import Array
 from automed.cohort.cases import Case, case_numbers, first_rows
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.grouping import group, stricter
+from automed.cohort.sites import sites_in_turn
 from automed.cohort.stratification import (
     can_validate,
     coarsest,
@@ -22,6 +23,7 @@ from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding, Manifest, Sample, is_known
 from automed.ingest.paths import id_in
 from automed.ingest.spelling import cell_key, is_blank, usual_spellings
+from automed.progress import note
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 
@@ -157,6 +159,21 @@ class Splitter:
         drawn = self._divided(every, self.groups, [1 - share, share], stream=1, least=[2, 1])
         parts = np.where(drawn, "test", "train")
         return self._noted("drawn", self._validated(self.groups, parts, options.keep_given))
+
+    def leaving_out(self, sites: Array, final: Split) -> list[Split]:
+        """For each site of a split's development cases, a split of those that tests on it."""
+        is_used, splits = np.isin(final.parts, ("train", "validation")), []
+        turns = sites_in_turn(np.where(is_used, sites, ""))
+        for test in turns if turns[1:] else ():
+            is_apart = is_used & ~np.isin(self.firm, self.firm[test])
+            parts = np.where(test, "test", np.where(is_apart, "train", "dropped"))
+            try:
+                self._require(np.flatnonzero(is_apart), self.firm, 2, f'outside "{sites[test][0]}"')
+            except TooFewGroups as error:
+                note(f"A site cannot be left out. {error}")
+            else:
+                splits.append(self._validated(final.groups, parts))
+        return splits
 
     def stricter_groups(self, split: Split) -> Array | None:
         """Unions of a split's groups, where those are an estimate."""

@@ -115,6 +115,8 @@ class DataSummary(TypedDict):
     """How many files or rows were found beside the `images`, by why they were left out."""
     characteristics: list[Characteristic]
     """The labels, and then the columns that may be shown."""
+    characteristics_by_site: list[Characteristic]
+    """The same by site, if there are several."""
     scanners: Characteristic | None
 
 
@@ -130,6 +132,12 @@ class Results(Fitting, Repeats):
     seed: int
     split: SplitKind
     test: Scores
+    sites: dict[str, Scores]
+    """Those of each site's test cases."""
+    sites_left_out: dict[str, Scores]
+    """Those of each site's development cases, by a model of the other sites."""
+    subgroups: dict[str, dict[str, Scores]]
+    """By column and then by value."""
     folds: list[FoldResults]
     compared: list[str]
     """The two metrics in which variants and runs are compared, the chief one first."""
@@ -149,7 +157,8 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """A stored results.json with the keys of today's format. Nothing that it holds changes."""
     if stored["format"] == 1:
         stored = _with_keys_of_format_2(stored)
-    return {"compared": list(read_target(stored).scorer.compared)} | stored
+    added = {"compared": list(read_target(stored).scorer.compared), "sites": {}}
+    return added | {"sites_left_out": {}, "subgroups": stored["test"].get("by", {})} | stored
 
 
 def _with_keys_of_format_2(stored: dict[str, Any]) -> dict[str, Any]:

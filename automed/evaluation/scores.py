@@ -30,16 +30,20 @@ def score(
     """The test section of results.json: the counts, and every metric with its interval."""
     measure = partial(target.scorer.measure_all, predictions, options=options)
     found = estimates(measure, predictions, seed=seed)
-    return {**_counts(predictions), **target.scorer.section(predictions, found, options)}
+    return {**counts_of(predictions), **target.scorer.section(predictions, found, options)}
 
 
 def brief_score(
     target: Target, predictions: Predictions, *, seed: int, names: Sequence[str] = ()
 ) -> dict[str, Any]:
     """The counts, and some metrics with their intervals: by default, those of subgroups."""
-    names = names or [*dict.fromkeys([*target.scorer.headline, *target.presenter.of_subgroups])]
-    measure = partial(target.scorer.measure, predictions, names=names)
-    return _counts(predictions) | estimates(measure, predictions, seed=seed)
+    measure = partial(target.scorer.measure, predictions, names=names or brief_metrics(target))
+    return counts_of(predictions) | estimates(measure, predictions, seed=seed)
+
+
+def brief_metrics(target: Target) -> list[str]:
+    """The metrics that subgroups get."""
+    return [*dict.fromkeys([*target.scorer.headline, *target.presenter.of_subgroups])]
 
 
 def difference(
@@ -123,5 +127,6 @@ def scoring_seconds(target: Target, cases: int) -> float:
     return seconds(draws) * intervals.DRAWS / draws * max(cases / timed, 1)
 
 
-def _counts(predictions: Predictions) -> dict[str, Any]:
+def counts_of(predictions: Predictions) -> dict[str, Any]:
+    """How many cases and groups there are."""
     return {"n": len(predictions), "groups": len(np.unique(predictions.groups))}

@@ -63,7 +63,7 @@ def _refitted(work: Workspace, own: Evaluated, splits: Sequence[SealedSplit]) ->
     began, outcomes = work.clock.elapsed, []
     for sealed, outcome in zip(splits, own.tested, strict=True):
         recipe = outcome.recipe if sealed.development.uses_images else outcome.recipe.members[0]
-        outcomes.append(fit_and_test(work, recipe, sealed, in_folds=len(splits) > 1))
+        outcomes.append(fit_and_test(work, recipe, sealed))
     return Evaluated(outcomes, work.clock.elapsed - began)
 
 
@@ -89,7 +89,7 @@ def _measured(sealed: SealedSplit, measured: Mapping[str, Array]) -> SealedSplit
         uses_images=False,
     )
     test = [with_columns(case) for case in sealed.test if case.path in measured]
-    return SealedSplit(replace(sealed.split, parts=parts), development, test)
+    return SealedSplit(replace(sealed.split, parts=parts), development, test, sealed.is_fold)
 
 
 def _can_compare(splits: Sequence[SealedSplit]) -> bool:

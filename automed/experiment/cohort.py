@@ -24,6 +24,8 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, case_numbers, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
+from automed.auditing.sites import site_findings
+from automed.evaluation.sites import sites_of
 from automed.experiment.outlined import read_outlined
 from automed.imaging.mask_summaries import MaskSummary
 from automed.imaging.thumbnails import Thumbnails
@@ -36,7 +38,7 @@ from automed.ingest.manifest_file import write_manifest
 from automed.ingest.patients import origin_of_patients
 from automed.ingest.validate import with_task
 from automed.recipe.data import Data, Preprocess
-from automed.recipe.schema import Recipe
+from automed.recipe.schema import Recipe, SplitOptions
 from automed.storage import read_arrays, write_arrays
 from automed.targets.base import Target
 from automed.targets.tasks import target_of
@@ -154,6 +156,10 @@ class Cohort:
         of_labels = [f"The labels are read in {unit}."] * bool(unit)
         return [*self.manifest.notes, *self.variables.notes, *of_labels]
 
+    def sites(self, options: SplitOptions) -> Array:
+        """Each case's hospital, which is empty where it is unknown."""
+        return sites_of([case.as_row for case in self.cases], self.manifest, options)
+
     def splitter(self, recipe: Recipe) -> Splitter:
         """What draws the recipe's splits of its cases."""
         return Splitter(
@@ -210,6 +216,8 @@ class Cohort:
                 ],
             )
             given = target.encode([sample.label for sample in seen]), groups[rows]
+            sites = self.sites(options)[case_numbers(self.cases)][rows]
+            found += site_findings(target, given[0], groups=given[1], sites=sites)
             name = key(_SHORTCUTS_VERSION, suspects, target.description(), given)
             measured = work.cache.value(
                 "audit", name, lambda: shortcuts.measure_shortcuts(suspects, target, *given)

@@ -34,6 +34,8 @@ class SealedSplit:
     split: Split
     development: Development
     test: Sequence[Case]
+    is_fold: bool = False
+    """Whether its test cases are development cases of the saved model."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Evaluated:
     seconds: float
     seeds: Sequence[SeedResults] = ()
     """Its own scores, and those of its repeats with other seeds."""
+    left_out: Sequence[SplitAnswers] = ()
+    """What models of the other sites said of each site."""
 
     @property
     def tested(self) -> list[Outcome]:
@@ -86,8 +90,8 @@ class Evaluated:
 
 def cost_model(work: Workspace, splits: Sequence[SealedSplit]) -> CostModel:
     """What estimates the time that some splits take."""
-    developments = [each.development for each in splits]
-    return CostModel(work, developments, [len(images_of(each.test)) for each in splits])
+    developments, tests = [s.development for s in splits], [len(images_of(s.test)) for s in splits]
+    return CostModel(work, developments, tests, holds_out=bool(tests[0]) and not splits[0].is_fold)
 
 
 def evaluate(
@@ -97,6 +101,7 @@ def evaluate(
     *,
     workers: Workers,
     ends_at: float,
+    left_out: Sequence[SealedSplit] = (),
 ) -> Evaluated:
     """Search, fit and test in each split.
 
@@ -107,10 +112,26 @@ def evaluate(
             with no test cases, for the model to be saved.
         workers: They only fill the cache, so the results are those of a serial run.
         ends_at: The clock's `elapsed` by which a search must leave everything done.
+        left_out: Further splits, which each leave out a site.
     """
-    began = work.clock.elapsed
+    began, every = work.clock.elapsed, [*splits, *left_out]
     if splits[0].development.masks:
-        return Evaluated(list(_segment(work, recipe, splits, ends_at)), work.clock.elapsed - began)
+        shares = [1.0] * len(splits) + [1 / len(left_out) for _ in left_out]
+        outcomes = list(_segment(work, recipe, every, shares=shares, ends_at=ends_at))
+    else:
+        outcomes = _classify(work, recipe, every, workers=workers, ends_at=ends_at)
+    by_site = [each.on_test for each in outcomes[len(splits) :] if each.on_test]
+    return Evaluated(outcomes[: len(splits)], work.clock.elapsed - began, left_out=by_site)
+
+
+def _classify(
+    work: Workspace,
+    recipe: Recipe,
+    splits: Sequence[SealedSplit],
+    *,
+    workers: Workers,
+    ends_at: float,
+) -> list[Outcome]:
     searches: Sequence[Searched | None] = [None] * len(splits)
     if recipe.optimizer.searches:
         costs = cost_model(work, splits)
@@ -122,22 +143,29 @@ def evaluate(
     for number, (sealed, winner) in enumerate(zip(splits, chosen, strict=True)):
         if winner.trains and len(splits) > 1:
             note(f"Fitting model {number + 1} of {len(splits)}")
-        outcome = fit_and_test(work, winner, sealed, in_folds=len(splits) > 1)
+        outcome = fit_and_test(work, winner, sealed)
         searched = searches[number]
         cut_short = bool(searched and searched.cut_short)
         outcomes.append(replace(outcome, searched=searched, cut_short=cut_short))
-    return Evaluated(outcomes, work.clock.elapsed - began)
+    return outcomes
 
 
 def _segment(
-    work: Workspace, recipe: Recipe, splits: Sequence[SealedSplit], ends_at: float
+    work: Workspace,
+    recipe: Recipe,
+    splits: Sequence[SealedSplit],
+    *,
+    shares: Sequence[float],
+    ends_at: float,
 ) -> Iterator[Outcome]:
-    """Each split plans a decoder for its own cases, and gets an equal share of any time limit."""
+    """Each split plans a decoder for its own cases, and gets its share of any time limit."""
     clock = work.clock
     for number, sealed in enumerate(splits):
         own, dev, hurries = planned(recipe, sealed.development), sealed.development, clock.hurries
         if ends_at < math.inf:
-            share = clock.elapsed + (ends_at - clock.elapsed) / (len(splits) - number)
+            share = clock.elapsed + (ends_at - clock.elapsed) * shares[number] / sum(
+                shares[number:]
+            )
             own, clock.time_to_learn = sized(
                 work, recipe, dev, ends_at=share, tests=len(sealed.test)
             )
@@ -145,19 +173,19 @@ def _segment(
             f"Fitting model {number + 1} of {len(splits)}. " * (len(splits) > 1)
             + own.decoder.in_brief()
         )
-        outcome = fit_and_test(work, own, sealed, in_folds=False)
+        outcome = fit_and_test(work, own, sealed)
         clock.time_to_learn = math.inf
         yield replace(outcome, cut_short=clock.hurries > hurries)
 
 
-def fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit, in_folds: bool) -> Outcome:
+def fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit) -> Outcome:
     """One recipe with no search, on one split."""
     fitted, on_test = fit(work, sealed.development, recipe), None
     if sealed.test:
         # Under cross-validation a frozen network has embedded these cases already.
         members = zip(fitted.model.members, recipe.members, strict=False)
         trained = {place for member, its in members if its.trains for place in member.networks}
-        model = fitted.model.in_float32(trained if in_folds else None)
+        model = fitted.model.in_float32(trained if sealed.is_fold else None)
         answers = model.test(work, sealed.test)
         on_test = SplitAnswers(model, sealed.split, answers)
     return Outcome(sealed.development.settled(recipe), fitted, None, on_test)

@@ -8,7 +8,7 @@ from automed.arrays import Array
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
-from automed.cohort.splitting import Splits
+from automed.cohort.splitting import Split, Splits
 from automed.encoders.devices import Runtime
 from automed.errors import AutomedError, TooShort, suggestion
 from automed.evaluation.readers import readers_of
@@ -16,7 +16,7 @@ from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import SealedSplit
 from automed.experiment.sealing import Sealer
-from automed.experiment.tailoring import tailored
+from automed.experiment.tailoring import LEAST_MASKS, tailored
 from automed.imaging.scales import Levels, with_scales
 from automed.recipe.loading import Experiment
 from automed.recipe.schema import Recipe
@@ -37,6 +37,8 @@ class Prepared:
     splits: Splits
     sealed: Sequence[SealedSplit]
     """The saved model's split, then any outer folds."""
+    left_out: Sequence[SealedSplit]
+    """Those that leave out each site in turn, unless the outer folds do."""
     stricter_groups: Array | None
     """For each case, where the patients are an estimate."""
 
@@ -61,6 +63,7 @@ class Prepared:
             f"{len(set(final.groups.tolist()))} groups: "
             f"{f'each is tested once, in {len(outer)} outer folds' if outer else ', '.join(sizes)}."
             f" On {runtime.device}, {runtime.precision}.",
+            *[f"{len(self.left_out)} more models leave out the sites in turn."] * bool(self.left_out),
         ])  # fmt: skip
 
 
@@ -102,18 +105,31 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     target = target.settled(
         recipe.evaluation, splitter.labels[splits.final.rows("train", "validation")]
     )
-    sealer = Sealer(work, cohort, cases, target, cohort.variables.readers)
-    sealed = [
-        SealedSplit(s, sealer.development(s, possible), [cases[row] for row in s.rows("test")])
-        for s in (splits.final, *splits.outer)
-    ]
+    sites = cohort.sites(recipe.split)
+    sealer = Sealer(work, cohort, cases, target, cohort.variables.readers, sites)
+
+    def seal(split: Split) -> SealedSplit:
+        test = [cases[row] for row in split.rows("test")]
+        development = sealer.development(split, possible)
+        return SealedSplit(split, development, test, is_fold=split is not splits.final)
+
+    sealed, is_wanted = [*map(seal, (splits.final, *splits.outer))], recipe.split.leave_out_sites
+    by_site = (
+        splitter.leaving_out(sites, splits.final) if is_wanted and splits.kind != "sites" else []
+    )
+    masks = min(each.development.with_masks for each in sealed)
     return Prepared(
-        tailored(experiment, target, moot, masks=min(s.development.with_masks for s in sealed)),
+        tailored(experiment, target, moot, masks=masks),
         cohort=cohort,
         cases=cases,
         target=target,
         splits=splits,
         sealed=sealed,
+        left_out=[
+            each
+            for each in map(seal, by_site)
+            if not recipe.uses_outline or each.development.with_masks >= LEAST_MASKS
+        ],
         stricter_groups=splitter.stricter_groups(splits.final),
     )
 

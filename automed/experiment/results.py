@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, cast
@@ -12,6 +12,8 @@ import numpy as np
 from automed.arrays import Array
 from automed.auditing.findings import with_look_alike_in
 from automed.cohort.cases import Case, case_numbers, first_rows
+from automed.cohort.sites import site_names
+from automed.evaluation.sites import mean_of_sites
 from automed.cohort.splitting import Splits
 from automed.evaluation import characteristics, scores
 from automed.evaluation.reader_comparison import compare_with_reader
@@ -88,6 +90,8 @@ def results_of(
     others = {name: _variant(tested, each, recipe) for name, each in (variants or {}).items()}
     readers, test = _readers(tested, recipe), _test(tested, recipe)
     labels = tested.target.encode([case.label for case in tested.cases])
+    sites = tested.cohort.sites(recipe.split)
+    by_site, means = _by_site(tested, sites, own.left_out if own else (), recipe)
     compared = tested.target.scorer.comparison_metrics(labels, recipe.evaluation)
     holm_correction([
         *(each["difference"][name] for each in others.values() for name in compared),
@@ -100,7 +104,9 @@ def results_of(
         "synthetic": tested.cohort.manifest.synthetic,
         "seed": recipe.seed,
         "split": tested.splits.kind,
-        "test": test,
+        "test": test | means,
+        **by_site,
+        "subgroups": test["by"],
         "folds": _folds(tested, own, recipe) if own else [],
         "compared": list(compared),
         "variants": others,
@@ -108,7 +114,7 @@ def results_of(
         "calibration": tested.by_split[0].model.calibration.description(),
         "findings": [each.entry() for each in tested.findings],
         "shortcuts": list(tested.shortcuts),
-        "data": _data(tested, [*test["by"], *recipe.data.variables]),
+        "data": _data(tested, [*test["by"], *recipe.data.variables], sites),
         "versions": {
             "python": platform.python_version(),
             **{name: version(name) for name in ("automed", *LIBRARIES)},
@@ -152,6 +158,28 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
         if alone.any() and not alone.all():
             test["without_look_alikes"] = brief(predictions[alone])
     return test
+
+
+def _by_site(
+    tested: Tested, sites: Array, left_out: Sequence[SplitAnswers], recipe: Recipe
+) -> tuple[dict[str, dict[str, Scores]], dict[str, Scores]]:
+    """The scores of each site, among the test cases and when it is left out. Then their means."""
+    target, seed = tested.target, recipe.seed
+    ways = {("sites", "within_sites"): (tested.rows, tested.predictions)}
+    if left_out := tested.by_split if tested.splits.kind == "sites" else left_out:
+        rows, predictions = pooled(left_out, tested.cases)
+        ways["sites_left_out", "site_left_out"] = rows, replace(predictions, folds=None)
+    each: dict[str, dict[str, Scores]] = {"sites_left_out": {}}
+    means = {}
+    for (key, mean), (rows, predictions) in ways.items():
+        own = {name: predictions[sites[rows] == name] for name in site_names(sites[rows])}
+        each[key] = {
+            name: scores.score(target, some, seed=seed, options=recipe.evaluation)
+            for name, some in own.items()
+        }
+        if len(own) > 1:
+            means[mean] = mean_of_sites(target, predictions, sites[rows], seed=seed)
+    return each, means
 
 
 def _fitting(outcome: Outcome) -> Fitting:
@@ -225,7 +253,7 @@ def _readers(tested: Tested, recipe: Recipe) -> dict[str, ReaderResults]:
     return found
 
 
-def _data(tested: Tested, columns: Sequence[str]) -> DataSummary:
+def _data(tested: Tested, columns: Sequence[str], sites: Array) -> DataSummary:
     parts, cases = tested.parts, tested.cases
     labels = tested.target.encode([case.label for case in cases])
     used = [part for part in ("train", "validation", "test", "dropped") if part in parts]
@@ -235,6 +263,12 @@ def _data(tested: Tested, columns: Sequence[str]) -> DataSummary:
     if len(members) > 1:
         members = {"all": parts != "dropped", **members}
     is_dicom = tested.cohort.thumbnails.formats[first_rows(cases)] == "DICOM"
+    by_site = {name: (sites == name) & (parts != "dropped") for name in site_names(sites)}
+
+    def described(divided: Mapping[str, Array]) -> list[characteristics.Characteristic]:
+        of_labels = characteristics.of_labels(tested.target, labels, divided)
+        return of_labels + characteristics.of_columns(cases, columns, divided)
+
     return {
         "digest": tested.cohort.digest,
         "images": len(tested.cohort.manifest.images),
@@ -246,9 +280,7 @@ def _data(tested: Tested, columns: Sequence[str]) -> DataSummary:
         "sizes": {part: int(np.sum(parts == part)) for part in used},
         "patients_by_part": characteristics.count_patients(cases, members),
         "excluded": tested.cohort.manifest.excluded,
-        "characteristics": [
-            *characteristics.of_labels(tested.target, labels, members),
-            *characteristics.of_columns(cases, columns, members),
-        ],
+        "characteristics": described(members),
+        "characteristics_by_site": described(by_site) if len(by_site) > 1 else [],
         "scanners": characteristics.of_scanners(cases, is_dicom, members),
     }

@@ -117,7 +117,8 @@ def _evaluate_all(work: Workspace, prepared: Prepared, workers: Workers) -> list
             each.optimizer.searches or bool(prepared.cohort.masks) for _, each, _ in jobs[number:]
         )
         ends_at = now + (budget - now) / max(to_come, 1)
-        latest = evaluate(work, recipe, splits, workers=workers, ends_at=ends_at)
+        by_site = () if number else prepared.left_out
+        latest = evaluate(work, recipe, splits, workers=workers, ends_at=ends_at, left_out=by_site)
         first = evaluations.get(name, latest)  # of later seeds, no model is kept
         seeds = [*first.seeds, seed_results(latest, prepared.cases)]
         evaluations[name] = replace(first, seeds=seeds)
@@ -125,7 +126,10 @@ def _evaluate_all(work: Workspace, prepared: Prepared, workers: Workers) -> list
 
 
 def _estimate(work: Workspace, prepared: Prepared) -> float:
-    experiment, costs = prepared.experiment, cost_model(work, prepared.sealed)
+    experiment, costs = (
+        prepared.experiment,
+        cost_model(work, [*prepared.sealed, *prepared.left_out]),
+    )
     return sum(
         costs.whole(each)
         for recipe in (experiment.recipe, *experiment.variants.values())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from automed.arrays import Array
 from automed.auditing import findings, likeness
 from automed.auditing.screening import stop_unless_skipping
 from automed.cache.decoding import read_thumbnails
@@ -33,6 +34,7 @@ class Sealer:
     cases: Sequence[Case]
     target: Target
     variables: Sequence[ColumnReader]
+    sites: Array
 
     def development(self, split: Split, recipes: Sequence[Recipe]) -> Development:
         """All that fitting and choosing will be given, for any of some recipes."""
@@ -54,6 +56,7 @@ class Sealer:
             workload=float(slices.sum()),
             keeps_patches=any(each.uses_patches and not each.trains for each in recipes),
             unlabelled={f: self._unlabelled(f, each, split) for f, each in folders.items() if f},
+            sites=self.sites[rows],
             masks=[masks[case.digests[0]] for case in cases] if masks else (),
             levels=[(samples[r].view, levels[r]) for r in images if any(e.kind for e in levels[r])],
         )

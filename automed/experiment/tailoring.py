@@ -11,7 +11,7 @@ from automed.recipe.loading import Experiment, checked, without_search
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
 
-_LEAST_MASKS = 5
+LEAST_MASKS = 5
 
 
 def tailored(
@@ -100,9 +100,9 @@ def _pooling_fault(recipe: Recipe, masks: int) -> str | None:
     subject = f'The pooling "{recipe.pooling.name}"'
     if recipe.uses_outline and not recipe.decoder.for_pooling().uses_patches:
         return f'{subject} needs a decoder that takes patches. Drop [decoder], or use "patches".'
-    if recipe.uses_outline and masks < _LEAST_MASKS:
+    if recipe.uses_outline and masks < LEAST_MASKS:
         return (
-            f"{subject} learns the lesion from {_LEAST_MASKS} or more development cases with "
+            f"{subject} learns the lesion from {LEAST_MASKS} or more development cases with "
             f'masks, and there are {masks}. Put masks beside the images, with "_mask" after their '
             'names, or use "patches", which needs none.'
         )

@@ -81,6 +81,8 @@ class Head:
     """For each of the target's problems. There are none where the variables are used alone."""
     linear: Sequence[LinearModel] = ()
     """For each of the target's problems, if there are variables."""
+    site_axes: Array | None = None
+    """If the site is removed, 2 × axes × columns: what finds each axis, and what it adds."""
 
     def forward(
         self,
@@ -129,6 +131,9 @@ class Head:
         """The selected columns, then the variables. `counts` are the rows of each case."""
         everything = len(self.columns) == rows.shape[1]
         chosen = rows if everything else rows[:, torch.tensor(self.columns, dtype=torch.int64)]
+        if self.site_axes is not None:
+            finding, adding = chosen.new_tensor(self.site_axes)
+            chosen = chosen - chosen @ finding.T @ adding
         if not self.variables:
             return chosen
         encoded = torch.cat([encode(self.variables, codes)] * self.repeats, dim=1)

@@ -16,8 +16,9 @@ from automed.storage import read_arrays, write_arrays
 
 def write_head(folder: Path, head: Head, prefix: str = "") -> dict[str, Any]:
     """Write its arrays. Returns the rest of it, apart from its components, as plain values."""
-    usual = {} if head.pooler.usual is None else {"usual_views": head.pooler.usual}
-    write_arrays(folder / f"{prefix}columns.safetensors", {"columns": head.columns, **usual})
+    arrays = {"columns": head.columns, "usual_views": head.pooler.usual, "sites": head.site_axes}
+    given = {name: each for name, each in arrays.items() if each is not None}
+    write_arrays(folder / f"{prefix}columns.safetensors", given)
     if head.pooler.state:
         write_arrays(folder / f"{prefix}pooling.safetensors", head.pooler.state)
     for number, solution in enumerate(head.solutions):
@@ -52,6 +53,7 @@ def read_head(
         columns=arrays["columns"],
         pooler=Pooler(pooling, state, arrays.get("usual_views")),
         variables=[Variable(**each) for each in description["variables"]],
+        site_axes=arrays.get("sites"),
         repeats=description["repeats"],
         solutions=[
             Solution(read_arrays(folder / f"{prefix}{_state_file(number)}"), **each)

@@ -22,6 +22,8 @@ from automed.pipeline.classification import solve
 from automed.pipeline.linear_folds import cross_fit_linear, fit_variables
 from automed.pipeline.patch_scores import pooling_task
 from automed.pipeline.selection import select
+from automed.cohort.sites import site_names
+from automed.pipeline.site_removal import LEAST_SITES, gains_by_removal, site_axes
 from automed.pipeline.tasks import Rows
 from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.pooling import Pooling
@@ -73,6 +75,7 @@ class HeadFitter:
     """For a classifier that takes the networks' own scores in place of their features."""
     networks: object = None
     """What tells those networks apart in the cache."""
+    removes_site: bool = False
 
     def cross_fit(self) -> CrossFit:
         """The head of all the cases, and the folds' outputs, through the cache."""
@@ -80,7 +83,7 @@ class HeadFitter:
         folds, selector = self._folds(everyone), recipe.selector
         # Unless a step before it learns from labels, the classifier can cross-fit by itself.
         selects = dev.uses_images and selector.in_folds and not selector.keeps_all
-        refits = selects or bool(self.pooling and self.pooling.learns)
+        refits = selects or bool(self.pooling and self.pooling.learns) or self.removes_site
 
         def refit(fold: Fold) -> list[Tensor]:
             head = self._fit(fold.fit, with_folds=False).head
@@ -103,7 +106,14 @@ class HeadFitter:
             write_json(draft / "about.json", about | {"exhibits": pack(fitted.exhibits)})
             write_arrays(draft / "raw.safetensors", {"raw": np.asarray(raw)})
 
-        steps = self.pooling, selector, recipe.classifier, recipe.seed, recipe.split.folds
+        steps = (
+            self.pooling,
+            selector,
+            recipe.classifier,
+            recipe.seed,
+            recipe.split.folds,
+            self.removes_site,
+        )
         features = self.bags.features, self.bags.sizes, self.bags.outlines
         name = key(_VERSION, features, self.networks, dev.content, folds, steps)
         entry = self.work.cache.entry("classifier", name, build)
@@ -117,6 +127,21 @@ class HeadFitter:
             exhibits=unpack(about["exhibits"]),
             key=name,
         )
+
+    def with_site_removed_if_better(self) -> "HeadFitter":
+        """It is tried on one row for each case, which no label has shaped."""
+        dev, recipe, everyone = self.dev, self.recipe, np.arange(len(self.dev.labels))
+        is_shaped = recipe.train.epochs or (self.pooling and self.pooling.learns)
+        if len(site_names(dev.sites)) < LEAST_SITES or is_shaped or not dev.uses_images:
+            return self
+        if (pooler := self._pooler(everyone)).of_scores:
+            return self
+        rows = self._rows(pooler, everyone).numpy()
+        name = key(_VERSION, rows, dev.content, recipe.seed)
+        gains = self.work.cache.value(
+            "classifier", name, lambda: gains_by_removal(rows, dev, recipe.seed)
+        )
+        return replace(self, removes_site=gains)
 
     @property
     def pooling(self) -> Pooling | None:
@@ -133,6 +158,8 @@ class HeadFitter:
         head = Head(classifier, selection.columns, pooler, fit_variables(dev, cases))
         if not dev.uses_images:
             return _Fitted(head, rows.shape[1], [], [])
+        if self.removes_site:
+            head = replace(head, site_axes=site_axes(rows.numpy()[:, head.columns], dev, cases))
         codes, counts = self._codes(head.variables, cases), self._counts(pooler, cases)
         added = head.inputs(rows[:1], codes[:1], None).shape[1] - len(head.columns)
         if added and not classifier.weighs_variables:

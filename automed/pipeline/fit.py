@@ -22,6 +22,8 @@ from automed.pipeline.cross_fitting import CrossFit, HeadFitter
 from automed.pipeline.localising import outline_out_of_fold
 from automed.pipeline.patch_scores import pool_patches
 from automed.pipeline.segmentation import planned, segmenter_of
+from automed.cohort.sites import site_names
+from automed.pipeline.site_removal import LEAST_SITES
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.pooling import PatchPooling
 from automed.recipe.schema import Recipe
@@ -73,6 +75,9 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
             for name in (*target.scorer.headline, *target.scorer.search_metrics)
         },
     }
+    if len(site_names(dev.sites)) >= LEAST_SITES:
+        axes = (each.head.site_axes for each in fits)
+        development["site_axes"] = max(0 if each is None else each.shape[1] for each in axes)
     model = Model(
         target=target,
         preprocess=dev.settled(recipe).preprocess,
@@ -129,11 +134,12 @@ def _fit_head(work: Workspace, plans: list[EncoderPlan], features: list[Bags]) -
         if pooling.gives_scores or not pooling.learns:
             pooler, rows = pool_patches(work, recipe, dev, bags)
             bags = Bags(rows, np.ones((len(rows), 1), int))
-        fitted = HeadFitter(work, recipe, dev, bags).cross_fit()
+        fitter = HeadFitter(work, recipe, dev, bags)
+        fitted = (fitter if pooling.learns else fitter.with_site_removed_if_better()).cross_fit()
         pooler = replace(pooler or fitted.head.pooler, localiser=localiser)
         return replace(fitted, head=replace(fitted.head, pooler=pooler))
     if not recipe.classifier.uses_head:
-        return HeadFitter(work, recipe, dev, bags).cross_fit()
+        return HeadFitter(work, recipe, dev, bags).with_site_removed_if_better().cross_fit()
     encoders = [plan.encoder for plan in plans]
     return HeadFitter(
         work,

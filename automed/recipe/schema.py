@@ -33,7 +33,9 @@ class SplitOptions(Options):
     keep_given: bool = True
     """Let the data's own test set, if it has one, take the place of "auto" or of a share."""
     site_column: str = "site"
-    """The table's column whose values `test = "sites"` leaves out in turn."""
+    """The table's column of hospitals, by which scores are given."""
+    leave_out_sites: bool = True
+    """With several sites, also judge each by a model of the others, which is made for that."""
     validation: Share = 0.2
     """The share of the other rows that fine-tuning does not train on."""
     folds: int = Field(5, ge=2)

@@ -16,6 +16,7 @@ _KINDS = {
         "One patient may lie on both sides of the split.",
     ),
     "shortcut": ("Shortcuts to the label", ""),
+    "site_outcome": ("The site predicts the outcome", ""),
     "look_alikes": (
         "Look-alike images",
         "Some images look alike and may share a patient: the score may be too high.",

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from automed.report.sections import Grid
 from automed.targets.presentation import Results
 
-_SITE = re.compile("site|cent(er|re)|hospital|institution", re.IGNORECASE)
 _ALWAYS = {
     "findings": "Findings",
     "errors": "Errors",
@@ -51,7 +50,7 @@ def of_report(sections: Mapping[str, str], *, pictures: bool, results: Results) 
         "external": external,
         "pictures": pictures,
         "columns": bool(results["test"]["by"]),
-        "sites": results["split"] == "sites" or any(map(_SITE.match, results["test"]["by"])),
+        "sites": bool(results["data"]["characteristics_by_site"]),
     }
 
     def answer(number: str, item: Mapping[str, str]) -> Answer:

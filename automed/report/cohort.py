@@ -125,6 +125,18 @@ def characteristics(results: Results) -> Grid:
     return Grid("Count (%), or median (quartiles)", ["", *sizes], rows, "characteristics")
 
 
+def by_site(results: Results) -> Grid:
+    """The same, by site."""
+    found = results["data"]["characteristics_by_site"]
+    sizes, others = (
+        found[0]["n"],
+        [each for each in found if each["counts"].keys() != each["n"].keys()],
+    )
+    rows = [row for each in others for row in _rows(each, with_unit=each["n"] != sizes)]
+    rows.insert(0, ["cases", *(f"{n:,}" for n in sizes.values())])
+    return Grid("Count (%), or median (quartiles)", ["", *sizes], rows, "characteristics_by_site")
+
+
 def scanners(results: Results) -> Grid | None:
     """What the DICOM headers name, by part."""
     if not (found := results["data"]["scanners"]):

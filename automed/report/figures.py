@@ -98,7 +98,7 @@ def matrix(axes: Axes, figure: Matrix) -> None:
     for (row, column), count in np.ndenumerate(counts) if len(classes) <= 15 else ():
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column + 0.5, row + 0.5, str(count), ha="center", va="center", color=colour)
-    names = [] if is_dense else list(map(_short, classes))
+    names = [] if is_dense else list(map(shortened, classes))
     middles = np.arange(len(names)) + 0.5
     slanted: Any = {"rotation": 35, "ha": "right"} if sum(map(len, names)) > 30 else {}
     axes.set_xticks(middles, names, **slanted)
@@ -190,11 +190,14 @@ def jpeg(image: Array) -> bytes:
 
 def _legend(axes: Axes, names: Sequence[str]) -> None:
     if 0 < len(names) <= _MOST_IN_LEGEND:
-        labels = [f" {_short(name)}" for name in names]  # matplotlib hides one that starts with _
+        labels = [
+            f" {shortened(name)}" for name in names
+        ]  # matplotlib hides one that starts with _
         columns = 3 if max(map(len, labels)) < 12 else 2
         axes.legend(axes.lines, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
 
 
-def _short(name: str) -> str:
+def shortened(name: str) -> str:
+    """A name as a figure can show it."""
     printable = "".join(letter if letter.isprintable() else " " for letter in name)
     return printable if len(printable) <= 22 else printable[:21] + "…"

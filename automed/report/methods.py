@@ -8,7 +8,7 @@ from automed.ingest.wording import counted
 from automed.model.saving import variables_of
 from automed.plugin.prose import listed
 from automed.recipe.schema import Recipe
-from automed.report import citations
+from automed.report import citations, sites
 from automed.report.citations import Bibliography, paragraph
 from automed.report.cohort import of_patients
 from automed.report.content import Content, ExternalModel, TrainingRecord
@@ -219,6 +219,12 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
                 f", and clinical use by decision curves{cited.cite(citations.DECISION_CURVE)}"
             )
         yield f"{assessed}."
+    if results["sites_left_out"] and results["split"] != "sites":
+        yield (
+            "Each site's development cases were also judged by a model that the whole procedure "
+            "made from the other sites' alone. Sites' scores were averaged by their sizes."
+        )
+    yield sites.removal(results)
     if columns := results["test"]["by"]:
         yield f"Results are also given by {listed(columns)}."
     rivals = [

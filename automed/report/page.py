@@ -13,6 +13,7 @@ from automed.report import (
     exhibits,
     figures,
     seeds,
+    sites,
     summary,
 )
 from automed.report.content import Content, TrainingRecord
@@ -50,6 +51,7 @@ def write_report(folder: Path, content: Content) -> None:
         results=results,
         synthetic=SYNTHETIC,
         stricter=summary.under_stricter_groups(results),
+        within_sites=summary.within_sites(results),
         notation=notation,
         presenter=summary.presenter_of(results),
         caveats=caveats.of_results(results),
@@ -108,6 +110,7 @@ def _results(content: Content, files: Files) -> list[Item]:
         items += [Heading("Calibration", "calibration"), about, lines, calibration]
     return [
         *items,
+        *sites.of_report(results, files),
         *_headed(Heading("Subgroups", "subgroups"), summary.subsets(results)),
         *_headed(Heading("Folds", "folds"), summary.folds(results)),
         *([Heading("Seeds", "seeds"), *spread] if (spread := seeds.spread(results)) else ()),

@@ -20,14 +20,21 @@ def presenter_of(results: Results) -> Presenter:
 def of_run(results: Results) -> list[Section]:
     """The closing summary of a run: what the report's first screen says."""
     presenter, test = presenter_of(results), results["test"]
-    rows = [[METRICS[metric].name, interval(test, metric)] for metric in presenter.leading]
+    columns = {"": test}
+    if results["split"] != "sites" and "site_left_out" in test:
+        columns = {"test cases": test, "each site left out": test["site_left_out"]}
+    rows = [
+        [METRICS[m].name, *(interval(own, m) if m in own else "" for own in columns.values())]
+        for m in presenter.leading
+    ]
     lines, more = caveats.foremost(results)
     bullets = [each.line for each in lines] + [f"And {more} more, in the report."] * bool(more)
     sections: list[Section | None] = [
         results["title"],
         SYNTHETIC if results["synthetic"] else None,
         under_stricter_groups(results),
-        Grid(_scores_title(results), ["", ""], rows),
+        Grid(_scores_title(results), ["", *columns], rows),
+        within_sites(results),
         " ".join(filter(None, [presenter.remark(results), presenter.afterword(results)])),
         *comparisons.variants(results, in_brief=True),
         *comparisons.readers(results, in_brief=True),
@@ -49,6 +56,18 @@ def under_stricter_groups(results: Results) -> str | None:
         f"model's {METRICS[metric].name} is {number(found['stricter'], metric)}, against "
         f"{number(found['usual'], metric)} under this run's. The scores below may be that much too "
         "good. Supply the patients' ids to settle it."
+    )
+
+
+def within_sites(results: Results) -> str | None:
+    """The score that owes nothing to the site, where the site says something of the outcome."""
+    kinds, test = {each["kind"] for each in results["findings"]}, results["test"]
+    if "site_outcome" not in kinds or "within_sites" not in test:
+        return None
+    metric = read_target(results).scorer.curve_metric
+    return (
+        f"The site alone predicts the outcome. Within sites, {METRICS[metric].name} is "
+        f"{interval(test['within_sites'], metric)}."
     )
 
 

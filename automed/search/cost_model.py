@@ -8,6 +8,7 @@ import numpy as np
 
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
+from automed.cohort.sites import site_names
 from automed.encoders.plan import EncoderPlan, Pending
 from automed.errors import AutomedError
 from automed.evaluation.scores import scoring_seconds
@@ -42,9 +43,16 @@ class CostModel:
     """Estimates seconds for all splits together. Of test cases it knows only how many there are."""
 
     def __init__(
-        self, work: Workspace, developments: Sequence[Development], test_images: Sequence[int]
+        self,
+        work: Workspace,
+        developments: Sequence[Development],
+        test_images: Sequence[int],
+        *,
+        holds_out: bool,
     ) -> None:
         self.work, self.developments, self.test_images = work, developments, test_images
+        self.holds_out = holds_out
+        """Whether the first split has test cases, which no trial will have embedded."""
         self.rates = Rates()
         self._counted: set[str] = set()
 
@@ -161,10 +169,12 @@ class CostModel:
         splits = len(self.developments)
         seconds = min(len(self.developments[0].cases), _MOST_KERNEL_ROWS) / 1000  # learning curve
         for plan in self._networks(members):
-            if plan.recipe.trains or splits == 1:
-                seconds += _MARGIN * sum(self.test_images) * self._predicting(plan)
-                seconds += splits * (1 + plan.recipe.preprocess.flips) * _compiling(plan)
-            else:  # a fold with scales of its own has not embedded its test cases
+            fresh = self.test_images[: splits if plan.recipe.trains else self.holds_out]
+            seconds += _MARGIN * sum(fresh) * self._predicting(plan)
+            seconds += len(fresh) * (1 + plan.recipe.preprocess.flips) * _compiling(plan)
+            if (
+                not plan.recipe.trains
+            ):  # a fold with scales of its own has not embedded its test cases
                 folds = len(self._unshared(members[0])) - 1
                 seconds += folds * max(self.test_images) * self._predicting(plan)
             seconds += (
@@ -217,6 +227,7 @@ class CostModel:
         dev = self.developments[0]
         scoring = scoring_seconds(dev.target, min(sum(self.test_images), len(dev.cases)))
         outliers = sum(len(each.cases) for each in self.developments) / 3000
+        scoring *= 1 + (len(site_names(dev.sites)) > 1)
         return _REPORT_SECONDS + _SCORINGS_IN_A_REPORT * scoring + outliers
 
 

@@ -26,7 +26,7 @@ def costs(monkeypatch):
     dev = Development(
         [Case("", (), (), ())] * 40, Classes(["a", "b"], 1), rows % 2, rows, rows > 30
     )
-    return CostModel(Workspace(), [dev], [0])
+    return CostModel(Workspace(), [dev], [0], holds_out=False)
 
 
 def test_variables_make_kernel_ridge_dearer_and_add_a_fit_for_each_source(costs):
@@ -45,7 +45,7 @@ def test_a_network_is_compiled_once_for_its_trial_and_once_for_the_test_cases(sc
     settings = {"data.source": str(scans), "backbone": {"use": "preact_resnet", "size": 32}}
     work, experiment = Workspace(), load_experiment("auto", settings)
     dev = prepare(work, experiment, for_training=False).sealed[0].development
-    costs, recipe = CostModel(work, [dev], [10]), without_search(experiment.recipe)
+    costs, recipe = CostModel(work, [dev], [10], holds_out=True), without_search(experiment.recipe)
     in_torch = costs.cost(recipe, recipe)
     monkeypatch.setattr(Runtime, "for_work", lambda self, *_: replace(self, openvino=True))
     assert np.subtract(costs.cost(recipe, recipe), in_torch) == pytest.approx([4, 4])
