@@ -32,6 +32,8 @@ from automed.ingest.manifest import Finding, Sample
 from automed.model.magnitudes import check_units, out_of_scale, read_new_cases
 from automed.model.model import Answers, Model
 from automed.model.recognition import trained_on
+from automed.imaging.rendering import evenly_spaced
+from automed.model.shift import MOST_CASES, Profile, shift_warning
 from automed.recipe.loading import default_recipe, with_data
 
 _OF_TRAINING = ("untrained_class", "untested_class", "task")
@@ -99,6 +101,17 @@ def _evaluate(predictor: Predictor, settings: Mapping[str, Any], out: str | Path
         far = out_of_scale(model, codes[split.rows("test")].numpy())
         answers = replace(answers, unlike=answers.unlike | far)
         findings = [*_noticed(samples, seen, test, answers, model), *findings]
+        some, own = evenly_spaced(len(test), MOST_CASES), codes[split.rows("test")].numpy()
+        cases_seen = [test[at] for at in some]
+        profile = Profile(
+            cases_seen,
+            answers.predicted[some],
+            own[some],
+            cohort.sides(cases_seen),
+            answers.features[some],
+        )
+        if warning := shift_warning(model, profile):
+            findings.insert(0, Finding("shift", warning))
         by_split = [SplitAnswers(model, split, answers)]
         tested = Tested(cohort, cases, Splits("external", split), by_split, findings, shortcuts)
         results = results_of(tested, recipe, title="External validation")

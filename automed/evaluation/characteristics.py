@@ -66,16 +66,19 @@ def of_columns(cases: Sequence[Case], columns: Sequence[str], parts: Parts) -> l
 
 def of_scanners(cases: Sequence[Case], is_dicom: Array, parts: Parts) -> Characteristic | None:
     """The modality, maker and model that each case's first DICOM header names, if any does."""
-
-    def named(case: Case) -> str:
-        header = read_header(case.samples[0].file)
-        modality, *machine = (header.says(keyword) or "" for keyword in _SCANNER)
-        words = [each for each in machine if each and is_safe("scanner", np.array([each]))]
-        shown = modality * is_safe("modality", np.array([modality]))
-        return " ".join([*words, *[f"({shown})"] * bool(shown)]) if words else UNKNOWN
-
-    names = np.array([named(c) if has else UNKNOWN for c, has in zip(cases, is_dicom, strict=True)])
+    names = np.array(
+        [scanner_of(c) if has else UNKNOWN for c, has in zip(cases, is_dicom, strict=True)]
+    )
     return _of_levels("scanner", "cases", _levels(names), parts) if set(names) - {UNKNOWN} else None
+
+
+def scanner_of(case: Case) -> str:
+    """What its first header says of the machine, unless that may name a person."""
+    header = read_header(case.samples[0].file)
+    modality, *machine = (header.says(keyword) or "" for keyword in _SCANNER)
+    words = [each for each in machine if each and is_safe("scanner", np.array([each]))]
+    shown = modality * is_safe("modality", np.array([modality]))
+    return " ".join([*words, *[f"({shown})"] * bool(shown)]) if words else UNKNOWN
 
 
 def _each_patient_once(

@@ -21,7 +21,7 @@ from automed.auditing.variables import StudyVariables, read_study
 from automed.cache.decoding import Images, Prefetch, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.cohort.cases import Case, case_numbers, form_cases
+from automed.cohort.cases import Case, case_numbers, first_rows, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.auditing.sites import site_findings
@@ -159,6 +159,10 @@ class Cohort:
     def sites(self, options: SplitOptions) -> Array:
         """Each case's hospital, which is empty where it is unknown."""
         return sites_of([case.as_row for case in self.cases], self.manifest, options)
+
+    def sides(self, cases: Sequence[Case]) -> Array:
+        """For some cases, the root of the pixels in the first image."""
+        return np.sqrt(self.thumbnails.shapes[first_rows(cases), :2].prod(axis=1))
 
     def splitter(self, recipe: Recipe) -> Splitter:
         """What draws the recipe's splits of its cases."""

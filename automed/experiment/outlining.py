@@ -10,7 +10,9 @@ import pyarrow as pa
 from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.errors import UnreadableImage
-from automed.experiment.prediction import table_with_errors
+from automed.experiment.prediction import table_with_errors, with_shift_warning
+from automed.imaging.rendering import evenly_spaced
+from automed.model.shift import MOST_CASES
 from automed.experiment.run_folder import file_stems
 from automed.imaging.mask_files import write_mask, write_segmentation
 from automed.model.model import OTHER_COLUMNS
@@ -35,7 +37,7 @@ def outline_cases(model: Segmenter, cases: Sequence[Case], masks: MaskFolder | N
     paths = [sample.path for sample in samples]
     stems = dict(zip(map(id, samples), file_stems(paths), strict=True))
 
-    def row(outline: Outline) -> tuple[Array, bool, dict[str, str | None]]:
+    def row(outline: Outline) -> tuple[Array, bool, dict[str, str | None], float, Array]:
         geometry, files = outline.geometry, dict[str, str | None]()
         if masks:
             given = masks.draft / stems[id(geometry.opened.sample)], outline.labels, geometry
@@ -44,7 +46,8 @@ def outline_cases(model: Segmenter, cases: Sequence[Case], masks: MaskFolder | N
                 file = write_segmentation(*given, names=target.classes, readers=readers)
                 files["seg"] = (masks.final / file.name).as_posix()
             files["mask"] = (masks.final / write_mask(*given, values=target.values).name).as_posix()
-        return model.measured(outline), outline.unlike, files
+        side = float(np.sqrt(np.prod(geometry.shape[1:])))
+        return model.measured(outline), outline.unlike, files, side, outline.features
 
     rows = list(model.outline(samples, row))
     sound = [each for each in rows if not isinstance(each, UnreadableImage)]
@@ -54,4 +57,7 @@ def outline_cases(model: Segmenter, cases: Sequence[Case], masks: MaskFolder | N
         columns[name] = pa.array([each[2].get(name) for each in sound], pa.string())
     columns["unlike_training"] = np.array([each[1] for each in sound], bool)
     errors = [str(each) if isinstance(each, UnreadableImage) else None for each in rows]
-    return table_with_errors(paths, columns, errors)
+    owners = [case for case in cases for _ in case.samples]
+    seen = [(c, 0, (), *r[3:]) for c, r in zip(owners, rows, strict=True) if isinstance(r, tuple)]
+    some = [seen[at] for at in evenly_spaced(len(seen), MOST_CASES)]
+    return with_shift_warning(table_with_errors(paths, columns, errors), model, some)

@@ -21,6 +21,8 @@ from automed.imaging.files import sample_digest
 from automed.imaging.formats import VOLUME_SUFFIX
 from automed.imaging.headers import read_header
 from automed.imaging.reading import read_sample
+from automed.imaging.rendering import evenly_spaced
+from automed.model.shift import MOST_CASES, Profile, shift_warning
 from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
 from automed.ingest.cases import with_patients_as_cases
@@ -65,6 +67,8 @@ class Batch:
     errors: Sequence[str | None]
     features: Sequence[Bags]
     """Each encoder's, of the sound cases. Empty if there are none."""
+    sides: Sequence[float] = ()
+    """Of each sound case, the root of the pixels in its first image."""
 
     @property
     def sound(self) -> list[Case]:
@@ -115,20 +119,39 @@ def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
     for variable, gaps in zip(model.variables, np.isnan(values.codes[read]).T, strict=True):
         if gaps.any():
             note(f'The variable "{variable.name}" is missing in {gaps.sum():,} of the cases.')
-    tables = []
+    tables, profiles = [], []
+    chosen = {cases[at].rows for at in evenly_spaced(len(cases), MOST_CASES)}
     for batch in embedded(
         model, cases, title="Predicting", of_volumes=volumes, errors=values.errors
     ):
-        answers = Answers(
-            np.empty((0, model.target.objective.outputs)), np.empty(0, int), np.empty(0, bool)
-        )
+        nothing = np.empty((0, model.target.objective.outputs))
+        answers = Answers(nothing, np.empty(0, int), np.empty(0, bool), nothing)
         if sound := batch.sound:
             own = torch.stack([codes[case.rows] for case in sound])
             answers = model.predict(batch.features, sound, own)
             answers = replace(answers, unlike=answers.unlike | out_of_scale(model, own.numpy()))
+            seen = zip(
+                sound, answers.predicted, own.numpy(), batch.sides, answers.features, strict=True
+            )
+            profiles += [(*each, row.copy()) for *each, row in seen if each[0].rows in chosen]
         columns = model.target.columns(answers.outputs, answers.predicted, OTHER_COLUMNS)
         tables.append(batch.table(columns | {"unlike_training": answers.unlike}))
-    return pa.concat_tables(tables, promote_options="default").combine_chunks()
+    table = pa.concat_tables(tables, promote_options="default").combine_chunks()
+    return with_shift_warning(table, model, profiles)
+
+
+def with_shift_warning(table: pa.Table, model: Model, seen: Sequence[tuple[Any, ...]]) -> pa.Table:
+    """Say if the batch has shifted, and note that in the table's metadata.
+
+    `seen` has the fields of a `Profile`, case by case.
+    """
+    if not seen:
+        return table
+    cases, *arrays = zip(*seen, strict=True)
+    if not (warning := shift_warning(model, Profile(cases, *map(np.array, arrays)))):
+        return table
+    note(warning)
+    return table.replace_schema_metadata({"shift": warning})
 
 
 def _screened(samples: Sequence[Sample], options: Preprocess) -> list[Sample]:
@@ -188,19 +211,25 @@ def _is_one_image(sample: Sample, of_volumes: bool) -> bool:
 def _embedded(
     extractor: FeatureExtractor, cases: Sequence[Case], known: Sequence[str | None]
 ) -> Batch:
-    def read(sample: Sample) -> list[Array] | str:
+    options = extractor.preprocess
+    is_whole = options.crop == "none" and options.planes == "one"
+
+    def read(sample: Sample) -> tuple[list[Array], float] | str:
         try:
-            return extractor.pixels(read_sample(sample, extractor.preprocess))
+            rendered = read_sample(sample, options)
+            side = math.sqrt(math.prod(rendered.views[0].shape[:2])) if is_whole else math.nan
+            return extractor.pixels(rendered), side
         except UnreadableImage as error:
             return str(error)
 
     made = iter(parallel_map(read, [sample for case in cases for sample in case.samples]))
-    errors, sound, pixels = [], [], []
+    errors, sound, pixels, sides = [], [], [], []
     for case, earlier in zip(cases, known, strict=True):
         own = [next(made) for _ in case.samples]
         error = next((each for each in own if isinstance(each, str)), earlier)
         errors.append(error)
         if not error:
             sound.append(case)
-            pixels += [each for each in own if not isinstance(each, str)]
-    return Batch(cases, errors, extractor.embed(pixels, sound) if sound else ())
+            pixels += [each[0] for each in own if not isinstance(each, str)]
+            sides.append(float(own[0][1]))
+    return Batch(cases, errors, extractor.embed(pixels, sound) if sound else (), sides)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -24,6 +25,9 @@ from automed.model.fingerprints import Fingerprints
 from automed.model.magnitudes import magnitudes
 from automed.model.model import mean_features
 from automed.model.saving import save_model
+from automed.cohort.variables import read_variables
+from automed.model.shift import Profile, references
+from automed.pipeline.fit import FittedPipeline
 from automed.recipe.loading import Experiment, without_search
 from automed.report.content import TrainingRecord
 from automed.report.model_card import model_card
@@ -119,12 +123,24 @@ def _under_stricter_groups(prepared: Prepared, features: Array | None) -> Strict
     )
 
 
+def _references(prepared: Prepared, fitted: FittedPipeline) -> list[dict[str, Any]]:
+    """From the cases that were judged out of fold or, for outlines, from all."""
+    dev = prepared.sealed[0].development
+    rows = fitted.scored if len(fitted.scored) else np.arange(len(dev.cases))
+    cases = [dev.cases[row] for row in rows]
+    codes = read_variables(fitted.model.variables, cases).codes
+    profile = Profile(cases, fitted.out_of_fold.predicted, codes, prepared.cohort.sides(cases))
+    return references(fitted.model, profile, dev.sites[rows])
+
+
 def _save(folder: Path, prepared: Prepared, evaluation: Evaluated) -> None:
     final, cohort = evaluation.outcomes[0], prepared.cohort
     about = remembered(cohort)
     about["synthetic"] = cohort.manifest.synthetic
     cases = prepared.sealed[0].development.cases
     about["magnitudes"] = magnitudes(final.fitted.model, cases)
+    about["references"] = _references(prepared, final.fitted)
+    about["decisions"] = final.recipe.evaluation.model_dump(include={"calibration", "sensitivity"})
     model = replace(final.fitted.model, about={**about, **final.fitted.model.about})
     trained_on = [row for case in cases for row in case.rows]
     fingerprints = Fingerprints.of(cohort.thumbnails[np.array(trained_on)])

@@ -37,6 +37,8 @@ class Answers:
     predicted: Array
     unlike: Array
     """Whether each is unlike the training data."""
+    features: Array
+    """What that was told by."""
 
 
 @dataclass(frozen=True)
@@ -183,8 +185,10 @@ class Model(FeatureExtractor):
         """
         codes = codes_of(self.variables, cases) if codes is None else codes
         outputs = self.outputs(features, codes)
-        unlike = self.outliers.is_unlike(mean_features(features))
-        return Answers(outputs, self.calibration.decide(outputs), unlike)
+        means = mean_features(features)
+        return Answers(
+            outputs, self.calibration.decide(outputs), self.outliers.is_unlike(means), means
+        )
 
 
 def mean_features(features: Sequence[Bags]) -> Array:

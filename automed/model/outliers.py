@@ -42,11 +42,15 @@ class OutlierDetector:
             centres = means.set_params(random_state=0).fit((features - mean) / scale)
         return cls(mean, scale, centres.cluster_centers_, np.array([limit]))
 
-    def distances(self, features: Array) -> Array:
-        """From each row to the nearest cluster."""
+    def residuals(self, features: Array) -> Array:
+        """Each standardised row, less the nearest cluster."""
         rows = (features - self.mean) / self.scale
         squared = (self.centres**2).sum(axis=1) - 2 * rows @ self.centres.T
-        return np.sqrt((squared.min(axis=1) + (rows**2).sum(axis=1)).clip(0))
+        return np.asarray(rows - self.centres[squared.argmin(axis=1)])
+
+    def distances(self, features: Array) -> Array:
+        """From each row to the nearest cluster."""
+        return np.asarray(np.linalg.norm(self.residuals(features), axis=1))
 
     def is_unlike(self, features: Array) -> Array:
         """Whether each row is unlike the training data."""

@@ -35,7 +35,7 @@ from automed.targets.segmentation.overlap import Agreement, agreement
 from automed.targets.segmentation.target import Segmentation
 
 Result = TypeVar("Result")
-_VERSION = 1
+_VERSION = 2
 _PICTURES_AT_ONCE = 16
 _MOST_VOXELS = 100_000_000
 
@@ -49,6 +49,8 @@ class Outline:
     """On the image's own grid, as it is shown: each structure's place from 1, or else 0."""
     unlike: bool
     """Whether the image is unlike the training data."""
+    features: Array
+    """What that was told by."""
 
 
 @dataclass(frozen=True)
@@ -95,19 +97,23 @@ class Segmenter(Model):
         return replace(self, target=replace(self.target, structures=names))
 
     def test(self, work: Workspace, cases: Sequence[Case], codes: Tensor | None = None) -> Answers:
-        def scored(outline: Outline) -> tuple[Array, bool]:
-            return self.measured(outline, self.truth(outline)), outline.unlike
+        def scored(outline: Outline) -> tuple[Array, bool, Array]:
+            return self.measured(outline, self.truth(outline)), outline.unlike, outline.features
 
-        def score_all() -> list[tuple[Array, bool]]:
+        def score_all() -> list[tuple[Array, bool, Array]]:
             return [_sound(each) for each in self.outline([c.samples[0] for c in cases], scored)]
 
         networks = self.weights, [(each.backbone, each.weights) for each in self.encoders]
         own = self.decoder, self.preprocess, self.target.in_masks, self.calibration, self.runtime
         name = key(_VERSION, networks, own, vars(self.outliers), [case.digests for case in cases])
         with work.clock.step("outline"):
-            rows, unlike = zip(*work.cache.value("outlines", name, score_all), strict=True)
+            rows, unlike, features = zip(
+                *work.cache.value("outlines", name, score_all), strict=True
+            )
         outputs = np.array(rows, float)
-        return Answers(outputs, self.calibration.decide(outputs), np.array(unlike))
+        return Answers(
+            outputs, self.calibration.decide(outputs), np.array(unlike), np.array(features)
+        )
 
     def outline(
         self, samples: Sequence[StoredImage], use: Callable[[Outline], Result]
@@ -117,7 +123,8 @@ class Segmenter(Model):
         def finish(each: tuple[Geometry, Array, Tensor]) -> Result:
             geometry, image, scores = each
             labels = self.calibration.cleaned(_labels(scores, geometry.shape))
-            return use(Outline(geometry, labels, bool(self.outliers.is_unlike(describe(image))[0])))
+            [unlike] = self.outliers.is_unlike(features := describe(image))
+            return use(Outline(geometry, labels, bool(unlike), features[0]))
 
         with progress("Outlining", len(samples)) as advance:
             for some in shards(samples, 1 if self.about["volumes"] else _PICTURES_AT_ONCE):

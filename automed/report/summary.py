@@ -33,6 +33,7 @@ def of_run(results: Results) -> list[Section]:
         results["title"],
         SYNTHETIC if results["synthetic"] else None,
         under_stricter_groups(results),
+        *(each["message"] for each in results["findings"] if each["kind"] == "shift"),
         Grid(_scores_title(results), ["", *columns], rows),
         within_sites(results),
         " ".join(filter(None, [presenter.remark(results), presenter.afterword(results)])),

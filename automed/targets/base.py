@@ -147,8 +147,8 @@ class Target(ABC):
         return np.empty(0) if self.classes else labels
 
     def calls(self, predicted: Array) -> dict[str, Array]:
-        """Each call that a model can make, and whether it made it of each case."""
-        return self.members(predicted)
+        """What a model said of each case, as flags or numbers, by how a sentence names it."""
+        return {f'calls of "{name}"': own for name, own in self.members(predicted).items()}
 
     def counts(self, labels: Array) -> dict[str, int]:
         """How many of the cases have each of its `classes`."""

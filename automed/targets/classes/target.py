@@ -98,6 +98,11 @@ class Classes(Categorical):
         has_it = self.positive is not None and self.positive in labels
         return self.positive if has_it else super().patient_label(labels)
 
+    def calls(self, predicted: Array) -> dict[str, Array]:
+        """Of two classes, the positive one says it all."""
+        every = [*super().calls(predicted).items()]
+        return dict(every if self.positive is None else [every[self.positive]])
+
     def essentials(self, labels: Array) -> list[Essential]:
         remedy = 'Add data, or merge or drop the class, as with data.labels = {{ "{}" = false }}.'
         if all(map(is_bare_number, self.classes)) and len(self.classes) > 2:

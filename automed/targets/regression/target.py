@@ -93,6 +93,9 @@ class Regression(Target):
         count = int(np.clip(len(labels) // _CASES_IN_A_STRATUM, 2, _MOST_STRATA))
         return np.searchsorted(np.sort(labels), labels) * count // max(len(labels), 1)
 
+    def calls(self, predicted: Array) -> dict[str, Array]:
+        return {"the estimates": predicted}
+
     def essentials(self, labels: Array) -> list[Essential]:
         upper = upper_half(labels)
         return [

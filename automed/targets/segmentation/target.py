@@ -103,6 +103,10 @@ class Segmentation(Target):
     def patient_label(self, labels: Array) -> None:
         """None, since outlines are scored image by image."""
 
+    def calls(self, predicted: Array) -> dict[str, Array]:
+        """None, since no development case is judged."""
+        return {}
+
     def essentials(self, labels: Array) -> list[Essential]:
         remedy = "Add masks of it, or choose the others with preprocess.structures."
         members = self.members(labels).items()

@@ -133,7 +133,7 @@ class Survival(Target):
         return labels[:, 0]
 
     def calls(self, predicted: Array) -> dict[str, Array]:
-        return {"high risk": predicted == len(RISK_GROUPS) - 1}
+        return {"calls of high risk": predicted == len(RISK_GROUPS) - 1}
 
     def essentials(self, labels: Array) -> list[Essential]:
         remedy = "Add data, or check which values of data.event_column mean the event."

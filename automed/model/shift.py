@@ -1,0 +1,155 @@
+"""Whether a batch of new cases, as a whole, differs from the training data. It takes no labels.
+
+A model keeps a few averages of its training cases: of all, and of each site's. A batch differs in
+something only if it differs from each of those, by more than chance and by enough to matter.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from automed.arrays import Array
+from automed.cohort.cases import Case
+from automed.cohort.sites import site_names
+from automed.evaluation.characteristics import scanner_of
+from automed.evaluation.subgroups import UNKNOWN
+from automed.model.model import Model
+from automed.plugin.prose import listed
+
+MOST_CASES = 400
+"""Of a larger batch, evenly spaced cases stand for the rest."""
+_LEAST_PATIENTS = 10
+_LEAST_CASES_OF_A_SITE = 20
+_LEAST_EFFECT = 0.4
+"""In standard deviations."""
+_DOUBT = 0.002
+"""The chance of a false alarm, for the variables together and for the calls together."""
+_LEAST_DRIFT, _DRIFT_BY_CHANCE = 0.1, 4.0
+_SIZE_MARGIN, _MOST_OUTSIDE = 1.2, 0.5
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What is seen of some cases without their labels. Each array has a row for each case."""
+
+    cases: Sequence[Case]
+    predicted: Array
+    codes: Array
+    sides: Array
+    """The root of the pixels in the first image, or NaN."""
+    features: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """What the model's outlier detector goes by."""
+
+    def columns(self, model: Model) -> dict[str, dict[str, Array]]:
+        """The calls and the variables, by how a message names them: as flags, or as numbers."""
+        variables = {}
+        for variable, codes in zip(model.variables, self.codes.T, strict=True):
+            name = f'the variable "{variable.name}"'
+            variables[f"gaps in {name}"] = np.isnan(codes)
+            if variable.categories is None:
+                variables[name] = codes
+            for at in variable.flagged:
+                variables[f'"{(variable.categories or [])[at]}" in {name}'] = codes == at
+        return {"calls": model.target.calls(self.predicted), "variables": variables}
+
+
+def references(model: Model, profile: Profile, sites: Array) -> list[dict[str, Any]]:
+    """What model.json keeps of the training cases. The numbers are rounded, to be nobody's own."""
+    columns, scanners = profile.columns(model), np.array(list(map(scanner_of, profile.cases)))
+    members = [sites == name for name in site_names(sites)]
+    members = [own for own in members if _LEAST_CASES_OF_A_SITE <= own.sum() < len(own)]
+    return [
+        {
+            "patients": _patients([profile.cases[at] for at in np.flatnonzero(own)]),
+            "sides": np.quantile(profile.sides[own], [0.02, 0.5, 0.98]).round().tolist(),
+            "scanners": sorted(set(scanners[own].tolist()) - {UNKNOWN}),
+        }
+        | {kind: {n: _moments(c[own]) for n, c in each.items()} for kind, each in columns.items()}
+        for own in (np.ones(len(sites), bool), *members)
+    ]
+
+
+def shift_warning(model: Model, profile: Profile) -> str | None:
+    """In what a batch differs from the training data, and what to do. None if it does not."""
+    if (patients := _patients(profile.cases)) < _LEAST_PATIENTS:
+        return None
+    found = ["how the images look"] * _has_drifted(model.outliers.residuals(profile.features))
+    columns, scanners = profile.columns(model), list(map(scanner_of, profile.cases))
+    each = [
+        dict(_differences(profile, columns, own, scanners=scanners, patients=patients))
+        for own in model.about.get("references", ())
+    ]
+    found += [
+        said for kind in each[:1] for key, said in kind.items() if all(key in e for e in each)
+    ]
+    if not found:
+        return None
+    return (
+        f"This batch differs from the model's training data. It does so in {listed(found)}. The "
+        "model's scores and thresholds may not hold here. With a few dozen labelled cases, "
+        "automed adapt tests it and adjusts it."
+    )
+
+
+def _has_drifted(residuals: Array) -> bool:
+    """Whether the cases lie off the training clusters in one direction.
+
+    It goes by the median cosine between pairs, which a few patients' many images cannot move.
+    """
+    pairs = np.triu_indices(len(residuals), 1)
+
+    def cosines(rows: Array) -> Array:
+        rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+        return np.asarray((rows @ rows.T)[pairs])
+
+    by_chance = cosines(residuals - residuals.mean(axis=0)).std() * np.sqrt(2) / len(residuals)
+    return bool(np.median(cosines(residuals)) > _LEAST_DRIFT + _DRIFT_BY_CHANCE * by_chance)
+
+
+def _differences(
+    profile: Profile,
+    columns: Mapping[str, Mapping[str, Array]],
+    usual: Mapping[str, Any],
+    *,
+    scanners: Sequence[str],
+    patients: int,
+) -> Iterator[tuple[str, str]]:
+    """Each thing in which the batch differs from one reference, and how to say so."""
+    from scipy.special import ndtri
+
+    (low, middle, high), sides = usual["sides"], profile.sides
+    if np.mean((sides < low / _SIZE_MARGIN) | (sides > high * _SIZE_MARGIN)) > _MOST_OUTSIDE:
+        across = f"about {np.median(sides):.0f} pixels across, against {middle:.0f}"
+        yield "size", f"their size ({across})"
+    unseen = [each for each in scanners if each not in (*usual["scanners"], UNKNOWN)]
+    if usual["scanners"] and len(unseen) > _MOST_OUTSIDE * len(scanners):
+        yield "scanner", f"their scanner ({max(sorted(unseen), key=unseen.count)})"
+    error = np.sqrt(1 / patients + 1 / usual["patients"])
+    for kind, own in columns.items():
+        names = [name for name in own if usual[kind].get(name)]
+        limit = max(_LEAST_EFFECT, -ndtri(_DOUBT / 2 / max(len(names), 1)) * error)
+        for name in names:
+            (mean, spread), values = usual[kind][name], own[name]
+            if values.dtype == bool:  # by Cohen's h
+                effect = 2 * np.diff(np.arcsin(np.sqrt([mean, values.mean()])))[0]
+                said = f"the share of {name} ({values.mean():.0%}, against {mean:.0%})"
+            elif here := _moments(values):
+                effect = (here[0] - mean) / (max(spread, here[1]) or 1e-12)
+                said = f"{name} (a mean of {here[0]:g}, against {mean:g})"
+            else:
+                continue
+            if abs(effect) > limit:
+                yield name, said
+
+
+def _moments(values: Array) -> list[float] | None:
+    known = values[np.isfinite(values)].astype(float)
+    if len(known) < max(_LEAST_PATIENTS, len(values) / 2):
+        return None
+    return [float(f"{each:.3g}") for each in (known.mean(), known.std())]
+
+
+def _patients(cases: Sequence[Case]) -> int:
+    return len({case.patient or case.path for case in cases})
