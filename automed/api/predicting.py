@@ -25,7 +25,6 @@ from automed.recipe.schema import Compute
 from automed.report.decision_rule import decision_rule
 from automed.report.sections import Grid, Section, Shown
 
-
 _SETTABLE = ("data.", "evaluation.horizons", "compute.device")
 
 

@@ -16,6 +16,7 @@ from automed.auditing.screening import (
     without_masks_and_blanks,
     without_unreadable,
 )
+from automed.auditing.sites import site_findings
 from automed.auditing.suspects import suspects_in
 from automed.auditing.variables import StudyVariables, read_study
 from automed.cache.decoding import Images, Prefetch, Watch, read_thumbnails
@@ -24,7 +25,6 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, case_numbers, first_rows, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
-from automed.auditing.sites import site_findings
 from automed.evaluation.sites import sites_of
 from automed.experiment.outlined import read_outlined
 from automed.imaging.mask_summaries import MaskSummary

@@ -11,12 +11,12 @@ from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.errors import UnreadableImage
 from automed.experiment.prediction import table_with_errors, with_shift_warning
-from automed.imaging.rendering import evenly_spaced
-from automed.model.shift import MOST_CASES
 from automed.experiment.run_folder import file_stems
 from automed.imaging.mask_files import write_mask, write_segmentation
+from automed.imaging.rendering import evenly_spaced
 from automed.model.model import OTHER_COLUMNS
 from automed.model.segmenter import Outline, Segmenter
+from automed.model.shift import MOST_CASES
 from automed.targets.segmentation.outputs import FIELDS
 
 

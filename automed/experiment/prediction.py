@@ -22,7 +22,6 @@ from automed.imaging.formats import VOLUME_SUFFIX
 from automed.imaging.headers import read_header
 from automed.imaging.reading import read_sample
 from automed.imaging.rendering import evenly_spaced
-from automed.model.shift import MOST_CASES, Profile, shift_warning
 from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
 from automed.ingest.cases import with_patients_as_cases
@@ -32,6 +31,7 @@ from automed.ingest.tables.grids import is_table
 from automed.machine import parallel_map
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import OTHER_COLUMNS, Answers, Model
+from automed.model.shift import MOST_CASES, Profile, shift_warning
 from automed.progress import note, progress
 from automed.recipe.data import Preprocess
 

@@ -13,7 +13,6 @@ from automed.arrays import Array
 from automed.auditing.findings import with_look_alike_in
 from automed.cohort.cases import Case, case_numbers, first_rows
 from automed.cohort.sites import site_names
-from automed.evaluation.sites import mean_of_sites
 from automed.cohort.splitting import Splits
 from automed.evaluation import characteristics, scores
 from automed.evaluation.reader_comparison import compare_with_reader
@@ -28,6 +27,7 @@ from automed.evaluation.results import (
     VariantResults,
 )
 from automed.evaluation.significance import holm_correction
+from automed.evaluation.sites import mean_of_sites
 from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import Evaluated, Outcome, SplitAnswers, pooled

@@ -13,6 +13,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import first_rows
 from automed.cohort.development import Development
 from automed.cohort.splitting import USUAL_SHARE
+from automed.cohort.variables import read_variables
 from automed.evaluation.learning_curve import learning_curve
 from automed.evaluation.stricter_groups import StricterGroups, compare_groupings
 from automed.experiment.data_settings import remembered
@@ -25,7 +26,6 @@ from automed.model.fingerprints import Fingerprints
 from automed.model.magnitudes import magnitudes
 from automed.model.model import mean_features
 from automed.model.saving import save_model
-from automed.cohort.variables import read_variables
 from automed.model.shift import Profile, references
 from automed.pipeline.fit import FittedPipeline
 from automed.recipe.loading import Experiment, without_search

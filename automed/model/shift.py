@@ -15,6 +15,7 @@ from automed.cohort.cases import Case
 from automed.cohort.sites import site_names
 from automed.evaluation.characteristics import scanner_of
 from automed.evaluation.subgroups import UNKNOWN
+from automed.imaging.rendering import evenly_spaced
 from automed.model.model import Model
 from automed.plugin.prose import listed
 
@@ -75,7 +76,8 @@ def shift_warning(model: Model, profile: Profile) -> str | None:
     """In what a batch differs from the training data, and what to do. None if it does not."""
     if (patients := _patients(profile.cases)) < _LEAST_PATIENTS:
         return None
-    found = ["how the images look"] * _has_drifted(model.outliers.residuals(profile.features))
+    some = profile.features[evenly_spaced(len(profile.features), MOST_CASES)]
+    found = ["how the images look"] * _has_drifted(model.outliers.residuals(some))
     columns, scanners = profile.columns(model), list(map(scanner_of, profile.cases))
     each = [
         dict(_differences(profile, columns, own, scanners=scanners, patients=patients))

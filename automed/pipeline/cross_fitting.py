@@ -12,6 +12,7 @@ from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
+from automed.cohort.sites import site_names
 from automed.encoders.embedding import Bags
 from automed.model.head import Head, OwnScores
 from automed.model.head_files import read_head, write_head
@@ -22,7 +23,6 @@ from automed.pipeline.classification import solve
 from automed.pipeline.linear_folds import cross_fit_linear, fit_variables
 from automed.pipeline.patch_scores import pooling_task
 from automed.pipeline.selection import select
-from automed.cohort.sites import site_names
 from automed.pipeline.site_removal import LEAST_SITES, gains_by_removal, site_axes
 from automed.pipeline.tasks import Rows
 from automed.plugin.exhibits import Exhibit, pack, unpack

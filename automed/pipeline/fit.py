@@ -9,6 +9,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
+from automed.cohort.sites import site_names
 from automed.encoders.decoder_training import DecoderTraining
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
@@ -22,7 +23,6 @@ from automed.pipeline.cross_fitting import CrossFit, HeadFitter
 from automed.pipeline.localising import outline_out_of_fold
 from automed.pipeline.patch_scores import pool_patches
 from automed.pipeline.segmentation import planned, segmenter_of
-from automed.cohort.sites import site_names
 from automed.pipeline.site_removal import LEAST_SITES
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.pooling import PatchPooling

@@ -1,7 +1,6 @@
 """The variables' linear models out of fold, through the cache: all trials share them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np

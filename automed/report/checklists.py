@@ -1,6 +1,5 @@
 """Where a report answers each item of the reporting guidelines, and what only its author can."""
 
-import re
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from automed.errors import AutomedError
+from automed.ingest.infer.follow_up import FollowUpColumns
 from automed.ingest.infer.headings import (
     choose_among,
     describes_the_setting,
@@ -19,7 +20,6 @@ from automed.ingest.label_lists import is_answer, is_yes
 from automed.ingest.plan import Table
 from automed.ingest.spelling import folded, whole, words
 from automed.ingest.wording import as_setting, quoted
-from automed.ingest.infer.follow_up import FollowUpColumns
 from automed.numerals import is_number
 from automed.recipe.data import Data
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from automed.errors import AutomedError
 from automed.ingest.infer import masks
 from automed.ingest.infer.cases import rows_are_cases
-from automed.ingest.infer.headings import asked_for, named_as_labels
 from automed.ingest.infer.follow_up import as_survival, outcomes_in
+from automed.ingest.infer.headings import asked_for, named_as_labels
 from automed.ingest.infer.labels import with_labels
 from automed.ingest.infer.parts import parts_by_name
 from automed.ingest.infer.sites import sites_by_table
