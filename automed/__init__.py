@@ -34,6 +34,7 @@ from automed.plugin.volume import Display, Volume, check_size, stacked
 from automed.progress import progress
 
 if TYPE_CHECKING:
+    from automed.api.adapting import adapt
     from automed.api.auditing import Audit, audit
     from automed.api.comparing import compare
     from automed.api.embedding import embed
@@ -57,6 +58,7 @@ _LAZY = {
     "Result": "api.result",
     "SLICE_KEYWORDS": "imaging.stacking",
     "Slice": "imaging.stacking",
+    "adapt": "api.adapting",
     "audit": "api.auditing",
     "compare": "api.comparing",
     "embed": "api.embedding",
@@ -117,6 +119,7 @@ __all__ = [
     "Trial",
     "UnreadableImage",
     "Volume",
+    "adapt",
     "audit",
     "balancing_offsets",
     "check_size",

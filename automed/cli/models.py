@@ -1,4 +1,4 @@
-"""The commands that start from a finished run: predict, evaluate, compare and export."""
+"""The commands that start from a finished run: predict, evaluate, adapt, compare and export."""
 
 from pathlib import Path
 from typing import Any
@@ -85,6 +85,19 @@ def evaluate(**given: Any) -> None:
 
 
 @click.command()
+@click.argument("run")
+@click.argument("data", nargs=-1, required=True)
+@options.out
+@options.settings
+@options.plugins
+def adapt(**given: Any) -> None:
+    """Adapt the model of RUN to a few dozen labelled local cases, and write a new run."""
+    from automed.api import adapting
+
+    show(adapting.adapt(**given).sections())
+
+
+@click.command()
 @click.argument("runs", nargs=-1, required=True, metavar="RUN RUN...")
 def compare(runs: tuple[str, ...]) -> None:
     """Compare runs with the first: as pairs, where they share their test rows."""
@@ -106,4 +119,4 @@ def export(run: str, file: str, plugins: tuple[Path, ...]) -> None:
     click.echo(f"Wrote {printable(file)}. {agreement}")
 
 
-COMMANDS = [predict, evaluate, compare, export]
+COMMANDS = [predict, evaluate, adapt, compare, export]

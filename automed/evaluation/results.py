@@ -80,7 +80,7 @@ class FoldResults(Fitting):
 class VariantResults(Fitting, Repeats):
     """A variant, tested on the same cases as the recipe."""
 
-    fitting_seconds: float
+    fitting_seconds: NotRequired[float]
     test: Scores
     difference: dict[str, Difference]
     folds: list[FoldResults]
@@ -147,6 +147,10 @@ class Results(Fitting, Repeats):
     shortcuts: list[dict[str, Any]]
     data: DataSummary
     versions: dict[str, str]
+    parent: NotRequired[dict[str, str]]
+    """Of an adapted model: its `name`, its `folder`, and the `digest` of its model.json."""
+    adaptation: NotRequired[dict[str, Any]]
+    """The `way` that was chosen, on how many `cases`, and the choices `in_folds`."""
     learning_curve: NotRequired[LearningCurve | None]
     stricter_groups: NotRequired[StricterGroups | None]
     fitting_seconds: NotRequired[float]

@@ -15,7 +15,7 @@ from automed.cohort.cases import Case, case_numbers
 from automed.errors import UnreadableImage
 from automed.evaluation.label_review import Review, rank_labels
 from automed.evaluation.results import Results
-from automed.experiment.evaluate import Evaluated, pooled
+from automed.experiment.evaluate import SplitAnswers, pooled
 from automed.experiment.results import Tested
 from automed.ingest.manifest_file import MANIFEST_FILE
 from automed.model.heat_maps import KeyImage, illustrate
@@ -40,7 +40,7 @@ def write_test(
     results: Results,
     origin: TrainingRecord | Mapping[str, Any],
     options: Report,
-    variants: Mapping[str, Evaluated] | None = None,
+    variants: Mapping[str, Sequence[SplitAnswers]] | None = None,
     out_of_fold: Sequence[tuple[Array, Predictions]] = (),
 ) -> None:
     """The manifest, the splits, the predictions, the report and, last, results.json.
@@ -54,7 +54,7 @@ def write_test(
     pq.write_table(own, folder / "predictions.parquet")
     if variants:
         tables = [
-            _predictions(tested, *pooled(each.by_split, tested.cases), variant=name)
+            _predictions(tested, *pooled(each, tested.cases), variant=name)
             for name, each in variants.items()
         ]
         pq.write_table(pa.concat_tables(tables), folder / "variant_predictions.parquet")
@@ -89,7 +89,7 @@ def write_test(
 
 def _splits(tested: Tested) -> pa.Table:
     """A row for each file. Those of a series share their sample's `row` and `digest`."""
-    samples, folds = tested.cohort.manifest.samples, tested.predictions.folds
+    samples, folds = tested.cohort.manifest.samples, tested.folds
     rows = np.repeat(np.arange(len(samples)), [len(sample.listed) for sample in samples])
     numbers = case_numbers(tested.cases)[rows]
     return pa.table({
@@ -100,7 +100,7 @@ def _splits(tested: Tested) -> pa.Table:
         "row": rows,
         "digest": np.array(tested.cohort.images.contents)[rows],
         "case": [tested.cases[number].path for number in numbers],
-        "fold": pa.nulls(len(rows), pa.int64()) if folds is None else folds[numbers],
+        "fold": pa.array(folds[numbers], mask=folds[numbers] == 0),
     })  # fmt: skip
 
 

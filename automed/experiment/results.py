@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
+from itertools import zip_longest
 from typing import Any, cast
 
 import numpy as np
@@ -72,6 +73,13 @@ class Tested:
         """Each case's part. Under cross-validation all are test cases."""
         return np.full(len(self.cases), "test") if self.splits.outer else self.splits.final.parts
 
+    @property
+    def folds(self) -> Array:
+        """The fold that tested each case, from 1. It is 0 where none did, as in a hold-out."""
+        folds = np.zeros(len(self.cases), int)
+        folds[self.rows] = 0 if self.predictions.folds is None else self.predictions.folds
+        return folds
+
     def model_of(self, place: int) -> Model:
         """The model that gave a row of the predictions."""
         folds = self.predictions.folds
@@ -85,9 +93,15 @@ def results_of(
     title: str,
     own: Evaluated | None = None,
     variants: Mapping[str, Evaluated] | None = None,
+    before: Sequence[SplitAnswers] = (),
 ) -> Results:
-    """All of results.json but the times. An external validation has no `own` fitting."""
+    """All of results.json but the times.
+
+    An external validation has no `own` fitting. An adaptation has the answers from `before` it.
+    """
     others = {name: _variant(tested, each, recipe) for name, each in (variants or {}).items()}
+    if before:
+        others["before"] = _compared(tested, before, recipe)
     readers, test = _readers(tested, recipe), _test(tested, recipe)
     labels = tested.target.encode([case.label for case in tested.cases])
     sites = tested.cohort.sites(recipe.split)
@@ -107,7 +121,7 @@ def results_of(
         "test": test | means,
         **by_site,
         "subgroups": test["by"],
-        "folds": _folds(tested, own, recipe) if own else [],
+        "folds": _folds(tested, tested.by_split, own.tested if own else (), recipe),
         "compared": list(compared),
         "variants": others,
         "readers": readers,
@@ -203,15 +217,17 @@ def _fitting(outcome: Outcome) -> Fitting:
     return fitting
 
 
-def _folds(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> list[FoldResults]:
-    if not tested.splits.outer:
+def _folds(
+    tested: Tested, by_split: Sequence[SplitAnswers], outcomes: Sequence[Outcome], recipe: Recipe
+) -> list[FoldResults]:
+    if len(by_split) == 1:
         return []
     named = [tested.cohort.manifest.column_for(recipe.split.site_column)] * (
         tested.splits.kind == "sites"
     )
     columns = reportable_columns([case.as_row for case in tested.cases], (), also=named)
     sites = {site for levels in columns.values() for site in levels.tolist()}
-    both = zip(evaluated.tested, evaluated.by_split, strict=True)
+    both = zip_longest(outcomes, by_split)
     return [
         {
             "fold": number,
@@ -219,24 +235,36 @@ def _folds(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> list[FoldRes
             "test": scores.brief_score(
                 tested.target, pooled([on_test], tested.cases)[1], seed=recipe.seed
             ),
-            **_fitting(outcome),
+            **(_fitting(outcome) if outcome else {}),
         }
         for number, (outcome, on_test) in enumerate(both, 1)
     ]
 
 
 def _variant(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> VariantResults:
-    target, seed = tested.target, recipe.seed
-    rows, predictions = pooled(evaluated.by_split, tested.cases)
-    own = tested.predictions[np.searchsorted(tested.rows, rows)]
-    options = evaluated.outcomes[0].recipe.evaluation
+    final = evaluated.outcomes[0]
+    recipe = recipe.model_copy(update={"evaluation": final.recipe.evaluation})
     return {
-        **_fitting(evaluated.outcomes[0]),
+        **_fitting(final),
         **over_seeds(evaluated.seeds),
         "fitting_seconds": round(evaluated.seconds, 3),
-        "test": scores.score(target, predictions, seed=seed, options=options),
+        **_compared(tested, evaluated.by_split, recipe, evaluated.tested),
+    }
+
+
+def _compared(
+    tested: Tested,
+    by_split: Sequence[SplitAnswers],
+    recipe: Recipe,
+    outcomes: Sequence[Outcome] = (),
+) -> VariantResults:
+    target, seed = tested.target, recipe.seed
+    rows, predictions = pooled(by_split, tested.cases)
+    own = tested.predictions[np.searchsorted(tested.rows, rows)]
+    return {
+        "test": scores.score(target, predictions, seed=seed, options=recipe.evaluation),
         "difference": scores.difference(target, predictions, own, seed=seed),
-        "folds": _folds(tested, evaluated, recipe),
+        "folds": _folds(tested, by_split, outcomes, recipe),
     }
 
 
@@ -258,8 +286,8 @@ def _data(tested: Tested, columns: Sequence[str], sites: Array) -> DataSummary:
     labels = tested.target.encode([case.label for case in cases])
     used = [part for part in ("train", "validation", "test", "dropped") if part in parts]
     members = {part: parts == part for part in used if part != "dropped"}
-    if (folds := tested.predictions.folds) is not None:
-        members = {f"fold {number}": folds == number for number in np.unique(folds)}
+    if (folds := tested.folds).any():
+        members = {f"fold {number}": folds == number for number in np.unique(folds[folds > 0])}
     if len(members) > 1:
         members = {"all": parts != "dropped", **members}
     is_dicom = tested.cohort.thumbnails.formats[first_rows(cases)] == "DICOM"

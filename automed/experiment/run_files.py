@@ -86,7 +86,7 @@ def write_run(
         results=results,
         origin=training,
         options=recipe.report,
-        variants=variants,
+        variants={name: each.by_split for name, each in variants.items()},
         out_of_fold=[
             (split.rows("train", "validation")[final.fitted.scored], final.fitted.out_of_fold)
         ],

@@ -39,7 +39,11 @@ class Fingerprints:
     @classmethod
     def of(cls, thumbnails: Thumbnails) -> "Fingerprints":
         """The fingerprints of some images."""
-        codes = _codes(thumbnails)
+        return cls.of_codes(_codes(thumbnails))
+
+    @classmethod
+    def of_codes(cls, codes: Array) -> "Fingerprints":
+        """The fingerprints of the images that have these codes."""
         widths = _widths(codes)
         used = np.unique(widths)
         hashes = np.hstack([_hashes(codes[widths == width], width) for width in used])
@@ -53,6 +57,11 @@ class Fingerprints:
             found = map(np.isin, _hashes(codes[~known], width), self.hashes)
             known[~known] = np.sum(list(found), axis=0) >= _BANDS_IN_COMMON
         return known
+
+    def joined(self, other: "Fingerprints") -> "Fingerprints":
+        """Those of both sets of images."""
+        hashes = np.sort(np.hstack([self.hashes, other.hashes]), axis=1)
+        return Fingerprints(hashes, np.union1d(self.widths, other.widths))
 
     def arrays(self) -> dict[str, Array]:
         """What a model stores, for `read_fingerprints`."""
@@ -70,6 +79,10 @@ class PlainCodes:
         """Whether each image is one of these, or a copy."""
         blocks = _blocks(_codes(thumbnails))
         return np.concatenate([(_differences(b, self.codes) <= self.reach).any(1) for b in blocks])
+
+    def joined(self, other: Fingerprints) -> Fingerprints:
+        """Those of both sets of images."""
+        return Fingerprints.of_codes(self.codes).joined(other)
 
     def arrays(self) -> dict[str, Array]:
         """What the model stored."""

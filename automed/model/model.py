@@ -1,7 +1,7 @@
 """A fitted model, in memory. Test cases, `predict`, heat maps and ONNX share its forward path."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from automed.encoders.embedding import Bags, Embedder
 from automed.encoders.extractor import FeatureExtractor
 from automed.errors import AutomedError
 from automed.model.head import Head, own_scores
+from automed.model.linear import LinearModel
 from automed.model.outliers import OutlierDetector
 from automed.model.pooling import Sizes
 from automed.model.variables import Variable, codes_of
@@ -62,6 +63,8 @@ class Model(FeatureExtractor):
     outliers: OutlierDetector
     about: Mapping[str, Any]
     """What its card and model.json say of how it was made."""
+    local_layers: Sequence[LinearModel] = field(default=(), kw_only=True)
+    """From each adaptation: what changes the raw outputs, by them and by a case's mean features."""
 
     @property
     def head(self) -> Head:
@@ -129,6 +132,7 @@ class Model(FeatureExtractor):
         sizes: Sizes | None,
         codes: Tensor,
         traced: bool = False,
+        calibrated: bool = True,
     ) -> Tensor:
         """Calibrated outputs for cases.
 
@@ -138,6 +142,7 @@ class Model(FeatureExtractor):
             sizes: How many rows each view of each case has. Without them, each row is a case.
             codes: The cases' variables.
             traced: Whether it is being traced for export.
+            calibrated: False gives the raw outputs.
         """
 
         def raw(member: Member) -> Tensor:
@@ -157,9 +162,12 @@ class Model(FeatureExtractor):
             return head.forward(rows, sizes=counts, codes=codes, target=self.target, traced=traced)
 
         weighted = [member.weight * raw(member) for member in self.members]
-        return self.calibration.forward(torch.stack(weighted).sum(dim=0))
+        outputs = torch.stack(weighted).sum(dim=0)
+        for layer in self.local_layers:
+            outputs = layer.answers(layer.scores(_means(torch.cat([*features], 1), sizes)), outputs)
+        return self.calibration.forward(outputs) if calibrated else outputs
 
-    def outputs(self, features: Sequence[Bags], codes: Tensor) -> Array:
+    def outputs(self, features: Sequence[Bags], codes: Tensor, *, calibrated: bool = True) -> Array:
         """`forward`, on arrays."""
         tensors = [torch.from_numpy(each.features) for each in features]
         with torch.no_grad(), full_float32():
@@ -168,6 +176,7 @@ class Model(FeatureExtractor):
                 lambda place: features[place].patch_tensors(),
                 sizes=features[0].sizes.tolist(),
                 codes=codes,
+                calibrated=calibrated,
             ).numpy()
         if np.isnan(outputs).any():
             raise AutomedError(
@@ -189,6 +198,13 @@ class Model(FeatureExtractor):
         return Answers(
             outputs, self.calibration.decide(outputs), self.outliers.is_unlike(means), means
         )
+
+
+def _means(rows: Tensor, sizes: Sizes | None) -> Tensor:
+    if sizes is None:
+        return rows
+    pieces = [rows] if len(sizes) == 1 else rows.split([sum(case) for case in sizes])
+    return torch.stack([piece.mean(dim=0) for piece in pieces])
 
 
 def mean_features(features: Sequence[Bags]) -> Array:

@@ -128,9 +128,8 @@ class OutlineGraph(nn.Module):
     def forward(self, inputs: list[Tensor]) -> Tensor:
         [images] = inputs
         network = self.network if self.model.decoder.spacing else self.network.scores
-        return probabilities_of(
-            resized(network(images, patches_for(self.backbone, images)), images.shape[2:])
-        )
+        scores = network(images, patches_for(self.backbone, images)) + self.model.calibration.bias
+        return probabilities_of(resized(scores, images.shape[2:]))
 
     def shapes(self) -> list[Any]:
         """Any number of pictures, or one volume whose sides are multiples of the strides."""
@@ -154,7 +153,7 @@ class OutlineGraph(nn.Module):
             drawn = torch.tensor(np.stack([draw_slice(n, 0) for n in range(3)]))[None, None]
             image = (255 * resized(drawn, shape)[0].expand(model.channels, -1, -1, -1)).byte()
             [scores] = model.scores([image.numpy()])
-            chances = probabilities_of(resized(scores[None], shape))
+            chances = probabilities_of(resized(scores[None] + model.calibration.bias, shape))
             pair = [image[None] / 255, chances]
             given, expected = (each[0].transpose(0, 1) if side else each for each in pair)
             yield [given.contiguous()], expected.numpy()

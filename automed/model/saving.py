@@ -17,6 +17,7 @@ from automed.errors import AutomedError
 from automed.ingest.tables.categories import VOCABULARIES, step_of, vocabulary_of
 from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprints
 from automed.model.head_files import read_head, write_head
+from automed.model.linear import LinearModel
 from automed.model.localiser import Localiser
 from automed.model.model import Member, Model
 from automed.model.outliers import OutlierDetector
@@ -46,6 +47,14 @@ class SavedModel:
     """Its model.json, in today's format."""
     fingerprints: Fingerprints | PlainCodes
     """Of its training images, in whichever format it was saved."""
+    folder: Path
+    plugins: Sequence[Path]
+
+    @property
+    def name(self) -> str:
+        """That of its run's folder, or else of its own."""
+        folder = self.folder.resolve()
+        return (folder.parent if folder.name == "model" else folder).name
 
 
 def save_model(
@@ -67,23 +76,26 @@ def save_model(
         own = {"decoder": _table(model.decoder), "channels": model.channels}
     else:
         first, *further = (_write_member(folder, *each) for each in enumerate(model.members))
-        own = first | {"further_members": further}
+        own = first | {"further_members": further, "local_layers": len(model.local_layers)}
+    for number, layer in enumerate(model.local_layers):
+        write_arrays(folder / f"local_{number}.safetensors", vars(layer))
     backbones, needed = [each.backbone for each in model.encoders], [*readers, *model.components]
     inner = [each for one in needed for each in one.walk() if isinstance(each, Component)]
     libraries = (*LIBRARIES, *(name for each in inner for name in each.uses_libraries))
     registry = Registry(plugins)
     description = {
+        **model.about,
         "format": FORMAT,
         "automed": version("automed"),
         **model.target.description(),
-        **model.about,
         "preprocess": model.preprocess.table(),
         "backbones": [_table(each.stored()) for each in backbones],
         "network_outputs": [encoder.outputs for encoder in model.encoders],
         "network_flips": [encoder.flips for encoder in model.encoders],
         **own,
         "calibration": model.calibration.description(),
-        "plugins": {each.name: registry.package_of(each) for each in inner},
+        "plugins": model.about.get("plugins", {})
+        | {each.name: registry.package_of(each) for each in inner},
         "state_versions": state_versions(inner),
         "versions": installed_versions(libraries),
         "digests": {file.name: file_digest(file) for file in sorted(folder.iterdir())},
@@ -108,7 +120,8 @@ def load_model(folder: Path, plugins: Sequence[Path], runtime: Runtime) -> Saved
             if file_digest(folder / Path(name).name) != digest:
                 raise ValueError(f"{name} is not the file that was saved with it")
         fingerprints = read_fingerprints(read_arrays(folder / "fingerprints.safetensors"))
-        return SavedModel(_model(folder, description, registry, runtime), description, fingerprints)
+        model = _model(folder, description, registry, runtime)
+        return SavedModel(model, description, fingerprints, folder, plugins)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         is_invalid = isinstance(error, pydantic.ValidationError)
         cause = " ".join(explain(error, {})) if is_invalid else error  # type: ignore[arg-type]
@@ -200,6 +213,8 @@ def _model(
             runtime=runtime,
         )
     every = enumerate(members_of(description))
+    files = (folder / f"local_{n}.safetensors" for n in range(description.get("local_layers", 0)))
+    common["local_layers"] = [LinearModel(**read_arrays(file)) for file in files]
     return Model(**common, members=[_read_member(folder, n, each, upgrader) for n, each in every])
 
 

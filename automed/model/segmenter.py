@@ -51,6 +51,8 @@ class Outline:
     """Whether the image is unlike the training data."""
     features: Array
     """What that was told by."""
+    scores: Tensor
+    """On the decoder's grid."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +124,9 @@ class Segmenter(Model):
 
         def finish(each: tuple[Geometry, Array, Tensor]) -> Result:
             geometry, image, scores = each
-            labels = self.calibration.cleaned(_labels(scores, geometry.shape))
+            labels = self.labels_of(scores, geometry.shape)
             [unlike] = self.outliers.is_unlike(features := describe(image))
-            return use(Outline(geometry, labels, bool(unlike), features[0]))
+            return use(Outline(geometry, labels, bool(unlike), features[0], scores))
 
         with progress("Outlining", len(samples)) as advance:
             for some in shards(samples, 1 if self.about["volumes"] else _PICTURES_AT_ONCE):
@@ -153,6 +155,10 @@ class Segmenter(Model):
 
         [scores] = self.runtime.infer(forward, len(slices), 1 if device == "cpu" else 8)
         return list(scores.transpose(0, 1).split([image.shape[1] for image in images], dim=1))
+
+    def labels_of(self, scores: Tensor, shape: Sequence[int]) -> Array:
+        """The outline that some scores make on a grid."""
+        return self.calibration.cleaned(_labels(scores + self.calibration.bias, shape))
 
     def truth(self, outline: Outline) -> Array:
         """The image's own mask, numbered like the outline."""

@@ -19,6 +19,10 @@ from automed.imaging.rendering import evenly_spaced
 from automed.model.model import Model
 from automed.plugin.prose import listed
 
+ADVICE = (
+    "The model's scores and thresholds may not hold here. With a few dozen labelled cases, "
+    "automed adapt tests it and adjusts it."
+)
 MOST_CASES = 400
 """Of a larger batch, evenly spaced cases stand for the rest."""
 _LEAST_PATIENTS = 10
@@ -88,11 +92,7 @@ def shift_warning(model: Model, profile: Profile) -> str | None:
     ]
     if not found:
         return None
-    return (
-        f"This batch differs from the model's training data. It does so in {listed(found)}. The "
-        "model's scores and thresholds may not hold here. With a few dozen labelled cases, "
-        "automed adapt tests it and adjusts it."
-    )
+    return f"These cases as a whole differ from the training data, in {listed(found)}. {ADVICE}"
 
 
 def _has_drifted(residuals: Array) -> bool:

@@ -10,7 +10,7 @@ _SHOWN, _WIDTH = 4, 78
 # By weight. A finding with no line here, or of another kind, goes by the start of its message.
 _KINDS = {
     "chosen_on_test": ("Chosen on the test cases", ""),
-    "shift": ("Unlike the training data as a whole", ""),
+    "shift": ("Unlike the training data as a whole", "The cases differ from the training data."),
     "never_called": ("A class that is never called", ""),
     "image_split": (
         "Patients lie on both sides",

@@ -24,10 +24,11 @@ def variants(results: Results, in_brief: bool = False) -> list[Section]:
         return [_variants_of_format_1(results)]
     shown = results["compared"]
     has_sources = _SOURCES.keys() <= others.keys()
-    named = {"(the recipe: both)" if has_sources else "(the recipe)": results, **others}
+    own = "the adapted model" if "adaptation" in results else "the recipe"
+    named = {f"({own}{': both' * has_sources})": results, **others}
 
     def table(metric: str) -> Grid:
-        header = ["variant", METRICS[metric].name, "less the recipe's", _P]
+        header = ["variant", METRICS[metric].name, f"less {own}'s", _P]
         rows = [[name, *_beside(each, metric, in_brief)] for name, each in named.items()]
         return Grid("Variants, on the same test cases", header, rows, f"variants_{metric}")
 
@@ -38,12 +39,17 @@ def variants(results: Results, in_brief: bool = False) -> list[Section]:
             gains.append(_gain(measured, f"Over the lesion's {what}, {cases}", shown))
     if in_brief:
         return [table(shown[0]), "\n".join(gains)]
+    tables = [
+        table(shown[0]),
+        replace(table(shown[1]), title=f"The same, by {METRICS[shown[1]].name}"),
+    ]
+    if "development" not in results:
+        return [*tables]
     costs = [
         [name, _features(each), duration(each["fitting_seconds"])] for name, each in named.items()
     ]
     return [
-        table(shown[0]),
-        replace(table(shown[1]), title=f"The same, by {METRICS[shown[1]].name}"),
+        *tables,
         *gains,
         Grid(
             "Costs, less steps shared with earlier rows",

@@ -8,7 +8,7 @@ from automed.ingest.wording import counted
 from automed.model.saving import variables_of
 from automed.plugin.prose import listed
 from automed.recipe.schema import Recipe
-from automed.report import citations, sites
+from automed.report import adaptation, citations, sites
 from automed.report.citations import Bibliography, paragraph
 from automed.report.cohort import of_patients
 from automed.report.content import Content, ExternalModel, TrainingRecord
@@ -176,7 +176,7 @@ def _external(results: Results, model: ExternalModel, cited: Bibliography) -> It
     trained_on = about.get("training_cases") or sum(about["trained_on"])
     yield (
         f"A model trained elsewhere on {trained_on:,} {'synthetic ' * about['synthetic']}cases was "
-        f"applied unchanged to the {results['test']['n']:,} that it had not been trained on."
+        f"applied{' unchanged' * ('adaptation' not in results)} to the {results['test']['n']:,} that it had not been trained on."
     )
     for kind, role in _ROLES.items():
         phrases = [cited.phrase(each.in_prose()) for each in model.components if each.kind == kind]
@@ -186,6 +186,7 @@ def _external(results: Results, model: ExternalModel, cited: Bibliography) -> It
         yield f"It was an ensemble, the weighted mean of {members} members' outputs."
     if names := [each["name"] for each in variables_of(about)]:
         yield f"Beside the images it used {listed(names)}."
+    yield adaptation.in_prose(results) if "adaptation" in results else ""
     yield read_target(results).presenter.threshold(results) or ""
 
 

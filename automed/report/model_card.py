@@ -41,8 +41,11 @@ with their intervals and the findings that qualify them, are in the run's `repor
 """
 
 
-def model_card(description: dict[str, Any], recipe: Recipe) -> str:
-    """Markdown. The user's own words go in a code block, where they stay text."""
+def model_card(description: dict[str, Any], recipe: Recipe | None = None) -> str:
+    """Markdown. The user's own words go in a code block, where they stay text.
+
+    An adapted model has no recipe of its own.
+    """
     presenter = read_target(description).presenter
     counts = dict(zip(description["classes"], description["trained_on"], strict=True))
     facts = {
@@ -57,8 +60,11 @@ def model_card(description: dict[str, Any], recipe: Recipe) -> str:
             for each in variables_of(description)
         },
         "preprocessing": description["preprocess"],
-        **_members(description, recipe),
-        "development scores": description["development"],
+        **(
+            _members(description, recipe) | {"development scores": description["development"]}
+            if recipe
+            else {"adapted from": description["parent"], "adaptation": description["adaptation"]}
+        ),
     }
     given = {name: value for name, value in facts.items() if value not in ({}, [])}
     lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in given.items())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from automed.evaluation.results import Results
 from automed.report import (
+    adaptation,
     caveats,
     checklists,
     cohort,
@@ -96,6 +97,11 @@ def _results(content: Content, files: Files) -> list[Item]:
     results, presenter = content.results, summary.presenter_of(content.results)
     discrimination, calibration = _curves(content, files)
     items: list[Item] = [
+        *(
+            [adaptation.outcome(results), adaptation.before_and_after(results)]
+            if "adaptation" in results
+            else []
+        ),
         summary.metrics(results),
         presenter.remark(results),
         presenter.afterword(results),

@@ -5,7 +5,7 @@ from typing import Any
 
 from automed.plugin.prose import listed
 from automed.progress import duration
-from automed.report import caveats, comparisons, seeds
+from automed.report import adaptation, caveats, comparisons, seeds
 from automed.report.sections import SYNTHETIC, Grid, Section
 from automed.targets.notation import METRICS, interval, number
 from automed.targets.presentation import Presenter, Results
@@ -27,6 +27,7 @@ def of_run(results: Results) -> list[Section]:
         [METRICS[m].name, *(interval(own, m) if m in own else "" for own in columns.values())]
         for m in presenter.leading
     ]
+    is_adapted = "adaptation" in results
     lines, more = caveats.foremost(results)
     bullets = [each.line for each in lines] + [f"And {more} more, in the report."] * bool(more)
     sections: list[Section | None] = [
@@ -34,10 +35,13 @@ def of_run(results: Results) -> list[Section]:
         SYNTHETIC if results["synthetic"] else None,
         under_stricter_groups(results),
         *(each["message"] for each in results["findings"] if each["kind"] == "shift"),
-        Grid(_scores_title(results), ["", *columns], rows),
+        adaptation.outcome(results),
+        adaptation.before_and_after(results)
+        if is_adapted
+        else Grid(_scores_title(results), ["", *columns], rows),
         within_sites(results),
         " ".join(filter(None, [presenter.remark(results), presenter.afterword(results)])),
-        *comparisons.variants(results, in_brief=True),
+        *comparisons.variants(results, in_brief=True) * (not is_adapted),
         *comparisons.readers(results, in_brief=True),
         *seeds.spread(results, in_brief=True),
         "\n".join(f"- {each}" for each in bullets),

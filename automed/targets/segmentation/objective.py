@@ -30,6 +30,8 @@ class Postprocessing(Calibration):
     """For each structure, the smallest piece that is kept, as a share of the largest."""
     tolerance: float
     """The surface Dice's."""
+    bias: float = 0.0
+    """What an adaptation adds to every structure's log-odds."""
 
     def cleaned(self, labels: Array) -> Array:
         """A label map, changed in place."""

@@ -1,0 +1,1 @@
+"""Adapting a saved model to a few labelled cases of another hospital."""

@@ -1,0 +1,118 @@
+"""Adapting a model that classifies: a linear layer on its raw outputs, and a new calibration."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from automed.arrays import Array
+from automed.evaluation.fixed_ridge import as_numbers
+from automed.model.linear import LinearModel, log_probabilities
+from automed.model.model import Model
+from automed.pipeline.adaptation.choosing import Adapter, Way
+from automed.plugin.probabilities import balancing_offsets, fit_temperature
+from automed.recipe.schema import Evaluation
+from automed.targets.detection import LEAST_GROUPS
+
+_PENALTY = 0.5
+"""For features whose variances sum to 1."""
+_TRUST = 1.0
+"""The variance that the old model's answer may explain beforehand, beside the features' 1."""
+
+
+@dataclass(frozen=True)
+class HeadAdapter(Adapter):
+    """It recalibrates the old answers, or first refits them together with the images' features."""
+
+    ways: ClassVar = ("unchanged", "recalibrated", "refitted")
+    raw: Array
+    features: Array
+    options: Evaluation
+
+    def fitted(self, way: Way, cases: Array) -> Model:
+        if way == "unchanged":
+            return self.model
+        objective, labels = self.model.target.objective, self.labels[cases]
+        layer, scores = self._refitted(cases) if way == "refitted" else self._passed_on(cases)
+        if not self._is_numeric:
+            sharpness, offsets = fit_temperature(scores, labels, offsets=True)
+            offsets = offsets + balancing_offsets(labels, len(offsets))
+            scores = sharpness * scores + offsets
+            own = sharpness * layer.offsets + offsets
+            layer = replace(
+                layer, weights=sharpness * layer.weights, offsets=own, trust=sharpness * layer.trust
+            )
+        raw = layer.answers(torch.from_numpy(scores), None).numpy()
+        calibration = objective.calibrate(raw, labels, self.options, groups=self.groups[cases])
+        if (rare := self._rare(cases)).any():  # which keep their answers and thresholds
+            old, new = self.model.calibration.description(), calibration.description()
+            both = {key: np.where(rare, old[key], new[key]).tolist() for key in new}
+            calibration = objective.read_calibration(both)
+            layer = replace(
+                layer,
+                weights=layer.weights * ~rare,
+                offsets=layer.offsets * ~rare,
+                trust=np.where(rare, 1, layer.trust),
+            )
+        layers = (*self.model.local_layers, layer)
+        return replace(self.model, local_layers=layers, calibration=calibration)
+
+    def outputs(self, model: Model, cases: Array) -> Array:
+        features, raw = torch.from_numpy(self.features[cases]), torch.from_numpy(self.raw[cases])
+        for layer in model.local_layers[len(self.model.local_layers) :]:
+            raw = layer.answers(layer.scores(features), raw)
+        return model.calibration.forward(raw).numpy()
+
+    @property
+    def _is_numeric(self) -> bool:
+        return self.model.target.objective.problems(self.labels, numeric=True)[0].numeric
+
+    def _scores(self, cases: Array) -> Array:
+        raw = self.raw[cases]
+        return raw if self._is_numeric else log_probabilities(torch.from_numpy(raw)).numpy()
+
+    def _layer(self, weights: Array, offsets: Array, trust: Array) -> LinearModel:
+        none = np.empty((len(weights), 0))
+        return LinearModel(none, np.empty(0), weights, offsets, trust, np.array([self._is_numeric]))
+
+    def _passed_on(self, cases: Array) -> tuple[LinearModel, Array]:
+        outputs = self.raw.shape[1]
+        weights = np.zeros((self.features.shape[1], outputs))
+        return self._layer(weights, np.zeros(outputs), np.ones(outputs)), self._scores(cases)
+
+    def _refitted(self, cases: Array) -> tuple[LinearModel, Array]:
+        """The layer of all the cases, and the scores that such layers gave out of fold."""
+        features, old = self.features[cases].astype(float), self._scores(cases)
+        numbers, spread = as_numbers(self.model.target, self.labels[cases]), features.std(axis=0)
+        scale = (spread + 0.1 * spread.mean() + 1e-12) * np.sqrt(len(spread))
+        known = np.ma.masked_invalid(numbers)
+        rows, mean = (features - features.mean(axis=0)) / scale, known.mean(axis=0).filled(0)
+        kernel, targets = rows @ rows.T, (known - mean).filled(0)
+        centred = old - old.mean(axis=0)
+
+        def ridge(fit: Array) -> tuple[Array, Array]:
+            square = kernel[np.ix_(fit, fit)] + _PENALTY * np.eye(len(fit))
+            of_old, of_targets = np.hsplit(np.linalg.solve(square, np.c_[centred, targets][fit]), 2)
+            doubt = centred.var(axis=0) / _TRUST + 1e-12
+            trust = (centred[fit] * of_targets).sum(axis=0) / (
+                (centred[fit] * of_old).sum(axis=0) + doubt
+            )
+            return of_targets - trust.clip(0) * of_old, trust.clip(0)
+
+        scores = np.zeros(targets.shape) + mean
+        for fit, score in self.folds(cases):
+            duals, trust = ridge(fit)
+            scores[score] += kernel[np.ix_(score, fit)] @ duals + trust * centred[score]
+        duals, trust = ridge(np.arange(len(cases)))
+        weights = rows.T @ duals / scale[:, None]
+        offsets = mean - features.mean(axis=0) @ weights - trust * old.mean(axis=0)
+        return self._layer(weights, offsets, trust), scores
+
+    def _rare(self, cases: Array) -> Array:
+        """Whether each output is one of several labels, with too few local cases on one side."""
+        if not (self._is_numeric and self.raw.shape[1] > 1):
+            return np.zeros(self.raw.shape[1], bool)
+        numbers, groups = as_numbers(self.model.target, self.labels[cases]), self.groups[cases]
+        counts = [[len(set(groups[own == side])) for side in (0, 1)] for own in numbers.T]
+        return np.asarray(np.min(counts, axis=1) < LEAST_GROUPS)

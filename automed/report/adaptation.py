@@ -1,0 +1,51 @@
+"""What a report says of an adapted model."""
+
+from collections import Counter
+
+from automed.plugin.prose import listed
+from automed.report.sections import Grid
+from automed.targets.notation import METRICS, interval
+from automed.targets.presentation import Results
+from automed.targets.tasks import read_target
+
+_WAYS = {
+    "unchanged": "left as it was, since no change was clearly better",
+    "recalibrated": "given a new calibration and threshold",
+    "refitted": "given a new head, which also takes its old answer",
+}
+
+
+def outcome(results: Results) -> str:
+    """What was done to the model, if this run adapted one."""
+    if not (adaptation := results.get("adaptation")):
+        return ""
+    folds = listed(f"{way} in {n}" for way, n in Counter(adaptation["in_folds"]).most_common())
+    return (
+        f"On {adaptation['cases']} local cases, the model was {_WAYS[adaptation['way']]}. The "
+        f"scores are of cases that took no part in their fold's choice, which was {folds}."
+    )
+
+
+def before_and_after(results: Results) -> Grid:
+    """The parent's scores beside the adapted model's."""
+    both = results["variants"]["before"]["test"], results["test"]
+    rows = [
+        [METRICS[metric].name, *(interval(own, metric) for own in both)]
+        for metric in read_target(results).presenter.leading
+    ]
+    title = f"Test scores on {both[1]['n']} cases in {both[1]['groups']} groups, with 95% intervals"
+    return Grid(title, ["", "before", "after"], rows, "adaptation")
+
+
+def in_prose(results: Results) -> str:
+    """For the methods."""
+    refit = (
+        " The third way was ridge regression on each case's mean image features and the model's "
+        "old answer, calibrated out of fold."
+    )
+    return (
+        "It was then adapted to these cases. In grouped folds, leaving it alone was compared with "
+        "recalibrating it, and a change was made only if it lowered the loss by more than a "
+        f"standard error.{refit * (not read_target(results).from_masks)} That whole choice was "
+        f"repeated in {len(results['folds'])} outer folds, to score it. {outcome(results)}"
+    )
