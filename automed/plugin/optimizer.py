@@ -25,6 +25,8 @@ Metric = Literal[
     "kappa",
     "mae",
     "rmse",
+    "c_index",
+    "uno_c",
 ]
 
 
@@ -104,7 +106,7 @@ class Optimizer(Component):
     """The time for the whole run, downloads aside."""
     metric: Metric = "auto"
     """What the trials are judged by, on development cases. "auto" is the task's own: balanced
-    accuracy, mean AUC, kappa or mean absolute error."""
+    accuracy, mean AUC, kappa, mean absolute error or Harrell's C."""
     prefer_simple: bool = False
     """Of two trials that nearly tie, let the simpler win. An ensemble has no winner."""
     ensemble: bool = False

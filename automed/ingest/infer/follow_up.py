@@ -51,7 +51,8 @@ def outcomes_in(sheets: Sequence[Sheet], data: Data) -> list[FollowUpColumns]:
     for sheet in sheets:
         for at, name in enumerate(sheet.header):
             columns.setdefault(name, []).extend(sheet.column(at))
-    header = [name for name in columns if not place_of(name, data.variables)]
+    variables = [name for name in data.variables if name != data.event_column]
+    header = [name for name in columns if not place_of(name, variables)]
 
     def named(role: str) -> list[str]:
         return [header[at] for name in data.columns_for(role) for at in place_of(name, header)]

@@ -69,6 +69,11 @@ def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
     return ()
 
 
+def plainly_labels(heading: str) -> bool:
+    """Whether a heading means labels, and not a trait of the patient as a grade may."""
+    return rank("label", heading) in range(_LOOSE_NAME)
+
+
 def likely_labels(table: Table) -> int | None:
     """Where nothing else gives labels, the column that alone could. Several are refused."""
     possible, header = possible_labels(table), table.sheet.header

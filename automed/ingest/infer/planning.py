@@ -8,7 +8,8 @@ from automed.errors import AutomedError
 from automed.ingest.infer import masks
 from automed.ingest.infer.cases import rows_are_cases
 from automed.ingest.infer.follow_up import as_survival, outcomes_in
-from automed.ingest.infer.headings import asked_for, named_as_labels
+from automed.ingest.infer.headings import asked_for
+from automed.ingest.infer.label_columns import plainly_labels
 from automed.ingest.infer.labels import with_labels
 from automed.ingest.infer.parts import parts_by_name
 from automed.ingest.infer.sites import sites_by_table
@@ -70,9 +71,10 @@ def _with_labels_or_follow_up(
     if outcomes and data.task == "auto" and not (data.label_column or data.event_column):
         trial = replace(plan, guessed={}, notes=[], findings=[])
         others = (name for sheet in sheets for name in sheet.header if name not in parts)
-        with suppress(*[] if any(map(named_as_labels, others)) else [AutomedError]):
+        is_headed = any(map(plainly_labels, others))
+        with suppress(*[] if is_headed else [AutomedError]):
             with_labels(trial, scan, main)
-            if not any(t.sheet.header[at] in parts for t in trial.tables for at in t.labels):
+            if is_headed or not any(table.labels for table in trial.tables):
                 plan.notes.append(f"To learn the time to an event instead, set {outcomes[0]}.")
                 outcomes = []
     if outcomes:

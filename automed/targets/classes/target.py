@@ -87,6 +87,7 @@ class Classes(Categorical):
         return ClassPresenter(self.classes, self.positive)
 
     def check(self, options: Evaluation) -> None:
+        super().check(options)
         if (options.sensitivity or options.prevalence) and self.positive is None:
             raise AutomedError(
                 "[evaluation] sensitivity and prevalence are for two classes, and there are "
