@@ -30,7 +30,7 @@ def sites_of(samples: Sequence[Sample], manifest: Manifest, options: SplitOption
 def mean_of_sites(
     target: Target, predictions: Predictions, sites: Array, *, seed: int
 ) -> dict[str, Any]:
-    """The mean of the sites' own scores, weighted by their cases. Telling sites apart earns none."""
+    """The mean of the sites' own scores, weighted by cases. Telling sites apart earns none."""
     names, members = brief_metrics(target), [sites == name for name in site_names(sites)]
 
     def measure(resample: Resample) -> dict[str, Array]:

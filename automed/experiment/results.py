@@ -235,7 +235,7 @@ def _folds(
             "test": scores.brief_score(
                 tested.target, pooled([on_test], tested.cases)[1], seed=recipe.seed
             ),
-            **(_fitting(outcome) if outcome else {}),
+            **(_fitting(outcome) if outcome else Fitting()),
         }
         for number, (outcome, on_test) in enumerate(both, 1)
     ]
