@@ -38,8 +38,8 @@ def write_adapted(work: Workspace, folder: Path, external: External, parent: Sav
     [judged], rows = before.by_split, before.rows
     given = recipe.evaluation.model_dump(include={"sensitivity"}, exclude_unset=True)
     options = Evaluation(**parent.description.get("decisions", {}) | given)
-    with work.clock.step("adapt"):
-        adapter, everyone = _adapter(work, external, options), np.arange(len(rows))
+    with work.clock.step("classify"):
+        adapter, everyone = adapter_for(work, external, options), np.arange(len(rows))
         folds, by_split, unchanged = adapter.folds(everyone), [], []
         ways = [adapter.choose(fold.fit) for fold in folds]
         for way, (fit, score) in zip(ways, folds, strict=True):
@@ -86,7 +86,8 @@ def _findings(before: Tested) -> list[Finding]:
     ]
 
 
-def _adapter(work: Workspace, external: External, options: Evaluation) -> Adapter:
+def adapter_for(work: Workspace, external: External, options: Evaluation) -> Adapter:
+    """What adapts the model to any of the external cases. It refuses too few of them."""
     tested, profile = external.tested, external.profile
     model, labels, groups = (
         tested.by_split[0].model,
@@ -128,7 +129,8 @@ def _save(
     """The local cases become familiar, and count as trained on."""
     tested, profile, stored = external.tested, external.profile, parent.description
     local = references(model, profile, np.full(len(profile.cases), ""))
-    about = stored | about | {"references": [*stored.get("references", ()), *local]}
+    kept = stored.get("references", ()) if about["adaptation"]["way"] == "unchanged" else ()
+    about = stored | about | {"references": [*local, *kept]}
     model = replace(
         model,
         preprocess=parent.model.preprocess,

@@ -133,7 +133,9 @@ def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
             seen = zip(
                 sound, answers.predicted, own.numpy(), batch.sides, answers.features, strict=True
             )
-            profiles += [(*each, row.copy()) for *each, row in seen if each[0].rows in chosen]
+            profiles += [
+                (case, *rest, row.copy()) for case, *rest, row in seen if case.rows in chosen
+            ]
         columns = model.target.columns(answers.outputs, answers.predicted, OTHER_COLUMNS)
         tables.append(batch.table(columns | {"unlike_training": answers.unlike}))
     table = pa.concat_tables(tables, promote_options="default").combine_chunks()

@@ -127,7 +127,7 @@ def _references(prepared: Prepared, fitted: FittedPipeline) -> list[dict[str, An
     """From the cases that were judged out of fold or, for outlines, from all."""
     dev = prepared.sealed[0].development
     rows = fitted.scored if len(fitted.scored) else np.arange(len(dev.cases))
-    cases = [dev.cases[row] for row in rows]
+    cases = [dev.cases[row] for row in rows.tolist()]
     codes = read_variables(fitted.model.variables, cases).codes
     profile = Profile(cases, fitted.out_of_fold.predicted, codes, prepared.cohort.sides(cases))
     return references(fitted.model, profile, dev.sites[rows])

@@ -4,8 +4,9 @@ A model keeps a few averages of its training cases: of all, and of each site's. 
 something only if it differs from each of those, by more than chance and by enough to matter.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def references(model: Model, profile: Profile, sites: Array) -> list[dict[str, A
     members = [own for own in members if _LEAST_CASES_OF_A_SITE <= own.sum() < len(own)]
     return [
         {
-            "patients": _patients([profile.cases[at] for at in np.flatnonzero(own)]),
+            "patients": _patients(compress(profile.cases, own)),
             "sides": np.quantile(profile.sides[own], [0.02, 0.5, 0.98]).round().tolist(),
             "scanners": sorted(set(scanners[own].tolist()) - {UNKNOWN}),
         }
@@ -153,5 +154,5 @@ def _moments(values: Array) -> list[float] | None:
     return [float(f"{each:.3g}") for each in (known.mean(), known.std())]
 
 
-def _patients(cases: Sequence[Case]) -> int:
+def _patients(cases: Iterable[Case]) -> int:
     return len({case.patient or case.path for case in cases})

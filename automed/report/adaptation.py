@@ -15,6 +15,11 @@ _WAYS = {
 }
 
 
+def of_report(results: Results) -> list[Grid | str]:
+    """What was done and what it gained, if this run adapted a model."""
+    return [outcome(results), before_and_after(results)] if "adaptation" in results else []
+
+
 def outcome(results: Results) -> str:
     """What was done to the model, if this run adapted one."""
     if not (adaptation := results.get("adaptation")):

@@ -174,9 +174,10 @@ def _deciding(results: Results, recipe: Recipe) -> Iterator[str]:
 def _external(results: Results, model: ExternalModel, cited: Bibliography) -> Iterator[str]:
     about = model.about
     trained_on = about.get("training_cases") or sum(about["trained_on"])
+    applied = "applied" if "adaptation" in results else "applied unchanged"
     yield (
         f"A model trained elsewhere on {trained_on:,} {'synthetic ' * about['synthetic']}cases was "
-        f"applied{' unchanged' * ('adaptation' not in results)} to the {results['test']['n']:,} that it had not been trained on."
+        f"{applied} to the {results['test']['n']:,} that it had not been trained on."
     )
     for kind, role in _ROLES.items():
         phrases = [cited.phrase(each.in_prose()) for each in model.components if each.kind == kind]

@@ -50,7 +50,7 @@ def model_card(description: dict[str, Any], recipe: Recipe | None = None) -> str
     counts = dict(zip(description["classes"], description["trained_on"], strict=True))
     facts = {
         **presenter.facts(),
-        "training cases": description["training_cases"],
+        "training cases": description.get("training_cases") or sum(counts.values()),
         **({f"training cases by {presenter.noun}": counts} if counts else {}),
         **({"predicted": rule} if (rule := decision_rule(description)) else {}),
         "variables": {

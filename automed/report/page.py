@@ -97,11 +97,7 @@ def _results(content: Content, files: Files) -> list[Item]:
     results, presenter = content.results, summary.presenter_of(content.results)
     discrimination, calibration = _curves(content, files)
     items: list[Item] = [
-        *(
-            [adaptation.outcome(results), adaptation.before_and_after(results)]
-            if "adaptation" in results
-            else []
-        ),
+        *adaptation.of_report(results),
         summary.metrics(results),
         presenter.remark(results),
         presenter.afterword(results),

@@ -42,7 +42,7 @@ class Adapter(ABC):
         return make_folds(strata, self.groups[cases], np.ones(len(cases), bool), _FOLDS, rng)
 
     def choose(self, cases: Array) -> Way:
-        """The way with the least loss out of fold, unless leaving the model alone is about as good."""
+        """The way with the least loss out of fold, unless no change is about as good."""
         folds = [Fold(cases[fit], cases[score]) for fit, score in self.folds(cases) if len(fit)]
         if not folds:
             return "unchanged"
@@ -59,7 +59,7 @@ class Adapter(ABC):
         calls = [m.calibration.decide(own) for m, own in zip(models, outputs, strict=True)]
         cases = np.concatenate([fold.score for fold in folds])
         return Predictions(
-            self.labels[cases], *map(np.concatenate, (outputs, calls)), self.groups[cases]
+            self.labels[cases], np.concatenate(outputs), np.concatenate(calls), self.groups[cases]
         )
 
     def _jackknife(self, predictions: Predictions) -> Array:

@@ -145,7 +145,7 @@ class ClassPresenter(Presenter):
 
 def _calibrations(results: Results) -> list[Results]:
     """The saved model's calibration, and then that of each fold's model."""
-    return [each["calibration"] for each in (results, *results["folds"])]
+    return [each["calibration"] for each in (results, *results["folds"]) if "calibration" in each]
 
 
 def _thresholds(results: Results) -> list[str]:
