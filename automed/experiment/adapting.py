@@ -105,12 +105,12 @@ def adapter_for(work: Workspace, external: External, options: Evaluation) -> Ada
                 "and a few dozen in all are usual. Add cases, or just test with automed evaluate."
             )
     if isinstance(model, Segmenter):
-        return OutlineAdapter.of(model, list(profile.cases), labels=labels, groups=groups)
+        return OutlineAdapter.of(model, profile, labels=labels, groups=groups)
     model = replace(model, target=model.target.settled(Evaluation(), labels))
     model.target.check(options)
     features = model.cached_features(work, profile.cases)
     raw = model.outputs(features, torch.from_numpy(profile.codes), calibrated=False)
-    return HeadAdapter(model, labels, groups, raw, profile.features, options)
+    return HeadAdapter(model, labels, groups, profile.features, raw, options)
 
 
 def _answers(

@@ -32,7 +32,7 @@ _LEAST_EFFECT = 0.4
 """In standard deviations."""
 _DOUBT = 0.002
 """The chance of a false alarm, for the variables together and for the calls together."""
-_LEAST_DRIFT, _DRIFT_BY_CHANCE = 0.1, 4.0
+_LEAST_DRIFT, _DRIFT_BY_CHANCE = 0.07, 4.0
 _SIZE_MARGIN, _MOST_OUTSIDE = 1.2, 0.5
 
 
@@ -81,8 +81,7 @@ def shift_warning(model: Model, profile: Profile) -> str | None:
     """In what a batch differs from the training data, and what to do. None if it does not."""
     if (patients := _patients(profile.cases)) < _LEAST_PATIENTS:
         return None
-    some = profile.features[evenly_spaced(len(profile.features), MOST_CASES)]
-    found = ["how the images look"] * _has_drifted(model.outliers.residuals(some))
+    found = ["how the images look"] * has_drifted(model, profile.features)
     columns, scanners = profile.columns(model), list(map(scanner_of, profile.cases))
     each = [
         dict(_differences(profile, columns, own, scanners=scanners, patients=patients))
@@ -96,11 +95,12 @@ def shift_warning(model: Model, profile: Profile) -> str | None:
     return f"These cases as a whole differ from the training data, in {listed(found)}. {ADVICE}"
 
 
-def _has_drifted(residuals: Array) -> bool:
+def has_drifted(model: Model, features: Array) -> bool:
     """Whether the cases lie off the training clusters in one direction.
 
     It goes by the median cosine between pairs, which a few patients' many images cannot move.
     """
+    residuals = model.outliers.residuals(features[evenly_spaced(len(features), MOST_CASES)])
     pairs = np.triu_indices(len(residuals), 1)
 
     def cosines(rows: Array) -> Array:

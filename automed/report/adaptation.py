@@ -9,7 +9,7 @@ from automed.targets.presentation import Results
 from automed.targets.tasks import read_target
 
 _WAYS = {
-    "unchanged": "left as it was, since no change was clearly better",
+    "unchanged": "left as it was",
     "recalibrated": "given a new calibration and threshold",
     "refitted": "given a new head, which also takes its old answer",
 }
@@ -50,7 +50,8 @@ def in_prose(results: Results) -> str:
     )
     return (
         "It was then adapted to these cases. In grouped folds, leaving it alone was compared with "
-        "recalibrating it, and a change was made only if it lowered the loss by more than a "
-        f"standard error.{refit * (not read_target(results).from_masks)} That whole choice was "
+        f"recalibrating it.{refit * (not read_target(results).from_masks)} The last way was "
+        "taken if the images as a whole looked unlike the training images, and otherwise the "
+        "first, unless another lowered the loss by over a standard error. That whole choice was "
         f"repeated in {len(results['folds'])} outer folds, to score it. {outcome(results)}"
     )

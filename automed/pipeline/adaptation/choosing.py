@@ -10,12 +10,12 @@ import numpy as np
 from automed.arrays import Array
 from automed.cohort.stratification import make_folds
 from automed.model.model import Model
+from automed.model.shift import has_drifted
 from automed.plugin.task import Fold
 from automed.targets.predictions import Predictions
 
 Way = Literal["unchanged", "recalibrated", "refitted"]
 _FOLDS, _BLOCKS, _STREAM = 5, 20, 13
-_ERRORS = 1.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Adapter(ABC):
     model: Model
     labels: Array
     groups: Array
+    features: Array
+    """Each case's mean, which the model's outlier detector goes by."""
 
     @abstractmethod
     def fitted(self, way: Way, cases: Array) -> Model:
@@ -42,16 +44,18 @@ class Adapter(ABC):
         return make_folds(strata, self.groups[cases], np.ones(len(cases), bool), _FOLDS, rng)
 
     def choose(self, cases: Array) -> Way:
-        """The way with the least loss out of fold, unless no change is about as good."""
+        """The way with the least loss out of fold, unless the expected one is about as good.
+
+        That is the most change if the images look different, and otherwise none.
+        """
         folds = [Fold(cases[fit], cases[score]) for fit, score in self.folds(cases) if len(fit)]
         if not folds:
             return "unchanged"
         losses = {way: self._jackknife(self._out_of_fold(way, folds)) for way in self.ways}
         best = min(losses, key=lambda way: losses[way].mean())
-        gains = losses["unchanged"] - losses[best]
-        return (
-            best if gains.mean() > _ERRORS * gains.std() * np.sqrt(len(gains) - 1) else "unchanged"
-        )
+        expected = self.ways[-1 if has_drifted(self.model, self.features[cases]) else 0]
+        gains = losses[expected] - losses[best]
+        return best if gains.mean() > gains.std() * np.sqrt(len(gains) - 1) else expected
 
     def _out_of_fold(self, way: Way, folds: Sequence[Fold]) -> Predictions:
         models = [self.fitted(way, fold.fit) for fold in folds]

@@ -15,7 +15,7 @@ from automed.plugin.probabilities import balancing_offsets, fit_temperature
 from automed.recipe.schema import Evaluation
 from automed.targets.detection import LEAST_GROUPS
 
-_PENALTY = 0.5
+_PENALTY = 0.2
 """For features whose variances sum to 1."""
 _TRUST = 1.0
 """The variance that the old model's answer may explain beforehand, beside the features' 1."""
@@ -27,7 +27,6 @@ class HeadAdapter(Adapter):
 
     ways: ClassVar = ("unchanged", "recalibrated", "refitted")
     raw: Array
-    features: Array
     options: Evaluation
 
     def fitted(self, way: Way, cases: Array) -> Model:
@@ -36,8 +35,9 @@ class HeadAdapter(Adapter):
         objective, labels = self.model.target.objective, self.labels[cases]
         layer, scores = self._refitted(cases) if way == "refitted" else self._passed_on(cases)
         if not self._is_numeric:
-            sharpness, offsets = fit_temperature(scores, labels, offsets=True)
-            offsets = offsets + balancing_offsets(labels, len(offsets))
+            is_old = way != "refitted"  # a new layer is centred between the classes already
+            sharpness, offsets = fit_temperature(scores, labels, offsets=is_old)
+            offsets = offsets + balancing_offsets(labels, len(offsets)) * is_old
             scores = sharpness * scores + offsets
             own = sharpness * layer.offsets + offsets
             layer = replace(
@@ -86,6 +86,8 @@ class HeadAdapter(Adapter):
         features, old = self.features[cases].astype(float), self._scores(cases)
         numbers, spread = as_numbers(self.model.target, self.labels[cases]), features.std(axis=0)
         scale = (spread + 0.1 * spread.mean() + 1e-12) * np.sqrt(len(spread))
+        if not self._is_numeric:  # so that each class has the same mean, and counts alike
+            numbers = numbers / numbers.mean(axis=0).clip(1 / len(numbers))
         known = np.ma.masked_invalid(numbers)
         rows, mean = (features - features.mean(axis=0)) / scale, known.mean(axis=0).filled(0)
         kernel, targets = rows @ rows.T, (known - mean).filled(0)

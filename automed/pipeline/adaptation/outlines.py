@@ -6,10 +6,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from automed.arrays import Array
-from automed.cohort.cases import Case
 from automed.errors import UnreadableImage
 from automed.model.model import Model
 from automed.model.segmenter import Outline, Segmenter
+from automed.model.shift import Profile
 from automed.pipeline.adaptation.choosing import Adapter, Way
 from automed.targets.predictions import Predictions
 
@@ -27,7 +27,7 @@ class OutlineAdapter(Adapter):
     """Cases × steps of the outputs."""
 
     @classmethod
-    def of(cls, model: Segmenter, cases: list[Case], *, labels: Array, groups: Array) -> Self:
+    def of(cls, model: Segmenter, profile: Profile, *, labels: Array, groups: Array) -> Self:
         """The network runs once on each case, and its scores are cut at each step."""
 
         def measure(outline: Outline) -> list[Array]:
@@ -35,10 +35,10 @@ class OutlineAdapter(Adapter):
             drawn = (model.labels_of(outline.scores + step, shape) for step in _STEPS)
             return [model.measured(replace(outline, labels=each), truth) for each in drawn]
 
-        measured = list(model.outline([case.samples[0] for case in cases], measure))
+        measured = list(model.outline([case.samples[0] for case in profile.cases], measure))
         for error in (each for each in measured if isinstance(each, UnreadableImage)):
             raise error
-        return cls(model, labels, groups, np.array(measured))
+        return cls(model, labels, groups, profile.features, np.array(measured))
 
     def fitted(self, way: Way, cases: Array) -> Model:
         scorer, calibration = self.model.target.scorer, self.model.calibration
