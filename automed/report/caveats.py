@@ -10,7 +10,7 @@ _SHOWN, _WIDTH = 4, 78
 # By weight. A finding with no line here, or of another kind, goes by the start of its message.
 _KINDS = {
     "chosen_on_test": ("Chosen on the test cases", ""),
-    "shift": ("Unlike the training data as a whole", "The cases differ from the training data."),
+    "shift": ("Unlike the training data as a whole", ""),
     "never_called": ("A class that is never called", ""),
     "image_split": (
         "Patients lie on both sides",
@@ -60,8 +60,8 @@ _KINDS = {
     "unseen_category": ("Categories unseen in training", ""),
     "associated_columns": ("Other columns that go with the label", ""),
 }
-_OF_NO_WEIGHT = ("associated_columns",)
-"""Kinds that do not qualify a score, and so stay off the first screen."""
+_UNLISTED = ("associated_columns", "shift", "site_outcome")
+"""Kinds that do not qualify a score, or that have their own sentence on the first screen."""
 
 
 class Caveat(NamedTuple):
@@ -93,7 +93,7 @@ def of_results(results: Results) -> list[Caveat]:
 def foremost(results: Results) -> tuple[list[Caveat], int]:
     """Those for the first screen, and how many more there are."""
     caveats = of_results(results)
-    shown = [each for each in caveats if each.kind not in _OF_NO_WEIGHT][:_SHOWN]
+    shown = [each for each in caveats if each.kind not in _UNLISTED][:_SHOWN]
     return shown, len(caveats) - len(shown) if shown else 0
 
 

@@ -52,7 +52,7 @@ def write_report(folder: Path, content: Content) -> None:
         results=results,
         synthetic=SYNTHETIC,
         stricter=summary.under_stricter_groups(results),
-        within_sites=summary.within_sites(results),
+        at_other_sites=summary.at_other_sites(results),
         notation=notation,
         presenter=summary.presenter_of(results),
         caveats=caveats.of_results(results),

@@ -1,6 +1,6 @@
 """results.json as tables and sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from automed.plugin.prose import listed
@@ -34,12 +34,11 @@ def of_run(results: Results) -> list[Section]:
         results["title"],
         SYNTHETIC if results["synthetic"] else None,
         under_stricter_groups(results),
-        *(each["message"] for each in results["findings"] if each["kind"] == "shift"),
         adaptation.outcome(results),
         adaptation.before_and_after(results)
         if is_adapted
         else Grid(_scores_title(results), ["", *columns], rows),
-        within_sites(results),
+        *at_other_sites(results),
         " ".join(filter(None, [presenter.remark(results), presenter.afterword(results)])),
         *comparisons.variants(results, in_brief=True) * (not is_adapted),
         *comparisons.readers(results, in_brief=True),
@@ -64,16 +63,17 @@ def under_stricter_groups(results: Results) -> str | None:
     )
 
 
-def within_sites(results: Results) -> str | None:
-    """The score that owes nothing to the site, where the site says something of the outcome."""
-    kinds, test = {each["kind"] for each in results["findings"]}, results["test"]
-    if "site_outcome" not in kinds or "within_sites" not in test:
-        return None
-    metric = read_target(results).scorer.curve_metric
-    return (
-        f"The site alone predicts the outcome. Within sites, {METRICS[metric].name} is "
-        f"{interval(test['within_sites'], metric)}."
-    )
+def at_other_sites(results: Results) -> Iterator[str]:
+    """The warning of a shift and, where the site predicts the outcome, the score within sites."""
+    test, metric = results["test"], read_target(results).scorer.curve_metric
+    for finding in results["findings"]:
+        if finding["kind"] == "site_outcome" and "within_sites" in test:
+            yield (
+                f"The site alone predicts the outcome. Within sites, {METRICS[metric].name} is "
+                f"{interval(test['within_sites'], metric)}."
+            )
+        elif finding["kind"] in ("site_outcome", "shift"):
+            yield finding["message"]
 
 
 def metrics(results: Results) -> Grid:

@@ -78,14 +78,14 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose
         reasons |= dict.fromkeys(shown, Reason.PREVIEW)
         message = f"Skipped {counted(len(shown), 'file')}: each only shows another beside it."
         plan.findings.append(Finding("skipped", message, shown))
-    if masks:
+    listed = {p for t in tables if t.masks for _, row in t.sheet.rows for p in t.mask_paths(row)}
+    listed = listed.union(*map(index.images_in, listed)).intersection(paths)
+    if not listed.issuperset(files):
         message = (
             f"Skipped {counted(len(masks), 'segmentation mask')}, named as such after other "
             "images. A mask is no sample."
         )
         plan.findings.append(Finding("masks", message, files))
-    listed = {p for t in tables if t.masks for _, row in t.sheet.rows for p in t.mask_paths(row)}
-    listed = listed.union(*map(index.images_in, listed)).intersection(paths)
     plan.set_aside = reasons | dict.fromkeys(sorted(listed), Reason.MASK)
     is_sought = not index.listing and (purpose.labelled or purpose.crops)
     is_sought = is_sought and not any(t.masks for t in tables)
