@@ -1,7 +1,7 @@
 """From a table's times, events and dates to the labels of the task "survival"."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -10,11 +10,11 @@ from automed.ingest.dates import read_dates
 from automed.ingest.label_lists import is_answer, is_yes
 from automed.ingest.labels import renamer
 from automed.ingest.manifest import Manifest, Reason, Sample
-from automed.ingest.spelling import plain, whole, words
+from automed.ingest.spelling import cell_key, plain, whole, words
 from automed.ingest.wording import as_setting, counted
 from automed.numerals import is_gap, with_unit
 from automed.recipe.data import Data
-from automed.targets.survival.labels import as_label
+from automed.targets.survival.labels import as_label, time_and_event
 from automed.units import split_heading, unit_named
 
 _EVENT = (
@@ -26,7 +26,8 @@ _CENSORED = (
     rf"|(no|not|non) ({_EVENT})|\w+ ?free"
 )
 _YES_IS_CENSORED = re.compile(r"(is )?(censored|alive|living|survived|survivor|event free)")
-_YES_IS_UNCLEAR = re.compile(r"\bcens|\b(alive|living)\b|^(\w+ )?survival$|free$")
+_YES_IS_UNCLEAR = re.compile(r"\bcens|\b(alive|living|surviv(ed|or)|free|[01])\b|^(\w+ )?survival$")
+_NO_ANSWER = re.compile(r"pos(itive)?|neg(ative)?|unk(nown)?|not known|missing")
 TIME_TO = re.compile(r"(time|days|weeks|months|years) (to|until) ")
 """Begins the heading of a column that says when an event came, and is blank if it did not."""
 
@@ -38,18 +39,20 @@ def means_event(cell: str, heading: str) -> bool | None:
     is_inverse = bool(_YES_IS_CENSORED.fullmatch(words(heading)))
     if not is_answer(cell) or (_YES_IS_UNCLEAR.search(words(heading)) and not is_inverse):
         return None
-    return is_yes(cell) != is_inverse
+    return None if _NO_ANSWER.fullmatch(said) else is_yes(cell) != is_inverse
 
 
-def with_follow_up(manifest: Manifest) -> Manifest:
+def with_follow_up(manifest: Manifest, remembered: Collection[str]) -> Manifest:
     """The samples with their times and events as labels, and no longer as columns."""
     data = manifest.data
     if not data.event_column:
         return manifest
+    codes = {whole(sample.row.cell(data.event_column) or "") for sample in manifest.samples}
+    named = {cell_key(code) for code, meant in data.labels.items() if meant and code != "*"}
+    if "labels" in remembered and len(codes) > 1 and not named <= set(map(cell_key, codes)):
+        data = data.model_copy(update={"labels": {}})  # this hospital has other codes
     columns = [name for name in (data.event_column, data.start_column) if name]
     own = set(map(plain, (*columns, *data.columns_for("label"))))
-    if leak := [name for name in data.variables if plain(name) in own]:
-        raise AutomedError(f'data.variables names "{leak[0]}", a part of the label. Leave it out.')
     cells = [c for s in manifest.samples for c in (s.label, *map(s.row.cell, columns)) if c]
     reader = _Reader(data, read_dates(cells if data.start_column else ()))
     kept, dropped = list[Sample](), list[Sample]()
@@ -61,6 +64,9 @@ def with_follow_up(manifest: Manifest) -> Manifest:
         except AutomedError as error:  # which matters only if data.where keeps the row
             sample = replace(sample, row=replace(sample.row, fault=sample.row.fault or str(error)))
         (dropped if label == "" else kept).append(replace(sample, label=label or sample.label))
+    for name in data.variables:
+        if plain(name) in own or (not remembered and _tells_the_event(name, kept)):
+            raise AutomedError(f'data.variables names "{name}", a part of the label. Leave it out.')
     note = f"data.labels drops {counted(len(dropped), 'image')}."
     return replace(
         manifest.noting(*[note] * bool(dropped)),
@@ -70,6 +76,16 @@ def with_follow_up(manifest: Manifest) -> Manifest:
             *(replace(s, excluded=Reason.DROPPED_LABEL) for s in dropped),
         ],
         applied=[*manifest.applied, "labels"],
+    )
+
+
+def _tells_the_event(column: str, samples: Sequence[Sample]) -> bool:
+    """Whether a column has two values that go with the event, or is blank just without it."""
+    cells = [sample.row.cell(column) or "" for sample in samples]
+    events = [time_and_event(sample.label)[1] for sample in samples]
+    return len(set(events)) == 2 and any(
+        len(set(own)) == len(set(zip(own, events, strict=True))) == 2
+        for own in (list(map(cell_key, cells)), list(map(is_gap, cells)))
     )
 
 
@@ -84,6 +100,8 @@ class _Reader:
         cell, time = sample.row.cell(heading) or "", sample.label
         is_event: bool | None
         if self.dates.keys() & {cell} or self.says_when:
+            if _NO_ANSWER.fullmatch(words(cell)):
+                raise self._blank(sample, heading)
             is_event = not is_gap(cell)
             time = cell if is_event else time
         elif (meant := rename("" if is_gap(cell) else whole(cell))) is False:
@@ -93,8 +111,8 @@ class _Reader:
         elif (is_event := means_event(str(meant), heading)) is None:
             raise AutomedError(
                 f'{sample.row}: it is unclear whether "{cell}" in the column "{heading}" means '
-                "that the event happened. Say what each value means, as in "
-                f"{as_setting('labels', {whole(cell): 'event', '*': 'censored'})}."
+                "that the event happened. Name the value that does, as in "
+                f"{as_setting('labels', {'VALUE': 'event', '*': 'censored'})}."
             )
         start = sample.row.cell(self.data.start_column) if self.data.start_column else "0"
         if is_gap(time) or is_gap(start or ""):

@@ -189,7 +189,7 @@ def _of_source(source: Path, data: Data, purpose: Purpose) -> Manifest:
         return _obeyed(found, listing, data, purpose)
     else:
         manifest = build(infer(found, data, purpose), purpose)
-        manifest = with_follow_up(manifest) if purpose.labelled else manifest
+        manifest = with_follow_up(manifest, purpose.remembered) if purpose.labelled else manifest
         if staged := found.given and found.given[0].staged:
             manifest = replace(manifest, numbered=staged.numbered, shown_root=staged.shown_root)
     return with_patients(manifest, purpose)
@@ -226,12 +226,11 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
 def _obeyed(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Manifest:
     """A manifest in a study's folder speaks for it, as long as it knows all its images."""
     is_asked = data.label_column and "label_column" not in purpose.remembered
-    may_be_times = is_asked and purpose.labelled and data.task in ("auto", "survival")
-    if may_be_times and (outcomes := outcomes_in([sheet], data)):
-        data = as_survival(outcomes, data)
+    if is_asked and purpose.labelled and (outcomes := outcomes_in([sheet], data)):
+        data = as_survival(outcomes, data, [sheet])
         manifest = read_manifest(sheet, data, purpose.remembered)
         times = manifest.data.model_copy(update={"label_column": data.label_column})
-        manifest = with_follow_up(replace(manifest, data=times))
+        manifest = with_follow_up(replace(manifest, data=times), purpose.remembered)
     else:
         manifest = read_manifest(sheet, data, purpose.remembered)
     if pattern := data.pattern:  # which is asked for, and so no guess

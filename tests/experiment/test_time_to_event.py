@@ -93,3 +93,11 @@ def test_cox_regression_and_horizons_are_refused_for_classes(run):
         run({"classifier": "cox"})
     with pytest.raises(AutomedError, match="horizons does not apply"):
         run({"evaluation.horizons": [12]})
+
+
+def test_the_codes_of_events_are_not_forced_on_a_hospital_with_others(run, tmp_path):
+    home, away = (write_follow_up(tmp_path / str(seed), 60, seed=seed) for seed in (0, 1))
+    home.write_text(home.read_text().replace("dead", "2").replace("alive", "1"))
+    model = run(SMALL | {"data.labels": {"2": "event", "*": "censored"}}, home)
+    result = automed.evaluate(model, away, out=tmp_path / "away")
+    assert result.test["events"] == away.read_text().count("dead")

@@ -12,6 +12,11 @@ DAYS = [f"{each} days" for each in PLAIN]
 TIMES, EVENTS = "30 400 75 12", "1 0 1 0"
 STARTS = "2020-01-01 2020-01-01 2020-02-20 2021-03-02"
 ENDS = "2020-01-31 2021-02-04 2020-05-05 2021-03-14"
+TCGA = {
+    "vital_status": "Dead Alive Dead Alive",
+    "days_to_death": "30 -- 75 --",
+    "days_to_last_follow_up": "-- 400 60 12",
+}
 
 
 @pytest.fixture
@@ -79,10 +84,11 @@ def test_a_time_beside_an_event_needs_no_setting(read, events):
             "end_date": "1/31/20 2/4/21 5/5/20 3/14/21",
             "event": EVENTS,
         },
+        TCGA,
         {
-            "vital_status": "Dead Alive Dead Alive",
-            "days_to_death": "30 -- 75 --",
-            "days_to_last_follow_up": "-- 400 60 12",
+            "entry": "31/12/75 28/01/76 20/02/76 02/03/77",
+            "last seen": "30/01/76 03/03/77 05/05/76 14/03/77",
+            "event": EVENTS,
         },
     ],
     ids=lambda columns: next(iter(columns)),
@@ -121,6 +127,11 @@ def test_several_outcomes_are_not_guessed_among(read):
         ({"status": "2 1 2 1"}, {"2": "event", "*": "censored"}),
         ({"status": "1 0 1 2"}, {"1": "event", "*": "censored"}),
         ({"cens": EVENTS}, {"1": "event", "0": "censored"}),
+        ({"patient survived": "0 1 0 1"}, {"0": "event", "1": "censored"}),
+        (
+            {"event": "positive negative positive negative"},
+            {"positive": "event", "*": "censored"},
+        ),
     ],
 )
 def test_events_of_doubtful_meaning_are_refused_until_it_is_given(read, events, meanings):
@@ -137,7 +148,14 @@ def test_events_of_doubtful_meaning_are_refused_until_it_is_given(read, events, 
         ({"time": "30 -4 75 12", "event": EVENTS}, '"-4" for scan1.png'),
         ({"start": ENDS, "last seen": STARTS, "event": EVENTS}, "before its start"),
         ({"start": "1/2/20 " * 4, "last seen": "3/4/20 " * 4, "event": EVENTS}, "day or the month"),
-        ({"start": STARTS, "last seen": "13/4/21 " * 4, "event": EVENTS}, "swapped"),
+        ({"start": STARTS, "last seen": "30/4/21 " * 4, "event": EVENTS}, "swapped"),
+        (
+            {"start": "21-01-13 " * 4, "last seen": "21-06-20 " * 4, "event": EVENTS},
+            "the year comes",
+        ),
+        ({"time": "30~months 400 75 12", "event": EVENTS}, "scan1.png has no unit"),
+        (TCGA | {"days_to_death": "30 _ _ _"}, 'blank in 1 row where "vital_status"'),
+        ({"follow up days": TIMES, "days to death": "30 _ unknown _"}, "row 4 has nothing"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, columns, cause):
@@ -162,3 +180,19 @@ def test_a_plus_marks_a_censored_time_but_a_few_are_grades(read):
 def test_the_event_cannot_be_a_variable(read):
     with pytest.raises(AutomedError, match="a part of the label"):
         read({"time": TIMES, "event": EVENTS}, event_column="event", variables=["event"])
+    for name in ("vital_status", "days_to_death"):
+        with pytest.raises(AutomedError, match="a part of the label"):
+            read(TCGA | {"days_to_last_follow_up": TIMES}, variables=[name])
+
+
+def test_naming_the_flag_of_an_event_takes_its_time_too(read):
+    assert labels(read(TCGA, label_column="vital_status")) == DAYS
+
+
+def test_settings_of_classes_and_vague_headings_give_no_time_to_an_event(read):
+    columns = {"follow up": TIMES, "recurrence": EVENTS}
+    names = {"1": "recurrence", "0": "stable"}
+    assert labels(read(columns, label_column="recurrence", labels=names))[1] == "stable"
+    assert labels(read(columns, label_column="recurrence", positive="1")) == EVENTS.split()
+    with pytest.raises(AutomedError, match=r"data\.label_column"):
+        read({"weeks": TIMES, "status": EVENTS})

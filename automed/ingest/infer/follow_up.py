@@ -1,15 +1,17 @@
 """Which columns hold a time and an event. It is never guessed among several outcomes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from operator import gt
 from typing import NamedTuple
 
 from automed.errors import AutomedError
 from automed.ingest.follow_up import TIME_TO, means_event
+from automed.ingest.label_lists import is_answer
 from automed.ingest.spelling import place_of, words
 from automed.ingest.tables.column_reader import are_dates
 from automed.ingest.tables.sheets import Sheet
-from automed.ingest.wording import as_setting
+from automed.ingest.wording import as_setting, counted
 from automed.numerals import is_gap, is_number
 from automed.recipe.data import Data
 
@@ -47,10 +49,13 @@ class FollowUpColumns(NamedTuple):
 
 def outcomes_in(sheets: Sequence[Sheet], data: Data) -> list[FollowUpColumns]:
     """The times to an event that some tables may hold, as far as the settings allow them."""
-    columns: dict[str, list[str]] = {}
-    for sheet in sheets:
-        for at, name in enumerate(sheet.header):
-            columns.setdefault(name, []).extend(sheet.column(at))
+    is_asked = data.task == "survival" or bool(data.event_column)
+    classes = (n for n in data.labels.values() if n and means_event(str(n), "") is None)
+    if data.task not in ("auto", "survival") or (
+        not is_asked and (data.positive or data.order or any(classes))
+    ):
+        return []
+    columns = _columns(sheets)
     variables = [name for name in data.variables if name != data.event_column]
     header = [name for name in columns if not place_of(name, variables)]
 
@@ -63,8 +68,8 @@ def outcomes_in(sheets: Sequence[Sheet], data: Data) -> list[FollowUpColumns]:
     times = [n for n in header if n not in (*dates, *events) and _are_times(n, known[n])]
     ends = [name for name in dates if re.search(_LAST_SEEN, words(name))]
     if (labels := named("label")) and labels[0] not in events:
-        is_meant = data.task == "survival" or data.event_column or labels[0] in (*times, *dates)
-        others = [name for name in times if _says_when(name, columns[name])]
+        is_meant = is_asked or labels[0] in (*times, *dates)
+        others = [n for n in times if n not in labels and _says_when(n, columns[n])]
         times = [*(n for n in labels if is_meant and n not in dates), *others]
         ends = [name for name in labels if name in dates]
     starts = named("start") or [
@@ -74,9 +79,10 @@ def outcomes_in(sheets: Sequence[Sheet], data: Data) -> list[FollowUpColumns]:
     whens = [] if data.event_column else [name for name in whens if name not in labels]
 
     def paired(lasts: Sequence[str], own: Sequence[str]) -> Iterator[tuple[str, str]]:
-        flags = [n for n in events if not any(_agree(columns[n], n, columns[w]) for w in own)]
+        flags = [n for n in events if not any(_are_twins(n, w, columns) for w in own)]
         for last in (name for name in lasts if name not in own):
             possible = [n for n in (*flags, *own) if len({*_outcome(n), *_outcome(last)}) < 2]
+            possible = [n for n in possible if is_asked or not _are_vague(last, n, known[n])]
             same = [name for name in possible if _outcome(name) == _outcome(last) != set()]
             yield from ((last, event) for event in same or possible)
 
@@ -86,16 +92,35 @@ def outcomes_in(sheets: Sequence[Sheet], data: Data) -> list[FollowUpColumns]:
     found = timed * (not data.start_column) or [
         FollowUpColumns(*each, start) for each in dated for start in starts
     ]
-    return [each for each in found if not labels or labels[0] in each]
+    return [
+        each
+        for each in found
+        if not labels or labels[0] in each or _are_twins(labels[0], each.event_column, columns)
+    ]
 
 
-def as_survival(outcomes: Sequence[FollowUpColumns], data: Data) -> Data:
+def as_survival(outcomes: Sequence[FollowUpColumns], data: Data, sheets: Sequence[Sheet]) -> Data:
     """The settings with the one outcome's columns."""
     if outcomes[1:]:
         raise AutomedError(
             f"The data has several times to an event. Set {'; or '.join(map(str, outcomes[:6]))}."
         )
+    columns, when = _columns(sheets), outcomes[0].event_column
+    for flag in (name for name in columns if _are_twins(name, when, columns)):
+        if lacking := sum(map(gt, _events(flag, columns), _filled(columns[when]))):
+            raise AutomedError(
+                f'"{when}" is blank in {counted(lacking, "row")} where "{flag}" has the event, '
+                "which would count as censored. Fill it in, or remove those rows."
+            )
     return data.model_copy(update=outcomes[0]._asdict() | {"task": "survival"})
+
+
+def _columns(sheets: Sequence[Sheet]) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    for sheet in sheets:
+        for at, name in enumerate(sheet.header):
+            columns.setdefault(name, []).extend(sheet.column(at))
+    return columns
 
 
 def _outcome(heading: str) -> set[str]:
@@ -132,8 +157,26 @@ def _says_when(heading: str, cells: Sequence[str]) -> bool:
     return bool(is_headed and is_of_event and is_apart) and any(map(is_gap, cells))
 
 
-def _agree(flags: Sequence[str], heading: str, whens: Sequence[str]) -> bool:
-    """Whether a column of events says just what one of their times does."""
-    return [bool(means_event(c, heading)) and not is_gap(c) for c in flags] == [
-        not is_gap(cell) for cell in whens
-    ]
+def _are_twins(flag: str, when: str, columns: Mapping[str, Sequence[str]]) -> bool:
+    """Whether one column flags the events whose times or dates another holds."""
+    if flag == when or not (_is_headed(flag, _EVENT) and _says_when(when, columns[when])):
+        return False
+    events, filled = _events(flag, columns), _filled(columns[when])
+    is_alike = len({*_outcome(flag), *_outcome(when)}) < 2 and len(events) == len(filled)
+    return is_alike and any(filled) and not any(map(gt, filled, events))
+
+
+def _are_vague(time: str, event: str, cells: Sequence[str]) -> bool:
+    """Whether two columns may as well be about something else, as "weeks" and "status" may."""
+    is_bare = re.fullmatch(
+        "(days|weeks|months|years|duration) (status|outcome)", words(f"{time} {event}")
+    )
+    return bool(is_bare) and all(map(is_answer, cells))
+
+
+def _events(flag: str, columns: Mapping[str, Sequence[str]]) -> list[bool]:
+    return [bool(means_event(cell, flag)) and not is_gap(cell) for cell in columns[flag]]
+
+
+def _filled(cells: Sequence[str]) -> list[bool]:
+    return [not is_gap(cell) for cell in cells]

@@ -66,7 +66,7 @@ def _with_labels_or_follow_up(
 ) -> None:
     """A time beside an event is the label, unless the study plainly has another."""
     data, sheets = plan.data, [table.sheet for table in tables if table.join.finds]
-    outcomes = outcomes_in(sheets, data) if data.task in ("auto", "survival") else []
+    outcomes = outcomes_in(sheets, data)
     parts = {name for each in outcomes for name in each}
     if outcomes and data.task == "auto" and not (data.label_column or data.event_column):
         trial = replace(plan, guessed={}, notes=[], findings=[])
@@ -78,7 +78,7 @@ def _with_labels_or_follow_up(
                 plan.notes.append(f"To learn the time to an event instead, set {outcomes[0]}.")
                 outcomes = []
     if outcomes:
-        plan.data = as_survival(outcomes, data)
+        plan.data = as_survival(outcomes, data, sheets)
         for key, name in outcomes[0]._asdict().items():
             if name and name != getattr(data, key):
                 plan.guessed[key] = Setting(name, "a time stands beside an event")

@@ -1,5 +1,6 @@
 """The target of a time to an event."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -49,6 +50,13 @@ class Survival(Target):
                 'column with data.event_column, or put a plus after each censored time: "421+".'
             )
         notation, tidy = Notation.of(times), []
+        bare = (r for t, r in zip(times, rows, strict=True) if re.fullmatch(r"[\d.,]+", t))
+        unit = next(filter(None, (Notation.of([time]).unit for time in times)), None)
+        if unit and (row := next(bare, None)):
+            raise AutomedError(
+                f"Some times are in {unit}, but that for {row} has no unit. Give its unit "
+                'in the cell or the heading, as in "time (days)".'
+            )
         for time, is_event, row in zip(times, events, rows, strict=True):
             try:
                 if not (is_number(time) and (number := notation.read(time)) >= 0):
@@ -72,16 +80,18 @@ class Survival(Target):
         return super().description() | own
 
     def settled(self, options: Evaluation, labels: Array | None = None) -> Self:
-        longest = self.longest if labels is None else float(labels[:, 0].max())
-        horizons = options.horizons or self.horizons
+        longest = self.longest
+        if labels is not None:  # a model that is adapted knows only as far as both cohorts go
+            longest = min(longest or np.inf, float(labels[:, 0].max()))
+        horizons = options.horizons or tuple(each for each in self.horizons if each <= longest)
         if horizons and max(horizons) > longest:
             raise AutomedError(
-                f"[evaluation] horizons has {max(horizons):g}, but no development case was "
+                f"[evaluation] horizons has {max(horizons):g}, but no case to learn from was "
                 f"followed for longer than {with_unit(f'{longest:g}', self.unit)}. Give earlier "
                 "times, in the labels' unit."
             )
         if not horizons and labels is not None:
-            horizons = usual_horizons(labels, self.unit)
+            horizons = usual_horizons(np.minimum(labels, [longest, 1]), self.unit)
         return replace(self, horizons=tuple(sorted(set(horizons))), longest=longest)
 
     def check(self, options: Evaluation) -> None:
