@@ -170,7 +170,7 @@ class Splitter:
             try:
                 self._require(np.flatnonzero(is_apart), self.firm, 2, f'outside "{sites[test][0]}"')
             except TooFewGroups as error:
-                note(f"A site cannot be left out. {error}")
+                note(f"A site cannot be left out. {str(error).rpartition(':')[0]}.")
             else:
                 splits.append(self._validated(final.groups, parts))
         return splits

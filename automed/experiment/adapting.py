@@ -57,7 +57,9 @@ def write_adapted(work: Workspace, folder: Path, external: External, parent: Sav
     about = {"name": parent.name, "digest": file_digest(parent.folder / "model.json")}
     calls = model.calibration.decide(adapter.outputs(model, everyone))
     external = replace(external, profile=replace(external.profile, predicted=calls))
-    _save(folder / "model", model, parent, external, {"parent": about, "adaptation": adaptation})
+    decisions = options.model_dump(include={"calibration", "sensitivity"})
+    own = {"parent": about, "adaptation": adaptation, "decisions": decisions}
+    _save(folder / "model", model, parent, external, own)
     tested, variants = (
         replace(before, by_split=by_split, findings=_findings(before)),
         {"before": unchanged},
@@ -106,11 +108,13 @@ def adapter_for(work: Workspace, external: External, options: Evaluation) -> Ada
             )
     if isinstance(model, Segmenter):
         return OutlineAdapter.of(model, profile, labels=labels, groups=groups)
-    model = replace(model, target=model.target.settled(Evaluation(), labels))
+    model = model.reporting(external.recipe.evaluation, labels)
     model.target.check(options)
     features = model.cached_features(work, profile.cases)
     raw = model.outputs(features, torch.from_numpy(profile.codes), calibrated=False)
-    return HeadAdapter(model, labels, groups, profile.features, raw, options)
+    adapter = HeadAdapter(model, labels, groups, profile.features, raw, options)
+    is_new = options.sensitivity != model.about.get("decisions", {}).get("sensitivity")
+    return replace(adapter, ways=adapter.ways[1:]) if is_new and options.sensitivity else adapter
 
 
 def _answers(

@@ -63,7 +63,7 @@ class Prepared:
             f"{len(set(final.groups.tolist()))} groups: "
             f"{f'each is tested once, in {len(outer)} outer folds' if outer else ', '.join(sizes)}."
             f" On {runtime.device}, {runtime.precision}.",
-            *[f"{len(self.left_out)} more models leave out a site each."] * bool(self.left_out),
+            *["Each site is also left out in turn."] * bool(self.left_out),
         ])  # fmt: skip
 
 

@@ -107,9 +107,9 @@ class Model(FeatureExtractor):
         """The same model, for masks that have other names for its structures."""
         return replace(self, preprocess=self.preprocess.model_copy(update={"structures": names}))
 
-    def reporting(self, options: Evaluation) -> "Model":
-        """The same model, with the outputs that the options ask for."""
-        target = self.target.settled(options)
+    def reporting(self, options: Evaluation, labels: Array | None = None) -> "Model":
+        """The same model, with the outputs that the options ask for and any new labels allow."""
+        target = self.target.settled(options, labels)
         calibration = target.objective.read_calibration(self.calibration.description())
         return replace(self, target=target, calibration=calibration)
 

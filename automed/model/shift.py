@@ -33,7 +33,7 @@ _LEAST_EFFECT = 0.4
 _DOUBT = 0.002
 """The chance of a false alarm, for the variables together and for the calls together."""
 _LEAST_DRIFT, _DRIFT_BY_CHANCE = 0.07, 4.0
-_SIZE_MARGIN, _MOST_OUTSIDE = 1.2, 0.5
+_SIZE_MARGIN, _MOST_OUTSIDE, _MOST_UNLIKE = 1.2, 0.5, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,14 @@ def shift_warning(model: Model, profile: Profile) -> str | None:
 
 
 def has_drifted(model: Model, features: Array) -> bool:
-    """Whether the cases lie off the training clusters in one direction.
+    """Whether many cases are unlike the training clusters, or most lie off them in one direction.
 
-    It goes by the median cosine between pairs, which a few patients' many images cannot move.
+    The direction goes by the median cosine between pairs, which one patient's images cannot move.
     """
-    residuals = model.outliers.residuals(features[evenly_spaced(len(features), MOST_CASES)])
+    some = features[evenly_spaced(len(features), MOST_CASES)]
+    if model.outliers.is_unlike(some).mean() > _MOST_UNLIKE:
+        return True
+    residuals = model.outliers.residuals(some)
     pairs = np.triu_indices(len(residuals), 1)
 
     def cosines(rows: Array) -> Array:

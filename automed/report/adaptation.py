@@ -10,7 +10,7 @@ from automed.targets.tasks import read_target
 
 _WAYS = {
     "unchanged": "left as it was",
-    "recalibrated": "given a new calibration and threshold",
+    "recalibrated": "calibrated anew",
     "refitted": "given a new head, which also takes its old answer",
 }
 
@@ -38,6 +38,11 @@ def before_and_after(results: Results) -> Grid:
         [METRICS[metric].name, *(interval(own, metric) for own in both)]
         for metric in read_target(results).presenter.leading
     ]
+    for own in zip(*(each.get("horizons", ()) for each in both), strict=True):
+        rows += [
+            [f"{METRICS[m].name} at {own[0]['time']:g}", *(interval(each, m) for each in own)]
+            for m in ("brier", "observed_to_expected")
+        ]
     title = f"Test scores on {both[1]['n']} cases in {both[1]['groups']} groups, with 95% intervals"
     return Grid(title, ["", "before", "after"], rows, "adaptation")
 

@@ -51,6 +51,7 @@ def model_card(description: dict[str, Any], recipe: Recipe | None = None) -> str
     facts = {
         **presenter.facts(),
         "training cases": description.get("training_cases") or sum(counts.values()),
+        **({"adapted": description["adaptation"]} if "adaptation" in description else {}),
         **({f"training cases by {presenter.noun}": counts} if counts else {}),
         **({"predicted": rule} if (rule := decision_rule(description)) else {}),
         "variables": {

@@ -65,12 +65,12 @@ def under_stricter_groups(results: Results) -> str | None:
 
 def at_other_sites(results: Results) -> Iterator[str]:
     """The warning of a shift and, where the site predicts the outcome, the score within sites."""
-    test, metric = results["test"], read_target(results).scorer.curve_metric
+    within, metric = results["test"].get("within_sites"), read_target(results).scorer.curve_metric
     for finding in results["findings"]:
-        if finding["kind"] == "site_outcome" and "within_sites" in test:
+        if finding["kind"] == "site_outcome" and within and within[metric]["value"] is not None:
             yield (
                 f"The site alone predicts the outcome. Within sites, {METRICS[metric].name} is "
-                f"{interval(test['within_sites'], metric)}."
+                f"{interval(within, metric)}."
             )
         elif finding["kind"] in ("site_outcome", "shift"):
             yield finding["message"]

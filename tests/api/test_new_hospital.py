@@ -190,3 +190,25 @@ def test_a_model_of_an_earlier_release_is_adapted(stored, tmp_path):
     before, after = (balanced_accuracy(m, later, tmp_path / str(id(m))) for m in (old, result))
     assert after > before + 0.15
     assert json.loads((result.folder / "model" / "model.json").read_text())["format"] == 3
+
+
+def test_a_new_sensitivity_is_aimed_at_and_kept(parent, tmp_path):
+    local, wanted = write_site(tmp_path / "same", seed=1), {"evaluation.sensitivity": 0.9}
+    result = automed.adapt(parent, local, out=tmp_path / "new", set=wanted)
+    assert result.results["adaptation"]["way"] != "unchanged"
+    assert automed.load(result).model.about["decisions"]["sensitivity"] == 0.9
+
+
+def test_an_adapted_model_keeps_the_horizons_that_the_local_cases_reach(run, tmp_path):
+    model = run(SMALL | {"evaluation.horizons": [2, 40]}, write_follow_up(tmp_path / "home"))
+    local = write_follow_up(tmp_path / "away", 60, seed=1, pace=20)
+    result = automed.adapt(model, local, out=tmp_path / "new")
+    assert [each["time"] for each in result.test["horizons"]] == [2]
+    assert "Brier score at 2" in str(result)
+
+
+def test_a_batch_of_which_half_is_foreign_gets_the_warning(parent, tmp_path):
+    table = write_site(tmp_path / "mixed", seed=1)
+    for file in sorted(table.parent.rglob("*.png"))[::2]:
+        ImageOps.invert(Image.open(file)).save(file)
+    assert b"how the images look" in automed.load(parent).predict(table).schema.metadata[b"shift"]

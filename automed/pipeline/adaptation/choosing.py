@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _FOLDS, _BLOCKS, _STREAM = 5, 20, 13
 class Adapter(ABC):
     """A model, with what it makes of the local cases."""
 
-    ways: ClassVar[Sequence[Way]]
+    ways: Sequence[Way] = field(default=get_args(Way), kw_only=True)
     """From the least change to the most."""
     model: Model
     labels: Array
@@ -50,7 +50,7 @@ class Adapter(ABC):
         """
         folds = [Fold(cases[fit], cases[score]) for fit, score in self.folds(cases) if len(fit)]
         if not folds:
-            return "unchanged"
+            return self.ways[0]
         losses = {way: self._jackknife(self._out_of_fold(way, folds)) for way in self.ways}
         best = min(losses, key=lambda way: losses[way].mean())
         expected = self.ways[-1 if has_drifted(self.model, self.features[cases]) else 0]

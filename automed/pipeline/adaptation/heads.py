@@ -1,7 +1,6 @@
 """Adapting a model that classifies: a linear layer on its raw outputs, and a new calibration."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -25,7 +24,6 @@ _TRUST = 1.0
 class HeadAdapter(Adapter):
     """It recalibrates the old answers, or first refits them together with the images' features."""
 
-    ways: ClassVar = ("unchanged", "recalibrated", "refitted")
     raw: Array
     options: Evaluation
 

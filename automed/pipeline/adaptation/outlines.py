@@ -1,7 +1,7 @@
 """Adapting a model that outlines, by moving the threshold of its scores."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +21,6 @@ _STEPS = (0.0, -0.7, 0.7, -1.5, 1.5, -3.0, 3.0)
 class OutlineAdapter(Adapter):
     """It draws every outline wider, or narrower."""
 
-    ways: ClassVar = ("unchanged", "recalibrated")
     model: Segmenter
     measured: Array
     """Cases × steps of the outputs."""
@@ -38,7 +37,14 @@ class OutlineAdapter(Adapter):
         measured = list(model.outline([case.samples[0] for case in profile.cases], measure))
         for error in (each for each in measured if isinstance(each, UnreadableImage)):
             raise error
-        return cls(model, labels, groups, profile.features, np.array(measured))
+        return cls(
+            model,
+            labels,
+            groups,
+            profile.features,
+            np.array(measured),
+            ways=("unchanged", "recalibrated"),
+        )
 
     def fitted(self, way: Way, cases: Array) -> Model:
         scorer, calibration = self.model.target.scorer, self.model.calibration
