@@ -12,12 +12,12 @@ from automed.targets.base import Target
 from automed.targets.notation import METRICS, number
 from automed.targets.predictions import Predictions
 
-_DOUBT = 0.01
+_DOUBT, _LEAST_SHARE_OF_VARIANCE = 0.01, 0.01
 
 
 def site_findings(target: Target, labels: Array, *, groups: Array, sites: Array) -> list[Finding]:
-    """A finding if the labels differ between the sites by more than chance, in an analysis of
-    variance that counts each group once."""
+    """A finding if the labels differ between the sites by enough to matter, and by more than
+    chance in an analysis of variance that counts each group once."""
     from scipy.stats import f_oneway
 
     labels, groups, sites = (each[sites != ""] for each in (labels, groups, sites))
@@ -29,11 +29,11 @@ def site_findings(target: Target, labels: Array, *, groups: Array, sites: Array)
     of_groups, homes = _means(numbers, owners), places[firsts]
     with warnings.catch_warnings(action="ignore"):  # of sites whose labels are all alike
         chances = f_oneway(*(of_groups[homes == each] for each in np.unique(homes))).pvalue
-    if not (chances < _DOUBT / len(chances)).any():
+    by_site = _means(numbers, places)[places]
+    matters = by_site.var(axis=0) > _LEAST_SHARE_OF_VARIANCE * numbers.var(axis=0)
+    if not (matters & (chances < _DOUBT / len(chances))).any():
         return []
-    said = Predictions(
-        labels, *target.objective.uncalibrated(_means(numbers, places)[places]), groups
-    )
+    said = Predictions(labels, *target.objective.uncalibrated(by_site), groups)
     metric = target.scorer.curve_metric
     score = number(target.scorer.values(said, [metric])[metric], metric)
     message = (

@@ -114,10 +114,9 @@ def _of_all_sources(data: Data, purpose: Purpose) -> Manifest:
 def _as_sites(sources: Sequence[Path], manifests: Sequence[Manifest]) -> Manifest:
     """One study, whose paths start from the folder that holds them all."""
     root = Path(os.path.commonpath([each.root for each in manifests]))
-    levels = zip(
-        *(source.with_suffix("").parts if source.is_file() else source.parts for source in sources),
-        strict=False,
-    )
+    parts = [each.with_suffix("").parts if each.is_file() else each.parts for each in sources]
+    are_level = len(set(map(len, parts))) == 1  # or else the folders above them say little
+    levels = zip(*(each if are_level else each[::-1] for each in parts), strict=False)
     names = next((each for each in levels if len(set(each)) == len(each)), tuple(map(str, sources)))
     has_split = any(sample.part for each in manifests for sample in each.samples)
     first = manifests[0]

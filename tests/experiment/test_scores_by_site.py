@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import automed
+from automed.auditing.sites import site_findings
 from automed.cohort.development import Development
 from automed.cohort.sites import sites_in_turn
 from automed.pipeline.site_removal import gains_by_removal, site_axes
@@ -102,3 +103,18 @@ def test_a_model_without_its_site_is_saved_and_needs_none(run, tmp_path, monkeyp
     files = [tmp_path / path for path in result.predictions["path"].to_pylist()]
     said = automed.load(result).predict(files)["tumour"].to_numpy()
     assert said == pytest.approx(result.predictions["tumour"].to_numpy(), abs=1e-3)
+
+
+def test_a_slight_difference_between_large_sites_is_no_finding():
+    places, target = np.arange(20_000), Classes(["a", "b"], 1)
+    for shares, count in (((50, 54), 0), ((30, 70), 1)):
+        labels = (places // 2 % 100 < np.array(shares)[places % 2]).astype(int)
+        assert (
+            len(site_findings(target, labels, groups=places, sites=(places % 2).astype(str)))
+            == count
+        )
+
+
+def test_sources_at_different_depths_go_by_their_own_names(run, tmp_path):
+    sites = [write_site(tmp_path / at, (15, 15), n) for n, at in enumerate(("a/b/york", "c/leeds"))]
+    assert run(SMALL, sites).results["sites"].keys() == {"york", "leeds"}
