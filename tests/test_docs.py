@@ -14,6 +14,7 @@ from automed_plugins.selectors.aco import AntColony
 from hospital import write_hospital
 from lesions import write_discs
 from scans import ROOT, write_scans
+from studies import write_follow_up
 
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if BLOCK.search(page.read_text())]
@@ -44,6 +45,8 @@ def test_a_pages_examples_run(page, tiny_world, cli, tmp_path, monkeypatch):
     if page.stem == "studies":
         for seed, (name, patients) in enumerate({"study": 12, "new_patients": 2}.items()):
             write_hospital(tmp_path / name, patients, seed, series=("T1", "T2"), masks=True)
+    if page.stem == "survival":
+        write_follow_up(tmp_path / "followed", 40)
     if page.stem == "outlines":
         write_discs(tmp_path / "outlined")
         monkeypatch.setattr("automed.search.sizing._seconds", lambda *_: 15)  # so, few steps
