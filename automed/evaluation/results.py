@@ -120,6 +120,18 @@ class DataSummary(TypedDict):
     scanners: Characteristic | None
 
 
+class ReviewResults(TypedDict):
+    """What a review of the labels did to the data, and the score without its changes."""
+
+    changed: int
+    """Cases."""
+    changed_in_test: int
+    excluded: int
+    """Files."""
+    original_labels: Scores | None
+    """None if one of them is no longer a class."""
+
+
 class Results(Fitting, Repeats):
     """A run or an evaluation. The keys of `Fitting` are about the saved model."""
 
@@ -147,6 +159,7 @@ class Results(Fitting, Repeats):
     shortcuts: list[dict[str, Any]]
     data: DataSummary
     versions: dict[str, str]
+    review: NotRequired[ReviewResults]
     parent: NotRequired[dict[str, str]]
     """Of an adapted model: its `name`, its `folder`, and the `digest` of its model.json."""
     adaptation: NotRequired[dict[str, Any]]

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from automed.auditing.findings import with_look_alike_in
 from automed.cohort.cases import Case, case_numbers, first_rows
 from automed.cohort.sites import site_names
 from automed.cohort.splitting import Splits
+from automed.errors import AutomedError
 from automed.evaluation import characteristics, scores
 from automed.evaluation.reader_comparison import compare_with_reader
 from automed.evaluation.readers import readers_of
@@ -24,6 +26,7 @@ from automed.evaluation.results import (
     FoldResults,
     ReaderResults,
     Results,
+    ReviewResults,
     Scores,
     VariantResults,
 )
@@ -33,7 +36,7 @@ from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import Evaluated, Outcome, SplitAnswers, pooled
 from automed.experiment.seeds import over_seeds
-from automed.ingest.manifest import Finding
+from automed.ingest.manifest import Finding, Reason
 from automed.model.model import Model
 from automed.model.saving import LIBRARIES
 from automed.progress import note
@@ -134,6 +137,8 @@ def results_of(
             **{name: version(name) for name in ("automed", *LIBRARIES)},
         },
     }
+    if review := _review(tested, recipe):
+        results["review"] = review
     if own:
         results |= {**_fitting(own.outcomes[0]), "fitting_seconds": round(own.seconds, 3)}
         results |= over_seeds(own.seeds)
@@ -172,6 +177,28 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
         if alone.any() and not alone.all():
             test["without_look_alikes"] = brief(predictions[alone])
     return test
+
+
+def _review(tested: Tested, recipe: Recipe) -> ReviewResults | None:
+    """None if the manifest shows no sign of one."""
+    originals = [case.samples[0].original_label or case.label for case in tested.cases]
+    changed = np.array(originals) != [case.label for case in tested.cases]
+    excluded = tested.cohort.manifest.excluded.get(Reason.REVIEWED, 0)
+    if not (changed.any() or excluded):
+        return None
+    target, score = tested.target, None
+    with suppress(AutomedError):
+        tidy = target.tidied(originals, tested.cohort.data, [case.path for case in tested.cases])
+        labels = target.encode(target.respelt(tidy)[0])[tested.rows]
+        score = scores.brief_score(
+            target, replace(tested.predictions, labels=labels), seed=recipe.seed
+        )
+    return {
+        "changed": int(changed.sum()),
+        "changed_in_test": int(changed[tested.rows].sum()),
+        "excluded": excluded,
+        "original_labels": score,
+    }
 
 
 def _by_site(

@@ -77,6 +77,8 @@ class Sample(StoredImage):
     """None where it is a case by itself."""
     excluded: str = ""
     """Why it is left out, if it is."""
+    original_label: str = ""
+    """Its label before a review changed it."""
     row: Row = NO_ROW
     """Its cells may name people, so validating drops it."""
 
@@ -118,6 +120,7 @@ class Reason(StrEnum):
     UNREADABLE = "as unreadable"
     NO_MASK = "for having no mask"
     UNREADABLE_VARIABLE = "for an unreadable variable"
+    REVIEWED = "by a reviewer"
     OTHER_FILE = "as no image"
     """Tables, documents and litter, which a flow diagram does not count."""
 

@@ -38,7 +38,8 @@ from automed.spreadsheets import as_csv, as_typed, kept_as_typed
 
 MANIFEST_FILE = "manifest.csv"
 COLUMNS = ("path", "case", "label", "patient", SITE, "split", "view", "mask", "excluded")
-_ROOT, _ESTIMATE, _APPLIED = _NOTES = ("root", "estimated_patient", "settings_applied")
+_NOTES = ("original_label", "root", "estimated_patient", "settings_applied")
+ORIGINAL, ROOT, _ESTIMATE, _APPLIED = _NOTES
 _IDS = ("path", "case", "patient", SITE, "view", "mask", _ESTIMATE)
 _OWN = " (own)"
 """Follows the heading of a user's column that is called as one of the manifest's."""
@@ -80,7 +81,8 @@ def write_manifest(
             "split": sample.part or "",
             "view": sample.view,
             "excluded": sample.excluded,
-            _ROOT: start,
+            ORIGINAL: sample.original_label,
+            ROOT: start,
             _ESTIMATE: patient * isinstance(sample.patient, EstimatedPatient),
             _APPLIED: applied,
         } | {_heading(name): sample.columns.get(name, "") for name in own}
@@ -125,7 +127,7 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
         for v in data.variables
         for at in place_of_measure(v, list(own))[:1]
     }
-    root = data.images or _root(sheet, {cells.get(_ROOT, "") for _, cells in rows} - {""})
+    root = data.images or _root(sheet, {cells.get(ROOT, "") for _, cells in rows} - {""})
     site_column = _site_column([cells for _, cells in rows], own)
     own |= {site_column: SITE} if site_column else {}
     asked = None if "label_column" in remembered else data.label_column
@@ -211,7 +213,7 @@ def _label_order(notes: set[str], labels: set[str]) -> tuple[str, ...] | None:
 def _root(sheet: Sheet, given: set[str]) -> Path:
     if len(given) > 1:
         raise AutomedError(
-            f'{sheet} has several folders in its column "{_ROOT}". Keep one, and give the other '
+            f'{sheet} has several folders in its column "{ROOT}". Keep one, and give the other '
             "images their whole paths."
         )
     root = Path(os.path.normpath(sheet.file.parent / min(given, default="")))
@@ -252,5 +254,6 @@ def _sample(
         case=CaseKey("manifest", cells["case"]) if cells["case"] else None,
         view=cells.get("view", ""),
         excluded="" if cell_key(cells["excluded"]) in _NOT_EXCLUDED else cells["excluded"],
+        original_label=whole(cells.get(ORIGINAL, "")),
         row=row,
     )

@@ -52,7 +52,7 @@ def write_report(folder: Path, content: Content) -> None:
         results=results,
         synthetic=SYNTHETIC,
         stricter=summary.under_stricter_groups(results),
-        at_other_sites=summary.at_other_sites(results),
+        beside_the_score=[*summary.at_other_sites(results), summary.after_review(results)],
         notation=notation,
         presenter=summary.presenter_of(results),
         caveats=caveats.of_results(results),

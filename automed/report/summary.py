@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from automed.ingest.wording import counted
 from automed.plugin.prose import listed
 from automed.progress import duration
 from automed.report import adaptation, caveats, comparisons, seeds
@@ -39,6 +40,7 @@ def of_run(results: Results) -> list[Section]:
         if is_adapted
         else Grid(_scores_title(results), ["", *columns], rows),
         *at_other_sites(results),
+        after_review(results),
         " ".join(filter(None, [presenter.remark(results), presenter.afterword(results)])),
         *comparisons.variants(results, in_brief=True) * (not is_adapted),
         *comparisons.readers(results, in_brief=True),
@@ -74,6 +76,21 @@ def at_other_sites(results: Results) -> Iterator[str]:
             )
         elif finding["kind"] in ("site_outcome", "shift"):
             yield finding["message"]
+
+
+def after_review(results: Results) -> str | None:
+    """What a review changed, and the score on the labels as they were."""
+    if not (review := results.get("review")):
+        return None
+    said = (
+        f"A review changed the labels of {counted(review['changed'], 'case')}, "
+        f"{review['changed_in_test']} of them in the test, and excluded "
+        f"{counted(review['excluded'], 'file')}. Correcting only a model's mistakes flatters it."
+    )
+    if scores := review["original_labels"]:
+        each = (f"{METRICS[m].name} is {interval(scores, m)}" for m in presenter_of(results).brief)
+        said += f" On the original labels, {listed(each)}."
+    return said + " No score has the excluded cases." * bool(review["excluded"])
 
 
 def metrics(results: Results) -> Grid:
