@@ -19,16 +19,14 @@ from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
 from automed.experiment.prediction import embedded
 from automed.experiment.run_folder import choose_folder, drafted, file_stems, keep_out_of_images
-from automed.imaging.preprocessing import prepare
 from automed.model.heat_maps import KeyImage
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import Model
-from automed.model.outline_pictures import key_slice
+from automed.model.outline_pictures import displayed, key_slice
 from automed.model.segmenter import Outline, Segmenter
 from automed.report.decision_rule import decision_rule
 from automed.report.panels import heat_map_panel
 
-_SIDE = 384
 _HEAT_SIDE = 96
 
 
@@ -50,6 +48,8 @@ class Explanation:
     """Why the case could not be read. It then has no picture."""
     outline: Array | None = field(default=None, repr=False)
     """H × W, if the model draws one: each structure's place from 1, or else 0."""
+    place: int = 0
+    """Which of the case's images and slices the picture is, from 0."""
 
     def png(self) -> bytes | None:
         """The image beside its heat map, above the caption."""
@@ -110,6 +110,7 @@ def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
             picture=shown.picture,
             heat=(shown.outline > 0).astype(np.float32),
             outline=shown.outline,
+            place=shown.place,
         )
 
     samples = [sample for case in cases for sample in case.samples]
@@ -127,21 +128,25 @@ def _explained(model: Model, cases: Sequence[Case]) -> Iterator[Explanation]:
                 yield Explanation(case.path, error=error)
             else:
                 row = np.array([next(places)])
-                yield _explanation(model, case, [each[row] for each in batch.features], own)
+                yield explanation_of(model, case, [each[row] for each in batch.features], own)
 
 
-def _explanation(model: Model, case: Case, features: Sequence[Bags], codes: Tensor) -> Explanation:
+def explanation_of(
+    model: Model, case: Case, features: Sequence[Bags], codes: Tensor
+) -> Explanation:
+    """One case's explanation, from each encoder's features of it and its variables' codes."""
     chosen = KeyImage.of(model, features, case, codes)
     view = chosen.view(model, case)
     heat = chosen.heat(model, view, _HEAT_SIDE)
-    height, width = (max(round(_SIDE * n / max(view.shape[:2])), 1) for n in view.shape[:2])
-    square = Image.fromarray(prepare([view], _SIDE, model.preprocess)[0].squeeze())
+    picture = displayed(view, model.preprocess)
+    height, width = picture.shape[:2]
     return Explanation(
         case.path,
         caption=_caption(model, case, features, chosen),
-        picture=np.asarray(square.convert("RGB").resize((width, height))),
+        picture=picture,
         heat=np.asarray(Image.fromarray(heat).resize((width, height), Image.Resampling.BILINEAR)),
         outline=chosen.outline(height, width),
+        place=chosen.row,
     )
 
 

@@ -1,6 +1,6 @@
 """From new files to a table of their outlines' sizes, and to masks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +31,12 @@ class MaskFolder:
     """Whether DICOM images get a SEG file too."""
 
 
-def outline_cases(model: Segmenter, cases: Sequence[Case], masks: MaskFolder | None) -> pa.Table:
+def outline_cases(
+    model: Segmenter,
+    cases: Sequence[Case],
+    masks: MaskFolder | None,
+    watch: Callable[[Outline], None] = lambda _: None,
+) -> pa.Table:
     """A row for each image. One that cannot be read has an error and no answer."""
     samples, target = [sample for case in cases for sample in case.samples], model.target
     paths = [sample.path for sample in samples]
@@ -46,6 +51,7 @@ def outline_cases(model: Segmenter, cases: Sequence[Case], masks: MaskFolder | N
                 file = write_segmentation(*given, names=target.classes, readers=readers)
                 files["seg"] = (masks.final / file.name).as_posix()
             files["mask"] = (masks.final / write_mask(*given, values=target.values).name).as_posix()
+        watch(outline)
         side = float(np.sqrt(np.prod(geometry.shape[1:])))
         return model.measured(outline), outline.unlike, files, side, outline.features
 

@@ -1,7 +1,7 @@
 """From new files to a table of a model's answers, with no cache."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,8 @@ from automed.model.shift import MOST_CASES, Profile, shift_warning
 from automed.progress import note, progress
 from automed.recipe.data import Preprocess
 
+Watcher = Callable[[Case, Sequence[Bags], torch.Tensor], None]
+"""It is given each case that could be read, with its features and its variables' codes."""
 _IMAGES_AT_ONCE = 64
 _NEVER_STACKS = (".png", ".jpg", ".jpeg", ".bmp")
 
@@ -109,7 +111,9 @@ def embedded(
             advance(rows.stop - rows.start)
 
 
-def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
+def predict_cases(
+    model: Model, cases: Sequence[Case], watch: Watcher = lambda *_: None
+) -> pa.Table:
     """A row for each case. One that cannot be read has an error and no answer."""
     values, volumes = read_new_cases(model, cases), bool(model.about["volumes"])
     codes = dict(
@@ -130,6 +134,8 @@ def predict_cases(model: Model, cases: Sequence[Case]) -> pa.Table:
             own = torch.stack([codes[case.rows] for case in sound])
             answers = model.predict(batch.features, sound, own)
             answers = replace(answers, unlike=answers.unlike | out_of_scale(model, own.numpy()))
+            for row, case in enumerate(sound):
+                watch(case, [each[np.array([row])] for each in batch.features], own[row, None])
             seen = zip(
                 sound, answers.predicted, own.numpy(), batch.sides, answers.features, strict=True
             )

@@ -1,5 +1,6 @@
 """The slice that shows the most of an outline."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from automed.arrays import Array
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
 from automed.model.segmenter import Outline, Segmenter
+from automed.recipe.data import Preprocess
 
 SIDE = 384
 
@@ -16,6 +18,8 @@ SIDE = 384
 class KeySlice(NamedTuple):
     """One slice in its own proportions, with `SIDE` as the longer side."""
 
+    place: int
+    """Among the image's slices, from 0."""
     where: str
     """Which slice it is, if the image has several."""
     picture: Array
@@ -26,18 +30,31 @@ class KeySlice(NamedTuple):
 def key_slice(model: Segmenter, outline: Outline, truth: Array | None = None) -> KeySlice:
     """The one with the most of the truth and the outline together."""
     marked = outline.labels if truth is None else outline.labels | truth
-    sizes = np.count_nonzero(marked, axis=(1, 2))
-    place = int(sizes.argmax()) if sizes.any() else len(sizes) // 2
+    place, count = most_marked(marked), len(marked)
     view = read_sample(outline.geometry.opened.sample, model.preprocess).views[place]
-    height, width = (max(round(SIDE * n / max(view.shape[:2])), 1) for n in view.shape[:2])
-
-    def shown(labels: Array) -> Array:
-        plane = Image.fromarray(np.ascontiguousarray(labels[place]))
-        return np.asarray(plane.resize((width, height), Image.Resampling.NEAREST))
-
+    picture = displayed(view, model.preprocess)
     return KeySlice(
-        f"slice {place + 1} of {len(sizes)}" * (len(sizes) > 1),
-        prepare([view], (height, width), model.preprocess)[0] * np.ones(3, np.uint8),
-        shown(outline.labels),
-        None if truth is None else shown(truth),
+        place,
+        f"slice {place + 1} of {count}" * (count > 1),
+        picture,
+        laid_on(picture, outline.labels[place]),
+        None if truth is None else laid_on(picture, truth[place]),
     )
+
+
+def most_marked(labels: Sequence[Array] | Array) -> int:
+    """The place of the slice with the most marks, or else of the middle one."""
+    sizes = np.array([np.count_nonzero(each) for each in labels])
+    return int(sizes.argmax()) if sizes.any() else len(sizes) // 2
+
+
+def displayed(view: Array, options: Preprocess, side: int = SIDE) -> Array:
+    """A slice as H × W × 3 bytes, in its own proportions, with this as the longer side."""
+    height, width = (max(round(side * n / max(view.shape[:2])), 1) for n in view.shape[:2])
+    return np.asarray(prepare([view], (height, width), options)[0] * np.ones(3, np.uint8))
+
+
+def laid_on(picture: Array, labels: Array) -> Array:
+    """A slice's labels, at the size of its picture."""
+    plane = Image.fromarray(np.ascontiguousarray(labels))
+    return np.asarray(plane.resize(picture.shape[1::-1], Image.Resampling.NEAREST))
