@@ -1,0 +1,148 @@
+"""A review of a run's labels: the cases in doubt, the answers, and the corrected manifest."""
+
+import csv
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from automed.api.viewing import Stack, view_as_labelled
+from automed.drafts import scratch_folder
+from automed.errors import AutomedError
+from automed.ingest import find_unlabelled
+from automed.ingest.label_lists import NO_LABELS
+from automed.ingest.manifest import Reason
+from automed.ingest.manifest_file import MANIFEST_FILE, ORIGINAL, ROOT
+from automed.model.model import Model
+from automed.numerals import is_number
+from automed.recipe.data import Data
+from automed.report.page import LABELS_FILE
+from automed.spreadsheets import as_csv, as_typed, kept_as_typed
+
+ANSWERS_FILE = "review.sqlite"
+Action = Literal["keep", "change", "exclude"]
+_TABLE = (
+    "CREATE TABLE IF NOT EXISTS answers (path TEXT NOT NULL, action TEXT NOT NULL, "
+    "label TEXT NOT NULL, time TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP)"
+)
+
+
+class Answer(NamedTuple):
+    """The last that a reviewer said of a case."""
+
+    action: Action
+    label: str
+    is_blind: bool
+    """Whether they first said so before they could see the model's opinion."""
+
+
+class Review:
+    """The cases that a run judged, from the most doubted. Every answer is kept in its folder."""
+
+    def __init__(self, run: Path, model: Model, images: Path | None = None) -> None:
+        if not ((run / MANIFEST_FILE).is_file() and (run / LABELS_FILE).is_file()):
+            raise AutomedError(
+                f"A review needs a run's {MANIFEST_FILE} and {LABELS_FILE}. Serve the whole folder "
+                "of a run made by version 0.3.0 or later."
+            )
+        self._run, self._model, self._rows = run, model, _read(run / MANIFEST_FILE)
+        self._of_case = defaultdict(list)
+        for row in self._rows:
+            row[ROOT] = str((images or run / as_typed(row.get(ROOT, ""))).resolve())
+            self._of_case[as_typed(row["case"])].append(row)
+        self._ranked = _read(run / LABELS_FILE)
+        self.cases = [as_typed(row["path"]) for row in self._ranked]
+
+    def label(self, case: str) -> str:
+        """The label that the run had."""
+        return as_typed(self._of_case[case][0]["label"])
+
+    def view(self, case: str) -> Stack:
+        """The case's images, with no sign of what the model said."""
+        with scratch_folder() as folder:
+            (folder / MANIFEST_FILE).write_bytes(_written(self._of_case[case]))
+            samples = find_unlabelled([folder / MANIFEST_FILE]).samples
+        return view_as_labelled(samples, self._model.preprocess)
+
+    def opinion(self, place: int) -> str:
+        """What a model that had not learnt from the case said of it."""
+        row, target = self._ranked[place], self._model.target
+        said = as_typed(row["predicted"])
+        said = (
+            said.replace("|", ", ")
+            if target.classes or not is_number(said)
+            else f"{float(said):.4g}"
+        )
+        doubt = f"{float(row['disagreement']):.2f}: {target.presenter.disagreement_is}"
+        call = f"The model said: {said or 'none'}. " * (not target.from_masks)
+        return f"{call}The model's doubt is {doubt}."
+
+    def answer(self, case: str, action: Action, label: str = "") -> None:
+        """Store an answer. It is on the disk when this returns."""
+        label = self._checked(label) if action == "change" else self.label(case)
+        action = "keep" if action == "change" and label == self.label(case) else action
+        with self._database() as database:
+            database.execute(
+                "INSERT INTO answers (path, action, label) VALUES (?, ?, ?)", (case, action, label)
+            )
+
+    def answers(self) -> dict[str, Answer]:
+        """By case."""
+        if not (self._run / ANSWERS_FILE).exists():
+            return {}
+        with self._database() as database:
+            rows = database.execute("SELECT path, action, label FROM answers ORDER BY rowid")
+            given = [(case, (action, label)) for case, action, label in rows]
+        firsts = dict(reversed(given))
+        return {case: Answer(*said, said == firsts[case]) for case, said in given}
+
+    def corrected_manifest(self) -> bytes:
+        """The run's manifest with the answers in it, and each changed label's original."""
+        answers, rows = self.answers(), []
+        for row in self._rows:
+            row = {ORIGINAL: ""} | row
+            answer = answers.get(as_typed(row["case"]))
+            if answer and answer.action == "exclude":
+                row["excluded"] = Reason.REVIEWED
+            elif answer and answer.action == "change":
+                row[ORIGINAL] = row[ORIGINAL] or row["label"]
+                row["label"] = kept_as_typed(answer.label, is_id=False)
+            rows.append({name: row[name] for name in (*self._rows[0], ORIGINAL)})
+        return _written(rows)
+
+    def _checked(self, label: str) -> str:
+        """A new label in the study's own spelling and unit."""
+        target = self._model.target
+        if target.from_masks or not label.strip():
+            raise AutomedError(
+                "An outline cannot be redrawn here. Exclude the case, or correct its mask's file."
+                if target.from_masks
+                else "Give the new label."
+            )
+        tidy = target.tidied([label.strip()], target.reading(Data()), ["this case"])
+        [spelt], unknown = target.respelt(tidy)
+        if unknown:
+            raise AutomedError(f'The study has no label "{unknown[0]}".')
+        return spelt or NO_LABELS
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._run / ANSWERS_FILE)) as database, database:
+                database.execute(_TABLE)
+                yield database
+        except sqlite3.Error as error:
+            raise AutomedError(
+                f"The answers in {self._run / ANSWERS_FILE} cannot be read or saved: {error}."
+            ) from None
+
+
+def _read(file: Path) -> list[dict[str, str]]:
+    with file.open(encoding="utf-8-sig", newline="") as lines:
+        return list(csv.DictReader(lines))
+
+
+def _written(rows: Sequence[Mapping[str, str]]) -> bytes:
+    return as_csv([rows[0], *(row.values() for row in rows)]).encode("utf-8-sig")
