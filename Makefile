@@ -7,12 +7,12 @@ PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 x86_64-pc-windows-msvc
 # Tiny networks gain nothing from threads, so each core runs its own tests.
 ON_EACH_CORE := OMP_NUM_THREADS=1 PYTEST_ADDOPTS="-n auto --maxprocesses 4 --dist loadfile"
 
-.PHONY: demo test lint docs wheel lowest newest platforms bench suite
+.PHONY: demo test lint docs wheel browser lowest newest platforms bench suite
 
 demo: .venv/installed
 	$(BIN)/automed run recipes/aco_densenet.toml
 
-test: lint docs wheel
+test: lint docs wheel browser
 	$(ON_EACH_CORE) $(BIN)/pytest
 
 # Ruff's cache misses that a new file changes how another's imports are sorted.
@@ -28,12 +28,18 @@ docs: .venv/installed-dev
 wheel: .venv/installed-dev
 	bash .ci/check-wheel $(abspath $(BIN))/python
 
+# For the tests of `automed serve`: the system's Chromium, or else Playwright's own.
+browser: .venv/installed-dev
+	command -v chromium >/dev/null \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } >/dev/null \
+		|| $(BIN)/playwright install chromium
+
 # The tests again, on the oldest versions that pyproject.toml allows. It downloads several GB.
 # transformers comes last, for it needs a later huggingface-hub than automed does.
 lowest: | $(BIN)/uv
 	$(BIN)/uv venv --clear --seed --python $(BIN)/python .venv/lowest
-	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,itk,onnx,seg]' \
-		'hatchling>=1.27' 'hypothesis>=6.130' 'jsonschema>=4.23' 'monai>=1.5' 'openpyxl>=3.1' \
+	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[cluster,itk,onnx,seg,serve]' \
+		'hatchling>=1.27' 'httpx>=0.28' 'playwright>=1.50' 'hypothesis>=6.130' 'jsonschema>=4.23' 'monai>=1.5' 'openpyxl>=3.1' \
 		'pandas>=2.2.3' 'pytest>=8.3' 'pytest-xdist>=3.6'
 	$(ON_EACH_CORE) .venv/lowest/bin/pytest --ignore tests/plugins/test_huggingface.py
 	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct -e '.[huggingface]' \

@@ -18,6 +18,11 @@ def note(message: str) -> None:
     _console.print(printable(message))
 
 
+def fall_silent() -> None:
+    """Show no more notes or bars, as a server must not for every request."""
+    _console.quiet = True
+
+
 def duration(seconds: float) -> str:
     """A length of time, in the unit that suits it."""
     for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):

@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from automed.cli import catalogue, inspection, machine, models, training
+from automed.cli import catalogue, inspection, machine, models, serving, training
 from automed.errors import NO_ROOM, AutomedError
 from automed.folders import cache_path
 from automed.terminal import printable
@@ -95,6 +95,7 @@ def _leave_quickly() -> None:
         *training.COMMANDS,
         *models.COMMANDS,
         *inspection.COMMANDS,
+        *serving.COMMANDS,
         *catalogue.COMMANDS,
         *machine.COMMANDS,
     ],

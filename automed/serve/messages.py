@@ -1,0 +1,140 @@
+"""What the HTTP API takes and gives. The OpenAPI description is made from these."""
+
+from base64 import b64encode
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from automed.api.reviewing import Action
+from automed.api.viewing import Stack
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid")
+
+
+class Variable(Message):
+    """A clinical variable that the model takes."""
+
+    name: str
+    unit: str | None
+    categories: list[str] | None
+    """Null for a number."""
+
+
+class About(Message):
+    """The run and its model."""
+
+    name: str
+    task: str
+    classes: list[str]
+    rule: str
+    """How `predicted` follows from the outputs, such as by a threshold."""
+    synthetic: bool
+    """Whether it was trained on drawn scans."""
+    variables: list[Variable]
+    views: list[str]
+    """The named views that a case has."""
+    several_images: bool
+    """Whether a case may have several files, so that `details` should name it."""
+    needs_masks: bool
+    """Whether each image needs its mask beside it, named as in `7_mask.png`."""
+    pages: list[str]
+    """The report's pages, under `run/`."""
+    most_files: int
+    most_bytes: int
+
+
+class Details(Message):
+    """What is known of one uploaded file."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    case: str = ""
+    """Files with the same name here are one case."""
+    view: str = ""
+    variables: dict[str, str] = {}
+
+
+class Frame(Message):
+    """One image or slice, as data URLs."""
+
+    number: int
+    """From 1."""
+    plain: str
+    marked: str | None
+    """The same under a map or an outline, if it has one."""
+
+
+class Pictures(Message):
+    """Evenly spaced images or slices of a case."""
+
+    frames: list[Frame]
+    key: int
+    """The number of the deciding one."""
+    total: int
+
+    @classmethod
+    def of(cls, stack: Stack) -> "Pictures":
+        frames = [
+            Frame(number=place + 1, plain=_url(plain), marked=_url(marked) if marked else None)
+            for place, plain, marked in stack.frames
+        ]
+        return cls(frames=frames, key=stack.key + 1, total=stack.total)
+
+
+class Case(Message):
+    """The answer for one case."""
+
+    row: dict[str, Any]
+    """Its row of `automed predict`. A case with an `error` has no answer."""
+    pictures: Pictures | None
+
+
+class Predictions(Message):
+    """The answers for one request."""
+
+    cases: list[Case]
+    shift: str | None
+    """In what the cases as a whole differ from the training data."""
+    table: str
+    """All rows, as CSV."""
+    masks: str | None
+    """For a model that outlines, a ZIP archive in base64."""
+
+
+class Progress(Message):
+    """How far a request is. `total` is 0 while it waits, or its files are being listed."""
+
+    done: int = 0
+    total: int = 0
+
+
+class Answer(Message):
+    """A reviewer's decision."""
+
+    action: Action
+    label: str = ""
+    """For `change`, as a manifest writes it."""
+
+
+class ReviewState(Message):
+    """The whole review."""
+
+    actions: list[Action | None]
+    """For each case, from the most doubted."""
+
+
+class ReviewCase(Message):
+    """One case of the review."""
+
+    path: str
+    label: str
+    answer: Answer | None
+    opinion: str | None
+    """The model's, which is given only once the case has an answer."""
+    revised: bool
+    """Whether the answer was changed after that."""
+
+
+def _url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"

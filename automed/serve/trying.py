@@ -1,0 +1,143 @@
+"""From uploads to `predict`, and from its table to an answer."""
+
+import io
+import math
+import shutil
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from PIL import Image
+
+from automed.api.predicting import Predictor
+from automed.api.viewing import Viewed, predict_and_view
+from automed.drafts import scratch_folder
+from automed.errors import AutomedError, Refusal
+from automed.imaging.formats import parts_of
+from automed.ingest import find_unlabelled
+from automed.ingest.manifest import Sample
+from automed.ingest.manifest_file import MANIFEST_FILE, write_manifest
+from automed.ingest.scan import list_folder
+from automed.recipe.data import Data
+from automed.serve.messages import Case, Details, Pictures, Predictions
+from automed.serve.uploads import Uploads
+from automed.spreadsheets import as_csv
+
+_UNUSED = "holds no image that this model reads, or is only the mask or preview of another."
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model that answers uploads. It keeps none of them."""
+
+    predictor: Predictor
+    settings: Mapping[str, Any]
+
+    def answer(
+        self,
+        files: Sequence[tuple[str, BinaryIO]],
+        details: Sequence[Details],
+        *,
+        pictures: bool = True,
+        advance: Callable[[int, int], None] = lambda *_: None,
+    ) -> Predictions:
+        """`details` has an entry for each file."""
+        with scratch_folder() as scratch:
+            folder, masks = scratch.resolve() / "uploads", scratch / "masks"
+            folder.mkdir()
+            masks.mkdir()
+            uploads, viewed = Uploads.of(files, folder), None
+            try:
+                if list_folder(folder, ()).images:
+                    viewed = predict_and_view(
+                        self.predictor,
+                        self._source(uploads, details),
+                        settings=self.settings,
+                        masks=masks,
+                        pictures=pictures,
+                        advance=advance,
+                    )
+            except AutomedError as error:
+                raise AutomedError(_as_sent(str(error), folder)) from None
+            return _predictions(uploads, viewed, masks)
+
+    def warm_up(self) -> None:
+        """Build the networks, by answering for one drawn picture."""
+        model, file = self.predictor.model, io.BytesIO()
+        Image.radial_gradient("L").save(file, "PNG")
+        names = ["a.png", *["a_mask.png"] * (model.preprocess.crop == "mask")]
+        usual = {
+            each.name: (each.categories or [f"{each.median} {each.unit or ''}"])[0]
+            for each in model.variables
+        }
+        details = Details(view=min(model.about["views"], default=""), variables=usual)
+        with suppress(AutomedError):
+            self.answer([(n, io.BytesIO(file.getvalue())) for n in names], [details] * len(names))
+
+    def _source(self, uploads: Uploads, details: Sequence[Details]) -> Path:
+        """The folder itself or, where the model must be told more of each file, a manifest."""
+        model = self.predictor.model
+        if not (model.variables or model.about["views"] or model.about.get("cases")):
+            return uploads.folder
+        own = model.about["data"]
+        data = Data(
+            where=own.get("where", {}), case="image" if own.get("case") == "image" else "auto"
+        )
+        crops = model.preprocess.crop == "mask"
+        found = find_unlabelled([uploads.folder], data, remembered=("where",), crops=crops)
+        given = [details[uploads.owner(sample.file)] for sample in found.samples]
+        samples = [
+            replace(
+                sample,
+                view=said.view,
+                columns={each.name: said.variables.get(each.name, "") for each in model.variables},
+            )
+            for sample, said in zip(found.samples, given, strict=True)
+        ]
+        file = uploads.folder.with_name(MANIFEST_FILE)
+        manifest = replace(found, samples=samples, left_out=(), data=Data())
+        write_manifest(file, manifest, [said.case for said in given], is_draft=True)
+        return file
+
+
+def _predictions(uploads: Uploads, viewed: Viewed | None, masks: Path) -> Predictions:
+    """An upload that gave no case gets a row with its error."""
+    rows = viewed.table.to_pylist() if viewed else []
+    stacks = [viewed.stacks.get(row["path"]) for row in rows] if viewed else []
+    samples = (sample for case in (viewed.cases if viewed else ()) for sample in case.samples)
+    used = {uploads.owner(file) for sample in samples for file in _files(sample)}
+    blank = dict.fromkeys(viewed.table.column_names if viewed else ("path", "error"))
+    for number, name in enumerate(uploads.names):
+        if number in uploads.errors or number not in used:
+            error = f"{name} {uploads.errors.get(number, _UNUSED)}"
+            rows.append(blank | {"path": name, "error": error})
+            stacks.append(None)
+    rows = [{name: _as_sent(cell, uploads.folder) for name, cell in row.items()} for row in rows]
+    shift = (viewed.table.schema.metadata or {}).get(b"shift") if viewed else None
+    archive = any(masks.iterdir()) and Path(shutil.make_archive(str(masks), "zip", masks))
+    return Predictions(
+        cases=[
+            Case(row=row, pictures=Pictures.of(stack) if stack else None)
+            for row, stack in zip(rows, stacks, strict=True)
+        ],
+        shift=shift and shift.decode(),
+        table=as_csv([blank, *(row.values() for row in rows)]),
+        masks=b64encode(archive.read_bytes()).decode() if archive else None,
+    )
+
+
+def _files(sample: Sample) -> list[Path]:
+    files = [sample.file, *sample.files, *sample.masks]
+    with suppress(Refusal, OSError):
+        files += parts_of(sample.file)
+    return files
+
+
+def _as_sent(cell: Any, folder: Path) -> Any:
+    """Text with the files named as they were sent, and numbers as JSON can hold them."""
+    if isinstance(cell, str):
+        return cell.replace(f"{folder.as_posix()}/", "").replace(folder.as_posix(), "The upload")
+    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
