@@ -18,6 +18,7 @@ nav:
       - The manifest: manifest.md
       - A hospital's study: studies.md
       - Several labels, grades and numbers: tasks.md
+      - Time to an event: survival.md
       - How images are read: images.md
   - Checking it:
       - Patients: patients.md
@@ -33,6 +34,8 @@ nav:
       - Writing a paper: writing.md
   - Using the model:
       - Using a model: models.md
+      - Several hospitals, and a new one: hospitals.md
+      - A page for a clinician: serve.md
       - Features and heat maps: features.md
       - In a notebook: notebooks.md
   - Published methods:
