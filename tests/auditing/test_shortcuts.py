@@ -89,7 +89,8 @@ def test_an_audit_of_a_number_names_its_shortcut_and_no_imbalance(tmp_path, monk
     monkeypatch.setattr("automed.auditing.shortcuts.measure_shortcuts", measure_shortcuts)
     site = lambda _, label: "AB"[float(label) > 200]  # noqa: E731
     audit = automed.audit(write_study(tmp_path, "regression", 60, site=site))
-    [finding] = audit.findings
+    assert {each.kind for each in audit.findings} == {"shortcut", "site_outcome"}
+    [finding] = (each for each in audit.findings if each.kind == "shortcut")
     assert 'the column "site" alone: R² is 0.' in finding.message
     assert "R²" in repr(audit)
 

@@ -130,8 +130,6 @@ def test_an_image_and_a_finding_in_one_cell_are_refused_with_the_form_to_use(stu
         ("smoker,head_circumference", "{flag},{number}"),
         ("boneage,male", "{number},{flag}"),
         ("category,biopsy_result", "{thirds},{flag}"),
-        ("time,event", "{number},{flag}"),
-        ("os_months,outcome", "{number},{flag}"),
     ],
 )
 def test_a_plausible_column_does_not_win_unasked(study, header, cells):

@@ -92,6 +92,7 @@ def test_the_mixes_name_every_bundled_component():
         (e.component.kind, e.component.name) for e in Registry().entries if e.package == "automed"
     }
     bundled = {each for each in bundled if each[0] != "reader"}  # which mix with everything
+    bundled.remove(("classifier", "cox"))  # whose mixes are in test_time_to_event.py
     assert bundled == {(kind, name) for kind, names in OPTIONS.items() for name in names}
 
 
