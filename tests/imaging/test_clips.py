@@ -21,7 +21,7 @@ def write_clip(file, greys, codec="mpeg4", size=(32, 48)):
     file.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(file), "w") as container:
         stream = container.add_stream(codec, 25, height=size[0], width=size[1], bit_rate=10**6)
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for grey in greys:
             frame = np.full((*size, 3), grey, np.uint8)
             frame[:8, :8] = 255

@@ -40,12 +40,13 @@ class Video(automed.Reader):
             if not container.streams.video:
                 raise automed.Refusal("holds no pictures. Leave it out with data.exclude.")
             stream = container.streams.video[0]
-            automed.check_size(1, stream.height, stream.width)
+            height, width = stream.codec_context.height, stream.codec_context.width
+            automed.check_size(1, height, width)
             count = _counted(container, stream)
             kept = min(count, self.most_frames)
-            wide = stream.width * float(stream.sample_aspect_ratio or 1)
-            zoom = min(1, self.longest_side / max(wide, stream.height))
-            size = [max(round(zoom * each), 1) for each in (stream.height, wide)]
+            wide = width * float(stream.sample_aspect_ratio or 1)
+            zoom = min(1, self.longest_side / max(wide, height))
+            size = [max(round(zoom * each), 1) for each in (height, wide)]
         wanted = [(2 * slab + 1) * count // (2 * kept) for slab in range(kept)]
         values = automed.stacked(self._frames(file, wanted, size), (kept, *size))
         return automed.Volume(values, None, "picture", freedom="none")
@@ -54,7 +55,7 @@ class Video(automed.Reader):
         left = set(wanted)
         with self._opened(file) as container:
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             for number, frame in enumerate(container.decode(stream)):
                 if number in left:
                     left.remove(number)
