@@ -3,10 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from automed import telemetry
 from automed.arrays import Array
 from automed.errors import AutomedError, Refusal, UnreadableImage
-from automed.machine import parallel_map
 from automed.plugin.adapters import SklearnClassifier, SklearnSelector
 from automed.plugin.backbone import Backbone, Layers
 from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
@@ -31,7 +29,9 @@ from automed.plugin.selector import Selection, Selector
 from automed.plugin.space import Range, Settings, Space
 from automed.plugin.task import Fold, Task
 from automed.plugin.volume import Display, Volume, check_size, stacked
-from automed.progress import progress
+from automed.process import telemetry
+from automed.process.machine import parallel_map
+from automed.process.progress import progress
 
 if TYPE_CHECKING:
     from automed.api.adapting import adapt

@@ -25,7 +25,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.grouping import group
 from automed.cohort.stratification import stratified_group_split
 from automed.experiment.cohort import Cohort
-from automed.folders import cache_folder
+from automed.files.folders import cache_folder
 from automed.recipe.data import Data, Preprocess
 
 PREDICTIONS = 100_000

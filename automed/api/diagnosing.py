@@ -10,8 +10,8 @@ from importlib.metadata import requires, version
 
 from automed.cache.keys import installed_versions
 from automed.cache.store import Cache, size_limit
-from automed.machine import cores
 from automed.plugin.registry import Registry
+from automed.process.machine import cores
 from automed.recipe.files import shipped_recipes
 from automed.recipe.loading import load_experiment
 from automed.recipe.schema import Compute

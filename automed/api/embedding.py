@@ -15,7 +15,6 @@ from automed.api.predicting import Predictor, load
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
-from automed.drafts import replacing
 from automed.encoders.devices import Runtime
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import Encoder
@@ -24,6 +23,7 @@ from automed.encoders.weights import FrozenWeights
 from automed.errors import AutomedError
 from automed.experiment.data_settings import NewData
 from automed.experiment.prediction import embedded, find_cases
+from automed.files.drafts import replacing
 from automed.recipe.loading import default_recipe
 
 _COLUMNS = ["path", "features", "error"]

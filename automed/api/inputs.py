@@ -8,8 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from automed.drafts import scratch_folder
 from automed.errors import AutomedError
+from automed.files.drafts import scratch_folder
 from automed.plugin.registry import Registry
 
 

@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 from automed.api.inputs import as_path
 from automed.errors import AutomedError
 from automed.evaluation.results import migrated
+from automed.files.storage import read_json
 from automed.ingest.manifest import Finding
 from automed.recipe.schema import FORMAT
 from automed.report import summary
 from automed.report.sections import Section, Shown
-from automed.storage import read_json
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from automed.api.viewing import Stack, view_as_labelled
-from automed.drafts import scratch_folder
 from automed.errors import AutomedError
+from automed.files.drafts import scratch_folder
 from automed.ingest import find_unlabelled
 from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.manifest import Reason
 from automed.ingest.manifest_file import MANIFEST_FILE, ORIGINAL, ROOT
 from automed.model.model import Model
-from automed.numerals import is_number
 from automed.recipe.data import Data
 from automed.report.page import LABELS_FILE
-from automed.spreadsheets import as_csv, as_typed, kept_as_typed
+from automed.text.numerals import is_number
+from automed.text.spreadsheets import as_csv, as_typed, kept_as_typed
 
 ANSWERS_FILE = "review.sqlite"
 Action = Literal["keep", "change", "exclude"]

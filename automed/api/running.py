@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from automed.api.inputs import Source, as_path, as_source, backbone_named
-from automed.clock import Clock
 from automed.errors import AutomedError
 from automed.experiment.run_folder import choose_folder
+from automed.process.clock import Clock
 from automed.recipe.files import shipped_recipes
 from automed.recipe.loading import load_experiment, with_data
 from automed.recipe.schema import Recipe

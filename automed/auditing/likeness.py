@@ -19,8 +19,8 @@ from automed.imaging.rendering import evenly_spaced
 from automed.imaging.thumbnails import VERSION as THUMBNAILS_VERSION
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding
-from automed.machine import parallel_map
-from automed.progress import progress
+from automed.process.machine import parallel_map
+from automed.process.progress import progress
 from automed.recipe.data import Preprocess
 
 MODEL = "vit_small_patch14_dinov2.lvd142m"

@@ -14,7 +14,7 @@ from automed.ingest.infer.drawn_masks import find_masks
 from automed.ingest.labels import how_to_drop
 from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.wording import counted, some
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.data import Data
 
 _MOST_LISTED = 10

@@ -13,10 +13,10 @@ from automed.auditing.suspects import Suspect
 from automed.cohort.stratification import make_folds
 from automed.evaluation.intervals import draw, estimate
 from automed.ingest.manifest import Finding
-from automed.machine import cores
 from automed.plugin.probabilities import class_weights
 from automed.plugin.prose import listed
 from automed.plugin.task import Fold, out_of_fold
+from automed.process.machine import cores
 from automed.targets.base import Target
 from automed.targets.notation import METRICS, number
 from automed.targets.predictions import Predictions

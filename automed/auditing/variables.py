@@ -16,7 +16,7 @@ from automed.cohort.variables import (
 from automed.ingest.manifest import Finding
 from automed.ingest.tables.column_reader import ColumnReader, are_dates
 from automed.ingest.wording import counted
-from automed.numerals import is_gap
+from automed.text.numerals import is_gap
 
 _MOST_LISTED = 5
 

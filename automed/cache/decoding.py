@@ -21,8 +21,8 @@ from automed.imaging.rendering import evenly_spaced, render
 from automed.imaging.scales import Levels
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Sample
-from automed.machine import cores, parallel_map
-from automed.progress import progress
+from automed.process.machine import cores, parallel_map
+from automed.process.progress import progress
 from automed.recipe.data import Preprocess
 
 _SHARD_BYTES = 2e8

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from automed.arrays import Array
 from automed.cache.shards import Shards
 from automed.cache.store import TABLE, Cache
-from automed.machine import parallel_map
+from automed.process.machine import parallel_map
 
 _FILE = "features.parquet"
 _MOST_RECENT_BYTES = 1e9

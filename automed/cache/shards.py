@@ -9,7 +9,7 @@ from safetensors import safe_open
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.store import Cache
-from automed.storage import read_json, write_arrays, write_json
+from automed.files.storage import read_json, write_arrays, write_json
 
 SHARD = 128
 Row = Mapping[str, Array]

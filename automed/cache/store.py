@@ -24,12 +24,12 @@ from typing import Any
 
 from filelock import Timeout
 
-from automed.clock import Clock, OutOfTime
-from automed.drafts import remove_abandoned_drafts
 from automed.errors import NO_ROOM, AutomedError, UnusableCache
-from automed.folders import DOWNLOADS, cache_folder, temporary_path
-from automed.locks import file_lock
-from automed.storage import read_json, write_json
+from automed.files.drafts import remove_abandoned_drafts
+from automed.files.folders import DOWNLOADS, cache_folder, temporary_path
+from automed.files.locks import file_lock
+from automed.files.storage import read_json, write_json
+from automed.process.clock import Clock, OutOfTime
 
 MANIFEST = "_manifest.json"
 TABLE = "table-"

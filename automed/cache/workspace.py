@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 from automed.cache.features import FeatureStore, RecentShards
 from automed.cache.patches import PatchStore
 from automed.cache.store import Cache
-from automed.clock import Clock
-from automed.machine import cores
+from automed.process.clock import Clock
+from automed.process.machine import cores
 
 
 @dataclass(frozen=True)

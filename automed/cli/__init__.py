@@ -16,8 +16,8 @@ import click
 
 from automed.cli import catalogue, inspection, machine, models, serving, training
 from automed.errors import NO_ROOM, AutomedError
-from automed.folders import cache_path
-from automed.terminal import printable
+from automed.files.folders import cache_path
+from automed.text.terminal import printable
 
 
 class _Mistake(click.ClickException):

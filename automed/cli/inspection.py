@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from automed.cli import options
-from automed.progress import note
-from automed.terminal import printable
+from automed.process.progress import note
+from automed.text.terminal import printable
 
 _MOST_ERRORS = 10
 

@@ -8,10 +8,10 @@ import click
 from automed.cli import options
 from automed.cli.output import echo_file
 from automed.errors import AutomedError
-from automed.progress import note
+from automed.process.progress import note
 from automed.report.sections import show
-from automed.spreadsheets import as_csv
-from automed.terminal import printable
+from automed.text.spreadsheets import as_csv
+from automed.text.terminal import printable
 
 
 @click.command()
@@ -37,7 +37,7 @@ def predict(
             f"{out} must be a new file in a folder that exists, or earlier predictions."
         )
     from automed.api.predicting import load
-    from automed.drafts import replacing
+    from automed.files.drafts import replacing
 
     predictor = load(run, plugins)
     table = predictor.predict(paths, set=set, masks=masks, seg=seg)

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from automed.terminal import printable
+from automed.text.terminal import printable
 
 
 def echo_file(text: str) -> None:

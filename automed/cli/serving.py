@@ -10,7 +10,7 @@ import click
 
 from automed.cli import options
 from automed.errors import AutomedError
-from automed.progress import fall_silent, note
+from automed.process.progress import fall_silent, note
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 
 from automed.cli import options
 from automed.report.sections import show
-from automed.terminal import printable
+from automed.text.terminal import printable
 
 
 @click.command()

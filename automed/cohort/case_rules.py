@@ -10,7 +10,7 @@ from automed.imaging.headers import dicom_ids
 from automed.ingest.manifest import CaseKey, Sample
 from automed.ingest.paths import id_in
 from automed.ingest.wording import some
-from automed.progress import note
+from automed.process.progress import note
 
 _MOST_TIMES_THE_LARGEST = 3
 

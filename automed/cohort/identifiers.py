@@ -11,8 +11,8 @@ from automed.ingest.manifest import Sample
 from automed.ingest.spelling import cell_key, words
 from automed.ingest.tables.categories import VOCABULARIES, spelling_of, step_of
 from automed.ingest.tables.column_reader import ColumnReader
-from automed.numerals import is_gap
-from automed.units import is_known
+from automed.text.numerals import is_gap
+from automed.text.units import is_known
 
 Owners = Sequence[Case | Sample]
 """Whose each cell of a column is."""

@@ -23,7 +23,7 @@ from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding, Manifest, Sample, is_known
 from automed.ingest.paths import id_in
 from automed.ingest.spelling import cell_key, is_blank, usual_spellings
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
 

@@ -13,7 +13,7 @@ from automed.cohort.cases import Case
 from automed.cohort.identifiers import private_cells
 from automed.ingest.tables.column_reader import ColumnReader
 from automed.ingest.wording import counted, quoted, some
-from automed.numerals import Unreadable, decimal_mark, is_gap, numeral
+from automed.text.numerals import Unreadable, decimal_mark, is_gap, numeral
 
 
 class Values(NamedTuple):

@@ -13,7 +13,7 @@ from automed.cache.workspace import Workspace
 from automed.encoders import forward
 from automed.encoders.compiling import fastest
 from automed.encoders.encoder import Encoder, title_of
-from automed.progress import progress
+from automed.process.progress import progress
 
 MOST_STORED_BYTES = 8e9
 _SHARD_BYTES = 2e8

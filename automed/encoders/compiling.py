@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from automed.encoders.devices import Runtime, full_float32
 from automed.imaging.preprocessing import prepare
 from automed.ingest.demo import draw_slice
-from automed.machine import cores
 from automed.plugin.network import Network
-from automed.progress import note
+from automed.process.machine import cores
+from automed.process.progress import note
+from automed.process.telemetry import import_openvino
 from automed.recipe.data import Preprocess
-from automed.telemetry import import_openvino
 
 LEAST_COSINE = {"bfloat16": 0.998, "float32": 0.999999}
 """To torch's float32 features, on probe images. The promise for bfloat16 on real ones is 0.995."""

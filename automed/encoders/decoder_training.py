@@ -24,10 +24,10 @@ from automed.encoders.plan import EncoderPlan
 from automed.encoders.tiles import Tiles, chances_of, marks_of
 from automed.encoders.views import Views
 from automed.encoders.weights import WEIGHTS, weights_of, write_weights
+from automed.files.storage import read_json, write_json
 from automed.plugin.decoder import Decoder
 from automed.plugin.exhibits import Curve
 from automed.recipe.schema import Recipe
-from automed.storage import read_json, write_json
 from automed.targets.segmentation.objective import outline_losses
 from automed.targets.segmentation.target import Segmentation
 

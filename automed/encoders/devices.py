@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from automed.arrays import Array
 from automed.encoders import trial_pass
 from automed.errors import AutomedError
-from automed.machine import cores
-from automed.progress import note
+from automed.process.machine import cores
+from automed.process.progress import note
 from automed.recipe.schema import Compute
 
 Module = TypeVar("Module", bound=nn.Module)

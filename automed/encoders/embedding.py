@@ -23,7 +23,7 @@ from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder, title_of
 from automed.plugin.patch_layout import side_by_side
 from automed.plugin.patches import Patches
-from automed.progress import progress
+from automed.process.progress import progress
 from automed.recipe.data import Preprocess
 
 _VERSION = 1

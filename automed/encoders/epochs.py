@@ -14,11 +14,11 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from automed.arrays import Array
-from automed.clock import Clock
 from automed.encoders.devices import full_float32, is_out_of_memory, seeded
 from automed.encoders.weights import copy_of, weights_of, write_weights
 from automed.errors import Diverged
-from automed.progress import note, progress
+from automed.process.clock import Clock
+from automed.process.progress import note, progress
 
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
 

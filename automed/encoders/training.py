@@ -18,10 +18,10 @@ from automed.encoders.embedding import images_of
 from automed.encoders.encoder import Encoder, title_of
 from automed.encoders.epochs import Loop
 from automed.encoders.weights import WEIGHTS, WeightsStep, weights_of, write_weights
+from automed.files.storage import read_json, write_json
 from automed.plugin.exhibits import Curve, Exhibit, pack, unpack
 from automed.plugin.network import Network
 from automed.recipe.schema import Recipe
-from automed.storage import read_json, write_json
 
 _VERSION = 2
 

@@ -16,7 +16,7 @@ from automed.encoders.encoder import Encoder, title_of
 from automed.encoders.outliner import in_colour
 from automed.encoders.tiles import Item, Tiles, chances_of, marks_of
 from automed.plugin.network import Network
-from automed.progress import progress
+from automed.process.progress import progress
 
 _VERSION = 1
 

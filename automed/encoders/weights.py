@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.encoders.devices import seeded
+from automed.files.storage import read_json, write_json
 from automed.plugin.backbone import Backbone
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.network import Network
-from automed.storage import read_json, write_json
 
 WEIGHTS = "weights.safetensors"
 _VERSION = 1

@@ -12,7 +12,7 @@ from automed.evaluation.subgroups import MOST_LEVELS, RARE, UNKNOWN, is_safe, wi
 from automed.imaging.headers import read_header
 from automed.ingest.tables.column_reader import Column
 from automed.targets.base import Target
-from automed.units import split_heading
+from automed.text.units import split_heading
 
 Parts = Mapping[str, Array]
 """Whether each case is in each part. Parts may overlap, as "all" does with the rest."""

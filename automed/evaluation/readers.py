@@ -13,12 +13,12 @@ from automed.errors import AutomedError
 from automed.ingest.manifest import Sample
 from automed.ingest.spelling import cell_key, whole
 from automed.ingest.wording import quoted
-from automed.numerals import Notation, Unreadable, is_gap, is_number, with_unit
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Target
 from automed.targets.predictions import Predictions
-from automed.units import split_heading
+from automed.text.numerals import Notation, Unreadable, is_gap, is_number, with_unit
+from automed.text.units import split_heading
 
 _SCORE = re.compile(r"(-?\d+(?:[.,]\d+)?)([a-z]?)")
 

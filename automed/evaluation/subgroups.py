@@ -11,7 +11,7 @@ from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
 from automed.ingest.manifest import Sample
 from automed.ingest.tables.column_reader import Column
-from automed.numerals import is_gap
+from automed.text.numerals import is_gap
 
 MOST_LEVELS = 12
 UNKNOWN, RARE = "unknown", "rare values"

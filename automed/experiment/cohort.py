@@ -27,6 +27,7 @@ from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.evaluation.sites import sites_of
 from automed.experiment.outlined import read_outlined
+from automed.files.storage import read_arrays, write_arrays
 from automed.imaging.mask_summaries import MaskSummary
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest import make_manifest
@@ -39,7 +40,6 @@ from automed.ingest.patients import origin_of_patients
 from automed.ingest.validate import with_task
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe, SplitOptions
-from automed.storage import read_arrays, write_arrays
 from automed.targets.base import Target
 from automed.targets.tasks import target_of
 

@@ -17,7 +17,7 @@ from automed.model.model import Answers, Model
 from automed.pipeline.fit import FittedPipeline, fit
 from automed.pipeline.segmentation import planned
 from automed.plugin.exhibits import Exhibit
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.schema import Recipe
 from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher

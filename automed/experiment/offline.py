@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from automed.auditing import likeness
-from automed.drafts import replacing
 from automed.errors import AutomedError
-from automed.progress import note
+from automed.files.drafts import replacing
+from automed.process.progress import note
 from automed.recipe.loading import Experiment
 
 LOOK_ALIKES = "look-alikes"

@@ -28,11 +28,11 @@ from automed.ingest.cases import with_patients_as_cases
 from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
 from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.tables.grids import is_table
-from automed.machine import parallel_map
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import OTHER_COLUMNS, Answers, Model
 from automed.model.shift import MOST_CASES, Profile, shift_warning
-from automed.progress import note, progress
+from automed.process.machine import parallel_map
+from automed.process.progress import note, progress
 from automed.recipe.data import Preprocess
 
 Watcher = Callable[[Case, Sequence[Bags], torch.Tensor], None]

@@ -17,6 +17,7 @@ from automed.evaluation.label_review import Review, rank_labels
 from automed.evaluation.results import Results
 from automed.experiment.evaluate import SplitAnswers, pooled
 from automed.experiment.results import Tested
+from automed.files.storage import write_json
 from automed.ingest.manifest_file import MANIFEST_FILE
 from automed.model.heat_maps import KeyImage, illustrate
 from automed.model.model import OTHER_COLUMNS
@@ -25,9 +26,8 @@ from automed.model.segmenter import Segmenter
 from automed.recipe.schema import Report
 from automed.report.content import Content, Example, ExternalModel, TrainingRecord
 from automed.report.page import LABELS_FILE, write_report
-from automed.spreadsheets import as_csv
-from automed.storage import write_json
 from automed.targets.predictions import Predictions
+from automed.text.spreadsheets import as_csv
 
 _MISTAKES, _SUCCESSES, _DOUBTED = 6, 4, 10
 

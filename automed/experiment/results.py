@@ -39,7 +39,7 @@ from automed.experiment.seeds import over_seeds
 from automed.ingest.manifest import Finding, Reason
 from automed.model.model import Model
 from automed.model.saving import LIBRARIES
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.schema import FORMAT, Recipe
 from automed.targets.base import Target
 from automed.targets.predictions import Predictions

@@ -10,8 +10,8 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from automed.drafts import PREFIX, draft_folder, remove_abandoned_drafts
 from automed.errors import AutomedError
+from automed.files.drafts import PREFIX, draft_folder, remove_abandoned_drafts
 
 if TYPE_CHECKING:
     from automed.ingest.manifest import Sample

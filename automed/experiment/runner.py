@@ -6,7 +6,6 @@ from pathlib import Path
 
 from automed.auditing.variables import unseen_categories
 from automed.cache.workspace import Workspace
-from automed.clock import Clock
 from automed.encoders.devices import threads
 from automed.experiment.ablations import ablations, measure_lesions
 from automed.experiment.evaluate import Evaluated, cost_model, evaluate
@@ -17,9 +16,10 @@ from automed.experiment.run_folder import drafted, keep_out_of_images
 from automed.experiment.seeds import never_called_findings, seed_results
 from automed.experiment.slices import skipped_slices
 from automed.ingest.manifest import Finding
-from automed.machine import cores
 from automed.pipeline.segmentation import planned
-from automed.progress import duration, note
+from automed.process.clock import Clock
+from automed.process.machine import cores
+from automed.process.progress import duration, note
 from automed.recipe.loading import Experiment
 from automed.search.spreading import spread
 from automed.search.workers import Workers, connect

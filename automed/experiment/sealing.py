@@ -19,7 +19,7 @@ from automed.cohort.splitting import Split
 from automed.experiment.cohort import Cohort
 from automed.ingest import find_unlabelled
 from automed.ingest.tables.column_reader import ColumnReader
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.data import Data
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target

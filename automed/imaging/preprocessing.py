@@ -8,7 +8,7 @@ from PIL import Image
 from automed.arrays import Array
 from automed.errors import failures_named
 from automed.imaging.rendering import Views
-from automed.machine import parallel_map
+from automed.process.machine import parallel_map
 from automed.recipe.data import Preprocess
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

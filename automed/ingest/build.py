@@ -26,9 +26,9 @@ from automed.ingest.scan import excluded_findings, is_excluded
 from automed.ingest.selection import selected
 from automed.ingest.spelling import is_blank, place_of, whole
 from automed.ingest.wording import counted
-from automed.numerals import with_unit
 from automed.recipe.data import Data
-from automed.units import split_heading
+from automed.text.numerals import with_unit
+from automed.text.units import split_heading
 
 
 def build(plan: Plan, purpose: Purpose) -> Manifest:

@@ -10,9 +10,9 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from automed.arrays import Array
-from automed.folders import cache_folder
+from automed.files.folders import cache_folder
 from automed.ingest.manifest import Finding, Manifest, Sample
-from automed.machine import parallel_map
+from automed.process.machine import parallel_map
 from automed.recipe.data import Data
 
 CLASSES = ("clear", "opacity")

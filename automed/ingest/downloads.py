@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from automed.drafts import draft_folder
 from automed.errors import AutomedError
-from automed.folders import DOWNLOADS, cache_folder
+from automed.files.drafts import draft_folder
+from automed.files.folders import DOWNLOADS, cache_folder
+from automed.files.locks import file_lock
 from automed.imaging.formats import IMAGE_SUFFIX, sniff
-from automed.locks import file_lock
-from automed.progress import note, progress
+from automed.process.progress import note, progress
 
 HOST = "https://codeload.github.com"
 _SECONDS_OF_SILENCE = 60

@@ -12,10 +12,10 @@ from automed.ingest.labels import renamer
 from automed.ingest.manifest import Manifest, Reason, Sample
 from automed.ingest.spelling import cell_key, plain, whole, words
 from automed.ingest.wording import as_setting, counted
-from automed.numerals import is_gap, with_unit
 from automed.recipe.data import Data
 from automed.targets.survival.labels import as_label, time_and_event
-from automed.units import split_heading, unit_named
+from automed.text.numerals import is_gap, with_unit
+from automed.text.units import split_heading, unit_named
 
 _EVENT = (
     r"(the )?event|dead|deceased|died|deaths?|expired|fail(ed|ure)|relapsed?|recur(red|rence)"

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from automed.drafts import replacing
 from automed.errors import AutomedError
+from automed.files.drafts import replacing
 from automed.ingest.infer.part_names import part_named
 from automed.ingest.label_lists import NO_LABELS, names_in
 from automed.ingest.manifest import (
@@ -34,7 +34,7 @@ from automed.ingest.spelling import (
 from automed.ingest.tables.sheets import UNNAMED, Sheet
 from automed.ingest.wording import as_setting, counted, quoted
 from automed.recipe.data import Data
-from automed.spreadsheets import as_csv, as_typed, kept_as_typed
+from automed.text.spreadsheets import as_csv, as_typed, kept_as_typed
 
 MANIFEST_FILE = "manifest.csv"
 COLUMNS = ("path", "case", "label", "patient", SITE, "split", "view", "mask", "excluded")

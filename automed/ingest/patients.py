@@ -9,7 +9,7 @@ from automed.ingest.manifest import ISSUER, Manifest, Sample, is_known
 from automed.ingest.paths import id_in
 from automed.ingest.spelling import folded, usual_spellings, whole
 from automed.ingest.wording import counted
-from automed.numerals import is_gap
+from automed.text.numerals import is_gap
 
 
 def apart_by_site(samples: Sequence[Sample], column: str | None) -> list[Sample]:

@@ -31,7 +31,7 @@ from automed.ingest.tables.grids import STAGED, is_table
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.validate import validated
 from automed.ingest.wording import as_setting, counted, some
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.data import Data
 
 _ONLY_IF_THERE = {"patient_column", "site_column", "mask_column", "event_column", "start_column"}

@@ -9,8 +9,8 @@ from automed.ingest.label_lists import as_list, names_in
 from automed.ingest.manifest import NO_ROW, Finding, Sample, is_known
 from automed.ingest.spelling import cell_key, folded, is_blank
 from automed.ingest.wording import counted
-from automed.numerals import is_gap
 from automed.recipe.data import Data
+from automed.text.numerals import is_gap
 
 _ADD_A_TABLE = "Give a table of the images or patients that has it, or put one in their folder."
 

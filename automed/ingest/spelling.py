@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from automed.arrays import grouped
-from automed.units import split_heading
+from automed.text.units import split_heading
 
 _NOT_KNOWN = {"", "na", "n/a", "<na>", "nan", "null", "?"}
 _EXCEL_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"}

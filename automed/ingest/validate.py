@@ -18,11 +18,11 @@ from automed.ingest.selection import on_headers, selected, what_is_kept
 from automed.ingest.series import with_series
 from automed.ingest.spelling import usual_spellings
 from automed.ingest.wording import as_setting, quoted, some
-from automed.numerals import with_unit
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.data import Data
 from automed.targets.base import Target
 from automed.targets.tasks import task_of
+from automed.text.numerals import with_unit
 
 _ARRAYS = {"val_images": 1, "test_images": 2}
 _OF_CLASSES = ("single_class", "untrained_class", "untested_class", "empty_class")

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from automed.files.storage import read_arrays, write_arrays
 from automed.model.head import Head, Solution
 from automed.model.linear import LinearModel
 from automed.model.pooling import Pooler
 from automed.model.variables import Variable
 from automed.plugin.classifier import Classifier
 from automed.plugin.pooling import Pooling
-from automed.storage import read_arrays, write_arrays
 
 
 def write_head(folder: Path, head: Head, prefix: str = "") -> dict[str, Any]:

@@ -14,6 +14,7 @@ from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
+from automed.files.storage import read_arrays, write_arrays
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
 from automed.imaging.rendering import Rendered
@@ -21,7 +22,6 @@ from automed.model.evidence import evidence_of, outline_of
 from automed.model.gradient_maps import directions_for, gradient_map
 from automed.model.model import Model
 from automed.model.variables import codes_of
-from automed.storage import read_arrays, write_arrays
 
 _VERSION = 3
 _PICTURE_SIDE = 192

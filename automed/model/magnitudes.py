@@ -11,8 +11,8 @@ from automed.cohort.cases import Case
 from automed.cohort.variables import Values, cells_of, read_variables
 from automed.errors import AutomedError
 from automed.model.model import Model
-from automed.numerals import numeral
-from automed.units import UNRECORDED
+from automed.text.numerals import numeral
+from automed.text.units import UNRECORDED
 
 _LEAST_FACTOR = 2
 """Pounds are 2.2 times kilograms, and centimetres 2.54 times inches."""

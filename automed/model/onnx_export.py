@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from automed.drafts import replacing
 from automed.encoders.devices import Runtime
 from automed.errors import AutomedError
+from automed.files.drafts import replacing
 from automed.model.model import Model
 from automed.model.onnx_graphs import CaseGraph, OutlineGraph
 from automed.model.segmenter import Segmenter

@@ -14,6 +14,7 @@ from automed.cache.keys import file_digest, installed_versions
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
+from automed.files.storage import read_arrays, read_json, write_arrays, write_json
 from automed.ingest.tables.categories import VOCABULARIES, step_of, vocabulary_of
 from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprints
 from automed.model.head_files import read_head, write_head
@@ -30,9 +31,8 @@ from automed.recipe.data import Preprocess
 from automed.recipe.messages import explain
 from automed.recipe.migration import migrated_preprocess, with_named_options
 from automed.recipe.schema import FORMAT
-from automed.storage import read_arrays, read_json, write_arrays, write_json
 from automed.targets.tasks import read_target
-from automed.units import UNRECORDED, split_heading
+from automed.text.units import UNRECORDED, split_heading
 
 LIBRARIES = ("numpy", "scikit-learn", "timm", "torch", "torchvision")
 _DECODER = "decoder.safetensors"

@@ -24,11 +24,11 @@ from automed.imaging.files import open_sample
 from automed.imaging.grids import Geometry, image_on
 from automed.imaging.stored import StoredImage
 from automed.ingest.wording import counted
-from automed.machine import parallel_map
 from automed.model.model import Answers, Model
 from automed.plugin.component import Component
 from automed.plugin.decoder import Decoder
-from automed.progress import progress
+from automed.process.machine import parallel_map
+from automed.process.progress import progress
 from automed.targets.segmentation.objective import Postprocessing, with_background
 from automed.targets.segmentation.outputs import UNITS
 from automed.targets.segmentation.overlap import Agreement, agreement

@@ -14,6 +14,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.cohort.sites import site_names
 from automed.encoders.embedding import Bags
+from automed.files.storage import read_arrays, read_json, write_arrays, write_json
 from automed.model.head import Head, OwnScores
 from automed.model.head_files import read_head, write_head
 from automed.model.pooling import Pooler
@@ -30,7 +31,6 @@ from automed.plugin.pooling import Pooling
 from automed.plugin.selector import Selection
 from automed.plugin.task import Fold
 from automed.recipe.schema import Recipe
-from automed.storage import read_arrays, read_json, write_arrays, write_json
 
 _VERSION = 5
 _VARIABLES_SHARE = 0.1

@@ -10,11 +10,11 @@ from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
+from automed.files.storage import read_arrays, write_arrays
 from automed.model.linear import LinearModel
 from automed.model.variables import Variable, codes_of, encode
 from automed.pipeline.linear import fit_linear
 from automed.plugin.task import Fold
-from automed.storage import read_arrays, write_arrays
 from automed.targets.problems import Problem
 
 _VERSION = 3

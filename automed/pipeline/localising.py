@@ -21,11 +21,11 @@ from automed.encoders.outliner import as_channels
 from automed.encoders.tiles import chances_of
 from automed.encoders.weights import weights_of
 from automed.errors import AutomedError
+from automed.files.storage import read_arrays, write_arrays
 from automed.model.localiser import SHAPE, Localiser, new_networks, scores_of
 from automed.plugin.decoder import Decoder
 from automed.plugin.patches import STEP, Patches
 from automed.recipe.schema import Recipe
-from automed.storage import read_arrays, write_arrays
 
 _VERSION = 1
 _MOST_SLICES = 2000

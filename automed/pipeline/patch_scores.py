@@ -11,12 +11,12 @@ from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.encoders.embedding import Bags
+from automed.files.storage import read_arrays, write_arrays
 from automed.model.pooling import Pooler
 from automed.plugin.pooling import PatchPooling, PoolingTask
 from automed.plugin.task import Fold
-from automed.progress import progress
+from automed.process.progress import progress
 from automed.recipe.schema import Recipe
-from automed.storage import read_arrays, write_arrays
 
 _VERSION = 1
 _STREAM = 7

@@ -9,11 +9,11 @@ from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.errors import AutomedError
+from automed.files.storage import read_arrays, read_json, write_arrays, write_json
 from automed.pipeline.tasks import Rows, is_degenerate
 from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.selector import Selection, Selector
 from automed.recipe.schema import Recipe
-from automed.storage import read_arrays, read_json, write_arrays, write_json
 from automed.targets.problems import Problem
 
 _VERSION = 1

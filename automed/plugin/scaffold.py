@@ -6,8 +6,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from automed.drafts import draft_folder
 from automed.errors import AutomedError
+from automed.files.drafts import draft_folder
 from automed.plugin.registry import Registry
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.errors import Refusal, UnusableCache
-from automed.folders import cache_folder
+from automed.files.folders import cache_folder
 
 MAX_PIXELS = 80_000_000
 MAX_FRAMES = 10_000

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from automed.progress import duration
+from automed.process.progress import duration
 from automed.report.sections import SYNTHETIC, Grid, Section
 from automed.targets.notation import METRICS, interval, number
 from automed.targets.presentation import Results

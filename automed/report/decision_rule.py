@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from automed.units import UNRECORDED
+from automed.text.units import UNRECORDED
 
 Description = Mapping[str, Any]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from automed.arrays import Array
 from automed.report import figures
 from automed.report.sections import Grid
-from automed.spreadsheets import as_csv
-from automed.terminal import printable
+from automed.text.spreadsheets import as_csv
+from automed.text.terminal import printable
 
 
 @dataclass(frozen=True)

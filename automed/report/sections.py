@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from automed.terminal import printable
+from automed.text.terminal import printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment

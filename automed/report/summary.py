@@ -5,7 +5,7 @@ from typing import Any
 
 from automed.ingest.wording import counted
 from automed.plugin.prose import listed
-from automed.progress import duration
+from automed.process.progress import duration
 from automed.report import adaptation, caveats, comparisons, seeds
 from automed.report.sections import SYNTHETIC, Grid, Section
 from automed.targets.notation import METRICS, interval, number

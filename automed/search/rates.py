@@ -17,11 +17,11 @@ from automed.encoders.embedding import images_of
 from automed.encoders.plan import EncoderPlan
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
-from automed.machine import cores
 from automed.pipeline.localising import Examples, localiser_loop
 from automed.pipeline.patch_scores import pooling_task
 from automed.plugin.network import Network
 from automed.plugin.patches import Patches
+from automed.process.machine import cores
 from automed.recipe.loading import without_search
 
 _TRAINING_ROWS = 16

@@ -17,12 +17,12 @@ import pyarrow as pa
 
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.clock import OutOfTime
 from automed.errors import AutomedError, TooShort
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial
 from automed.plugin.space import Settings
-from automed.progress import duration, note
+from automed.process.clock import OutOfTime
+from automed.process.progress import duration, note
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
 from automed.search.checkpoints import Checkpoints

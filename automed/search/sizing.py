@@ -16,11 +16,11 @@ from automed.encoders.decoder_training import STEPS_TO_A_ROUND, DecoderTraining
 from automed.encoders.devices import Runtime, full_float32, seeded
 from automed.encoders.weights import weights_of, write_weights
 from automed.errors import TooShort
-from automed.machine import cores
 from automed.model.segmenter import Outline
 from automed.pipeline.segmentation import planned, segmenter_of
 from automed.plugin.backbone import Backbone
 from automed.plugin.network import Network
+from automed.process.machine import cores
 from automed.recipe.schema import Recipe
 from automed.search.trials import trial_key
 

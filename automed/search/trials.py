@@ -13,12 +13,12 @@ import numpy as np
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
-from automed.clock import OutOfTime
 from automed.cohort.development import Development
 from automed.encoders.devices import Runtime
 from automed.errors import Diverged
 from automed.pipeline import fit
 from automed.plugin.space import Settings
+from automed.process.clock import OutOfTime
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Evaluation, Recipe
 from automed.search.workers import survives

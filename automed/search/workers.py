@@ -21,8 +21,8 @@ from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.encoders.devices import Runtime, threads
 from automed.errors import AutomedError
-from automed.machine import cores
 from automed.plugin.registry import loaded_readers
+from automed.process.machine import cores
 from automed.recipe.layering import Tables
 from automed.recipe.loading import checked
 from automed.recipe.schema import Recipe

@@ -14,8 +14,8 @@ from PIL import Image
 
 from automed.api.predicting import Predictor
 from automed.api.viewing import Viewed, predict_and_view
-from automed.drafts import scratch_folder
 from automed.errors import AutomedError, Refusal
+from automed.files.drafts import scratch_folder
 from automed.imaging.formats import parts_of
 from automed.ingest import find_unlabelled
 from automed.ingest.manifest import Sample
@@ -24,7 +24,7 @@ from automed.ingest.scan import list_folder
 from automed.recipe.data import Data
 from automed.serve.messages import Case, Details, Pictures, Predictions
 from automed.serve.uploads import Uploads
-from automed.spreadsheets import as_csv
+from automed.text.spreadsheets import as_csv
 
 _UNUSED = "holds no image that this model reads, or is only the mask or preview of another."
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from automed.errors import AutomedError
-from automed.numerals import Notation, Unreadable, is_number
+from automed.text.numerals import Notation, Unreadable, is_number
 
 _IF_NAMES = 'If the labels are only names, set data.task = "classes".'
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from automed.errors import AutomedError
-from automed.numerals import is_number
 from automed.recipe.data import Data
 from automed.targets.base import Target
 from automed.targets.classes.target import Classes
@@ -16,6 +15,7 @@ from automed.targets.regression.target import Regression
 from automed.targets.segmentation.target import Segmentation
 from automed.targets.survival.labels import are_times_to_events
 from automed.targets.survival.target import Survival
+from automed.text.numerals import is_number
 
 TASKS: dict[str, type[Target]] = {
     each.task: each for each in (Classes, MultiLabel, Ordinal, Regression, Survival, Segmentation)

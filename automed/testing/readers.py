@@ -12,9 +12,9 @@ from automed.imaging.files import Opened
 from automed.imaging.formats import HEAD
 from automed.imaging.rendering import render
 from automed.imaging.stored import StoredImage
-from automed.machine import parallel_map
 from automed.plugin.reader import Reader
 from automed.plugin.volume import Volume
+from automed.process.machine import parallel_map
 from automed.recipe.data import Preprocess
 from automed.testing.contract import require
 

@@ -19,7 +19,7 @@ with as_source(pa.table({"image": [image], "patient": ["Erika Mustermann"]})):
     input()
 """
 SCRATCH = """
-from automed.drafts import scratch_folder
+from automed.files.drafts import scratch_folder
 with scratch_folder() as folder:
     (folder / "table").write_text("Erika Mustermann")
     print(flush=True)

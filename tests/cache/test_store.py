@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from automed.cache.store import Cache
-from automed.clock import OutOfTime
 from automed.errors import AutomedError, Diverged
+from automed.process.clock import OutOfTime
 
 NAME = "0" * 32
 DYING = f"""

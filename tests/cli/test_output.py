@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 from automed.cli import main
 from automed.errors import AutomedError
-from automed.progress import note
+from automed.process.progress import note
 from automed.report.sections import Grid, Shown, show
-from automed.spreadsheets import as_csv
+from automed.text.spreadsheets import as_csv
 
 ESCAPED = "a\x1b]0;title\x07\x9b2J"
 SPELT = r"a\x1b]0;title\x07\x9b2J"

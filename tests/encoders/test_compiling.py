@@ -78,7 +78,7 @@ def test_an_unfaithful_network_stays_in_torch_and_says_so(network, monkeypatch, 
 def test_openvino_loads_without_its_telemetry():
     program = """
 import sys
-from automed.telemetry import import_openvino
+from automed.process.telemetry import import_openvino
 import_openvino()
 users = [m for name, m in sys.modules.items() if name.startswith("openvino.") and "tm" in vars(m)]
 assert users and all(user.tm.__name__.endswith("telemetry_stub") for user in users)

@@ -15,11 +15,11 @@ from automed import AutomedError
 from automed.encoders import activations, devices, epochs
 from automed.encoders.augmentation import PcaReconstruction, augment
 from automed.encoders.weights import build_network
+from automed.files.storage import read_json
 from automed.imaging.preprocessing import prepare
-from automed.machine import cores
+from automed.process.machine import cores
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Compute
-from automed.storage import read_json
 from automed_plugins.backbones.preact_resnet import PreactResNet
 from scans import probabilities, write_scans
 

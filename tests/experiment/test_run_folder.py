@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from automed.drafts import replacing
 from automed.experiment.run_folder import choose_folder, drafted
+from automed.files.drafts import replacing
 
 WRITING = """
 import time
 from pathlib import Path
 from automed.cli import main
-from automed.drafts import draft_folder
+from automed.files.drafts import draft_folder
 
 @main.command()
 def write():

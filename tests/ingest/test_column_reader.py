@@ -11,7 +11,7 @@ from automed.cohort.cases import Case
 from automed.cohort.variables import read_variables, trained_reader
 from automed.ingest.manifest import Sample
 from automed.ingest.tables.column_reader import Column, ColumnReader
-from automed.numerals import Unreadable
+from automed.text.numerals import Unreadable
 
 CRP = [f"{3 + 1.7 * n:.1f}" for n in range(39)]
 BIRADS = [*"2355" * 5, "4a", "4B", "4c"]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from automed.errors import AutomedError
-from automed.folders import cache_folder
+from automed.files.folders import cache_folder
 from automed.ingest import downloads, make_manifest
 from automed.recipe.data import Data
 

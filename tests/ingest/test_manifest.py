@@ -13,7 +13,7 @@ import automed
 from automed.ingest import make_manifest
 from automed.ingest.manifest_file import COLUMNS
 from automed.recipe.data import Data
-from automed.spreadsheets import as_csv, as_typed, kept_as_typed
+from automed.text.spreadsheets import as_csv, as_typed, kept_as_typed
 from hospital import voxels, write_hospital, write_series
 from layouts import advised, labels, read, refusal
 from scans import save, write_scans

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from automed.files.storage import read_arrays, write_arrays
 from automed.model.fingerprints import Fingerprints, read_fingerprints
-from automed.storage import read_arrays, write_arrays
 from scans import anatomy
 
 

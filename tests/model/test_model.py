@@ -11,7 +11,7 @@ from PIL import Image
 
 import automed
 from automed import AutomedError
-from automed.storage import read_arrays, write_arrays
+from automed.files.storage import read_arrays, write_arrays
 from components import OPTIONS
 from scans import ROOT, kinds, probabilities, save, scan, write_scans
 

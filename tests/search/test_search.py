@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import automed
 from automed import AutomedError, Range, Search, Space, Trial
-from automed.clock import Clock
 from automed.pipeline import fit
+from automed.process.clock import Clock
 from automed.recipe.layering import parse_assignments
 from automed.search.cost_model import CostModel
 from automed.search.ranking import near_ties

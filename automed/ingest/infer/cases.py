@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from automed.ingest.plan import Table
-from automed.numerals import is_number
 from automed.recipe.data import Data
 from automed.targets.tasks import MOST_NUMBERED_CLASSES, task_of
+from automed.text.numerals import is_number
 
 _FEWEST_PATIENTS = 10
 """Fewer rows of many images each, with no labels, describe classes or sites."""

@@ -12,8 +12,8 @@ from automed.ingest.spelling import place_of, words
 from automed.ingest.tables.column_reader import are_dates
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import as_setting, counted
-from automed.numerals import is_gap, is_number
 from automed.recipe.data import Data
+from automed.text.numerals import is_gap, is_number
 
 _OUTCOMES = {
     "death": "os|overall|deaths?|dead|deadstatus|died|deceased|vital|alive|mortality|dod",

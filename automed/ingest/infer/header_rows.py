@@ -9,8 +9,8 @@ from automed.ingest.infer.headings import roles_in
 from automed.ingest.scan import is_excluded
 from automed.ingest.tables.grids import STAGED, CellGrid, Row, read_grids
 from automed.ingest.tables.sheets import UNNAMED, Sheet, staged_sheet
-from automed.numerals import is_number
 from automed.recipe.data import Data
+from automed.text.numerals import is_number
 
 _HEADER_WITHIN = 50
 _COMPARED_ROWS = 100

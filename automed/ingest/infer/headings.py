@@ -9,7 +9,7 @@ from automed.errors import AutomedError
 from automed.ingest.spelling import place_of, plain, words
 from automed.ingest.wording import as_setting
 from automed.recipe.data import Data
-from automed.units import split_heading
+from automed.text.units import split_heading
 
 Role = Literal["path", "label", "patient", "split", "site", "mask"]
 ROLES: tuple[Role, ...] = get_args(Role)

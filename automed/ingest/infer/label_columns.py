@@ -20,8 +20,8 @@ from automed.ingest.label_lists import is_answer, is_yes
 from automed.ingest.plan import Table
 from automed.ingest.spelling import folded, whole, words
 from automed.ingest.wording import as_setting, quoted
-from automed.numerals import is_number
 from automed.recipe.data import Data
+from automed.text.numerals import is_number
 
 _MOST_CLASSES = 100
 _MOST_CLASSES_UNHEADED = 5

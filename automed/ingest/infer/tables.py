@@ -35,7 +35,7 @@ from automed.ingest.spelling import place_of, place_of_measure
 from automed.ingest.tables.grids import NotATable, is_table
 from automed.ingest.tables.sheets import Sheet, spread
 from automed.ingest.wording import quoted, some
-from automed.progress import note
+from automed.process.progress import note
 from automed.recipe.data import Data
 
 _MOST_ALIKE_TABLES = 100

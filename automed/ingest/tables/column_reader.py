@@ -20,8 +20,8 @@ from automed.ingest.tables.categories import (
     vocabulary_of,
 )
 from automed.ingest.wording import quoted
-from automed.numerals import Notation, Unreadable, is_gap, numeral
-from automed.units import is_known, split_heading
+from automed.text.numerals import Notation, Unreadable, is_gap, numeral
+from automed.text.units import is_known, split_heading
 
 Dash = Literal["sign", "gap"] | None
 _LEAST_SHARE_OF_NUMBERS = 0.8

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from automed.arrays import Array
-from automed.progress import note
+from automed.process.progress import note
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _STACKS = ("TIFF", "GIF", "PNG", "WEBP")

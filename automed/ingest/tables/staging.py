@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from automed.errors import AutomedError
+from automed.files.storage import write_json
 from automed.ingest.infer.headings import rank
 from automed.ingest.infer.mask_names import headed_as_masks
 from automed.ingest.label_lists import NO_LABELS
@@ -16,8 +17,7 @@ from automed.ingest.spelling import is_blank
 from automed.ingest.tables.grids import STAGED, as_text, check_rows
 from automed.ingest.tables.memory_images import HeldImage, as_array, held_image
 from automed.ingest.tables.memory_tables import Columns
-from automed.machine import parallel_map
-from automed.storage import write_json
+from automed.process.machine import parallel_map
 
 Place = tuple[int, int]
 """A cell's column and row."""

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from automed.errors import AutomedError, suggestion
-from automed.numerals import is_number
 from automed.targets.spelling import is_bare_number, measurements, plain, written
+from automed.text.numerals import is_number
 
 _MOST_GRADES = 100
 

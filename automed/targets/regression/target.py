@@ -10,7 +10,6 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.numerals import Notation, Unreadable, with_unit
 from automed.recipe.data import Data
 from automed.targets.base import Essential, Target
 from automed.targets.problems import upper_half
@@ -18,7 +17,8 @@ from automed.targets.regression.objective import NumberObjective
 from automed.targets.regression.presenter import NumberPresenter
 from automed.targets.regression.scorer import NumberScorer
 from automed.targets.spelling import measurements, written
-from automed.units import UNRECORDED
+from automed.text.numerals import Notation, Unreadable, with_unit
+from automed.text.units import UNRECORDED
 
 if TYPE_CHECKING:
     pass

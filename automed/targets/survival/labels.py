@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from automed.numerals import is_number
+from automed.text.numerals import is_number
 
 _LABEL = re.compile(r"(event|censored) at (.+)", re.IGNORECASE)
 _MOST_GRADES = 10

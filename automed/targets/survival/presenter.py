@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from automed.arrays import Array
-from automed.numerals import with_unit
 from automed.recipe.schema import Evaluation
 from automed.targets.calibration_line import CalibrationLine, logistic_line
 from automed.targets.notation import METRICS, interval, number
@@ -25,6 +24,7 @@ from automed.targets.resampling import Resample
 from automed.targets.survival.calibration import RISK_GROUPS
 from automed.targets.survival.kaplan_meier import kaplan_meier
 from automed.targets.survival.metrics import AT_A_HORIZON, Metrics, deviance_residuals, status_at
+from automed.text.numerals import with_unit
 
 _CASES_IN_A_BIN, _MOST_BINS = 30, 10
 

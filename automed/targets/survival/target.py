@@ -9,7 +9,6 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.numerals import Notation, Unreadable, is_number, with_unit
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Essential, Target
@@ -21,6 +20,7 @@ from automed.targets.survival.labels import as_label, time_and_event
 from automed.targets.survival.objective import HazardObjective
 from automed.targets.survival.presenter import SurvivalPresenter
 from automed.targets.survival.scorer import SurvivalScorer
+from automed.text.numerals import Notation, Unreadable, is_number, with_unit
 
 _CASES_IN_A_STRATUM, _MOST_STRATA = 20, 3
 

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from automed.units import UNRECORDED, factor, is_known, unit_named
+from automed.text.units import UNRECORDED, factor, is_known, unit_named
 
 _GAP = re.compile(
     r"|[-–—.?]+|n[./]?[adk]\.?|<na>|#\w+(/\w)?[!?]?|nan|null|\\n|unk(nown)?|missing|pending"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from automed.numerals import Notation, Unreadable
-from automed.units import split_heading
+from automed.text.numerals import Notation, Unreadable
+from automed.text.units import split_heading
 
 
 def read(*cells):

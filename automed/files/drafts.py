@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from automed.errors import NO_ROOM, UnusableCache
-from automed.folders import cache_folder, temporary_path
-from automed.locks import file_lock
+from automed.files.folders import cache_folder, temporary_path
+from automed.files.locks import file_lock
 
 PREFIX = ".automed-"
 _LOCK, _CONTENT = "lock", "draft"

@@ -1,0 +1,1 @@
+"""The running program: its cores, its clock, its progress and its libraries' telemetry."""
