@@ -16,8 +16,8 @@ import automed
 from automed_plugins.classifiers import svm_knn_bank as bank
 from automed_plugins.classifiers.ensemble import Ensemble
 from automed_plugins.classifiers.kernel_ridge import KernelRidge
-from automed_plugins.classifiers.levelling import to_log_odds
 from automed_plugins.classifiers.logistic import Logistic
+from automed_plugins.classifiers.score_calibration import to_log_odds
 from scans import planted_task
 
 

@@ -11,7 +11,6 @@ import pydantic
 import automed
 from automed import Array
 from automed_plugins.classifiers.cox import Cox
-from automed_plugins.classifiers.levelling import Level, to_estimates, to_log_odds
 from automed_plugins.classifiers.ridge_kernel import Distances, Kernel, kernel_from_state
 from automed_plugins.classifiers.ridge_solvers import (
     BLOCK,
@@ -19,6 +18,7 @@ from automed_plugins.classifiers.ridge_solvers import (
     solve_exactly,
     solve_on_landmarks,
 )
+from automed_plugins.classifiers.score_calibration import Level, to_estimates, to_log_odds
 from automed_plugins.kernels import folds_within
 from automed_plugins.standardisation import moments, scaled, scaling, standardised
 

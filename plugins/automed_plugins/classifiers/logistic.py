@@ -11,8 +11,8 @@ import pydantic
 import automed
 from automed import Array
 from automed_plugins.classifiers.cox import Cox
-from automed_plugins.classifiers.levelling import Level, to_log_odds
 from automed_plugins.classifiers.logistic_solver import fit_path
+from automed_plugins.classifiers.score_calibration import Level, to_log_odds
 from automed_plugins.standardisation import scaled, scaling, standardised
 
 if TYPE_CHECKING:
