@@ -59,7 +59,7 @@ class Solution:
         # One image can show a disease, but none can show its absence.
         return scores * scores.new_tensor(np.eye(2)[self.positive])
 
-    def levelled(self, scores: Tensor) -> Tensor:
+    def calibrated(self, scores: Tensor) -> Tensor:
         """Cases' answers, from their pooled scores."""
         if self.offsets is None:
             return scores
@@ -123,7 +123,7 @@ class Head:
         for solution in self.solutions:
             answer = self._classify(inputs, solution, traced)
             if counts:
-                answer = solution.levelled(solution.pooled(answer, self.pooler, counts))
+                answer = solution.calibrated(solution.pooled(answer, self.pooler, counts))
             answers.append(answer)
         return answers
 

@@ -66,7 +66,7 @@ def solve(
         if not problem.numeric:
             known = problem.known[rows.scored]
             solution = _levelled(solution, given.numpy()[known], problem.labels[rows.scored][known])
-        given = solution.levelled(given)
+        given = solution.calibrated(given)
     return Solved(solution, given, list(fitted.exhibits))
 
 

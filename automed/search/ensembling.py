@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from automed.pipeline.fit import average
-from automed.search.ranking import common_rows, leagues, near_ties
+from automed.search.ranking import common_rows, group_by_scored_cases, near_ties
 from automed.search.trials import FOR_COMPARING, Record
 
 Weights = Mapping[Record, float]
@@ -31,22 +31,22 @@ def choose_ensemble(records: Sequence[Record], metric: str) -> Weights:
     leader = min(records, key=lambda each: each.losses(common_rows(records), metric)[1])
     alike = [each for each in records if each.preprocess == leader.preprocess]
     chosen: Weights = {}
-    for league in leagues(alike):
+    for peers in group_by_scored_cases(alike):
         # A whole picture also shows what is peculiar to one hospital, so it must be clearly better.
-        ties = near_ties(league, metric, _TIED_WITHIN)
+        ties = near_ties(peers, metric, _TIED_WITHIN)
         by_lesion = [each for each in ties if each.recipe and each.recipe.uses_outline]
-        chosen = _greedy(chosen, by_lesion or league, metric)
+        chosen = _greedy(chosen, by_lesion or peers, metric)
     return dict(sorted(chosen.items(), key=lambda each: -each[1]))
 
 
-def _greedy(so_far: Weights, league: Sequence[Record], metric: str) -> Weights:
+def _greedy(so_far: Weights, peers: Sequence[Record], metric: str) -> Weights:
     """Give out as many votes as the cases justify, each to what then lowers the loss most."""
-    candidates: list[Weights] = [*filter(None, [so_far]), *({each: 1.0} for each in league)]
-    outputs = [  # on the league's cases, in one order
-        average([0.0, *each.values()], [r.out_of_fold for r in (league[0], *each)])
+    candidates: list[Weights] = [*filter(None, [so_far]), *({each: 1.0} for each in peers)]
+    outputs = [  # on the peers' cases, in one order
+        average([0.0, *each.values()], [r.out_of_fold for r in (peers[0], *each)])
         for each in candidates
     ]
-    dev, rows = league[0].dev, outputs[0][0]
+    dev, rows = peers[0].dev, outputs[0][0]
     labels, groups = dev.labels[rows], dev.groups[rows]
 
     @cache
@@ -61,7 +61,7 @@ def _greedy(so_far: Weights, league: Sequence[Record], metric: str) -> Weights:
     if so_far:
         votes = one_more((0,), first=1)
     else:
-        tied = map(league.index, near_ties(league, metric, _TIED_WITHIN))
+        tied = map(peers.index, near_ties(peers, metric, _TIED_WITHIN))
         votes = tuple(sorted(tied, key=lambda each: loss((each,)))[:_VOTES])
     for _ in range(min(_VOTES - len(votes), len(rows) // _CASES_TO_A_VOTE) * (len(candidates) > 1)):
         votes = one_more(votes)

@@ -17,7 +17,7 @@ def common_rows(records: Sequence[Record]) -> Array:
     return np.sort(min((each.rows for each in records if not each.error), key=len, default=[]))
 
 
-def leagues(records: Sequence[Record]) -> list[list[Record]]:
+def group_by_scored_cases(records: Sequence[Record]) -> list[list[Record]]:
     """The sound trials, by the cases that they scored: first those that scored the most."""
     sound = [each for each in records if not each.error]
     sizes = sorted({len(each.rows) for each in sound}, reverse=True)
@@ -26,7 +26,7 @@ def leagues(records: Sequence[Record]) -> list[list[Record]]:
 
 def winner(records: Sequence[Record], options: Optimizer) -> Record | None:
     """The best trial. Those that scored every case first meet each other, on all of them."""
-    finalists = [_best(each, options) for each in leagues(records)]
+    finalists = [_best(each, options) for each in group_by_scored_cases(records)]
     if len(finalists) > 1 and options.prefer_simple:
         # They meet on the few cases that chose the fine-tuned one's epoch, so it must win clearly.
         return min(near_ties(finalists, options.metric, errors=2), key=lambda r: r.complexity)

@@ -18,7 +18,11 @@ from automed_plugins.classifiers.ridge_solvers import (
     solve_exactly,
     solve_on_landmarks,
 )
-from automed_plugins.classifiers.score_calibration import Level, to_estimates, to_log_odds
+from automed_plugins.classifiers.score_calibration import (
+    ScoreCalibration,
+    to_estimates,
+    to_log_odds,
+)
 from automed_plugins.kernels import folds_within
 from automed_plugins.standardisation import moments, scaled, scaling, standardised
 
@@ -32,7 +36,7 @@ class _Solution(NamedTuple):
     kernel: Kernel
     penalty: float
     weights: Array
-    level: Level
+    level: ScoreCalibration
 
 
 class KernelRidge(automed.TensorClassifier):
@@ -169,7 +173,7 @@ class _Regression:
             self._solved[kernel, penalty] = _Solution(kernel, penalty, weights, level)
         return self._solved[kernel, penalty]
 
-    def _level(self, scores: Array, rows: Array) -> Level:
+    def _level(self, scores: Array, rows: Array) -> ScoreCalibration:
         labels = self.task.labels
         if self.task.numeric:
             return to_estimates(scores, labels[rows], moments(labels))

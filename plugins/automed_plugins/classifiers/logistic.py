@@ -12,7 +12,7 @@ import automed
 from automed import Array
 from automed_plugins.classifiers.cox import Cox
 from automed_plugins.classifiers.logistic_solver import fit_path
-from automed_plugins.classifiers.score_calibration import Level, to_log_odds
+from automed_plugins.classifiers.score_calibration import ScoreCalibration, to_log_odds
 from automed_plugins.standardisation import scaled, scaling, standardised
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _SHARES = (0.0, 0.02, 0.3)  # the variables' variance, over that of the other fe
 class _Fit(NamedTuple):
     scaling: dict[str, Array]
     weights: Array
-    level: Level
+    level: ScoreCalibration
 
 
 class Logistic(automed.TensorClassifier):

@@ -28,20 +28,20 @@ class Tpe(automed.Optimizer):
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         try:
             sampler = optuna.samplers.TPESampler(n_startup_trials=self.points, seed=seed)
-            cohort = optuna.create_study(sampler=sampler)
+            study = optuna.create_study(sampler=sampler)
         finally:
             optuna.logging.set_verbosity(verbosity)
         worst = max((trial.loss for trial in search.done), default=0.0)
         for trial in search.history:
             params = {key: space[key].position(value) for key, value in trial.settings.items()}
-            cohort.add_trial(
+            study.add_trial(
                 optuna.trial.create_trial(
                     params=params,
                     distributions={key: ranges[key] for key in params},
                     value=trial.loss if trial.status == "done" else worst,
                 )
             )
-        asked = cohort.ask(ranges).params
+        asked = study.ask(ranges).params
         others = (space.sample(search.rng) for _ in range(200))
         candidates = (space.settings([asked[key] for key in space]), *others)
         return next((each for each in candidates if not search.has_tried(each)), None)
