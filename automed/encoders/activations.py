@@ -39,7 +39,7 @@ class Activations(ShardStore):
 
     @classmethod
     def stored(cls, work: Workspace, encoder: Encoder, pixels: PixelStore) -> "list[Activations]":
-        """Those that the cache holds for some images, the latest stage first.
+        """The activations that the cache holds for some images, the latest stage first.
 
         Held in another precision counts too: networks that part at a stage for their development
         cases will part there for their test cases, which are in float32.
@@ -50,7 +50,7 @@ class Activations(ShardStore):
         return [each for each in every if any(folder.glob(f"{each._in_any_runtime}*"))]
 
     def fill(self, images: Images) -> bool:
-        """Store them for some images, unless that would fill the disk. Says whether it did."""
+        """Store some images' activations, unless that would fill the disk. Says whether it did."""
         encoder, clock = self.encoder, self.work.clock
         with clock.step("read"):
             self.pixels.fill(images)
@@ -72,7 +72,7 @@ class Activations(ShardStore):
         return True
 
     def rows(self, digests: Sequence[str]) -> list[Row]:
-        """What is stored for some samples."""
+        """The stored activations of some samples."""
         return self.read(digests, "hidden", "tapped")
 
     @cached_property

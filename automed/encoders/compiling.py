@@ -17,7 +17,8 @@ from automed.process.telemetry import import_openvino
 from automed.recipe.data import Preprocess
 
 LEAST_COSINE = {"bfloat16": 0.998, "float32": 0.999999}
-"""To torch's float32 features, on probe images. The promise for bfloat16 on real ones is 0.995."""
+"""The least cosine similarity to torch's float32 features, on probe images. The promise for
+bfloat16 on real images is 0.995."""
 _PRECISIONS = {"bfloat16": ("bf16", torch.bfloat16), "float32": ("f32", torch.float32)}
 
 
@@ -54,16 +55,16 @@ class Compiled:
         self.size = portion.network.size
 
     def features(self, images: Tensor) -> Tensor:
-        """As the network's."""
+        """The images' features, as the network gives them."""
         return self.run(images)[0]
 
     def features_and_patches(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """As the network's."""
+        """The images' features and patches, as the network gives them."""
         features, patches = self.run(images)
         return features, patches
 
     def frozen_forward(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
-        """As the network's."""
+        """The frozen stages' outputs, as the network gives them."""
         hidden, tapped = self.run(images)
         return hidden.to(self._type), tapped
 

@@ -63,7 +63,7 @@ class DecoderTraining:
         return Encoder(self.recipe.backbone, weights.outputs, weights.file, self.runtime)
 
     def new_network(self) -> Outliner:
-        """With its first weights."""
+        """The decoder's network, with its first weights."""
         with seeded(self.recipe.seed):
             network = Outliner(
                 self.decoder,
@@ -84,7 +84,7 @@ class DecoderTraining:
 
     @cached_property
     def views(self) -> Views | None:
-        """Their patches, if the decoder uses any."""
+        """The backbone's patches of the tiles, if the decoder uses any."""
         encoder = self.encoder
         return Views(self.work, self.tiles, encoder, pixels=self.grids.name) if encoder else None
 

@@ -36,7 +36,7 @@ class Runtime:
 
     @classmethod
     def choose(cls, options: Compute) -> "Runtime":
-        """What the options ask for, and the fastest that the hardware has where they don't."""
+        """The runtime that the options ask for, with the hardware's fastest where they don't."""
         return cls.explained(options)[0]
 
     @classmethod
@@ -52,7 +52,7 @@ class Runtime:
         return replace(self, precision="float32")
 
     def for_work(self, images: float, size: int) -> "Runtime":
-        """With OpenVINO, where the work repays compiling. It is installed on x86 alone."""
+        """The runtime with OpenVINO, if the work repays compiling. It is installed on x86 alone."""
         is_native = self.precision == "float32" or _has_bfloat16("cpu")
         suited = self.device == "cpu" and is_native and find_spec("openvino") is not None
         return replace(self, openvino=suited and images * (size / 224) ** 2 >= _WORTH_COMPILING)
@@ -231,7 +231,7 @@ def _why_no_gpu(device: str) -> str:
 
 @cache
 def _fault(runtime: Runtime, instead: str | None = None) -> str | None:
-    """What is wrong with a trial pass, which the user is told once.
+    """The runtime's fault in a trial pass, if any, which the user is told once.
 
     With nothing to use `instead`, the user has named it, and one that cannot run is an error.
     """

@@ -37,7 +37,7 @@ class Bags:
     sizes: Array
     """Cases × views: how many rows each has."""
     patches: Patches | None = None
-    """The same cases' patches, if they were asked for."""
+    """The cases' patches, if they were asked for."""
     slices: Sequence[int] = ()
     """How many rows each image has, where the bags come straight from an encoder."""
     outlines: str = ""
@@ -51,7 +51,7 @@ class Bags:
         cases: Sequence[Case],
         patches: Patches | None = None,
     ) -> "Bags":
-        """From the rows of the cases' samples, and the number that each sample has."""
+        """Bags from the rows of the cases' samples, and the number that each sample has."""
         counts = iter(slices)
         sizes = [[sum(islice(counts, samples)) for samples in case.views] for case in cases]
         return cls(features, np.array(sizes), patches, slices)
@@ -98,7 +98,7 @@ class Embedder:
 
     work: Workspace
     identity: str
-    """What the features are stored under."""
+    """The key that the features are stored under."""
     encoder: Callable[[], Encoder]
     pixels: PixelStore
     runtime: Runtime
@@ -120,13 +120,13 @@ class Embedder:
         )
 
     def store(self, mirrored: bool) -> FeatureStore:
-        """Where its features are kept."""
+        """The store of the embedder's features."""
         name = key(_VERSION, self.identity, self.pixels.name, self.runtime, mirrored)
         return self.work.features(name)
 
     @property
     def patch_store(self) -> PatchStore:
-        """Where its patches are kept."""
+        """The store of the embedder's patches."""
         return self.work.patches(self.store(mirrored=False).name)
 
     def missing(self, digests: Sequence[str], mirrored: bool) -> list[str]:

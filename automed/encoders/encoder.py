@@ -17,7 +17,7 @@ _loaded: WeakValueDictionary[str, Network] = WeakValueDictionary()
 
 @dataclass(frozen=True)
 class Encoder:
-    """Its network is built only when some result is not in the cache."""
+    """A backbone with its weights. The network is built only when a result is not in the cache."""
 
     backbone: Backbone
     outputs: int
@@ -48,7 +48,7 @@ class Encoder:
 
 
 def title_of(backbone: Backbone) -> str:
-    """What progress lines call a backbone."""
+    """A backbone's name in progress lines."""
     return f"{backbone.name} at {backbone.size} px"
 
 

@@ -69,7 +69,7 @@ def run_frozen(
 def frozen_pass(
     network: Network | Compiled, images: Tensor, stop: int, runtime: Runtime
 ) -> tuple[Tensor, Tensor]:
-    """What the stages before `stop` give for a training batch, left on the device."""
+    """The outputs of the stages before `stop` for a training batch, left on the device."""
     if isinstance(network, Compiled):
         hidden, tapped = runtime.infer(
             lambda rows: network.frozen_forward(images[rows], stop), len(images), batch=1

@@ -46,7 +46,7 @@ def _is_a_matrix(weights: Tensor) -> bool:
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """With its singular values near 1. It iterates on the Gram matrix, which is small."""
+    """The matrix with its singular values near 1. It iterates on the small Gram matrix."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)

@@ -72,14 +72,14 @@ class Outliner(nn.Module):
 
 
 def patches_for(backbone: Network | Compiled | None, images: Tensor) -> Tensor:
-    """What a decoder is given of a backbone, if it uses one."""
+    """The backbone's patches as a decoder's input, if the decoder uses a backbone."""
     if backbone is None:
         return images[:, :0]
     return as_channels(backbone.features_and_patches(in_colour(images))[1])
 
 
 def as_channels(patches: Tensor) -> Tensor:
-    """From N × side × side × channels of whole numbers, as they are stored."""
+    """Patches with channels first, from the stored N × side × side × channels of whole numbers."""
     return STEP * patches.permute(0, 3, 1, 2)
 
 

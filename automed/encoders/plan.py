@@ -62,7 +62,7 @@ class EncoderPlan:
 
     @property
     def name(self) -> str:
-        """The same for plans that end in the same encoder."""
+        """A key that is equal for plans that end in the same encoder."""
         return key(self.weights.key, self.recipe.preprocess.flips)
 
     def bags(self, trial: bool) -> Bags:
@@ -94,7 +94,7 @@ class EncoderPlan:
         return key("digest of", self.weights.key)
 
     def pending(self, trial: bool) -> Iterator[Pending]:
-        """What `bags` would have to do. Asking builds no network."""
+        """The work that `bags` would have to do. Asking builds no network."""
         images = images_of(self.dev.cases)
         known = self.weights.at_hand or (trial and self.work.cache.has("search", self._memo))
         lacking = 0

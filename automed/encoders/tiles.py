@@ -24,7 +24,7 @@ _GAMMA, _GAIN, _TINT, _OFFSET = 0.2, 0.12, 0.04, 0.04
 
 
 class Item(NamedTuple):
-    """What tiles are cut from: a slice or, in 3D, a volume."""
+    """A slice or, in 3D, a volume, from which tiles are cut."""
 
     digest: str
     place: int | None

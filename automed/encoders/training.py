@@ -44,13 +44,13 @@ class LearnedWeights(WeightsStep):
 
     @property
     def cases(self) -> Sequence[Case]:
-        """What it learns from and is validated on."""
+        """The cases that the step learns from and is validated on."""
         return self.dev.cases
 
     @property
     @abstractmethod
     def options(self) -> object:
-        """What else its result depends on."""
+        """The other settings that the step's result depends on."""
 
     def exhibits(self) -> list[Exhibit]:
         return unpack(read_json(self.file.with_name("exhibits.json")))

@@ -29,7 +29,7 @@ class View(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What its patches are stored under."""
+        """The key that the view's patches are stored under."""
         return f"{self.item.digest} {self.item.place} {self.number}"
 
 
@@ -43,18 +43,18 @@ class Views:
         self.store = work.patches(key(_VERSION, encoder.identities[-1], pixels, changes, runtime))
 
     def first(self, views: int) -> list[View]:
-        """So many of them."""
+        """The first views, up to a given number."""
         items, chances = self.tiles.items, chances_of(marks_of(self.tiles.items))
         order = np.argsort(np.random.default_rng(0).exponential(size=len(items)) / chances)
         return list(islice((View(items[at], n) for n in count() for at in order), views))
 
     def tile(self, view: View) -> tuple[Tensor, Tensor]:
-        """Its pixels and its mask."""
+        """A view's pixels and mask."""
         rng = np.random.default_rng(list(view.name.encode())) if view.number else None
         return self.tiles.tile(view.item, rng)
 
     def fill(self, views: Sequence[View]) -> None:
-        """Embed those that the cache lacks."""
+        """Embed the views that the cache lacks."""
         named = {view.name: view for view in views}
         if not (missing := self.store.missing(named)):
             return

@@ -95,7 +95,7 @@ class WeightsStep(ABC):
         yield from self.start.lineage() if self.start else ()
 
     def exhibits(self) -> list[Exhibit]:
-        """What the report should show of it."""
+        """The step's exhibits for the report."""
         return []
 
 

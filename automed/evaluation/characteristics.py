@@ -24,7 +24,7 @@ class Characteristic(TypedDict):
 
     name: str
     unit: Literal["cases", "patients"]
-    """What is counted: patients, if they are known and none of them has two values."""
+    """The unit that is counted: patients, if they are known and none of them has two values."""
     n: dict[str, int]
     counts: dict[str, dict[str, int]]
     """By value, and then by part. For numbers, only those that are unknown."""
@@ -32,7 +32,7 @@ class Characteristic(TypedDict):
 
 
 def count_patients(cases: Sequence[Case], parts: Parts) -> dict[str, int]:
-    """Those of each part, or nothing if any is unknown."""
+    """The number of patients in each part, or nothing if any patient is unknown."""
     patients = np.array([case.patient or "" for case in cases])
     return {} if "" in patients else {part: len(set(patients[has])) for part, has in parts.items()}
 
@@ -47,7 +47,7 @@ def of_labels(target: Target, labels: Array, parts: Parts) -> list[Characteristi
 
 
 def of_columns(cases: Sequence[Case], columns: Sequence[str], parts: Parts) -> list[Characteristic]:
-    """Those of the table's columns that hold numbers or few values. All must be fit to show."""
+    """The characteristics from columns of numbers or of few values. All must be fit to show."""
     samples = [case.as_row for case in cases]
     found = []
     for name in {name.casefold(): name for name in reversed(columns)}.values():
@@ -73,7 +73,7 @@ def of_scanners(cases: Sequence[Case], is_dicom: Array, parts: Parts) -> Charact
 
 
 def scanner_of(case: Case) -> str:
-    """What its first header says of the machine, unless that may name a person."""
+    """The scanner that a case's first header names, unless that may name a person."""
     header = read_header(case.samples[0].file)
     modality, *machine = (header.says(keyword) or "" for keyword in _SCANNER)
     words = [each for each in machine if each and is_safe("scanner", np.array([each]))]

@@ -18,7 +18,7 @@ _BAND_DRAWS = 400
 def roc_bands(
     questions: Mapping[str, Question], predictions: Predictions, *, seed: int
 ) -> dict[str, Array]:
-    """For each, the 95% interval of sensitivity at each of `FALSE_POSITIVE_RATES`: 2 × rates."""
+    """Each question's 95% interval of sensitivity at each of `FALSE_POSITIVE_RATES`: 2 × rates."""
 
     def measure(resample: Resample) -> dict[str, Array]:
         return {

@@ -35,7 +35,7 @@ def _range(known: Array) -> tuple[float, float]:
 
 
 def as_numbers(target: Target, labels: Array) -> Array:
-    """What the ridge is fitted to."""
+    """The labels as the numbers that the ridge is fitted to."""
     [problem] = target.objective.problems(labels, numeric=True)
     return problem.labels if problem.numeric else np.eye(problem.outputs)[problem.labels]
 

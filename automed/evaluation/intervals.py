@@ -43,7 +43,10 @@ def estimate(value: float, draws: Array) -> Estimate:
 
 
 def half_sample_estimate(value: float, halves: Array) -> Estimate:
-    """The same from half-samples. Undefined ones lie beyond both ends, so few groups give none."""
+    """The value, with its 95% interval from half-samples.
+
+    Undefined half-samples lie beyond both ends, so few groups give no interval.
+    """
     defined = halves[np.isfinite(halves)]
     outside = 0.025 * len(halves) - (len(halves) - len(defined)) / 2
     if not (np.isfinite(value) and outside >= 0):

@@ -15,7 +15,7 @@ class Review:
     """Cases, from the one whose label a model disagrees with most."""
 
     cases: Array
-    """Their places among all the cases."""
+    """The reviewed cases' places among all the cases."""
     predictions: Predictions
     disagreement: Array
 

@@ -25,14 +25,14 @@ _SCORE = re.compile(r"(-?\d+(?:[.,]\d+)?)([a-z]?)")
 
 @dataclass(frozen=True)
 class Reader:
-    """What one reader said."""
+    """One reader's calls."""
 
     column: str
     read: Array
     """Whether the reader called each case."""
     outputs: Array
     called: Array
-    """These two have a row for each case that was called."""
+    """`outputs` and `called` have a row for each case that was called."""
 
     def beside(self, rows: Array, predictions: Predictions) -> tuple[Predictions, Predictions]:
         """The model's and the reader's predictions, of those of the cases `rows` that both have."""
@@ -49,7 +49,7 @@ class Reader:
 def readers_of(
     cases: Sequence[Case], target: Target, data: Data, options: Evaluation
 ) -> list[Reader]:
-    """Those of `evaluation.reader`. A cell that is no call is an error, and a blank is left out."""
+    """The readers in `evaluation.reader`, less blank cells. A cell that is no call is an error."""
     samples = [case.as_row for case in cases if options.reader]
     readers = []
     for column in options.reader:

@@ -78,7 +78,7 @@ def _groups_behind(target: Target, predictions: Predictions, metric: str) -> Arr
 
 
 def _are_twins(first: Predictions, second: Predictions) -> bool:
-    """Whether their answers differ by rounding alone."""
+    """Whether two sets of predictions differ by rounding alone."""
     pairs = (first.outputs, second.outputs), (first.predicted, second.predicted)
     return all(np.abs(one - other).max() <= 1e-6 * np.abs(one).max() for one, other in pairs)
 
@@ -98,7 +98,7 @@ def _difference(value: float, halves: Array, groups: int, metric: str) -> Differ
 
 
 def holm_correction(family: Sequence[Difference]) -> None:
-    """Give each its `p_holm`, by Holm's method. One that has no p-value is no comparison."""
+    """Give each difference its `p_holm`, by Holm's method. One with no p-value is no comparison."""
     ranked = sorted((each for each in family if np.isfinite(each["p"])), key=lambda its: its["p"])
     least = 0.0
     for place, each in enumerate(ranked):

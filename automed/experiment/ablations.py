@@ -42,7 +42,7 @@ def measure_lesions(
 def ablations(
     work: Workspace, own: Evaluated, splits: Sequence[SealedSplit], measured: Mapping[str, Array]
 ) -> dict[str, Evaluated]:
-    """What each split's recipe does with only the images, the variables or the measurements."""
+    """The results of each split's recipe with only the images, variables or measurements."""
 
     def with_only(some: Sequence[SealedSplit], **change: Any) -> list[SealedSplit]:
         return [replace(s, development=replace(s.development, **change)) for s in some]

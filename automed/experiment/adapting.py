@@ -89,7 +89,7 @@ def _findings(before: Tested) -> list[Finding]:
 
 
 def adapter_for(work: Workspace, external: External, options: Evaluation) -> Adapter:
-    """What adapts the model to any of the external cases. It refuses too few of them."""
+    """An adapter of the model to any of the external cases. Too few cases are refused."""
     tested, profile = external.tested, external.profile
     model, labels, groups = (
         tested.by_split[0].model,

@@ -60,7 +60,7 @@ class Cohort:
     inferred_pattern: str | None = None
     """The data.patient_pattern that was inferred from the paths, if one was."""
     masks: Mapping[str, MaskSummary] = field(default_factory=dict)
-    """By the image's digest, where the masks are the answer."""
+    """Each mask's summary by its image's digest, where the masks are the answer."""
 
     @classmethod
     def read(
@@ -130,18 +130,18 @@ class Cohort:
         write_manifest(file, self.manifest, names)
 
     def with_samples(self, samples: Sequence[Sample]) -> "Cohort":
-        """The same images, with other labels, parts or cases."""
+        """The cohort with the same images, but other labels, parts or cases."""
         images = Images(tuple(samples), self.images.digests)
         return replace(self, manifest=replace(self.manifest, samples=samples), images=images)
 
     @property
     def target(self) -> Target:
-        """What its labels ask to have predicted."""
+        """The prediction target that the cohort's labels call for."""
         return target_of([sample.label for sample in self.manifest.samples], self.data)
 
     @cached_property
     def cases(self) -> list[Case]:
-        """What the predictions are about."""
+        """The cohort's cases, each the subject of one prediction."""
         return form_cases(self.manifest.samples, self.images.digests, self.data.views)
 
     @cached_property
@@ -151,7 +151,7 @@ class Cohort:
 
     @property
     def notes(self) -> list[str]:
-        """What was read and how, for the terminal."""
+        """Notes for the terminal on what was read and how."""
         unit = self.target.description().get("unit")
         of_labels = [f"The labels are read in {unit}."] * bool(unit)
         return [*self.manifest.notes, *self.variables.notes, *of_labels]
@@ -165,7 +165,7 @@ class Cohort:
         return np.sqrt(self.thumbnails.shapes[first_rows(cases), :2].prod(axis=1))
 
     def splitter(self, recipe: Recipe) -> Splitter:
-        """What draws the recipe's splits of its cases."""
+        """The splitter that draws the recipe's splits of the cohort's cases."""
         return Splitter(
             manifest=self.manifest,
             cases=self.cases,

@@ -1,4 +1,4 @@
-"""What a model remembers of how its data was read, so that it reads new data alike."""
+"""The data settings that a model remembers, so that it reads new data as it read its own."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -69,7 +69,7 @@ class NewData:
     views: Sequence[str]
     """The new data's name for each of the model's views."""
     rule: CaseRule | None
-    """What gathers images into cases, unless the user said how."""
+    """The rule that gathers images into cases, unless the user said how."""
     by_patient: bool
     """Whether a case is a patient, whatever a table's rows are."""
     by_row: bool

@@ -40,7 +40,7 @@ class SealedSplit:
 
 @dataclass(frozen=True)
 class SplitAnswers:
-    """What one model said of its test cases."""
+    """One model's answers for its test cases."""
 
     model: Model
     split: Split
@@ -56,13 +56,13 @@ class Outcome:
     fitted: FittedPipeline
     searched: Searched | None
     on_test: SplitAnswers | None
-    """None for the model of all cases, which has none left to be tested on."""
+    """The test answers. None for the model of all cases, which has no case left to be tested on."""
     cut_short: bool = False
     """Whether a network in the model had to end its learning early."""
 
     @property
     def exhibits(self) -> list[Exhibit]:
-        """What its components have to show."""
+        """The exhibits of the fitted components and of any search."""
         return [*self.fitted.exhibits, *(self.searched.exhibits if self.searched else ())]
 
 
@@ -73,23 +73,23 @@ class Evaluated:
     outcomes: Sequence[Outcome]
     seconds: float
     seeds: Sequence[SeedResults] = ()
-    """Its own scores, and those of its repeats with other seeds."""
+    """The recipe's scores with its own seed, and in its repeats with other seeds."""
     left_out: Sequence[SplitAnswers] = ()
-    """What models of the other sites said of each site."""
+    """The answers for each site, from a model of the other sites."""
 
     @property
     def tested(self) -> list[Outcome]:
-        """Those that had test cases."""
+        """The outcomes that had test cases."""
         return [each for each in self.outcomes if each.on_test]
 
     @property
     def by_split(self) -> list[SplitAnswers]:
-        """What their models said."""
+        """The answers of each split's model for its test cases."""
         return [each.on_test for each in self.outcomes if each.on_test]
 
 
 def cost_model(work: Workspace, splits: Sequence[SealedSplit]) -> CostModel:
-    """What estimates the time that some splits take."""
+    """The cost model, which estimates the time that some splits take."""
     developments, tests = [s.development for s in splits], [len(images_of(s.test)) for s in splits]
     return CostModel(work, developments, tests, holds_out=bool(tests[0]) and not splits[0].is_fold)
 

@@ -54,7 +54,7 @@ class External:
     """The user's settings, over those that the model remembers."""
     tested: Tested
     profile: Profile
-    """Of the test cases."""
+    """The profile of the test cases."""
 
 
 def validate_externally(

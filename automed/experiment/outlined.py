@@ -58,7 +58,7 @@ def read_outlined(
 
 
 def _check_no_mask_is_shared(samples: Sequence[Sample], summaries: Sequence[MaskSummary]) -> None:
-    """Such images are the sequences of one case, which would be learnt and scored apart."""
+    """Refuse images with one mask: a case's sequences, which would be learnt and scored apart."""
     marked = (s for s, own in zip(samples, summaries, strict=True) if own.thickness)
     owners = grouped(((sample.masks, sample.item), sample.path) for sample in marked)
     for paths in (each for each in owners.values() if each[1:]):

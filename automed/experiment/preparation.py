@@ -30,7 +30,7 @@ class Prepared:
     """A cohort's cases, split and sealed."""
 
     experiment: Experiment
-    """As it will run on this data."""
+    """The experiment as it will run on this data."""
     cohort: Cohort
     cases: Sequence[Case]
     target: Target
@@ -38,17 +38,17 @@ class Prepared:
     sealed: Sequence[SealedSplit]
     """The saved model's split, then any outer folds."""
     left_out: Sequence[SealedSplit]
-    """Those that leave out each site in turn, unless the outer folds do."""
+    """The splits that leave out each site in turn, unless the outer folds do."""
     stricter_groups: Array | None
-    """For each case, where the patients are an estimate."""
+    """Each case's stricter group, where the patients are an estimate."""
 
     @property
     def tested(self) -> Sequence[SealedSplit]:
-        """Those that have test cases, which are all that a variant needs."""
+        """The splits that have test cases, which are all that a variant needs."""
         return [each for each in self.sealed if each.test]
 
     def in_words(self, recipe: Recipe) -> str:
-        """What was read, and how it is split."""
+        """A description of the data that was read, and of how it is split."""
         manifest, final, outer = self.cohort.manifest, self.splits.final, self.splits.outer
         parts = Counter(final.parts.tolist())
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])

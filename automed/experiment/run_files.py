@@ -94,7 +94,7 @@ def write_run(
 
 
 def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Array | None:
-    """From the networks that no label shaped. The others' features would score too well."""
+    """The features of the networks that no label shaped. The others' would score too well."""
     model = outcome.fitted.model
     members = zip(model.members, outcome.recipe.members, strict=False)
     frozen = {at for member, its in members if not its.train.epochs for at in member.networks}
@@ -105,7 +105,10 @@ def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Arr
 
 
 def _under_stricter_groups(prepared: Prepared, features: Array | None) -> StricterGroups | None:
-    """With no frozen network, it goes by the features that found the look-alikes."""
+    """The check under stricter groups.
+
+    With no frozen network, it goes by the features that found the look-alikes.
+    """
     dev, stricter = prepared.sealed[0].development, prepared.stricter_groups
     if stricter is None or dev.masks:
         return None
@@ -124,7 +127,7 @@ def _under_stricter_groups(prepared: Prepared, features: Array | None) -> Strict
 
 
 def _references(prepared: Prepared, fitted: FittedPipeline) -> list[dict[str, Any]]:
-    """From the cases that were judged out of fold or, for outlines, from all."""
+    """Reference statistics of the cases judged out of fold or, for outlines, of all cases."""
     dev = prepared.sealed[0].development
     rows = fitted.scored if len(fitted.scored) else np.arange(len(dev.cases))
     cases = [dev.cases[row] for row in rows.tolist()]

@@ -84,7 +84,7 @@ def run_experiment(
 
 
 def dry_run(experiment: Experiment) -> str:
-    """What a run would do. It reads the data and times a few steps, but downloads no backbone."""
+    """A run's plan, as text. It reads the data and times a few steps, but downloads no backbone."""
     work, recipe = Workspace(), experiment.recipe
     with work.opened(), threads(cores()):
         prepared = prepare(work, experiment, for_training=False)

@@ -1,4 +1,4 @@
-"""What is kept of each seed's models: their scores, and the classes that they never call."""
+"""The results kept for each seed: its models' scores, and the classes that they never call."""
 
 from collections.abc import Mapping, Sequence
 
@@ -51,7 +51,7 @@ def never_called(target: Target, predictions: Predictions) -> list[str]:
 
 
 def never_called_findings(own: Evaluated, variants: Mapping[str, Evaluated]) -> list[Finding]:
-    """One for the recipe, and one for each variant, that has such a class with any seed."""
+    """A finding for the recipe, and for each variant, that never calls some class with any seed."""
     named = {"The recipe": own} | {f'The variant "{name}"': its for name, its in variants.items()}
     findings = []
     for subject, evaluated in named.items():

@@ -110,7 +110,7 @@ def _pooling_fault(recipe: Recipe, masks: int) -> str | None:
 
 
 def _classifier_fault(recipe: Recipe, target: Target) -> str | None:
-    """Why its classifier cannot serve, with those that would."""
+    """Why the recipe's classifier cannot serve, with the classifiers that would."""
     classifier = recipe.classifier.for_survival() if target.is_censored else recipe.classifier
     variables = recipe.data.variables
     if classifier.uses_head and variables:

@@ -59,12 +59,12 @@ class Fingerprints:
         return known
 
     def joined(self, other: "Fingerprints") -> "Fingerprints":
-        """Those of both sets of images."""
+        """The fingerprints of both sets of images."""
         hashes = np.sort(np.hstack([self.hashes, other.hashes]), axis=1)
         return Fingerprints(hashes, np.union1d(self.widths, other.widths))
 
     def arrays(self) -> dict[str, Array]:
-        """What a model stores, for `read_fingerprints`."""
+        """The arrays that a model stores, for `read_fingerprints`."""
         return {"hashes": self.hashes, "widths": self.widths}
 
 
@@ -81,11 +81,11 @@ class PlainCodes:
         return np.concatenate([(_differences(b, self.codes) <= self.reach).any(1) for b in blocks])
 
     def joined(self, other: Fingerprints) -> Fingerprints:
-        """Those of both sets of images."""
+        """The fingerprints of both sets of images."""
         return Fingerprints.of_codes(self.codes).joined(other)
 
     def arrays(self) -> dict[str, Array]:
-        """What the model stored."""
+        """The arrays that the model stored."""
         return {"codes": self.codes, "reach": self.reach}
 
 

@@ -25,7 +25,7 @@ from automed.plugin.patch_layout import as_grid
 _PROBES = 192
 _LEAST_SIDE = 4
 _BLUR = 0.05
-"""As a share of the side. Neighbouring patches share their effects almost at random."""
+"""The blur, as a share of the side. Neighbouring patches share their effects almost at random."""
 
 
 @full_float32()

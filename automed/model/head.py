@@ -35,7 +35,7 @@ def own_scores(encoders: Sequence[Encoder], widths: Sequence[int]) -> OwnScores:
 
 @dataclass(frozen=True)
 class Solution:
-    """What was learned for one of the target's problems."""
+    """The learned parameters for one of the target's problems."""
 
     state: Mapping[str, Array]
     """The classifier's."""
@@ -45,7 +45,7 @@ class Solution:
     positive: int | None = None
     sharpness: float = 1.0
     offsets: list[float] | None = None
-    """With `sharpness`, what makes probabilities of pooled log-odds."""
+    """The offsets that, with `sharpness`, make probabilities of pooled log-odds."""
 
     def pooled(self, answers: Tensor, pooler: Pooler, counts: Sequence[int]) -> Tensor:
         """Cases' scores, from the classifier's answers for their images."""
@@ -78,9 +78,9 @@ class Head:
     repeats: int = 1
     """How many times the variables' columns stand among the classifier's inputs."""
     solutions: Sequence[Solution] = ()
-    """For each of the target's problems. There are none where the variables are used alone."""
+    """A solution for each of the target's problems, or none where the variables are used alone."""
     linear: Sequence[LinearModel] = ()
-    """For each of the target's problems, if there are variables."""
+    """A linear model for each of the target's problems, if there are variables."""
     site_axes: Array | None = None
     """If the site is removed, 2 × axes × columns: what finds each axis, and what it adds."""
 

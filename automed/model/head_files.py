@@ -15,7 +15,7 @@ from automed.plugin.pooling import Pooling
 
 
 def write_head(folder: Path, head: Head, prefix: str = "") -> dict[str, Any]:
-    """Write its arrays. Returns the rest of it, apart from its components, as plain values."""
+    """Write a head's arrays. Returns the rest of it, apart from its components, as plain values."""
     arrays = {"columns": head.columns, "usual_views": head.pooler.usual, "sites": head.site_axes}
     given = {name: each for name, each in arrays.items() if each is not None}
     write_arrays(folder / f"{prefix}columns.safetensors", given)

@@ -41,10 +41,10 @@ class KeyImage:
     """The image or slice that speaks most for what a model says of a case."""
 
     row: int
-    """Its place among all the case's images and slices."""
+    """The image's place among all the case's images and slices."""
     rows: int
     features: Sequence[Bags]
-    """Its own, from each encoder."""
+    """The image's features, from each encoder."""
     codes: Tensor
     answer: Array
     """The outputs for the whole case."""
@@ -57,7 +57,7 @@ class KeyImage:
     def of(
         cls, model: Model, features: Sequence[Bags], case: Case, codes: Tensor | None = None
     ) -> "KeyImage":
-        """From each encoder's features of one case, and any `codes` that its table gave."""
+        """A case's key image, from each encoder's features and any `codes` that its table gave."""
         [sizes] = features[0].sizes
         codes = codes_of(model.variables, [case]) if codes is None else codes
         [answer] = model.outputs(features, codes)
@@ -86,7 +86,7 @@ class KeyImage:
         return place
 
     def view(self, model: Model, case: Case) -> Array:
-        """Its pixels, read again."""
+        """The image's pixels, read again."""
         decodings = (read_sample(sample, model.preprocess) for sample in case.samples)
         return next(islice((v for rendered in decodings for v in rendered.views), self.row, None))
 

@@ -21,7 +21,7 @@ _MOST_STEPS_OF_A_SCALE = 10
 
 
 def magnitudes(model: Model, cases: Sequence[Case]) -> dict[str, Any]:
-    """What model.json keeps of the training cases: quartiles of each measurement's size."""
+    """The quartiles of each measurement's size among the training cases, for model.json."""
     variables = [each for each in model.variables if each.categories is None]
     columns = zip(variables, read_variables(variables, cases).codes.T, strict=True)
     return {
@@ -92,7 +92,10 @@ def _sizes(values: Array) -> Array:
 
 
 def _quartiles(values: Array) -> list[float] | None:
-    """None for a short scale, such as a stage. They are rounded, to be no patient's own value."""
+    """Quartiles of the sizes, rounded to be no patient's own value.
+
+    None for a short scale, such as a stage.
+    """
     sizes = _sizes(values)
     if not len(sizes) or (sizes.max() <= _MOST_STEPS_OF_A_SCALE and not (sizes % 1).any()):
         return None

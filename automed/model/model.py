@@ -27,19 +27,19 @@ from automed.targets.base import Target
 from automed.targets.objective import Calibration
 
 OTHER_COLUMNS = ("path", "label", "unlike_training", "error")
-"""What may stand beside a target's own columns, in a table of answers."""
+"""The columns that may stand beside a target's own, in a table of answers."""
 
 
 @dataclass(frozen=True)
 class Answers:
-    """What a model says of some cases."""
+    """A model's answers for some cases."""
 
     outputs: Array
     predicted: Array
     unlike: Array
     """Whether each is unlike the training data."""
     features: Array
-    """What that was told by."""
+    """The features from which `unlike` was judged."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Member:
     networks: Sequence[int]
     """The places, among the model's encoders, of those whose features it takes."""
     weight: float = 1.0
-    """Its share in the mean of the members' raw outputs."""
+    """The member's share in the mean of the members' raw outputs."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,9 @@ class Model(FeatureExtractor):
     calibration: Calibration
     outliers: OutlierDetector
     about: Mapping[str, Any]
-    """What its card and model.json say of how it was made."""
+    """The record of how the model was made, for its card and model.json."""
     local_layers: Sequence[LinearModel] = field(default=(), kw_only=True)
-    """From each adaptation: what changes the raw outputs, by them and by a case's mean features."""
+    """Each adaptation's layer, which changes the raw outputs by them and a case's mean features."""
 
     @property
     def head(self) -> Head:
@@ -78,7 +78,7 @@ class Model(FeatureExtractor):
 
     @property
     def components(self) -> list[Component]:
-        """Its backbones, then its members' decoders, their poolings and their classifiers."""
+        """The model's backbones, then its members' decoders, poolings and classifiers."""
         heads = [member.head for member in self.members]
         poolings = [head.pooler.pooling for head in heads if head.pooler.pooling]
         decoders = [head.pooler.localiser.decoder for head in heads if head.pooler.localiser]

@@ -78,11 +78,11 @@ class CaseGraph(nn.Module):
         return shapes + [{} if self.is_of_one_case else shapes[0]] * bool(self.model.variables)
 
     def metadata(self) -> dict[str, Any]:
-        """What its user must know, beyond what any model says."""
+        """The metadata that the graph's user needs, beyond that of any model."""
         return {"variables": self.model.about["head"]["variables"]}
 
     def probes(self) -> Iterator[Probe]:
-        """The first is for tracing, and the others test the graph."""
+        """Probe inputs: the first is for tracing, and the others test the graph."""
         yield from map(self._probe, (5, 1, 4))
         if len(self.views) > 1:
             yield self._probe(2, lacking=1)
@@ -139,11 +139,11 @@ class OutlineGraph(nn.Module):
         return [{axis: stride * torch.export.Dim(name) for axis, (name, stride) in axes}]
 
     def metadata(self) -> dict[str, Any]:
-        """What its user must know, beyond what any model says."""
+        """The metadata that the graph's user needs, beyond that of any model."""
         return self.model.decoder.grid._asdict() | {"strides": self.network.strides}
 
     def probes(self) -> Iterator[Probe]:
-        """The first is for tracing, and the others test the graph."""
+        """Probe inputs: the first is for tracing, and the others test the graph."""
         model, side = self.model, self.model.decoder.size
         for count in (3, 1, 2):
             lengths = np.multiply(

@@ -26,7 +26,7 @@ class OutlierDetector:
         return cls._fit(features, groups, None)
 
     def including(self, features: Array, groups: Array) -> "OutlierDetector":
-        """The same, to which some further rows are familiar too."""
+        """A copy of the detector, to which some further rows are familiar too."""
         own = self._fit(features, groups, self)
         return replace(own, limit=np.maximum(own.limit, self.limit))
 

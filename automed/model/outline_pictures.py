@@ -28,7 +28,7 @@ class KeySlice(NamedTuple):
 
 
 def key_slice(model: Segmenter, outline: Outline, truth: Array | None = None) -> KeySlice:
-    """The one with the most of the truth and the outline together."""
+    """The slice with the most of the truth and the outline together."""
     marked = outline.labels if truth is None else outline.labels | truth
     place, count = most_marked(marked), len(marked)
     view = read_sample(outline.geometry.opened.sample, model.preprocess).views[place]

@@ -26,7 +26,7 @@ class Pooler:
     usual: Array | None = None
     """With named views, views × columns: the mean row of each, for a case that lacks it."""
     localiser: Localiser | None = None
-    """What draws the outline, for a pooling that uses one."""
+    """The localiser that draws the outline, for a pooling that uses one."""
 
     @property
     def of_scores(self) -> bool:
@@ -43,7 +43,7 @@ class Pooler:
         return self.pooling.pool(self.state, rows) if self.pooling else rows.mean(dim=0)
 
     def rows_of(self, bags: Bags) -> Tensor:
-        """What the classifier judges of some cases."""
+        """The classifier's input rows for some cases."""
         if self.of_patches:
             return self.patch_rows(bags.patch_tensors())
         return self.rows(torch.from_numpy(bags.features), bags.sizes.tolist())
@@ -57,7 +57,7 @@ class Pooler:
         return self.localiser.marked(patches) if self.localiser else patches
 
     def rows(self, features: Tensor, sizes: Sizes | None) -> Tensor:
-        """What the classifier judges: cases or single images, with each view in its own columns.
+        """The classifier's input rows: cases or single images, each view in its own columns.
 
         Without `sizes`, each row of the features is a case.
         """
@@ -80,7 +80,7 @@ class Pooler:
         return torch.cat(rows)
 
     def with_usual_views(self, features: Tensor, sizes: Sizes) -> "Pooler":
-        """This one, knowing what stands in for each view among some training cases."""
+        """The pooler, with the row that stands in for each view, from some training cases."""
         counts = np.array(sizes)
         if counts.shape[1] == 1:
             return self

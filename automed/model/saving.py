@@ -44,15 +44,15 @@ class SavedModel:
 
     model: Model
     description: dict[str, Any]
-    """Its model.json, in today's format."""
+    """The contents of model.json, in today's format."""
     fingerprints: Fingerprints | PlainCodes
-    """Of its training images, in whichever format it was saved."""
+    """The training images' fingerprints, in whichever format the model was saved."""
     folder: Path
     plugins: Sequence[Path]
 
     @property
     def name(self) -> str:
-        """That of its run's folder, or else of its own."""
+        """The name of the run's folder, or else of the model's own folder."""
         folder = self.folder.resolve()
         return (folder.parent if folder.name == "model" else folder).name
 
@@ -135,13 +135,13 @@ def _table(component: Component) -> dict[str, Any]:
 
 
 def members_of(description: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """What model.json says of each member. It keeps the first one's keys at its top."""
+    """Each member's description in model.json, which keeps the first one's keys at its top."""
     alone = {"weight": 1.0, "networks": range(len(description["backbones"]))}
     return [{**alone, **description}, *description.get("further_members", ())]
 
 
 def variables_of(description: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """What model.json says of each variable. A model that outlines has none."""
+    """Each variable's description in model.json. A model that outlines has none."""
     return list(description.get("head", {}).get("variables", ()))
 
 

@@ -42,7 +42,7 @@ _MOST_VOXELS = 100_000_000
 
 @dataclass(frozen=True)
 class Outline:
-    """What a model drew on one image."""
+    """The outline that a model drew on one image."""
 
     geometry: Geometry
     labels: Array
@@ -50,14 +50,14 @@ class Outline:
     unlike: bool
     """Whether the image is unlike the training data."""
     features: Array
-    """What that was told by."""
+    """The features from which `unlike` was judged."""
     scores: Tensor
-    """On the decoder's grid."""
+    """The scores on the decoder's grid."""
 
 
 @dataclass(frozen=True)
 class Segmenter(Model):
-    """It has no members, and an encoder only if its decoder uses patches."""
+    """A model that outlines. It has no members, and an encoder only if its decoder uses patches."""
 
     target: Segmentation
     calibration: Postprocessing
@@ -120,7 +120,7 @@ class Segmenter(Model):
     def outline(
         self, samples: Sequence[StoredImage], use: Callable[[Outline], Result]
     ) -> Iterator[Result | UnreadableImage]:
-        """What `use` makes of each sample's outline, which is then let go. Threads call it."""
+        """The result of `use` on each sample's outline, which is then let go. Threads call it."""
 
         def finish(each: tuple[Geometry, Array, Tensor]) -> Result:
             geometry, image, scores = each

@@ -25,11 +25,11 @@ ADVICE = (
     "automed adapt tests it and adjusts it."
 )
 MOST_CASES = 400
-"""Of a larger batch, evenly spaced cases stand for the rest."""
+"""The most cases that are checked. In a larger batch, evenly spaced ones stand for the rest."""
 _LEAST_PATIENTS = 10
 _LEAST_CASES_OF_A_SITE = 20
 _LEAST_EFFECT = 0.4
-"""In standard deviations."""
+"""The smallest shift that counts, in standard deviations."""
 _DOUBT = 0.002
 """The chance of a false alarm, for the variables together and for the calls together."""
 _LEAST_DRIFT, _DRIFT_BY_CHANCE = 0.07, 4.0
@@ -38,7 +38,7 @@ _SIZE_MARGIN, _MOST_OUTSIDE, _MOST_UNLIKE = 1.2, 0.5, 1 / 3
 
 @dataclass(frozen=True)
 class Profile:
-    """What is seen of some cases without their labels. Each array has a row for each case."""
+    """The properties of some cases that need no labels. Each array has a row for each case."""
 
     cases: Sequence[Case]
     predicted: Array
@@ -46,7 +46,7 @@ class Profile:
     sides: Array
     """The root of the pixels in the first image, or NaN."""
     features: Array = field(default_factory=lambda: np.empty((0, 0)))
-    """What the model's outlier detector goes by."""
+    """The features that the model's outlier detector goes by."""
 
     def columns(self, model: Model) -> dict[str, dict[str, Array]]:
         """The calls and the variables, by how a message names them: as flags, or as numbers."""
@@ -62,7 +62,7 @@ class Profile:
 
 
 def references(model: Model, profile: Profile, sites: Array) -> list[dict[str, Any]]:
-    """What model.json keeps of the training cases. The numbers are rounded, to be nobody's own."""
+    """The training cases' statistics for model.json. They are rounded, to be nobody's own."""
     columns, scanners = profile.columns(model), np.array(list(map(scanner_of, profile.cases)))
     members = [sites == name for name in site_names(sites)]
     members = [own for own in members if _LEAST_CASES_OF_A_SITE <= own.sum() < len(own)]

@@ -11,7 +11,7 @@ from automed.plugin.registry import Registry
 
 
 def state_versions(components: Iterable[Component]) -> dict[str, int]:
-    """What model.json records of them."""
+    """Each component's `state_version`, as model.json records it."""
     return {f"{each.kind} {each.name}": each.state_version for each in components}
 
 
@@ -36,7 +36,7 @@ class Upgrader:
         return chosen.model_validate(options, context=self.registry)
 
     def state(self, component: Component | None, stored: Mapping[str, Array]) -> Any:
-        """Its stored arrays, as it now takes them."""
+        """A component's stored arrays, upgraded to the form that it now takes."""
         if component is None or (version := self._version(component)) == component.state_version:
             return stored
         return component.upgrade_state(stored, version)

@@ -26,7 +26,7 @@ class Variable(ColumnReader):
     """
 
     median: float = 0.0
-    """What stands in for a gap among numbers or steps."""
+    """The value that stands in for a gap among numbers or steps."""
     scale: float = 1.0
     flags_gaps: bool = False
     """Whether the training cases had gaps among their numbers, which a further column marks."""

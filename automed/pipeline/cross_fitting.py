@@ -34,7 +34,7 @@ from automed.recipe.schema import Recipe
 
 _VERSION = 5
 _VARIABLES_SHARE = 0.1
-"""Of the columns, for a classifier that would let a few variables drown."""
+"""The variables' share of the columns, for a classifier that would let a few of them drown."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class CrossFit:
     scored: Array
     """The cases that the folds scored."""
     raw: Array
-    """Their out-of-fold outputs, before calibration."""
+    """The scored cases' out-of-fold outputs, before calibration."""
     exhibits: list[Exhibit]
     key: str
     """The name of its entry in the cache."""
@@ -59,7 +59,7 @@ class _Fitted:
     head: Head
     width: int
     answers: list[Tensor]
-    """To each problem, out of fold, if they were wanted."""
+    """The out-of-fold answers to each problem, if they were wanted."""
     exhibits: list[Exhibit]
 
 
@@ -74,7 +74,7 @@ class HeadFitter:
     own_scores: OwnScores | None = None
     """For a classifier that takes the networks' own scores in place of their features."""
     networks: object = None
-    """What tells those networks apart in the cache."""
+    """The networks' weights, which tell the networks apart in the cache."""
     removes_site: bool = False
 
     def cross_fit(self) -> CrossFit:
@@ -129,7 +129,7 @@ class HeadFitter:
         )
 
     def with_site_removed_if_better(self) -> "HeadFitter":
-        """It is tried on one row for each case, which no label has shaped."""
+        """Site removal is tried on one row for each case, which no label has shaped."""
         dev, recipe, everyone = self.dev, self.recipe, np.arange(len(self.dev.labels))
         is_shaped = recipe.train.epochs or (self.pooling and self.pooling.learns)
         if len(site_names(dev.sites)) < LEAST_SITES or is_shaped or not dev.uses_images:
@@ -246,7 +246,7 @@ class HeadFitter:
         return select(self.work, self.recipe, table, problems)
 
     def _folds(self, cases: Array, score_all: bool = False) -> list[Fold]:
-        """They score no case whose label shaped the network, or a selection made only once."""
+        """Folds that score no case whose label shaped the network, or a selection made once."""
         recipe, dev = self.recipe, self.dev
         shaped = dev.uses_images and (recipe.train.epochs or not recipe.selector.in_folds)
         scorable = dev.validation if shaped and not score_all else np.ones_like(dev.validation)

@@ -40,7 +40,7 @@ class FittedPipeline:
     scored: Array
     """The development cases that its folds scored."""
     out_of_fold: Predictions
-    """What was said of them there."""
+    """The out-of-fold predictions for the `scored` cases."""
 
 
 def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
@@ -99,7 +99,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
 
 
 def _fit_decoder(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
-    """It learns from every development case and chooses nothing by a score, so none is scored."""
+    """Fit a decoder on every development case. It chooses nothing by a score, so none is scored."""
     training, none = DecoderTraining(work, planned(recipe, dev), dev), np.arange(0)
     model = segmenter_of(training, training.entry / WEIGHTS)
     predictions = dev.target.scorer.random_predictions(0, np.random.default_rng(0))

@@ -33,7 +33,7 @@ class _Bend(NamedTuple):
     ramps: Array
     shifts: Array
     terms: Array
-    """Its ramps × the terms that are fitted, which are sums of them."""
+    """The bend's ramps × the terms that are fitted, which are sums of ramps."""
     price: Callable[[int], float]
     """By how much it must lower the deviance, for the number of parameters that it adds."""
 

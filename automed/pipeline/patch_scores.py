@@ -31,7 +31,7 @@ def pooling_task(
     seed: int,
     folds: Sequence[Fold] = (),
 ) -> PoolingTask:
-    """What a pooling may learn from: some of the development cases, with their bags."""
+    """The task that a pooling learns from: some of the development cases, with their bags."""
 
     def schedule(steps: int) -> Iterator[float]:
         with progress("Learning to pool", steps) as advance:

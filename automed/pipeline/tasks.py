@@ -18,7 +18,7 @@ class Rows:
     counts: Array
     """How many each case has."""
     folds: list[Fold]
-    """Of the cases."""
+    """The folds of the cases."""
     variables: int = 0
 
     @property
@@ -61,6 +61,6 @@ class Rows:
 
 
 def is_degenerate(task: Task) -> bool:
-    """Whether its rows, or those that one of its folds fits on, are all of one class."""
+    """Whether a task's rows, or the rows that one of its folds fits on, are all of one class."""
     fitted = [task.labels, *(task.labels[fold.fit] for fold in task.folds)]
     return not task.numeric and any(len(np.unique(labels)) < 2 for labels in fitted)

@@ -1,1 +1,1 @@
-"""What a plugin implements and what it is given."""
+"""The contracts that a plugin implements, and the inputs that it is given."""

@@ -54,7 +54,7 @@ class Backbone(Component):
         return ()
 
     def stored(self) -> Backbone:
-        """What a saved model keeps: this backbone, with all that `build` looks up as options."""
+        """The backbone for a saved model to keep, with all that `build` looks up as options."""
         return self
 
     @classmethod

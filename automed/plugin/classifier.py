@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Fitted:
-    """What a classifier learned."""
+    """A classifier's learned state."""
 
     state: Mapping[str, Array]
     """Numeric arrays: all that `predict` needs."""
@@ -51,7 +51,7 @@ class Classifier(Component):
         """Rows × classes of probabilities."""
 
     def for_survival(self) -> Classifier:
-        """What takes its place for a time to an event. By default, itself."""
+        """The classifier that replaces this one for a time to an event. By default, itself."""
         return self
 
     def cross_fit(self, task: Task) -> tuple[Fitted, Array]:

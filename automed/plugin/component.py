@@ -1,4 +1,4 @@
-"""What all kinds of component share."""
+"""The base class of all kinds of component."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -28,7 +28,7 @@ class Component(Options):
     """
 
     name: ClassVar[str]
-    """What a recipe's `use` calls it."""
+    """The component's name in a recipe's `use`."""
     kind: ClassVar[str]
     kept_on_change: ClassVar[tuple[str, ...]] = ()
     """Options of the kind itself, which stay when a recipe changes `use`."""
@@ -44,7 +44,7 @@ class Component(Options):
         return table
 
     def upgrade_state(self, state: Mapping[str, Array], version: int) -> Mapping[str, Array]:
-        """The same for the arrays of a pooling or a classifier."""
+        """Upgrade a pooling's or a classifier's arrays from an earlier `state_version`."""
         return state
 
     @classmethod
@@ -69,7 +69,7 @@ class Component(Options):
         return (cls.__doc__ or "").strip().partition("\n")[0]
 
     def in_prose(self) -> Prose:
-        """What the report's methods say of it. By default: its name, summary and options."""
+        """The component's prose for the methods. By default: its name, summary and options."""
         table = self.table(path=lambda path: "a local file")
         kind: Any = next(base for base in type(self).__mro__ if "kind" in vars(base))
         options = [

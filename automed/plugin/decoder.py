@@ -27,15 +27,16 @@ class Survey:
     shape: tuple[int, ...]
     """Slices, rows and columns, as they are shown. A picture has one slice."""
     spacing: tuple[float, ...]
-    """Along those axes: in millimetres, or else 1."""
+    """The spacing along the axes of `shape`: in millimetres, or else 1."""
     structures: int
     thickness: float
-    """Of the thinnest structure, in the same unit: a vessel's width, or a round lesion's radius."""
+    """The thinnest structure's size, in the unit of `spacing`: a vessel's width, or a round
+    lesion's radius."""
     seconds: float = math.inf
 
 
 class Grid(NamedTuple):
-    """What images are resampled to: square slices of a `size`, or else voxels of a `spacing`."""
+    """The grid for resampling images: square slices of a `size`, or else voxels of a `spacing`."""
 
     size: int | None
     spacing: tuple[float, ...] | None
@@ -121,12 +122,12 @@ class Decoder(Component):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """What each side of its input must be a multiple of. The engine pads images to that."""
+        """The number that each side of the input must be a multiple of. The engine pads to it."""
         return (1, 1, 1) if self.spacing else (1, 1)
 
     @property
     def grid(self) -> Grid:
-        """What its images are resampled to."""
+        """The grid that the decoder's images are resampled to."""
         return Grid(self.size, self.spacing)
 
     @pydantic.model_validator(mode="after")

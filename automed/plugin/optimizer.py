@@ -55,9 +55,9 @@ class Cost(NamedTuple):
     """Estimated seconds on this machine, in all outer folds, given what is in the cache."""
 
     trial: float
-    """To try the settings."""
+    """The seconds to try the settings."""
     finish: float
-    """To save, test and report them, should they win. Infinite if the model would be too slow."""
+    """The seconds to save, test and report them if they win. Infinite if the model is too slow."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Search:
     rng: np.random.Generator
     """Seeded anew for each proposal."""
     seed: int = 0
-    """The same for all proposals, for designs that span several."""
+    """A seed that all proposals share, for designs that span several."""
     seconds_left: float = math.inf
     cost: Callable[[Settings], Cost] = lambda settings: Cost(0.0, 0.0)
     cases: float = math.inf
@@ -105,10 +105,10 @@ class Optimizer(Component):
     minutes: pydantic.PositiveFloat | None = None
     """The time for the whole run, downloads aside."""
     metric: Metric = "auto"
-    """What the trials are judged by, on development cases. "auto" is the task's own: balanced
+    """The metric that judges trials, on development cases. "auto" is the task's own: balanced
     accuracy, mean AUC, kappa, mean absolute error or Harrell's C."""
     prefer_simple: bool = False
-    """Of two trials that nearly tie, let the simpler win. An ensemble has no winner."""
+    """Let the simpler of two trials that nearly tie win. An ensemble has no winner."""
     ensemble: bool = False
     """In place of one winner, average the trials that do best together."""
     images_per_second: pydantic.NonNegativeFloat = 0
@@ -139,5 +139,5 @@ class Optimizer(Component):
         return self.trials
 
     def exhibits(self, search: Search) -> Sequence[Exhibit]:
-        """What the report should show of the finished search."""
+        """The finished search's exhibits for the report."""
         return ()

@@ -79,7 +79,7 @@ class PatchLayout:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """That of an image's patches."""
+        """The shape of an image's patches."""
         return self.side, self.side, sum(each.shape[1] for each in self.rotations)
 
     def patches(self, outputs: Sequence[Tensor]) -> Tensor:

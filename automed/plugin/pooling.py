@@ -76,7 +76,7 @@ class PatchPooling(Pooling):
     the recipe's decoder that from the masks, and outlines each development case out of fold."""
 
     of: Literal["features"] = "features"
-    """It takes the features of patches, and the classifier judges the case."""
+    """The pooling takes the features of patches, and the classifier judges the case."""
 
     @abstractmethod
     def pool(self, state: Mapping[str, Array], rows: Tensor) -> Tensor:

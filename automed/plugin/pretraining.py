@@ -37,5 +37,5 @@ class Pretraining(Component):
         """A module that holds `network`, and maps images (N × 3 × H × W in [0, 1]) to a loss."""
 
     def exhibits(self, objective: nn.Module, images: Tensor) -> Sequence[Exhibit]:
-        """What the report should show of the trained objective, given a few images."""
+        """The trained objective's exhibits for the report, given a few images."""
         return ()

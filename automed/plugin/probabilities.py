@@ -27,7 +27,7 @@ def log_frequencies(labels: Array, classes: int, least: float = 0.5) -> Array:
 
 
 def balancing_offsets(labels: Array, classes: int) -> Array:
-    """What makes log-odds those of equally common classes.
+    """The offsets that turn log-odds into those of equally common classes.
 
     A class of under three rows is raised only as one of three, since it would be called at random.
     """

@@ -1,4 +1,4 @@
-"""What a component says of itself in a paper's methods."""
+"""A component's description of itself, for a paper's methods."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ class Prose:
     """A method in a paper's words."""
 
     phrase: str
-    """What to call it inside a sentence, such as "a random forest of 100 trees"."""
+    """The component's name inside a sentence, such as "a random forest of 100 trees"."""
     detail: str = ""
     """Whole sentences to follow that one, in the past tense."""
     references: Sequence[str] = ()
@@ -17,7 +17,7 @@ class Prose:
 
 
 def listed(items: Iterable[object], last: str = "and") -> str:
-    """Such as "a, b and c"."""
+    """The items as a list in words, such as "a, b and c"."""
     *first, final = [f"{item:g}" if isinstance(item, float) else str(item) for item in items] or [
         ""
     ]

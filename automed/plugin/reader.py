@@ -36,7 +36,7 @@ class Reader(Component):
         return [file]
 
     def attributes(self, file: Path, keywords: Collection[str]) -> Mapping[str, Any] | None:
-        """What its header says, by DICOM's keywords, if the format has such a header.
+        """The attributes in a file's header, by DICOM's keywords, if the format has such a header.
 
         With "Rows" it is an image. "PatientID" gives the patient, and files of one
         "SeriesInstanceUID" go to `read_series`. An outline has the "Modality" SEG or RTSTRUCT, and

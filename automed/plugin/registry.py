@@ -89,7 +89,7 @@ class Registry(Catalogue):
         raise ValueError(f'has no {kind} named "{name}". {hint}')
 
     def clash(self, kind: str, name: str) -> str | None:
-        """What is wrong, if several components of a kind have this name."""
+        """The error message, if several components of a kind have this name."""
         packages = [
             entry.package
             for entry in self.entries
@@ -99,7 +99,7 @@ class Registry(Catalogue):
         return words if len(packages) > 1 else None
 
     def clashes(self) -> list[str]:
-        """What is wrong with each name that several components have."""
+        """An error message for each name that several components have."""
         names = sorted({(entry.component.kind, entry.component.name) for entry in self.entries})
         return [words for each in names if (words := self.clash(*each))]
 

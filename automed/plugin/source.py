@@ -186,7 +186,7 @@ def _imports(text: bytes, package: str) -> tuple[str, ...]:
 
 
 def _notebook_code(value: Any, home: str, *, modules: list[str], seen: set[int]) -> list[Any]:
-    """What has no file: its bytecode, and the globals that it names. Imports go to `modules`."""
+    """The bytecode of a value with no file, and the globals it names. Imports go to `modules`."""
     if isinstance(value, _PLAIN):
         return [repr(value)]
     if isinstance(value, np.ndarray):

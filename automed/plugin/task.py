@@ -1,4 +1,4 @@
-"""What selectors and classifiers are given. It never holds a test row."""
+"""The task that selectors and classifiers are given. It never holds a test row."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ class Task:
     """How many of the last features are clinical variables. Only a classifier that
     `weighs_variables` is told of any."""
     positive: int | None = None
-    """Of two classes, the one that sensitivity is about."""
+    """The class that sensitivity is about, where there are two."""
     follow_up: Array | None = None
     """For a time to an event, rows × 2: the time, and 1 for an event or 0 if it is censored. The
     task is then numeric, and its labels are martingale residuals: higher means sooner."""

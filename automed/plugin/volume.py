@@ -1,4 +1,4 @@
-"""What a reader gives: values in their own units, where they lie, and what they are."""
+"""The volume that a reader gives: values in their own units, where they lie, and what they are."""
 
 import math
 import tempfile
@@ -65,7 +65,7 @@ class Volume:
     depths: Array | None = None
     """Where each slice lies along the first axis, in the affine's steps, if not at 0, 1, 2, …"""
     freedom: Literal["cut", "turn", "none"] = "cut"
-    """What showing it may do: cut it in any plane, only turn its own frames, or neither."""
+    """How the volume may be shown: cut in any plane, its own frames only turned, or neither."""
     display: Display | None = None
     """How the file asks to be shown."""
     is_inverse: bool = False
@@ -144,7 +144,7 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def temporary_file() -> IO[bytes]:
-    """In the cache if that can be written, since the system's folder may lie in memory."""
+    """A temporary file, in the cache if that is writable: the system's folder may lie in memory."""
     try:
         return tempfile.TemporaryFile(dir=cache_folder())
     except (OSError, UnusableCache):

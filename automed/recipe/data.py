@@ -46,7 +46,7 @@ class Data(Options):
     mask_column: str | None = None
     """The table's column that names the masks, if its name or values do not show which."""
     case: str = "auto"
-    """What one prediction is about: "image", "patient", or a column whose values are cases.
+    """The unit of one prediction: "image", "patient", or a column whose values are cases.
     "auto" is a volume, a DICOM series or a table's row, where it has one label."""
     patient_column: str | None = None
     """The table's column of patient ids, if its name is not a usual one."""
@@ -73,7 +73,7 @@ class Data(Options):
     order: tuple[str, ...] = ()
     """The order of grades that are words, from the lowest."""
     positive: str | None = None
-    """Of two classes, the one that sensitivity is about. By default, the one not named normal."""
+    """The class, of two, that sensitivity is about. By default, the one not named normal."""
     exclude: tuple[str, ...] = ()
     """Patterns of files and folders to leave out, such as "*_mask.png"."""
     skip_unreadable: bool = False
@@ -170,19 +170,19 @@ class Data(Options):
 
 
 class Preprocess(Options):
-    """What is done to every image, in training and in prediction alike."""
+    """The preprocessing of every image, in training and in prediction alike."""
 
     window: Window | dict[str, Window] | None = None
     """A CT window's name, or [centre, width], which also applies to PET and 16-bit pictures. Named
     views may each have their own, as in { chest = "lung", pet = [5, 10] }."""
     scale: Literal["study", "image", "extremes"] = "study"
-    """What sets black and white without a window. With "study", CT, PET and 16-bit pictures share
+    """How black and white are set without a window. With "study", CT, PET and 16-bit pictures share
     a scale. With "image", each has its own. "extremes" takes each one's lowest and highest value,
     and any volume with values like those of fat for CT."""
     scales: dict[str, tuple[float, float]] = pydantic.Field(default_factory=dict)
     """Black and white for each kind of value, as in { CT = [-1024, 2048] }. A run fits them."""
     modality: Literal["CT", "MR", "PT"] | None = None
-    """What the files that name no modality hold, such as NIfTI. By default their values tell."""
+    """The modality of files that name none, such as NIfTI. By default their values tell."""
     planes: Literal["one", "three", "axial", "coronal", "sagittal"] = "one"
     """A volume is cut in the "one" plane that was acquired, in all "three", or in a named one."""
     slices: Literal["all"] | pydantic.PositiveInt = "all"
@@ -190,7 +190,7 @@ class Preprocess(Options):
     crop: Literal["none", "mask"] = "none"
     """With "mask", show only a square around the region that each image's masks mark."""
     margin: float = pydantic.Field(0.25, ge=0, le=5)
-    """What a crop adds on each side of the marked region, as a share of the region's size."""
+    """The margin that a crop adds on each side of the marked region, as a share of its size."""
     structures: tuple[str, ...] = ()
     """The names or numbers of the masks' structures to use, as in ["GTV*"]. By default all."""
     grey: bool = False
@@ -222,7 +222,7 @@ class Preprocess(Options):
         return Preprocess(modality=self.modality).model_copy(update={"readers": self.readers})
 
     def for_views(self, names: Mapping[str, str]) -> "Preprocess":
-        """The same, for data in which the views have other `names`."""
+        """The preprocessing for data in which the views have other `names`."""
         scales = {}
         for key, ends in self.scales.items():
             view, mark, kind = key.rpartition(": ")

@@ -37,7 +37,7 @@ def locate(recipe: str | Path, folder: Path = Path()) -> Path:
 
 
 def default_tables() -> Tables:
-    """What every recipe starts from."""
+    """The default tables that every recipe starts from."""
     return tomllib.loads(Path(__file__).with_name("defaults.toml").read_text("utf-8"))
 
 

@@ -120,7 +120,7 @@ def _joined(first: Any, second: Any) -> Any:
 
 
 def _dotted(table: Mapping[str, Any], leaf_keys: set[str], prefix: str = "") -> Tables:
-    """The same, whether a recipe quoted `"train.epochs"` or let TOML nest it."""
+    """A table with dotted keys, whether a recipe quoted `"train.epochs"` or let TOML nest it."""
     flat: Tables = {}
     for key, value in table.items():
         if isinstance(value, Mapping) and not leaf_keys & value.keys():

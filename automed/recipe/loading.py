@@ -54,7 +54,7 @@ class Experiment:
 
     @property
     def affords_folds(self) -> bool:
-        """Whether repeating it in outer folds costs little, or no more than its time budget."""
+        """Whether repeating the experiment in outer folds costs little, or fits its time budget."""
         return self.recipe.optimizer.plans_time or not any(r.trains for r in self.possibilities())
 
     def toml(self) -> str:
@@ -128,7 +128,7 @@ def checked(tables: Tables, where: str) -> Recipe:
 
 
 def _check_whole(recipe: Recipe, where: str) -> None:
-    """What no single table can tell: that files exist, and that the search can run."""
+    """Check what no single table can tell: that files exist, and that the search can run."""
     for component in (
         each for one in recipe.members for _, each in one if isinstance(each, Component)
     ):
@@ -183,7 +183,7 @@ def _offers(options: Range, value: Any) -> bool:
 
 
 def _changes(base: Tables, variant: Tables) -> Tables:
-    """What to lay over `base` to get `variant`."""
+    """The changes to lay over `base` to get `variant`."""
     if base.get("use") != variant.get("use"):
         return variant
     return {

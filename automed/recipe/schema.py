@@ -43,7 +43,7 @@ class SplitOptions(Options):
     outer_folds: int = Field(5, ge=2)
     """How many folds "kfold" tests on. The whole pipeline is repeated for each."""
     by: Literal["auto", "patient", "image"] = "auto"
-    """What stays together, besides copies. "auto" is patients, else look-alikes."""
+    """The unit that stays together, besides copies. "auto" is patients, else look-alikes."""
     assignment: Literal["stable", "greedy"] = "stable"
     """With "stable", a changed label moves only a few other groups. "greedy" gives the test and
     validation cases that recipes of formats 1 and 2 had."""
@@ -161,7 +161,7 @@ class Evaluation(Options):
 
 
 class Report(Options):
-    """What the report shows."""
+    """The report's contents."""
 
     images: bool | Literal["auto"] = "auto"
     """Whether to write scans.html, the page of pictures. "auto" does unless the data holds DICOM,
@@ -184,9 +184,9 @@ class EnsembleMember(Options):
     """
 
     weight: pydantic.PositiveFloat = 1.0
-    """Its say, relative to the others'."""
+    """The member's weight in the average, relative to the others'."""
     flips: bool | None = None
-    """Its own `preprocess.flips`. The rest of [preprocess] holds for all members."""
+    """The member's own `preprocess.flips`. The rest of [preprocess] holds for all members."""
     augment: Augment | None = None
     backbone: Backbone | None = None
     pretraining: Pretraining | None = None
@@ -197,7 +197,7 @@ class EnsembleMember(Options):
 
     @property
     def tables(self) -> dict[str, Options]:
-        """Those that it has, by name."""
+        """The tables that the member has, by name."""
         return {name: each for name, each in self if isinstance(each, Options)}
 
 
@@ -207,7 +207,7 @@ class Recipe(Options):
     format: int = FORMAT
     """The version of the recipe format."""
     title: str = ""
-    """What the report is headed."""
+    """The report's title."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Decides the split and every other random choice."""
     seeds: pydantic.PositiveInt = 1
@@ -263,12 +263,12 @@ class Recipe(Options):
 
     @property
     def weights(self) -> list[float]:
-        """Those of its `members`, which sum to 1."""
+        """The weights of the recipe's `members`, which sum to 1."""
         given = [each.weight for each in self.ensemble] or [1.0]
         return [weight / sum(given) for weight in given]
 
     def for_survival(self) -> Self:
-        """The same, with each classifier's counterpart for a time to an event."""
+        """The recipe with each classifier's counterpart for a time to an event."""
 
         def changed(own: Any) -> Any:
             return own.model_copy(update={"classifier": own.classifier.for_survival()})

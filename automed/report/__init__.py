@@ -1,1 +1,1 @@
-"""What a person reads: the printed summary and report.html."""
+"""The results for a person to read: the printed summary and report.html."""

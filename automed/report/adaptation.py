@@ -1,4 +1,4 @@
-"""What a report says of an adapted model."""
+"""The report's text and table on an adapted model."""
 
 from collections import Counter
 
@@ -16,12 +16,12 @@ _WAYS = {
 
 
 def of_report(results: Results) -> list[Grid | str]:
-    """What was done and what it gained, if this run adapted a model."""
+    """The way of adapting and its gain, if this run adapted a model."""
     return [outcome(results), before_and_after(results)] if "adaptation" in results else []
 
 
 def outcome(results: Results) -> str:
-    """What was done to the model, if this run adapted one."""
+    """Sentences on how the model was adapted, if this run adapted one."""
     if not (adaptation := results.get("adaptation")):
         return ""
     folds = listed(f"{way} in {n}" for way, n in Counter(adaptation["in_folds"]).most_common())
@@ -48,7 +48,7 @@ def before_and_after(results: Results) -> Grid:
 
 
 def in_prose(results: Results) -> str:
-    """For the methods."""
+    """The adaptation's description, for the methods."""
     refit = (
         " The third way was ridge regression on each case's mean image features and the model's "
         "old answer, calibrated out of fold."

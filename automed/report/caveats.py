@@ -91,7 +91,7 @@ def of_results(results: Results) -> list[Caveat]:
 
 
 def foremost(results: Results) -> tuple[list[Caveat], int]:
-    """Those for the first screen, and how many more there are."""
+    """The caveats for the first screen, and how many more there are."""
     caveats = of_results(results)
     shown = [each for each in caveats if each.kind not in _UNLISTED][:_SHOWN]
     return shown, len(caveats) - len(shown) if shown else 0

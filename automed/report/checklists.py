@@ -24,7 +24,7 @@ class Answer(NamedTuple):
     places: dict[str, str]
     """The titles of the report's sections that answer it, by their anchors."""
     left: str
-    """What is left to the author."""
+    """The part of the item that is left to the author."""
 
 
 class Checklist(NamedTuple):
@@ -35,7 +35,7 @@ class Checklist(NamedTuple):
     answers: list[Answer]
 
     def grid(self) -> Grid:
-        """As a table of text."""
+        """The checklist as a table of text."""
         rows = [[a.number, a.topic, "; ".join(a.places.values()), a.left] for a in self.answers]
         return Grid(self.name, ["item", "topic", "in the report", "for the author"], rows)
 

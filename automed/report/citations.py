@@ -48,7 +48,7 @@ class Bibliography:
         self.works: list[str] = []
 
     def cite(self, *works: str) -> str:
-        """Such as " [1, 3]", or nothing for no work."""
+        """A citation such as " [1, 3]", or nothing for no work."""
         self.works += [work for work in dict.fromkeys(works) if work not in self.works]
         numbers = sorted({self.works.index(work) + 1 for work in works})
         return f" [{', '.join(map(str, numbers))}]" if numbers else ""

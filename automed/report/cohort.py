@@ -31,7 +31,7 @@ class Stage(NamedTuple):
 
 
 def of_patients(results: Results) -> str:
-    """What follows a count of images or cases, to say whose they are."""
+    """The words after a count of images or cases that say how many patients they are from."""
     data = results["data"]
     patients, unknown = counted(data["patients"], "patient"), data.get("cases_without_patient")
     if data["patients"] and unknown:
@@ -74,7 +74,7 @@ def flow(results: Results) -> list[Stage]:
 
 
 def flow_table(stages: Sequence[Stage]) -> Grid:
-    """The same as text, for a diagram of one's own."""
+    """The flow diagram as text, for a diagram of one's own."""
     rows = [[str(at), line] for at, stage in enumerate(stages, 1) for line in stage.lines]
     return Grid("Flow", ["box", "text"], rows)
 
@@ -126,7 +126,7 @@ def characteristics(results: Results) -> Grid:
 
 
 def by_site(results: Results) -> Grid:
-    """The same, by site."""
+    """The table of characteristics, by site."""
     found = results["data"]["characteristics_by_site"]
     sizes, others = (
         found[0]["n"],
@@ -138,7 +138,7 @@ def by_site(results: Results) -> Grid:
 
 
 def scanners(results: Results) -> Grid | None:
-    """What the DICOM headers name, by part."""
+    """The table of the scanners that the DICOM headers name, by part."""
     if not (found := results["data"]["scanners"]):
         return None
     rows = [[name, *_shares(found, name)] for name in found["counts"]]

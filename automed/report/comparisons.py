@@ -120,7 +120,7 @@ def of_runs(
 
 
 def _score(scores: Results, metric: str, in_brief: bool) -> str:
-    """In brief, 80 columns leave room for one interval: the difference's."""
+    """A score. `in_brief` omits its interval, as 80 columns have room only for the difference's."""
     return number(scores[metric]["value"], metric) if in_brief else interval(scores, metric)
 
 
@@ -143,7 +143,7 @@ def _features(variant: Results) -> str:
 
 
 def _gain(alone: Results, subject: str, shown: Sequence[str]) -> str:
-    """What the recipe gains over a variant."""
+    """A sentence on the recipe's gain over a variant."""
     changes = []
     for metric in shown:
         found = alone["difference"][metric]

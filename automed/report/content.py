@@ -1,4 +1,4 @@
-"""What a report is made from. It holds no path of an image and no patient id that gets shown."""
+"""A report's content. It holds no path of an image and no patient id that gets shown."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Example:
 
     row: int
     verdict: str
-    """Its truth and the answer, in a few words."""
+    """The case's truth and the model's answer, in a few words."""
     key_image: str
     """Which of its images or slices spoke most for the answer, if it has several."""
     picture: Array | None = None
@@ -54,9 +54,9 @@ class ExternalModel:
     """A model that was made elsewhere."""
 
     about: Mapping[str, Any]
-    """Its own description."""
+    """The model's own description."""
     components: Sequence[Component]
-    """Its backbones, and its decoder or each member's classifier and any pooling."""
+    """The model's backbones, and its decoder or each member's classifier and any pooling."""
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from automed.targets.resampling import Resample
 Questions = Mapping[str, Question]
 MOST_QUESTIONS = 16
 _MOST_CURVES = 4
-"""In one plot. The bands of more would hide each other."""
+"""The most curves in one plot. The bands of more would hide each other."""
 _TRIFLE = 0.015
-"""Of the score."""
+"""The gain, as a share of the score, below which more data is said to add next to nothing."""
 _FINE_RATES = np.linspace(0, 1, 1001)
 _THRESHOLDS = np.linspace(0.01, 0.9, 90)
 
@@ -165,7 +165,7 @@ def _known(question: Question) -> tuple[Array, Array]:
 
 
 def _in_batches(questions: Questions) -> list[Questions]:
-    """In as few plots as will do, of about equal size."""
+    """The questions in as few plots as will do, of about equal size."""
     items, plots = list(questions.items()), -(-len(questions) // _MOST_CURVES)
     size = -(-len(items) // max(plots, 1))
     return [dict(items[at * size : (at + 1) * size]) for at in range(plots)]

@@ -1,4 +1,4 @@
-"""What a run's components and its search have to show."""
+"""The exhibits of a run's components and of its search."""
 
 from functools import partial
 from numbers import Integral, Real
@@ -55,7 +55,7 @@ def _cell(value: object) -> str:
 
 
 def of_search(trials: pa.Table, target: Target, files: Files) -> list[Item]:
-    """Its progress, and its best trials."""
+    """A search's progress, and its best trials."""
     rows = trials.to_pylist()
     metric = notation.METRICS[rows[0]["metric"]]
     label = metric.name if metric.lower_is_better else f"1 − {metric.name}"

@@ -1,4 +1,4 @@
-"""What the page is made of, and the files in which its figures and tables lie beside it."""
+"""The items of the page, and the files in which its figures and tables lie beside it."""
 
 import base64
 import re
@@ -24,15 +24,15 @@ class Captioned:
 
 @dataclass(frozen=True)
 class Heading:
-    """One within a chapter."""
+    """A heading within a chapter."""
 
     heading: str
     anchor: str = ""
-    """What the checklists know it by."""
+    """The anchor by which the checklists refer to the heading."""
 
 
 Item = Heading | Grid | Captioned | str | list[Grid | Captioned] | None
-"""Those of a list stand side by side. One that is empty is passed over."""
+"""The items of a list stand side by side. An empty item is passed over."""
 
 
 class Files:

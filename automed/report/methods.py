@@ -38,7 +38,7 @@ class Methods(NamedTuple):
 
 
 def methods(content: Content) -> Methods:
-    """Those of a run or of an external validation."""
+    """The methods text of a run or of an external validation."""
     results, origin, cited = content.results, content.origin, Bibliography()
     paragraphs = {"Data": [*_data(results)]}
     if isinstance(origin, TrainingRecord):

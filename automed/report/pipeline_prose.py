@@ -94,7 +94,7 @@ def decoder_in_prose(recipe: Recipe, cited: Bibliography) -> Iterator[str]:
 
 
 def preprocessing_in_prose(options: Preprocess, volumes: bool) -> Iterator[str]:
-    """What was done to every image, if anything. `volumes` is whether any has several slices."""
+    """Sentences on any preprocessing. `volumes` is whether any image has several slices."""
     if volumes:
         some = (
             "Every slice"

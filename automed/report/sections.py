@@ -29,7 +29,7 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     name: str = ""
-    """What its file is called, if not after the start of its title."""
+    """The name of the table's file, if it is not named after the start of the title."""
 
 
 Section = Grid | str
@@ -40,7 +40,7 @@ class Shown(ABC):
 
     @abstractmethod
     def sections(self) -> list[Section]:
-        """What to show."""
+        """The sections to show."""
 
     def __repr__(self) -> str:
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # so that it can be printed

@@ -1,4 +1,4 @@
-"""What a report says of several hospitals."""
+"""The report's text, tables and figures on several hospitals."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""What the checks of all kinds of component share."""
+"""The helpers that the checks of all kinds of component share."""
 
 from collections.abc import Mapping
 

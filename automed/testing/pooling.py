@@ -31,7 +31,7 @@ def _pooling_task(seed: int, shape: tuple[int, ...]) -> PoolingTask:
 
 
 def _with_chances(rows: Array) -> Array:
-    """With a last channel that could be an outline."""
+    """The rows, with a last channel that could be an outline."""
     return np.concatenate([rows[..., :-1], np.tanh(np.abs(rows[..., -1:]))], axis=-1)
 
 

@@ -20,7 +20,7 @@ from automed.testing.contract import require
 
 
 def check_reader(reader: Reader, examples: Sequence[Path]) -> None:
-    """It knows its own files and no others, reads them alike each time, and notices a cut."""
+    """Check that a reader knows only its own files, reads them alike each time and spots a cut."""
     require(examples, "Give a file of its format too, as in check_component(reader, file).")
     ends = reader.suffixes
     require(

@@ -23,7 +23,7 @@ class Adapter(ABC):
     """A model, with what it makes of the local cases."""
 
     ways: Sequence[Way] = field(default=get_args(Way), kw_only=True)
-    """From the least change to the most."""
+    """The ways of adapting, from the least change to the most."""
     model: Model
     labels: Array
     groups: Array
@@ -36,7 +36,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def outputs(self, model: Model, cases: Array) -> Array:
-        """What such a model says of some cases."""
+        """An adapted model's outputs for some cases."""
 
     def folds(self, cases: Array) -> list[Fold]:
         """Grouped folds of some cases, as places among them."""

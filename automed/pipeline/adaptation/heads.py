@@ -15,14 +15,14 @@ from automed.recipe.schema import Evaluation
 from automed.targets.detection import LEAST_GROUPS
 
 _PENALTY = 0.2
-"""For features whose variances sum to 1."""
+"""The ridge penalty, for features whose variances sum to 1."""
 _TRUST = 1.0
 """The variance that the old model's answer may explain beforehand, beside the features' 1."""
 
 
 @dataclass(frozen=True)
 class HeadAdapter(Adapter):
-    """It recalibrates the old answers, or first refits them together with the images' features."""
+    """Recalibrates the old answers, or first refits them together with the images' features."""
 
     raw: Array
     options: Evaluation

@@ -14,12 +14,12 @@ from automed.pipeline.adaptation.choosing import Adapter, Way
 from automed.targets.predictions import Predictions
 
 _STEPS = (0.0, -0.7, 0.7, -1.5, 1.5, -3.0, 3.0)
-"""Of the log-odds of every structure."""
+"""The shifts that are tried on the log-odds of every structure."""
 
 
 @dataclass(frozen=True)
 class OutlineAdapter(Adapter):
-    """It draws every outline wider, or narrower."""
+    """Adapts a model by drawing every outline wider, or narrower."""
 
     model: Segmenter
     measured: Array

@@ -1,4 +1,4 @@
-"""What a paper calls the common families of networks, and what it cites for them."""
+"""The names of the common families of networks in a paper, and the works to cite for them."""
 
 TIMM = "Wightman R. PyTorch Image Models. 2019. doi:10.5281/zenodo.4414861."
 

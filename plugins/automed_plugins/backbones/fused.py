@@ -22,7 +22,7 @@ class Fused(automed.Backbone):
         return [type(p)(**dict(p) | {"size": self.size or p.size}) for p in parts]
 
     def weight_files(self) -> list[Path]:
-        """Those of the members."""
+        """The members' weight files."""
         return [file for part in self.parts() for file in part.weight_files()]
 
     def build(self, classes: int, load_weights: bool) -> automed.Layers:

@@ -18,7 +18,7 @@ _TOLERANCE = 2 / 255  # resampling may round a pixel
 
 @dataclass(frozen=True)
 class Normalisation:
-    """What a processor does to the colours of pixels in [0, 1]."""
+    """A processor's normalisation of the colours of pixels in [0, 1]."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -74,7 +74,7 @@ def _processed(source: Source, colours: automed.Array, size: int) -> automed.Arr
 
 
 def _processor(source: Source) -> Any:
-    """The one that the settings or the architecture name, or else a plain one."""
+    """The image processor that the settings or the architecture name, or else a plain one."""
     settings = source.image_processor()
     is_named = settings.keys() & {"auto_map", "feature_extractor_type", "image_processor_type"}
     config = transformers.CONFIG_MAPPING[source.read().architecture]

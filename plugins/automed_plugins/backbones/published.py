@@ -1,4 +1,4 @@
-"""What a repository or folder says of its network: in timm's, open_clip's or transformers' way."""
+"""A network's description in a repository or folder: timm's, open_clip's or transformers'."""
 
 import json
 from dataclasses import dataclass

@@ -40,11 +40,11 @@ class Timm(automed.Backbone):
     statistics: tuple[Literal["mean", "max", "min", "std"], ...] | None = pydantic.Field(
         None, min_length=1
     )
-    """What to take over the patches or places at each of the layers, beside any class token."""
+    """The statistics of the patches or places at each of the layers, beside any class token."""
     blocks: pydantic.PositiveInt | None = None
     """Stop after so many of a transformer's blocks, or so many stages after another's first."""
     config: Published | None = None
-    """What a repository says of its network. A saved model holds it, and so needs no hub."""
+    """A repository's description of its network. A saved model holds it, and so needs no hub."""
     whole_patches: bool = True
     """Resize a transformer's input to whole patches. Otherwise the edge that fills none is lost."""
     probe_layers: bool = True

@@ -1,4 +1,4 @@
-"""What a classifier that holds other classifiers needs."""
+"""Helpers for a classifier that holds other classifiers."""
 
 from __future__ import annotations
 

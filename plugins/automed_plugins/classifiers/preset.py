@@ -1,4 +1,4 @@
-"""What MATLAB's SVM and nearest-neighbour presets share."""
+"""The code that MATLAB's SVM and nearest-neighbour presets share."""
 
 from __future__ import annotations
 

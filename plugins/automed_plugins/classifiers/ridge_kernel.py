@@ -48,7 +48,7 @@ class Kernel(NamedTuple):
         return matrix
 
     def state(self, features: int, variables: int) -> dict[str, Array]:
-        """What `kernel_from_state` needs besides the landmarks."""
+        """The arrays that `kernel_from_state` needs besides the landmarks."""
         state = {"gamma": np.array([self.gamma / max(features - variables, 1)])}
         if variables:
             state["variables"] = np.array([variables, self.times, self.plus], float)

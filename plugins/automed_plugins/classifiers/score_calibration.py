@@ -20,7 +20,7 @@ class ScoreCalibration(NamedTuple):
     outputs: Array
     """Out-of-fold probabilities, or estimates."""
     losses: Array
-    """For each row."""
+    """Each row's loss."""
 
     @property
     def loss(self) -> float:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 _THIN = 1 / 40
-"""Of a picture's side. Patches are too coarse for a structure that is thinner."""
+"""The least thickness, as a share of a picture's side, for which patches are fine enough."""
 
 
 class Auto(automed.Decoder):

@@ -127,7 +127,7 @@ class Ensemble(nn.ModuleList):
     """Networks whose scores are averaged. A training step goes to one of them, at random."""
 
     def forward(self, pixels: Tensor, patches: Tensor) -> Tensor:
-        """As each of theirs."""
+        """The mean of the members' scores or, in training, the scores of one at random."""
         takes_turns = self.training and len(self) > 1
         members = [self[int(torch.randint(len(self), ()))]] if takes_turns else list(self)
         return torch.stack([each(pixels, patches) for each in members]).mean(dim=0)

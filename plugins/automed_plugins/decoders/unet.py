@@ -63,7 +63,7 @@ class UNet(automed.Decoder):
         return tuple(2**each for each in self.halvings or ())
 
     def build(self, *, channels: int, structures: int, patches: tuple[int, int]) -> nn.Module:
-        """Its scores are on the pixels' own grid."""
+        """The U-Nets, whose scores are on the pixels' own grid."""
         from automed_plugins.decoders.networks import Ensemble, UNetwork
 
         return Ensemble(
@@ -99,12 +99,12 @@ def _size(survey: Survey) -> int:
 
 
 def _voxels(seconds: float) -> float:
-    """Those of a tile that leaves time for enough steps."""
+    """The number of voxels in a tile that leaves time for enough steps."""
     return _VOXELS_IN_TEN_MINUTES * (1 if math.isinf(seconds) else max(seconds / 600, 0.1) ** 0.5)
 
 
 def _members(survey: Survey, voxels: int) -> int:
-    """As many as there is time to train, while outlining stays quick."""
+    """As many members as there is time to train, while outlining stays quick."""
     if math.isinf(survey.seconds):
         return 1
     needed = max(_SECONDS_TO_A_MEMBER, _SECONDS_TO_A_VOXEL * voxels * survey.images)

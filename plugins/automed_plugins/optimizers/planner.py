@@ -39,7 +39,7 @@ class Planner(automed.Optimizer):
     training_share: float = pydantic.Field(0.95, gt=0, le=1)
     """The most of the time left that one of them may take."""
     enough_effort: pydantic.PositiveInt = 8
-    """It takes a higher fidelity only if that leaves time for this much effort."""
+    """Training takes a higher fidelity only if that leaves time for this much effort."""
     least_cases: pydantic.NonNegativeInt = 500
     """With fewer development cases than this, none is tried."""
     least_loss: pydantic.NonNegativeFloat = 0.03
@@ -76,7 +76,7 @@ class _Plan:
         self.last_resort = self._last_resort()
 
     def ideas(self) -> Iterator[Proposal]:
-        """What has been tried or can be afforded, in order."""
+        """The proposals that have been tried or can be afforded, in order."""
         planner, space = self.planner, self.search.space
         working: list[Settings] = []
         for place, choice in enumerate(self.mains):
@@ -167,7 +167,7 @@ class _Plan:
     def _affordable(
         self, ways: Iterable[Settings], stage: str, part: float = 1
     ) -> Iterator[Proposal]:
-        """Those that were tried, or that leave time to finish after this `part` of their trial."""
+        """The ways already tried, or that leave time to finish after this `part` of their trial."""
         search = self.search
         for way in ways:
             if search.has_tried(way) or (

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _LEAST_WEIGHT = 1e-3
-"""Of each place, so that a case with no outline gives its mean patch."""
+"""A weight spread over all places, so that a case with no outline gives its mean patch."""
 
 
 class Lesion(automed.PatchPooling):

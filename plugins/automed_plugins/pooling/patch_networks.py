@@ -29,11 +29,11 @@ class PatchNetworks:
     outer: Tensor
     """(The logarithm of a place's weight, then its scores) × hidden units."""
     outer_bias: Tensor
-    """One for each score."""
+    """One bias for each score."""
 
     @classmethod
     def of(cls, state: Mapping[str, Array], like: Tensor) -> "PatchNetworks":
-        """From a pooling's state."""
+        """The networks in a pooling's state."""
         return cls(*(like.new_tensor(state[name]) for name in cls.__dataclass_fields__))
 
     def maps(self, images: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ class Reinitialisation(automed.Pretraining):
 
     name = "autoencoder"
     activation: Literal["tanh", "relu", "leaky_relu", "maxout", "siren"] = "tanh"
-    """What follows each of the decoder's layers."""
+    """The activation that follows each of the decoder's layers."""
 
     def objective(self, network: automed.Network) -> nn.Module:
         """The mean squared error of the reconstruction."""

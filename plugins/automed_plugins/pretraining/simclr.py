@@ -19,7 +19,7 @@ class SimClr(automed.Pretraining):
     batch: int = pydantic.Field(32, ge=2)
     """Images to a step. All but one are what a view must be told apart from."""
     temperature: pydantic.PositiveFloat = 0.2
-    """What cosine similarities are divided by."""
+    """The temperature that cosine similarities are divided by."""
     projection: pydantic.PositiveInt = 128
     """The length of the vectors that are compared."""
     least_area: float = pydantic.Field(0.5, gt=0, le=1)

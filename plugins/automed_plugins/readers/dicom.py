@@ -36,7 +36,7 @@ class Dicom(automed.Reader):
         return "DICOM" if _SIGNATURE.match(head) and not is_bare else None
 
     def attributes(self, file: Path, keywords: Collection[str]) -> Mapping[str, Any]:
-        """Those of the file, and of its frame if it has just one. A damaged file has none."""
+        """The attributes of the file, and of its frame if it has just one. Empty if damaged."""
         from automed_plugins.readers import dicom_frames, dicom_mosaics, dicom_outlines, dicom_tags
 
         try:
@@ -61,7 +61,7 @@ class Dicom(automed.Reader):
         return read_volume(files, self)
 
     def structures(self, file: Path) -> Mapping[int, str]:
-        """Those of a segmentation or a structure set."""
+        """The names of the structures in a segmentation or a structure set."""
         from automed_plugins.readers import dicom_frames, dicom_outlines
 
         header = dicom_frames.read_header(file)

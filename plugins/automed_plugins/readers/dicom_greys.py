@@ -1,4 +1,4 @@
-"""What a grey DICOM file's values mean, and how it asks to be shown (PS3.3, C.11)."""
+"""The meaning of a grey DICOM file's values, and how it asks to be shown (PS3.3, C.11)."""
 
 from dataclasses import replace
 
@@ -76,7 +76,7 @@ def rescaled_window(display: Display, header: Dataset, values: Array) -> Display
 
 
 def misses(display: Display, values: Array, *, is_ct: bool) -> bool:
-    """Whether it shows as one shade all but the background. A CT of air is rightly black."""
+    """Whether a display shows all but the background as one shade. A CT of air is rightly black."""
     lowest, highest = values.min(), values.max()
     if highest <= display.black:
         return not (is_ct and highest < 0)
@@ -87,7 +87,7 @@ def misses(display: Display, values: Array, *, is_ct: bool) -> bool:
 
 
 def without_padding(values: Array, header: Dataset, *, is_stored: bool) -> Array:
-    """With NaN for what only fills the frames out. A value amid the image's own is no padding."""
+    """The values with NaN for the frames' padding. A value amid the image's own is no padding."""
     given = [header.get("PixelPaddingValue"), header.get("PixelPaddingRangeLimit")]
     signed = bool(header.get("PixelRepresentation"))
     ends = np.array([as_16_bits(end, signed=signed) for end in given if isinstance(end, int)])

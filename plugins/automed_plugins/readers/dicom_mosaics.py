@@ -36,7 +36,7 @@ def tile_slices(header: Dataset, whole: Slice) -> tuple[list[Slice], tuple[int, 
 
 
 def tiles(frame: Array, shape: tuple[int, ...]) -> Iterator[Array]:
-    """So many tiles of so many rows and columns, row by row."""
+    """A mosaic's tiles, row by row. `shape` is their count, and each one's rows and columns."""
     count, rows, columns = shape
     for top, left in (divmod(number, frame.shape[1] // columns) for number in range(count)):
         yield frame[top * rows : (top + 1) * rows, left * columns : (left + 1) * columns]

@@ -9,7 +9,7 @@ _DAY = 86_400
 
 
 def suv_factor(header: Dataset) -> float:
-    """What turns becquerels in a millilitre into SUV. It is 1 unless the header gives all of it."""
+    """The factor from becquerels per millilitre to SUV, or 1 if the header lacks any part of it."""
     if header.get("Units") != "BQML" or not header.get("RadiopharmaceuticalInformationSequence"):
         return 1
     tracer, correction = (

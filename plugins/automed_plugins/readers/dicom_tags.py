@@ -42,7 +42,7 @@ def frame_tags(header: Dataset, index: int, keyword: str) -> Dataset:
 
 
 def frame_attributes(header: Dataset, index: int, keywords: Iterable[str]) -> dict[str, Any]:
-    """Those that a frame has. One malformed number must not cost a file its patient."""
+    """The attributes that a frame has. One malformed number must not cost a file its patient."""
     is_enhanced = _is_enhanced(header)
     attributes = {}
     for keyword in keywords:

@@ -124,7 +124,7 @@ def _as_its_header_asks(volume: Volume, file: _File, reader: Dicom) -> Volume:
 
 
 def _without_localizers(files: list[_File]) -> list[_File]:
-    """Scanners put them among a series' slices."""
+    """The files without the localizers, which scanners put among a series' slices."""
     return [f for f in files if "LOCALIZER" not in (f.header.get("ImageType") or ())] or files
 
 

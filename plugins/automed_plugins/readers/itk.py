@@ -102,7 +102,7 @@ class Itk(automed.Reader):
         return kind, header[0] if (header := _HEADERS[kind].match(start)) else b""
 
     def _segments(self, file: Path) -> list[tuple[int, str, int, int]]:
-        """Each one's number, name, layer and label in that layer."""
+        """Each segment's number, name, layer and label in that layer."""
         said: dict[int, dict[str, str]] = {}
         for at, key, value in _SEGMENT.findall(self._header(file)[1].decode(errors="replace")):
             said.setdefault(int(at), {})[key] = value

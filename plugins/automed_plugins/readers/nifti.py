@@ -38,7 +38,7 @@ class Nifti(automed.Reader):
         return "NIfTI" if is_a_pair or _ONE_FILE.match(head) else None
 
     def parts(self, file: Path) -> Sequence[Path]:
-        """Of a pair, the header and then the voxels."""
+        """The file itself or, for a pair, the header and then the voxels."""
         if not (end := _OF_A_PAIR.search(file.name)):
             return [file]
         ends = (".HDR", ".IMG", ".IMG.GZ") if end[1].isupper() else (".hdr", ".img", ".img.gz")

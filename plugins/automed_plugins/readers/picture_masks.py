@@ -1,4 +1,4 @@
-"""What a picture marks, however it was drawn and saved."""
+"""The regions that a mask picture marks, however it was drawn and saved."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def labels_in(page: Array, kind: str) -> tuple[Array, list[str]]:
 
 
 def _flat(values: Array) -> list[int]:
-    """Those above 0 that fill a square of four pixels somewhere, as an edge's blends do not."""
+    """The values above 0 that fill a square of four pixels somewhere, unlike an edge's blends."""
     own = values[1:, 1:]
     fills = (own == values[:-1, 1:]) & (own == values[1:, :-1]) & (own == values[:-1, :-1])
     return list(np.unique(own[fills & (own > 0)]).tolist())

@@ -46,7 +46,7 @@ class Pages:
     """A file's pages, which are decoded as they are asked for."""
 
     stored: Iterator[Array]
-    """Each one's values, upright and unscaled, with any alpha as the last channel."""
+    """Each page's values, upright and unscaled, with any alpha as the last channel."""
     shape: tuple[int, int, int]
     has_alpha: bool = True
     """Whether a second or fourth channel is alpha that has yet to be multiplied in."""

@@ -58,7 +58,7 @@ class Pictures(automed.Reader):
     def read_mask(
         self, file: Path, image: automed.Volume, labels: Collection[int]
     ) -> Iterable[automed.Volume]:
-        """Whatever is unlike the background."""
+        """A mask of the pixels that are unlike the background."""
         from automed_plugins.readers.picture_masks import labels_in
         from automed_plugins.readers.picture_pages import open_pages
 
