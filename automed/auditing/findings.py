@@ -1,4 +1,4 @@
-"""What the audit has to say of balance, copies, look-alikes and a split of the user's."""
+"""The audit's findings on balance, copies, look-alikes and a split of the user's."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -136,7 +136,7 @@ def given_split(
     *,
     target: Target,
 ) -> Iterator[Finding]:
-    """What a split that the user chose puts on both sides."""
+    """Findings on the patients and images that a split of the user's puts on both sides."""
     firm = group(samples, similar, patients=True)
     shared = np.isin(firm, firm[test]) & np.isin(firm, firm[~test])
     if shared.any():

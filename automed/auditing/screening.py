@@ -1,4 +1,4 @@
-"""What decoding shows must be left out: unreadable files, masks and blank pictures."""
+"""Screening out the files that decoding shows to be unreadable, masks or blank pictures."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ class Cause(NamedTuple):
     """Why some images cannot be used."""
 
     predicate: str
-    """What follows "These images"."""
+    """The words that follow "These images" in a message."""
     remedy: str
     reason: Reason
 

@@ -118,7 +118,7 @@ def is_shortcut(measured: Mapping[str, Any]) -> bool:
 
 
 def shortcut_finding(measured: Mapping[str, Any]) -> Finding:
-    """What a shortcut means, and what to do."""
+    """The finding that explains a measured shortcut, and says what to do."""
     if "settled" in measured:
         found = (
             f"Some values of {measured['name']} leave no doubt about the label, in "
@@ -144,7 +144,7 @@ def _predictions(
     groups: Array,
     folds: Sequence[Fold],
 ) -> Predictions:
-    """What a suspect says of some rows, out of fold: by each level's mean, or by extra trees."""
+    """A suspect's out-of-fold predictions for some rows, by each level's mean or extra trees."""
     [problem] = target.objective.problems(labels, numeric=True)
     learn = _level_means if suspect.source in _COLUMNS else _trees
     scored = np.concatenate([fold.score for fold in folds])

@@ -1,4 +1,4 @@
-"""Things that might give the label away, each as features of the samples."""
+"""Suspects that might give the label away, each as features of the samples."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -30,11 +30,11 @@ _RESULTS = {"positive", "negative", "pos", "neg"}
 
 
 class Suspect(NamedTuple):
-    """One of them."""
+    """One property of the samples that might give the label away."""
 
     source: Source
     name: str
-    """What a report calls it."""
+    """The suspect's name in a report."""
     features: Array
     """Samples × features or, for a column, a number for each sample's level."""
     values: Array | None = None
@@ -49,7 +49,7 @@ def suspects_in(
     readers: Sequence[str] = (),
     sites: Sequence[str] = (),
 ) -> list[Suspect]:
-    """All that differ between the samples. `variables` are the columns that a model may use.
+    """The suspects that differ between samples. `variables` are the columns that a model may use.
 
     The columns of `readers` are meant to tell the label, and no model sees them. `sites` are
     columns that the recipe treats as sources of images, whatever they are called.
@@ -87,7 +87,7 @@ def _kind_of_column(name: str, samples: Sequence[Sample], sites: Sequence[str]) 
 
 
 def _of_make_up(samples: Sequence[Sample], slices: Array) -> Iterator[Suspect]:
-    """What each sample's case consists of. Pooling passes that on, whatever the pixels show."""
+    """Suspects in the make-up of each case. Pooling passes that on, whatever the pixels show."""
     numbers: dict[object, int] = {}
     keys = ((s.case, s.part) if s.case else row for row, s in enumerate(samples))
     cases = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
@@ -106,7 +106,7 @@ def _of_make_up(samples: Sequence[Sample], slices: Array) -> Iterator[Suspect]:
 
 
 def _of_variable(name: str, samples: Sequence[Sample]) -> Iterator[Suspect]:
-    """Its gaps, and apart from them its values: each gap is filled with another sample's value."""
+    """A variable's gaps, and its values with each gap filled from another sample, as suspects."""
     column = Column.of(name, [sample.columns.get(name, "") for sample in samples])
     gaps = column.levels == ""
     if gaps.all():

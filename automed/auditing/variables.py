@@ -22,14 +22,14 @@ _MOST_LISTED = 5
 
 
 class StudyVariables(NamedTuple):
-    """What was decided of the columns of data.variables."""
+    """The decisions on the columns of data.variables."""
 
     readers: list[ColumnReader]
-    """Of those that can be used."""
+    """The readers of the usable variables."""
     notes: list[str]
-    """How each of them is read."""
+    """A note on how each usable variable is read."""
     findings: list[Finding]
-    """Why each of the others cannot be used. They stop a run."""
+    """Findings on why the other variables cannot be used. They stop a run."""
 
 
 def read_study(names: Sequence[str], cases: Sequence[Case]) -> StudyVariables:

@@ -29,7 +29,7 @@ _SHARD_BYTES = 2e8
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Watch = Callable[[float, int], None]
-"""Is told, after each shard, the seconds of reading still to come and the number of images."""
+"""A callback given, after each shard, the seconds of reading to come and the number of images."""
 Prefetch = Callable[[Sequence[tuple[str, Sequence[Levels]]]], Sequence["Decodings"]]
 """Gives the stores to fill in the same pass, from the views and levels of a few of the images."""
 _PROBES = 3
@@ -80,12 +80,12 @@ class Decodings(ShardStore):
         return done[self._opening]
 
     def fill(self, images: Images) -> None:
-        """Decode those that are not in the cache yet."""
+        """Decode the images that are not in the cache yet."""
         if errors := self.errors_in_filling(images):
             raise AutomedError("\n".join(errors.values()))
 
     def errors_in_filling(self, images: Images) -> dict[str, str]:
-        """As `fill`, but it goes on without the images that fail, and gives why by digest."""
+        """Fill the store, passing over the images that fail. Returns their errors by digest."""
         return _decode(images, [self])
 
 

@@ -44,7 +44,7 @@ def file_digest(file: Path) -> str:
 
 @cache
 def installed_versions(libraries: tuple[str, ...]) -> dict[str, str]:
-    """The versions of those that are installed."""
+    """The versions of the named libraries that are installed."""
     return {name: version(name) for name in libraries if any(distributions(name=name))}
 
 
@@ -72,5 +72,5 @@ def _remembered_digest(file: Path, changed_at: int) -> str:
 
 @cache
 def library_versions() -> dict[str, str]:
-    """Those that are part of every key."""
+    """The versions of the libraries that are part of every key."""
     return {name: version(name) for name in _LIBRARIES}

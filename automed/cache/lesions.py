@@ -24,7 +24,7 @@ _SIDE = 48
 
 
 class Lesion(NamedTuple):
-    """All that one image's masks mark."""
+    """The whole region that one image's masks mark."""
 
     shares: Array
     """Slices × side × side of bytes, over the slices that a network is shown."""
@@ -46,10 +46,10 @@ class LesionStore(Decodings):
 
         super().__init__(cache, "masks", key(_VERSION, options), options=options, make=make)
         self.errors: dict[str, str] = {}
-        """By the image's path, why masks could not be read."""
+        """The errors of the masks that could not be read, by the image's path."""
 
     def lesions(self, cases: Sequence[Case]) -> list[list[Lesion | None]]:
-        """For each case's images. One whose mask is missing, or cannot be read, has None."""
+        """The lesion in each of each case's images. None where a mask is missing or unreadable."""
         images = self.images(cases)
         errors = self.errors_in_filling(images)
         pairs = list(zip(images.samples, images.digests, strict=True))
@@ -61,7 +61,7 @@ class LesionStore(Decodings):
 
     @staticmethod
     def images(cases: Sequence[Case]) -> Images:
-        """Those that have masks. Their own digests miss a mask that was told by its pixels."""
+        """The images with masks, under new digests: their own miss a mask told by its pixels."""
         pairs = [p for c in cases for p in zip(c.samples, c.digests, strict=True) if p[0].masks]
         digests = (key(digest, str(or_error(mask_digest, sample))) for sample, digest in pairs)
         return Images(tuple(sample for sample, _ in pairs), tuple(digests))

@@ -1,4 +1,4 @@
-"""What is made from images with their masks, cached."""
+"""Cached summaries and grids, made from images with their masks."""
 
 import json
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class MaskSummaries(Decodings):
         super().__init__(cache, "masks", name, options=options, make=make)
 
     def summaries(self, digests: Sequence[str]) -> list[MaskSummary]:
-        """Those of some images that it holds."""
+        """The mask summaries of some images that the store holds."""
         rows = (row["summary"].tobytes() for row in self.read(digests, "summary"))
         return with_white_as_255([MaskSummary(*json.loads(each)) for each in rows])
 

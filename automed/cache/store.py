@@ -39,7 +39,7 @@ _HURRIED = "_hurried"
 _BUILDING = ".building"
 """Lies in a draft while it is built, so that only a process's death leaves it behind."""
 _PASSING_TROUBLE = (KeyboardInterrupt, SystemExit, OutOfTime, OSError, MemoryError)
-"""What need not happen again, and so spares a draft's checkpoint."""
+"""The errors that need not happen again, and so spare a draft's checkpoint."""
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _OWN_NAME = re.compile(rf"(_?draft-|{TABLE}|\d+-)?[0-9a-f]{{32}}([0-9a-f]{{8}})?(-[0-9a-f]{{32}})?")
 STEPS = (
@@ -190,7 +190,7 @@ class Cache:
                 found.rmdir()
 
     def _live_runs(self) -> dict[Path, int]:
-        """Each one's marker, and when it began."""
+        """Each live run's marker, and when the run began."""
         starts = {}
         for marker in _own(self.folder / "live"):
             try:
@@ -270,7 +270,7 @@ def size_limit() -> float:
 
 
 def _own(folder: Path) -> list[Path]:
-    """What automed put in a folder. The cache's place may hold a user's `training/` too."""
+    """The files and folders that automed put here. The cache may hold a user's `training/` too."""
     return [each for each in folder.glob("*") if _OWN_NAME.fullmatch(each.name)]
 
 

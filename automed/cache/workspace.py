@@ -1,4 +1,4 @@
-"""What all steps of a run share."""
+"""The workspace that all steps of a run share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -17,7 +17,7 @@ _MOST_TIMES_THE_LARGEST = 3
 
 @dataclass(frozen=True)
 class CaseRule:
-    """It holds no path and no id. It serves where no table gathers the new images."""
+    """The rule that gathers new images into cases where no table does. It holds no path or id."""
 
     of_patients: bool = False
     """Whether each case was all of a patient."""
@@ -90,7 +90,7 @@ def _in_name(sample: Sample, pattern: str | None) -> str:
 
 
 def _names(cases: Sequence[Case], pattern: str) -> bool:
-    """Whether it finds each case in its files' names alone, and spells out no patient."""
+    """Whether a pattern finds each case in its files' names alone, and spells out no patient."""
     found = [{_in_name(sample, pattern) for sample in case.samples} for case in cases]
     names = set().union(*found) - {""}
     one_each = len(names) == len(cases) == sum(map(len, found))

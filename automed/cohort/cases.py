@@ -19,7 +19,7 @@ class Case:
     """How tables and messages name it."""
     samples: tuple[Sample, ...]
     digests: tuple[str, ...]
-    """Of each sample's content."""
+    """The digest of each sample's content."""
     rows: tuple[int, ...]
     """Each sample's place in the data set."""
     views: tuple[int, ...] = (1,)
@@ -27,12 +27,12 @@ class Case:
 
     @property
     def label(self) -> str:
-        """Its label, as it is written."""
+        """The case's label, as it is written."""
         return self.samples[0].label
 
     @property
     def patient(self) -> str | None:
-        """Whose it is, if that is known."""
+        """The case's patient, if known."""
         return self.samples[0].patient
 
     @property
@@ -46,7 +46,7 @@ class Case:
 
     @property
     def as_row(self) -> Sample:
-        """Its first sample, with the columns of the whole case."""
+        """The case's first sample, with the columns of the whole case."""
         return replace(self.samples[0], columns=self.columns)
 
 

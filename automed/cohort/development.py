@@ -26,7 +26,7 @@ class Development:
     cases: Sequence[Case]
     target: Target
     labels: Array
-    """As the target encodes them."""
+    """The cases' labels, as the target encodes them."""
     groups: Array
     validation: Array
     """Whether each case is a validation case."""
@@ -47,7 +47,7 @@ class Development:
     levels: Sequence[tuple[str, Sequence[Levels]]] = ()
     """The view and the range of values of each image that could share a scale of greys."""
     masks: Sequence[MaskSummary] = ()
-    """For each case, where the masks are the answer."""
+    """A summary of each case's mask, where the masks are the answer."""
     sites: Array = field(default_factory=lambda: np.empty(0, str))
     """Each case's hospital, which is empty where it is unknown."""
     _scales: dict[str, dict[str, Range]] = field(default_factory=dict, init=False, compare=False)
@@ -74,7 +74,7 @@ class Development:
 
     @property
     def content(self) -> object:
-        """All that a result can depend on, for the cache's keys."""
+        """The data that a result can depend on, for the cache's keys."""
         cases = [*self.cases, *(case for each in self.unlabelled.values() for case in each)]
         images = [(case.digests, case.views) for case in cases]
         columns = [cells_of(each.name, [case]) for each in self.variables for case in self.cases]
@@ -95,7 +95,7 @@ class Development:
         return float((planes * np.minimum(self.depths, most)).mean())
 
     def slices_in_a_case(self, options: Preprocess) -> float:
-        """The same, for all of a case's images together."""
+        """The mean number of slices that are read of all a case's images together."""
         return self.slices(options) * len(self.depths) / max(len(self.cases), 1)
 
     def folds(self, rows: Array, *, scorable: Array, count: int, seed: int) -> list[Fold]:

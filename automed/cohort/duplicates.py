@@ -1,4 +1,4 @@
-"""Which images are copies of each other, and which merely look alike."""
+"""Finding the images that are copies of each other, and those that merely look alike."""
 
 from dataclasses import dataclass, field
 from functools import cache
@@ -29,9 +29,9 @@ class SimilarPairs:
     """Pairs of rows, as arrays of N × 2."""
 
     copies: Array
-    """The same image, perhaps saved again, resized, brightened, mirrored or turned on its side."""
+    """Pairs of one image, perhaps saved again, resized, brightened, mirrored or on its side."""
     look_alikes: Array
-    """Much nearer each other than is usual for them, the closest first."""
+    """Pairs of images much nearer each other than is usual for them, the closest first."""
     nearest: Array
     """Each distinct image, and the one most like it."""
     faint: int = 0

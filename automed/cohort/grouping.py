@@ -23,9 +23,9 @@ class _Reach(NamedTuple):
     """How far likeness may join rows."""
 
     closeness: float
-    """Of two stacks, as a share of the distance that is usual for them."""
+    """The distance below which two stacks may join, as a share of their usual distance."""
     share: float
-    """Of all the rows, the most that one group may hold."""
+    """The largest share of all the rows that one group may hold."""
 
 
 _USUAL, _STRICT = _Reach(0.8, 0.04), _Reach(0.9, 0.1)
@@ -71,7 +71,7 @@ def stricter(groups: Array, samples: Sequence[Sample], features: Array, *, targe
 
 
 def renumbered(groups: Array) -> Array:
-    """The same groups, numbered from 0 in order of first appearance."""
+    """The groups, numbered from 0 in order of first appearance."""
     _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[inverse]
 

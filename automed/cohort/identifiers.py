@@ -1,4 +1,4 @@
-"""What may tell who a patient is: a column of ids, or a value that is one patient's own."""
+"""Detecting identifiers of patients: a column of ids, or a value that is one patient's own."""
 
 import re
 from collections import defaultdict
@@ -15,13 +15,13 @@ from automed.text.numerals import is_gap
 from automed.text.units import is_known
 
 Owners = Sequence[Case | Sample]
-"""Whose each cell of a column is."""
+"""The case or sample that each cell of a column belongs to."""
 _FEW = 12
-"""So few values cannot be told from categories, unless each patient has their own."""
+"""The most values that cannot be told from categories, unless each patient has their own."""
 _FEWEST_CASES = 5
 """Where patients are unknown, fewer cases than this may well be of one patient."""
 _UNIQUE = 0.95
-"""Of the patients, the share that must have a value of their own for a column to be unique."""
+"""The share of patients that must have a value of their own for a column to be unique."""
 _ID_DIGITS = 5
 """Whole numbers all of one length, from this one up, are ids. Of several lengths, from two more."""
 _ID_HEADING = re.compile(
@@ -99,7 +99,7 @@ def _is_plain(cell: str, name: str) -> bool:
 
 
 def _are_bands(values: Collection[str]) -> bool:
-    """Whether they are ranges that follow one another, such as "<20", "20-24" and "25+"."""
+    """Whether the values are ranges that follow one another, such as "<20", "20-24" and "25+"."""
     bands = [_BAND.fullmatch(spelling_of(each)) for each in values]
     ranges = sorted((float(each[1]), float(each[2])) for each in bands if each and each[1])
     bounds = [bound for each in ranges for bound in each]

@@ -13,7 +13,7 @@ def site_names(sites: Array) -> list[str]:
 
 
 def sites_in_turn(sites: Array) -> list[Array]:
-    """Which cases each turn leaves out: one site or, of many, a share of them."""
+    """The cases that each turn leaves out: those of one site or, of many sites, a share."""
     largest_first = sorted(site_names(sites), key=lambda name: -np.sum(sites == name))
     turns = min(len(largest_first), _MOST_TURNS)
     return [np.isin(sites, largest_first[turn::turns]) for turn in range(turns)]

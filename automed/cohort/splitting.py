@@ -39,14 +39,14 @@ class Split:
     groups: Array
     parts: Array
     site: str | None = None
-    """The site that it tests on, where each is left out in turn."""
+    """The site that the split tests on, where each is left out in turn."""
 
     def rows(self, *parts: str) -> Array:
         """The places of the cases in some parts."""
         return np.flatnonzero(np.isin(self.parts, parts))
 
     def by_image(self, cases: Sequence[Case]) -> "Split":
-        """The same, with a row for each image."""
+        """The split with a row for each image."""
         numbers = case_numbers(cases)
         return Split(self.groups[numbers], self.parts[numbers], self.site)
 
@@ -57,14 +57,14 @@ class Splits:
 
     kind: SplitKind
     final: Split
-    """What the saved model is made from."""
+    """The split that the saved model is made from."""
     outer: Sequence[Split] = ()
     """The outer folds, which between them test every case once."""
     findings: Sequence[Finding] = ()
 
     @property
     def tested(self) -> Sequence[Split]:
-        """Those that have test cases."""
+        """The splits that have test cases."""
         return self.outer or [self.final]
 
 
@@ -81,7 +81,7 @@ def groups_for(
 
 
 def given_test(manifest: Manifest, options: SplitOptions) -> Array | None:
-    """Which rows the user chose to test on, if they did."""
+    """Whether each row is one that the user chose to test on. None if they chose none."""
     if not options.hold_out:
         test = np.array([sample.part == "test" for sample in manifest.samples])
         applies = options.keep_given and options.test not in ("kfold", "sites")
@@ -99,7 +99,7 @@ def given_test(manifest: Manifest, options: SplitOptions) -> Array | None:
 
 
 def column_values(samples: Sequence[Sample], column: str, asked_by: str) -> Array:
-    """One of the table's other columns, in any case, with one spelling for each value."""
+    """The values of a further column, named in any case, with one spelling for each value."""
     names = {name.casefold(): name for sample in samples for name in sample.columns}
     if column.casefold() not in names:
         hint = suggestion(column, names.values())
@@ -138,7 +138,7 @@ class Splitter:
             str(case.patient or hashlib.sha256(self.thumbnails.grey[row].tobytes()).hexdigest())
             for case, row in zip(self.cases, self._first, strict=True)
         ])  # fmt: skip
-        """What a case's place in a split goes by, whatever its label, its path or its format."""
+        """The name that places each case in a split, whatever its label, its path or its format."""
 
     def split(self, affords_folds: bool) -> Splits:
         """The splits. `affords_folds` says whether "auto" may mean cross-validation."""
@@ -245,7 +245,7 @@ class Splitter:
             yield Split(self.groups, self._validated(self.groups, parts).parts, site)
 
     def _validated(self, groups: Array, parts: Array, keep_given: bool = False) -> Split:
-        """With validation cases: the user's own, if they will do."""
+        """The split with validation cases: the user's own, if they will do."""
         parts, rows = parts.astype(object), np.flatnonzero(parts == "train")
         labels, firm = self.labels[rows], self.firm[rows]
         validation = self.given[rows] == "validation"

@@ -13,9 +13,9 @@ from automed.plugin.task import Fold
 from automed.targets.base import Target
 
 _LEAST_GAIN = 0.1
-"""In chi-square, for which a group is moved out of its place."""
+"""The least gain in chi-square for which a group is moved out of its place."""
 _PRESENCE = 1e9
-"""What it costs, in the same unit, for a part to lack a group that it must have."""
+"""The cost, in chi-square, of a part's lacking a group that it must have."""
 
 
 def stratified_group_split(
@@ -98,7 +98,7 @@ def greedy_group_split(
     *,
     least: Sequence[int] | None = None,
 ) -> Array:
-    """The same, by giving each group in turn, large ones first, to the part that most lacks it.
+    """Each row's part, by giving each group in turn, large ones first, to the part most lacking it.
 
     One changed label can move many groups. Stored recipes of formats 1 and 2 were split so.
     """

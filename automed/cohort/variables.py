@@ -17,7 +17,7 @@ from automed.text.numerals import Unreadable, decimal_mark, is_gap, numeral
 
 
 class Values(NamedTuple):
-    """Some cases' variables."""
+    """The values of some cases' variables."""
 
     codes: Array
     """Cases × variables: a number, or a category's place. NaN is a gap, or was not read."""

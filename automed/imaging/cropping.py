@@ -40,7 +40,7 @@ class Crop:
     slices: range
     centre: Array
     size: Array
-    """Both as shares of a slice, since its pixels may have been resampled."""
+    """The crop's size. It and `centre` are shares of a slice, whose pixels may be resampled."""
 
     @classmethod
     def around(cls, region: list[Array], way: Orientation, *, margin: float) -> "Crop":
@@ -54,7 +54,7 @@ class Crop:
         return cls(slices, np.mean(in_plane, axis=1) / lengths, side / (lengths * way.spacing[1:]))
 
     def square(self, view: Array) -> Array:
-        """Its part of a slice. Beyond the edge is black."""
+        """The crop's part of a slice. Beyond the edge is black."""
         if view.ndim == 3:
             return np.dstack([self.square(each) for each in np.moveaxis(view, 2, 0)])
         height, width = np.maximum(np.rint(self.size * view.shape), 1).astype(int).tolist()

@@ -23,9 +23,9 @@ class Opened:
     sample: StoredImage
     format: str
     volumes: Sequence[Volume]
-    """One for each sequence."""
+    """A volume for each sequence."""
     renderings: dict[str, Any] = field(default_factory=dict, init=False)
-    """What has been made of it, by the options that made it."""
+    """The sample's renderings so far, by the options that made them."""
     _levels: dict[object, list[Levels]] = field(default_factory=dict, init=False)
 
     def levels(self, options: Preprocess) -> list[Levels]:

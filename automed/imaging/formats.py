@@ -1,4 +1,4 @@
-"""Which reader a file is for."""
+"""Choosing the reader for a file."""
 
 import json
 import re
@@ -16,7 +16,7 @@ ReaderOptions = Mapping[str, Mapping[str, Any]]
 
 
 class Format(NamedTuple):
-    """What a file holds."""
+    """A file's format, and its reader."""
 
     name: str
     reader: Reader

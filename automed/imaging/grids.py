@@ -27,24 +27,24 @@ class Geometry:
 
     @classmethod
     def of(cls, opened: Opened, options: Preprocess) -> "Geometry":
-        """In the plane that the options show."""
+        """A sample's geometry, in the plane that the options show."""
         volume = opened.volumes[0]
         hollow = replace(volume, values=np.broadcast_to(np.uint8(0), volume.values.shape))
         return cls(replace(opened, volumes=[hollow]), orientations_for(volume, options)[0])
 
     @property
     def shape(self) -> Shape:
-        """Its slices, rows and columns."""
+        """The numbers of slices, rows and columns."""
         return tuple(self.opened.volumes[0].shape[axis] for axis in self.way.axes)
 
     @property
     def is_flat(self) -> bool:
-        """Whether it is a single slice."""
+        """Whether the sample is a single slice."""
         return self.shape[0] == 1
 
     @property
     def spacing(self) -> tuple[float, ...]:
-        """Along the axes of a `squeezed` mask: in millimetres, or else 1."""
+        """The spacing along the axes of a `squeezed` mask: in millimetres, or else 1."""
         return self.way.spacing[self.is_flat :]
 
     @property
@@ -72,7 +72,7 @@ class Geometry:
 
 
 def channels_of(opened: Opened) -> int:
-    """Its colours, for each of its sequences."""
+    """The number of a sample's channels: the colours of all its sequences."""
     return sum(3 if each.values.ndim == 4 else 1 for each in opened.volumes)
 
 

@@ -1,4 +1,4 @@
-"""What a file's header says, before any pixel is decoded. A file is opened once."""
+"""Reading a file's header, before any pixel is decoded. A file is opened once."""
 
 import os
 import re
@@ -41,7 +41,7 @@ _REMEMBERED_FILES = 2**18
 
 
 class DicomIds(NamedTuple):
-    """Whose a DICOM file is, and from which scan. Each is empty where there is none."""
+    """The ids of a DICOM file's patient and scan. Each is empty where there is none."""
 
     patient: str = ""
     issuer: str = ""
@@ -50,7 +50,7 @@ class DicomIds(NamedTuple):
 
 
 class Header(NamedTuple):
-    """What a file holds."""
+    """A file's kind of content, and the facts in its header."""
 
     content: Content
     ids: DicomIds = DicomIds()
@@ -59,23 +59,23 @@ class Header(NamedTuple):
     described: tuple[str, ...] = ()
     """A DICOM file's value for each of `DESCRIBING`."""
     plane: Slice | None = None
-    """Where it lies, if it is one slice."""
+    """The file's position, if it is one slice."""
     damaged: bool = False
-    """Whether it is meant as DICOM, and says nothing of its pixels."""
+    """Whether the file is meant as DICOM, and says nothing of its pixels."""
     space: str = ""
-    """Its frame of reference."""
+    """The file's frame of reference."""
     marks: tuple[str, ...] = ()
     """The series that an outline was drawn on."""
     other_parts: tuple[Path, ...] = ()
     """The files that are part of its image, and no samples of their own."""
 
     def says(self, keyword: str) -> str | None:
-        """One of the describing attributes, or None for a file that has no DICOM header."""
+        """The value of a describing attribute, or None for a file that has no DICOM header."""
         return self.described[DESCRIBING.index(keyword)] if self.described else None
 
     @property
     def is_tomography(self) -> bool:
-        """Whether it is of a kind that comes in slices."""
+        """Whether the file's modality is one that comes in slices."""
         return self.says("Modality") in _TOMOGRAPHY
 
 
@@ -90,7 +90,7 @@ def dicom_ids(file: Path | str) -> DicomIds:
 
 
 def read_header(file: Path | str) -> Header:
-    """What the file holds, remembered until it changes."""
+    """A file's header, remembered until the file changes."""
     file = os.fspath(file)  # making a Path costs more than all the rest
     try:
         status = os.stat(file)  # noqa: PTH116

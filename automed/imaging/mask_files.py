@@ -39,7 +39,10 @@ def write_mask(stem: Path, labels: Array, geometry: Geometry, *, values: Sequenc
 def write_segmentation(
     stem: Path, labels: Array, geometry: Geometry, *, names: Sequence[str], readers: ReaderOptions
 ) -> Path:
-    """In the image's own format, such as DICOM SEG, by its reader. Returns the file."""
+    """Write a segmentation by the image's reader, in its format, such as DICOM SEG.
+
+    Returns the file.
+    """
     sample = geometry.opened.sample
     with failures_named(sample.path):
         reader = checked_format(sample.file, readers).reader

@@ -1,4 +1,4 @@
-"""What an image's mask marks, in a few numbers from which its segmentation is planned."""
+"""Summaries of an image's mask: a few numbers from which its segmentation is planned."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class MaskSummary(NamedTuple):
     thickness: Mapping[str, float]
     """For each structure that is marked: twice its area over its border, within the slices."""
     smallest: Mapping[str, float]
-    """Its smallest piece, as a share of its largest."""
+    """Each structure's smallest piece, as a share of its largest."""
     hounsfield: Sequence[float]
     """In CT, the ends of the marked values. Else empty."""
     plane: str
@@ -36,7 +36,7 @@ class MaskSummary(NamedTuple):
 
 
 def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str]) -> MaskSummary:
-    """Its structures go by the names asked for, or else by their values."""
+    """The summary of a sample's mask. Structures go by the names asked for, or else by value."""
     geometry = Geometry.of(opened, options)
     labels, way = geometry.mask(options, structures), geometry.way
     labels = labels[box := bounding_box(labels > 0)]

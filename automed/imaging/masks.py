@@ -59,7 +59,7 @@ def is_a_value(name: str) -> bool:
 def _read(
     mask: Path, image: Volume, options: Preprocess, *, as_one: bool
 ) -> tuple[list[str], list[Marks]]:
-    """What a file or folder offers to choose from, and the marks of what is chosen."""
+    """The names of the structures in a mask's file or folder, and the marks of the chosen ones."""
     files, wanted = series_in(mask, of_masks=True) if mask.is_dir() else [mask], options.structures
     reader = checked_format(files[0], options.readers).reader
     names = {} if files[1:] else reader.structures(files[0])

@@ -18,18 +18,18 @@ _MOST_VOXELS = 1_000_000
 
 
 class Measurements(NamedTuple):
-    """Of all that a mask marks. An empty mask has just a size."""
+    """The measurements of the whole region that a mask marks. An empty mask has just a size."""
 
     log_size: float = math.nan
     log_elongation: float = math.nan
     sphericity: float = math.nan
     solidity: float = math.nan
-    """Its share of its convex hull."""
+    """The region's share of its convex hull."""
     mean: float = math.nan
     deviation: float = math.nan
     skewness: float = math.nan
     contrast: float = math.nan
-    """Its mean, less that of its surroundings."""
+    """The region's mean, less that of its surroundings."""
 
 
 def measure(opened: Opened, mask: Array, options: Preprocess) -> Measurements:

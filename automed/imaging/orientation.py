@@ -24,7 +24,7 @@ class Orientation:
     signs: tuple[int, ...] = (1, 1, 1)
     """−1 where an axis is stored the other way round, else 1."""
     spacing: tuple[float, ...] = (1, 1, 1)
-    """In millimetres."""
+    """The spacing in millimetres."""
     resamples: bool = True
     """Whether oblong pixels are made square."""
     plane: str = "axial"
@@ -52,7 +52,7 @@ class Orientation:
 
 
 def orientations(volume: Volume, *, three: bool, by_nearest_axes: bool) -> list[Orientation]:
-    """How it is shown in the plane that was acquired and, with `three`, in the other two."""
+    """A volume's orientation in the plane that was acquired and, with `three`, in the other two."""
     steps = np.eye(3)[::-1] if volume.affine is None else volume.affine[:3, :3].T * (-1, -1, 1)
     if volume.freedom == "none":
         return [Orientation(spacing=tuple(np.linalg.norm(steps, axis=1)), resamples=False)]

@@ -26,7 +26,7 @@ class Views(Sequence[Array]):
 
     makers: Sequence[Callable[[], Array]]
     name: str
-    """What messages call the sample."""
+    """The sample's name in messages."""
 
     def __len__(self) -> int:
         return len(self.makers)
@@ -42,13 +42,13 @@ class Views(Sequence[Array]):
 
 @dataclass(frozen=True)
 class Rendered:
-    """What one sample looks like."""
+    """One sample as it is shown."""
 
     views: Sequence[Array]
-    """One for an image, several for a volume. Each is H × W or H × W × 3, from 0 to 1."""
+    """One view of an image, several of a volume. Each is H × W or H × W × 3, from 0 to 1."""
     format: str = ""
     levels: Sequence[Levels] = ()
-    """Of each of its sequences."""
+    """The levels of each of the sample's sequences."""
     spacing: float | None = None
     """The millimetres between neighbouring slices, if the file says."""
 
@@ -118,7 +118,7 @@ def evenly_spaced(slices: int, most: int) -> list[int]:
 def _display(
     volume: Volume, levels: Levels, options: Preprocess, view: str, *, sequence: int
 ) -> Display:
-    """What the study's images share, else the file's window, else its own range."""
+    """The display range: the study's shared one, else the file's window, else the volume's own."""
     ends = shared_range(levels, options, view=view, sequence=sequence)
     return Display(*ends) if ends else volume.display or Display(*levels.range)
 

@@ -127,7 +127,7 @@ def _index_for_index(mask: Volume, image: Volume) -> Array:
 
 
 def _has_the_identity(mask: Volume) -> bool:
-    """Whether it was saved with the geometry that nibabel or ITK give a bare array."""
+    """Whether a mask was saved with the geometry that nibabel or ITK give a bare array."""
     return mask.affine is not None and np.array_equal(np.abs(mask.affine), np.eye(4)[[2, 1, 0, 3]])
 
 

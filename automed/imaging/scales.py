@@ -1,4 +1,4 @@
-"""Which values are black and white: for one image, and for all of a study's."""
+"""Scales of grey: the values of black and white for one image, and for all of a study's."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -36,13 +36,13 @@ class Levels(NamedTuple):
 
     @property
     def range(self) -> Range:
-        """What it is shown on by itself."""
+        """The range that the image is shown on by itself."""
         ends = self.black, self.white
         return _customary(*ends) if self.kind == PICTURE else ends
 
 
 def levels_of(volume: Volume, options: Preprocess) -> Levels:
-    """Its range, which is its file's window if it has one."""
+    """A volume's levels. Their range is its file's window, if it has one."""
     values, display, robust = volume.values, volume.display, options.scale != "extremes"
     is_bare = volume.affine is None and len(values) == 1
     modality = volume.modality or options.modality or ""
@@ -176,7 +176,7 @@ def _ends(values: Array, *, robust: bool) -> Range:
 
 
 def _outermost(values: Array, count: int, sign: int) -> Array:
-    """So many of the highest values, or with a `sign` of −1 the lowest, the outermost first."""
+    """The `count` highest values, or with a `sign` of −1 the lowest, the outermost first."""
     of_rows = (np.fmax if sign > 0 else np.fmin).reduce(values, axis=tuple(range(2, values.ndim)))
     rows = np.argsort(-sign * of_rows.astype(float), axis=None)[:count]  # with NaN last
     held = -sign * values[np.unravel_index(rows, of_rows.shape)].astype(float).ravel()

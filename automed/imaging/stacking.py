@@ -1,4 +1,4 @@
-"""Which slices make one volume, in what order, and where it lies."""
+"""Stacking slices into volumes: their members, their order and their position."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,15 +30,15 @@ class Slice(NamedTuple):
     cosines: tuple[float, ...]
     position: tuple[float, ...]
     spacing: tuple[float, float, float]
-    """Its thickness, and a pixel's height and width."""
+    """The slice's thickness, and a pixel's height and width."""
     contrast: tuple[str, ...]
-    """What tells it from another slice at the same place, such as its echo."""
+    """The attributes that tell a slice from another at the same place, such as its echo."""
     number: float
     instance: str
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any]) -> "Slice":
-        """From its attributes, by DICOM's keywords. What is not numbers counts as not given."""
+        """A slice from its attributes, by DICOM's keywords. Non-numbers count as not given."""
 
         def numbers(keyword: str, count: int) -> tuple[float, ...]:
             given = attributes.get(keyword)
@@ -77,10 +77,10 @@ class Stack(NamedTuple):
     """The slices of one volume."""
 
     order: list[int]
-    """Their places among those that were given."""
+    """The places of the stack's slices among all that were given."""
     affine: Array
     depths: Array | None
-    """As in a `Volume`. None unless they lie at several known places."""
+    """The slices' depths, as in a `Volume`. None unless they lie at several known places."""
 
 
 def stacks(slices: Sequence[Slice]) -> list[Stack]:

@@ -45,9 +45,9 @@ class Thumbnails:
     levels: Array
     """Each row is a list, of the `Levels` of each of its sequences."""
     blank: Array
-    """Whether all its pixels are the same."""
+    """Whether all of a sample's pixels are the same."""
     mask_like: Array
-    """Whether it has a few values only, as a segmentation mask has."""
+    """Whether a sample has a few values only, as a segmentation mask has."""
     features: Array
     """A fixed network's description. It has no columns where that network did not run."""
 
@@ -64,7 +64,7 @@ class Thumbnails:
         return Thumbnails(*(np.concatenate([getattr(each, n) for each in both]) for n in names))
 
     def as_shown(self, views: Sequence[str], options: Preprocess) -> "Thumbnails":
-        """With `grey` on the window or scale that a model would see, and not on each one's own."""
+        """The thumbnails with `grey` on a model's window or scale, and not on each one's own."""
         images = list(zip(views, self.levels, strict=True))
         options, greys = with_scales(options, images), self.grey.copy()
         for row, (view, levels) in enumerate(images):

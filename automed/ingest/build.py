@@ -32,7 +32,7 @@ from automed.text.units import split_heading
 
 
 def build(plan: Plan, purpose: Purpose) -> Manifest:
-    """What the plan's tables and folders list, and every other file with why it is left out."""
+    """The manifest that a plan's tables and folders list, with why each other file is left out."""
     root, data, tables = plan.index.root, plan.data, (*plan.tables, *plan.side_tables)
     sites = (table.sheet.header[table.site] for table in tables if table.site is not None)
     site_column = next(sites, SITE if plan.sites else None)

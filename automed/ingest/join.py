@@ -34,7 +34,7 @@ class Join:
 
     @property
     def setting(self) -> dict[str, str]:
-        """It as `data.join`."""
+        """The join, as the setting `data.join`."""
         return {self.sheet.header[at]: way for at, way in self.ways.items()}
 
     @cached_property

@@ -106,7 +106,7 @@ def _lists(samples: Sequence[Sample], data: Data) -> dict[str, list[str]]:
 
 
 def renamer(names: Mapping[str, str | bool]) -> Renamer:
-    """What gives a label its new name under data.labels, or false to drop it."""
+    """A function that gives a label its new name under data.labels, or false to drop it."""
     # "*" leaves alone a blank, and a label that already has one of the new names.
     given: dict[str, str | bool] = {"": ""}
     given |= {cell_key(n): n for n in names.values() if isinstance(n, str)}

@@ -15,13 +15,13 @@ from automed.targets.tasks import task_of
 Part = Literal["train", "validation", "test"]
 
 SITE = "site"
-"""What stands for the column of sites, whatever the table calls it."""
+"""The name that stands for the column of sites, whatever the table calls it."""
 ISSUER = "^^^"
 """Stands between an id and its issuer or site, as in HL7, where several use that id."""
 
 
 class CaseKey(NamedTuple):
-    """What the samples of one case share."""
+    """The key that the samples of one case share."""
 
     kind: Literal["row", "series", "column", "patient", "folder", "manifest"]
     name: str
@@ -35,9 +35,9 @@ class Row:
     table: str = ""
     number: int = 0
     cells: Mapping[str, str] = field(default_factory=dict)
-    """All that the tables say of it, by column."""
+    """The sample's cells in all the tables, by column."""
     fault: str = ""
-    """What is wrong with it, which matters only if it is kept."""
+    """The row's fault, which matters only if the row is kept."""
     label_unit: str | None = None
     """The unit in the heading of its label, which matters only for a measurement."""
 
@@ -45,7 +45,7 @@ class Row:
         return f"{self.table}, row {self.number}"
 
     def cell(self, column: str) -> str | None:
-        """What the tables say in a column, however it is spelt. None if they have no such one."""
+        """The cell in a column, however that is spelt. None if the tables have no such column."""
         if column in self.cells:
             return self.cells[column]
         header = list(self.cells)
@@ -62,25 +62,25 @@ class Sample(StoredImage):
     label: str = ""
     patient: str | None = None
     part: Part | None = None
-    """Its place in the user's own split, if they gave one."""
+    """The sample's place in the user's own split, if they gave one."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """The table's other columns, as text. A path, patient or split only as a variable."""
     paths: tuple[str, ...] = ()
-    """Its files' own paths, where `path` names a series or a lesion."""
+    """The paths of the sample's own files, where `path` names a series or a lesion."""
     masks_by_file: tuple[tuple[Path, ...], ...] = ()
-    """For each of the `paths` of a series whose slices have masks of their own, those."""
+    """The masks of each of the `paths`, in a series whose slices have masks of their own."""
     masks_listed: bool = False
     """Whether a table's cell gave its masks, which then mark one region."""
     occurrence: str = ""
-    """What tells it from other samples of the same image, until that is added to its path."""
+    """The text that tells this sample from others of its image, until it is added to the path."""
     case: CaseKey | None = None
-    """None where it is a case by itself."""
+    """The key of the sample's case, or None where the sample is a case by itself."""
     excluded: str = ""
-    """Why it is left out, if it is."""
+    """The reason that the sample is left out, if it is."""
     original_label: str = ""
-    """Its label before a review changed it."""
+    """The sample's label before a review changed it."""
     row: Row = NO_ROW
-    """Its cells may name people, so validating drops it."""
+    """The sample's row in a table. Its cells may name people, so validating drops it."""
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -130,21 +130,21 @@ class Setting(NamedTuple):
 
     value: object
     reason: str
-    """It is stored in the model, so it names no file and no patient."""
+    """The reason for the guess. It is stored in the model, so it names no file and no patient."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Something about the data that a user should know."""
+    """A fact about the data that a user should know."""
 
     kind: str
     message: str
-    """What it means and what to do. It goes into reports, so it holds no path and no patient."""
+    """The meaning and the remedy. It goes into reports, so it holds no path and no patient."""
     files: tuple[str, ...] = ()
     blocks: bool = False
     """Whether training would be wrong or impossible. An audit only reports it."""
     lacks_ids: bool = False
-    """Whether it is about missing patients, and so is void once the paths give them."""
+    """Whether the finding is about missing patients, and so is void once the paths give them."""
 
     def entry(self) -> dict[str, object]:
         """The finding as JSON holds it."""
@@ -153,36 +153,36 @@ class Finding:
 
 @dataclass(frozen=True)
 class Manifest:
-    """What was read of a study: its samples, in a fixed order, and all that is left out."""
+    """A study as it was read: its samples, in a fixed order, and all that is left out."""
 
     samples: Sequence[Sample]
-    """Until it is validated, an image is here once for each row that lists it."""
+    """The samples. Until validation, an image is here once for each row that lists it."""
     findings: Sequence[Finding] = ()
     synthetic: bool = False
     notes: Sequence[str] = ()
     """Short sentences on what was read, for the terminal. They may name files and columns."""
     chosen_series: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """What data.where asked of DICOM headers."""
+    """The values that data.where asked of DICOM headers."""
     numbered: bool = False
     """Whether the paths only number a table's rows, and so say nothing of patients."""
     left_out: Sequence[Sample] = ()
     root: Path = field(default_factory=Path)
     """Where the paths start from."""
     data: Data = field(default_factory=Data)
-    """The settings that it was read with."""
+    """The settings that the study was read with."""
     guessed: Mapping[str, Setting] = field(default_factory=dict)
     site_column: str | None = None
     source_pattern: str | None = None
-    """What finds a part of the paths that may name patients, but more probably their sources."""
+    """The pattern for a part of the paths that may name patients, but more probably sources."""
     is_final: bool = False
-    """Whether it comes from a manifest's file, so that pixels and paths are not guessed from."""
+    """Whether the source is a manifest's file, so that pixels and paths are not guessed from."""
     applied: Sequence[str] = ()
     """The settings that the rows of such a file have been through already."""
     shown_root: Path | None = None
-    """What predictions put before the paths of a table in memory."""
+    """The folder that predictions put before the paths of a table in memory."""
 
     def noting(self, *remarks: str | Finding) -> "Manifest":
-        """The same, with further notes and findings."""
+        """The manifest with further notes and findings."""
         notes = [*self.notes, *(each for each in remarks if isinstance(each, str))]
         findings = [*self.findings, *(each for each in remarks if isinstance(each, Finding))]
         return replace(self, notes=notes, findings=findings)
@@ -208,12 +208,12 @@ class Manifest:
         return {reason: n for reason, n in counts.items() if reason != Reason.OTHER_FILE}
 
     def without(self, samples: Iterable[Sample], reason: str) -> "Manifest":
-        """The same, with some of the samples left out."""
+        """The manifest with some of its samples left out."""
         gone = {sample.path for sample in samples}
         return self.keeping([each for each in self.samples if each.path not in gone], reason)
 
     def keeping(self, kept: Sequence[Sample], reason: str) -> "Manifest":
-        """The same, with these samples. The images that none of them has are left out."""
+        """The manifest with these samples. The images that none of them has are left out."""
         paths = {sample.path for sample in kept}
         gone = (replace(each, excluded=reason) for each in self.samples if each.path not in paths)
         return replace(self, samples=kept, left_out=[*self.left_out, *gone])

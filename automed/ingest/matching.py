@@ -65,7 +65,7 @@ class ImageIndex:
         self.patient_pattern, self._masks_among = patient_pattern, masks_among
         self._names: dict[str, _Names] = {}
         self.links: dict[str, list[tuple[str, str]]] = {}
-        """By heading, the cell that each image has in the tables that are joined so far."""
+        """The cell that each image has in the tables that are joined so far, by heading."""
 
     def look_up(self, cells: Iterable[str], way: str, table: Path) -> dict[str, list[str]]:
         """For each cell, the files that it could mean or, in the way "folder", the folders."""
@@ -125,7 +125,7 @@ class ImageIndex:
 
     @cached_property
     def images(self) -> list[str]:
-        """All but the masks, which must not stand in for a missing namesake."""
+        """The images without the masks, which must not stand in for a missing namesake."""
         masks = self._masks_among(self._with_masks)
         return [path for path in self._with_masks if path not in masks]
 

@@ -27,7 +27,7 @@ def apart_by_site(samples: Sequence[Sample], column: str | None) -> list[Sample]
 
 
 def apart_by_source(sources: Sequence[Sequence[Sample]]) -> list[Sample]:
-    """The samples of them all. Each table, or folder of several patients, has its own ids."""
+    """The samples of all sources. Each table, or folder of several patients, has its own ids."""
     owners = []
     for number, samples in enumerate(sources, 1):
         is_a_study = len({s.patient for s in samples}) > 1 or any(s.row.cells for s in samples)

@@ -18,7 +18,7 @@ from automed.recipe.data import Data
 
 @dataclass(frozen=True)
 class Purpose:
-    """What a study is read for."""
+    """The purpose that a study is read for."""
 
     labelled: bool = True
     crops: bool = False
@@ -26,7 +26,7 @@ class Purpose:
     rows: bool = True
     """Whether the images of a table's row may be one case."""
     is_draft: bool = False
-    """Whether it is for a user to complete, so that tables give all but the labels."""
+    """Whether the manifest is for a user to complete, so that tables give all but the labels."""
     remembered: Collection[str] = ()
     """The settings that come from a saved model, and so may name what this data lacks."""
 
@@ -40,7 +40,7 @@ class Table:
     """One column of labels, a one-hot column for each class, or a column for each label."""
     patient: int | None = None
     stands_in: bool = False
-    """Whether its patients are only cases, lesions or studies."""
+    """Whether the table's patients are only cases, lesions or studies."""
     split: int | None = None
     site: int | None = None
     case: int | None = None
@@ -53,7 +53,7 @@ class Table:
 
     @property
     def sheet(self) -> Sheet:
-        """Its cells."""
+        """The table's cells."""
         return self.join.sheet
 
     @property
@@ -104,13 +104,13 @@ class Plan:
     """The settings, given or guessed, and the tables and folders that they came to mean."""
 
     data: Data
-    """The given ones, less those of a model that this data has no column for."""
+    """The given settings, less those of a model that this data has no column for."""
     index: ImageIndex
     guessed: dict[str, Setting] = field(default_factory=dict)
     tables: Sequence[Table] = ()
-    """Those whose rows list the samples."""
+    """The tables whose rows list the samples."""
     side_tables: Sequence[Table] = ()
-    """Those that only add patients, parts, masks and other columns."""
+    """The tables that only add patients, parts, masks and other columns."""
     unlisted: Mapping[str, str] = field(default_factory=dict)
     """The images that are samples though no row lists them, with their folders' labels."""
     set_aside: Mapping[str, str] = field(default_factory=dict)
@@ -118,9 +118,9 @@ class Plan:
     masks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The masks that lie beside the images, each with those that it marks."""
     parts: Mapping[str, Part] = field(default_factory=dict)
-    """By image, where the names of tables or folders give the split."""
+    """Each image's part, where the names of tables or folders give the split."""
     sites: Mapping[str, str] = field(default_factory=dict)
-    """By image, where each site has a table of its own."""
+    """Each image's site, where each site has a table of its own."""
     lists: Sequence[Path] = ()
     """The tables whose names alone give parts."""
     notes: list[str] = field(default_factory=list)

@@ -53,7 +53,7 @@ def make_manifest(data: Data, *, remembered: Collection[str] = (), crops: bool =
 
 
 def draft_manifest(data: Data) -> Manifest:
-    """As much as can be read of a study that is refused, unchecked, for a user to complete."""
+    """An unchecked manifest of all that can be read of a refused study, for a user to complete."""
     bare = Data(source=data.source, images=data.images, exclude=data.exclude)
     draft = Purpose(labelled=False, is_draft=True)
     for settings, purpose in (

@@ -16,7 +16,7 @@ _ADD_A_TABLE = "Give a table of the images or patients that has it, or put one i
 
 
 def no_part(table: str, row: int, column: str, cell: str) -> str:
-    """What is wrong with a row whose split names no part."""
+    """The message for a row whose split names no part."""
     if is_blank(cell):
         start = f'{table} has a blank split (column "{column}") in row {row}'
     else:

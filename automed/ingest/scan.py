@@ -26,7 +26,7 @@ OTHER_IMAGE_SUFFIX = re.compile(
 
 @dataclass
 class Listing:
-    """What lies under a folder, as sorted paths from it with forward slashes."""
+    """The contents of a folder, as sorted paths from it with forward slashes."""
 
     root: Path
     images: list[str] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Listing:
         return {**others, **masks, **dict.fromkeys(foreign, Reason.FOREIGN)}
 
     def findings(self) -> list[Finding]:
-        """What was left out."""
+        """Findings on the files that were left out."""
         foreign = self.foreign
         skipped = sorted({*self.others, *self.litter} - set(foreign))
         findings = excluded_findings(self.excluded)
@@ -77,7 +77,7 @@ class Scan:
     """None where a table was given. Its folder is listed only to search for an image."""
     sheets: Sequence[Sheet]
     given: Sequence[Sheet] = ()
-    """Those of the sheets that the user gave as the data."""
+    """The sheets that the user gave as the data."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
     """The files that are named as tables, and why they do not open."""
 
@@ -89,7 +89,7 @@ def excluded_findings(excluded: Sequence[str]) -> list[Finding]:
 
 
 def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
-    """Everything under the folder. A file named as an image counts as one, even if broken."""
+    """A listing of all under the folder. A file named as an image counts as one, even if broken."""
     listing = Listing(root)
     headers = {path: read_header(f"{root}/{path}") for path in walk(listing, exclude)}
     parts = {file for header in headers.values() for file in header.other_parts}
@@ -138,7 +138,7 @@ def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:
 
 
 def _below(entry: os.DirEntry[str]) -> list[str]:
-    """What follows the entry's path in that of each file which it is or holds."""
+    """The path of each file that the entry is or holds, less the entry's own path."""
     if not entry.is_dir():
         return [""]
     files = (Path(folder, name) for folder, _, names in os.walk(entry) for name in names)

@@ -1,4 +1,4 @@
-"""What is the same in all the ways of typing a cell, a heading or a name."""
+"""Normalising the different ways of typing a cell, a heading or a name."""
 
 import re
 import unicodedata
@@ -37,7 +37,7 @@ def folded(name: str) -> str:
 
 
 def cell_key(cell: str) -> str:
-    """What is the same in all the ways of typing a cell. That of a blank is empty."""
+    """The key that all the ways of typing a cell share. A blank's key is empty."""
     return "" if is_blank(cell.strip()) else folded(whole(cell.strip()))
 
 
@@ -63,7 +63,7 @@ def place_of(name: str, header: Sequence[str]) -> list[int]:
 
 
 def place_of_measure(name: str, header: Sequence[str]) -> list[int]:
-    """As `place_of`, or else the columns whose headings differ from the name only in a unit."""
+    """The columns that `place_of` finds, or else those that differ from the name only in a unit."""
     return place_of(name, header) or place_of(
         split_heading(name)[0], [split_heading(cell)[0] for cell in header]
     )

@@ -94,7 +94,7 @@ def _chosen(manifest: Manifest, purpose: Purpose) -> Manifest:
 
 
 def _in_order(sample: Sample) -> tuple[int, int, str, str]:
-    """By path, whatever a table's order. The items of arrays keep theirs."""
+    """A sort key: by path, whatever a table's order. The items of arrays keep their order."""
     array, place = sample.item or ("", 0)
     return _ARRAYS.get(array, 0), place, sample.path, sample.occurrence
 

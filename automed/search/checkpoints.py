@@ -16,7 +16,7 @@ class Checkpoints:
         self.entries: set[Path] = set()
 
     def keep_only(self, records: Iterable[Record]) -> None:
-        """Remove them, except those that some trials rest on."""
+        """Remove the checkpoints, except those that some trials rest on."""
         needed = set()
         for record in records:
             if record.recipe:

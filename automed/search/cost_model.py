@@ -57,7 +57,7 @@ class CostModel:
         self._counted: set[str] = set()
 
     def cost(self, trial: Recipe, final: Recipe, beside: Sequence[Recipe] = ()) -> Cost:
-        """To try one recipe, and to finish with another, `beside` any others in an ensemble."""
+        """The seconds to try one recipe, and to finish with another, `beside` any ensemble."""
         in_trial = self._steps(trial, trial=True)
         finishing = self.finish([final, *(each for each in beside if each != final)], in_trial)
         if final != trial:  # so the trial's classifier is of no use
@@ -78,7 +78,7 @@ class CostModel:
         return sum(self._steps(trial, trial=True, only=_LEARNING).values()) + self._pooling(trial)
 
     def finish(self, members: Sequence[Recipe], done: Container[str] = ()) -> float:
-        """To save, test and report the model of some recipes, once they have been tried."""
+        """The seconds to save, test and report the model of some recipes, once they are tried."""
         steps = {n: s for each in members for n, s in self._steps(each, trial=False).items()}
         seconds = sum(each for name, each in steps.items() if name not in done)
         if members[0].data.variables:  # to fit and score the images alone, and the variables alone
@@ -208,7 +208,7 @@ class CostModel:
         return seconds
 
     def _pooling(self, recipe: Recipe) -> float:
-        """To learn to pool patches, and to outline the lesion in them."""
+        """The seconds to learn to pool patches, and to outline the lesion in them."""
         pooling = recipe.pooling
         if not isinstance(pooling, PatchPooling):
             return 0.0

@@ -15,7 +15,7 @@ from automed.search.trials import Record
 
 @dataclass
 class History:
-    """What has been tried on one development set."""
+    """The trials on one development set."""
 
     dev: Development
     options: Optimizer

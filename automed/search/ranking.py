@@ -43,7 +43,7 @@ def _best(records: Sequence[Record], options: Optimizer) -> Record:
 
 
 def near_ties(records: Sequence[Record], metric: str, errors: float) -> list[Record]:
-    """Those within so many standard errors of the best, or within one case."""
+    """The trials within `errors` standard errors of the best, or within one case."""
     if len(records) == 1:
         return list(records)
     rows = common_rows(records)

@@ -28,7 +28,7 @@ _TRAINING_ROWS = 16
 _TIMED_STEPS = 4
 _MOST_READS = 400
 _USUAL_PASSES = 10
-"""Over the cases, for a pooling that gives no count of its steps."""
+"""The passes over the cases, for a pooling that gives no count of its steps."""
 
 
 class _Measured(Exception):
@@ -42,7 +42,7 @@ class Rates:
         self._measured: dict[str, float] = {}
 
     def reading(self, plan: EncoderPlan) -> float:
-        """To decode and resize."""
+        """The seconds to decode and resize an image."""
         images, options = images_of(plan.dev.cases), plan.recipe.preprocess
 
         def measure() -> float:
@@ -69,7 +69,7 @@ class Rates:
         return self._once(name, measure) * area * plan.dev.slices(plan.recipe.preprocess)
 
     def pretraining(self, plan: EncoderPlan) -> float:
-        """For one epoch."""
+        """The seconds of pretraining, for one epoch."""
         recipe, dev = plan.recipe, plan.dev
 
         def measure() -> float:
@@ -90,7 +90,7 @@ class Rates:
         return self._once(key(plan.backbone, recipe.pretraining), measure)
 
     def fine_tuning(self, plan: EncoderPlan) -> float:
-        """For one epoch, with the frozen stages' output at hand if it can be stored."""
+        """The seconds for one epoch, with the frozen stages' output at hand if it can be stored."""
         options, augments = plan.recipe.train, plan.recipe.augment.active
 
         def measure() -> float:
@@ -113,7 +113,7 @@ class Rates:
         return self._once(name, measure)
 
     def pooling(self, plan: EncoderPlan) -> float:
-        """To learn to pool the patches of all the development cases, timed on random ones."""
+        """The seconds to learn to pool all the development cases' patches, timed on random ones."""
         recipe, dev, area = plan.recipe, plan.dev, plan.backbone.size**2
 
         def measure() -> float:
@@ -149,7 +149,7 @@ class Rates:
         return self._once(name, measure) * area
 
     def localising(self, plan: EncoderPlan) -> float:
-        """To teach a decoder the lesion in every fold, and outline all the development cases."""
+        """The seconds to teach a decoder the lesion in all folds and outline development cases."""
         recipe, decoder, area = (
             plan.recipe,
             plan.recipe.decoder.for_pooling(),
@@ -184,7 +184,7 @@ class Rates:
 
 @cache
 def seconds_per_operation() -> float:
-    """For the arithmetic of classifiers."""
+    """The seconds for one operation in the arithmetic of classifiers."""
     matrix = np.ones((600, 600))
     return 3 * _timed(lambda: matrix @ matrix) / (2 * 600**3)
 

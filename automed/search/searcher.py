@@ -35,7 +35,7 @@ from automed.search.workers import Workers
 _LEAST_LEARNING = 0.3
 """The share of its learning that a planned trial must have time for."""
 _MOST_FOR_LEARNING = 0.93
-"""Of the time that a trial seems to have for it, since the other steps are only estimated."""
+"""The share that learning gets of the time that seems left for it, as other steps are estimates."""
 Round = list[list[Proposal]]
 """For each development set, what to try next."""
 
@@ -133,7 +133,7 @@ class Searcher:
         return self._recipes[name]
 
     def _cost(self, settings: Settings) -> Cost:
-        """What an optimizer is told: a trial that would make the model too slow never ends."""
+        """The cost told to an optimizer: a trial that would make the model too slow never ends."""
         cost, least = self._estimate(settings), self.recipe.optimizer.images_per_second
         if least and cost.trial:
             rate, so_far = self.costs.images_per_second, self._beside()
@@ -153,7 +153,7 @@ class Searcher:
         return self._known_costs[name]
 
     def _beside(self) -> list[Recipe]:
-        """What a new trial may have to share the model with."""
+        """The recipes that a new trial may have to share the model with."""
         return [self._final_recipe(e) for e in self._leading() if self.recipe.optimizer.ensemble]
 
     def _learning(self, settings: Settings) -> float:

@@ -30,7 +30,7 @@ _SECONDS_FOR_A_PICTURE = 0.075
 """In the backbone, so that ten a second can also be read, outlined and written."""
 _MOST_VIEWS_OF_A_SLICE, _LEAST_VIEWS = 24, 16
 _MOST_PASSES = 2000
-"""Over all the training pixels. Past that, a small study is learnt by heart."""
+"""The most passes over all the training pixels. Past that, a small study is learnt by heart."""
 _LEAST_STEPS = 20
 _REPORT_SECONDS, _EXAMPLES = 7.0, 8
 _SCORING = 1.2
@@ -131,7 +131,7 @@ def _tiles_in_all(training: DecoderTraining) -> float:
 
 
 def _seconds(work: Callable[[], object], least: float = _SECONDS_OF_TIMING) -> float:
-    """For one call, after one that warms up."""
+    """The seconds for one call, after one that warms up."""
     work()
     began, calls = time.monotonic(), 0
     while not calls or time.monotonic() - began < least:

@@ -98,19 +98,19 @@ class Record:
     settings: Settings
     stage: str
     recipe: Recipe | None
-    """None if the settings made no valid recipe."""
+    """The trial's recipe, or None if the settings made no valid one."""
     dev: Development
     seconds: float = 0.0
     error: str | None = None
     out_of_time: bool = False
     cut_short: bool = False
-    """Whether it learnt for fewer steps than its settings say, so as to end in time."""
+    """Whether the trial learnt for fewer steps than its settings say, so as to end in time."""
     rows: Sequence[int] = ()
     """The development cases that it scored."""
     raw: Sequence[Sequence[float]] = ()
     features: int = 0
     head: str = ""
-    """The name of its fitted head in the cache."""
+    """The name of the trial's fitted head in the cache."""
     checkpoints: Sequence[Path] = ()
     """The bulky entries that it added to the cache."""
     _scores: dict[tuple[bytes, str], tuple[float, float]] = field(default_factory=dict)
@@ -122,12 +122,12 @@ class Record:
 
     @property
     def preprocess(self) -> Preprocess:
-        """How it reads images, mirroring aside."""
+        """The trial's options for reading images, mirroring aside."""
         assert self.recipe
         return self.recipe.preprocess.model_copy(update={"flips": False})
 
     def predictions(self, rows: Array, calibrated: bool = False) -> Predictions:
-        """What it said of some of the cases that it scored."""
+        """The trial's predictions for some of the cases that it scored."""
         chosen, dev = np.isin(self.rows, rows), self.dev
         cases, raw = (each[chosen] for each in self.out_of_fold)
         options = FOR_COMPARING if calibrated else Evaluation(calibration="none")
@@ -147,7 +147,7 @@ class Record:
 
     @cached_property
     def unit(self) -> float:
-        """What its losses are counted in, so that a search goes alike in metres and millimetres."""
+        """The unit of the trial's losses, so that a search goes alike in metres and millimetres."""
         return self.dev.target.scorer.unit(self.dev.labels)
 
     @property

@@ -134,7 +134,7 @@ class _Job:
 
 
 def _setup(recipe: Recipe) -> dict[str, object]:
-    """What a machine brings to the cache's keys. Work under other keys is never found."""
+    """The machine's contribution to the cache's keys. Work under other keys is never found."""
     runtime = asdict(Runtime.choose(recipe.compute).for_work(math.inf, 224))
     return runtime | library_versions() | {"the readers": [r.name for r in loaded_readers()]}
 

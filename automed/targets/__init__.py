@@ -1,1 +1,1 @@
-"""What is predicted. Each task is one `Target`, and no other code asks which it has."""
+"""The targets of prediction. Each task is one `Target`, and no other code asks which it has."""

@@ -24,17 +24,17 @@ class Essential(NamedTuple):
     """Cases of which a model needs some to learn from."""
 
     name: str
-    """What begins a sentence about them."""
+    """The words that begin a sentence about these cases."""
     cases: Array
     """Whether each case is one."""
     remedy: str = "Add data."
 
 
 class Target(ABC):
-    """What is predicted. It alone knows the encoding, strata, loss, calibration and metrics."""
+    """The thing to predict. It alone knows the encoding, strata, loss, calibration and metrics."""
 
     task: ClassVar[str]
-    """What stored runs and models call it."""
+    """The task's name in stored runs and models."""
     needs_regressor: ClassVar[bool] = False
     """Whether answers to problems of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
@@ -42,11 +42,14 @@ class Target(ABC):
     from_masks: ClassVar[bool] = False
     """Whether a decoder learns it from the masks, in place of a classifier from the labels."""
     is_censored: ClassVar[bool] = False
-    """Whether its problems come with a follow-up, which a model of hazards learns from."""
+    """Whether the target's problems come with a follow-up, which a model of hazards learns from."""
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of `sensitivity`, `prevalence`, `calibration`, `reader_cut` and `horizons` it heeds."""
+    """The options that the target heeds.
+
+    They are among `sensitivity`, `prevalence`, `calibration`, `reader_cut` and `horizons`.
+    """
     amount_name: ClassVar[str] = "label"
-    """What a table calls its `amounts`."""
+    """The name of the target's `amounts` in a table."""
 
     classes: list[str]
     """The names of the classes, labels or grades. A number has none."""
@@ -67,11 +70,11 @@ class Target(ABC):
         """The target of a stored run or model."""
 
     def description(self) -> dict[str, Any]:
-        """Its keys in results.json and model.json."""
+        """The target's keys in results.json and model.json."""
         return {"task": self.task, "classes": self.classes, "positive": None}
 
     def settled(self, options: Evaluation, labels: Array | None = None) -> Self:
-        """The same, with the outputs that the options ask for, or that development labels suit."""
+        """The target with the outputs that the options ask for, or that development labels suit."""
         return self
 
     def reading(self, data: Data) -> Data:
@@ -93,20 +96,20 @@ class Target(ABC):
     @property
     @abstractmethod
     def objective(self) -> Objective:
-        """Its problems, loss and calibration."""
+        """The target's problems, loss and calibration."""
 
     @property
     @abstractmethod
     def scorer(self) -> Scorer:
-        """Its metrics."""
+        """The target's metrics."""
 
     @property
     @abstractmethod
     def presenter(self) -> Presenter:
-        """Its words, tables and figures."""
+        """The target's words, tables and figures."""
 
     def check(self, options: Evaluation) -> None:
-        """Refuse options that make no sense for it."""
+        """Refuse options that make no sense for the target."""
         for name in ("sensitivity", "prevalence", "horizons"):
             if getattr(options, name) and name not in self.options:
                 raise AutomedError(
@@ -132,14 +135,14 @@ class Target(ABC):
 
     @abstractmethod
     def strata(self, labels: Array) -> Array:
-        """What splits keep the shares of: a number from 0 for each case, or a row of flags."""
+        """The strata whose shares splits keep: a number from 0 for each case, or a row of flags."""
 
     def members(self, labels: Array) -> dict[str, Array]:
-        """For each of its `classes`, whether each case has it."""
+        """For each of the target's `classes`, whether each case has it."""
         return {name: labels == k for k, name in enumerate(self.classes)}
 
     def kinds(self, labels: Array) -> dict[str, Array]:
-        """What a table of the cohort counts, and whether each case is one."""
+        """The kinds of case that a table of the cohort counts, and whether each case is one."""
         return self.members(labels)
 
     def amounts(self, labels: Array) -> Array:
@@ -147,7 +150,7 @@ class Target(ABC):
         return np.empty(0) if self.classes else labels
 
     def calls(self, predicted: Array) -> dict[str, Array]:
-        """What a model said of each case, as flags or numbers, by how a sentence names it."""
+        """A model's calls for each case, as flags or numbers, by how a sentence names them."""
         return {f'calls of "{name}"': own for name, own in self.members(predicted).items()}
 
     def counts(self, labels: Array) -> dict[str, int]:

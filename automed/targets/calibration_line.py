@@ -20,10 +20,10 @@ class Coefficient(NamedTuple):
     """Each case's residual, had its truth been the opposite."""
     curvatures: Array
     inputs: Array | None = None
-    """What a slope multiplies."""
+    """The values that a slope multiplies."""
 
     def drawn(self, resample: Resample) -> Array:
-        """Its value in each draw, by one step of Newton's method from the fitted one.
+        """The coefficient's value in each draw, by one step of Newton's method from the fitted one.
 
         A small study often lacks the patient whom a good model gets wrong, and would be too sure
         of a steep slope. So an unseen group lies where a telling case does, with either truth.
@@ -54,7 +54,7 @@ class CalibrationLine(NamedTuple):
 
     slope: Coefficient
     intercept: Coefficient
-    """With the slope held at 1, which is called calibration in the large."""
+    """The intercept with the slope held at 1, which is called calibration in the large."""
 
 
 def logistic_line(question: Question, weights: Array | float = 1.0) -> CalibrationLine:

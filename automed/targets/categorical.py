@@ -1,4 +1,4 @@
-"""What classes and grades share."""
+"""The base that the targets of classes and of grades share."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from automed.targets.base import Target
 
 
 class Categorical(Target):
-    """One of `classes` to a case, encoded as its place among them."""
+    """A target with one of `classes` to a case, encoded as its place among them."""
 
     def encode(self, labels: Sequence[str]) -> Array:
         number = {name: place for place, name in enumerate(self.classes)}

@@ -111,7 +111,7 @@ class Detection:
 
 
 def scorable(detections: Sequence[Detection]) -> list[bool]:
-    """Which count toward a mean. Where all are too rare, those that have both sides at all do."""
+    """Whether each detection counts in a mean. If all are too rare, those with both sides do."""
     groups = [each.groups for each in detections]
     least = LEAST_GROUPS if max(groups) >= LEAST_GROUPS else 1
     return [count >= least for count in groups]

@@ -62,7 +62,7 @@ def varies(scores: Array) -> bool:
 
 
 def log_odds(chances: Array) -> Array:
-    """Those of some probabilities, kept finite."""
+    """The log-odds of some probabilities, kept finite."""
     chances = chances.clip(_SUREST, 1 - _SUREST)
     return np.log(chances / (1 - chances))
 

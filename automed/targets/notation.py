@@ -1,4 +1,4 @@
-"""What each metric is called, and how its values are written."""
+"""The name of each metric, and how its values are written."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What a task asks of a model: the problems to learn, the loss and the calibration."""
+"""A task's objective: the problems that a model learns, the loss and the calibration."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Calibration(ABC):
 
     @abstractmethod
     def description(self) -> dict[str, Any]:
-        """What `Objective.read_calibration` makes it from again."""
+        """The values from which `Objective.read_calibration` makes the calibration again."""
 
     def predictions(self, raw: Array, labels: Array, groups: Array) -> Predictions:
         """The predictions that come of some raw outputs."""
@@ -48,7 +48,7 @@ class Objective(ABC):
     """How one target is learnt."""
 
     output_name: ClassVar[str] = "probabilities"
-    """What an exported graph calls the calibrated outputs."""
+    """The name of the calibrated outputs in an exported graph."""
 
     target: Target
 
@@ -63,7 +63,7 @@ class Objective(ABC):
 
     @abstractmethod
     def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        """What to learn: as classes or, for a component that takes them, perhaps as numbers."""
+        """The problems to learn: classes or, for a component that takes them, perhaps numbers."""
 
     def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
         """Raw outputs, cases × `outputs`, from a classifier's answers to those problems."""

@@ -1,4 +1,4 @@
-"""What models said of some cases."""
+"""Models' predictions for some cases."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from automed.arrays import Array
 
 @dataclass(frozen=True)
 class Predictions:
-    """What models said of some cases, beside the truth. Each array has a row for each case."""
+    """Models' predictions for some cases, beside the truth. Each array has a row for each case."""
 
     labels: Array
     """The truth, as the target encodes it."""

@@ -69,16 +69,16 @@ class Plot:
 
 
 class Presenter(ABC):
-    """What is said and shown of one target. Stored results are enough for all but the figures."""
+    """A target's words, tables and figures. Stored results are enough for all but the figures."""
 
     meanings: ClassVar[Mapping[str, str]]
     """The metrics of the main table, each with what it means."""
     brief: ClassVar[tuple[str, ...]]
-    """Those of the headline metrics that folds, subgroups and comparisons show."""
+    """The headline metrics that folds, subgroups and comparisons show."""
     noun: ClassVar[str]
-    """What one of the target's `classes` is called."""
+    """The noun for one of the target's `classes`."""
     model: ClassVar[str]
-    """What the model card calls the model."""
+    """The model card's name for the model."""
     limits: ClassVar[str]
     """The model card's items on what the answers cannot be trusted for."""
     mistakes_title: ClassVar[str] = "The largest errors"
@@ -86,7 +86,7 @@ class Presenter(ABC):
     legend: ClassVar[str] = HEAT.format("what swayed the model's answer, either way")
     """How to read the page of scans."""
     disagreement_is: ClassVar[str]
-    """What the target's `disagreement` measures."""
+    """The words for the quantity that the target's `disagreement` measures."""
 
     @property
     def leading(self) -> tuple[str, ...]:
@@ -95,12 +95,12 @@ class Presenter(ABC):
 
     @property
     def of_subgroups(self) -> tuple[str, ...]:
-        """Those that each subgroup gets."""
+        """The metrics that each subgroup gets."""
         return self.brief
 
     @abstractmethod
     def subject(self) -> str:
-        """What the cases are labelled with, to follow "We used so many images, "."""
+        """The words on how the cases are labelled, to follow "We used so many images, "."""
 
     @abstractmethod
     def tally(self, labels: Array) -> str:
@@ -108,7 +108,7 @@ class Presenter(ABC):
 
     @abstractmethod
     def facts(self) -> dict[str, Any]:
-        """What the model card says is predicted."""
+        """The model card's facts on what is predicted."""
 
     @abstractmethod
     def calibration(self, options: Evaluation, folds: int) -> str:
@@ -120,18 +120,18 @@ class Presenter(ABC):
 
     @abstractmethod
     def remark(self, results: Results) -> str:
-        """What must be known to read the scores."""
+        """The remark that a reader needs in order to read the scores."""
 
     @abstractmethod
     def details(self, results: Results) -> list[TextTable]:
         """The tables that follow the main one."""
 
     def afterword(self, results: Results) -> str | None:
-        """What follows the subgroups."""
+        """The text that follows the subgroups."""
         return None
 
     def questions(self, predictions: Predictions) -> dict[str, Question]:
-        """What gets ROC, calibration and decision curves: those with cases on both sides."""
+        """The questions for ROC, calibration and decision curves: any with cases on both sides."""
         each = self._questions(predictions).items()
         return {name: its for name, its in each if its.present.any() and its.absent.any()}
 
@@ -143,7 +143,7 @@ class Presenter(ABC):
         return {name: logistic_line(its) for name, its in self.questions(predictions).items()}
 
     def about_calibration(self, results: Results) -> str:
-        """How to read those."""
+        """The text on how to read the calibration slopes and intercepts."""
         return ABOUT_ODDS
 
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
@@ -165,7 +165,7 @@ def listed(title: str, counts: Mapping[str, int]) -> str:
 
 
 def first_of_each(rows: Array, kinds: Array) -> Array:
-    """Of some rows, the first of each kind. `kinds` has a value for every row there is."""
+    """The first of each kind among some rows. `kinds` has a value for every row there is."""
     return rows[np.unique(kinds[rows], return_index=True)[1]]
 
 

@@ -1,4 +1,4 @@
-"""What a target asks of selectors and classifiers, which know only classes and numbers."""
+"""The problems that a target sets selectors and classifiers, which know only classes or numbers."""
 
 from dataclasses import dataclass, replace
 
@@ -19,7 +19,7 @@ class Problem:
     """Whether each case has anything to learn from."""
     numeric: bool = False
     positive: int | None = None
-    """Of two classes, the one that a single image can show."""
+    """The class that a single image can show, where there are two."""
     follow_up: Array | None = None
     """For a time to an event, cases × their time and event. The labels are then residuals."""
 
@@ -31,13 +31,13 @@ class Problem:
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "Problem":
-        """To estimate cases × numbers."""
+        """The problem of estimating cases × numbers."""
         known = np.isfinite(numbers).sum(axis=1) > 0
         return cls(numbers, numbers.shape[1], known, numeric=True)
 
     @classmethod
     def of_presence(cls, present: Array, known: Array | None = None) -> "Problem":
-        """To tell the cases that have something from those that are known not to."""
+        """The problem of telling the cases that have something from those that are known not to."""
         known = np.ones(len(present), bool) if known is None else known
         return cls(present.astype(int), 2, known, positive=1)
 

@@ -10,7 +10,7 @@ class Question:
     """Whether each case has something. Each array has a row for each case."""
 
     truth: Array
-    """1 where it is present, 0 where it is absent, and −1 where that is unknown."""
+    """1 where the thing is present, 0 where it is absent, and −1 where that is unknown."""
     chances: Array
     """The model's probability that it is present."""
     called: Array
@@ -23,10 +23,10 @@ class Question:
 
     @property
     def absent(self) -> Array:
-        """Those that are known not to."""
+        """The cases that are known not to have the thing."""
         return self.truth == 0
 
     @property
     def known(self) -> Array:
-        """Those that are either."""
+        """The cases whose truth is known."""
         return self.truth >= 0

@@ -32,7 +32,7 @@ class Unseen(NamedTuple):
 
 @dataclass(frozen=True)
 class Resample:
-    """Some draws. Without `rng`, the weights are all there is, and no group is unseen."""
+    """Draws of the cases. Without `rng`, the weights are all there is, and no group is unseen."""
 
     weights: Array
     """Draws × cases."""
@@ -59,7 +59,7 @@ class Resample:
         return Unseen(weight * ~wrong, weight * wrong)
 
     def choice(self, among: Array) -> Array:
-        """One of some values for each draw, at random."""
+        """A random choice among some values, for each draw."""
         return (
             among[:1].repeat(len(self)) if self.rng is None else self.rng.choice(among, len(self))
         )
@@ -69,7 +69,7 @@ class Resample:
         return ratio(self.weights @ values.astype(float), self.totals)
 
     def mean_of_known(self, values: Array) -> Array:
-        """The same without NaNs, and with an unseen group as far out as any, on either side."""
+        """The weighted mean without NaNs, with an unseen group as far out as any, either way."""
         known = np.isfinite(values)
         if not known.any():
             return np.full(len(self), np.nan)
@@ -79,7 +79,7 @@ class Resample:
         return np.asarray(centre + ratio(total, self.weights @ known + unseen.right + unseen.wrong))
 
     def mean_loss(self, losses: Array, unseen: Unseen, if_wrong: float | Array) -> Array:
-        """The same, with an unseen group whose loss is 0 where it is right."""
+        """The weighted mean loss, with an unseen group whose loss is 0 where it is right."""
         total = self.weights @ losses.astype(float) + if_wrong * unseen.wrong
         return ratio(total, self.totals + unseen.right + unseen.wrong)
 
@@ -96,7 +96,7 @@ class Resample:
 
     @cached_property
     def variance(self) -> float:
-        """That of the weights, which is above 1 under cross-validation."""
+        """The variance of the weights, which is above 1 under cross-validation."""
         return float(self.weights.var())
 
     @cached_property

@@ -33,9 +33,9 @@ class Scorer(ABC):
     compared: ClassVar[tuple[str, str]]
     """The metrics in which two models are usually compared."""
     curve_metric: ClassVar[str]
-    """What a learning curve shows. It must need no calibration."""
+    """The metric that a learning curve shows. It must need no calibration."""
     audit_metric: ClassVar[str]
-    """What a shortcut is scored by. Its best value is 1."""
+    """The metric that a shortcut is scored by. Its best value is 1."""
 
     target: Target
 
@@ -52,7 +52,7 @@ class Scorer(ABC):
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
     ) -> dict[str, Array]:
-        """Some overall metrics, or all, in each draw, with the resample's unseen group counted."""
+        """The overall metrics, named or all, in each draw, counting the resample's unseen group."""
 
     @abstractmethod
     def measure_all(
@@ -113,6 +113,6 @@ class Scorer(ABC):
     def values(
         self, predictions: Predictions, names: Sequence[str] | None = None
     ) -> dict[str, float]:
-        """Some overall metrics, or all, with every case counted once."""
+        """The overall metrics, named or all, with every case counted once."""
         measured = self.measure(predictions, Resample.once(predictions.groups), names)
         return {name: float(each[0]) for name, each in measured.items()}

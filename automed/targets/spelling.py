@@ -20,7 +20,7 @@ def written(number: float) -> str:
 
 
 def is_bare_number(label: str) -> bool:
-    """Whether it is a number with no letter after it, unlike the grade "4a"."""
+    """Whether a label is a number with no letter after it, unlike the grade "4a"."""
     return is_number(label) and label.rstrip()[-1].isdigit()
 
 

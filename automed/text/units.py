@@ -90,7 +90,7 @@ def is_known(unit: str) -> bool:
 
 
 def factor(unit: str, wanted: str) -> float | None:
-    """What converts a number to the wanted unit, or None if nothing does."""
+    """The factor that converts a number to the wanted unit, or None if there is none."""
     if unit == wanted:
         return 1.0
     if {unit, wanted} & {"years", "months", "weeks"}:  # beside shorter times, m may be minutes

@@ -13,7 +13,7 @@ _FEWEST_PATIENTS = 10
 
 
 def rows_are_cases(table: Table, labels: Mapping[str, str], data: Data) -> bool:
-    """They are, unless each row holds all the images of a class, as in a legend of the folders."""
+    """Whether rows are cases: not if each holds all of a class, as in a legend of the folders."""
     if table.patient is not None or table.join.leading[1:] or not any(labels.values()):
         return True
     rows = [found for found in table.join.images if found]

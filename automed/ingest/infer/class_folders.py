@@ -25,7 +25,7 @@ class NoClassFolders(AutomedError):
 
 
 class ClassFolders(NamedTuple):
-    """What the folders say of each image."""
+    """The label and part that the folders give each image."""
 
     labels: dict[str, str]
     parts: dict[str, Part]

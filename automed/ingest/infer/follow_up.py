@@ -1,4 +1,4 @@
-"""Which columns hold a time and an event. It is never guessed among several outcomes."""
+"""Finding the columns of a time and an event. Among several outcomes, none is guessed."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -129,7 +129,7 @@ def _outcome(heading: str) -> set[str]:
 
 
 def _is_headed(heading: str, kind: str) -> bool:
-    """Whether it has one of some words, and none that is about anything but an outcome."""
+    """Whether a heading has a word of some kind, and none about anything but an outcome."""
     return bool(_WORDS.fullmatch(words(heading)) and re.search(rf"\b({kind})\b", words(heading)))
 
 

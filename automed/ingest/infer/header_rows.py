@@ -60,7 +60,7 @@ def _ends_in_a_sum(body: Sequence[Row]) -> bool:
 
 
 def _header(rows: Sequence[Row], data: Data) -> Row:
-    """Of the rows above the data, the one that names most roles, and then the widest.
+    """The header: of the rows above the data, the one that names most roles, and then the widest.
 
     Without one, it is no names at all, and the number of the last line of any title.
     """

@@ -1,4 +1,4 @@
-"""What a column's name says that it holds. Its values have the last word."""
+"""Telling a column's role from its heading. The column's values have the last word."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from automed.text.units import split_heading
 Role = Literal["path", "label", "patient", "split", "site", "mask"]
 ROLES: tuple[Role, ...] = get_args(Role)
 FOLDERS = "folders"
-"""What data.label_column is set to for labels from the class folders."""
+"""The value of data.label_column that takes the labels from the class folders."""
 
 _MOST_SHOWN = 8
 _IMAGE = "(image|img|scan|dicom|dcm|png|jpg|nifti|volume|xray|slice)"
@@ -94,7 +94,7 @@ _KIND_OF_LABEL = re.compile(
 
 
 def named_places(role: Role, header: Sequence[str], data: Data, table: object) -> dict[int, str]:
-    """Those of them that a table has, by their places."""
+    """The columns that the settings name for a role and that a table has, by their places."""
     places: dict[int, str] = {}
     for name in data.columns_for(role):
         if len(found := place_of(name, header)) > 1:

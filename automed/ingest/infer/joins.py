@@ -1,4 +1,4 @@
-"""Which columns of a table name the images, and how. Their values decide."""
+"""Finding the columns of a table that name the images, and how. Their values decide."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,9 +29,9 @@ class _Key:
     at: int
     way: str
     found: float = 0
-    """About how many different things it names."""
+    """The rough number of different things that the column names."""
     share: float = 0
-    """The share of its distinct values that name something."""
+    """The share of the column's distinct values that name something."""
     unique: float = 1
     """The share of those that name one file or folder, where a cell should."""
     explicit: bool = False
@@ -45,7 +45,7 @@ def are_files(values: Sequence[str]) -> bool:
 
 
 def leading_keys(sheet: Sheet, columns: Sequence[int], index: ImageIndex) -> dict[int, str]:
-    """Of some columns, the one that names images best, with any that add further images."""
+    """The column, among some, that names images best, with any that add further images."""
     keys = [
         replace(key, explicit=True)
         for at in columns

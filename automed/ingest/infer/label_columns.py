@@ -1,4 +1,4 @@
-"""Which column of a table holds the labels. It is never guessed among several."""
+"""Finding the column of a table that holds the labels. It is never guessed among several."""
 
 import json
 import re

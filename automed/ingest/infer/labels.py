@@ -87,7 +87,7 @@ def _sure_tables(tables: Sequence[Table], plan: Plan) -> list[Table]:
 
 
 def _siblings(labelled: Sequence[Table], tables: Sequence[Table]) -> Iterator[Table]:
-    """The other tables with those headers. A small part may show too few labels to tell by."""
+    """Other tables headed as the labelled are. A small part may show too few labels to tell by."""
     places = {tuple(table.sheet.header): table.labels for table in labelled}
     for table in tables:
         at = places.get(tuple(table.sheet.header))
@@ -175,7 +175,10 @@ def _from_folders(
 
 
 def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
-    """Beside a table, one folder is no class, nor is a folder for each row, patient or site."""
+    """Refuse class folders that a table's labels rival, or that are no classes.
+
+    Beside a table, one folder is no class, nor is a folder for each row, patient or site.
+    """
     rivals: dict[str, list[tuple[str, str]]] = {}  # by column, each row's folder and value
     classes = sorted(set(labels.values()))
     # One site's sheet may hold a single class, where the same column of another's holds more.

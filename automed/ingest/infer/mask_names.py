@@ -102,7 +102,7 @@ class _Twins:
         return next(filter(None, map(self._slices.get, folders)), [])
 
     def _candidates(self, place: Words | None, name: Words) -> Iterator[list[str]]:
-        """The same name; a longer one, as "7_t1" for "7_seg"; a shorter, as "7" for "7_mask_2"."""
+        """Images so named; then longer, as "7_t1" for "7_seg"; shorter, as "7" for "7_mask_2"."""
         if name or place is not None:
             yield self._named.get((place, name), [])
             yield self._beginning.get((place, name), [])

@@ -1,4 +1,4 @@
-"""Which images are no samples: masks, previews, localizers and dose pages."""
+"""Finding the images that are no samples: masks, previews, localizers and dose pages."""
 
 import os
 from collections import defaultdict

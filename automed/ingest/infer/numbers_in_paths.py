@@ -1,4 +1,4 @@
-"""Which number in the paths a column of bare numbers is. Each place is a regular expression."""
+"""Matching a column of bare numbers to a number in the paths. A place is a regular expression."""
 
 import re
 from collections.abc import Iterator, Sequence

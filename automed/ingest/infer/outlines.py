@@ -1,4 +1,4 @@
-"""Which images a DICOM segmentation or structure set marks. Its header says."""
+"""Finding, from its header, the images that a DICOM segmentation or structure set marks."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from automed.imaging.headers import read_header
 def outlined_images(
     root: Path, outlines: Sequence[str], paths: Sequence[str]
 ) -> dict[str, list[str]]:
-    """Those of the series that each outline names or, if none is there, of its space."""
+    """The images of the series that each outline names or, if none is there, of its space."""
     headers = {path: read_header(f"{root}/{path}") for path in paths} if outlines else {}
     images = {path: h for path, h in headers.items() if h.content == "image"}
     by_series = grouped((h.ids.series, path) for path, h in images.items())

@@ -17,7 +17,7 @@ _MOST_SPELLINGS = 10
 
 
 def split_column(sheet: Sheet, free: Sequence[int], data: Data) -> int | None:
-    """The one named so. "phase" or "set" must hold a part's name, and any other only those."""
+    """The column named as a split. "phase" or "set" must hold a part's name, others only those."""
     if data.split_column:
         return find_column("split", sheet.header, data, sheet)
     few = [at for at in free if 0 < len(sheet.values(at)) < _MOST_SPELLINGS]

@@ -1,4 +1,4 @@
-"""Which ids to trust, of the table's, the path's and the DICOM header's."""
+"""Choosing the patient ids to trust: the table's, the path's or the DICOM header's."""
 
 import re
 from collections import Counter
@@ -114,7 +114,7 @@ def _contradicts(ids: Ids, samples: Sequence[Sample]) -> bool:
 
 
 def _by_issuer(samples: Sequence[Sample], patients: Ids) -> Ids:
-    """The same PatientID from two issuers is two patients."""
+    """The ids kept apart by issuer: the same PatientID from two issuers is two patients."""
     issuers = []
     for sample, patient in zip(samples, patients, strict=True):
         ids = dicom_ids(sample.file) if patient and not sample.item else DicomIds()

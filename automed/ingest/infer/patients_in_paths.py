@@ -25,10 +25,10 @@ _SIGNIFICANCE = 0.001
 _LEAST_SHARE = 0.1
 _LEAST_REUSED = 0.8
 _SURE_SHARE = 0.8
-"""Of the images that share an id, how many are nearest to one with that id, if it is a patient."""
+"""The least share of images with a shared id that are nearest one with it, if it is a patient."""
 _SHARE_OF_A_SOURCE, _TIMES_THE_USUAL = 0.1, 20
 Certainty = Literal["patient", "clip", "source"]
-"""What a rule's ids name: whole patients, perhaps only parts of them, or probably several."""
+"""The meaning of a rule's ids: whole patients, perhaps only parts of them, or probably several."""
 _NO_PATIENT = re.compile(
     r"\b(part|batch|chunk|shard|fold|split|set|subset|images|imgs|site|hospital|cent(er|re)|"
     r"class|grade|stage|type|scanner|visit|day|week|year|ses|session|view|level)\b"
@@ -45,7 +45,7 @@ class Inference:
     certain: Array
     """For each sample, whether its id is a whole patient rather than, say, one clip."""
     source_pattern: str | None
-    """What finds the part of a name that similar images share, where it seems to be no patient."""
+    """The pattern for the part of a name that similar images share, if that seems no patient."""
 
 
 def infer_patients(samples: Sequence[Sample], nearest: Array) -> Inference:

@@ -1,4 +1,4 @@
-"""Which tables belong to a study, and what their columns hold, but for the labels."""
+"""Finding a study's tables, and the roles of their columns other than the labels."""
 
 import re
 from collections import Counter

@@ -38,11 +38,11 @@ _DATE = re.compile(
 
 @dataclass(frozen=True)
 class ColumnReader:
-    """What the cells of a column mean. It is decided from the cells alone, with no label."""
+    """The reader of a column's cells. It is decided from the cells alone, with no label."""
 
     name: str
     categories: list[str] | None = None
-    """None for numbers."""
+    """The column's categories, or None for numbers."""
     is_scale: bool = False
     """Whether categories such as "4a" are steps, which may also be written "BI-RADS 4a"."""
     steps: int = 0
@@ -55,7 +55,7 @@ class ColumnReader:
     needs_unit: bool = False
     """Whether a bare number is refused, as among several units."""
     dash: Dash = None
-    """What a lone "-" is among categories, if the training cells showed that."""
+    """The meaning of a lone "-" among categories, if the training cells showed it."""
 
     @classmethod
     def of(cls, name: str, cells: Sequence[str], *, beside: str | None = None) -> Self:
@@ -145,7 +145,7 @@ class ColumnReader:
         return notation.read(cell)
 
     def key(self, cell: str) -> tuple[int, str]:
-        """What all the spellings of a category share. A scale's steps sort first."""
+        """The key that all the spellings of a category share. A scale's steps sort first."""
         if self.is_scale and (step := step_of(cell, self.name)):
             return step
         spelling = spelling_of(cell)
@@ -156,7 +156,7 @@ class Column(NamedTuple):
     """A column that is only to be shown or searched, and so may hold anything."""
 
     numbers: Array | None
-    """With NaN for a gap, if every cell is a number or a gap."""
+    """The numbers, with NaN for a gap, if every cell is a number or a gap."""
     unit: str | None
     levels: Array
     """Each cell in the commonest spelling of its value. A gap is empty."""
@@ -182,7 +182,7 @@ def are_dates(cells: Iterable[str]) -> bool:
 
 
 def _are_numbers(cells: Sequence[str], name: str) -> bool:
-    """Whether they are measurements, perhaps with limits and strays. "4a" marks a scale."""
+    """Whether the cells are measurements, perhaps with limits and strays. "4a" marks a scale."""
     found = [each for each in map(numeral, cells) if each]
     by_unit = Counter(each.unit for each in set(found))
     # "1st" or "3D" has no unit, but three numbers that end alike do, or a few measurements.

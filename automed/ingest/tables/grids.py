@@ -20,7 +20,7 @@ MAX_ROWS = 1_000_000
 MAX_BYTES = 512 * 2**20
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 STAGED = "table-in-memory.json"
-"""What a table that was given in memory is called, while it is on disk."""
+"""The file name of a table that was given in memory, while it is on disk."""
 _PACKED = tuple(f"{each}.gz" for each in _TEXT)
 _SUFFIXES = (*_TEXT, *_PACKED, ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", STAGED)
 _LONGEST_ID = 256
@@ -44,7 +44,7 @@ class CellGrid:
     header: list[str] | None = None
     """The columns' names, where the format fixes them."""
     fault: str = ""
-    """What is wrong with it, which matters only if it is used."""
+    """The grid's fault, which matters only if the grid is used."""
     has_blank_formulas: bool = False
 
 

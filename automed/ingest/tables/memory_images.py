@@ -22,10 +22,10 @@ class HeldImage:
 
     content: Array | Image.Image | bytes | Path
     name: str = ""
-    """The file that it came from, if it says."""
+    """The name of the file that the image came from, if it says."""
 
     def write(self, file: Path) -> None:
-        """Store it without loss. Readers go by content, so the file may have any name."""
+        """Store the image without loss. Readers go by content, so the file may have any name."""
         file.parent.mkdir(parents=True, exist_ok=True)
         content = self.content
         if isinstance(content, np.ndarray):

@@ -20,7 +20,7 @@ class Columns:
     values: list[list[Any]]
     """Each column's."""
     index: Sequence[Any]
-    """What the user calls each row."""
+    """The user's name for each row."""
 
 
 def as_columns(table: Any) -> Columns | None:

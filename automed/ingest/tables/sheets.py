@@ -15,18 +15,18 @@ from automed.recipe.data import Data
 
 Item = TypeVar("Item")
 UNNAMED = "Unnamed: "
-"""With its place after it, what a column with a blank heading is called, as in pandas."""
+"""The name of a column with a blank heading, before its place is added, as in pandas."""
 _TRIED = 500
 
 
 @dataclass(frozen=True)
 class Staged:
-    """What is particular to a table that was given in memory."""
+    """The details that are particular to a table that was given in memory."""
 
     root: Path
-    """The folder that its images' paths start from."""
+    """The folder that the paths of the table's images start from."""
     shown_root: Path
-    """What predictions put before those paths."""
+    """The folder that predictions put before the images' paths."""
     images: tuple[int, ...]
     """The columns that held images."""
     masks: tuple[int, ...]
@@ -40,11 +40,11 @@ class Sheet:
 
     file: Path
     name: str
-    """Its path from the data's folder, and for one sheet of several a slash and its title."""
+    """The file's path from the data's folder, and for one of several sheets a slash and title."""
     header: list[str]
     rows: list[Row]
     headless: bool = False
-    """Whether it has no header, so that its columns are called "column 1" and so on."""
+    """Whether the sheet has no header, so that its columns are called "column 1" and so on."""
     title: str = ""
     fault: str = ""
     has_blank_formulas: bool = False
@@ -73,7 +73,7 @@ class Sheet:
 
     @property
     def part(self) -> Part | None:
-        """The part that its title, its name or its folder mentions."""
+        """The part that the sheet's title, name or folder mentions."""
         named = part_mentioned(self.title) or part_mentioned(self.file.stem)
         return named or part_of_folder(folder_of(self.name))
 
@@ -84,7 +84,10 @@ def spread(items: Sequence[Item]) -> Sequence[Item]:
 
 
 def staged_sheet(file: Path, data: Data) -> Sheet:
-    """It stands in the working folder. Images that it holds lead, unless others are named."""
+    """The sheet of a staged table, which stands in the working folder.
+
+    Images that it holds lead, unless others are named.
+    """
     stored = read_json(file)
     header, held, masks = stored["header"], stored["held"], stored["masks"]
     masks = place_of(data.mask_column, header) if data.mask_column else masks

@@ -1,4 +1,4 @@
-"""What a workbook's XML says and calamine does not pass on, where a patient's id depends on it."""
+"""Details of a workbook's XML that calamine does not pass on, and a patient's id depends on."""
 
 import io
 import re
@@ -39,7 +39,7 @@ def with_leading_zeros(parts: Parts) -> io.BytesIO | None:
 
 
 def has_merged_ods_cells(parts: Parts) -> bool:
-    """Whether it is an .ods file with a cell that spans rows."""
+    """Whether the workbook is an .ods file with a cell that spans rows."""
     return bool(re.search(rb'number-rows-spanned="(?!1")', parts.get("content.xml", b"")))
 
 

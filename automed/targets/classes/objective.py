@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ClassObjective(Objective):
-    """For one class to a case."""
+    """The objective for one class to a case."""
 
     target: Classes
 

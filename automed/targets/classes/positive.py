@@ -1,4 +1,4 @@
-"""Which of two classes is the disease."""
+"""Choosing which of two classes is the disease."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _NOT_NORMAL = re.compile(r"(non?|not)[\W_]*(normal|healthy|benign)", re.IGNORECA
 
 
 def positive_class(classes: Sequence[str], chosen: str | None) -> int | None:
-    """Of two classes: the chosen one, else the one not named like "normal", else the last."""
+    """The positive of two classes: the chosen, else one not named like "normal", else the last."""
     if chosen is not None and chosen not in classes:
         raise AutomedError(f'[data] positive "{chosen}" is no class. {suggestion(chosen, classes)}')
     if chosen is not None and len(classes) != 2:

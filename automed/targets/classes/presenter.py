@@ -14,7 +14,7 @@ from automed.targets.presentation import Matrix, Plot, Presenter, Results, TextT
 from automed.targets.questions import Question
 
 BINARY_RATES = ("sensitivity", "specificity")
-"""Of two classes, these are the positive one's."""
+"""The metrics that, with two classes, are the positive class's."""
 _OFFSETS = {
     "auto": " and, for uneven classes, offsets that follow their frequencies",
     "prevalence": " and class offsets",
@@ -23,7 +23,7 @@ _OFFSETS = {
 
 @dataclass(frozen=True)
 class ClassPresenter(Presenter):
-    """For one class to a case."""
+    """The presenter for one class to a case."""
 
     meanings: ClassVar = {
         "accuracy": "cases called right",

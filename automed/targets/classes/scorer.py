@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ClassScorer(Scorer):
-    """For one class to a case."""
+    """The scorer for one class to a case."""
 
     headline: ClassVar = ("accuracy", "balanced_accuracy", "auc", "mcc")
     search_metrics: ClassVar = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")

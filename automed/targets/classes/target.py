@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Classes(Categorical):
-    """One of several unordered classes. A label is encoded as its place among them."""
+    """A target of several unordered classes, one to a case, encoded as its place among them."""
 
     task: ClassVar = "classes"
     needs_every_class: ClassVar = True
@@ -35,7 +35,7 @@ class Classes(Categorical):
 
     classes: list[str]
     positive: int | None = None
-    """Of two classes, the one that sensitivity is about."""
+    """The class that sensitivity is about, where there are two."""
 
     @classmethod
     def of(cls, labels: Sequence[str], data: Data) -> Self:
@@ -95,12 +95,12 @@ class Classes(Categorical):
             )
 
     def patient_label(self, labels: Array) -> Any:
-        """Of two classes, one positive case makes the patient positive."""
+        """A patient's label. With two classes, one positive case makes the patient positive."""
         has_it = self.positive is not None and self.positive in labels
         return self.positive if has_it else super().patient_label(labels)
 
     def calls(self, predicted: Array) -> dict[str, Array]:
-        """Of two classes, the positive one says it all."""
+        """A model's calls. With two classes, those of the positive one say it all."""
         every = [*super().calls(predicted).items()]
         return dict(every if self.positive is None else [every[self.positive]])
 

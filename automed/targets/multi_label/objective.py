@@ -27,7 +27,7 @@ _SUREST = 1e-9
 
 @dataclass(frozen=True)
 class LabelObjective(Objective):
-    """For any number of labels."""
+    """The objective for any number of labels."""
 
     target: MultiLabel
 
@@ -36,7 +36,7 @@ class LabelObjective(Objective):
         return len(self.target.classes)
 
     def weights(self, labels: Array) -> Array:
-        """By a case's rarest label, under a root, since the weight falls on its others too."""
+        """Weights by a case's rarest label, under a root, since they fall on its others too."""
         strata = self.target.strata(labels)
         roots = np.sqrt(class_weights(np.where(strata, strata.sum(axis=0), np.inf).argmin(axis=1)))
         return roots / roots.mean() if len(roots) else roots
@@ -78,5 +78,5 @@ class LabelObjective(Objective):
         return estimates, (estimates > 0.5).astype(np.int8)
 
     def evidence(self, outputs: Array, answer: Array) -> Array:
-        """For the labels that are likelier than not, or else for the likeliest."""
+        """The evidence for the labels that are likelier than not, or else for the likeliest."""
         return log_odds(outputs[:, answer >= min(answer.max(), 0.5)]).sum(axis=1)

@@ -18,7 +18,7 @@ from automed.targets.questions import Question
 
 @dataclass(frozen=True)
 class LabelPresenter(Presenter):
-    """For several labels to a case."""
+    """The presenter for several labels to a case."""
 
     meanings: ClassVar = {
         "auc": "how often a case with a label ranks above one without",

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LabelScorer(Scorer):
-    """For any number of labels."""
+    """The scorer for any number of labels."""
 
     headline: ClassVar = ("auc", "average_precision", "sensitivity", "specificity")
     search_metrics: ClassVar = ("auc", "average_precision", "log_loss")

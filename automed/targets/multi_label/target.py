@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MultiLabel(Target):
-    """Any number of labels. A case is encoded as a row of 1, 0 and, for unknown, −1."""
+    """A target of any number of labels. A case is encoded as a row of 1, 0 and, for unknown, −1."""
 
     task: ClassVar = "multi_label"
     options: ClassVar = ("sensitivity",)
@@ -98,14 +98,14 @@ class MultiLabel(Target):
         return [lists.joined(zip(self.classes, row, strict=True)) for row in labels.tolist()]
 
     def strata(self, labels: Array) -> Array:
-        """One for each label, and one for having none."""
+        """A stratum for each label, and one for having none."""
         return np.column_stack([labels == PRESENT, (labels != PRESENT).all(axis=1)])
 
     def members(self, labels: Array) -> dict[str, Array]:
         return {name: labels[:, k] == PRESENT for k, name in enumerate(self.classes)}
 
     def essentials(self, labels: Array) -> list[Essential]:
-        """Both sides of the most even label."""
+        """The cases with the most even label, and those without it."""
         k = np.minimum((labels == PRESENT).sum(axis=0), (labels == ABSENT).sum(axis=0)).argmax()
         name = f'"{self.classes[k]}", the most even of the labels,'
         remedy = 'Add data or, if a blank cell means no, set data.labels = { "" = "0" }.'

@@ -1,1 +1,1 @@
-"""One of several ordered grades to a case."""
+"""The ordinal task: one of several ordered grades to a case."""

@@ -1,4 +1,4 @@
-"""Which grades there are, and in what order."""
+"""Finding a study's grades, and their order."""
 
 import math
 from collections.abc import Sequence

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GradeObjective(Objective):
-    """For an ordered grade."""
+    """The objective for an ordered grade."""
 
     target: Ordinal
 
@@ -64,5 +64,5 @@ class GradeObjective(Objective):
         return np.eye(len(self.target.classes))[called], called
 
     def evidence(self, outputs: Array, answer: Array) -> Array:
-        """For a higher grade, since what an image can show is the disease."""
+        """The evidence for a higher grade, since what an image can show is the disease."""
         return log_odds(chances_above(outputs)).mean(axis=1)

@@ -17,7 +17,7 @@ from automed.targets.questions import Question
 
 @dataclass(frozen=True)
 class GradePresenter(Presenter):
-    """For an ordered grade."""
+    """The presenter for an ordered grade."""
 
     meanings: ClassVar = {
         "kappa": "agreement, with far misses counting most: 0 is chance, 1 is perfect",

@@ -28,12 +28,12 @@ if TYPE_CHECKING:
 
 _OVERALL = ("kappa", "mae", "accuracy", "within_one", "auc")
 _UNSEEN_ERROR = 2
-"""By how many grades an unseen group is out where it is wrong, if the scale allows."""
+"""The error, in grades, of an unseen group where it is wrong, if the scale allows."""
 
 
 @dataclass(frozen=True)
 class GradeScorer(Scorer):
-    """For an ordered grade."""
+    """The scorer for an ordered grade."""
 
     headline: ClassVar = ("kappa", "mae", "accuracy", "auc")
     search_metrics: ClassVar = (*headline, "log_loss")

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Ordinal(Categorical):
-    """One of several ordered grades, encoded as its place among them. One score stands for all."""
+    """A target of ordered grades, encoded as their places in order. One score stands for all."""
 
     task: ClassVar = "ordinal"
 

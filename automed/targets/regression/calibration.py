@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 COVERAGE = 0.9
 _LEAST_CORRELATION = 0.01
-"""So that even the weakest estimates keep their order."""
+"""The least correlation assumed, so that even the weakest estimates keep their order."""
 _MOST_LEVERAGE = 0.9
 
 

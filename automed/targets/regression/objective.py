@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NumberObjective(Objective):
-    """For a measurement."""
+    """The objective for a measurement."""
 
     output_name: ClassVar = "estimates"
 

@@ -23,7 +23,7 @@ from automed.targets.regression.calibration import COVERAGE
 
 
 class NumberPresenter(Presenter):
-    """For a measurement."""
+    """The presenter for a measurement."""
 
     meanings: ClassVar = {
         "mae": "how far an estimate is out, on average",

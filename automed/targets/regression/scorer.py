@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NumberScorer(Scorer):
-    """For a measurement."""
+    """The scorer for a measurement."""
 
     headline: ClassVar = ("mae", "rmse", "r2", "coverage")
     search_metrics: ClassVar = ("mae", "rmse")

@@ -56,7 +56,7 @@ class Regression(Target):
         return super().description() | {"unit": self.label_unit}
 
     def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
-        """In its own unit."""
+        """Other data's labels, in the target's own unit."""
         if self.label_unit == UNRECORDED:
             return list(labels), []
         notation, converted = Notation(self.label_unit), []

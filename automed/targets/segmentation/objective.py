@@ -31,7 +31,7 @@ class Postprocessing(Calibration):
     tolerance: float
     """The surface Dice's."""
     bias: float = 0.0
-    """What an adaptation adds to every structure's log-odds."""
+    """The amount that an adaptation adds to every structure's log-odds."""
 
     def cleaned(self, labels: Array) -> Array:
         """A label map, changed in place."""
@@ -74,7 +74,7 @@ def outline_losses(scores: Tensor, labels: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class OutlineObjective(Objective):
-    """For the structures of a mask, of which each pixel has one at most."""
+    """The objective for the structures of a mask, of which each pixel has one at most."""
 
     output_name: ClassVar = "masks"
 

@@ -1,4 +1,4 @@
-"""What is kept of a case's outline: its unit, and each structure's agreement with the truth."""
+"""The outputs kept of a case's outline: its unit, and each structure's agreement with the truth."""
 
 import numpy as np
 

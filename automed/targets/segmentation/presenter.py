@@ -26,7 +26,7 @@ from automed.targets.segmentation.scorer import case_dice
 
 @dataclass(frozen=True)
 class OutlinePresenter(Presenter):
-    """For the structures of a mask."""
+    """The presenter for the structures of a mask."""
 
     meanings: ClassVar = {
         "dice": "the overlap of the drawn and the true outline: 0 is none, 1 is perfect",
@@ -116,7 +116,7 @@ class OutlinePresenter(Presenter):
         return f"Dice {case_dice(one)[0]:.3f}, with {sizes}"
 
     def sizes(self, outputs: Array) -> str:
-        """What was drawn in one case."""
+        """The structures that were drawn in one case, with their sizes."""
         sizes, [unit] = zip(self.classes, field(outputs, "size")[0], strict=True), units_of(outputs)
         return ", ".join(f"{name} ({size:,.0f} {unit})" for name, size in sizes)
 

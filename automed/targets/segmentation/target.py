@@ -50,12 +50,12 @@ class Segmentation(Target):
 
     @property
     def in_masks(self) -> tuple[str, ...]:
-        """What to ask of a mask, so that its labels are the classes' places from 1."""
+        """The structures to ask of a mask, so that its labels are the classes' places from 1."""
         return self.structures or (tuple(self.classes) if self.classes[1:] else ("*",))
 
     @property
     def values(self) -> list[int]:
-        """What a written mask has for each class: its own number, or else its place from 1."""
+        """Each class's value in a written mask: its own number, or else its place from 1."""
         if all(name.isdecimal() and int(name) for name in self.classes):
             return list(map(int, self.classes))
         return list(range(1, len(self.classes) + 1))

@@ -35,7 +35,7 @@ def deviance_residuals(predictions: Predictions) -> Array:
 
 @dataclass(frozen=True)
 class Metrics:
-    """Those of some predictions, under some draws."""
+    """The survival metrics of some predictions, under some draws."""
 
     predictions: Predictions
     resample: Resample

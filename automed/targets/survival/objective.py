@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class HazardObjective(Objective):
-    """For a time to an event."""
+    """The objective for a time to an event."""
 
     output_name: ClassVar = "risk_and_survival"
     target: Survival

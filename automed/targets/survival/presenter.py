@@ -31,7 +31,7 @@ _CASES_IN_A_BIN, _MOST_BINS = 30, 10
 
 @dataclass(frozen=True)
 class SurvivalPresenter(Presenter):
-    """For a time to an event."""
+    """The presenter for a time to an event."""
 
     meanings: ClassVar = {
         "c_index": "pairs of cases in which the one with the higher risk had the event first",

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SurvivalScorer(Scorer):
-    """For a time to an event."""
+    """The scorer for a time to an event."""
 
     headline: ClassVar = ("c_index", "uno_c")
     search_metrics: ClassVar = ("c_index", "uno_c")

@@ -103,7 +103,7 @@ class Survival(Target):
             )
 
     def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
-        """In its own unit."""
+        """Other data's labels, with their times in the target's own unit."""
         times, events = zip(*map(time_and_event, labels), strict=True)
         return list(map(as_label, Regression(label_unit=self.unit).respelt(times)[0], events)), []
 
