@@ -50,10 +50,11 @@ class Review:
         self._run, self._model, self._rows = run, model, _read(run / MANIFEST_FILE)
         self._of_case = defaultdict(list)
         for row in self._rows:
-            row[ROOT] = str((images or run / as_typed(row.get(ROOT, ""))).resolve())
+            row[ROOT] = str((images or run / as_typed(row.get(ROOT, ""))).expanduser().resolve())
             self._of_case[as_typed(row["case"])].append(row)
         self._ranked = _read(run / LABELS_FILE)
-        self.cases = [as_typed(row["path"]) for row in self._ranked]
+        paths = (row["path"] for row in self._ranked)
+        self.cases = [path if path in self._of_case else as_typed(path) for path in paths]
 
     def label(self, case: str) -> str:
         """The label that the run had."""
@@ -107,8 +108,9 @@ class Review:
             if answer and answer.action == "exclude":
                 row["excluded"] = Reason.REVIEWED
             elif answer and answer.action == "change":
-                row[ORIGINAL] = row[ORIGINAL] or row["label"]
+                original = row[ORIGINAL] or row["label"]
                 row["label"] = kept_as_typed(answer.label, is_id=False)
+                row[ORIGINAL] = original * (as_typed(original) != answer.label)
             rows.append({name: row[name] for name in (*self._rows[0], ORIGINAL)})
         return _written(rows)
 

@@ -1,8 +1,11 @@
 """Cases as a viewer shows them: slice by slice, under the model's map or an outline."""
 
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import count
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,10 +22,10 @@ from automed.encoders.embedding import Bags
 from automed.errors import AutomedError, failures_named
 from automed.experiment.outlining import MaskFolder, outline_cases
 from automed.experiment.prediction import predict_cases
-from automed.imaging.files import open_sample
+from automed.imaging.files import Opened, open_sample
 from automed.imaging.masks import mask_on
 from automed.imaging.reading import read_sample
-from automed.imaging.rendering import evenly_spaced, render, render_mask
+from automed.imaging.rendering import Views, evenly_spaced, render, render_mask
 from automed.ingest.manifest import Sample
 from automed.model.outline_pictures import SIDE, displayed, laid_on, most_marked
 from automed.model.segmenter import Outline, Segmenter
@@ -73,7 +76,7 @@ def predict_and_view(
     advance: Callable[[int, int], None],
 ) -> Viewed:
     """As `predict`, in one pass with the pictures. `advance` is told the cases done, and all."""
-    stacks: dict[str, Stack] = {}
+    stacks, done = dict[str, Stack](), count(1)
     with predictor.opened([source], settings) as (model, cases):
         if len(cases) > MOST_CASES:
             raise AutomedError(
@@ -85,7 +88,7 @@ def predict_and_view(
         def judged(case: Case, features: Sequence[Bags], codes: Tensor) -> None:
             if pictures:
                 own = explanation_of(model, case, features, codes)
-                views = [v for each in case.samples for v in read_sample(each, options).views]
+                views = _chained(read_sample(each, options).views for each in case.samples)
                 marks = {"heat": own.heat, "outline": own.outline}
                 stacks[case.path] = _stack(
                     views,
@@ -94,12 +97,12 @@ def predict_and_view(
                     key=own.place,
                     most=most,
                 )
-            advance(len(stacks), len(cases))
+            advance(next(done), len(cases))
 
         def outlined(outline: Outline) -> None:
             sample, labels = outline.geometry.opened.sample, outline.labels
             if pictures:
-                views = read_sample(sample, options).views[: len(labels)]
+                views = _chained([read_sample(sample, options).views], len(labels))
                 stacks[sample.path] = _stack(
                     views,
                     options,
@@ -107,7 +110,7 @@ def predict_and_view(
                     key=most_marked(labels),
                     most=most,
                 )
-            advance(len(stacks), len(cases))
+            advance(next(done), len(cases))
 
         advance(0, len(cases))
         if isinstance(model, Segmenter):
@@ -119,23 +122,38 @@ def predict_and_view(
 
 def view_as_labelled(samples: Sequence[Sample], options: Preprocess) -> Stack:
     """A case whole, with its own masks, and nothing of a model's."""
-    options, views, labels = (
-        options.model_copy(update={"crop": "none"}),
-        list[Array](),
-        list[Array](),
-    )
-    for sample in samples:
-        opened = open_sample(sample, options.readers)
-        with failures_named(sample.path):
-            views += (own := list(render(opened, options).views))
-            if sample.masks:
-                labels += render_mask(opened, mask_on(opened, options, as_one=False), options)
-            else:
-                labels += [np.zeros((1, 1), np.uint8)] * len(own)
+    options = options.model_copy(update={"crop": "none", "slices": "all"})
+    opened = [open_sample(sample, options.readers) for sample in samples]
+    views = _chained(render(each, options).views for each in opened)
+    labels = _chained(_mask_slices(each, options) for each in opened)
     marks, side = _outlines(labels, "truth"), SIDE * (2 if len(views) <= _FEW_SLICES else 1)
     return _stack(
         views, options, marks=marks, key=most_marked(labels), most=_MOST_SLICES, side=side
     )
+
+
+def _mask_slices(opened: Opened, options: Preprocess) -> Sequence[Array]:
+    """Each structure is rendered by itself, since rendering blends values and clips them at 1."""
+    slices, structures = len(render(opened, options).views), []
+    if opened.sample.masks:
+        with failures_named(opened.sample.path):
+            mask = mask_on(opened, options, as_one=False)
+        structures = [
+            render_mask(opened, (mask == value).view(np.uint8), options)
+            for value in np.unique(mask[mask > 0])
+        ]
+
+    def numbered(place: int) -> Array:
+        each = (np.uint8(n) * (own[place] >= 0.5) for n, own in enumerate(structures, 1))
+        return reduce(np.maximum, each, np.zeros((1, 1), np.uint8))
+
+    return Views([partial(numbered, place) for place in range(slices)], opened.sample.path)
+
+
+def _chained(parts: Iterable[Sequence[Array]], most: int | None = None) -> Sequence[Array]:
+    """The first slices of several samples, each rendered only when it is asked for."""
+    makers: list[Any] = [partial(getitem, own, at) for own in parts for at in range(len(own))]
+    return Views(makers[:most], "The case")
 
 
 def _outlines(labels: Sequence[Array] | Array, kind: str) -> _Marks:

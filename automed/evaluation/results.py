@@ -121,13 +121,11 @@ class DataSummary(TypedDict):
 
 
 class ReviewResults(TypedDict):
-    """What a review of the labels did to the data, and the score without its changes."""
+    """The cases that a review changed or excluded, and the score without its changes."""
 
     changed: int
-    """Cases."""
     changed_in_test: int
     excluded: int
-    """Files."""
     original_labels: Scores | None
     """None if one of them is no longer a class."""
 

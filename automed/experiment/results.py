@@ -40,6 +40,7 @@ from automed.ingest.manifest import Finding, Reason
 from automed.model.model import Model
 from automed.model.saving import LIBRARIES
 from automed.process.progress import note
+from automed.recipe.data import Data
 from automed.recipe.schema import FORMAT, Recipe
 from automed.targets.base import Target
 from automed.targets.predictions import Predictions
@@ -182,13 +183,18 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
 def _review(tested: Tested, recipe: Recipe) -> ReviewResults | None:
     """None if the manifest shows no sign of one."""
     originals = [case.samples[0].original_label or case.label for case in tested.cases]
-    changed = np.array(originals) != [case.label for case in tested.cases]
-    excluded = tested.cohort.manifest.excluded.get(Reason.REVIEWED, 0)
+    changed = np.array([bool(case.samples[0].original_label) for case in tested.cases])
+    left_out = tested.cohort.manifest.left_out
+    excluded = len(
+        {each.case or each.path for each in left_out if each.excluded == Reason.REVIEWED}
+    )
     if not (changed.any() or excluded):
         return None
     target, score = tested.target, None
     with suppress(AutomedError):
-        tidy = target.tidied(originals, tested.cohort.data, [case.path for case in tested.cases])
+        tidy = target.tidied(
+            originals, target.reading(Data()), [case.path for case in tested.cases]
+        )
         labels = target.encode(target.respelt(tidy)[0])[tested.rows]
         score = scores.brief_score(
             target, replace(tested.predictions, labels=labels), seed=recipe.seed

@@ -151,7 +151,10 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
     for number, cells in rows:
         columns = {name: cells[heading] for name, heading in own.items()}
         row = Row(title, number, cells | columns, _fault(title, number, cells))
-        sample = _sample(cells, root, label=cells.get(label, ""), columns=columns, row=row)
+        said = cells.get(
+            "label" if cells.get(ORIGINAL) else label, ""
+        )  # a review has the last word
+        sample = _sample(cells, root, label=said, columns=columns, row=row)
         if not sample.excluded and is_excluded(sample.path, data.exclude):
             sample = replace(sample, excluded=Reason.BY_NAME)
         samples.append(sample)

@@ -85,11 +85,13 @@ def after_review(results: Results) -> str | None:
     said = (
         f"A review changed the labels of {counted(review['changed'], 'case')}, "
         f"{review['changed_in_test']} of them in the test, and excluded "
-        f"{counted(review['excluded'], 'file')}. Correcting only a model's mistakes flatters it."
+        f"{counted(review['excluded'], 'case')}. Correcting only a model's mistakes flatters it."
     )
     if scores := review["original_labels"]:
         each = (f"{METRICS[m].name} is {interval(scores, m)}" for m in presenter_of(results).brief)
         said += f" On the original labels, {listed(each)}."
+    else:
+        said += " The original labels cannot be scored, since one of them is no longer a class."
     return said + " No score has the excluded cases." * bool(review["excluded"])
 
 

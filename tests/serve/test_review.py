@@ -7,10 +7,17 @@ import subprocess
 import sys
 
 import httpx
+import nibabel
+import numpy as np
 import pytest
+from PIL import Image
 
+from automed.api.viewing import view_as_labelled
+from automed.ingest.manifest import Sample
+from automed.recipe.data import Preprocess
 from scans import ROOT
 from serving import STUDIES, served
+from studies import WORDS, write_study
 
 
 def put(client, number, action, label=""):
@@ -96,3 +103,27 @@ def test_a_port_in_use_is_named(cli, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = cli("serve", tmp_path, "--port", taken.getsockname()[1])
     assert (result.exit_code, "--port 0" in result.stderr) == (2, True)
+
+
+def test_a_reviewer_sees_every_slice_and_each_structures_border(tmp_path):
+    labels = np.zeros((32, 32, 9), np.uint8)
+    labels[4:28, 4:28, 6], labels[12:20, 12:20, 6] = 1, 2
+    for name, values in (("scan", np.indices(labels.shape).sum(axis=0)), ("mask", labels)):
+        nibabel.Nifti1Image(values.astype("u1"), np.eye(4)).to_filename(tmp_path / f"{name}.nii")
+    sample = Sample("scan", tmp_path / "scan.nii", masks=(tmp_path / "mask.nii",))
+    stack = view_as_labelled([sample], Preprocess(slices=2))
+    [marked] = (frame.marked for frame in stack.frames if frame.marked)
+    row = np.asarray(Image.open(io.BytesIO(marked)), int)[384]
+    is_blue = row[:, 2] > row[:, 0] + 100
+    assert (len(stack.frames), np.count_nonzero(is_blue[1:] & ~is_blue[:-1])) == (9, 4)
+
+
+def test_a_correction_wins_over_the_column_that_the_recipe_names(run, tmp_path):
+    table = write_study(tmp_path / "study", "ordinal", finding=lambda row, _: "ab"[row % 2])
+    manifest = run({"data.order": WORDS}, table).folder / "manifest.csv"
+    settings = {"data.label_column": "finding"}
+    with served(run(settings, manifest)) as client:
+        put(client, 1, "change", "ab"[client.get("api/review/1").json()["label"] == "a"])
+        (tmp_path / "corrected.csv").write_bytes(client.get("api/review/manifest.csv").content)
+    again = run(settings, tmp_path / "corrected.csv")
+    assert again.splits["label"].to_pylist().count("a") in (20, 22)
