@@ -6,6 +6,7 @@ PICTURES is a folder of them. Memory is read from /proc, so this runs on Linux.
 """
 
 import argparse
+import json
 import re
 import subprocess
 import sys
@@ -28,12 +29,15 @@ def measure(server, files, requests):
     began, address = time.monotonic(), server.stdout.readline().strip()
     print(f"the address: {time.monotonic() - began:.2f} s")
     client = httpx.Client(base_url=address, timeout=600, trust_env=False)
-    client.get("api/model").raise_for_status()
+    variables = client.get("api/model").raise_for_status().json()["variables"]
+    form = {"details": json.dumps([{"variables": {each["name"]: "" for each in variables}}])}
     print(f"the page: {time.monotonic() - began:.1f} s")
 
     def ask(file):
         start = time.monotonic()
-        reply = client.post("api/predict", files={"files": (file.name, file.read_bytes())})
+        reply = client.post(
+            "api/predict", files={"files": (file.name, file.read_bytes())}, data=form
+        )
         [case] = reply.raise_for_status().json()["cases"]
         assert case["pictures"], case
         return case["row"], time.monotonic() - start

@@ -91,13 +91,17 @@ class Predictor(Shown):
         self, images: Sequence[object], settings: Mapping[str, Any] | None
     ) -> Iterator[tuple[Model, list[Case]]]:
         """The model on its device, and cases that can be read for the block's length."""
-        new = NewData.of(self.model, settings or {}, only=_SETTABLE)
+        new = self.reading(settings or {})
         with as_paths(images, volumes=bool(self.model.about["volumes"] or new.rule)) as paths:
             cases, data = find_cases(self.model.preprocess, paths, new), new.recipe.data
             if data.variables and data.check_units:
                 codes = read_new_cases(self.model, cases).codes
                 check_units(self.model, cases, codes, labelled=False)
             yield new.suited(self.on(new.recipe.compute)), cases
+
+    def reading(self, settings: Mapping[str, Any]) -> NewData:
+        """The model's way of reading new data, under the user's settings."""
+        return NewData.of(self.model, settings, only=_SETTABLE)
 
     def on(self, compute: Compute) -> Model:
         """The model on the device that the options choose. No network is built before this."""

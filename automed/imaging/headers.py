@@ -139,6 +139,11 @@ def series_in(folder: Path, *, of_masks: bool = False) -> list[Path]:
     return sorted(own, key=lambda file: own[file].damaged)
 
 
+def forget_headers() -> None:
+    """Drop the remembered headers, which name patients."""
+    _header.cache_clear()
+
+
 @lru_cache(maxsize=_REMEMBERED_FILES)
 def _header(name: str, _version: tuple[int, ...], _readers: object) -> Header:
     file = Path(name)

@@ -21,6 +21,7 @@ from automed.serve import messages
 from automed.serve.guard import MOST_BYTES
 from automed.serve.trying import Trial
 from automed.serve.uploads import MOST_FILES
+from automed.text.units import UNRECORDED
 
 _FOR_RESEARCH = "For research only. This is no medical device: base no patient's care on it."
 _PAGE = Path(__file__).with_name("page")
@@ -70,7 +71,11 @@ def _trying(run: Path, trial: Trial) -> APIRouter:
             rule=trial.predictor.rule,
             synthetic=model.about["synthetic"],
             variables=[
-                messages.Variable(name=each.name, unit=each.unit, categories=each.categories)
+                messages.Variable(
+                    name=each.name,
+                    unit=None if each.unit == UNRECORDED else each.unit,
+                    categories=each.categories,
+                )
                 for each in model.variables
             ],
             views=model.about["views"],

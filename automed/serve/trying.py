@@ -5,7 +5,7 @@ import math
 import shutil
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,10 +15,11 @@ from PIL import Image
 from automed.api.predicting import Predictor
 from automed.api.viewing import Viewed, predict_and_view
 from automed.errors import AutomedError, Refusal
+from automed.experiment.prediction import find_cases
 from automed.files.drafts import scratch_folder
 from automed.imaging.formats import parts_of
-from automed.ingest import find_unlabelled
-from automed.ingest.manifest import Sample
+from automed.imaging.headers import forget_headers
+from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.manifest_file import MANIFEST_FILE, write_manifest
 from automed.ingest.scan import list_folder
 from automed.recipe.data import Data
@@ -45,7 +46,14 @@ class Trial:
         advance: Callable[[int, int], None] = lambda *_: None,
     ) -> Predictions:
         """`details` has an entry for each file."""
-        with scratch_folder() as scratch:
+        names = {each.name for each in self.predictor.model.variables}
+        if any(said.variables.keys() != names for said in details):
+            raise AutomedError(
+                f"Give each file the variables {sorted(names)} in details, with a blank for one "
+                "that is not known."
+            )
+        with scratch_folder() as scratch, ExitStack() as afterwards:
+            afterwards.callback(forget_headers)
             folder, masks = scratch.resolve() / "uploads", scratch / "masks"
             folder.mkdir()
             masks.mkdir()
@@ -65,8 +73,9 @@ class Trial:
             return _predictions(uploads, viewed, masks)
 
     def warm_up(self) -> None:
-        """Build the networks, by answering for one drawn picture."""
-        model, file = self.predictor.model, io.BytesIO()
+        """Refuse wrong settings, and build the networks by answering for one drawn picture."""
+        model = self.predictor.on(self.predictor.reading(self.settings).recipe.compute)
+        file = io.BytesIO()
         Image.radial_gradient("L").save(file, "PNG")
         names = ["a.png", *["a_mask.png"] * (model.preprocess.crop == "mask")]
         usual = {
@@ -82,24 +91,27 @@ class Trial:
         model = self.predictor.model
         if not (model.variables or model.about["views"] or model.about.get("cases")):
             return uploads.folder
-        own = model.about["data"]
-        data = Data(
-            where=own.get("where", {}), case="image" if own.get("case") == "image" else "auto"
+        new = self.predictor.reading(self.settings)
+        case = "image" if new.recipe.data.case == "image" else "auto"
+        data = Data(where=new.recipe.data.where, case=case)  # and no setting that needs a table
+        alone = replace(
+            new, recipe=new.recipe.model_copy(update={"data": data}), rule=None, views=()
         )
-        crops = model.preprocess.crop == "mask"
-        found = find_unlabelled([uploads.folder], data, remembered=("where",), crops=crops)
-        given = [details[uploads.owner(sample.file)] for sample in found.samples]
+        found = [
+            s for c in find_cases(model.preprocess, [uploads.folder], alone) for s in c.samples
+        ]
+        given = [details[uploads.owner(sample.file)] for sample in found]
         samples = [
             replace(
                 sample,
+                patient=said.case or sample.patient,
                 view=said.view,
                 columns={each.name: said.variables.get(each.name, "") for each in model.variables},
             )
-            for sample, said in zip(found.samples, given, strict=True)
+            for sample, said in zip(found, given, strict=True)
         ]
-        file = uploads.folder.with_name(MANIFEST_FILE)
-        manifest = replace(found, samples=samples, left_out=(), data=Data())
-        write_manifest(file, manifest, [said.case for said in given], is_draft=True)
+        file, cases = uploads.folder.with_name(MANIFEST_FILE), [said.case for said in given]
+        write_manifest(file, Manifest(samples, root=uploads.folder), cases, is_draft=True)
         return file
 
 

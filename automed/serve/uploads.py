@@ -3,7 +3,6 @@
 import re
 import shutil
 import zipfile
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +17,6 @@ MOST_FILES = 1000
 """Starlette's own limit on one form."""
 MOST_MEMBERS, MOST_UNPACKED = 20_000, 4 * 2**30
 """Of all the archives in one request."""
-_DAMAGE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass
@@ -46,7 +44,9 @@ class Uploads:
             uploads.places.append(place)
             try:
                 uploads._keep(name, content, place)
-            except (Refusal, *_DAMAGE) as error:
+            except AutomedError:
+                raise
+            except Exception as error:  # each decompressor has its own
                 damaged = "is damaged, has a password, or cannot be saved under its name."
                 uploads.errors[number] = str(error) if isinstance(error, Refusal) else damaged
                 shutil.rmtree(place, ignore_errors=True)

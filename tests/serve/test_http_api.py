@@ -13,7 +13,8 @@ import pytest
 from PIL import Image
 
 import automed
-from hospital import SLICES, write_hospital
+from hospital import SLICES, write_hospital, write_nifti
+from lesions import organ
 from scans import ROOT, write_scans
 from serving import STUDIES, TOKEN, served
 from stored_studies import FORMAT_2
@@ -202,3 +203,26 @@ def test_only_its_own_page_with_the_token_is_answered(oldest, path, headers, sta
 def test_the_api_is_described(oldest):
     paths = oldest.get("openapi.json").json()["paths"]
     assert {"/api/model", "/api/predict", "/api/review/{number}"} <= paths.keys()
+
+
+def test_a_misspelt_variable_is_not_taken_for_a_missing_one(pictures):
+    with served(STORED / "format_2" / "fit_ordinal") as client:
+        reply = ask(
+            client, pictures[:1], [{"variables": {"Smoker": "y", "size": "", "birads": ""}}]
+        )
+    assert (reply.status_code, "'smoker'" in reply.text) == (422, True)
+
+
+def test_a_volume_is_outlined_on_every_slice_that_has_the_organ(run, tmp_path):
+    rng = np.random.default_rng(0)
+    for case in range(10):
+        for kind, values in zip(("images", "masks"), organ(rng), strict=True):
+            write_nifti(tmp_path / "study" / kind / f"ct{case}.nii.gz", values)
+    result = run({"decoder": {"use": "unet", "width": 8, "steps": 60}}, tmp_path / "study")
+    file = tmp_path / "study" / "images" / "ct0.nii.gz"
+    with served(result) as client:
+        [case] = ask(client, [file]).json()["cases"]
+    assert_same([case["row"]], automed.load(result).predict(file))
+    marked = [frame["number"] for frame in case["pictures"]["frames"] if frame["marked"]]
+    assert case["pictures"]["key"] in marked
+    assert 1 < len(marked) < case["pictures"]["total"] == 10

@@ -24,7 +24,7 @@ export async function call(path, options) {
 
 // A case's frames, opened at the key one.
 export function viewer({ frames, key, total }, { marks, keyIs }) {
-  const image = element("img");
+  const image = element("img", { draggable: false });
   const where = element("span");
   const isMarked = element("input", { type: "checkbox", checked: true, oninput: show });
   const slider = element("input", { type: "range", max: frames.length - 1, oninput: show });

@@ -5,11 +5,13 @@ const NO_LABELS = "|";
 let model;
 let actions;
 let number;
+let loading = Promise.resolve(); // one case at a time, so that those passed over are never read
 let shown = null; // the number of the case on the screen, which alone can be answered
 
 export async function openReview(about) {
   model = about;
   ({ actions } = await call("review"));
+  if (location.hash !== "#review") return;
   $("review-page").hidden = false;
   await open(number ?? (actions.indexOf(null) + 1 || 1));
 }
@@ -17,7 +19,14 @@ export async function openReview(about) {
 async function open(wanted) {
   number = wanted;
   shown = null;
-  complain("");
+  $("review-case").inert = true;
+  $("scan").replaceChildren(element("p", { className: "soft" }, "Loading…"));
+  $("place").textContent = `Opening case ${wanted}`;
+  const earlier = loading;
+  await (loading = earlier.then(() => wanted === number && load(wanted)).catch((error) => complain(error.message)));
+}
+
+async function load(wanted) {
   const [own, pictures] = await Promise.all([
     call(`review/${wanted}`),
     call(`review/${wanted}/pictures`).catch((error) => error),
@@ -29,6 +38,7 @@ async function open(wanted) {
       : viewer(pictures, { marks: "The study's mask", keyIs: "with the most of the mask" }),
   );
   shown = wanted;
+  $("review-case").inert = false;
   show(own);
 }
 
@@ -39,8 +49,10 @@ async function answer(action, label = "") {
     method: "PUT",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify({ action, label }),
+  }).catch((error) => {
+    throw new Error(`Case ${answered} was not saved. ${error.message}`);
   });
-  complain("");
+  if ($("trouble").textContent.startsWith(`Case ${answered} `)) complain("");
   actions[answered - 1] = own.answer.action;
   if (answered === shown) show(own);
 }

@@ -21,8 +21,12 @@ export function prepareTrying(about) {
   addEventListener("dragover", (event) => event.preventDefault());
   addEventListener("drop", (event) => {
     event.preventDefault();
+    const { files: dropped, items } = event.dataTransfer;
+    if (!dropped.length) return;
+    const folder = [...items].map((item) => item.webkitGetAsEntry()).find((entry) => entry?.isDirectory);
+    if (folder) return complain(`${folder.name} is a folder. Zip it, or drop the files in it.`);
     location.hash = "try";
-    choose(event.dataTransfer.files);
+    choose(dropped);
   });
   $("details").onsubmit = (event) => {
     event.preventDefault();
@@ -42,34 +46,34 @@ function choose(chosen) {
     return complain(`That is past the limit of ${limit}. Send less at once, or zip a series.`);
   }
   if (!model.variables.length && !model.several_images) return ask([{}]);
-  const rows = files.map((file) => fields(file.name, "file"));
+  const rows = files.map((file) => fields(file.name, true));
   $("rows").replaceChildren(...(rows.length > 1 ? [forAll(rows)] : []), ...rows);
   $("details").hidden = false;
 }
 
-function field(title, key, choices, value = "") {
+function field(title, key, choices, required = false) {
   const options = choices?.map((each) => new Option(each, each));
-  const input = options ? element("select", {}, ...options) : element("input", { type: "text", value });
+  const input = options ? element("select", { required }, ...options) : element("input", { type: "text", required });
   input.dataset.key = key;
   return element("label", {}, title, input);
 }
 
-function fields(title, className) {
+function fields(title, isFile) {
   const variables = model.variables.map(({ name, unit, categories }, place) =>
     field(unit && !name.includes(unit) ? `${name} (${unit})` : name, place, categories && ["", ...categories]),
   );
   return element(
     "fieldset",
-    { className },
+    { className: isFile ? "file" : "" },
     element("legend", {}, title),
-    model.several_images && field("case", "case", null, "1"),
-    model.views.length > 0 && field("view", "view", model.views),
+    model.several_images && files.length > 1 && field("case (the same for one patient)", "case", null, isFile),
+    model.views.length > 0 && field("view", "view", ["", ...model.views], isFile),
     ...variables,
   );
 }
 
 function forAll(rows) {
-  const all = fields("All files", "");
+  const all = fields("All files", false);
   all.oninput = ({ target }) => {
     for (const row of rows) row.querySelector(`[data-key="${target.dataset.key}"]`).value = target.value;
   };
