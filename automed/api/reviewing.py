@@ -49,8 +49,9 @@ class Review:
             )
         self._run, self._model, self._rows = run, model, _read(run / MANIFEST_FILE)
         self._of_case = defaultdict(list)
+        root = (images or run / as_typed(self._rows[0].get(ROOT, ""))).expanduser().resolve()
         for row in self._rows:
-            row[ROOT] = str((images or run / as_typed(row.get(ROOT, ""))).expanduser().resolve())
+            row[ROOT] = str(root)
             self._of_case[as_typed(row["case"])].append(row)
         self._ranked = _read(run / LABELS_FILE)
         paths = (row["path"] for row in self._ranked)

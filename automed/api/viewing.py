@@ -100,10 +100,10 @@ def predict_and_view(
             advance(next(done), len(cases))
 
         def outlined(outline: Outline) -> None:
-            sample, labels = outline.geometry.opened.sample, outline.labels
+            opened, labels = outline.geometry.opened, outline.labels
             if pictures:
-                views = _chained([read_sample(sample, options).views], len(labels))
-                stacks[sample.path] = _stack(
+                views = _chained([render(opened, options).views], len(labels))
+                stacks[opened.sample.path] = _stack(
                     views,
                     options,
                     marks=_outlines(labels, "outline"),

@@ -111,9 +111,7 @@ def embedded(
             advance(rows.stop - rows.start)
 
 
-def predict_cases(
-    model: Model, cases: Sequence[Case], watch: Watcher = lambda *_: None
-) -> pa.Table:
+def predict_cases(model: Model, cases: Sequence[Case], watch: Watcher | None = None) -> pa.Table:
     """A row for each case. One that cannot be read has an error and no answer."""
     values, volumes = read_new_cases(model, cases), bool(model.about["volumes"])
     codes = dict(
@@ -134,8 +132,9 @@ def predict_cases(
             own = torch.stack([codes[case.rows] for case in sound])
             answers = model.predict(batch.features, sound, own)
             answers = replace(answers, unlike=answers.unlike | out_of_scale(model, own.numpy()))
-            for row, case in enumerate(sound):
-                watch(case, [each[np.array([row])] for each in batch.features], own[row, None])
+            if watch:
+                for row, case in enumerate(sound):
+                    watch(case, [each[np.array([row])] for each in batch.features], own[row, None])
             seen = zip(
                 sound, answers.predicted, own.numpy(), batch.sides, answers.features, strict=True
             )

@@ -19,7 +19,7 @@ from automed.report.page import LABELS_FILE
 from automed.report.scans import SCANS_FILE
 from automed.serve import messages
 from automed.serve.guard import MOST_BYTES
-from automed.serve.trying import Trial
+from automed.serve.trying import Answerer
 from automed.serve.uploads import MOST_FILES
 from automed.text.units import UNRECORDED
 
@@ -46,29 +46,31 @@ def make_app(run: Path, predictor: Predictor, settings: Mapping[str, Any]) -> Fa
         return JSONResponse({"detail": str(error)}, 422)
 
     images = settings.get("data.images")
-    trial = Trial(predictor, {key: each for key, each in settings.items() if key != "data.images"})
-    app.include_router(_trying(run, trial), prefix="/api")
+    answerer = Answerer(
+        predictor, {key: each for key, each in settings.items() if key != "data.images"}
+    )
+    app.include_router(_trying(run, answerer), prefix="/api")
     review = partial(Review, run, predictor.model, images and Path(images))
     app.include_router(_reviewing(review), prefix="/api/review")
     app.include_router(_files(run), include_in_schema=False)
     return app
 
 
-def _trying(run: Path, trial: Trial) -> APIRouter:
+def _trying(run: Path, answerer: Answerer) -> APIRouter:
     """One thread runs the model, which keeps both its answers and its memory steady."""
     routes, worker = APIRouter(), ThreadPoolExecutor(1)
     jobs: dict[str, messages.Progress] = {}
-    worker.submit(trial.warm_up).result()
+    worker.submit(answerer.warm_up).result()
 
     @routes.get("/model")
     def describe_the_model() -> messages.About:
         """What the model takes and says, and the limits on one request."""
-        model = trial.predictor.model
+        model = answerer.predictor.model
         return messages.About(
             name=run.resolve().name,
             task=model.target.task,
             classes=model.target.classes,
-            rule=trial.predictor.rule,
+            rule=answerer.predictor.rule,
             synthetic=model.about["synthetic"],
             variables=[
                 messages.Variable(
@@ -114,7 +116,7 @@ def _trying(run: Path, trial: Trial) -> APIRouter:
 
         def work() -> messages.Predictions:
             try:
-                return trial.answer(named, said, pictures=pictures, advance=advance)
+                return answerer.answer(named, said, pictures=pictures, advance=advance)
             finally:
                 jobs.pop(job, None)
 

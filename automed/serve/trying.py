@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import pyarrow as pa
 from PIL import Image
 
 from automed.api.predicting import Predictor
@@ -27,11 +28,12 @@ from automed.serve.messages import Case, Details, Pictures, Predictions
 from automed.serve.uploads import Uploads
 from automed.text.spreadsheets import as_csv
 
+_NO_CASES = Viewed(pa.table({"path": [], "error": []}), (), {})
 _UNUSED = "holds no image that this model reads, or is only the mask or preview of another."
 
 
 @dataclass(frozen=True)
-class Trial:
+class Answerer:
     """A model that answers uploads. It keeps none of them."""
 
     predictor: Predictor
@@ -57,7 +59,7 @@ class Trial:
             folder, masks = scratch.resolve() / "uploads", scratch / "masks"
             folder.mkdir()
             masks.mkdir()
-            uploads, viewed = Uploads.of(files, folder), None
+            uploads, viewed = Uploads.of(files, folder), _NO_CASES
             try:
                 if list_folder(folder, ()).images:
                     viewed = predict_and_view(
@@ -115,20 +117,20 @@ class Trial:
         return file
 
 
-def _predictions(uploads: Uploads, viewed: Viewed | None, masks: Path) -> Predictions:
+def _predictions(uploads: Uploads, viewed: Viewed, masks: Path) -> Predictions:
     """An upload that gave no case gets a row with its error."""
-    rows = viewed.table.to_pylist() if viewed else []
-    stacks = [viewed.stacks.get(row["path"]) for row in rows] if viewed else []
-    samples = (sample for case in (viewed.cases if viewed else ()) for sample in case.samples)
+    rows = viewed.table.to_pylist()
+    stacks = [viewed.stacks.get(row["path"]) for row in rows]
+    samples = (sample for case in viewed.cases for sample in case.samples)
     used = {uploads.owner(file) for sample in samples for file in _files(sample)}
-    blank = dict.fromkeys(viewed.table.column_names if viewed else ("path", "error"))
+    blank = dict.fromkeys(viewed.table.column_names)
     for number, name in enumerate(uploads.names):
         if number in uploads.errors or number not in used:
             error = f"{name} {uploads.errors.get(number, _UNUSED)}"
             rows.append(blank | {"path": name, "error": error})
             stacks.append(None)
     rows = [{name: _as_sent(cell, uploads.folder) for name, cell in row.items()} for row in rows]
-    shift = (viewed.table.schema.metadata or {}).get(b"shift") if viewed else None
+    shift = (viewed.table.schema.metadata or {}).get(b"shift")
     archive = any(masks.iterdir()) and Path(shutil.make_archive(str(masks), "zip", masks))
     return Predictions(
         cases=[
