@@ -64,7 +64,7 @@ def some_of(dev, count):
 def features(plan):
     images = images_of(some_of(plan.dev, IMAGES).cases)
     plan.pixels.fill(images)
-    samples, network = plan.pixels.views(images.digests), plan.encoder.network
+    samples, network = plan.pixels.slices(images.digests), plan.encoder.network
     plain = timm.create_model("densenet201.tv_in1k", pretrained=True, num_classes=0).eval()
     batch = ((Runtime().images([s[0] for s in samples]) - network.mean) / network.std).contiguous()
     with torch.no_grad():

@@ -25,7 +25,7 @@ from automed.experiment.prediction import predict_cases
 from automed.imaging.files import Opened, open_sample
 from automed.imaging.masks import mask_on
 from automed.imaging.reading import read_sample
-from automed.imaging.rendering import Views, evenly_spaced, render, render_mask
+from automed.imaging.rendering import LazySlices, evenly_spaced, render, render_mask
 from automed.ingest.manifest import Sample
 from automed.model.outline_pictures import SIDE, displayed, laid_on, most_marked
 from automed.model.segmenter import Outline, Segmenter
@@ -88,7 +88,7 @@ def predict_and_view(
         def judged(case: Case, features: Sequence[Bags], codes: Tensor) -> None:
             if pictures:
                 own = explanation_of(model, case, features, codes)
-                views = _chained(read_sample(each, options).views for each in case.samples)
+                views = _chained(read_sample(each, options).slices for each in case.samples)
                 marks = {"heat": own.heat, "outline": own.outline}
                 stacks[case.path] = _stack(
                     views,
@@ -102,7 +102,7 @@ def predict_and_view(
         def outlined(outline: Outline) -> None:
             opened, labels = outline.geometry.opened, outline.labels
             if pictures:
-                views = _chained([render(opened, options).views], len(labels))
+                views = _chained([render(opened, options).slices], len(labels))
                 stacks[opened.sample.path] = _stack(
                     views,
                     options,
@@ -124,7 +124,7 @@ def view_as_labelled(samples: Sequence[Sample], options: Preprocess) -> Stack:
     """A case whole, with its own masks, and nothing of a model's."""
     options = options.model_copy(update={"crop": "none", "slices": "all"})
     opened = [open_sample(sample, options.readers) for sample in samples]
-    views = _chained(render(each, options).views for each in opened)
+    views = _chained(render(each, options).slices for each in opened)
     labels = _chained(_mask_slices(each, options) for each in opened)
     marks, side = _outlines(labels, "truth"), SIDE * (2 if len(views) <= _FEW_SLICES else 1)
     return _stack(
@@ -134,7 +134,7 @@ def view_as_labelled(samples: Sequence[Sample], options: Preprocess) -> Stack:
 
 def _mask_slices(opened: Opened, options: Preprocess) -> Sequence[Array]:
     """Each structure is rendered by itself, since rendering blends values and clips them at 1."""
-    slices, structures = len(render(opened, options).views), []
+    slices, structures = len(render(opened, options).slices), []
     if opened.sample.masks:
         with failures_named(opened.sample.path):
             mask = mask_on(opened, options, as_one=False)
@@ -147,13 +147,13 @@ def _mask_slices(opened: Opened, options: Preprocess) -> Sequence[Array]:
         each = (np.uint8(n) * (own[place] >= 0.5) for n, own in enumerate(structures, 1))
         return reduce(np.maximum, each, np.zeros((1, 1), np.uint8))
 
-    return Views([partial(numbered, place) for place in range(slices)], opened.sample.path)
+    return LazySlices([partial(numbered, place) for place in range(slices)], opened.sample.path)
 
 
 def _chained(parts: Iterable[Sequence[Array]], most: int | None = None) -> Sequence[Array]:
     """The first slices of several samples, each rendered only when it is asked for."""
     makers: list[Any] = [partial(getitem, own, at) for own in parts for at in range(len(own))]
-    return Views(makers[:most], "The case")
+    return LazySlices(makers[:most], "The case")
 
 
 def _outlines(labels: Sequence[Array] | Array, kind: str) -> _Marks:

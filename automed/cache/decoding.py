@@ -94,13 +94,13 @@ class PixelStore(Decodings):
 
     def __init__(self, cache: Cache, size: int, options: Preprocess) -> None:
         def make(opened: Opened) -> Row:
-            return {"views": preprocessing.prepare(render(opened, options).views, size, options)}
+            return {"views": preprocessing.prepare(render(opened, options).slices, size, options)}
 
         name = key(size, {option: value for option, value in options if option != "flips"})
         super().__init__(cache, "pixels", name, options=options, make=make)
 
-    def views(self, digests: Sequence[str]) -> list[Array]:
-        """For each sample, views × size × size × channels of bytes."""
+    def slices(self, digests: Sequence[str]) -> list[Array]:
+        """For each sample, slices × size × size × channels of bytes."""
         return [row["views"] for row in self.read(digests, "views")]
 
 

@@ -40,8 +40,8 @@ class LesionStore(Decodings):
         def make(opened: Opened) -> Row:
             with failures_named(opened.sample.path):
                 mask = mask_on(opened, options, as_one=True) > 0
-            views = render_mask(opened, mask.view(np.uint8), options)
-            shares = prepare(views, _SIDE, options)[..., 0]
+            slices = render_mask(opened, mask.view(np.uint8), options)
+            shares = prepare(slices, _SIDE, options)[..., 0]
             return Lesion(shares, np.array(measure(opened, mask, options)))._asdict()
 
         super().__init__(cache, "masks", key(_VERSION, options), options=options, make=make)

@@ -51,7 +51,7 @@ class GridStore(Decodings):
     ) -> None:
         def make(opened: Opened) -> Row:
             geometry = Geometry.of(opened, options)
-            shape = grid.shape(geometry.shape, geometry.way.spacing)
+            shape = grid.shape(geometry.shape, geometry.orientation.spacing)
             return {
                 "image": image_on(opened, options, shape=shape, channels=channels),
                 "mask": shares_on(geometry.mask(options, structures), len(structures), shape),

@@ -23,7 +23,7 @@ _VERSION = 1
 def mean_slices(pixels: PixelStore, images: Images) -> float:
     """About how many slices each image has, going by a few that the store holds."""
     return float(
-        np.mean([len(each) for each in pixels.views(images.digests[:: -(-len(images) // 8)])])
+        np.mean([len(each) for each in pixels.slices(images.digests[:: -(-len(images) // 8)])])
     )
 
 
@@ -64,7 +64,7 @@ class Activations(ShardStore):
         with progress(f"Frozen stages of {title_of(encoder.backbone)}", len(missing)) as advance:
             for shard in shards(missing, self.shard):
                 clock.check()
-                samples = self.pixels.views(shard)
+                samples = self.pixels.slices(shard)
                 with clock.step("embed"):
                     rows = forward.run_frozen(network, samples, self.stop, encoder.runtime)
                 self.add(dict(zip(shard, rows, strict=True)))

@@ -195,8 +195,8 @@ class Embedder:
 
         def whole(some: Sequence[str]) -> list[Array]:
             if not patches:
-                return forward.embed(network, self.pixels.views(some), runtime, mirrored)
-            features, grids = forward.embed_with_patches(network, self.pixels.views(some), runtime)
+                return forward.embed(network, self.pixels.slices(some), runtime, mirrored)
+            features, grids = forward.embed_with_patches(network, self.pixels.slices(some), runtime)
             self.patch_store.add(dict(zip(some, grids, strict=True)))
             return features
 

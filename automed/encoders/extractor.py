@@ -33,7 +33,7 @@ class FeatureExtractor:
         """One sample's preprocessed slices, for each encoder."""
         sizes = [encoder.backbone.size for encoder in self.encoders]
         at = {
-            size: prepare(rendered.views, size, self.preprocess, on_all_cores=True)
+            size: prepare(rendered.slices, size, self.preprocess, on_all_cores=True)
             for size in set(sizes)
         }
         return [at[size] for size in sizes]

@@ -47,7 +47,7 @@ def pretraining_loop(
     options = recipe.pretraining
 
     def loss(rows: Array, training: bool) -> Tensor:
-        samples = pixels.views([_any_of(cases[row].digests) for row in rows])
+        samples = pixels.slices([_any_of(cases[row].digests) for row in rows])
         images = runtime.images([_any_of(views) for views in samples])
         images = augment(images, recipe.augment) if training else images
         with runtime.autocast():
@@ -91,7 +91,7 @@ def fine_tuning_loop(
         if stored:
             hidden, tapped, counts = restore_activations(stored(digests), runtime)
         else:
-            samples = pixels.views(digests)
+            samples = pixels.slices(digests)
             counts = [len(views) for views in samples]
             images = runtime.images([view for views in samples for view in views])
             images = augment(rebuild(images), recipe.augment) if training else images
@@ -207,7 +207,7 @@ def _reconstruction(
         return lambda images: images
     rows = np.flatnonzero(~dev.validation)
     spread = rows[:: -(-len(rows) // PcaReconstruction.MOST_EXAMPLES)]
-    samples = pixels.views([dev.cases[row].digests[0] for row in spread])
+    samples = pixels.slices([dev.cases[row].digests[0] for row in spread])
     return PcaReconstruction(
         runtime.images([views[len(views) // 2] for views in samples]), components
     )

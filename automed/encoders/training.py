@@ -96,7 +96,7 @@ class PretrainedWeights(LearnedWeights):
             )
             loop.run(recipe.seed, self.work.clock, draft / "resume")
             rows = loop.validation_rows[:: -(-len(loop.validation_rows) // 6)]
-            samples = self.pixels.views([cases[row].digests[0] for row in rows])
+            samples = self.pixels.slices([cases[row].digests[0] for row in rows])
             examples = self.runtime.images([views[len(views) // 2] for views in samples])
             with torch.no_grad():
                 shown = recipe.pretraining.exhibits(objective, examples)

@@ -224,7 +224,7 @@ def _embedded(
     def read(sample: Sample) -> tuple[list[Array], float] | str:
         try:
             rendered = read_sample(sample, options)
-            side = math.sqrt(math.prod(rendered.views[0].shape[:2])) if is_whole else math.nan
+            side = math.sqrt(math.prod(rendered.slices[0].shape[:2])) if is_whole else math.nan
             return extractor.pixels(rendered), side
         except UnreadableImage as error:
             return str(error)

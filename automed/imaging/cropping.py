@@ -43,24 +43,29 @@ class Crop:
     """The crop's size. It and `centre` are shares of a slice, whose pixels may be resampled."""
 
     @classmethod
-    def around(cls, region: list[Array], way: Orientation, *, margin: float) -> "Crop":
+    def around(cls, region: list[Array], orientation: Orientation, *, margin: float) -> "Crop":
         """The crop of a `marked_region`, as it is shown."""
-        along = [region[axis][::sign] for axis, sign in zip(way.axes, way.signs, strict=True)]
+        along = [
+            region[axis][::sign]
+            for axis, sign in zip(orientation.axes, orientation.signs, strict=True)
+        ]
         (first, last), *in_plane = (np.flatnonzero(each)[[0, -1]] + (0, 1) for each in along)
         beyond, lengths = round(margin * (last - first)), np.array(list(map(len, along[1:])))
-        side = (1 + 2 * margin) * (np.ptp(in_plane, axis=1) * way.spacing[1:]).max()
-        check_size(1, *[math.ceil(side / min(way.spacing[1:]))] * 2)
+        side = (1 + 2 * margin) * (np.ptp(in_plane, axis=1) * orientation.spacing[1:]).max()
+        check_size(1, *[math.ceil(side / min(orientation.spacing[1:]))] * 2)
         slices = range(max(first - beyond, 0), min(last + beyond, len(along[0])))
-        return cls(slices, np.mean(in_plane, axis=1) / lengths, side / (lengths * way.spacing[1:]))
+        return cls(
+            slices, np.mean(in_plane, axis=1) / lengths, side / (lengths * orientation.spacing[1:])
+        )
 
-    def square(self, view: Array) -> Array:
+    def square(self, image: Array) -> Array:
         """The crop's part of a slice. Beyond the edge is black."""
-        if view.ndim == 3:
-            return np.dstack([self.square(each) for each in np.moveaxis(view, 2, 0)])
-        height, width = np.maximum(np.rint(self.size * view.shape), 1).astype(int).tolist()
-        corner = self.centre * view.shape - (height / 2, width / 2)
+        if image.ndim == 3:
+            return np.dstack([self.square(each) for each in np.moveaxis(image, 2, 0)])
+        height, width = np.maximum(np.rint(self.size * image.shape), 1).astype(int).tolist()
+        corner = self.centre * image.shape - (height / 2, width / 2)
         top, left = np.floor(corner + 0.5).astype(int).tolist()
-        inside = view[max(top, 0) : top + height, max(left, 0) : left + width]
+        inside = image[max(top, 0) : top + height, max(left, 0) : left + width]
         part = np.zeros((height, width), np.float32)
         part[max(-top, 0) :, max(-left, 0) :][: len(inside), : inside.shape[1]] = inside
         if height == width:

@@ -23,7 +23,7 @@ class Geometry:
     """Where a sample's voxels lie. It holds none of their values."""
 
     opened: Opened
-    way: Orientation
+    orientation: Orientation
 
     @classmethod
     def of(cls, opened: Opened, options: Preprocess) -> "Geometry":
@@ -35,7 +35,7 @@ class Geometry:
     @property
     def shape(self) -> Shape:
         """The numbers of slices, rows and columns."""
-        return tuple(self.opened.volumes[0].shape[axis] for axis in self.way.axes)
+        return tuple(self.opened.volumes[0].shape[axis] for axis in self.orientation.axes)
 
     @property
     def is_flat(self) -> bool:
@@ -45,13 +45,15 @@ class Geometry:
     @property
     def spacing(self) -> tuple[float, ...]:
         """The spacing along the axes of a `squeezed` mask: in millimetres, or else 1."""
-        return self.way.spacing[self.is_flat :]
+        return self.orientation.spacing[self.is_flat :]
 
     @property
     def unit(self) -> str:
         """The unit of its sizes. A file that is not placed, and has pixels of 1, has no spacing."""
         volume = self.opened.volumes[0]
-        in_mm = volume.affine is not None and (volume.is_placed or self.way.spacing[1:] != (1, 1))
+        in_mm = volume.affine is not None and (
+            volume.is_placed or self.orientation.spacing[1:] != (1, 1)
+        )
         return (("voxels", "pixels"), ("mm³", "mm²"))[in_mm][self.is_flat]
 
     def squeezed(self, labels: Array) -> Array:
@@ -62,12 +64,12 @@ class Geometry:
         """The sample's own, with each of the `structures` as its place from 1, or else as it is."""
         options = options.model_copy(update={"structures": tuple(structures)})
         with failures_named(self.opened.sample.path):
-            return self.way.turn(mask_on(self.opened, options, as_one=False))
+            return self.orientation.turn(mask_on(self.opened, options, as_one=False))
 
     def stored(self, labels: Array) -> Array:
         """A mask of its `shape`, along the axes of the file."""
         stored = np.empty(self.opened.volumes[0].shape, labels.dtype)
-        self.way.turn(stored)[...] = labels
+        self.orientation.turn(stored)[...] = labels
         return stored
 
 
@@ -80,7 +82,7 @@ def image_on(opened: Opened, options: Preprocess, *, shape: Shape, channels: int
     """Channels × `shape` of bytes. Grey and colour stand in for each other."""
     sequences = len(opened.volumes)
     options = options.model_copy(update={"grey": options.grey or channels == 1})
-    slices = prepare(render(opened, options).views, shape[1:], options)
+    slices = prepare(render(opened, options).slices, shape[1:], options)
     stack = np.moveaxis(np.concatenate(np.split(slices, sequences), axis=3), 3, 0)
     stack = np.stack([_along_slices(each, shape[0]) for each in stack])
     return stack if len(stack) == channels else stack.repeat(channels, axis=0)

@@ -64,7 +64,7 @@ class Header(NamedTuple):
     """Whether the file is meant as DICOM, and says nothing of its pixels."""
     space: str = ""
     """The file's frame of reference."""
-    marks: tuple[str, ...] = ()
+    referenced_series: tuple[str, ...] = ()
     """The series that an outline was drawn on."""
     other_parts: tuple[Path, ...] = ()
     """The files that are part of its image, and no samples of their own."""
@@ -168,7 +168,7 @@ def _header(name: str, _version: tuple[int, ...], _readers: object) -> Header:
         plane=Slice.of(tags) if is_a_slice else None,
         damaged=not tags.get("Rows"),
         space=sys.intern(str(tags.get("FrameOfReferenceUID") or "")),
-        marks=tuple(tags.get("ReferencedSeriesInstanceUID") or ()),
+        referenced_series=tuple(tags.get("ReferencedSeriesInstanceUID") or ()),
         other_parts=tuple(parts[1:]),
     )
 

@@ -38,7 +38,7 @@ class MaskSummary(NamedTuple):
 def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str]) -> MaskSummary:
     """The summary of a sample's mask. Structures go by the names asked for, or else by value."""
     geometry = Geometry.of(opened, options)
-    labels, way = geometry.mask(options, structures), geometry.way
+    labels, orientation = geometry.mask(options, structures), geometry.orientation
     labels = labels[box := bounding_box(labels > 0)]
     numbers, thickness, smallest = np.unique(labels[labels > 0]).tolist(), {}, {}
     with failures_named(opened.sample.path):
@@ -50,12 +50,12 @@ def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str
     for number in numbers:
         name, own = structures[number - 1] if structures else str(number), labels == number
         border, sizes = sum(surface(each).sum() for each in own), components(own)[1]
-        thickness[name] = float(2 * sizes.sum() / border * np.mean(way.spacing[1:]))
+        thickness[name] = float(2 * sizes.sum() / border * np.mean(orientation.spacing[1:]))
         smallest[name] = float(sizes.min() / sizes.max())
     is_ct = bool(numbers) and [each.kind for each in opened.levels(options)] == [CT]
-    ends = _ends(way.turn(opened.volumes[0].values)[box][labels > 0]) if is_ct else []
-    grid = geometry.shape, way.spacing, channels_of(opened)
-    return MaskSummary(*grid, thickness, smallest, ends, way.plane, len(opened.volumes))
+    ends = _ends(orientation.turn(opened.volumes[0].values)[box][labels > 0]) if is_ct else []
+    grid = geometry.shape, orientation.spacing, channels_of(opened)
+    return MaskSummary(*grid, thickness, smallest, ends, orientation.plane, len(opened.volumes))
 
 
 def with_white_as_255(summaries: Sequence[MaskSummary]) -> list[MaskSummary]:

@@ -15,7 +15,7 @@ from automed.errors import Refusal
 from automed.imaging.files import Opened
 from automed.imaging.formats import checked_format
 from automed.imaging.headers import series_in
-from automed.imaging.resampling import Marks, Resampled, resampled
+from automed.imaging.resampling import MaskRegion, Resampled, resampled
 from automed.plugin.volume import Volume
 from automed.recipe.data import Preprocess
 
@@ -33,7 +33,7 @@ def mask_on(opened: Opened, options: Preprocess, *, as_one: bool) -> Array:
     for mask in opened.sample.masks:
         with Refusal.of(f"has a mask, {mask.name}, that"):
             names, own = _read(mask, image, options, as_one=as_one)
-            placed = [resampled(marks, image) for marks in own]
+            placed = [resampled(region, image) for region in own]
             _check_inside(placed, image)
         layers += placed
         offered += names
@@ -58,7 +58,7 @@ def is_a_value(name: str) -> bool:
 
 def _read(
     mask: Path, image: Volume, options: Preprocess, *, as_one: bool
-) -> tuple[list[str], list[Marks]]:
+) -> tuple[list[str], list[MaskRegion]]:
     """The names of the structures in a mask's file or folder, and the marks of the chosen ones."""
     files, wanted = series_in(mask, of_masks=True) if mask.is_dir() else [mask], options.structures
     reader = checked_format(files[0], options.readers).reader
@@ -73,7 +73,7 @@ def _read(
     volumes = (
         [reader.read_series(files)] if files[1:] else reader.read_mask(files[0], image, numbers)
     )
-    layers = [marks for volume in volumes if (marks := _marks(volume))]
+    layers = [region for volume in volumes if (region := _region(volume))]
     if wanted and not names:
         names = {n: str(n) for each in layers for n in np.unique(each.labels).tolist() if n}
         if "255" in wanted and "1" not in wanted and names == {1: "1"}:  # as white alone is read
@@ -110,7 +110,7 @@ def _quoted(names: Sequence[str]) -> str:
     return ", ".join(f'"{name}"' for name in dict.fromkeys(names))
 
 
-def _renumbered(layers: Sequence[Marks], numbers: Mapping[int, int]) -> Iterator[Marks]:
+def _renumbered(layers: Sequence[MaskRegion], numbers: Mapping[int, int]) -> Iterator[MaskRegion]:
     for layer in layers:
         labels = np.zeros(layer.labels.shape, np.uint8)
         for old, new in numbers.items():
@@ -119,7 +119,7 @@ def _renumbered(layers: Sequence[Marks], numbers: Mapping[int, int]) -> Iterator
             yield replace(layer, labels=labels)
 
 
-def _marks(volume: Volume) -> Marks | None:
+def _region(volume: Volume) -> MaskRegion | None:
     """The labels in the box that holds them. Values that are no labels all become 1."""
     values, is_marked = volume.values, _marker(volume.values)
     along = [np.zeros(length, bool) for length in volume.shape]
@@ -136,9 +136,9 @@ def _marks(volume: Volume) -> Marks | None:
     own = inside[marked]
     are_labels = inside.ndim == 3 and own.min() >= 1 and own.max() < 2**31 and not (own % 1).any()
     if not are_labels or (own == _WHITE).all():
-        return Marks(volume, box, marked.astype(np.uint8))
+        return MaskRegion(volume, box, marked.astype(np.uint8))
     dtype = np.uint8 if own.max() <= _WHITE else np.int32
-    return Marks(volume, box, np.where(marked, inside, 0).astype(dtype))
+    return MaskRegion(volume, box, np.where(marked, inside, 0).astype(dtype))
 
 
 def _marker(values: Array) -> Callable[[Array], Array]:

@@ -40,15 +40,15 @@ class Orientation:
         _, tall, wide = self.spacing if self.resamples else (1, 1, 1)
         return round(height * max(1, tall / wide)), round(width * max(1, wide / tall))
 
-    def in_proportion(self, view: Array) -> Array:
+    def in_proportion(self, image: Array) -> Array:
         """A turned slice at that size. Labels are never blended."""
-        height, width = self.shown_size(*view.shape[:2])
-        if (height, width) == view.shape[:2]:
-            return np.ascontiguousarray(view)
-        if view.ndim == 3:
-            return np.dstack([self.in_proportion(each) for each in np.moveaxis(view, 2, 0)])
-        way = Image.Resampling.BILINEAR if view.dtype.kind == "f" else Image.Resampling.NEAREST
-        return np.array(Image.fromarray(view).resize((width, height), way))
+        height, width = self.shown_size(*image.shape[:2])
+        if (height, width) == image.shape[:2]:
+            return np.ascontiguousarray(image)
+        if image.ndim == 3:
+            return np.dstack([self.in_proportion(each) for each in np.moveaxis(image, 2, 0)])
+        way = Image.Resampling.BILINEAR if image.dtype.kind == "f" else Image.Resampling.NEAREST
+        return np.array(Image.fromarray(image).resize((width, height), way))
 
 
 def orientations(volume: Volume, *, three: bool, by_nearest_axes: bool) -> list[Orientation]:
@@ -59,12 +59,12 @@ def orientations(volume: Volume, *, three: bool, by_nearest_axes: bool) -> list[
     if by_nearest_axes:
         return [_by_nearest_axes(volume, steps)]
     if volume.freedom == "turn":
-        own = _hung(steps, 0)  # frames with no known places keep their order
+        own = _radiological(steps, 0)  # frames with no known places keep their order
         return [replace(own, signs=(1, *own.signs[1:])) if volume.depths is None else own]
     first = 0 if volume.affine is None else _slice_axis(volume.shape, steps)
     others = [axis for axis in range(3) if axis != first and three and 1 not in volume.shape]
-    hung = [_hung(steps, axis) for axis in others]
-    return [_hung(steps, first), *sorted(hung, key=lambda each: each.plane)]
+    further = [_radiological(steps, axis) for axis in others]
+    return [_radiological(steps, first), *sorted(further, key=lambda each: each.plane)]
 
 
 def _slice_axis(shape: tuple[int, ...], steps: Array) -> int:
@@ -77,7 +77,7 @@ def _slice_axis(shape: tuple[int, ...], steps: Array) -> int:
     return (single or thick or few or by_height)[0]
 
 
-def _hung(steps: Array, through: int) -> Orientation:
+def _radiological(steps: Array, through: int) -> Orientation:
     """Slices along the axis `through` as radiologists hang them.
 
     `steps` are each axis's move towards the patient's left, back and head. The patient's left or
@@ -85,34 +85,40 @@ def _hung(steps: Array, through: int) -> Orientation:
     to left, or from front to back.
     """
     spacing = np.linalg.norm(steps, axis=1)
-    ways = steps / spacing[:, np.newaxis]
+    directions = steps / spacing[:, np.newaxis]
     plane = [axis for axis in range(3) if axis != through]
-    vertical = HEAD if np.abs(ways[plane, HEAD]).max() >= _UPRIGHT else BACK
-    down, across = sorted(plane, key=lambda axis: -abs(ways[axis, vertical]))
-    sideways = abs(ways[across, BACK]) > abs(ways[across, LEFT])
+    vertical = HEAD if np.abs(directions[plane, HEAD]).max() >= _UPRIGHT else BACK
+    down, across = sorted(plane, key=lambda axis: -abs(directions[axis, vertical]))
+    sideways = abs(directions[across, BACK]) > abs(directions[across, LEFT])
     signs = (
-        _leading_sign(ways[through, [LEFT] if sideways else [BACK, HEAD]]),
-        _leading_sign(ways[down, [BACK, HEAD]] * (1, -1)),
-        _leading_sign(ways[across, [LEFT, BACK]]),
+        _leading_sign(directions[through, [LEFT] if sideways else [BACK, HEAD]]),
+        _leading_sign(directions[down, [BACK, HEAD]] * (1, -1)),
+        _leading_sign(directions[across, [LEFT, BACK]]),
     )
     axes = (through, down, across)
-    name = _PLANES[np.abs(ways[through]).argmax()]
+    name = _PLANES[np.abs(directions[through]).argmax()]
     return Orientation(axes, signs, tuple(float(spacing[axis]) for axis in axes), plane=name)
 
 
 def _by_nearest_axes(volume: Volume, steps: Array) -> Orientation:
     """Axial slices, or its own frames, along the nearest axes and with the pixels as they are."""
     if volume.freedom == "turn":
-        ways = steps * (1, 1, -1)
-        axes = (0, 2, 1) if np.abs(ways[2]).argmax() > np.abs(ways[1]).argmax() else (0, 1, 2)
+        directions = steps * (1, 1, -1)
+        axes = (
+            (0, 2, 1)
+            if np.abs(directions[2]).argmax() > np.abs(directions[1]).argmax()
+            else (0, 1, 2)
+        )
         through = 1 if volume.depths is None else _leading_sign(steps[0])
-        return Orientation(axes, (through, *(_leading_sign(ways[axis]) for axis in axes[1:])))
+        return Orientation(axes, (through, *(_leading_sign(directions[axis]) for axis in axes[1:])))
     from nibabel.orientations import io_orientation
 
     nearest, signs = io_orientation(np.pad(steps[::-1].T, (0, 1)))[::-1].T
     steps = np.eye(3)[nearest.astype(int)] * signs[:, np.newaxis]
     is_flat = 1 in volume.shape
-    return _hung(steps, _slice_axis(volume.shape, steps) if is_flat else int(nearest.argmax()))
+    return _radiological(
+        steps, _slice_axis(volume.shape, steps) if is_flat else int(nearest.argmax())
+    )
 
 
 def _leading_sign(components: Array) -> int:

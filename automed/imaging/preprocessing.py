@@ -7,7 +7,7 @@ from PIL import Image
 
 from automed.arrays import Array
 from automed.errors import failures_named
-from automed.imaging.rendering import Views
+from automed.imaging.rendering import LazySlices
 from automed.process.machine import parallel_map
 from automed.recipe.data import Preprocess
 
@@ -18,22 +18,22 @@ Size = int | Sequence[int]
 
 
 def prepare(
-    views: Sequence[Array], size: Size, options: Preprocess, *, on_all_cores: bool = False
+    slices: Sequence[Array], size: Size, options: Preprocess, *, on_all_cores: bool = False
 ) -> Array:
-    """Views × size × size × channels of bytes. Grey images keep one channel."""
+    """Slices × size × size × channels of bytes. Grey images keep one channel."""
 
     def put(place: int) -> None:
-        pixels[place] = _prepared(views[place], size, options)
+        pixels[place] = _prepared(slices[place], size, options)
 
-    with failures_named(views.name if isinstance(views, Views) else "An image"):
-        first = _prepared(views[0], size, options)
-        pixels = np.repeat(first[np.newaxis], len(views), axis=0)
-        list((parallel_map if on_all_cores else map)(put, range(1, len(views))))
+    with failures_named(slices.name if isinstance(slices, LazySlices) else "An image"):
+        first = _prepared(slices[0], size, options)
+        pixels = np.repeat(first[np.newaxis], len(slices), axis=0)
+        list((parallel_map if on_all_cores else map)(put, range(1, len(slices))))
         return pixels
 
 
-def _prepared(view: Array, size: Size, options: Preprocess) -> Array:
-    pixels = resized(grey(view) if options.grey else view, size)
+def _prepared(image: Array, size: Size, options: Preprocess) -> Array:
+    pixels = resized(grey(image) if options.grey else image, size)
     if options.clahe:
         from skimage.exposure import equalize_adapthist
 

@@ -29,11 +29,11 @@ def read_image(
 
     The arguments are as in `read_volume`.
     """
-    views = render(_opened(path, plugins), _options(window)).views
+    slices = render(_opened(path, plugins), _options(window)).slices
     with failures_named(os.fspath(path)):
-        if len(views) > 1:
-            raise Refusal(f"is a volume of {len(views)} slices. Read it with automed.read_volume.")
-    return views[0]
+        if len(slices) > 1:
+            raise Refusal(f"is a volume of {len(slices)} slices. Read it with automed.read_volume.")
+    return slices[0]
 
 
 def read_volume(
@@ -54,7 +54,7 @@ def read_volume(
     if slices is not None and slices < 1:
         raise AutomedError(f"slices must be 1 or more, or None for all of them, not {slices}.")
     options = _options(window, slices=slices or "all")
-    return _at_once(render(_opened(path, plugins), options).views, path)
+    return _at_once(render(_opened(path, plugins), options).slices, path)
 
 
 def read_mask(
@@ -76,12 +76,13 @@ def read_mask(
     marked = replace(opened, sample=replace(opened.sample, masks=(Path(mask).expanduser(),)))
     with failures_named(os.fspath(image)):
         labels = mask_on(marked, options, as_one=False)
-    [way] = orientations_for(opened.volumes[0], options)
-    return _at_once(list(map(way.in_proportion, way.turn(labels))) * len(opened.volumes), image)
+    [orientation] = orientations_for(opened.volumes[0], options)
+    slices = [orientation.in_proportion(each) for each in orientation.turn(labels)]
+    return _at_once(slices * len(opened.volumes), image)
 
 
 def read_sample(sample: StoredImage, options: Preprocess) -> Rendered:
-    """A sample's views. Several threads may call this at once."""
+    """A sample's slices. Several threads may call this at once."""
     return render(open_sample(sample, options.readers), options)
 
 
@@ -102,12 +103,12 @@ def _options(window: Window | None, **others: Any) -> Preprocess:
     return Preprocess(window=window, **others)
 
 
-def _at_once(views: Sequence[Array], path: Location) -> Array:
-    first = views[0]
+def _at_once(slices: Sequence[Array], path: Location) -> Array:
+    first = slices[0]
     with failures_named(os.fspath(path)):
-        if len(views) * first.shape[0] * first.shape[1] > MAX_VOXELS_AT_ONCE:
+        if len(slices) * first.shape[0] * first.shape[1] > MAX_VOXELS_AT_ONCE:
             raise Refusal(
                 f"would give more than the limit of {MAX_VOXELS_AT_ONCE:,} voxels at once. "
                 "Ask for fewer slices."
             )
-        return np.fromiter(views, (first.dtype, first.shape), len(views))
+        return np.fromiter(slices, (first.dtype, first.shape), len(slices))

@@ -21,7 +21,7 @@ from automed.recipe.data import Preprocess
 
 
 @dataclass(frozen=True)
-class Views(Sequence[Array]):
+class LazySlices(Sequence[Array]):
     """Slices that are made when they are asked for, and are not kept."""
 
     makers: Sequence[Callable[[], Array]]
@@ -44,8 +44,8 @@ class Views(Sequence[Array]):
 class Rendered:
     """One sample as it is shown."""
 
-    views: Sequence[Array]
-    """One view of an image, several of a volume. Each is H × W or H × W × 3, from 0 to 1."""
+    slices: Sequence[Array]
+    """One slice of a picture, several of a volume. Each is H × W or H × W × 3, from 0 to 1."""
     format: str = ""
     levels: Sequence[Levels] = ()
     """The levels of each of the sample's sequences."""
@@ -64,13 +64,13 @@ def render(opened: Opened, options: Preprocess) -> Rendered:
 def render_mask(opened: Opened, mask: Array, options: Preprocess) -> Sequence[Array]:
     """A mask along the stored axes, as the slices that `render` gives of its image."""
     volumes = [replace(each, values=mask, is_inverse=False) for each in opened.volumes]
-    return _rendered(opened, options, shown=volumes).views
+    return _rendered(opened, options, shown=volumes).slices
 
 
 def _rendered(opened: Opened, options: Preprocess, shown: Sequence[Volume] = ()) -> Rendered:
     sample, first, levels = opened.sample, opened.volumes[0], opened.levels(options)
     with failures_named(sample.path):
-        ways, region = orientations_for(first, options), None
+        planes, region = orientations_for(first, options), None
         if options.crop == "mask":
             region = marked_region(mask_on(opened, options, as_one=True), sample)
         most = math.inf if options.slices == "all" else math.ceil(options.slices / len(levels))
@@ -78,35 +78,43 @@ def _rendered(opened: Opened, options: Preprocess, shown: Sequence[Volume] = ())
         for sequence, volume in enumerate(shown or opened.volumes):
             own = _display(volume, levels[sequence], options, sample.view, sequence=sequence)
             display = Display(0, 1) if shown else own
-            for way in ways:
+            for orientation in planes:
                 # Across uneven slices, each is repeated for as far as it reaches.
-                even = slice(None) if way is ways[0] or not way.axes[0] else evened(volume)
-                turned = way.turn(volume.values[even])
-                check_size(len(turned), *way.shown_size(*turned.shape[1:3]))
+                even = (
+                    slice(None)
+                    if orientation is planes[0] or not orientation.axes[0]
+                    else evened(volume)
+                )
+                turned = orientation.turn(volume.values[even])
+                check_size(len(turned), *orientation.shown_size(*turned.shape[1:3]))
                 crop = (
-                    Crop.around([region[0][even], *region[1:]], way, margin=options.margin)
+                    Crop.around([region[0][even], *region[1:]], orientation, margin=options.margin)
                     if region
                     else None
                 )
                 places = crop.slices if crop else range(len(turned))
                 # The other planes' slices lie as far apart as the acquired ones.
-                count = math.ceil(len(places) * min(way.spacing[0] / ways[0].spacing[0], 1))
-                show = partial(_view, display=display, volume=volume, way=way, crop=crop)
+                count = math.ceil(
+                    len(places) * min(orientation.spacing[0] / planes[0].spacing[0], 1)
+                )
+                show = partial(
+                    _shown, display=display, volume=volume, orientation=orientation, crop=crop
+                )
                 chosen = evenly_spaced(len(places), int(min(count, most)))
                 makers += [partial(show, turned[places[at]]) for at in chosen]
-    views = Views(makers, sample.path)
+    slices = LazySlices(makers, sample.path)
     is_spaced = first.depths is not None or (first.affine is not None and first.freedom == "cut")
-    spacing = ways[0].spacing[0] if is_spaced and first.shape[ways[0].axes[0]] > 1 else None
-    return Rendered(views if len(views) > 1 else list(views), opened.format, levels, spacing)
+    spacing = planes[0].spacing[0] if is_spaced and first.shape[planes[0].axes[0]] > 1 else None
+    return Rendered(slices if len(slices) > 1 else list(slices), opened.format, levels, spacing)
 
 
 def orientations_for(volume: Volume, options: Preprocess) -> list[Orientation]:
     """The planes that a volume is shown in."""
     three, nearest = options.planes != "one", options.orientation == "nearest_axes"
-    ways = orientations(volume, three=three, by_nearest_axes=nearest)
+    planes = orientations(volume, three=three, by_nearest_axes=nearest)
     if options.planes == "three":
-        return ways
-    return [next((each for each in ways if each.plane == options.planes), ways[0])]
+        return planes
+    return [next((each for each in planes if each.plane == options.planes), planes[0])]
 
 
 def evenly_spaced(slices: int, most: int) -> list[int]:
@@ -123,11 +131,11 @@ def _display(
     return Display(*ends) if ends else volume.display or Display(*levels.range)
 
 
-def _view(
-    values: Array, *, display: Display, volume: Volume, way: Orientation, crop: Crop | None
+def _shown(
+    values: Array, *, display: Display, volume: Volume, orientation: Orientation, crop: Crop | None
 ) -> Array:
-    view = display.show(values)
+    image = display.show(values)
     if volume.is_inverse:
-        np.subtract(1, view, out=view, where=values == values)  # padding stays black
-    view = way.in_proportion(view)
-    return crop.square(view) if crop else view
+        np.subtract(1, image, out=image, where=values == values)  # padding stays black
+    image = orientation.in_proportion(image)
+    return crop.square(image) if crop else image

@@ -17,7 +17,7 @@ _MOST_TRACED = 100_000
 
 
 @dataclass(frozen=True)
-class Marks:
+class MaskRegion:
     """The labels in a box of a mask."""
 
     mask: Volume
@@ -41,11 +41,11 @@ class Resampled:
         return int(self.labels.max(initial=0))
 
 
-def resampled(marks: Marks, image: Volume) -> Resampled:
+def resampled(region: MaskRegion, image: Volume) -> Resampled:
     """Each of the image's voxels takes the label at its centre."""
-    mask, labels = marks.mask, marks.labels
+    mask, labels = region.mask, region.labels
     to_mask, depths, own_depths = _mapping(mask, image)
-    to_image, start = np.linalg.inv(to_mask), np.array([each.start for each in marks.box])
+    to_image, start = np.linalg.inv(to_mask), np.array([each.start for each in region.box])
 
     def in_image(points: Array) -> Array:
         """From indices of the mask, which may be fractions, to the nearest of the image's."""
@@ -53,7 +53,9 @@ def resampled(marks: Marks, image: Volume) -> Resampled:
         points = points @ to_image[:3, :3].T + to_image[:3, 3]
         return np.column_stack([_nearest(points[:, 0], depths), _nearest(points[:, 1:], None)])
 
-    corners = in_image(np.array(list(product(*((s.start - 0.5, s.stop - 0.5) for s in marks.box)))))
+    corners = in_image(
+        np.array(list(product(*((s.start - 0.5, s.stop - 0.5) for s in region.box))))
+    )
     low, high = (np.clip(each, 0, image.shape) for each in (corners.min(0) - 1, corners.max(0) + 2))
     rows, columns = np.ogrid[low[1] : high[1], low[2] : high[2]]
     placed, padded = np.zeros(high - low, labels.dtype), np.pad(labels, 1)

@@ -40,7 +40,7 @@ class Thumbnails:
     tints: Array
     """8 × 8 × 3 bytes."""
     shapes: Array
-    """Height, width, channels and views."""
+    """Height, width, channels and slices."""
     formats: Array
     levels: Array
     """Each row is a list, of the `Levels` of each of its sequences."""
@@ -101,11 +101,11 @@ class Thumbnails:
 
 def summarise(rendered: Rendered) -> dict[str, Array]:
     """One sample's row of the thumbnails."""
-    views = rendered.views
-    small = [resized(views[place], SIDE) for place in evenly_spaced(len(views), SLICES)]
-    mask_like = _is_mask_like(views)
-    blank = mask_like and all((view == views[0][0, 0]).all() for view in views)
-    shape = (*np.atleast_3d(views[0]).shape, len(views))
+    slices = rendered.slices
+    small = [resized(slices[place], SIDE) for place in evenly_spaced(len(slices), SLICES)]
+    mask_like = _is_mask_like(slices)
+    blank = mask_like and all((each == slices[0][0, 0]).all() for each in slices)
+    shape = (*np.atleast_3d(slices[0]).shape, len(slices))
     return {
         "slices": np.stack([as_bytes(grey(each)) for each in small]),
         "tint": as_bytes(np.atleast_3d(resized(small[len(small) // 2], 8)) * np.ones(3)),
@@ -115,9 +115,9 @@ def summarise(rendered: Rendered) -> dict[str, Array]:
     }
 
 
-def _is_mask_like(views: Sequence[Array]) -> bool:
+def _is_mask_like(slices: Sequence[Array]) -> bool:
     """A few values in even patches, or black and white with the ringing that JPEG adds."""
-    some_rows = (view[:: max(len(view) // 32, 1)] for view in views)
+    some_rows = (each[:: max(len(each) // 32, 1)] for each in slices)
     values = np.concatenate([as_bytes(grey(rows)).ravel() for rows in some_rows])
     counts = np.bincount(values, minlength=256)
     levels, even = (

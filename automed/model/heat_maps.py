@@ -88,7 +88,7 @@ class KeyImage:
     def view(self, model: Model, case: Case) -> Array:
         """The image's pixels, read again."""
         decodings = (read_sample(sample, model.preprocess) for sample in case.samples)
-        return next(islice((v for rendered in decodings for v in rendered.views), self.row, None))
+        return next(islice((v for rendered in decodings for v in rendered.slices), self.row, None))
 
     def heat(self, model: Model, view: Array, side: int) -> Array:
         """Side × side in [0, 1]: how much each place of its `view` bears on the answer."""

@@ -31,7 +31,7 @@ def key_slice(model: Segmenter, outline: Outline, truth: Array | None = None) ->
     """The slice with the most of the truth and the outline together."""
     marked = outline.labels if truth is None else outline.labels | truth
     place, count = most_marked(marked), len(marked)
-    view = read_sample(outline.geometry.opened.sample, model.preprocess).views[place]
+    view = read_sample(outline.geometry.opened.sample, model.preprocess).slices[place]
     picture = displayed(view, model.preprocess)
     return KeySlice(
         place,

@@ -179,7 +179,7 @@ class Segmenter(Model):
     def _read(self, sample: StoredImage) -> tuple[Geometry, Array]:
         opened = open_sample(sample, self.preprocess.readers)
         geometry = Geometry.of(opened, self.preprocess)
-        shape = self.decoder.grid.shape(geometry.shape, geometry.way.spacing)
+        shape = self.decoder.grid.shape(geometry.shape, geometry.orientation.spacing)
         with failures_named(sample.path):
             if len(opened.volumes) != self.about["sequences"]:
                 raise Refusal(

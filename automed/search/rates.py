@@ -48,7 +48,7 @@ class Rates:
         def measure() -> float:
             samples = images.samples[:: -(-len(images) // 3)]
             seconds = _timed(
-                lambda: [prepare(read_sample(s, options).views, 160, options) for s in samples]
+                lambda: [prepare(read_sample(s, options).slices, 160, options) for s in samples]
             )
             return (seconds / len(samples) + 0.002) / cores()
 
@@ -97,7 +97,7 @@ class Rates:
             network, rows = _unloaded(plan), _examples(plan, options.batch)
             digests = images_of([plan.dev.cases[row] for row in rows]).digests
             stop = objectives.frozen_stages(network, options)
-            frozen = forward.run_frozen(network, plan.pixels.views(digests), stop, plan.runtime)
+            frozen = forward.run_frozen(network, plan.pixels.slices(digests), stop, plan.runtime)
             stored = dict(zip(digests, frozen, strict=True))
             loop = objectives.fine_tuning_loop(
                 network,

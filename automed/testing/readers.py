@@ -42,7 +42,7 @@ def check_reader(reader: Reader, examples: Sequence[Path]) -> None:
             all(np.array_equal(a.values, b.values, equal_nan=True) for a, b in pairs),
             "It gives other values when it reads a file again, or in several threads.",
         )
-        list(render(Opened(StoredImage(file.name, file), "", first), Preprocess(slices=3)).views)
+        list(render(Opened(StoredImage(file.name, file), "", first), Preprocess(slices=3)).slices)
         require(_notices_a_cut(reader, file), "It reads a file that is cut short. Refuse one.")
 
 

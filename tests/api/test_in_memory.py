@@ -53,7 +53,7 @@ def read(table, **settings):
     """Each sample of a table, with its views."""
     with as_source(table) as source:
         samples = make_manifest(Data(source=source, **settings)).samples
-        return [(each, np.array(list(read_sample(each, Preprocess()).views))) for each in samples]
+        return [(each, np.array(list(read_sample(each, Preprocess()).slices))) for each in samples]
 
 
 FORMS = {
@@ -224,7 +224,7 @@ def test_a_row_may_hold_several_images_and_a_mask():
     mask[2:6, 3:7] = True
     with as_source(table.drop(columns="right").assign(mask=[mask, mask])) as source:
         first, _ = make_manifest(Data(source=source), crops=True).samples
-        [view] = read_sample(first, Preprocess(crop="mask", margin=0)).views
+        [view] = read_sample(first, Preprocess(crop="mask", margin=0)).slices
     np.testing.assert_allclose(view, VOLUME[0, 2:6, 3:7], atol=1e-6)
 
 

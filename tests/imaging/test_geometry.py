@@ -84,12 +84,12 @@ def test_three_planes_show_a_ball_round_and_as_often_in_each(tmp_path):
     z, y, x = np.ogrid[-24:24:4.0, -24:24:1.0, -30:30:1.0]
     ball = (x**2 + y**2 + z**2 < 17**2).astype(np.int16)
     file = write_nifti(tmp_path / "a.nii", ball, np.diag([1, 1, 4])[::-1])
-    views = list(read_sample(Sample("a", file), Preprocess(planes="three")).views)
+    views = list(read_sample(Sample("a", file), Preprocess(planes="three")).slices)
     assert [each.shape for each in views] == [(48, 60)] * 24 + [(48, 48)] * 15
-    for view in read_sample(Sample("a", file), Preprocess(planes="three", slices=1)).views:
+    for view in read_sample(Sample("a", file), Preprocess(planes="three", slices=1)).slices:
         assert (view > 0.5).any(0).sum() == pytest.approx(34, abs=2) == (view > 0.5).any(1).sum()
     crops = read_sample(Sample("a", file, masks=(file,)), Preprocess(planes="three", crop="mask"))
-    assert all(each.shape[0] == each.shape[1] for each in crops.views)
+    assert all(each.shape[0] == each.shape[1] for each in crops.slices)
 
 
 def test_uneven_slices_lie_where_their_files_say(tmp_path, write_dicom):
@@ -102,7 +102,7 @@ def test_uneven_slices_lie_where_their_files_say(tmp_path, write_dicom):
     evenly = write_nifti(tmp_path / "n.nii", true[heights], AXIAL * [[1.8], [1], [1]], (-20,) * 3)
     for mask in (by_position, evenly):
         assert_array_equal(automed.read_mask(mask, tmp_path / "scan"), values > 0)
-    coronal = read_sample(series(files), Preprocess(planes="three", slices=1)).views[1]
+    coronal = read_sample(series(files), Preprocess(planes="three", slices=1)).slices[1]
     assert coronal.shape == (38, 8)  # 30 mm in pixels of 0.8
 
 

@@ -28,7 +28,7 @@ AROUND_LESION = (CT[1:7, 2:8, 11:17] + 1000) / 2000
 
 
 def cropped(sample, **options):
-    return np.stack(read_sample(sample, Preprocess(crop="mask", **options)).views)
+    return np.stack(read_sample(sample, Preprocess(crop="mask", **options)).slices)
 
 
 def picture(file, pixels):
@@ -107,7 +107,7 @@ def test_a_mask_of_a_series_is_placed_by_its_own_header(tmp_path, write_dicom):
     SimpleITK.WriteImage(SimpleITK.ReadImage(mask), tmp_path / "m.nrrd")
     decoded = read_sample(series(files, [tmp_path / "m.nrrd"]), Preprocess(crop="mask", slices=2))
     assert decoded.spacing == 3
-    assert_allclose(np.stack(decoded.views), AROUND_LESION[[1, 4]], atol=1e-6)
+    assert_allclose(np.stack(decoded.slices), AROUND_LESION[[1, 4]], atol=1e-6)
 
 
 def test_a_mask_of_the_right_size_is_laid_where_its_origin_says(tmp_path):
@@ -164,4 +164,4 @@ def test_a_mask_that_marks_no_region_of_the_image_is_named(tmp_path, pixels, cau
 def test_an_image_without_a_mask_is_refused_only_for_cropping(tmp_path):
     with pytest.raises(UnreadableImage, match=r'has no mask.*preprocess\.crop = "none"'):
         cropped(photo(tmp_path))
-    assert read_sample(photo(tmp_path), Preprocess(crop="none")).views[0].shape == PHOTO.shape
+    assert read_sample(photo(tmp_path), Preprocess(crop="none")).slices[0].shape == PHOTO.shape

@@ -55,5 +55,5 @@ def test_two_pieces_are_not_solid_and_an_empty_mask_has_just_a_size(tmp_path):
 )
 def test_a_mask_is_rendered_on_the_very_slices_of_its_image(tmp_path, options):
     (opened, mask), options = opened_with(tmp_path, ellipsoid(8, 12, 20)), Preprocess(**options)
-    pairs = zip(render(opened, options).views, render_mask(opened, mask, options), strict=True)
+    pairs = zip(render(opened, options).slices, render_mask(opened, mask, options), strict=True)
     assert max(np.abs(image - marks).max() for image, marks in pairs) < 0.01

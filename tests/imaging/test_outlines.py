@@ -62,7 +62,7 @@ def test_a_crop_asks_which_structure_and_its_advice_works(outline, scan):
     with pytest.raises(automed.UnreadableImage, match="has the structures") as refusal:
         read_sample(series(scan, [outline]), Preprocess(crop="mask"))
     advice = tomllib.loads(re.search(r"structures = \[.*?\]", str(refusal.value))[0])
-    views = read_sample(series(scan, [outline]), Preprocess(crop="mask", margin=0, **advice)).views
+    views = read_sample(series(scan, [outline]), Preprocess(crop="mask", margin=0, **advice)).slices
     assert_array_equal(list(views), GTV[1:5, 5:9, 12:16])
 
 
@@ -109,4 +109,4 @@ def test_an_outline_finds_its_series_by_its_header(tmp_path, given):
     ]
     assert not [each for each in manifest.findings if "litter" in each.message]
     [new] = find_unlabelled([study / "P000"], crops=True).samples
-    assert np.shape(list(read_sample(new, Preprocess(crop="mask", margin=0)).views)) == (2, 10, 10)
+    assert np.shape(list(read_sample(new, Preprocess(crop="mask", margin=0)).slices)) == (2, 10, 10)

@@ -38,8 +38,8 @@ def test_the_format_comes_from_the_content_not_the_name(tmp_path, kind):
     Image.fromarray(COLOUR).save(file, kind.replace(" ", ""), quality=98, lossless=True)
     decoded = read_sample(Sample("scan.jpg", file), Preprocess())
     assert decoded.format == kind
-    assert decoded.views[0].dtype == np.float32
-    assert_allclose(decoded.views[0], COLOUR / 255, atol=0.04 if kind == "JPEG" else 1e-6)
+    assert decoded.slices[0].dtype == np.float32
+    assert_allclose(decoded.slices[0], COLOUR / 255, atol=0.04 if kind == "JPEG" else 1e-6)
 
 
 @pytest.mark.parametrize(

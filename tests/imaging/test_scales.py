@@ -98,7 +98,7 @@ def test_only_hounsfield_units_take_a_ct_window_but_old_models_keep_theirs(
     assert_allclose(automed.read_volume(tmp_path, "brain"), MR / 799, atol=1e-6)
     old = Preprocess.model_validate(migrated_preprocess({"window": "brain"}, 2))
     assert_allclose(
-        list(read_sample(series(files), old).views), np.clip((MR - 200) / 80, 0, 1), atol=1e-6
+        list(read_sample(series(files), old).slices), np.clip((MR - 200) / 80, 0, 1), atol=1e-6
     )
 
 

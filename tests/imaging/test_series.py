@@ -30,7 +30,7 @@ STEPS = {
 
 
 def views(files, **options):
-    return np.stack(read_sample(series(files), Preprocess(**options)).views)
+    return np.stack(read_sample(series(files), Preprocess(**options)).slices)
 
 
 @pytest.mark.parametrize("steps", STEPS.values(), ids=STEPS)
@@ -62,7 +62,7 @@ def test_uneven_slices_are_all_read_and_give_their_usual_spacing(tmp_path, write
     files = write_series(write_dicom, tmp_path, CT, planes=[0, 1, 2, 3, 9])
     decoded = read_sample(series(files), Preprocess(slices=2))
     assert decoded.spacing == 3
-    assert_allclose(np.stack(decoded.views), SHOWN[[1, 3]], atol=1e-6)
+    assert_allclose(np.stack(decoded.slices), SHOWN[[1, 3]], atol=1e-6)
 
 
 def test_without_positions_numbers_and_then_content_give_the_order(tmp_path, write_dicom):
@@ -129,7 +129,7 @@ def test_a_volume_past_the_memory_allowed_is_prepared_whole(tmp_path, monkeypatc
     monkeypatch.setattr("automed.imaging.reading.MAX_VOXELS_AT_ONCE", 2**16)
     read_volume(write_nifti(tmp_path / "small.nii", CT))  # so that no import is counted
     tracemalloc.start()
-    pixels = prepare(read_sample(Sample("a", file), Preprocess()).views, 8, Preprocess())
+    pixels = prepare(read_sample(Sample("a", file), Preprocess()).slices, 8, Preprocess())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_array_equal(pixels, expected)
@@ -143,7 +143,7 @@ def test_running_out_of_memory_in_preparing_names_the_sample(tmp_path, monkeypat
     decoded = read_sample(Sample("a.nii", write_nifti(tmp_path / "a.nii", CT)), Preprocess())
     monkeypatch.setattr("automed.imaging.preprocessing.resized", exhausted)
     with pytest.raises(UnreadableImage, match=r"a\.nii needs more memory"):
-        prepare(decoded.views, 8, Preprocess())
+        prepare(decoded.slices, 8, Preprocess())
 
 
 def exported(folder):
@@ -158,8 +158,8 @@ def test_echoes_are_told_apart_by_their_numbers(tmp_path, write_dicom):
         tags |= placed(AXIAL, plane) | {"SeriesInstanceUID": "1.2", "Modality": "MR"}
         write_dicom(tmp_path / f"{echo}{plane}", CT[plane] * (1, -1)[echo], **tags)
     first, second = find_unlabelled([tmp_path]).samples
-    assert_allclose(list(read_sample(first, Preprocess()).views), SHOWN, atol=1e-6)
-    assert_allclose(list(read_sample(second, Preprocess()).views), 1 - SHOWN, atol=1e-6)
+    assert_allclose(list(read_sample(first, Preprocess()).slices), SHOWN, atol=1e-6)
+    assert_allclose(list(read_sample(second, Preprocess()).slices), 1 - SHOWN, atol=1e-6)
     assert exported(tmp_path) == ([5, 5], 1)
 
 

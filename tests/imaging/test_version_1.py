@@ -72,7 +72,7 @@ def weighted_mean(pixels):
 def test_version_1_keeps_the_pixels_that_version_2_changes(tmp_path, write_dicom, name):
     def seen(version):
         options = Preprocess.model_validate(migrated_preprocess({"slices": 3}, version))
-        pixels = np.stack(read_sample(sample, options).views)
+        pixels = np.stack(read_sample(sample, options).slices)
         return pixels.shape, pytest.approx(weighted_mean(pixels), abs=1e-6)
 
     sample = Sample(name, draw(name, tmp_path, write_dicom))

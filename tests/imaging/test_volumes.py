@@ -84,8 +84,8 @@ def test_npz_items_are_read_from_many_threads(tmp_path, shape, views, order):
     samples = [Sample("", tmp_path / "a.npz", item=("train_images", i)) for i in range(30)]
     with ThreadPoolExecutor(4) as pool:
         decoded = list(pool.map(lambda sample: read_sample(sample, Preprocess()), samples))
-    assert {len(one.views) for one in decoded} == {views}
-    assert_allclose(np.squeeze([one.views for one in decoded]), images / 255, atol=1e-6)
+    assert {len(one.slices) for one in decoded} == {views}
+    assert_allclose(np.squeeze([one.slices for one in decoded]), images / 255, atol=1e-6)
     assert len(set(map(sample_digest, samples))) == 29
 
 
@@ -99,7 +99,7 @@ def test_an_npz_is_read_where_the_cache_cannot_be_written(tmp_path, monkeypatch)
     np.savez(tmp_path / "a.npz", test_images=np.full((2, 4, 4), 51, np.uint8))
     monkeypatch.setenv("AUTOMED_CACHE", str(tmp_path / "a.npz" / "cache"))
     decoded = read_sample(Sample("a", tmp_path / "a.npz", item=("test_images", 1)), Preprocess())
-    assert_allclose(decoded.views[0], 0.2)
+    assert_allclose(decoded.slices[0], 0.2)
 
 
 @pytest.mark.parametrize(

@@ -45,12 +45,12 @@ def test_a_series_marks_the_volume_and_is_no_sample(tmp_path, image, mask, colum
     assert [sample.path for sample in whole] == [image.format("P0"), image.format("P1")]
     cropped = Cohort.read(Workspace(), data, CROP).manifest.samples
     for sample, values, region in zip(cropped, VOXELS, REGIONS, strict=True):
-        views = np.array(list(read_sample(sample, CROP).views))
+        views = np.array(list(read_sample(sample, CROP).slices))
         np.testing.assert_allclose(views, (values[region] + 100) / 350, atol=1e-6)
 
 
 def test_a_series_that_lacks_its_empty_slices_marks_the_same(tmp_path):
     data = Data(source=study(tmp_path, "{}/CT", "{}/mask", [], slices=4))
     first, _ = Cohort.read(Workspace(), data, CROP).manifest.samples
-    views = np.array(list(read_sample(first, CROP).views))
+    views = np.array(list(read_sample(first, CROP).slices))
     np.testing.assert_allclose(views, (VOXELS[0][REGIONS[0]] + 100) / 350, atol=1e-6)

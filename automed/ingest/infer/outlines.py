@@ -18,7 +18,7 @@ def outlined_images(
     marked = {}
     for outline in outlines:
         own = read_header(f"{root}/{outline}")
-        named = [path for series in own.marks for path in by_series.get(series, ())]
+        named = [path for series in own.referenced_series for path in by_series.get(series, ())]
         named = [path for path in named if images[path].ids.patient == own.ids.patient] or named
         marked[outline] = named or by_space.get((own.ids.patient, own.space), [])
     return marked
