@@ -19,7 +19,7 @@ from automed.api.predicting import Predictor
 from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.encoders.embedding import Bags
-from automed.errors import AutomedError, failures_named
+from automed.errors import AutomedError
 from automed.experiment.outlining import MaskFolder, outline_cases
 from automed.experiment.prediction import predict_cases
 from automed.imaging.files import Opened, open_sample
@@ -136,8 +136,7 @@ def _mask_slices(opened: Opened, options: Preprocess) -> Sequence[Array]:
     """Each structure is rendered by itself, since rendering blends values and clips them at 1."""
     slices, structures = len(render(opened, options).slices), []
     if opened.sample.masks:
-        with failures_named(opened.sample.path):
-            mask = mask_on(opened, options, as_one=False)
+        mask = mask_on(opened, options, as_one=False)
         structures = [
             render_mask(opened, (mask == value).view(np.uint8), options)
             for value in np.unique(mask[mask > 0])

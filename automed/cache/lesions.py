@@ -11,7 +11,6 @@ from automed.cache.keys import key
 from automed.cache.shards import Row
 from automed.cache.store import Cache
 from automed.cohort.cases import Case
-from automed.errors import failures_named
 from automed.imaging.files import Opened, mask_digest
 from automed.imaging.masks import mask_on
 from automed.imaging.measurements import measure
@@ -38,8 +37,7 @@ class LesionStore(Decodings):
         options = options.model_copy(update={"clahe": False, "flips": False, "scales": {}})
 
         def make(opened: Opened) -> Row:
-            with failures_named(opened.sample.path):
-                mask = mask_on(opened, options, as_one=True) > 0
+            mask = mask_on(opened, options, as_one=True) > 0
             slices = render_mask(opened, mask.view(np.uint8), options)
             shares = prepare(slices, _SIDE, options)[..., 0]
             return Lesion(shares, np.array(measure(opened, mask, options)))._asdict()

@@ -16,8 +16,6 @@ ReaderOptions = Mapping[str, Mapping[str, Any]]
 
 
 class Format(NamedTuple):
-    """A file's format, and its reader."""
-
     name: str
     reader: Reader
 

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import Image
 
 from automed.arrays import Array
-from automed.errors import failures_named
 from automed.imaging.files import Opened
 from automed.imaging.masks import mask_on
-from automed.imaging.orientation import Orientation
+from automed.imaging.orientation import Orientation, orientations
 from automed.imaging.preprocessing import prepare
-from automed.imaging.rendering import orientations_for, render
+from automed.imaging.rendering import render
+from automed.imaging.resampling import resize
 from automed.recipe.data import Preprocess
 
 Shape = tuple[int, ...]
@@ -30,7 +29,7 @@ class Geometry:
         """A sample's geometry, in the plane that the options show."""
         volume = opened.volumes[0]
         hollow = replace(volume, values=np.broadcast_to(np.uint8(0), volume.values.shape))
-        return cls(replace(opened, volumes=[hollow]), orientations_for(volume, options)[0])
+        return cls(replace(opened, volumes=[hollow]), orientations(volume, options)[0])
 
     @property
     def shape(self) -> Shape:
@@ -39,7 +38,6 @@ class Geometry:
 
     @property
     def is_flat(self) -> bool:
-        """Whether the sample is a single slice."""
         return self.shape[0] == 1
 
     @property
@@ -51,9 +49,8 @@ class Geometry:
     def unit(self) -> str:
         """The unit of its sizes. A file that is not placed, and has pixels of 1, has no spacing."""
         volume = self.opened.volumes[0]
-        in_mm = volume.affine is not None and (
-            volume.is_placed or self.orientation.spacing[1:] != (1, 1)
-        )
+        has_spacing = volume.is_placed or self.orientation.spacing[1:] != (1, 1)
+        in_mm = volume.affine is not None and has_spacing
         return (("voxels", "pixels"), ("mm³", "mm²"))[in_mm][self.is_flat]
 
     def squeezed(self, labels: Array) -> Array:
@@ -63,19 +60,13 @@ class Geometry:
     def mask(self, options: Preprocess, structures: Sequence[str]) -> Array:
         """The sample's own, with each of the `structures` as its place from 1, or else as it is."""
         options = options.model_copy(update={"structures": tuple(structures)})
-        with failures_named(self.opened.sample.path):
-            return self.orientation.turn(mask_on(self.opened, options, as_one=False))
+        return self.orientation.turn(mask_on(self.opened, options, as_one=False))
 
     def stored(self, labels: Array) -> Array:
         """A mask of its `shape`, along the axes of the file."""
         stored = np.empty(self.opened.volumes[0].shape, labels.dtype)
         self.orientation.turn(stored)[...] = labels
         return stored
-
-
-def channels_of(opened: Opened) -> int:
-    """The number of a sample's channels: the colours of all its sequences."""
-    return sum(3 if each.values.ndim == 4 else 1 for each in opened.volumes)
 
 
 def image_on(opened: Opened, options: Preprocess, *, shape: Shape, channels: int) -> Array:
@@ -93,16 +84,10 @@ def shares_on(labels: Array, structures: int, shape: Shape) -> Array:
     shares = np.zeros((structures, len(labels), *shape[1:]), np.uint8)
     for place, plane in enumerate(labels):
         for number in np.flatnonzero(np.bincount(plane.ravel())[1:]) if plane.any() else ():
-            shares[number, place] = _resized((plane == number + 1) * np.uint8(255), shape[1:])
+            shares[number, place] = resize((plane == number + 1) * np.uint8(255), shape[1:])
     return np.stack([_along_slices(each, shape[0]) for each in shares])
 
 
 def _along_slices(stack: Array, count: int) -> Array:
     rows = np.ascontiguousarray(stack).reshape(len(stack), -1)
-    return _resized(rows, (count, rows.shape[1])).reshape(count, *stack.shape[1:])
-
-
-def _resized(plane: Array, shape: Shape) -> Array:
-    return np.asarray(
-        Image.fromarray(plane).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
-    )
+    return resize(rows, (count, rows.shape[1])).reshape(count, *stack.shape[1:])

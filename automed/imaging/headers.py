@@ -24,15 +24,14 @@ KEYS = (
     "StudyDate",
 )  # fmt: skip
 """The attributes by which a table may name a file."""
-_KIND = ("Rows", "Modality", "SOPClassUID", "ImageType", "SeriesDescription")
 DESCRIBING = (
     "SeriesDescription", "Modality", "ProtocolName", "SeriesNumber", "StudyDescription",
     "BodyPartExamined", "ViewPosition", "ImageLaterality", "ConvolutionKernel", "SliceThickness",
     "Manufacturer", "ManufacturerModelName",
 )  # fmt: skip
 """The attributes that data.where may choose by."""
-_MARKED = ("ReferencedSeriesInstanceUID", "FrameOfReferenceUID")
-_KEYWORDS = {*_IDS, *KEYS, *_KIND, *DESCRIBING, *_MARKED, *SLICE_KEYWORDS, "NumberOfFrames"}
+_OTHERS = ("SOPClassUID", "NumberOfFrames", "ReferencedSeriesInstanceUID", "FrameOfReferenceUID")
+_KEYWORDS = {*_IDS, *KEYS, *DESCRIBING, *SLICE_KEYWORDS, *_OTHERS}
 _TOMOGRAPHY = ("CT", "MR", "PT")
 _LOCALIZER = re.compile(r"locali[sz]er|scout|topogram|surview|scanogram|^survey|plane loc", re.I)
 _DOSE_PAGE = re.compile(r"dose[ _]?(report|record|info|summary|sheet|page)|patient protocol", re.I)
@@ -174,21 +173,15 @@ def _header(name: str, _version: tuple[int, ...], _readers: object) -> Header:
 
 
 def _content(tags: Mapping[str, Any]) -> Content:
-    if tags.get("Modality") in (*_OUTLINES, "RTDOSE"):
-        return "outline" if tags["Modality"] in _OUTLINES else "other"
-    stored = tags.get("SOPClassUID")
-    if tags.get("Rows") or not stored:
-        return _purpose(tags)
-    # Without rows it is a plan, a report or a directory, unless it is an image cut short.
-    name = getattr(stored, "name", "")
-    cut_short = "Image" in name or ("Storage" not in name and not tags.get("Modality"))
-    return "image" if cut_short else "other"
-
-
-def _purpose(tags: Mapping[str, Any]) -> Content:
-    """Scanners store, among a study's images, the views that planned it and a page of doses."""
+    modality, stored = tags.get("Modality"), tags.get("SOPClassUID")
+    if modality in (*_OUTLINES, "RTDOSE"):
+        return "outline" if modality in _OUTLINES else "other"
+    if stored and not tags.get("Rows"):  # a plan, a report or a directory, or an image cut short
+        name = getattr(stored, "name", "")
+        return "image" if "Image" in name or ("Storage" not in name and not modality) else "other"
+    # Scanners store, among a study's images, those that planned it and a page of doses.
     kind, description = (str(tags.get(name) or "") for name in ("ImageType", "SeriesDescription"))
-    tomography = tags.get("Modality") in _TOMOGRAPHY
+    tomography = modality in _TOMOGRAPHY
     if _DOSE_PAGE.search(f"{kind} {description}") or (tomography and "SCREEN SAVE" in kind):
         return "dose page"
     if "LOCALIZER" in kind or (tomography and _LOCALIZER.search(description)):

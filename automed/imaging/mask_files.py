@@ -39,13 +39,9 @@ def write_mask(stem: Path, labels: Array, geometry: Geometry, *, values: Sequenc
 def write_segmentation(
     stem: Path, labels: Array, geometry: Geometry, *, names: Sequence[str], readers: ReaderOptions
 ) -> Path:
-    """Write a segmentation by the image's reader, in its format, such as DICOM SEG.
-
-    Returns the file.
-    """
+    """Have the image's reader write a mask in its format, such as DICOM SEG. Returns the file."""
     sample = geometry.opened.sample
     with failures_named(sample.path):
         reader = checked_format(sample.file, readers).reader
-        return reader.write_mask(
-            stem, geometry.stored(labels), sample.files or [sample.file], names
-        )
+        files = sample.files or [sample.file]
+        return reader.write_mask(stem, geometry.stored(labels), files, names)

@@ -1,15 +1,16 @@
 """Summaries of an image's mask: a few numbers from which its segmentation is planned."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from automed.arrays import Array, bounding_box, components, surface
-from automed.errors import AutomedError, Refusal, failures_named
+from automed.arrays import bounding_box, components, surface
+from automed.errors import AutomedError, UnreadableImage, failures_named
 from automed.imaging.files import Opened
 from automed.imaging.formats import checked_format
-from automed.imaging.grids import Geometry, channels_of
+from automed.imaging.grids import Geometry
 from automed.imaging.masks import is_a_value
 from automed.imaging.scales import CT
 from automed.imaging.stored import StoredImage
@@ -17,6 +18,7 @@ from automed.recipe.data import Preprocess
 from automed.targets.segmentation.target import MOST_STRUCTURES
 
 _MOST_SAMPLED = 100_000
+_ENDS = (0.005, 0.995)
 
 
 class MaskSummary(NamedTuple):
@@ -41,21 +43,23 @@ def summarise_mask(opened: Opened, options: Preprocess, structures: Sequence[str
     labels, orientation = geometry.mask(options, structures), geometry.orientation
     labels = labels[box := bounding_box(labels > 0)]
     numbers, thickness, smallest = np.unique(labels[labels > 0]).tolist(), {}, {}
-    with failures_named(opened.sample.path):
-        if len(numbers) > MOST_STRUCTURES:
-            raise Refusal(
-                f"has a mask of {len(numbers)} values, past the limit of {MOST_STRUCTURES} "
-                'structures. To take them as one, set preprocess.structures = ["*"].'
-            )
+    if len(numbers) > MOST_STRUCTURES:
+        raise UnreadableImage(
+            f"{opened.sample.path} has a mask of {len(numbers)} values, past the limit of "
+            f'{MOST_STRUCTURES} structures. To take them as one, set preprocess.structures = ["*"].'
+        )
     for number in numbers:
         name, own = structures[number - 1] if structures else str(number), labels == number
         border, sizes = sum(surface(each).sum() for each in own), components(own)[1]
         thickness[name] = float(2 * sizes.sum() / border * np.mean(orientation.spacing[1:]))
         smallest[name] = float(sizes.min() / sizes.max())
-    is_ct = bool(numbers) and [each.kind for each in opened.levels(options)] == [CT]
-    ends = _ends(orientation.turn(opened.volumes[0].values)[box][labels > 0]) if is_ct else []
-    grid = geometry.shape, orientation.spacing, channels_of(opened)
-    return MaskSummary(*grid, thickness, smallest, ends, orientation.plane, len(opened.volumes))
+    hounsfield = []
+    if numbers and [each.kind for each in opened.levels(options)] == [CT]:
+        values = orientation.turn(opened.volumes[0].values)[box][labels > 0]
+        hounsfield = np.nanquantile(values[:: 1 + len(values) // _MOST_SAMPLED], _ENDS).tolist()
+    channels = sum(3 if each.values.ndim == 4 else 1 for each in opened.volumes)
+    grid, sequences = (geometry.shape, orientation.spacing, channels), len(opened.volumes)
+    return MaskSummary(*grid, thickness, smallest, hounsfield, orientation.plane, sequences)
 
 
 def with_white_as_255(summaries: Sequence[MaskSummary]) -> list[MaskSummary]:
@@ -77,13 +81,9 @@ def named_structures(samples: Iterable[StoredImage], options: Preprocess) -> tup
     for sample in samples:
         names: set[str] = set()
         for mask in (each for each in sample.masks if each.is_file()):
-            try:
-                with failures_named(sample.path):
-                    names.update(
-                        checked_format(mask, options.readers).reader.structures(mask).values()
-                    )
-            except AutomedError:  # which reading the mask reports
-                continue
+            # Reading the mask reports any fault.
+            with suppress(AutomedError), failures_named(sample.path):
+                names.update(checked_format(mask, options.readers).reader.structures(mask).values())
         found.add(tuple(sorted(name.replace("|", "?") for name in names)))
     every = sorted({name for each in found for name in each})
     if all(map(is_a_value, every)):
@@ -95,7 +95,3 @@ def named_structures(samples: Iterable[StoredImage], options: Preprocess) -> tup
             '["*"].'
         )
     return max(found, default=())
-
-
-def _ends(values: Array) -> list[float]:
-    return list(np.nanquantile(values[:: 1 + len(values) // _MOST_SAMPLED], (0.005, 0.995)))

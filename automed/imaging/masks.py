@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import filterfalse
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from automed.arrays import Array
-from automed.errors import Refusal
+from automed.arrays import Array, bounding_box
+from automed.errors import Refusal, UnreadableImage, failures_named
 from automed.imaging.files import Opened
 from automed.imaging.formats import checked_format
 from automed.imaging.headers import series_in
@@ -31,7 +31,7 @@ def mask_on(opened: Opened, options: Preprocess, *, as_one: bool) -> Array:
     """
     image, layers, offered = opened.volumes[0], list[Resampled](), list[str]()
     for mask in opened.sample.masks:
-        with Refusal.of(f"has a mask, {mask.name}, that"):
+        with failures_named(f"{opened.sample.path} has a mask, {mask.name}, that"):
             names, own = _read(mask, image, options, as_one=as_one)
             placed = [resampled(region, image) for region in own]
             _check_inside(placed, image)
@@ -39,8 +39,9 @@ def mask_on(opened: Opened, options: Preprocess, *, as_one: bool) -> Array:
         offered += names
     may_lack = not as_one and all(map(is_a_value, (*options.structures, *offered)))
     if offered and not (may_lack or layers or _chosen(offered, options.structures or ("*",))):
-        raise Refusal(
-            f"has masks with none of preprocess.structures. They have {_quoted(offered)}."
+        raise UnreadableImage(
+            f"{opened.sample.path} has masks with none of preprocess.structures. They have "
+            f"{_quoted(offered)}."
         )
     sizes = Counter[int]()
     for layer in layers:
@@ -59,7 +60,7 @@ def is_a_value(name: str) -> bool:
 def _read(
     mask: Path, image: Volume, options: Preprocess, *, as_one: bool
 ) -> tuple[list[str], list[MaskRegion]]:
-    """The names of the structures in a mask's file or folder, and the marks of the chosen ones."""
+    """The names of the structures in a mask's file or folder, and the regions of the chosen."""
     files, wanted = series_in(mask, of_masks=True) if mask.is_dir() else [mask], options.structures
     reader = checked_format(files[0], options.readers).reader
     names = {} if files[1:] else reader.structures(files[0])
@@ -80,7 +81,16 @@ def _read(
             names = {1: "255"}
         is_one_region = len(names) == 1 and not any(map(str.isdecimal, wanted))
         numbers = dict.fromkeys(names, 1) if is_one_region else _numbers(names, wanted)
-    return list(names.values()), list(_renumbered(layers, numbers)) if wanted else layers
+    if wanted:
+        layers = [replace(each, labels=_renumbered(each.labels, numbers)) for each in layers]
+    return list(names.values()), [each for each in layers if each.labels.any()]
+
+
+def _renumbered(labels: Array, numbers: Mapping[int, int]) -> Array:
+    renumbered = np.zeros(labels.shape, np.uint8)
+    for old, new in numbers.items():
+        renumbered[labels == old] = new
+    return renumbered
 
 
 def _numbers(names: Mapping[int, str], wanted: Sequence[str]) -> dict[int, int]:
@@ -110,29 +120,19 @@ def _quoted(names: Sequence[str]) -> str:
     return ", ".join(f'"{name}"' for name in dict.fromkeys(names))
 
 
-def _renumbered(layers: Sequence[MaskRegion], numbers: Mapping[int, int]) -> Iterator[MaskRegion]:
-    for layer in layers:
-        labels = np.zeros(layer.labels.shape, np.uint8)
-        for old, new in numbers.items():
-            labels[layer.labels == old] = new
-        if labels.any():
-            yield replace(layer, labels=labels)
-
-
 def _region(volume: Volume) -> MaskRegion | None:
     """The labels in the box that holds them. Values that are no labels all become 1."""
     values, is_marked = volume.values, _marker(volume.values)
-    along = [np.zeros(length, bool) for length in volume.shape]
-    for index, plane in enumerate(values):
-        marked = is_marked(plane) if plane.ndim == 2 else is_marked(plane).max(axis=2)
-        along[0][index] = marked.any()
-        along[1] |= marked.any(axis=1)
-        along[2] |= marked.any(axis=0)
-    if not along[0].any():
+    slices, shadow = np.zeros(len(values), bool), np.zeros(volume.shape[1:], bool)
+    for index in range(len(values)):  # one at a time, for the volume may not fit in memory
+        [marked] = is_marked(values[index : index + 1])
+        slices[index] = marked.any()
+        shadow |= marked
+    if not slices.any():
         return None
-    box = tuple(slice(at[0], at[-1] + 1) for at in map(np.flatnonzero, along))
+    box = bounding_box(slices) + bounding_box(shadow)
     inside = values[box]
-    marked = is_marked(inside) if inside.ndim == 3 else is_marked(inside).max(axis=3)
+    marked = is_marked(inside)
     own = inside[marked]
     are_labels = inside.ndim == 3 and own.min() >= 1 and own.max() < 2**31 and not (own % 1).any()
     if not are_labels or (own == _WHITE).all():
@@ -145,10 +145,14 @@ def _marker(values: Array) -> Callable[[Array], Array]:
     """The background is zero or no number, unless most corners hold one negative value."""
     corners = values[np.ix_(*[[0, -1]] * 3)].ravel().tolist()
     background, count = Counter(corners).most_common(1)[0]
-    if not (background < 0 and 2 * count > len(corners)):
-        return lambda some: (some > 0) | (some < 0)
-    least = background if background <= _AIR_LIKE else 0
-    return lambda some: some > least
+    is_filled = background < 0 and 2 * count > len(corners)
+    least = background if is_filled and background <= _AIR_LIKE else 0
+
+    def is_marked(some: Array) -> Array:
+        marked = some > least if is_filled else (some > 0) | (some < 0)
+        return marked if some.ndim == 3 else marked.any(axis=3)
+
+    return is_marked
 
 
 def _check_inside(layers: Sequence[Resampled], image: Volume) -> None:

@@ -39,10 +39,7 @@ def measure(opened: Opened, mask: Array, options: Preprocess) -> Measurements:
     if not mask.any():
         return Measurements(log_size=0)
     geometry, levels = Geometry.of(opened, options), opened.levels(options)[0]
-    mask, values = (
-        geometry.orientation.turn(mask),
-        geometry.orientation.turn(opened.volumes[0].values),
-    )
+    mask, values = map(geometry.orientation.turn, (mask, opened.volumes[0].values))
     box = tuple(slice(max(each.start - _RIM, 0), each.stop + _RIM) for each in bounding_box(mask))
     step = math.ceil((mask[box].size / _MOST_VOXELS) ** (1 / len(geometry.spacing)))
     step = step if mask[box][::step, ::step, ::step].any() else 1

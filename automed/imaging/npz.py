@@ -6,6 +6,7 @@ import shutil
 import threading
 import weakref
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,16 +25,19 @@ def read_item(file: Path, item: tuple[str, int]) -> Volume:
     values = item_values(file, item)
     if values.ndim > 2 and values.shape[-1] == 1:
         values = values[..., 0]
-    frames = values if _is_volume(values.shape) else values[np.newaxis]
+    is_colour = values.ndim > 2 and values.shape[-1] == 3
+    frames = values if values.ndim - is_colour == 3 else values[np.newaxis]
     return Volume(frames, modality="picture", freedom="none")
 
 
 def item_values(file: Path, item: tuple[str, int]) -> Array:
     """The item as it is stored."""
-    status = file.stat()
+    status, (name, index) = file.stat(), item
     with _unpacking:
-        array = _unpacked(file, item[0], (status.st_mtime_ns, status.st_size))
-        return array.item(item[1])
+        mapper = _unpacked(file, name, (status.st_mtime_ns, status.st_size))
+        if isinstance(mapper, Exception):
+            raise mapper.with_traceback(None)
+        return np.array(mapper()[index], order="C")
 
 
 def array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -56,40 +60,23 @@ def check_images(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     check_size(*(1, *one)[-3:])
 
 
-def _is_volume(shape: tuple[int, ...]) -> bool:
-    return len(shape) - (shape[-1] == 3 and len(shape) > 2) == 3
-
-
-class _Unpacked:
-    """An array in a nameless temporary file, since the larger sets do not fit in memory."""
-
-    def __init__(self, file: Path, name: str) -> None:
-        with zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as stream:
-            self._shape, self._fortran, self._dtype = array_header(stream)
-            check_images(self._shape, self._dtype)
-            self._store = temporary_file()
-            weakref.finalize(self, self._store.close)
-            shutil.copyfileobj(stream, self._store)
-        self._store.flush()
-
-    def item(self, index: int) -> Array:
-        order: Any = "F" if self._fortran else "C"
-        mapped = np.memmap(self._store, self._dtype, "r", shape=self._shape, order=order)
-        return np.array(mapped[index], order="C")
-
-
 @functools.lru_cache(maxsize=6)
-def _unpack(file: Path, name: str, version: tuple[int, int]) -> _Unpacked | Exception:
-    """The array or, so that a damaged one is not unpacked again for every item, the failure."""
+def _unpacked(file: Path, name: str, version: tuple[int, int]) -> Callable[[], Array] | Exception:
+    """A function that maps the array from a temporary file, for large sets don't fit in memory.
+
+    A failure is returned, so that a damaged array is not unpacked again for every item.
+    """
     try:
-        return _Unpacked(file, name)
+        with zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as stream:
+            shape, is_fortran, dtype = array_header(stream)
+            check_images(shape, dtype)
+            store, order = temporary_file(), "F" if is_fortran else "C"
+            mapper = functools.partial(np.memmap, store, dtype, "r", shape=shape, order=order)
+            weakref.finalize(mapper, store.close)
+            shutil.copyfileobj(stream, store)
+        store.flush()
     except OSError:
         raise
     except Exception as error:
         return error
-
-
-def _unpacked(file: Path, name: str, version: tuple[int, int]) -> _Unpacked:
-    if isinstance(array := _unpack(file, name, version), Exception):
-        raise array.with_traceback(None)
-    return array
+    return mapper

@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image
 
 from automed.arrays import Array
+from automed.imaging.resampling import resize
 from automed.plugin.volume import Volume
+from automed.recipe.data import Preprocess
 
 LEFT, BACK, HEAD = range(3)
 _PLANES = ("sagittal", "coronal", "axial")
@@ -42,29 +44,29 @@ class Orientation:
 
     def in_proportion(self, image: Array) -> Array:
         """A turned slice at that size. Labels are never blended."""
-        height, width = self.shown_size(*image.shape[:2])
-        if (height, width) == image.shape[:2]:
+        if (shape := self.shown_size(*image.shape[:2])) == image.shape[:2]:
             return np.ascontiguousarray(image)
-        if image.ndim == 3:
-            return np.dstack([self.in_proportion(each) for each in np.moveaxis(image, 2, 0)])
-        way = Image.Resampling.BILINEAR if image.dtype.kind == "f" else Image.Resampling.NEAREST
-        return np.array(Image.fromarray(image).resize((width, height), way))
+        method = Image.Resampling.BILINEAR if image.dtype.kind == "f" else Image.Resampling.NEAREST
+        return resize(image, shape, method)
 
 
-def orientations(volume: Volume, *, three: bool, by_nearest_axes: bool) -> list[Orientation]:
-    """A volume's orientation in the plane that was acquired and, with `three`, in the other two."""
+def orientations(volume: Volume, options: Preprocess) -> list[Orientation]:
+    """The volume's orientation in each plane that it is shown in, the acquired one first."""
     steps = np.eye(3)[::-1] if volume.affine is None else volume.affine[:3, :3].T * (-1, -1, 1)
     if volume.freedom == "none":
         return [Orientation(spacing=tuple(np.linalg.norm(steps, axis=1)), resamples=False)]
-    if by_nearest_axes:
+    if options.orientation == "nearest_axes":
         return [_by_nearest_axes(volume, steps)]
     if volume.freedom == "turn":
         own = _radiological(steps, 0)  # frames with no known places keep their order
         return [replace(own, signs=(1, *own.signs[1:])) if volume.depths is None else own]
     first = 0 if volume.affine is None else _slice_axis(volume.shape, steps)
-    others = [axis for axis in range(3) if axis != first and three and 1 not in volume.shape]
-    further = [_radiological(steps, axis) for axis in others]
-    return [_radiological(steps, first), *sorted(further, key=lambda each: each.plane)]
+    planes = [_radiological(steps, first)]
+    if options.planes != "one" and 1 not in volume.shape:
+        others = (_radiological(steps, axis) for axis in range(3) if axis != first)
+        planes += sorted(others, key=lambda each: each.plane)
+    named = [each for each in planes if each.plane == options.planes]
+    return planes if options.planes == "three" else (named or planes)[:1]
 
 
 def _slice_axis(shape: tuple[int, ...], steps: Array) -> int:
@@ -103,22 +105,16 @@ def _radiological(steps: Array, through: int) -> Orientation:
 def _by_nearest_axes(volume: Volume, steps: Array) -> Orientation:
     """Axial slices, or its own frames, along the nearest axes and with the pixels as they are."""
     if volume.freedom == "turn":
-        directions = steps * (1, 1, -1)
-        axes = (
-            (0, 2, 1)
-            if np.abs(directions[2]).argmax() > np.abs(directions[1]).argmax()
-            else (0, 1, 2)
-        )
+        moves = steps * (1, 1, -1)
+        axes = (0, 2, 1) if np.abs(moves[2]).argmax() > np.abs(moves[1]).argmax() else (0, 1, 2)
         through = 1 if volume.depths is None else _leading_sign(steps[0])
-        return Orientation(axes, (through, *(_leading_sign(directions[axis]) for axis in axes[1:])))
+        return Orientation(axes, (through, *(_leading_sign(moves[axis]) for axis in axes[1:])))
     from nibabel.orientations import io_orientation
 
     nearest, signs = io_orientation(np.pad(steps[::-1].T, (0, 1)))[::-1].T
     steps = np.eye(3)[nearest.astype(int)] * signs[:, np.newaxis]
-    is_flat = 1 in volume.shape
-    return _radiological(
-        steps, _slice_axis(volume.shape, steps) if is_flat else int(nearest.argmax())
-    )
+    through = _slice_axis(volume.shape, steps) if 1 in volume.shape else int(nearest.argmax())
+    return _radiological(steps, through)
 
 
 def _leading_sign(components: Array) -> int:

@@ -8,6 +8,7 @@ from PIL import Image
 from automed.arrays import Array
 from automed.errors import failures_named
 from automed.imaging.rendering import LazySlices
+from automed.imaging.resampling import resize
 from automed.process.machine import parallel_map
 from automed.recipe.data import Preprocess
 
@@ -54,11 +55,8 @@ def grey(image: Array) -> Array:
 
 def resized(image: Array, size: Size) -> Array:
     """The whole image: never cropped, for disease lies at the edges too."""
-    if image.ndim == 3:
-        return np.dstack([resized(image[..., channel], size) for channel in range(3)])
-    height, width = (size, size) if isinstance(size, int) else size
-    whole = Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
-    return np.clip(np.asarray(whole), 0, 1)
+    shape = (size, size) if isinstance(size, int) else size
+    return np.clip(resize(image, shape, Image.Resampling.BICUBIC, reducing_gap=3), 0, 1)
 
 
 def as_bytes(image: Array) -> Array:

@@ -13,7 +13,8 @@ from automed.errors import AutomedError, Refusal, failures_named, suggestion
 from automed.imaging.files import Opened, open_sample
 from automed.imaging.headers import series_in
 from automed.imaging.masks import mask_on
-from automed.imaging.rendering import Rendered, orientations_for, render
+from automed.imaging.orientation import orientations
+from automed.imaging.rendering import Rendered, render
 from automed.imaging.stored import StoredImage
 from automed.plugin.registry import Registry
 from automed.recipe.data import WINDOWS, Preprocess, Window
@@ -74,9 +75,8 @@ def read_mask(
     """
     opened, options = _opened(image, plugins), Preprocess.model_validate({"structures": structures})
     marked = replace(opened, sample=replace(opened.sample, masks=(Path(mask).expanduser(),)))
-    with failures_named(os.fspath(image)):
-        labels = mask_on(marked, options, as_one=False)
-    [orientation] = orientations_for(opened.volumes[0], options)
+    labels = mask_on(marked, options, as_one=False)
+    [orientation] = orientations(opened.volumes[0], options)
     slices = [orientation.in_proportion(each) for each in orientation.turn(labels)]
     return _at_once(slices * len(opened.volumes), image)
 

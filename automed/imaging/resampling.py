@@ -1,9 +1,11 @@
-"""Laying a mask on its image: in millimetres where both say where they lie."""
+"""Resizing a slice, and laying a mask on its image: in millimetres where both give an affine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from PIL import Image
 
 from automed.arrays import Array
 from automed.errors import Refusal
@@ -33,12 +35,24 @@ class Resampled:
     labels: Array
     inside: float
     outside: float
-    """How many cubic millimetres of the marks lie in the image, and beyond it."""
+    """How many cubic millimetres of the mask lie in the image, and beyond it."""
 
     @property
     def highest(self) -> int:
-        """The highest of the labels."""
         return int(self.labels.max(initial=0))
+
+
+def resize(
+    image: Array,
+    shape: Sequence[int],
+    method: Image.Resampling = Image.Resampling.BILINEAR,
+    *,
+    reducing_gap: float | None = None,
+) -> Array:
+    """A slice at another height and width. Pillow takes floats only a colour at a time."""
+    planes = map(Image.fromarray, np.moveaxis(np.atleast_3d(image), 2, 0))
+    made = [each.resize((shape[1], shape[0]), method, reducing_gap=reducing_gap) for each in planes]
+    return np.dstack([np.asarray(each) for each in made]).reshape(*shape, *image.shape[2:])
 
 
 def resampled(region: MaskRegion, image: Volume) -> Resampled:
@@ -53,9 +67,8 @@ def resampled(region: MaskRegion, image: Volume) -> Resampled:
         points = points @ to_image[:3, :3].T + to_image[:3, 3]
         return np.column_stack([_nearest(points[:, 0], depths), _nearest(points[:, 1:], None)])
 
-    corners = in_image(
-        np.array(list(product(*((s.start - 0.5, s.stop - 0.5) for s in region.box))))
-    )
+    edges = [(each.start - 0.5, each.stop - 0.5) for each in region.box]
+    corners = in_image(np.array(list(product(*edges))))
     low, high = (np.clip(each, 0, image.shape) for each in (corners.min(0) - 1, corners.max(0) + 2))
     rows, columns = np.ogrid[low[1] : high[1], low[2] : high[2]]
     placed, padded = np.zeros(high - low, labels.dtype), np.pad(labels, 1)
@@ -82,11 +95,9 @@ def resampled(region: MaskRegion, image: Volume) -> Resampled:
 
 def evened(volume: Volume) -> Array | slice:
     """The slice that is nearest to each whole step along a volume's first axis."""
-    if volume.depths is None or not _is_uneven(volume.depths):
+    if (depths := _uneven_depths(volume)) is None:
         return slice(None)
-    return _nearest(np.arange(volume.depths[-1] + 0.5), volume.depths).clip(
-        0, len(volume.depths) - 1
-    )
+    return _nearest(np.arange(depths[-1] + 0.5), depths).clip(0, len(depths) - 1)
 
 
 def _mapping(mask: Volume, image: Volume) -> tuple[Array, Array | None, Array | None]:
@@ -94,15 +105,11 @@ def _mapping(mask: Volume, image: Volume) -> tuple[Array, Array | None, Array | 
     if image.affine is None or mask.affine is None or not (image.is_placed and mask.is_placed):
         return _index_for_index(mask, image), None, None
     to_mask = np.linalg.inv(mask.affine) @ image.affine
-    if (
-        _has_the_identity(mask)
-        and mask.shape == image.shape
-        and not _coincide(mask, image, to_mask)
-    ):
+    # nibabel and ITK give a bare array the identity, which then says nothing of where it lies.
+    is_bare = np.array_equal(np.abs(mask.affine), np.eye(4)[[2, 1, 0, 3]])
+    if is_bare and mask.shape == image.shape and not _coincide(mask.shape, to_mask):
         return np.eye(4), None, None
-    depths, own_depths = (
-        each.depths if _is_uneven(each.depths) else None for each in (image, mask)
-    )
+    depths, own_depths = _uneven_depths(image), _uneven_depths(mask)
     through = int(np.abs(to_mask[:3, 0]).argmax())
     if depths is not None and own_depths is None and mask.shape[through] == len(depths):
         ends = to_mask[through, 0] * depths[[0, -1]] + to_mask[through, 3]
@@ -128,21 +135,17 @@ def _index_for_index(mask: Volume, image: Volume) -> Array:
     return np.eye(4)
 
 
-def _has_the_identity(mask: Volume) -> bool:
-    """Whether a mask was saved with the geometry that nibabel or ITK give a bare array."""
-    return mask.affine is not None and np.array_equal(np.abs(mask.affine), np.eye(4)[[2, 1, 0, 3]])
+def _coincide(shape: tuple[int, ...], to_mask: Array) -> bool:
+    """Whether two grids of one shape fill the same space, in whatever order."""
+    last = np.subtract(shape, 1)
+    ends = np.array([[0, 0, 0, 1], [*last, 1]]) @ to_mask[:3].T
+    return bool(np.allclose(np.sort(ends, axis=0), np.outer((0, 1), last), rtol=0, atol=0.5))
 
 
-def _coincide(mask: Volume, image: Volume, to_mask: Array) -> bool:
-    """Whether two grids fill the same space, in whatever order."""
-    ends = np.array([[0, 0, 0, 1], [*np.subtract(image.shape, 1), 1]]) @ to_mask[:3].T
-    return bool(
-        np.allclose(np.sort(ends, axis=0), np.outer((0, 1), np.subtract(mask.shape, 1)), 0, 0.5)
-    )
-
-
-def _is_uneven(depths: Array | None) -> bool:
-    return depths is not None and bool(np.abs(depths - np.arange(len(depths))).max() > _UNEVEN)
+def _uneven_depths(volume: Volume) -> Array | None:
+    depths = volume.depths
+    is_even = depths is None or np.abs(depths - np.arange(len(depths))).max() <= _UNEVEN
+    return None if is_even else depths
 
 
 def _depths_at(indices: Array, depths: Array | None) -> Array:

@@ -67,8 +67,9 @@ def levels_of(volume: Volume, options: Preprocess) -> Levels:
         ends = _ends(values, robust=robust)
         return Levels(PICTURE, *ends) if robust else Levels("", *_customary(*ends))
     black, white = _ends(values, robust=robust and not is_ct)
-    if is_ct and (options.clip_ct == "always" or black < _AIR):
-        return Levels(CT, *_without_padding_and_metal(black, white))
+    has_air = black <= _NEARLY_AIR if options.clip_ct == "always" else black < _AIR
+    if is_ct and has_air and white > _AIR:  # padding lies below air, and metal above bone
+        return Levels(CT, max(black, _AIR), min(white, _DENSEST))
     if kind in (SUV, PET) and (hot := _TIMES_THE_BODYS_UPTAKE * _usual_uptake(sample)) > 0:
         return Levels(kind, 0, hot) if modality else Levels(kind, black, min(white, hot))
     return Levels(kind, black, white)
@@ -134,9 +135,8 @@ def around_structures(ranges: Sequence[Sequence[float]]) -> Range:
     low, high = np.quantile(lows, 0.1), np.quantile(highs, 0.9)
     margin = max((high - low) / 4, _LEAST_MARGIN)
     step = _LEAST_MARGIN / 2  # so that folds mostly share their pixels
-    return max(step * math.floor((low - margin) / step), _AIR), step * math.ceil(
-        (high + margin) / step
-    )
+    black = max(step * math.floor((low - margin) / step), _AIR)
+    return black, step * math.ceil((high + margin) / step)
 
 
 def _is_hounsfield(values: Array, *, strictly: bool) -> bool:
@@ -182,13 +182,6 @@ def _outermost(values: Array, count: int, sign: int) -> Array:
     held = -sign * values[np.unravel_index(rows, of_rows.shape)].astype(float).ravel()
     outer = np.sort(np.partition(held, min(count, len(held)) - 1)[:count])
     return -sign * outer[~np.isnan(outer)]
-
-
-def _without_padding_and_metal(black: float, white: float) -> Range:
-    """The part of a CT's range that lies between air and the densest bone."""
-    if black <= _NEARLY_AIR and white > _AIR:
-        return max(black, _AIR), min(white, _DENSEST)
-    return black, white
 
 
 def _customary(low: float, high: float) -> Range:

@@ -70,24 +70,22 @@ class Thumbnails:
         for row, (view, levels) in enumerate(images):
             own = levels[middle := len(levels) // 2]
             if ends := shared_range(own, options, view=view, sequence=middle):
-                greys[row] = as_bytes(
-                    Display(*ends).show(np.interp(greys[row], (0, 255), own.range))
-                )
+                values = np.interp(greys[row], (0, 255), own.range)
+                greys[row] = as_bytes(Display(*ends).show(values))
         return replace(self, grey=greys)
 
     @classmethod
     def of(cls, digests: Iterable[str], summaries: Iterable[Mapping[str, Array]]) -> "Thumbnails":
-        """The thumbnails of what `summarise` gave."""
+        """The thumbnails, from a row of `summarise` for each sample."""
         rows = list(summaries)
         slices = np.fromiter((row["slices"] for row in rows), object, len(rows))
+        middles = [each[len(each) // 2] for each in slices]
         facts = np.array([row["facts"] for row in rows], int).reshape(-1, 6)
         blank, mask_like = facts[:, 4:].T.astype(bool)
         levels = ([Levels(*each) for each in json.loads(row["levels"].tobytes())] for row in rows)
         return cls(
             digests=np.array(list(digests), str),
-            grey=np.array([each[len(each) // 2] for each in slices], np.uint8).reshape(
-                -1, SIDE, SIDE
-            ),
+            grey=np.array(middles, np.uint8).reshape(-1, SIDE, SIDE),
             slices=slices,
             tints=np.array([row["tint"] for row in rows], np.uint8).reshape(-1, 8, 8, 3),
             shapes=facts[:, :4],
@@ -120,10 +118,8 @@ def _is_mask_like(slices: Sequence[Array]) -> bool:
     some_rows = (each[:: max(len(each) // 32, 1)] for each in slices)
     values = np.concatenate([as_bytes(grey(rows)).ravel() for rows in some_rows])
     counts = np.bincount(values, minlength=256)
-    levels, even = (
-        np.count_nonzero(counts),
-        np.mean(values[1:] == values[:-1]) if len(values) > 1 else 1,
-    )
+    levels = np.count_nonzero(counts)
+    even = np.mean(values[1:] == values[:-1]) if len(values) > 1 else 1
     black, white = counts[:_JPEG_RINGING].sum(), counts[-_JPEG_RINGING:].sum()
     between = len(values) - black - white
     return bool(
