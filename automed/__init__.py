@@ -34,11 +34,10 @@ from automed.process.machine import parallel_map
 from automed.process.progress import progress
 
 if TYPE_CHECKING:
-    from automed.api.adapting import adapt
     from automed.api.auditing import Audit, audit
     from automed.api.comparing import compare
     from automed.api.embedding import embed
-    from automed.api.evaluating import evaluate
+    from automed.api.evaluating import adapt, evaluate
     from automed.api.explaining import Explanation, explain
     from automed.api.predicting import Predictor, load
     from automed.api.result import Result
@@ -58,7 +57,7 @@ _LAZY = {
     "Result": "api.result",
     "SLICE_KEYWORDS": "imaging.stacking",
     "Slice": "imaging.stacking",
-    "adapt": "api.adapting",
+    "adapt": "api.evaluating",
     "audit": "api.auditing",
     "compare": "api.comparing",
     "embed": "api.embedding",

@@ -92,9 +92,9 @@ def evaluate(**given: Any) -> None:
 @options.plugins
 def adapt(**given: Any) -> None:
     """Adapt the model of RUN to a few dozen labelled local cases, and write a new run."""
-    from automed.api import adapting
+    from automed.api import evaluating
 
-    show(adapting.adapt(**given).sections())
+    show(evaluating.adapt(**given).sections())
 
 
 @click.command()

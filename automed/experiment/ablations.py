@@ -10,7 +10,7 @@ from automed.arrays import Array
 from automed.cache.lesions import LesionStore
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
-from automed.experiment.evaluate import Evaluated, SealedSplit, fit_and_test
+from automed.experiment.evaluate import Evaluated, SealedSplit, answers_of, fit_and_test
 from automed.imaging.measurements import Measurements
 from automed.ingest.manifest import Finding
 from automed.ingest.tables.column_reader import ColumnReader
@@ -29,14 +29,11 @@ def measure_lesions(
         every = [[each.measurements for each in own if each] for own in store.lesions(cases)]
     pairs = zip(cases, every, strict=True)
     measured = {case.path: max(own, key=lambda each: each[0]) for case, own in pairs if own}
-    return measured, [
-        Finding(
-            "unused_masks",
-            f"The masks of {counted(len(store.errors), 'image')} were not used. {first}",
-            tuple(store.errors),
-        )
-        for first in list(store.errors.values())[:1]
-    ]
+    if not store.errors:
+        return measured, []
+    first = next(iter(store.errors.values()))
+    message = f"The masks of {counted(len(store.errors), 'image')} were not used. {first}"
+    return measured, [Finding("unused_masks", message, tuple(store.errors))]
 
 
 def ablations(
@@ -64,7 +61,7 @@ def _refitted(work: Workspace, own: Evaluated, splits: Sequence[SealedSplit]) ->
     for sealed, outcome in zip(splits, own.tested, strict=True):
         recipe = outcome.recipe if sealed.development.uses_images else outcome.recipe.members[0]
         outcomes.append(fit_and_test(work, recipe, sealed))
-    return Evaluated(outcomes, work.clock.elapsed - began)
+    return Evaluated(answers_of(outcomes), outcomes, work.clock.elapsed - began)
 
 
 def _measured(sealed: SealedSplit, measured: Mapping[str, Array]) -> SealedSplit:
@@ -79,9 +76,8 @@ def _measured(sealed: SealedSplit, measured: Mapping[str, Array]) -> SealedSplit
         return replace(case, samples=tuple(replace(s, columns=columns) for s in case.samples))
 
     parts = sealed.split.parts.astype(object)
-    parts[sealed.split.rows("test")[[case.path not in measured for case in sealed.test]]] = (
-        "dropped"
-    )
+    unmeasured = [case.path not in measured for case in sealed.test]
+    parts[sealed.split.rows("test")[unmeasured]] = "dropped"
     development = replace(
         sealed.development,
         cases=list(map(with_columns, sealed.development.cases)),

@@ -26,7 +26,7 @@ from automed.cohort.cases import Case, case_numbers, first_rows, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.evaluation.sites import sites_of
-from automed.experiment.outlined import read_outlined
+from automed.experiment.outlined import read_outlined, with_masks_found
 from automed.files.storage import read_arrays, write_arrays
 from automed.imaging.mask_summaries import MaskSummary
 from automed.imaging.thumbnails import Thumbnails
@@ -68,9 +68,9 @@ class Cohort:
         work: Workspace,
         data: Data,
         options: Preprocess,
+        *,
         prefetch: Prefetch | None = None,
         watch: Watch | None = None,
-        *,
         remembered: Collection[str] = (),
     ) -> "Cohort":
         """Find the samples and their patients, and decode each, also for the `prefetch` stores.
@@ -108,16 +108,9 @@ class Cohort:
             similar = _similar_pairs(work, thumbnails)
             nearest = np.concatenate([similar.nearest, similar.copies])
             named, pattern = _with_patients(manifest, nearest, data)
-        origin = origin_of_patients(named, pattern)
-        named = replace(named, findings=(*named.findings, *found), notes=(*named.notes, origin))
+        named, images = named.noting(*found, origin_of_patients(named, pattern)), images[rows]
         cohort = cls(
-            named,
-            images[rows],
-            thumbnails,
-            similar,
-            data=data,
-            inferred_pattern=pattern,
-            masks=masks,
+            named, images, thumbnails, similar, data=data, inferred_pattern=pattern, masks=masks
         )
         by_patient = data.case == "patient" and not data.segments
         samples = with_patients_as_cases(named.samples) if by_patient else list(named.samples)
@@ -150,6 +143,11 @@ class Cohort:
         return read_study(self.data.variables, self.cases)
 
     @property
+    def has_volumes(self) -> bool:
+        """Whether any image has several slices."""
+        return bool(self.thumbnails.shapes[:, 3].max() > 1)
+
+    @property
     def notes(self) -> list[str]:
         """Notes for the terminal on what was read and how."""
         unit = self.target.description().get("unit")
@@ -161,7 +159,7 @@ class Cohort:
         return sites_of([case.as_row for case in self.cases], self.manifest, options)
 
     def sides(self, cases: Sequence[Case]) -> Array:
-        """For some cases, the root of the pixels in the first image."""
+        """Each case's size: the square root of the pixels in its first image."""
         return np.sqrt(self.thumbnails.shapes[first_rows(cases), :2].prod(axis=1))
 
     def splitter(self, recipe: Recipe) -> Splitter:
@@ -210,14 +208,10 @@ class Cohort:
             rows = split.rows("train", "validation") if split else np.arange(len(samples))
             groups = split.groups if split else groups_for(samples, similar, options, target=target)
             seen = [samples[row] for row in rows.tolist()]
+            shown = self.thumbnails[rows].as_shown([each.view for each in seen], recipe.preprocess)
+            named = [self.manifest.column_for(n) for n in (options.site_column, *options.hold_out)]
             suspects = suspects_in(
-                seen,
-                self.thumbnails[rows].as_shown([each.view for each in seen], recipe.preprocess),
-                self.data.variables,
-                readers=recipe.evaluation.reader,
-                sites=[
-                    self.manifest.column_for(n) for n in (options.site_column, *options.hold_out)
-                ],
+                seen, shown, self.data.variables, readers=recipe.evaluation.reader, sites=named
             )
             given = target.encode([sample.label for sample in seen]), groups[rows]
             sites = self.sites(options)[case_numbers(self.cases)][rows]
@@ -226,9 +220,8 @@ class Cohort:
             measured = work.cache.value(
                 "audit", name, lambda: shortcuts.measure_shortcuts(suspects, target, *given)
             )
-        return found + shortcuts.findings_of(measured), list(
-            filter(shortcuts.is_shortcut, measured)
-        )
+        found += shortcuts.findings_of(measured)
+        return found, list(filter(shortcuts.is_shortcut, measured))
 
 
 def _similar_pairs(work: Workspace, thumbnails: Thumbnails) -> SimilarPairs:
@@ -247,9 +240,7 @@ def _similar_pairs(work: Workspace, thumbnails: Thumbnails) -> SimilarPairs:
 
 def _with_masks_by_content(work: Workspace, manifest: Manifest, options: Preprocess) -> Manifest:
     """Cropping needs every mask before it reads an image, also those that no name gives away."""
-    data = manifest.data
-    _, thumbnails, errors = read_thumbnails(work.cache, manifest.samples, options.plain)
-    manifest, _ = without_masks_and_blanks(without_unreadable(manifest, errors, data), thumbnails)
+    data, manifest = manifest.data, with_masks_found(work, manifest, options)
     samples = with_distinct_paths(with_a_sample_for_each_lesion(manifest.samples))
     if not (data.skip_unreadable and any(sample.masks for sample in samples)):
         require_masks(samples)

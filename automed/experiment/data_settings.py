@@ -29,7 +29,7 @@ _OVERRULED = {
 def remembered(cohort: Cohort) -> dict[str, Any]:
     """The keys of model.json that say how to read new data. They hold no path and no id."""
     data, cases, column = cohort.data, cohort.cases, cohort.data.label_column
-    is_flat = len(cases) == len(cohort.images) and cohort.thumbnails.shapes[:, 3].max() == 1
+    is_flat = len(cases) == len(cohort.images) and not cohort.has_volumes
     settings: dict[str, object] = {
         "case": "image" if is_flat and data.case == "auto" and not data.views else data.case,
         "task": data.task,
@@ -45,11 +45,8 @@ def remembered(cohort: Cohort) -> dict[str, Any]:
         "mask_column": data.mask_column,
         "where": {name: list(each) for name, each in cohort.manifest.chosen_series.items()},
     }
-    plan = {
-        k: each
-        for k, each in cohort.manifest.guessed.items()
-        if k in settings and each.value != FOLDERS
-    }
+    guessed = cohort.manifest.guessed.items()
+    plan = {key: each for key, each in guessed if key in settings and each.value != FOLDERS}
     settings |= {key: each.value for key, each in plan.items()}
     rule = CaseRule.of(cases, cohort.inferred_pattern or data.patient_pattern)
     if data.case == "patient":

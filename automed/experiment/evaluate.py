@@ -54,9 +54,9 @@ class Outcome:
     recipe: Recipe
     """The recipe that was fitted: after a search, the winner."""
     fitted: FittedPipeline
-    searched: Searched | None
     on_test: SplitAnswers | None
     """The test answers. None for the model of all cases, which has no case left to be tested on."""
+    searched: Searched | None = None
     cut_short: bool = False
     """Whether a network in the model had to end its learning early."""
 
@@ -68,10 +68,13 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Evaluated:
-    """One recipe on all splits."""
+    """One recipe on all splits, or a saved model on other data."""
 
-    outcomes: Sequence[Outcome]
-    seconds: float
+    by_split: Sequence[SplitAnswers]
+    """The answers of each split's model for its test cases."""
+    outcomes: Sequence[Outcome] = ()
+    """The fitting in each split. A saved model has none."""
+    seconds: float = 0.0
     seeds: Sequence[SeedResults] = ()
     """The recipe's scores with its own seed, and in its repeats with other seeds."""
     left_out: Sequence[SplitAnswers] = ()
@@ -82,10 +85,10 @@ class Evaluated:
         """The outcomes that had test cases."""
         return [each for each in self.outcomes if each.on_test]
 
-    @property
-    def by_split(self) -> list[SplitAnswers]:
-        """The answers of each split's model for its test cases."""
-        return [each.on_test for each in self.outcomes if each.on_test]
+
+def answers_of(outcomes: Sequence[Outcome]) -> list[SplitAnswers]:
+    """The test answers of the outcomes that have any."""
+    return [each.on_test for each in outcomes if each.on_test]
 
 
 def cost_model(work: Workspace, splits: Sequence[SealedSplit]) -> CostModel:
@@ -119,9 +122,9 @@ def evaluate(
         shares = [1.0] * len(splits) + [1 / len(left_out) for _ in left_out]
         outcomes = list(_segment(work, recipe, every, shares=shares, ends_at=ends_at))
     else:
-        outcomes = _classify(work, recipe, every, workers=workers, ends_at=ends_at)
-    by_site = [each.on_test for each in outcomes[len(splits) :] if each.on_test]
-    return Evaluated(outcomes[: len(splits)], work.clock.elapsed - began, left_out=by_site)
+        outcomes = list(_classify(work, recipe, every, workers=workers, ends_at=ends_at))
+    own, by_site = outcomes[: len(splits)], answers_of(outcomes[len(splits) :])
+    return Evaluated(answers_of(own), own, work.clock.elapsed - began, left_out=by_site)
 
 
 def _classify(
@@ -131,23 +134,19 @@ def _classify(
     *,
     workers: Workers,
     ends_at: float,
-) -> list[Outcome]:
+) -> Iterator[Outcome]:
     searches: Sequence[Searched | None] = [None] * len(splits)
+    chosen = [recipe] * len(splits)
     if recipe.optimizer.searches:
         costs = cost_model(work, splits)
         searches = Searcher(work, recipe, costs=costs, workers=workers, ends_at=ends_at).run()
-    chosen = [each.best if each else recipe for each in searches]
-    if recipe.optimizer.searches:
+        chosen = [each.best for each in searches]
         spread(work, workers, [(r, s.development) for r, s in zip(chosen, splits, strict=True)])
-    outcomes = []
-    for number, (sealed, winner) in enumerate(zip(splits, chosen, strict=True)):
+    for number, (sealed, winner, searched) in enumerate(zip(splits, chosen, searches, strict=True)):
         if winner.trains and len(splits) > 1:
             note(f"Fitting model {number + 1} of {len(splits)}")
         outcome = fit_and_test(work, winner, sealed)
-        searched = searches[number]
-        cut_short = bool(searched and searched.cut_short)
-        outcomes.append(replace(outcome, searched=searched, cut_short=cut_short))
-    return outcomes
+        yield replace(outcome, searched=searched, cut_short=bool(searched and searched.cut_short))
 
 
 def _segment(
@@ -163,16 +162,11 @@ def _segment(
     for number, sealed in enumerate(splits):
         own, dev, hurries = planned(recipe, sealed.development), sealed.development, clock.hurries
         if ends_at < math.inf:
-            share = clock.elapsed + (ends_at - clock.elapsed) * shares[number] / sum(
-                shares[number:]
-            )
-            own, clock.time_to_learn = sized(
-                work, recipe, dev, ends_at=share, tests=len(sealed.test)
-            )
-        note(
-            f"Fitting model {number + 1} of {len(splits)}. " * (len(splits) > 1)
-            + own.decoder.in_brief()
-        )
+            share = shares[number] / sum(shares[number:])
+            due = clock.elapsed + share * (ends_at - clock.elapsed)
+            own, clock.time_to_learn = sized(work, recipe, dev, ends_at=due, tests=len(sealed.test))
+        count = f"Fitting model {number + 1} of {len(splits)}. " if len(splits) > 1 else ""
+        note(count + own.decoder.in_brief())
         outcome = fit_and_test(work, own, sealed)
         clock.time_to_learn = math.inf
         yield replace(outcome, cut_short=clock.hurries > hurries)
@@ -186,13 +180,12 @@ def fit_and_test(work: Workspace, recipe: Recipe, sealed: SealedSplit) -> Outcom
         members = zip(fitted.model.members, recipe.members, strict=False)
         trained = {place for member, its in members if its.trains for place in member.networks}
         model = fitted.model.in_float32(trained if sealed.is_fold else None)
-        answers = model.test(work, sealed.test)
-        on_test = SplitAnswers(model, sealed.split, answers)
-    return Outcome(sealed.development.settled(recipe), fitted, None, on_test)
+        on_test = SplitAnswers(model, sealed.split, model.test(work, sealed.test))
+    return Outcome(sealed.development.settled(recipe), fitted, on_test)
 
 
 def pooled(by_split: Sequence[SplitAnswers], cases: Sequence[Case]) -> tuple[Array, Predictions]:
-    """The places of all the cases that some models judged, in order, and what was said of them."""
+    """The places of all the cases that some models judged, in order, and their predictions."""
     tested = [each.split.rows("test") for each in by_split]
     rows, target = np.concatenate(tested), by_split[0].model.target
     folds = np.repeat(np.arange(1, len(tested) + 1), [len(each) for each in tested])

@@ -1,7 +1,8 @@
 """Other labelled data, read as a saved model reads it, with that model's answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -19,17 +20,17 @@ from automed.errors import AutomedError
 from automed.evaluation.readers import readers_of
 from automed.experiment.cohort import Cohort
 from automed.experiment.data_settings import NewData
-from automed.experiment.evaluate import SplitAnswers
-from automed.experiment.results import Tested
+from automed.experiment.evaluate import Evaluated, SplitAnswers
+from automed.experiment.recording import write_test
+from automed.experiment.results import Tested, results_of
 from automed.experiment.run_folder import keep_out_of_images
 from automed.ingest.cases import check_one_label_each
-from automed.ingest.manifest import Finding, Sample
+from automed.ingest.manifest import Finding
 from automed.model.magnitudes import check_units, out_of_scale, read_new_cases
-from automed.model.model import Answers, Model
+from automed.model.model import Model
 from automed.model.recognition import trained_on
 from automed.model.saving import SavedModel
-from automed.model.shift import Profile, shift_warning
-from automed.recipe.schema import Recipe
+from automed.model.shift import ADVICE, Profile, shift_warning
 
 _OF_TRAINING = ("untrained_class", "untested_class", "task")
 SETTABLE = (
@@ -50,8 +51,6 @@ SETTABLE = (
 class External:
     """A saved model's test on the cases that it was not trained on."""
 
-    recipe: Recipe
-    """The user's settings, over those that the model remembers."""
     tested: Tested
     profile: Profile
     """The profile of the test cases."""
@@ -65,12 +64,9 @@ def validate_externally(
     if structures := recipe.preprocess.structures:
         model = model.with_structures(structures)
     pixels = [PixelStore(work.cache, e.backbone.size, model.preprocess) for e in model.encoders]
+    data = model.target.reading(recipe.data)
     cohort = Cohort.read(
-        work,
-        model.target.reading(recipe.data),
-        model.preprocess,
-        lambda _: pixels,
-        remembered=new.remembered,
+        work, data, model.preprocess, prefetch=lambda _: pixels, remembered=new.remembered
     )
     cohort = _with_readable_variables(_as_the_model_has_it(cohort, model, new), model)
     samples, cases = cohort.manifest.samples, cohort.cases
@@ -94,10 +90,21 @@ def validate_externally(
     answers = replace(answers, unlike=answers.unlike | out_of_scale(model, codes))
     profile = Profile(test, answers.predicted, codes, cohort.sides(test), answers.features)
     shift = [Finding("shift", warning)] if (warning := shift_warning(model, profile)) else []
-    findings = [*shift, *_noticed(samples, seen, test, answers, model), *findings]
-    by_split = [SplitAnswers(model, split, answers)]
-    tested = Tested(cohort, cases, Splits("external", split), by_split, findings, shortcuts)
-    return External(recipe, tested, profile)
+    overlap = [sample.path for sample in compress(samples, seen)]
+    findings = [*shift, *_noticed(model, test, unlike=answers.unlike, overlap=overlap), *findings]
+    own, splits = Evaluated([SplitAnswers(model, split, answers)]), Splits("external", split)
+    tested = Tested(cohort, recipe, splits, own=own, findings=findings, shortcuts=shortcuts)
+    return External(tested, profile)
+
+
+def write_evaluation(work: Workspace, folder: Path, external: External) -> None:
+    """Fill the folder of an external validation. Any finding of a shift advises adapting."""
+    findings = [
+        replace(each, message=f"{each.message} {ADVICE}") if each.kind == "shift" else each
+        for each in external.tested.findings
+    ]
+    tested = replace(external.tested, findings=findings)
+    write_test(work, folder, tested, results=results_of(tested, "External validation"))
 
 
 def _as_the_model_has_it(cohort: Cohort, model: Model, new: NewData) -> Cohort:
@@ -115,9 +122,8 @@ def _as_the_model_has_it(cohort: Cohort, model: Model, new: NewData) -> Cohort:
         message = f"The model does not predict {', '.join(others)}, so that was passed over."
         relevant.append(Finding("labels", message))
     data = cohort.data.model_copy(update={"path_column": tuple(new.views) or None})
-    return replace(cohort, manifest=replace(manifest, findings=relevant), data=data).with_samples(
-        samples
-    )
+    cohort = replace(cohort, manifest=replace(manifest, findings=relevant), data=data)
+    return cohort.with_samples(samples)
 
 
 def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
@@ -134,28 +140,26 @@ def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
 
 
 def _noticed(
-    samples: Sequence[Sample], seen: Array, test: Sequence[Case], answers: Answers, model: Model
-) -> list[Finding]:
-    unchecked = (
+    model: Model, test: Sequence[Case], *, unlike: Array, overlap: Sequence[str]
+) -> Iterator[Finding]:
+    yield Finding(
+        "patients",
         "The model holds no patient ids, so new images of a patient that it was trained on go "
-        "unnoticed. Make sure that this data is of other patients."
+        "unnoticed. Make sure that this data is of other patients.",
     )
-    findings = [Finding("patients", unchecked)]
-    if seen.any():
+    if overlap:
         message = (
-            f"{seen.sum()} images were left out: the model was trained on them, on copies of them, "
-            "or on other images of their patients."
+            f"{len(overlap)} images were left out: the model was trained on them, on copies of "
+            "them, or on other images of their patients."
         )
-        files = tuple(samples[row].path for row in np.flatnonzero(seen).tolist())
-        findings.append(Finding("split_overlap", message, files))
-    if unlike := tuple(test[row].path for row in np.flatnonzero(answers.unlike).tolist()):
+        yield Finding("split_overlap", message, tuple(overlap))
+    if paths := tuple(case.path for case in compress(test, unlike)):
         message = (
-            f"{len(unlike)} of {len(test)} cases are unlike the model's training data. They "
+            f"{len(paths)} of {len(test)} cases are unlike the model's training data. They "
             "are scored all the same. Check that they are of the same kind, and prepared alike."
         )
-        findings.append(Finding("unlike_training", message, unlike))
+        yield Finding("unlike_training", message, paths)
     counts = model.target.counts(model.target.encode([case.label for case in test]))
     if absent := [name for name, count in counts.items() if not count]:
         message = f"No case is of {', '.join(absent)}, so the scores say nothing of that."
-        findings.append(Finding("untested_class", message))
-    return findings
+        yield Finding("untested_class", message)

@@ -30,11 +30,8 @@ def read_outlined(
             "An outline is learnt from one image to a case, and data.path_column names several. "
             "Name one, or save a case's sequences as one 4D NIfTI file."
         )
-    if not any(sample.masks for sample in manifest.samples):  # their pixels may give them away
-        _, thumbnails, errors = read_thumbnails(work.cache, manifest.samples, options.plain)
-        manifest, _ = without_masks_and_blanks(
-            without_unreadable(manifest, errors, data), thumbnails
-        )
+    if not any(sample.masks for sample in manifest.samples):
+        manifest = with_masks_found(work, manifest, options)
     manifest = _without_undrawn(manifest)
     structures = data.order or options.structures or named_structures(manifest.samples, options)
     store = MaskSummaries(work.cache, options, structures)
@@ -51,10 +48,16 @@ def read_outlined(
         replace(sample, label=SEPARATOR.join(own.thickness), case=None)
         for sample, own in zip(manifest.samples, summaries, strict=True)
     ]
-    manifest = replace(
-        manifest, samples=samples, data=data.model_copy(update={"order": structures})
-    )
+    data = data.model_copy(update={"order": structures})
+    manifest = replace(manifest, samples=samples, data=data)
     return manifest, images, thumbnails, dict(zip(images.digests, summaries, strict=True))
+
+
+def with_masks_found(work: Workspace, manifest: Manifest, options: Preprocess) -> Manifest:
+    """The manifest, where each image also has the masks that only their pixels give away."""
+    _, thumbnails, errors = read_thumbnails(work.cache, manifest.samples, options.plain)
+    readable = without_unreadable(manifest, errors, manifest.data)
+    return without_masks_and_blanks(readable, thumbnails)[0]
 
 
 def _check_no_mask_is_shared(samples: Sequence[Sample], summaries: Sequence[MaskSummary]) -> None:

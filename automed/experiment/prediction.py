@@ -30,7 +30,7 @@ from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.tables.grids import is_table
 from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import OTHER_COLUMNS, Answers, Model
-from automed.model.shift import MOST_CASES, Profile, shift_warning
+from automed.model.shift import ADVICE, MOST_CASES, Profile, shift_warning
 from automed.process.machine import parallel_map
 from automed.process.progress import note, progress
 from automed.recipe.data import Preprocess
@@ -157,7 +157,7 @@ def with_shift_warning(table: pa.Table, model: Model, seen: Sequence[tuple[Any, 
     cases, *arrays = zip(*seen, strict=True)
     if not (warning := shift_warning(model, Profile(cases, *map(np.array, arrays)))):
         return table
-    note(warning)
+    note(warning := f"{warning} {ADVICE}")
     return table.replace_schema_metadata({"shift": warning})
 
 

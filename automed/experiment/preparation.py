@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from automed.arrays import Array
 from automed.cache.decoding import PixelStore
 from automed.cache.workspace import Workspace
-from automed.cohort.cases import Case
+from automed.cohort.development import Development
 from automed.cohort.splitting import Split, Splits
 from automed.encoders.devices import Runtime
 from automed.errors import AutomedError, TooShort, suggestion
@@ -15,12 +15,11 @@ from automed.evaluation.readers import readers_of
 from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import SealedSplit
-from automed.experiment.sealing import Sealer
+from automed.experiment.sealing import development_of
 from automed.experiment.tailoring import LEAST_MASKS, tailored
 from automed.imaging.scales import Levels, with_scales
 from automed.recipe.loading import Experiment
 from automed.recipe.schema import Recipe
-from automed.targets.base import Target
 
 _MOST_SIZES_AT_ONCE = 4
 
@@ -32,8 +31,6 @@ class Prepared:
     experiment: Experiment
     """The experiment as it will run on this data."""
     cohort: Cohort
-    cases: Sequence[Case]
-    target: Target
     splits: Splits
     sealed: Sequence[SealedSplit]
     """The saved model's split, then any outer folds."""
@@ -41,6 +38,11 @@ class Prepared:
     """The splits that leave out each site in turn, unless the outer folds do."""
     stricter_groups: Array | None
     """Each case's stricter group, where the patients are an estimate."""
+
+    @property
+    def development(self) -> Development:
+        """The development cases of the model to be saved."""
+        return self.sealed[0].development
 
     @property
     def tested(self) -> Sequence[SealedSplit]:
@@ -52,19 +54,19 @@ class Prepared:
         manifest, final, outer = self.cohort.manifest, self.splits.final, self.splits.outer
         parts = Counter(final.parts.tolist())
         sizes = (f"{parts[p]} {p}" for p in ("train", "validation", "test", "dropped") if parts[p])
-        labels = self.target.encode([case.label for case in self.cases])
+        cases, target = self.cohort.cases, self.development.target
         runtime = Runtime.choose(recipe.compute)
-        scales = self.sealed[0].development.settled(recipe).preprocess.scales
-        return "\n".join([
+        scales = self.development.settled(recipe).preprocess.scales
+        lines = [
             *self.cohort.notes,
             *(f'All of "{name}" is shown from {a:g} to {b:g}.' for name, (a, b) in scales.items()),
-            self.target.presenter.tally(labels),
-            f"{len(self.cases)} {'synthetic ' * manifest.synthetic}cases in "
+            target.presenter.tally(target.encode([case.label for case in cases])),
+            f"{len(cases)} {'synthetic ' * manifest.synthetic}cases in "
             f"{len(set(final.groups.tolist()))} groups: "
             f"{f'each is tested once, in {len(outer)} outer folds' if outer else ', '.join(sizes)}."
             f" On {runtime.device}, {runtime.precision}.",
-            *["Each site is also left out in turn."] * bool(self.left_out),
-        ])  # fmt: skip
+        ]
+        return "\n".join(lines + ["Each site is also left out in turn."] * bool(self.left_out))
 
 
 def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prepared:
@@ -83,11 +85,11 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     def watch(seconds_of_reading: float, images: int) -> None:
         minutes = (work.clock.elapsed + seconds_of_reading) / 60
         if recipe.optimizer.minutes and minutes > recipe.optimizer.minutes:
-            raise TooShort(recipe.optimizer.minutes, minutes + _least_minutes_to_fit(images))
+            needed = minutes + 0.5 + images / 3000  # roughly, since no fitting has been timed
+            raise TooShort(recipe.optimizer.minutes, needed)
 
-    cohort = Cohort.read(
-        work, recipe.data, recipe.preprocess, prefetch if for_training else None, watch
-    )
+    stores = prefetch if for_training else None
+    cohort = Cohort.read(work, recipe.data, recipe.preprocess, prefetch=stores, watch=watch)
     findings = (*cohort.manifest.findings, *cohort.variables.findings)
     if blocking := [each.message for each in findings if each.blocks]:
         raise AutomedError("\n".join(blocking))
@@ -98,38 +100,30 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         if each.evaluation.by:
             reportable_columns([case.as_row for case in cases], each.evaluation.by)
     readers_of(cases, target, recipe.data, recipe.evaluation)
-    has_volumes = bool(cohort.thumbnails.shapes[:, 3].max() > 1)
+    has_volumes = cohort.has_volumes
     pools = has_volumes or len(cases) < len(cohort.images) or any(r.uses_patches for r in possible)
     moot = (*["preprocess.slices"] * (not has_volumes), *["pooling"] * (not pools))
     splits = splitter.split(experiment.affords_folds and not cohort.masks)
-    target = target.settled(
-        recipe.evaluation, splitter.labels[splits.final.rows("train", "validation")]
-    )
-    sites = cohort.sites(recipe.split)
-    sealer = Sealer(work, cohort, cases, target, cohort.variables.readers, sites)
+    learnt = splitter.labels[splits.final.rows("train", "validation")]
+    target, sites = target.settled(recipe.evaluation, learnt), cohort.sites(recipe.split)
 
     def seal(split: Split) -> SealedSplit:
         test = [cases[row] for row in split.rows("test")]
-        development = sealer.development(split, possible)
-        return SealedSplit(split, development, test, is_fold=split is not splits.final)
+        dev = development_of(work, cohort, split, target=target, sites=sites, recipes=possible)
+        return SealedSplit(split, dev, test, is_fold=split is not splits.final)
 
-    sealed, is_wanted = [*map(seal, (splits.final, *splits.outer))], recipe.split.leave_out_sites
-    by_site = (
-        splitter.leaving_out(sites, splits.final) if is_wanted and splits.kind != "sites" else []
-    )
+    sealed, left_out = list(map(seal, (splits.final, *splits.outer))), []
+    if recipe.split.leave_out_sites and splits.kind != "sites":
+        left_out = list(map(seal, splitter.leaving_out(sites, splits.final)))
+    if recipe.uses_outline:
+        left_out = [each for each in left_out if each.development.with_masks >= LEAST_MASKS]
     masks = min(each.development.with_masks for each in sealed)
     return Prepared(
         tailored(experiment, target, moot, masks=masks),
         cohort=cohort,
-        cases=cases,
-        target=target,
         splits=splits,
         sealed=sealed,
-        left_out=[
-            each
-            for each in map(seal, by_site)
-            if not recipe.uses_outline or each.development.with_masks >= LEAST_MASKS
-        ],
+        left_out=left_out,
         stricter_groups=splitter.stricter_groups(splits.final),
     )
 
@@ -142,8 +136,3 @@ def _check_windows(recipes: Sequence[Recipe], views: Sequence[str]) -> None:
                 f'preprocess.window names the view "{view}", which data.path_column does not. '
                 + suggestion(view, views)
             )
-
-
-def _least_minutes_to_fit(images: int) -> float:
-    """A rough figure for all that follows reading, before anything has been timed."""
-    return 0.5 + images / 3000

@@ -1,6 +1,6 @@
 """Writing the files that every run and evaluation has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,9 @@ import pyarrow.parquet as pq
 from automed.arrays import Array
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, case_numbers
-from automed.errors import UnreadableImage
 from automed.evaluation.label_review import Review, rank_labels
 from automed.evaluation.results import Results
-from automed.experiment.evaluate import SplitAnswers, pooled
+from automed.experiment.evaluate import Evaluated, pooled
 from automed.experiment.results import Tested
 from automed.files.storage import write_json
 from automed.ingest.manifest_file import MANIFEST_FILE
@@ -23,10 +22,8 @@ from automed.model.heat_maps import KeyImage, illustrate
 from automed.model.model import OTHER_COLUMNS
 from automed.model.outline_pictures import key_slice
 from automed.model.segmenter import Segmenter
-from automed.recipe.schema import Report
 from automed.report.content import Content, Example, ExternalModel, TrainingRecord
 from automed.report.page import LABELS_FILE, write_report
-from automed.targets.predictions import Predictions
 from automed.text.spreadsheets import as_csv
 
 _MISTAKES, _SUCCESSES, _DOUBTED = 6, 4, 10
@@ -38,40 +35,26 @@ def write_test(
     tested: Tested,
     *,
     results: Results,
-    origin: TrainingRecord | Mapping[str, Any],
-    options: Report,
-    variants: Mapping[str, Sequence[SplitAnswers]] | None = None,
-    out_of_fold: Sequence[tuple[Array, Predictions]] = (),
+    training: TrainingRecord | None = None,
 ) -> None:
-    """The manifest, the splits, the predictions, the report and, last, results.json.
-
-    `origin` is, for an external validation, the model's own description. `out_of_fold` has places
-    of development cases with their predictions, so that their labels are reviewed too.
-    """
+    """The manifest, the splits, the predictions, the report and, last, results.json."""
     tested.cohort.write_manifest(folder / MANIFEST_FILE)
     pq.write_table(_splits(tested), folder / "splits.parquet")
-    own = _predictions(tested, tested.rows, tested.predictions)
-    pq.write_table(own, folder / "predictions.parquet")
-    if variants:
-        tables = [
-            _predictions(tested, *pooled(each, tested.cases), variant=name)
-            for name, each in variants.items()
-        ]
-        pq.write_table(pa.concat_tables(tables), folder / "variant_predictions.parquet")
+    pq.write_table(_predictions(tested, tested.own), folder / "predictions.parquet")
+    if others := [_predictions(tested, each, variant=n) for n, each in tested.variants.items()]:
+        pq.write_table(pa.concat_tables(others), folder / "variant_predictions.parquet")
     with work.clock.step("report"):
-        dicom = "DICOM" in tested.cohort.thumbnails.formats
-        pictures = not dicom if options.images == "auto" else options.images
+        dicom, wanted = "DICOM" in tested.cohort.thumbnails.formats, tested.recipe.report.images
+        pictures = not dicom if wanted == "auto" else wanted
         row_of = {sample.path: row for row, sample in enumerate(tested.cohort.manifest.samples)}
         mistakes, successes = _examples(work, tested, pictures)
-        review = rank_labels(tested.target, [(tested.rows, tested.predictions), *out_of_fold])
+        review = _ranked_labels(tested)
         (folder / LABELS_FILE).write_bytes(as_csv(_review(tested, review)).encode())
-        verdict, model = tested.target.presenter.verdict, tested.by_split[0].model
+        verdict, model = tested.target.presenter.verdict, tested.model
         content = Content(
             results=results,
             predictions=tested.predictions,
-            origin=origin
-            if isinstance(origin, TrainingRecord)
-            else ExternalModel(origin, model.components),
+            origin=training or ExternalModel(model.about, model.components),
             finding_rows=[[row_of[f] for f in its.files if f in row_of] for its in tested.findings],
             mistakes=mistakes,
             successes=successes,
@@ -80,7 +63,7 @@ def write_test(
                 for at, case in enumerate(review.cases[:_DOUBTED])
             ],
             pools=model.about["pools"],
-            volumes=bool(tested.cohort.thumbnails.shapes[:, 3].max() > 1),
+            volumes=tested.cohort.has_volumes,
             pictures=pictures,
         )
         write_report(folder, content)
@@ -104,15 +87,24 @@ def _splits(tested: Tested) -> pa.Table:
     })  # fmt: skip
 
 
-def _predictions(
-    tested: Tested, rows: Array, predictions: Predictions, **constants: str
-) -> pa.Table:
+def _predictions(tested: Tested, evaluated: Evaluated, **constants: str) -> pa.Table:
+    rows, predictions = pooled(evaluated.by_split, tested.cases)
     cases = [tested.cases[row] for row in rows]
     last: dict[str, Any] = {} if predictions.folds is None else {"fold": predictions.folds}
     last |= {name: [value] * len(cases) for name, value in constants.items()}
     own = tested.target.columns(predictions.outputs, predictions.predicted, [*OTHER_COLUMNS, *last])
     labels = tested.target.cells(predictions.labels)
     return pa.table({"path": [case.path for case in cases], "label": labels} | own | last)
+
+
+def _ranked_labels(tested: Tested) -> Review:
+    """The labels of the test cases, and of the development cases that were scored out of fold."""
+    judged = [(tested.rows, tested.predictions)]
+    if tested.own.outcomes:
+        fitted = tested.own.outcomes[0].fitted
+        rows = tested.splits.final.rows("train", "validation")
+        judged.append((rows[fitted.scored], fitted.out_of_fold))
+    return rank_labels(tested.target, judged)
 
 
 def _review(tested: Tested, review: Review) -> list[Sequence[object]]:
@@ -155,9 +147,7 @@ def _examples(
 
 
 def _outlined(model: Segmenter, case: Case, verdict: str, with_picture: bool) -> Example:
-    [shown] = model.outline(case.samples, lambda own: key_slice(model, own, model.truth(own)))
-    if isinstance(shown, UnreadableImage):
-        raise shown
+    [shown] = model.outline_all([case], lambda own: key_slice(model, own, model.truth(own)))
     return Example(
         case.rows[0],
         verdict + f", in {shown.where}" * bool(shown.where),

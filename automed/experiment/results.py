@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from itertools import zip_longest
@@ -34,7 +34,7 @@ from automed.evaluation.significance import holm_correction
 from automed.evaluation.sites import mean_of_sites
 from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
-from automed.experiment.evaluate import Evaluated, Outcome, SplitAnswers, pooled
+from automed.experiment.evaluate import Evaluated, Outcome, pooled
 from automed.experiment.seeds import over_seeds
 from automed.ingest.manifest import Finding, Reason
 from automed.model.model import Model
@@ -48,29 +48,40 @@ from automed.targets.predictions import Predictions
 
 @dataclass(frozen=True)
 class Tested:
-    """What some models said of a cohort's test cases."""
+    """A cohort's test cases, with the answers of a model and of its variants."""
 
     cohort: Cohort
-    cases: Sequence[Case]
+    recipe: Recipe
     splits: Splits
-    by_split: Sequence[SplitAnswers]
+    own: Evaluated
     findings: Sequence[Finding]
     shortcuts: Sequence[dict[str, Any]]
+    variants: Mapping[str, Evaluated] = field(default_factory=dict)
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        """All the cohort's cases."""
+        return self.cohort.cases
+
+    @property
+    def model(self) -> Model:
+        """The first split's model."""
+        return self.own.by_split[0].model
 
     @property
     def target(self) -> Target:
-        """What the models predict."""
-        return self.by_split[0].model.target
+        """The models' prediction target."""
+        return self.model.target
 
     @cached_property
     def rows(self) -> Array:
         """The places of the test cases among all."""
-        return pooled(self.by_split, self.cases)[0]
+        return pooled(self.own.by_split, self.cases)[0]
 
     @cached_property
     def predictions(self) -> Predictions:
-        """A row for each of them."""
-        return pooled(self.by_split, self.cases)[1]
+        """The predictions for the test cases."""
+        return pooled(self.own.by_split, self.cases)[1]
 
     @property
     def parts(self) -> Array:
@@ -87,34 +98,29 @@ class Tested:
     def model_of(self, place: int) -> Model:
         """The model that gave a row of the predictions."""
         folds = self.predictions.folds
-        return self.by_split[0 if folds is None else folds[place] - 1].model
+        return self.own.by_split[0 if folds is None else folds[place] - 1].model
+
+    def score(self, predictions: Predictions) -> Scores:
+        """Every metric of some predictions."""
+        recipe = self.recipe
+        return scores.score(self.target, predictions, seed=recipe.seed, options=recipe.evaluation)
+
+    def headline(self, predictions: Predictions) -> Scores:
+        """The headline metrics of some predictions."""
+        return scores.brief_score(self.target, predictions, seed=self.recipe.seed)
 
 
-def results_of(
-    tested: Tested,
-    recipe: Recipe,
-    *,
-    title: str,
-    own: Evaluated | None = None,
-    variants: Mapping[str, Evaluated] | None = None,
-    before: Sequence[SplitAnswers] = (),
-) -> Results:
-    """All of results.json but the times.
-
-    An external validation has no `own` fitting. An adaptation has the answers from `before` it.
-    """
-    others = {name: _variant(tested, each, recipe) for name, each in (variants or {}).items()}
-    if before:
-        others["before"] = _compared(tested, before, recipe)
-    readers, test = _readers(tested, recipe), _test(tested, recipe)
+def results_of(tested: Tested, title: str) -> Results:
+    """All of results.json but the times."""
+    recipe, readers, test = tested.recipe, _readers(tested), _test(tested)
+    variants = {name: _variant(tested, each) for name, each in tested.variants.items()}
     labels = tested.target.encode([case.label for case in tested.cases])
     sites = tested.cohort.sites(recipe.split)
-    by_site, means = _by_site(tested, sites, own.left_out if own else (), recipe)
+    by_site, means = _by_site(tested, sites)
     compared = tested.target.scorer.comparison_metrics(labels, recipe.evaluation)
-    holm_correction([
-        *(each["difference"][name] for each in others.values() for name in compared),
-        *(one for each in readers.values() for one in each["difference"].values()),
-    ])  # fmt: skip
+    of_variants = [each["difference"][name] for each in variants.values() for name in compared]
+    of_readers = [one for each in readers.values() for one in each["difference"].values()]
+    holm_correction([*of_variants, *of_readers])
     results = {
         "format": FORMAT,
         "title": title,
@@ -125,47 +131,39 @@ def results_of(
         "test": test | means,
         **by_site,
         "subgroups": test["by"],
-        "folds": _folds(tested, tested.by_split, own.tested if own else (), recipe),
+        "folds": _folds(tested, tested.own),
         "compared": list(compared),
-        "variants": others,
+        "variants": variants,
         "readers": readers,
-        "calibration": tested.by_split[0].model.calibration.description(),
+        "calibration": tested.model.calibration.description(),
         "findings": [each.entry() for each in tested.findings],
         "shortcuts": list(tested.shortcuts),
-        "data": _data(tested, [*test["by"], *recipe.data.variables], sites),
+        "data": _data(tested, [*test["by"], *recipe.data.variables], labels=labels, sites=sites),
         "versions": {
             "python": platform.python_version(),
             **{name: version(name) for name in ("automed", *LIBRARIES)},
         },
     }
-    if review := _review(tested, recipe):
+    if review := _review(tested):
         results["review"] = review
-    if own:
-        results |= {**_fitting(own.outcomes[0]), "fitting_seconds": round(own.seconds, 3)}
-        results |= over_seeds(own.seeds)
-    return cast(Results, results)  # the target adds keys of its own
+    return cast(Results, results | _training(tested.own))  # the target adds keys of its own
 
 
-def _test(tested: Tested, recipe: Recipe) -> Scores:
+def _test(tested: Tested) -> Scores:
     """Every metric, and the headline ones for patients and subgroups."""
-    target, predictions, seed = tested.target, tested.predictions, recipe.seed
-    cases = [tested.cases[row] for row in tested.rows]
-
-    def brief(some: Predictions) -> Scores:
-        return scores.brief_score(target, some, seed=seed)
-
-    test = scores.score(target, predictions, seed=seed, options=recipe.evaluation)
-    test["calibration_lines"] = scores.calibration_lines(target, predictions, seed=seed)
+    target, predictions, recipe = tested.target, tested.predictions, tested.recipe
+    cases, test = [tested.cases[row] for row in tested.rows], tested.score(predictions)
+    test["calibration_lines"] = scores.calibration_lines(target, predictions, seed=recipe.seed)
     calibrations = [tested.model_of(place).calibration for place in range(len(cases))]
     patients = [case.patient for case in cases]
     if by_patient := scores.per_patient(target, predictions, patients, calibrations):
-        test["per_patient"] = brief(by_patient)
+        test["per_patient"] = tested.headline(by_patient)
     named = [*recipe.split.hold_out, *[recipe.split.site_column] * (tested.splits.kind == "sites")]
     named = list(map(tested.cohort.manifest.column_for, named))
     samples = [case.as_row for case in tested.cases]
     test["by"] = {
         name: {
-            level: brief(predictions[levels[tested.rows] == level])
+            level: tested.headline(predictions[levels[tested.rows] == level])
             for level in np.unique(levels[tested.rows]).tolist()
         }
         for name, levels in reportable_columns(samples, recipe.evaluation.by, also=named).items()
@@ -176,57 +174,53 @@ def _test(tested: Tested, recipe: Recipe) -> Scores:
         alike = with_look_alike_in(cohort.manifest.samples, cohort.similar, others)
         alone = np.bincount(numbers, alike)[tested.rows] == 0
         if alone.any() and not alone.all():
-            test["without_look_alikes"] = brief(predictions[alone])
+            test["without_look_alikes"] = tested.headline(predictions[alone])
     return test
 
 
-def _review(tested: Tested, recipe: Recipe) -> ReviewResults | None:
-    """None if the manifest shows no sign of one."""
+def _review(tested: Tested) -> ReviewResults | None:
+    """The effect of a review of the labels, or None if the manifest shows no sign of one."""
     originals = [case.samples[0].original_label or case.label for case in tested.cases]
     changed = np.array([bool(case.samples[0].original_label) for case in tested.cases])
     left_out = tested.cohort.manifest.left_out
-    excluded = len(
-        {each.case or each.path for each in left_out if each.excluded == Reason.REVIEWED}
-    )
+    excluded = {each.case or each.path for each in left_out if each.excluded == Reason.REVIEWED}
     if not (changed.any() or excluded):
         return None
-    target, score = tested.target, None
+    target, paths, score = tested.target, [case.path for case in tested.cases], None
     with suppress(AutomedError):
-        tidy = target.tidied(
-            originals, target.reading(Data()), [case.path for case in tested.cases]
-        )
+        tidy = target.tidied(originals, target.reading(Data()), paths)
         labels = target.encode(target.respelt(tidy)[0])[tested.rows]
-        score = scores.brief_score(
-            target, replace(tested.predictions, labels=labels), seed=recipe.seed
-        )
+        score = tested.headline(replace(tested.predictions, labels=labels))
     return {
         "changed": int(changed.sum()),
         "changed_in_test": int(changed[tested.rows].sum()),
-        "excluded": excluded,
+        "excluded": len(excluded),
         "original_labels": score,
     }
 
 
-def _by_site(
-    tested: Tested, sites: Array, left_out: Sequence[SplitAnswers], recipe: Recipe
-) -> tuple[dict[str, dict[str, Scores]], dict[str, Scores]]:
+def _by_site(tested: Tested, sites: Array) -> tuple[dict[str, Any], dict[str, Scores]]:
     """The scores of each site, among the test cases and when it is left out. Then their means."""
-    target, seed = tested.target, recipe.seed
     ways = {("sites", "within_sites"): (tested.rows, tested.predictions)}
-    if left_out := tested.by_split if tested.splits.kind == "sites" else left_out:
+    if left_out := tested.own.by_split if tested.splits.kind == "sites" else tested.own.left_out:
         rows, predictions = pooled(left_out, tested.cases)
         ways["sites_left_out", "site_left_out"] = rows, replace(predictions, folds=None)
     each: dict[str, dict[str, Scores]] = {"sites_left_out": {}}
     means = {}
     for (key, mean), (rows, predictions) in ways.items():
-        own = {name: predictions[sites[rows] == name] for name in site_names(sites[rows])}
-        each[key] = {
-            name: scores.score(target, some, seed=seed, options=recipe.evaluation)
-            for name, some in own.items()
-        }
-        if len(own) > 1:
-            means[mean] = mean_of_sites(target, predictions, sites[rows], seed=seed)
+        own = sites[rows]
+        each[key] = {name: tested.score(predictions[own == name]) for name in site_names(own)}
+        if len(each[key]) > 1:
+            means[mean] = mean_of_sites(tested.target, predictions, own, seed=tested.recipe.seed)
     return each, means
+
+
+def _training(evaluated: Evaluated) -> dict[str, Any]:
+    """The first split's fitting, the time and the seeds. A saved model has none of them."""
+    if not evaluated.outcomes:
+        return {}
+    seconds = {"fitting_seconds": round(evaluated.seconds, 3)}
+    return {**_fitting(evaluated.outcomes[0]), **seconds, **over_seeds(evaluated.seeds)}
 
 
 def _fitting(outcome: Outcome) -> Fitting:
@@ -235,14 +229,12 @@ def _fitting(outcome: Outcome) -> Fitting:
         "calibration": outcome.fitted.model.calibration.description(),
     }
     if searched := outcome.searched:
-        rows = sorted(
-            searched.trials.to_pylist(), key=lambda row: (not row["best"], -row["weight"])
-        )
-        best = rows[0]
+        rows = searched.trials.to_pylist()
+        rows.sort(key=lambda row: (not row["best"], -row["weight"]))
         fitting["search"] = {
             "trials": len(searched.trials),
-            "best": best["trial"],
-            "settings": best["summary"],
+            "best": rows[0]["trial"],
+            "settings": rows[0]["summary"],
             "interrupted": searched.interrupted,
             "members": [row["trial"] for row in rows if row["weight"]],
             "images_per_second": searched.images_per_second,
@@ -250,59 +242,40 @@ def _fitting(outcome: Outcome) -> Fitting:
     return fitting
 
 
-def _folds(
-    tested: Tested, by_split: Sequence[SplitAnswers], outcomes: Sequence[Outcome], recipe: Recipe
-) -> list[FoldResults]:
-    if len(by_split) == 1:
+def _folds(tested: Tested, evaluated: Evaluated) -> list[FoldResults]:
+    if len(evaluated.by_split) == 1:
         return []
-    named = [tested.cohort.manifest.column_for(recipe.split.site_column)] * (
-        tested.splits.kind == "sites"
-    )
+    column = tested.cohort.manifest.column_for(tested.recipe.split.site_column)
+    named = [column] if tested.splits.kind == "sites" else []
     columns = reportable_columns([case.as_row for case in tested.cases], (), also=named)
     sites = {site for levels in columns.values() for site in levels.tolist()}
-    both = zip_longest(outcomes, by_split)
+    both = zip_longest(evaluated.tested, evaluated.by_split)
     return [
         {
             "fold": number,
             "site": on_test.split.site if on_test.split.site in sites else None,
-            "test": scores.brief_score(
-                tested.target, pooled([on_test], tested.cases)[1], seed=recipe.seed
-            ),
+            "test": tested.headline(pooled([on_test], tested.cases)[1]),
             **(_fitting(outcome) if outcome else Fitting()),
         }
         for number, (outcome, on_test) in enumerate(both, 1)
     ]
 
 
-def _variant(tested: Tested, evaluated: Evaluated, recipe: Recipe) -> VariantResults:
-    final = evaluated.outcomes[0]
-    recipe = recipe.model_copy(update={"evaluation": final.recipe.evaluation})
-    return {
-        **_fitting(final),
-        **over_seeds(evaluated.seeds),
-        "fitting_seconds": round(evaluated.seconds, 3),
-        **_compared(tested, evaluated.by_split, recipe, evaluated.tested),
-    }
-
-
-def _compared(
-    tested: Tested,
-    by_split: Sequence[SplitAnswers],
-    recipe: Recipe,
-    outcomes: Sequence[Outcome] = (),
-) -> VariantResults:
-    target, seed = tested.target, recipe.seed
-    rows, predictions = pooled(by_split, tested.cases)
+def _variant(tested: Tested, variant: Evaluated) -> VariantResults:
+    target, seed = tested.target, tested.recipe.seed
+    recipe = variant.outcomes[0].recipe if variant.outcomes else tested.recipe
+    rows, predictions = pooled(variant.by_split, tested.cases)
     own = tested.predictions[np.searchsorted(tested.rows, rows)]
-    return {
+    return cast(VariantResults, _training(variant)) | {
         "test": scores.score(target, predictions, seed=seed, options=recipe.evaluation),
         "difference": scores.difference(target, predictions, own, seed=seed),
-        "folds": _folds(tested, by_split, outcomes, recipe),
+        "folds": _folds(tested, variant),
     }
 
 
-def _readers(tested: Tested, recipe: Recipe) -> dict[str, ReaderResults]:
-    target, options, found = tested.target, recipe.evaluation, {}
+def _readers(tested: Tested) -> dict[str, ReaderResults]:
+    target, recipe, found = tested.target, tested.recipe, {}
+    options = recipe.evaluation
     for reader in readers_of(tested.cases, target, recipe.data, options):
         model, own = reader.beside(tested.rows, tested.predictions)
         if not len(own):
@@ -314,9 +287,8 @@ def _readers(tested: Tested, recipe: Recipe) -> dict[str, ReaderResults]:
     return found
 
 
-def _data(tested: Tested, columns: Sequence[str], sites: Array) -> DataSummary:
+def _data(tested: Tested, columns: Sequence[str], *, labels: Array, sites: Array) -> DataSummary:
     parts, cases = tested.parts, tested.cases
-    labels = tested.target.encode([case.label for case in cases])
     used = [part for part in ("train", "validation", "test", "dropped") if part in parts]
     members = {part: parts == part for part in used if part != "dropped"}
     if (folds := tested.folds).any():

@@ -1,6 +1,5 @@
 """Writing what only a run has: its recipes, its model and its trials."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from automed.cohort.variables import read_variables
 from automed.evaluation.learning_curve import learning_curve
 from automed.evaluation.stricter_groups import StricterGroups, compare_groupings
 from automed.experiment.data_settings import remembered
-from automed.experiment.evaluate import Evaluated, Outcome
+from automed.experiment.evaluate import Outcome
 from automed.experiment.preparation import Prepared
 from automed.experiment.recording import write_test
 from automed.experiment.results import Tested, results_of
@@ -29,68 +28,50 @@ from automed.model.saving import save_model
 from automed.model.shift import Profile, references
 from automed.pipeline.fit import FittedPipeline
 from automed.recipe.loading import Experiment, without_search
+from automed.recipe.schema import Recipe
 from automed.report.content import TrainingRecord
 from automed.report.model_card import model_card
 
 
 def write_run(
-    work: Workspace,
-    folder: Path,
-    experiment: Experiment,
-    *,
-    prepared: Prepared,
-    tested: Tested,
-    own: Evaluated,
-    variants: Mapping[str, Evaluated],
+    work: Workspace, folder: Path, experiment: Experiment, *, prepared: Prepared, tested: Tested
 ) -> None:
     """Fill a run's folder."""
-    recipe, final = experiment.recipe, own.outcomes[0]
-    development, split = prepared.sealed[0].development, prepared.splits.final
+    recipe, final, dev = experiment.recipe, tested.own.outcomes[0], prepared.development
     (folder / "recipe.toml").write_text(experiment.toml(), "utf-8")
-    _save(folder / "model", prepared, own)
+    _save(folder / "model", prepared, final)
     trials = final.searched.trials if final.searched else None
     if trials:
         pq.write_table(trials, folder / "trials.parquet")
-    if trials or development.masks:
-        given = final.recipe.preprocess.model_copy(update={"scales": recipe.preprocess.scales})
-        best = final.recipe.model_copy(update={"preprocess": given})  # other data has other scales
-        best = without_search(best) if development.masks else best  # and so without its minutes
-        if best.split.test == "auto" and prepared.splits.kind != "given":  # as the search had it
-            test = "kfold" if prepared.splits.outer else USUAL_SHARE
-            best = best.model_copy(update={"split": best.split.model_copy(update={"test": test})})
-        if prepared.splits.outer and trials:
-            best = best.model_copy(update={"chosen_on": prepared.cohort.digest})
-        (folder / "best.toml").write_text(Experiment("best", best).toml(), "utf-8")
-    exhibits = {name: each.outcomes[0].exhibits for name, each in {"": own, **variants}.items()}
+    if trials or dev.masks:
+        best = Experiment("best", _best_recipe(recipe, final, prepared))
+        (folder / "best.toml").write_text(best.toml(), "utf-8")
     with work.clock.step("report"):
-        title = recipe.title or experiment.name
-        results = results_of(tested, recipe, title=title, own=own, variants=variants)
-        features = _frozen_features(work, development, final)
+        results = results_of(tested, recipe.title or experiment.name)
+        features = _frozen_features(work, dev, final)
         results["stricter_groups"] = _under_stricter_groups(prepared, features)
-        results["learning_curve"] = (
-            None
-            if features is None
-            else learning_curve(
-                development.target,
-                features,
-                labels=development.labels,
-                groups=development.groups,
-                seed=recipe.seed,
+        results["learning_curve"] = None
+        if features is not None:
+            results["learning_curve"] = learning_curve(
+                dev.target, features, labels=dev.labels, groups=dev.groups, seed=recipe.seed
             )
-        )
+    named = {"": tested.own, **tested.variants}
+    exhibits = {name: each.outcomes[0].exhibits for name, each in named.items()}
     training = TrainingRecord(prepared.experiment.recipe, final.recipe, exhibits, trials)
-    write_test(
-        work,
-        folder,
-        tested,
-        results=results,
-        origin=training,
-        options=recipe.report,
-        variants={name: each.by_split for name, each in variants.items()},
-        out_of_fold=[
-            (split.rows("train", "validation")[final.fitted.scored], final.fitted.out_of_fold)
-        ],
-    )
+    write_test(work, folder, tested, results=results, training=training)
+
+
+def _best_recipe(recipe: Recipe, final: Outcome, prepared: Prepared) -> Recipe:
+    """The recipe that repeats the saved model with no search, and suits other data too."""
+    given = final.recipe.preprocess.model_copy(update={"scales": recipe.preprocess.scales})
+    best = final.recipe.model_copy(update={"preprocess": given})  # other data has other scales
+    best = without_search(best) if prepared.cohort.masks else best  # and so without its minutes
+    if best.split.test == "auto" and prepared.splits.kind != "given":  # as the search had it
+        test = "kfold" if prepared.splits.outer else USUAL_SHARE
+        best = best.model_copy(update={"split": best.split.model_copy(update={"test": test})})
+    if prepared.splits.outer and final.searched:
+        best = best.model_copy(update={"chosen_on": prepared.cohort.digest})
+    return best
 
 
 def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Array | None:
@@ -109,7 +90,7 @@ def _under_stricter_groups(prepared: Prepared, features: Array | None) -> Strict
 
     With no frozen network, it goes by the features that found the look-alikes.
     """
-    dev, stricter = prepared.sealed[0].development, prepared.stricter_groups
+    dev, stricter = prepared.development, prepared.stricter_groups
     if stricter is None or dev.masks:
         return None
     if features is None:
@@ -128,7 +109,7 @@ def _under_stricter_groups(prepared: Prepared, features: Array | None) -> Strict
 
 def _references(prepared: Prepared, fitted: FittedPipeline) -> list[dict[str, Any]]:
     """Reference statistics of the cases judged out of fold or, for outlines, of all cases."""
-    dev = prepared.sealed[0].development
+    dev = prepared.development
     rows = fitted.scored if len(fitted.scored) else np.arange(len(dev.cases))
     cases = [dev.cases[row] for row in rows.tolist()]
     codes = read_variables(fitted.model.variables, cases).codes
@@ -136,11 +117,9 @@ def _references(prepared: Prepared, fitted: FittedPipeline) -> list[dict[str, An
     return references(fitted.model, profile, dev.sites[rows])
 
 
-def _save(folder: Path, prepared: Prepared, evaluation: Evaluated) -> None:
-    final, cohort = evaluation.outcomes[0], prepared.cohort
-    about = remembered(cohort)
-    about["synthetic"] = cohort.manifest.synthetic
-    cases = prepared.sealed[0].development.cases
+def _save(folder: Path, prepared: Prepared, final: Outcome) -> None:
+    cohort, cases = prepared.cohort, prepared.development.cases
+    about = remembered(cohort) | {"synthetic": cohort.manifest.synthetic}
     about["magnitudes"] = magnitudes(final.fitted.model, cases)
     about["references"] = _references(prepared, final.fitted)
     about["decisions"] = final.recipe.evaluation.model_dump(include={"calibration", "sensitivity"})

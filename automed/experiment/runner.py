@@ -8,13 +8,13 @@ from automed.auditing.variables import unseen_categories
 from automed.cache.workspace import Workspace
 from automed.encoders.devices import threads
 from automed.experiment.ablations import ablations, measure_lesions
+from automed.experiment.caveats import caveats
 from automed.experiment.evaluate import Evaluated, cost_model, evaluate
 from automed.experiment.preparation import Prepared, prepare
 from automed.experiment.results import Tested
 from automed.experiment.run_files import write_run
 from automed.experiment.run_folder import drafted, keep_out_of_images
-from automed.experiment.seeds import never_called_findings, seed_results
-from automed.experiment.slices import skipped_slices
+from automed.experiment.seeds import seed_results
 from automed.ingest.manifest import Finding
 from automed.pipeline.segmentation import planned
 from automed.process.clock import Clock
@@ -30,11 +30,6 @@ _CHOSEN_ON_THESE_CASES = Finding(
     "This recipe was chosen on these very cases, so its score is too high. Quote the score of the "
     "search that chose it, which chose anew in each fold.",
 )
-_CUT_SHORT = Finding(
-    "cut_short",
-    "A network learnt for fewer steps than planned, so as to end in time. best.toml has the full "
-    "plan, and so gives another model. To avoid this, give more minutes.",
-)
 
 
 def run_experiment(
@@ -44,7 +39,7 @@ def run_experiment(
     work, recipe = Workspace(clock=clock), experiment.recipe
     with work.opened(), threads(cores()), connect(scheduler, local) as workers:
         prepared = prepare(work, experiment, for_training=True)
-        cohort, cases, splits = prepared.cohort, prepared.cases, prepared.splits
+        cohort, cases, splits = prepared.cohort, prepared.cohort.cases, prepared.splits
         keep_out_of_images(folder, cohort.manifest.samples)
         note(prepared.in_words(recipe))
         findings, shortcuts = cohort.audit(work, recipe, splits.final.by_image(cases))
@@ -68,19 +63,18 @@ def run_experiment(
         own, *others = _evaluate_all(work, prepared, workers)
         variants = dict(zip(experiment.variants, others, strict=True))
         variants = ablations(work, own, prepared.tested, measured) | variants
-        findings += [*skipped_slices(prepared, own), *never_called_findings(own, variants)]
-        findings += [_CUT_SHORT] * any(outcome.cut_short for outcome in own.outcomes)
-        tested = Tested(cohort, cases, splits, own.by_split, findings, shortcuts)
+        findings += caveats(cohort, own, variants)
+        tested = Tested(
+            cohort,
+            recipe,
+            splits,
+            own=own,
+            findings=findings,
+            shortcuts=shortcuts,
+            variants=variants,
+        )
         with drafted(folder) as draft:
-            write_run(
-                work,
-                draft,
-                experiment,
-                prepared=prepared,
-                tested=tested,
-                own=own,
-                variants=variants,
-            )
+            write_run(work, draft, experiment, prepared=prepared, tested=tested)
 
 
 def dry_run(experiment: Experiment) -> str:
@@ -90,7 +84,7 @@ def dry_run(experiment: Experiment) -> str:
         prepared = prepare(work, experiment, for_training=False)
         if prepared.cohort.masks:
             own, minutes = prepared.experiment.recipe, recipe.optimizer.minutes
-            plan = planned(own, prepared.sealed[0].development, 60 * (minutes or math.inf))
+            plan = planned(own, prepared.development, 60 * (minutes or math.inf))
             estimate = plan.decoder.in_brief() + " The time will set the counts." * bool(minutes)
         else:
             estimate = _estimate_in_words(_estimate(work, prepared), recipe.quick)
@@ -99,37 +93,33 @@ def dry_run(experiment: Experiment) -> str:
 
 
 def _evaluate_all(work: Workspace, prepared: Prepared, workers: Workers) -> list[Evaluated]:
-    """The recipe, then its variants, with each seed. Those that fill time share it equally."""
-    experiment = prepared.experiment
+    """The recipe, then its variants, with each seed. Any that fill time share it equally."""
+    experiment, segments = prepared.experiment, bool(prepared.cohort.masks)
     named = {"the recipe": experiment.recipe}
     named |= {f"variant {name}": each for name, each in experiment.variants.items()}
     runs = [(name, each) for name, recipe in named.items() for each in recipe.repeats]
     jobs = [(*run, prepared.tested if n else prepared.sealed) for n, run in enumerate(runs)]
-    workers.check(work, list(named.values()), prepared.sealed[0].development)
+    workers.check(work, list(named.values()), prepared.development)
     plain = [(r, s.development) for _, r, its in jobs if not r.optimizer.searches for s in its]
-    spread(work, workers, () if prepared.cohort.masks else plain)
+    spread(work, workers, () if segments else plain)
     evaluations: dict[str, Evaluated] = {}
     for number, (name, recipe, splits) in enumerate(jobs):
         if len(jobs) > 1:
             note(f"Running {name}" + f", with seed {recipe.seed}" * (named[name].seeds > 1))
         now, budget = work.clock.elapsed, 60 * (recipe.optimizer.minutes or math.inf)
-        to_come = sum(
-            each.optimizer.searches or bool(prepared.cohort.masks) for _, each, _ in jobs[number:]
-        )
+        to_come = sum(each.optimizer.searches or segments for _, each, _ in jobs[number:])
         ends_at = now + (budget - now) / max(to_come, 1)
         by_site = () if number else prepared.left_out
         latest = evaluate(work, recipe, splits, workers=workers, ends_at=ends_at, left_out=by_site)
         first = evaluations.get(name, latest)  # of later seeds, no model is kept
-        seeds = [*first.seeds, seed_results(latest, prepared.cases)]
+        seeds = [*first.seeds, seed_results(latest, prepared.cohort.cases)]
         evaluations[name] = replace(first, seeds=seeds)
     return list(evaluations.values())
 
 
 def _estimate(work: Workspace, prepared: Prepared) -> float:
-    experiment, costs = (
-        prepared.experiment,
-        cost_model(work, [*prepared.sealed, *prepared.left_out]),
-    )
+    experiment = prepared.experiment
+    costs = cost_model(work, [*prepared.sealed, *prepared.left_out])
     return sum(
         costs.whole(each)
         for recipe in (experiment.recipe, *experiment.variants.values())

@@ -102,20 +102,18 @@ class Segmenter(Model):
         def scored(outline: Outline) -> tuple[Array, bool, Array]:
             return self.measured(outline, self.truth(outline)), outline.unlike, outline.features
 
-        def score_all() -> list[tuple[Array, bool, Array]]:
-            return [_sound(each) for each in self.outline([c.samples[0] for c in cases], scored)]
-
         networks = self.weights, [(each.backbone, each.weights) for each in self.encoders]
         own = self.decoder, self.preprocess, self.target.in_masks, self.calibration, self.runtime
         name = key(_VERSION, networks, own, vars(self.outliers), [case.digests for case in cases])
         with work.clock.step("outline"):
-            rows, unlike, features = zip(
-                *work.cache.value("outlines", name, score_all), strict=True
-            )
-        outputs = np.array(rows, float)
-        return Answers(
-            outputs, self.calibration.decide(outputs), np.array(unlike), np.array(features)
-        )
+            measured = work.cache.value("outlines", name, lambda: self.outline_all(cases, scored))
+        rows, unlike, features = map(np.array, zip(*measured, strict=True))
+        outputs = rows.astype(float)
+        return Answers(outputs, self.calibration.decide(outputs), unlike, features)
+
+    def outline_all(self, cases: Sequence[Case], use: Callable[[Outline], Result]) -> list[Result]:
+        """As `outline`, for a study's cases, where an unreadable image is an error."""
+        return list(map(_sound, self.outline([case.samples[0] for case in cases], use)))
 
     def outline(
         self, samples: Sequence[StoredImage], use: Callable[[Outline], Result]

@@ -44,7 +44,7 @@ class Profile:
     predicted: Array
     codes: Array
     sides: Array
-    """The root of the pixels in the first image, or NaN."""
+    """The square root of the pixels in the first image, or NaN."""
     features: Array = field(default_factory=lambda: np.empty((0, 0)))
     """The features that the model's outlier detector goes by."""
 
@@ -78,7 +78,7 @@ def references(model: Model, profile: Profile, sites: Array) -> list[dict[str, A
 
 
 def shift_warning(model: Model, profile: Profile) -> str | None:
-    """In what a batch differs from the training data, and what to do. None if it does not."""
+    """A sentence on how a batch differs from the training data, or None if it does not."""
     if (patients := _patients(profile.cases)) < _LEAST_PATIENTS:
         return None
     found = ["how the images look"] * has_drifted(model, profile.features)
@@ -87,12 +87,11 @@ def shift_warning(model: Model, profile: Profile) -> str | None:
         dict(_differences(profile, columns, own, scanners=scanners, patients=patients))
         for own in model.about.get("references", ())
     ]
-    found += [
-        said for kind in each[:1] for key, said in kind.items() if all(key in e for e in each)
-    ]
+    if each:
+        found += [said for key, said in each[0].items() if all(key in own for own in each)]
     if not found:
         return None
-    return f"These cases as a whole differ from the training data, in {listed(found)}. {ADVICE}"
+    return f"These cases as a whole differ from the training data, in {listed(found)}."
 
 
 def has_drifted(model: Model, features: Array) -> bool:

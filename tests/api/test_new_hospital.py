@@ -62,6 +62,14 @@ def test_the_warning_says_what_differs(parent, tmp_path, cli, change, named):
     assert named in repr(automed.evaluate(parent, data, out=tmp_path / "evaluation"))
 
 
+def test_only_an_evaluation_advises_adapting(parent, tmp_path):
+    data = write_site(tmp_path / "away", (15, 15), 1, side=128)
+    for function, advises in ((automed.evaluate, True), (automed.adapt, False)):
+        findings = function(parent, data, out=tmp_path / function.__name__).findings
+        [message] = (each.message for each in findings if each.kind == "shift")
+        assert ("automed adapt" in message) == advises
+
+
 def test_the_warning_names_a_variable_but_not_for_a_few_cases(parent, tmp_path):
     table = write_site(tmp_path / "older", (15, 15), 1) / "labels.csv"
     head, *rows = table.read_text().splitlines()

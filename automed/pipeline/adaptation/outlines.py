@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from automed.arrays import Array
-from automed.errors import UnreadableImage
 from automed.model.model import Model
 from automed.model.segmenter import Outline, Segmenter
 from automed.model.shift import Profile
@@ -34,9 +33,7 @@ class OutlineAdapter(Adapter):
             drawn = (model.labels_of(outline.scores + step, shape) for step in _STEPS)
             return [model.measured(replace(outline, labels=each), truth) for each in drawn]
 
-        measured = list(model.outline([case.samples[0] for case in profile.cases], measure))
-        for error in (each for each in measured if isinstance(each, UnreadableImage)):
-            raise error
+        measured = model.outline_all(profile.cases, measure)
         return cls(
             model,
             labels,
