@@ -13,12 +13,12 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from pydantic import TypeAdapter, ValidationError
 
 from automed.api.predicting import Predictor
-from automed.api.reviewing import Review
 from automed.errors import AutomedError
 from automed.report.page import LABELS_FILE
 from automed.report.scans import SCANS_FILE
 from automed.serve import messages
 from automed.serve.guard import MOST_BYTES
+from automed.serve.reviewing import Review
 from automed.serve.trying import Answerer
 from automed.serve.uploads import MOST_FILES
 from automed.text.units import UNRECORDED

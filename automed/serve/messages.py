@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from automed.api.reviewing import Action
-from automed.api.viewing import Stack
+from automed.serve.reviewing import Action
+from automed.serve.viewing import Stack
 
 
 class Message(BaseModel):

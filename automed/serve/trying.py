@@ -14,7 +14,6 @@ import pyarrow as pa
 from PIL import Image
 
 from automed.api.predicting import Predictor
-from automed.api.viewing import Viewed, predict_and_view
 from automed.errors import AutomedError, Refusal
 from automed.experiment.prediction import find_cases
 from automed.files.drafts import scratch_folder
@@ -26,6 +25,7 @@ from automed.ingest.scan import list_folder
 from automed.recipe.data import Data
 from automed.serve.messages import Case, Details, Pictures, Predictions
 from automed.serve.uploads import Uploads
+from automed.serve.viewing import Viewed, predict_and_view
 from automed.text.spreadsheets import as_csv
 
 _NO_CASES = Viewed(pa.table({"path": [], "error": []}), (), {})

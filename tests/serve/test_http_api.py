@@ -168,7 +168,7 @@ def test_ten_clients_at_once_each_get_their_own_answer(oldest, pictures):
 
 def test_what_is_past_a_limit_is_refused(oldest, pictures, monkeypatch):
     monkeypatch.setattr("automed.serve.uploads.MOST_UNPACKED", 2**20)
-    monkeypatch.setattr("automed.api.viewing.MOST_CASES", 3)
+    monkeypatch.setattr("automed.serve.viewing.MOST_CASES", 3)
     for files in ([("big.zip", zipped({"a.dcm": bytes(2**20 + 1)}))], pictures):
         reply = ask(oldest, files)
         assert (reply.status_code, "the limit of" in reply.text) == (422, True)

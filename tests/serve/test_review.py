@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from automed.api.viewing import view_as_labelled
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
+from automed.serve.viewing import view_as_labelled
 from scans import ROOT
 from serving import STUDIES, served
 from studies import WORDS, write_study

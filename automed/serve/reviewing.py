@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from automed.api.viewing import Stack, view_as_labelled
 from automed.errors import AutomedError
 from automed.files.drafts import scratch_folder
 from automed.ingest import find_unlabelled
@@ -18,6 +17,7 @@ from automed.ingest.manifest_file import MANIFEST_FILE, ORIGINAL, ROOT
 from automed.model.model import Model
 from automed.recipe.data import Data
 from automed.report.page import LABELS_FILE
+from automed.serve.viewing import Stack, view_as_labelled
 from automed.text.numerals import is_number
 from automed.text.spreadsheets import as_csv, as_typed, kept_as_typed
 
