@@ -14,6 +14,7 @@ from automed.cache.keys import key
 from automed.cache.masks import GridStore
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
+from automed.encoders.augmented_slices import Views
 from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import images_of
 from automed.encoders.encoder import Encoder
@@ -22,7 +23,6 @@ from automed.encoders.muon import Muon
 from automed.encoders.outliner import Outliner, as_channels
 from automed.encoders.plan import EncoderPlan
 from automed.encoders.tiles import Tiles, chances_of, marks_of
-from automed.encoders.views import Views
 from automed.encoders.weights import WEIGHTS, weights_of, write_weights
 from automed.files.storage import read_json, write_json
 from automed.plugin.decoder import Decoder
