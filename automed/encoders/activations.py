@@ -1,19 +1,17 @@
 """The stored output of a network's first stages, which need then run only once for an image."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import torch
 
-from automed.cache.decoding import Images, PixelStore, shards
+from automed.cache.decoding import Images, PixelStore
 from automed.cache.keys import key
 from automed.cache.shards import SHARD, Row, ShardStore
 from automed.cache.workspace import Workspace
 from automed.encoders import forward
 from automed.encoders.compiling import fastest
 from automed.encoders.encoder import Encoder, title_of
-from automed.process.progress import progress
 
 MOST_STORED_BYTES = 8e9
 _SHARD_BYTES = 2e8
@@ -22,9 +20,8 @@ _VERSION = 1
 
 def mean_slices(pixels: PixelStore, images: Images) -> float:
     """About how many slices each image has, going by a few that the store holds."""
-    return float(
-        np.mean([len(each) for each in pixels.slices(images.digests[:: -(-len(images) // 8)])])
-    )
+    few = images.digests[:: -(-len(images) // 8)]
+    return float(np.mean([len(each) for each in pixels.slices(few)]))
 
 
 class Activations(ShardStore):
@@ -51,33 +48,29 @@ class Activations(ShardStore):
 
     def fill(self, images: Images) -> bool:
         """Store some images' activations, unless that would fill the disk. Says whether it did."""
-        encoder, clock = self.encoder, self.work.clock
+        network, runtime, clock = self.encoder.network, self.encoder.runtime, self.work.clock
         with clock.step("read"):
             self.pixels.fill(images)
-        per_image = mean_slices(self.pixels, images) * self._bytes_of_a_slice
+        blank = runtime.images([np.zeros((network.size, network.size, 1), np.uint8)])
+        with torch.no_grad(), runtime.autocast():
+            per_slice = network.frozen_forward(blank, self.stop)[0].nbytes
+        per_image = mean_slices(self.pixels, images) * per_slice
         if per_image * len(images) > MOST_STORED_BYTES:
             return False
         self.shard = int(np.clip(_SHARD_BYTES // per_image, 1, SHARD))
-        if missing := self.missing(images.digests):
-            with clock.step("compile"):
-                network = fastest(encoder.network, encoder.runtime, self.stop)
-        with progress(f"Frozen stages of {title_of(encoder.backbone)}", len(missing)) as advance:
-            for shard in shards(missing, self.shard):
-                clock.check()
-                samples = self.pixels.slices(shard)
-                with clock.step("embed"):
-                    rows = forward.run_frozen(network, samples, self.stop, encoder.runtime)
-                self.add(dict(zip(shard, rows, strict=True)))
-                advance(len(shard))
+        if not (missing := self.missing(images.digests)):
+            return True
+        with clock.step("compile"):
+            frozen = fastest(network, runtime, self.stop)
+
+        def run(digests: Sequence[str]) -> list[Row]:
+            return forward.run_frozen(frozen, self.pixels.slices(digests), self.stop, runtime)
+
+        title = f"Frozen stages of {title_of(self.encoder.backbone)}"
+        for rows in forward.in_shards(run, missing, size=self.shard, title=title, clock=clock):
+            self.add(rows)
         return True
 
     def rows(self, digests: Sequence[str]) -> list[Row]:
         """The stored activations of some samples."""
         return self.read(digests, "hidden", "tapped")
-
-    @cached_property
-    def _bytes_of_a_slice(self) -> int:
-        network, runtime = self.encoder.network, self.encoder.runtime
-        blank = runtime.images([np.zeros((network.size, network.size, 1), np.uint8)])
-        with torch.no_grad(), runtime.autocast():
-            return network.frozen_forward(blank, self.stop)[0].nbytes

@@ -1,4 +1,4 @@
-"""Changed views of the training slices, with a frozen backbone's patches of each, cached."""
+"""Augmented training slices, with a frozen backbone's patches of each, cached."""
 
 from collections.abc import Sequence
 from itertools import count, islice
@@ -8,20 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from automed.cache.decoding import shards
+from automed.arrays import Array
 from automed.cache.keys import key
+from automed.cache.shards import SHARD
 from automed.cache.workspace import Workspace
 from automed.encoders.compiling import Compiled, fastest
 from automed.encoders.encoder import Encoder, title_of
+from automed.encoders.forward import in_shards
 from automed.encoders.outliner import in_colour
-from automed.encoders.tiles import Item, Tiles, chances_of, marks_of
+from automed.encoders.tiles import Item, Tiles, sampling_weights
 from automed.plugin.network import Network
-from automed.process.progress import progress
 
 _VERSION = 1
 
 
-class View(NamedTuple):
+class AugmentedSlice(NamedTuple):
     """A slice, changed in the way that its number stands for. Number 0 is unchanged."""
 
     item: Item
@@ -29,11 +30,11 @@ class View(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The key that the view's patches are stored under."""
+        """The key that the slice's patches are stored under."""
         return f"{self.item.digest} {self.item.place} {self.number}"
 
 
-class Views:
+class AugmentedSlices:
     """All slices once, the marked ones sooner, and then again and again."""
 
     def __init__(self, work: Workspace, tiles: Tiles, encoder: Encoder, *, pixels: str) -> None:
@@ -42,39 +43,42 @@ class Views:
         runtime = encoder.runtime.device, encoder.runtime.precision
         self.store = work.patches(key(_VERSION, encoder.identities[-1], pixels, changes, runtime))
 
-    def first(self, views: int) -> list[View]:
-        """The first views, up to a given number."""
-        items, chances = self.tiles.items, chances_of(marks_of(self.tiles.items))
+    def first(self, number: int) -> list[AugmentedSlice]:
+        """The first so many, in an order that never changes."""
+        items = self.tiles.items
+        chances = sampling_weights([len(each.foreground) > 0 for each in items])
         order = np.argsort(np.random.default_rng(0).exponential(size=len(items)) / chances)
-        return list(islice((View(items[at], n) for n in count() for at in order), views))
+        every = (AugmentedSlice(items[at], turn) for turn in count() for at in order)
+        return list(islice(every, number))
 
-    def tile(self, view: View) -> tuple[Tensor, Tensor]:
-        """A view's pixels and mask."""
-        rng = np.random.default_rng(list(view.name.encode())) if view.number else None
-        return self.tiles.tile(view.item, rng)
+    def tile(self, augmented: AugmentedSlice) -> tuple[Tensor, Tensor]:
+        """A slice's pixels and mask."""
+        rng = np.random.default_rng(list(augmented.name.encode())) if augmented.number else None
+        return self.tiles.tile(augmented.item, rng)
 
-    def fill(self, views: Sequence[View]) -> None:
-        """Embed the views that the cache lacks."""
-        named = {view.name: view for view in views}
+    def fill(self, slices: Sequence[AugmentedSlice]) -> None:
+        """Embed the slices that the cache lacks."""
+        named = {each.name: each for each in slices}
         if not (missing := self.store.missing(named)):
             return
         backbone, clock = self.encoder.backbone, self.work.clock
         with clock.step("compile"):
             runtime = self.encoder.runtime.for_work(len(missing), backbone.size)
             network = fastest(self.encoder.network, runtime, patches=True)
-        title = f"Patches from {title_of(backbone)}"
-        with clock.step("embed"), progress(title, len(missing)) as advance:
-            for some in shards(missing):
-                patches = self.patches([named[name] for name in some], network)
-                self.store.add(dict(zip(some, patches[:, None].numpy(), strict=True)))
-                advance(len(some))
 
-    def patches(self, views: Sequence[View], network: Network | Compiled) -> Tensor:
-        """Views × side × side × channels of int8, with no cache."""
+        def run(names: Sequence[str]) -> list[Array]:
+            return list(self.patches([named[name] for name in names], network)[:, None].numpy())
+
+        title = f"Patches from {title_of(backbone)}"
+        for patches in in_shards(run, missing, size=SHARD, title=title, clock=clock):
+            self.store.add(patches)
+
+    def patches(self, slices: Sequence[AugmentedSlice], network: Network | Compiled) -> Tensor:
+        """Slices × side × side × channels of int8, with no cache."""
         runtime = self.encoder.runtime
 
         def forward(rows: Sequence[int]) -> list[Tensor]:
-            images = torch.stack([self.tile(views[row])[0] for row in rows]).to(runtime.device)
+            images = torch.stack([self.tile(slices[row])[0] for row in rows]).to(runtime.device)
             return [network.features_and_patches(in_colour(images))[1].to(torch.int8)]
 
-        return runtime.infer(forward, len(views), runtime.batch_for(network.size))[0]
+        return runtime.infer(forward, len(slices), runtime.batch_for(network.size))[0]

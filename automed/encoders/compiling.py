@@ -36,7 +36,7 @@ class _Portion(nn.Module):
 
 
 class Compiled:
-    """Stands in for one of a network's passes: the one that its portion makes."""
+    """Stands in for one of `Network`'s three passes: the one that its portion makes."""
 
     def __init__(self, portion: _Portion, example: Tensor, precision: str) -> None:
         openvino = import_openvino()
@@ -55,16 +55,13 @@ class Compiled:
         self.size = portion.network.size
 
     def features(self, images: Tensor) -> Tensor:
-        """The images' features, as the network gives them."""
         return self.run(images)[0]
 
     def features_and_patches(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The images' features and patches, as the network gives them."""
         features, patches = self.run(images)
         return features, patches
 
     def frozen_forward(self, images: Tensor, stop: int) -> tuple[Tensor, Tensor]:
-        """The frozen stages' outputs, as the network gives them."""
         hidden, tapped = self.run(images)
         return hidden.to(self._type), tapped
 

@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.data import default_collate
 
 from automed.cache.keys import key
 from automed.cache.masks import GridStore
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
-from automed.encoders.augmented_slices import Views
+from automed.encoders.augmented_slices import AugmentedSlices
 from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import images_of
 from automed.encoders.encoder import Encoder
@@ -22,7 +23,7 @@ from automed.encoders.epochs import Loop
 from automed.encoders.muon import Muon
 from automed.encoders.outliner import Outliner, as_channels
 from automed.encoders.plan import EncoderPlan
-from automed.encoders.tiles import Tiles, chances_of, marks_of
+from automed.encoders.tiles import Tiles, sampling_weights
 from automed.encoders.weights import WEIGHTS, weights_of, write_weights
 from automed.files.storage import read_json, write_json
 from automed.plugin.decoder import Decoder
@@ -83,10 +84,11 @@ class DecoderTraining:
             return Tiles(self.grids, images.digests, decoder=self.decoder, statistics=statistics)
 
     @cached_property
-    def views(self) -> Views | None:
+    def augmented(self) -> AugmentedSlices | None:
         """The backbone's patches of the tiles, if the decoder uses any."""
-        encoder = self.encoder
-        return Views(self.work, self.tiles, encoder, pixels=self.grids.name) if encoder else None
+        if not self.encoder:
+            return None
+        return AugmentedSlices(self.work, self.tiles, self.encoder, pixels=self.grids.name)
 
     @cached_property
     def entry(self) -> Path:
@@ -103,29 +105,30 @@ class DecoderTraining:
 
     def loop(self) -> Loop:
         """The training of a new network, with all that it needs in the cache."""
-        network, views, decoder = self.new_network(), self.views, self.decoder
-        chosen = views.first(decoder.views or 0) if views else []
-        if views:
-            views.fill(chosen)
-        items = [view.item for view in chosen] or self.tiles.items
-        chances, device = chances_of(marks_of(items)), self.runtime.device
+        network, augmented, decoder = self.new_network(), self.augmented, self.decoder
+        chosen = augmented.first(decoder.views or 0) if augmented else []
+        if augmented:
+            augmented.fill(chosen)
+        items = [each.item for each in chosen] or self.tiles.items
+        chances = sampling_weights([len(each.foreground) > 0 for each in items])
+
+        def batch(drawn: list[int], rng: np.random.Generator) -> list[Tensor]:
+            if not augmented:
+                images, masks = default_collate([self.tiles.tile(items[n], rng) for n in drawn])
+                return [images, masks, images[:, :0]]
+            stored = np.concatenate([augmented.store.read(chosen[n].name) for n in drawn])
+            images, masks = default_collate([augmented.tile(chosen[n]) for n in drawn])
+            tensors = [images, masks, as_channels(torch.from_numpy(stored))]
+            # The patches of a mirrored image are much like mirrored patches.
+            return mirrored(tensors, rng) if decoder.mirror else tensors
 
         def loss(count: int, rng: np.random.Generator) -> Tensor:
             drawn = rng.choice(len(items), count, p=chances).tolist()
-            pairs = [
-                views.tile(chosen[n]) if views else self.tiles.tile(items[n], rng) for n in drawn
-            ]
-            images, masks = (torch.stack(each) for each in zip(*pairs, strict=True))
-            patches = images[:, :0]
-            if views:
-                stored = np.concatenate([views.store.read(chosen[n].name) for n in drawn])
-                patches = as_channels(torch.from_numpy(stored))
-                if decoder.mirror:  # the patches of a mirrored image are much like mirrored patches
-                    images, masks, patches = mirrored([images, masks, patches], rng)
+            images, masks, patches = (each.to(self.runtime.device) for each in batch(drawn, rng))
             statistics = torch.tensor([items[n].statistics for n in drawn]).transpose(0, 1)
             with self.runtime.autocast():
-                scores = network(images.to(device), patches.to(device), statistics.to(device))
-            return loss_of(scores, masks.to(device))
+                scores = network(images, patches, statistics.to(images.device))
+            return loss_of(scores, masks)
 
         return decoder_loop(decoder, network, loss)
 

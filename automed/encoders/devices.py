@@ -23,6 +23,7 @@ from automed.process.progress import note
 from automed.recipe.schema import Compute
 
 Module = TypeVar("Module", bound=nn.Module)
+Output = TypeVar("Output")
 _WORTH_COMPILING = 700  # images of 224 pixels
 
 
@@ -71,9 +72,9 @@ class Runtime:
                 _unstride_if_narrow(layer)
         return module
 
-    def images(self, views: Sequence[Array]) -> Tensor:
+    def images(self, slices: Sequence[Array]) -> Tensor:
         """Bytes, each H × W × 1 or 3, as N × 3 × H × W in [0, 1]."""
-        coloured = np.stack([np.broadcast_to(view, (*view.shape[:2], 3)) for view in views])
+        coloured = np.stack([np.broadcast_to(each, (*each.shape[:2], 3)) for each in slices])
         return laid_out(torch.from_numpy(coloured).to(self.device).permute(0, 3, 1, 2) / 255)
 
     def batch_for(self, size: int) -> int:
@@ -97,17 +98,11 @@ class Runtime:
 
         try:
             with full_float32():
-                streams = (
-                    _a_stream_per_core(stream, batches)
-                    if self.device == "cpu"
-                    else [stream(batches)]
-                )
+                outputs = _per_core(stream, batches) if self.device == "cpu" else stream(batches)
+            return [torch.cat(pieces)[:count] for pieces in zip(*outputs, strict=True)]
         except RuntimeError as error:
             if batch == 1 or not is_out_of_memory(error):
                 raise
-        else:
-            outputs = (output for each in streams for output in each)
-            return [torch.cat(pieces)[:count] for pieces in zip(*outputs, strict=True)]
         return self.infer(forward, count, batch // 2)  # out here, the failed pass has been freed
 
 
@@ -161,16 +156,13 @@ def _unstride_if_narrow(layer: nn.Conv2d) -> None:
         layer.register_forward_pre_hook(lambda _, given: given[0][..., ::down, ::across])
 
 
-def _a_stream_per_core(
-    stream: Callable[[Iterable[Array]], list[list[Tensor]]], batches: Array
-) -> list[list[list[Tensor]]]:
+def _per_core(stream: Callable[[Iterable[Array]], list[Output]], batches: Array) -> list[Output]:
     """Cores that each take whole batches never wait for each other, as they do within a layer."""
     shares, ended = np.array_split(batches, min(cores(), len(batches))), Event()
+    until_ended = [takewhile(lambda _: not ended.is_set(), share) for share in shares]
     with threads(1), ThreadPoolExecutor(cores(), "", torch.set_num_threads, (1,)) as pool:
         try:
-            return list(
-                pool.map(stream, (takewhile(lambda _: not ended.is_set(), s) for s in shares))
-            )
+            return [output for share in pool.map(stream, until_ended) for output in share]
         finally:
             ended.set()  # so that Ctrl-C waits for one batch only
 
@@ -254,12 +246,12 @@ def _fault(runtime: Runtime, instead: str | None = None) -> str | None:
 
 
 def _trial(runtime: Runtime) -> list[Tensor]:
-    views = np.random.default_rng(0).integers(256, size=(4, trial_pass.SIDE, trial_pass.SIDE, 3))
+    slices = np.random.default_rng(0).integers(256, size=(4, trial_pass.SIDE, trial_pass.SIDE, 3))
     with torch.inference_mode(False), torch.enable_grad(), full_float32():
         with seeded(0):
             network = trial_pass.TrialNetwork()
         with runtime.autocast():
-            outputs = runtime.place(network)(runtime.images(list(views.astype(np.uint8))))
+            outputs = runtime.place(network)(runtime.images(list(slices.astype(np.uint8))))
         return network.with_gradients(outputs)
 
 

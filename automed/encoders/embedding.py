@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from automed.arrays import Array
-from automed.cache.decoding import Images, PixelStore, shards
+from automed.cache.decoding import Images, PixelStore
 from automed.cache.features import FeatureStore
 from automed.cache.keys import key
 from automed.cache.patches import PatchStore
@@ -23,7 +23,6 @@ from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder, title_of
 from automed.plugin.patch_layout import side_by_side
 from automed.plugin.patches import Patches
-from automed.process.progress import progress
 from automed.recipe.data import Preprocess
 
 _VERSION = 1
@@ -111,13 +110,9 @@ class Embedder:
         cls, work: Workspace, encoder: Encoder, options: Preprocess, patches: bool = False
     ) -> "Embedder":
         """The embedder whose features are stored under the digest of the encoder's weights."""
-        pixels, identity = (
-            PixelStore(work.cache, encoder.backbone.size, options),
-            encoder.identities,
-        )
-        return cls(
-            work, identity[-1], lambda: encoder, pixels, encoder.runtime, encoder.flips, patches
-        )
+        pixels = PixelStore(work.cache, encoder.backbone.size, options)
+        identity = encoder.identities[-1]
+        return cls(work, identity, lambda: encoder, pixels, encoder.runtime, encoder.flips, patches)
 
     def store(self, mirrored: bool) -> FeatureStore:
         """The store of the embedder's features."""
@@ -140,54 +135,42 @@ class Embedder:
         """The cases' features. Without `keep`, they are not stored."""
         images, patches = images_of(cases), None
         features, slices = self._side(images, mirrored=False, keep=keep)
-
-        def side(mirrored: bool) -> Array:
-            return self._side(images, mirrored=True, keep=keep)[0] if mirrored else features
-
+        if self.flips:
+            features = (features + self._side(images, mirrored=True, keep=keep)[0]) / 2
         if self.patches:
             patches = Patches.of_bytes(self.patch_store.read, [case.digests for case in cases])
-        return Bags.of(forward.over_sides(side, self.flips), slices, cases, patches)
+        return Bags.of(features, slices, cases, patches)
 
     def _side(self, images: Images, *, mirrored: bool, keep: bool) -> tuple[Array, list[int]]:
         """The features of all the images' slices, and the number of slices that each image has."""
-        store = self.store(mirrored)
-        fresh: dict[str, Array] = {}
+        store, unstored = self.store(mirrored), dict[str, Array]()
         if missing := self.missing(images.digests, mirrored):
-            wanted = set(missing)
-            embed, shard = self._way(
-                images[[row for row, digest in enumerate(images.digests) if digest in wanted]],
-                mirrored,
-            )
-            title, new = (
-                f"Features from {title_of(self.encoder().backbone)}",
-                store.missing(missing),
-            )
-            with progress(title, len(missing)) as advance:
-                for some in shards(missing, shard):
-                    self.work.clock.check()
-                    with self.work.clock.step("embed"):
-                        made = dict(zip(some, embed(some), strict=True))
-                    if keep:
-                        store.add({digest: made[digest] for digest in new if digest in made})
-                    else:
-                        fresh |= made
-                    advance(len(some))
-        if not fresh:
+            wanted, new = set(missing), set(store.missing(missing))  # some lack only their patches
+            rows = [row for row, digest in enumerate(images.digests) if digest in wanted]
+            embed, size = self._pass(images[rows], mirrored)
+            title, clock = f"Features from {title_of(self.encoder().backbone)}", self.work.clock
+            save = store.add if keep else unstored.update
+            for made in forward.in_shards(embed, missing, size=size, title=title, clock=clock):
+                save({digest: own for digest, own in made.items() if digest in new})
+        if not unstored:
             return store.read(images.digests), store.slices(images.digests)
-        fresh |= store.stream([digest for digest in images.digests if digest not in fresh])
-        rows = [fresh[digest] for digest in images.digests]
-        return np.concatenate(rows), [len(each) for each in rows]
+        unstored |= store.stream([digest for digest in images.digests if digest not in unstored])
+        features = [unstored[digest] for digest in images.digests]
+        return np.concatenate(features), [len(each) for each in features]
 
-    def _way(
+    def _pass(
         self, images: Images, mirrored: bool
     ) -> tuple[Callable[[Sequence[str]], list[Array]], int]:
-        """How to embed the images, and how many at once: from stored activations, or whole."""
+        """The function that embeds, from stored activations or pixels, and its shard's size."""
         encoder, runtime, patches = self.encoder(), self.runtime, self.patches and not mirrored
         found = [] if mirrored or patches else Activations.stored(self.work, encoder, self.pixels)
-        if found and (stored := found[0]).fill(images):
-            return lambda some: forward.embed_activations(
-                encoder.network, stored.rows(some), stored.stop, runtime
-            ), stored.shard
+
+        def from_activations(some: Sequence[str]) -> list[Array]:
+            rows = found[0].rows(some)
+            return forward.embed_activations(encoder.network, rows, found[0].stop, runtime)
+
+        if found and found[0].fill(images):
+            return from_activations, found[0].shard
         with self.work.clock.step("read"):
             self.pixels.fill(images)
         with self.work.clock.step("compile"):

@@ -24,7 +24,6 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """One update."""
         [group] = self.param_groups
         for weights in filter(_is_a_matrix, group["params"]):
             state: dict[str, Any] = self.state[weights]
@@ -33,9 +32,8 @@ class Muon(torch.optim.AdamW):
             state["momentum"].lerp_(weights.grad, 1 - _MOMENTUM)
             update = _orthogonalised(weights.grad.lerp(state["momentum"], _MOMENTUM).flatten(1))
             size = group["lr"] * _LIKE_ADAM * max(update.shape) ** 0.5
-            weights.mul_(1 - group["lr"] * self.decay).sub_(
-                update.reshape(weights.shape), alpha=size
-            )
+            weights.mul_(1 - group["lr"] * self.decay)
+            weights.sub_(update.reshape(weights.shape), alpha=size)
             weights.grad = None
         super().step()
 

@@ -48,7 +48,7 @@ def pretraining_loop(
 
     def loss(rows: Array, training: bool) -> Tensor:
         samples = pixels.slices([_any_of(cases[row].digests) for row in rows])
-        images = runtime.images([_any_of(views) for views in samples])
+        images = runtime.images([_any_of(sample) for sample in samples])
         images = augment(images, recipe.augment) if training else images
         with runtime.autocast():
             return objective(images)
@@ -92,8 +92,8 @@ def fine_tuning_loop(
             hidden, tapped, counts = restore_activations(stored(digests), runtime)
         else:
             samples = pixels.slices(digests)
-            counts = [len(views) for views in samples]
-            images = runtime.images([view for views in samples for view in views])
+            counts = [len(sample) for sample in samples]
+            images = runtime.images([each for sample in samples for each in sample])
             images = augment(rebuild(images), recipe.augment) if training else images
             hidden, tapped = frozen_pass(frozen, images, start, runtime)
         with runtime.autocast():
@@ -209,5 +209,5 @@ def _reconstruction(
     spread = rows[:: -(-len(rows) // PcaReconstruction.MOST_EXAMPLES)]
     samples = pixels.slices([dev.cases[row].digests[0] for row in spread])
     return PcaReconstruction(
-        runtime.images([views[len(views) // 2] for views in samples]), components
+        runtime.images([sample[len(sample) // 2] for sample in samples]), components
     )

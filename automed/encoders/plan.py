@@ -1,9 +1,9 @@
 """The steps from one backbone to the development cases' features, and which are still to do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 from automed.cache.decoding import PixelStore
 from automed.cache.keys import key
@@ -20,8 +20,7 @@ from automed.plugin.exhibits import Exhibit
 from automed.recipe.schema import Recipe
 
 
-@dataclass(frozen=True)
-class Pending:
+class Pending(NamedTuple):
     """A step that the cache does not hold."""
 
     step: str
@@ -47,6 +46,7 @@ class EncoderPlan:
             self.weights = PretrainedWeights(self.weights, recipe, dev, self.runtime)
         if recipe.train.epochs:
             self.weights = FineTunedWeights(self.weights, recipe, dev, self.runtime)
+        self.steps = [*self.weights.earlier, self.weights]
 
     @classmethod
     def for_recipe(cls, work: Workspace, recipe: Recipe, dev: Development) -> "list[EncoderPlan]":
@@ -75,18 +75,13 @@ class EncoderPlan:
 
     def embedder(self, trial: bool) -> Embedder:
         """A trial remembers the digest of its weights, so that their features outlive them."""
-        if not (trial and self.recipe.trains):
-            return Embedder.of(self.work, self.encoder, self.recipe.preprocess, self.patches)
-        cache, flips = self.work.cache, self.recipe.preprocess.flips
-        identity = cache.value("search", self._memo, lambda: self.encoder.identities[-1])
+        work, flips = self.work, self.recipe.preprocess.flips
+        if trial and self.recipe.trains:
+            digest = work.cache.value("search", self._memo, lambda: self.encoder.identities[-1])
+        else:
+            digest = self.encoder.identities[-1]
         return Embedder(
-            self.work,
-            identity,
-            lambda: self.encoder,
-            self.pixels,
-            self.runtime,
-            flips,
-            self.patches,
+            work, digest, lambda: self.encoder, self.pixels, self.runtime, flips, self.patches
         )
 
     @property
@@ -96,7 +91,7 @@ class EncoderPlan:
     def pending(self, trial: bool) -> Iterator[Pending]:
         """The work that `bags` would have to do. Asking builds no network."""
         images = images_of(self.dev.cases)
-        known = self.weights.at_hand or (trial and self.work.cache.has("search", self._memo))
+        known = self.weights.is_cached or (trial and self.work.cache.has("search", self._memo))
         lacking = 0
         for mirrored in (False, True)[: 1 + self.recipe.preprocess.flips]:
             name = key(self.weights.key, self.pixels.name, mirrored, self._keeps(trial))
@@ -107,18 +102,17 @@ class EncoderPlan:
         if lacking:
             yield Pending("pixels", self.pixels.name, len(self.pixels.missing(images.digests)))
         if lacking or not trial:
-            for step in takewhile(lambda each: not each.at_hand, self.weights.lineage()):
-                yield Pending(step.step, step.key, len(images_of(getattr(step, "cases", ()))))
+            for step in takewhile(lambda each: not each.is_cached, reversed(self.steps)):
+                yield Pending(step.step, step.key, len(images_of(step.cases)))
 
     def checkpoints(self) -> set[str]:
         """The names of the cache's entries that its weights rest on."""
-        names = {step.key for step in self.weights.lineage()}
-        if self.weights.start and self.weights.start.at_hand:
-            start = self.weights.start
+        names = {step.key for step in self.steps}
+        if self.weights.earlier and (start := self.weights.earlier[-1]).is_cached:
             before = Encoder(self.backbone, start.outputs, start.file, self.runtime)
             names |= {each.name for each in Activations.stored(self.work, before, self.pixels)}
         return names
 
     def exhibits(self) -> list[Exhibit]:
         """The loss curves, and whatever the pretraining shows."""
-        return [each for step in reversed([*self.weights.lineage()]) for each in step.exhibits()]
+        return [each for step in self.steps for each in step.exhibits()]

@@ -16,7 +16,7 @@ from automed.cache.shards import Row
 from automed.plugin.decoder import Decoder
 
 _BYTES_HELD = 6e8
-_LEAST_MARKED = 0.5
+_LEAST_FOREGROUND = 0.5
 """The least share of the tiles that have some of a structure."""
 _PLACES = 200
 _ZOOM, _SHIFT = 0.15, 0.08
@@ -29,7 +29,7 @@ class Item(NamedTuple):
     digest: str
     place: int | None
     """Among the image's slices."""
-    marked: Array
+    foreground: Array
     """Places that its mask marks: as many of a small structure as of a large one."""
     statistics: list[Any]
     """Not a tensor, since many small ones that last would keep freed memory from being reused."""
@@ -61,9 +61,9 @@ class Tiles:
         for digest in digests:
             for place in [None] if decoder.spacing else range(self.read(digest)[0].shape[1]):
                 image, mask = self._arrays(digest, place)
-                marked = np.concatenate(list(map(_places, mask.numpy())))
+                foreground = np.concatenate(list(map(_places, mask.numpy())))
                 own = statistics(image[None] / 255)[:, 0].tolist()
-                self.items.append(Item(digest, place, marked, own))
+                self.items.append(Item(digest, place, foreground, own))
 
     def tile(self, item: Item, rng: np.random.Generator | None) -> tuple[Tensor, Tensor]:
         """A changed tile and its mask, from 0 to 1. Without `rng`, the item as it is."""
@@ -73,8 +73,8 @@ class Tiles:
         own = np.array(image.shape[1:])
         tile = np.array(self.decoder.tile or own)
         centre = rng.uniform(0, own)
-        if len(item.marked) and rng.random() < _LEAST_MARKED:
-            centre = rng.choice(item.marked) + rng.uniform(-0.3, 0.3, len(own)) * tile
+        if len(item.foreground) and rng.random() < _LEAST_FOREGROUND:
+            centre = rng.choice(item.foreground) + rng.uniform(-0.3, 0.3, len(own)) * tile
         reach = np.minimum(tile, own) / 2
         centre = centre.clip(reach, own - reach) + rng.uniform(-_SHIFT, _SHIFT, len(own)) * tile
         both = _sampled([image, mask], tile, centre=centre, matrix=self._matrix(len(own), rng))
@@ -105,14 +105,10 @@ def _places(shares: Array) -> Array:
     return np.column_stack(np.unravel_index(marked[chosen], shares.shape)).astype(np.int32)
 
 
-def marks_of(items: Sequence[Item]) -> Array:
-    """Whether the mask of each marks anything."""
-    return np.array([len(each.marked) > 0 for each in items])
-
-
-def chances_of(is_marked: Array) -> Array:
+def sampling_weights(has_foreground: Sequence[bool] | Array) -> Array:
     """How often to draw each, so that a few marked slices are not lost among the empty ones."""
-    weights = np.where(is_marked, max((~is_marked).sum() / max(is_marked.sum(), 1), 1), 1)
+    marked = np.asarray(has_foreground)
+    weights = np.where(marked, max((~marked).sum() / max(marked.sum(), 1), 1), 1)
     return np.asarray(weights / weights.sum())
 
 

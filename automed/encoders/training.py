@@ -29,28 +29,21 @@ _VERSION = 2
 class LearnedWeights(WeightsStep):
     """Weights that the development cases have shaped."""
 
-    start: WeightsStep
-
     def __init__(
         self, start: WeightsStep, recipe: Recipe, dev: Development, runtime: Runtime
     ) -> None:
         self.recipe, self.dev, self.runtime = recipe, dev, runtime
+        self.earlier = [*start.earlier, start]
         self.pixels = PixelStore(start.work.cache, start.backbone.size, recipe.preprocess)
+        self.cases, options = self._inputs()
         images = [case.digests for case in self.cases]
         given = (recipe.seed, recipe.augment, self.pixels.name, runtime, images, dev.validation)
-        name = key(_VERSION, self.step, start.key, given, self.options)
+        name = key(_VERSION, self.step, start.key, given, options)
         super().__init__(start.work, start.backbone, start.outputs, name)
-        self.start = start
 
-    @property
-    def cases(self) -> Sequence[Case]:
-        """The cases that the step learns from and is validated on."""
-        return self.dev.cases
-
-    @property
     @abstractmethod
-    def options(self) -> object:
-        """The other settings that the step's result depends on."""
+    def _inputs(self) -> tuple[Sequence[Case], object]:
+        """The step's cases, and the other settings that its result depends on."""
 
     def exhibits(self) -> list[Exhibit]:
         return unpack(read_json(self.file.with_name("exhibits.json")))
@@ -58,7 +51,7 @@ class LearnedWeights(WeightsStep):
     def _begin(self) -> Encoder:
         with self.work.clock.step("read"):
             self.pixels.fill(images_of(self.cases))
-        return Encoder(self.backbone, self.outputs, self.start.file, self.runtime)
+        return Encoder(self.backbone, self.outputs, self.earlier[-1].file, self.runtime)
 
     def _store(self, draft: Path, network: Network, loop: Loop, shown: Sequence[Exhibit]) -> None:
         write_weights(draft / WEIGHTS, weights_of(network))
@@ -72,14 +65,10 @@ class PretrainedWeights(LearnedWeights):
 
     step = "pretraining"
 
-    @property
-    def cases(self) -> Sequence[Case]:
+    def _inputs(self) -> tuple[Sequence[Case], object]:
         folder = self.recipe.pretraining.unlabelled
-        return [*self.dev.cases, *(self.dev.unlabelled[folder] if folder else ())]
-
-    @property
-    def options(self) -> object:
-        return self.recipe.pretraining
+        unlabelled = self.dev.unlabelled[folder] if folder else ()
+        return [*self.dev.cases, *unlabelled], self.recipe.pretraining
 
     def _build(self, draft: Path) -> None:
         network, recipe, cases = self._begin().new_network(), self.recipe, self.cases
@@ -97,7 +86,7 @@ class PretrainedWeights(LearnedWeights):
             loop.run(recipe.seed, self.work.clock, draft / "resume")
             rows = loop.validation_rows[:: -(-len(loop.validation_rows) // 6)]
             samples = self.pixels.slices([cases[row].digests[0] for row in rows])
-            examples = self.runtime.images([views[len(views) // 2] for views in samples])
+            examples = self.runtime.images([each[len(each) // 2] for each in samples])
             with torch.no_grad():
                 shown = recipe.pretraining.exhibits(objective, examples)
         self._store(draft, network, loop, shown)
@@ -108,10 +97,9 @@ class FineTunedWeights(LearnedWeights):
 
     step = "training"
 
-    @property
-    def options(self) -> object:
-        pooling = objectives.training_pooling(self.recipe, self.dev)
-        return self.recipe.train, pooling, self.dev.target.description(), self.dev.labels
+    def _inputs(self) -> tuple[Sequence[Case], object]:
+        dev, pooling = self.dev, objectives.training_pooling(self.recipe, self.dev)
+        return dev.cases, (self.recipe.train, pooling, dev.target.description(), dev.labels)
 
     def _build(self, draft: Path) -> None:
         before, recipe = self._begin(), self.recipe

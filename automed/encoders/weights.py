@@ -1,8 +1,7 @@
 """A network's weights: building a network from them, and the cached steps that give them."""
 
-import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
+from automed.cohort.cases import Case
 from automed.encoders.devices import seeded
 from automed.files.storage import read_json, write_json
 from automed.plugin.backbone import Backbone
@@ -50,49 +50,31 @@ def write_weights(file: Path, weights: dict[str, Tensor]) -> None:
     file.write_bytes(safetensors.torch.save(weights))
 
 
-def stage_digests(file: Path) -> list[str]:
-    """For each stage, a digest of the weights before it. Last, one of all but the head's."""
-    with safetensors.safe_open(file, "pt") as saved:
-        names = [name for name in saved.keys() if not name.startswith("head.")]  # noqa: SIM118
-        stages = {n: int(n.split(".")[1]) for n in names if n.startswith(("stages.", "taps."))}
-        last = max(stages.values(), default=0) + 1
-        place = {name: stages.get(name, last if "." in name else -1) for name in names}
-        running, digests = hashlib.sha256(), []
-        for stage in range(-1, last + 1):
-            for name in sorted(name for name in names if place[name] == stage):
-                running.update(saved.get_tensor(name).reshape(-1).view(torch.uint8).numpy())
-            digests.append(running.hexdigest())
-    return digests
-
-
 class WeightsStep(ABC):
     """A cached step whose result is a network's weights."""
 
     step: ClassVar[str]
+    earlier: Sequence["WeightsStep"] = ()
+    """The steps that it goes on from, in order."""
+    cases: Sequence[Case] = ()
+    """The cases that it learns from and is validated on."""
 
     def __init__(self, work: Workspace, backbone: Backbone, outputs: int, name: str) -> None:
         self.work, self.backbone, self.outputs, self.key = work, backbone, outputs, name
-        self.start: WeightsStep | None = None
-        """The step that it goes on from."""
 
     @abstractmethod
     def _build(self, draft: Path) -> None:
         """Write the weights, and whatever else the entry holds."""
 
     @property
-    def at_hand(self) -> bool:
-        """Whether the cache holds it."""
+    def is_cached(self) -> bool:
+        """Whether the cache holds the weights."""
         return self.work.cache.has(self.step, self.key)
 
     @cached_property
     def file(self) -> Path:
         """The weights, made if need be."""
         return self.work.cache.entry(self.step, self.key, self._build) / WEIGHTS
-
-    def lineage(self) -> Iterator["WeightsStep"]:
-        """This step, and those before it."""
-        yield self
-        yield from self.start.lineage() if self.start else ()
 
     def exhibits(self) -> list[Exhibit]:
         """The step's exhibits for the report."""
@@ -123,8 +105,8 @@ class FrozenWeights(InitialWeights):
         self._common = InitialWeights(work, backbone, _UNUSED_HEAD, 0)
 
     @property
-    def at_hand(self) -> bool:
-        return self._common.at_hand and (self._is_pretrained() or super().at_hand)
+    def is_cached(self) -> bool:
+        return self._common.is_cached and (self._is_pretrained() or super().is_cached)
 
     @cached_property
     def file(self) -> Path:

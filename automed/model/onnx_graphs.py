@@ -12,7 +12,6 @@ from automed.arrays import Array
 from automed.cache.decoding import shards
 from automed.cohort.cases import Case
 from automed.encoders.devices import Runtime
-from automed.encoders.forward import over_sides
 from automed.encoders.outliner import patches_for, resized
 from automed.imaging.rendering import Rendered
 from automed.ingest.demo import draw_slice
@@ -57,10 +56,7 @@ class CaseGraph(nn.Module):
                 patches[place] = [STEP * grids.unsqueeze(0 if self.is_of_one_case else 1)]
             else:
                 own = network.features(images)
-            return over_sides(
-                lambda mirrored: network.features(images.flip(3)) if mirrored else own,
-                encoder.flips,
-            )
+            return (own + network.features(images.flip(3))) / 2 if encoder.flips else own
 
         every = list(map(features, range(len(self.model.encoders))))
         counts = [inputs[view * len(self.sizes)].shape[0] for view in range(len(self.views))]

@@ -18,7 +18,7 @@ from automed.encoders.decoder_training import decoder_loop, loss_of, mirrored
 from automed.encoders.embedding import Bags
 from automed.encoders.epochs import Loop
 from automed.encoders.outliner import as_channels
-from automed.encoders.tiles import chances_of
+from automed.encoders.tiles import sampling_weights
 from automed.encoders.weights import weights_of
 from automed.errors import AutomedError
 from automed.files.storage import read_arrays, write_arrays
@@ -92,7 +92,7 @@ def localiser_loop(decoder: Decoder, examples: Examples, *, seed: int) -> Loop:
     def loss(count: int, rng: np.random.Generator) -> Tensor:
         losses = []
         for network, learns in zip(networks, examples.learners, strict=True):
-            rows = rng.choice(np.flatnonzero(learns), count, p=chances_of(is_marked[learns]))
+            rows = rng.choice(np.flatnonzero(learns), count, p=sampling_weights(is_marked[learns]))
             pair = [as_channels(examples.patches[rows]), examples.shares[rows] / 255]
             patches, masks = mirrored(pair, rng) if decoder.mirror else pair
             losses.append(loss_of(scores_of(network, patches.permute(0, 2, 3, 1)), masks))
@@ -127,7 +127,7 @@ def _examples(
     grids, shares, owners = [], [], []
     for case in cases.tolist():
         own = masks[case]
-        chances = chances_of(np.array([each.any() for each in own.values()]))
+        chances = sampling_weights(np.array([each.any() for each in own.values()]))
         places = rng.choice(list(own), min(_MOST_SLICES // len(cases), len(own)), False, chances)
         grids.append(np.rint(patches[case][places] / STEP).astype(np.int8))
         shares += [own[place] for place in places]

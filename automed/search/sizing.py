@@ -69,8 +69,8 @@ def sized(
     ends_at -= _REPORT_SECONDS + (tests + _EXAMPLES) * chosen("testing", lambda: _testing(training))
 
     def views() -> int:
-        assert training.views and training.encoder
-        own, network = training.views, training.encoder.network
+        assert training.augmented and training.encoder
+        own, network = training.augmented, training.encoder.network
         some = own.first(cores() * training.runtime.batch_for(network.size))
         each = _seconds(lambda: own.patches(some, network)) / len(some)
         most = _MOST_VIEWS_OF_A_SLICE * len(training.tiles.items)
@@ -88,8 +88,8 @@ def sized(
 
     if recipe.decoder.uses_patches and not given.views:
         training.decoder = training.decoder.changed(views=int(chosen("views", views)))
-    if training.views:  # before the time for learning is counted
-        training.views.fill(training.views.first(training.decoder.views or 0))
+    if training.augmented:  # before the time for learning is counted
+        training.augmented.fill(training.augmented.first(training.decoder.views or 0))
     decoder = training.decoder.changed(steps=given.steps or int(chosen("steps", steps)))
     return recipe.model_copy(update={"decoder": decoder}), ends_at - clock.elapsed
 
