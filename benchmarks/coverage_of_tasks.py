@@ -105,14 +105,15 @@ class Truth:
         drawn = target.scorer.measure_all(
             predictions, Resample.once(predictions.groups), Evaluation()
         )
-        self.target, self.values = target, {name: each[0] for name, each in drawn.items()}
+        self.target, self.parts = target, drawn.get("per_label") or drawn.get("per_cut") or {}
+        self.values = {name: own[0] for name, own in drawn.items() if isinstance(own, np.ndarray)}
 
     def beside(self, tested, seed):
         """A study's scores and the true ones, whose means are over the labels or cuts it scored."""
         scores, values = score(self.target, tested, seed=seed, options=Evaluation()), {}
-        for table, _, metric in (name.partition(".") for name in self.values if "." in name):
-            counted = [name not in scores["too_rare"] for name in scores[table]]
-            values[metric] = self.values[f"{table}.{metric}"][counted].mean()
+        counted = [own for name, own in self.parts.items() if name not in scores["too_rare"]]
+        for metric in self.values.keys() & {name for own in counted for name in own}:
+            values[metric] = np.mean([own[metric] for own in counted])
         return scores, self.values | values
 
 

@@ -43,7 +43,8 @@ def draw(rng, *, patients, effect, censoring, cases=1):
 
 def values(predictions):
     once = TARGET.scorer.measure_all(predictions, Resample.once(predictions.groups), Evaluation())
-    return {name: float(once[name].flat[0]) for name in ("c_index", "uno_c", *AT_THE_HORIZON)}
+    once |= once["horizons"][0]
+    return {name: float(once[name][0]) for name in ("c_index", "uno_c", *AT_THE_HORIZON)}
 
 
 def of_scikit_survival(predictions):

@@ -24,7 +24,6 @@ from automed.model.magnitudes import out_of_scale, read_new_cases
 from automed.model.model import Model
 from automed.model.outline_pictures import displayed, key_slice
 from automed.model.segmenter import Outline, Segmenter
-from automed.report.decision_rule import decision_rule
 from automed.report.panels import heat_map_panel
 
 _HEAT_SIDE = 96
@@ -101,7 +100,7 @@ def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
 
     def explanation(outline: Outline) -> Explanation:
         shown, outputs = key_slice(model, outline), model.measured(outline)[None]
-        drawn = model.target.presenter.sizes(outputs)
+        drawn = model.target.sizes_in_words(outputs)
         return Explanation(
             outline.geometry.opened.sample.path,
             caption=_with_remarks(
@@ -162,7 +161,7 @@ def _caption(model: Model, case: Case, features: Sequence[Bags], chosen: KeyImag
 
 
 def _with_remarks(answer: str, model: Model, *, where: str, unlike: bool) -> str:
-    sentences = [answer, decision_rule(model.about)]
+    sentences = [answer, model.target.presenter.decision_rule(model.calibration.description())]
     if where:
         sentences.append(f"This is {where}.")
     if unlike:

@@ -22,7 +22,6 @@ from automed.model.model import Model
 from automed.model.saving import SavedModel, load_model
 from automed.model.segmenter import Segmenter
 from automed.recipe.schema import Compute
-from automed.report.decision_rule import decision_rule
 from automed.report.sections import Grid, Section, Shown
 
 _SETTABLE = ("data.", "evaluation.horizons", "compute.device")
@@ -48,7 +47,7 @@ class Predictor(Shown):
     @property
     def rule(self) -> str:
         """How `predicted` follows from the outputs, or its unit. Empty if it is the likeliest."""
-        return decision_rule(self.saved.description)
+        return self.model.target.presenter.decision_rule(self.model.calibration.description())
 
     def predict(
         self,

@@ -6,8 +6,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.evaluation.intervals import draw
-from automed.targets.predictions import Predictions
-from automed.targets.questions import Question
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.ranking import by_level, strata_of, stratum_weight
 from automed.targets.resampling import Resample, ratio
 
@@ -16,14 +15,14 @@ _BAND_DRAWS = 400
 
 
 def roc_bands(
-    questions: Mapping[str, Question], predictions: Predictions, *, seed: int
+    binaries: Mapping[str, BinaryPredictions], predictions: Predictions, *, seed: int
 ) -> dict[str, Array]:
-    """Each question's 95% interval of sensitivity at each of `FALSE_POSITIVE_RATES`: 2 × rates."""
+    """Each curve's 95% interval of sensitivity at each of `FALSE_POSITIVE_RATES`: 2 × rates."""
 
     def measure(resample: Resample) -> dict[str, Array]:
         return {
             name: sensitivities(each, resample, folds=predictions.folds)
-            for name, each in questions.items()
+            for name, each in binaries.items()
         }
 
     draws = draw(measure, predictions, seed=seed, draws=_BAND_DRAWS)
@@ -31,7 +30,7 @@ def roc_bands(
 
 
 def sensitivities(
-    question: Question,
+    binary: BinaryPredictions,
     resample: Resample,
     *,
     folds: Array | None = None,
@@ -42,9 +41,9 @@ def sensitivities(
     An unseen positive group ranks first where it is right, and as negatives do where it is wrong.
     """
     total, weight = np.zeros((len(resample), len(rates))), np.zeros((len(resample), 1))
-    for among in strata_of(question.present, question.absent, folds):
+    for among in strata_of(binary.present, binary.absent, folds):
         positives, tied, reached, negatives = by_level(
-            question.chances, question.present, among, resample
+            binary.chances, binary.present, among, resample
         )
         found = positives.cumsum(axis=0)
         # At each positive's score the curve climbs, on a slope where negatives share that score.
@@ -56,24 +55,26 @@ def sensitivities(
         own = stratum_weight(found[-1], negatives)[:, None]
         total += own * np.nan_to_num(ratio(np.array(heights), found[-1][:, None]))
         weight += own
-    seen, unseen = resample.weights @ (1.0 * question.present), resample.unseen(question.present)
+    seen, unseen = resample.weights @ (1.0 * binary.present), resample.unseen(binary.present)
     further = unseen.right[:, None] + np.outer(unseen.wrong, rates)
     return (ratio(total, weight) * seen[:, None] + further) / (seen + sum(unseen))[:, None]
 
 
-def operating_point(question: Question) -> tuple[float, float]:
+def operating_point(binary: BinaryPredictions) -> tuple[float, float]:
     """The false-positive rate and the sensitivity of the calls that were made."""
-    return question.called[question.absent].mean(), question.called[question.present].mean()
+    return binary.called[binary.absent].mean(), binary.called[binary.present].mean()
 
 
-def reliability(question: Question) -> tuple[Array, Array]:
+def reliability(binary: BinaryPredictions) -> tuple[Array, Array]:
     """The mean probability and the share that came true, in bins of equal count."""
-    stated, true = question.chances[question.known], question.present[question.known]
+    stated, true = binary.chances[binary.known], binary.present[binary.known]
     bins = np.array_split(np.argsort(stated), int(np.clip(len(stated) // 15, 1, 10)))
     return np.array([stated[b].mean() for b in bins]), np.array([true[b].mean() for b in bins])
 
 
-def net_benefit(question: Question, thresholds: Array, prevalence: float) -> tuple[Array, Array]:
+def net_benefit(
+    binary: BinaryPredictions, thresholds: Array, prevalence: float
+) -> tuple[Array, Array]:
     """The net benefit of acting where the probability reaches each threshold, and of acting on all.
 
     It is true positives less false ones, weighed by the threshold's odds, for each case (Vickers
@@ -81,7 +82,7 @@ def net_benefit(question: Question, thresholds: Array, prevalence: float) -> tup
     """
     cost = (1 - prevalence) * thresholds / (1 - thresholds)
     found, raised = (
-        1 - np.searchsorted(np.sort(question.chances[side]), thresholds) / side.sum()
-        for side in (question.present, question.absent)
+        1 - np.searchsorted(np.sort(binary.chances[side]), thresholds) / side.sum()
+        for side in (binary.present, binary.absent)
     )
     return prevalence * found - cost * raised, prevalence - cost

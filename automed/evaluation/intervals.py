@@ -1,6 +1,6 @@
 """95% intervals, by resampling groups."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -21,16 +21,20 @@ Measure = Callable[[Resample], Mapping[str, Array]]
 """Gives some metrics, each with a row for each draw."""
 
 
-def estimates(measure: Measure, predictions: Predictions, *, seed: int) -> dict[str, Any]:
-    """An `Estimate` of each metric, or a list of them where a metric has several columns."""
-    values = measure(Resample.once(predictions.groups))
-    draws = draw(measure, predictions, seed=seed)
-    return {
-        name: estimate(value, draws[name])
-        if np.ndim(value) == 0
-        else [*map(estimate, value, draws[name].T)]
-        for name, (value,) in values.items()
-    }
+def estimates(
+    measure: Callable[[Resample], Mapping[str, Any]], predictions: Predictions, *, seed: int
+) -> dict[str, Any]:
+    """The result of `measure`, with an `Estimate` for each array of draws, however deep it lies."""
+    chunks = list(map(measure, bootstrap(predictions, seed, DRAWS)))
+    return _estimated(measure(Resample.once(predictions.groups)), chunks)
+
+
+def _estimated(once: Any, chunks: Sequence[Any]) -> Any:
+    if isinstance(once, dict):
+        return {key: _estimated(own, [each[key] for each in chunks]) for key, own in once.items()}
+    if isinstance(once, list):
+        return list(map(_estimated, once, zip(*chunks, strict=True)))
+    return estimate(once[0], np.concatenate(chunks)) if isinstance(once, np.ndarray) else once
 
 
 def estimate(value: float, draws: Array) -> Estimate:
@@ -55,12 +59,16 @@ def half_sample_estimate(value: float, halves: Array) -> Estimate:
     return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
 
 
+def bootstrap(predictions: Predictions, seed: int, draws: int) -> Iterator[Resample]:
+    """Random weights of the groups. The same seed gives the same weights."""
+    return _resamples(_possible_weights(variance_factor(predictions)), predictions, seed, draws)
+
+
 def draw(
     measure: Measure, predictions: Predictions, *, seed: int, draws: int | None = None
 ) -> dict[str, Array]:
-    """Some metrics under random weights of the groups. The same seed gives the same weights."""
-    possible = _possible_weights(variance_factor(predictions))
-    return _joined(map(measure, _resamples(possible, predictions, seed, draws)))
+    """Some metrics in each draw of the bootstrap."""
+    return _joined(map(measure, bootstrap(predictions, seed, draws or DRAWS)))
 
 
 def half_samples(
@@ -74,15 +82,15 @@ def half_samples(
     values = measure(Resample.once(predictions.groups))
     widening = variance_factor(predictions) ** 0.5
     with np.errstate(divide="ignore", invalid="ignore"):
-        halves = _joined(map(measure, _resamples(np.array([0.0, 2.0]), predictions, seed, None)))
+        halves = _joined(map(measure, _resamples(np.array([0.0, 2.0]), predictions, seed, DRAWS)))
     return {name: (own, own + widening * (halves[name] - own)) for name, [own] in values.items()}
 
 
 def _resamples(
-    possible: Array, predictions: Predictions, seed: int, draws: int | None
+    possible: Array, predictions: Predictions, seed: int, draws: int
 ) -> Iterator[Resample]:
     """A few draws at a time, in which each group gets one of the possible weights."""
-    groups, draws = renumbered(predictions.groups), draws or DRAWS
+    groups = renumbered(predictions.groups)
     chunks = np.array_split(range(draws), -(-draws // draws_at_once(len(groups))))
     for number, chunk in enumerate(chunks):
         rng = np.random.default_rng([seed, number])
@@ -114,6 +122,4 @@ def variance_factor(predictions: Predictions) -> float:
 @cache
 def _possible_weights(variance: float) -> Array:
     """Quantiles of a gamma distribution with a mean of 1, which are quick to pick from."""
-    return np.asarray(
-        variance * gammaincinv(1 / variance, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-    )
+    return variance * gammaincinv(1 / variance, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)

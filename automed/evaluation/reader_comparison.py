@@ -10,8 +10,7 @@ from automed.evaluation.results import ReaderResults
 from automed.evaluation.scores import brief_score, difference
 from automed.evaluation.significance import paired_differences
 from automed.targets.base import Target
-from automed.targets.predictions import Predictions
-from automed.targets.questions import Question
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.resampling import Resample, ratio
 
 
@@ -26,11 +25,11 @@ def compare_with_reader(
     shown = (*target.scorer.reader_metrics, *["auc"] * (cut is not None))
     scores = [brief_score(target, each, seed=seed, names=shown) for each in (model, reader)]
     differences = difference(target, model, reader, seed=seed, names=target.scorer.reader_metrics)
-    questions = target.presenter.questions
-    if "sensitivity" in differences and len(calls := [*questions(reader).values()]) == 1:
+    binary = target.scorer.binary
+    if "sensitivity" in differences and len(calls := [*binary(reader).values()]) == 1:
 
         def measure(side: Predictions, resample: Resample) -> dict[str, Array]:
-            [own] = questions(side).values()
+            [own] = binary(side).values()
             return {"matched_sensitivity": matched_sensitivity(own, calls[0], resample)}
 
         differences |= paired_differences(target, measure, (model, reader), seed=seed)
@@ -39,7 +38,9 @@ def compare_with_reader(
     return {"cut": cut, "model": scores[0], "reader": scores[1], "difference": differences}
 
 
-def matched_sensitivity(own: Question, read: Question, resample: Resample) -> Array:
+def matched_sensitivity(
+    own: BinaryPredictions, read: BinaryPredictions, resample: Resample
+) -> Array:
     """The sensitivity of calling as many cases positive as the reader did.
 
     No label sets that threshold, and of two who make as many calls the more sensitive is the more

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, grouped
 from automed.evaluation import intervals
 from automed.evaluation.intervals import draw, estimates, half_sample_estimate, half_samples
 from automed.evaluation.significance import Difference, paired_differences
@@ -30,7 +30,7 @@ def score(
     """The test section of results.json: the counts, and every metric with its interval."""
     measure = partial(target.scorer.measure_all, predictions, options=options)
     found = estimates(measure, predictions, seed=seed)
-    return {**counts_of(predictions), **target.scorer.section(predictions, found, options)}
+    return counts_of(predictions) | found | target.scorer.statistics(predictions)
 
 
 def brief_score(
@@ -66,7 +66,7 @@ def calibration_lines(
         halves = half_samples(measure, predictions, seed=seed)
         return {name: half_sample_estimate(*each) for name, each in halves.items()}
 
-    lines = target.presenter.calibration_lines(predictions)
+    lines = target.scorer.calibration_lines(predictions)
     return {name: of_line(line) for name, line in lines.items()}
 
 
@@ -89,15 +89,12 @@ def per_patient(
     It is None unless some patients are known, and nearly all of those have a label as a whole.
 
     Args:
-        target: It gives a patient's label.
+        target: The source of a patient's label.
         predictions: A row for each case.
         patients: Each case's patient. Cases with none are left out.
         calibrations: For each case, that of the model which judged it.
     """
-    known: dict[str, list[int]] = {}
-    for row, patient in enumerate(patients):
-        if patient is not None:
-            known.setdefault(patient, []).append(row)
+    known = grouped((name, row) for row, name in enumerate(patients) if name is not None)
     every = ((rows, target.patient_label(predictions.labels[rows])) for rows in known.values())
     labelled = [(rows, label) for rows, label in every if label is not None]
     if len(labelled) <= _LEAST_LABELLED * len(known):
@@ -115,11 +112,12 @@ def scoring_seconds(target: Target, cases: int) -> float:
     """About how long `score` takes on this machine, from timing a part of the work."""
     timed = max(min(cases, _MOST_OUTPUTS_TIMED // target.objective.outputs), 2)
     predictions = target.scorer.random_predictions(timed, np.random.default_rng(0))
-    measure = partial(target.scorer.measure_all, predictions, options=Evaluation())
+    options = Evaluation()
 
     def seconds(draws: int) -> float:
         start = time.perf_counter()
-        draw(measure, predictions, seed=0, draws=draws)
+        for resample in intervals.bootstrap(predictions, 0, draws):
+            target.scorer.measure_all(predictions, resample, options)
         return time.perf_counter() - start
 
     seconds(1)  # loads what it needs

@@ -69,9 +69,9 @@ def paired_differences(
 
 def _groups_behind(target: Target, predictions: Predictions, metric: str) -> Array:
     """How many groups each class or side has that a metric judges apart, or else all together."""
-    questions = target.presenter.questions(predictions).values()
-    sides = METRICS[metric].rests_on[: 1 if len(questions) > 1 else None]
-    rows = (getattr(question, side) for question in questions for side in sides)
+    binaries = target.scorer.binary(predictions).values()
+    sides = METRICS[metric].rests_on[: 1 if len(binaries) > 1 else None]
+    rows = (getattr(binary, side) for binary in binaries for side in sides)
     counts = [len(np.unique(predictions.groups[each])) for each in rows]
     counted = [each for each in counts if target.needs_every_class or each >= LEAST_GROUPS]
     return np.array(counted or counts or [len(np.unique(predictions.groups))])

@@ -12,6 +12,7 @@ from automed.model.outliers import OutlierDetector
 from automed.model.segmenter import Segmenter, describe
 from automed.plugin.decoder import Survey
 from automed.recipe.schema import Recipe
+from automed.targets.segmentation.objective import OutlineObjective
 from automed.targets.segmentation.target import Segmentation
 
 
@@ -50,7 +51,7 @@ def segmenter_of(training: DecoderTraining, weights: Path) -> Segmenter:
         preprocess=recipe.preprocess,
         encoders=[training.encoder] if training.encoder else [],
         members=(),
-        calibration=target.objective.calibrate(smallest, dev.labels, recipe.evaluation),
+        calibration=OutlineObjective(target).calibrate(smallest, dev.labels, recipe.evaluation),
         outliers=OutlierDetector.fit(features, dev.groups),
         about={
             "volumes": bool(np.median(dev.depths) > 1),

@@ -7,47 +7,47 @@ import numpy as np
 from automed.arrays import Array
 from automed.evaluation import curves
 from automed.evaluation.learning_curve import LearningCurve
+from automed.targets.exhibits import Plot
 from automed.targets.notation import METRICS, interval
-from automed.targets.predictions import Predictions
-from automed.targets.presentation import Plot, Results
-from automed.targets.questions import Question
+from automed.targets.predictions import BinaryPredictions, Predictions
+from automed.targets.presentation import Results
 from automed.targets.resampling import Resample
 
-Questions = Mapping[str, Question]
-MOST_QUESTIONS = 16
-_MOST_CURVES = 4
-"""The most curves in one plot. The bands of more would hide each other."""
+Binaries = Mapping[str, BinaryPredictions]
+MOST_CURVES = 16
+_MOST_IN_A_PLOT = 4
+"""The bands of more would hide each other."""
 _TRIFLE = 0.015
 """The gain, as a share of the score, below which more data is said to add next to nothing."""
 _FINE_RATES = np.linspace(0, 1, 1001)
 _THRESHOLDS = np.linspace(0.01, 0.9, 90)
 
 
-def most_common(questions: Questions) -> Questions:
-    """The questions that get curves, in their own order. More would take long to draw."""
-    ranked = sorted(questions, key=lambda name: -questions[name].present.sum())
-    return {name: each for name, each in questions.items() if name in ranked[:MOST_QUESTIONS]}
+def most_common(binaries: Binaries) -> Binaries:
+    """The classes, labels or cuts that get curves, in their own order. More would take long."""
+    ranked = sorted(binaries, key=lambda name: -binaries[name].present.sum())
+    return {name: each for name, each in binaries.items() if name in ranked[:MOST_CURVES]}
 
 
-def discrimination(questions: Questions, predictions: Predictions, results: Results) -> list[Plot]:
+def discrimination(binaries: Binaries, predictions: Predictions, results: Results) -> list[Plot]:
     """ROC curves, and precision against sensitivity."""
-    bands = curves.roc_bands(questions, predictions, seed=results["seed"])
+    bands = curves.roc_bands(binaries, predictions, seed=results["seed"])
     readers = {
         name: (1 - scores["specificity"]["value"], scores["sensitivity"]["value"])
         for name, found in results["readers"].items()
-        if len(results["classes"]) <= 2 and len(questions) == 1
+        if len(results["classes"]) <= 2 and len(binaries) == 1
         if "sensitivity" in (scores := found["reader"])
     }
-    batches = _in_batches(questions)
+    batches = _in_batches(binaries)
     return [
         *(_roc(each, predictions, bands, readers) for each in batches),
         *map(_precision_recall, batches),
     ]
 
 
-def calibration(questions: Questions, results: Results) -> list[Plot]:
+def calibration(binaries: Binaries, results: Results) -> list[Plot]:
     """Calibration plots, and decision curves."""
-    batches = _in_batches(questions)
+    batches = _in_batches(binaries)
     prevalence = results["test"].get("at_prevalence", {}).get("prevalence")
     return [*map(_reliability, batches), *(_decision_curve(each, prevalence) for each in batches)]
 
@@ -88,14 +88,14 @@ def learning_in_words(curve: LearningCurve) -> str:
 
 
 def _roc(
-    questions: Questions,
+    binaries: Binaries,
     predictions: Predictions,
     bands: Mapping[str, Array],
     readers: Mapping[str, tuple[float, float]],
 ) -> Plot:
-    def line(question: Question) -> tuple[Array, Array]:
+    def line(binary: BinaryPredictions) -> tuple[Array, Array]:
         once = Resample.once(predictions.groups)
-        [heights] = curves.sensitivities(question, once, folds=predictions.folds, rates=_FINE_RATES)
+        [heights] = curves.sensitivities(binary, once, folds=predictions.folds, rates=_FINE_RATES)
         return np.r_[0, _FINE_RATES], np.r_[0, heights]
 
     return Plot(
@@ -107,18 +107,18 @@ def _roc(
         + ". The nearer the top left, the better.",
         x_label="1 − specificity",
         y_label="sensitivity",
-        series={name: line(each) for name, each in questions.items()},
+        series={name: line(each) for name, each in binaries.items()},
         diagonal=(0, 1),
-        bands={n: (curves.FALSE_POSITIVE_RATES, bands[n][0], bands[n][1]) for n in questions},
-        dots={name: curves.operating_point(each) for name, each in questions.items()}
+        bands={n: (curves.FALSE_POSITIVE_RATES, bands[n][0], bands[n][1]) for n in binaries},
+        dots={name: curves.operating_point(each) for name, each in binaries.items()}
         | {f"reader: {name}": dot for name, dot in readers.items()},
     )
 
 
-def _precision_recall(questions: Questions) -> Plot:
+def _precision_recall(binaries: Binaries) -> Plot:
     from sklearn.metrics import precision_recall_curve
 
-    found = {name: precision_recall_curve(*_known(each)) for name, each in questions.items()}
+    found = {name: precision_recall_curve(*_known(each)) for name, each in binaries.items()}
     return Plot(
         name="precision_recall",
         caption="Precision against sensitivity, at this test set's mix of cases.",
@@ -130,21 +130,21 @@ def _precision_recall(questions: Questions) -> Plot:
     )
 
 
-def _reliability(questions: Questions) -> Plot:
+def _reliability(binaries: Binaries) -> Plot:
     return Plot(
         name="calibration",
         caption="Calibration. On the dotted line, a stated 80% comes true 80% of the time.",
         x_label="stated probability",
         y_label="share that came true",
-        series={name: curves.reliability(each) for name, each in questions.items()},
+        series={name: curves.reliability(each) for name, each in binaries.items()},
         style="joined points",
         diagonal=(0, 1),
     )
 
 
-def _decision_curve(questions: Questions, prevalence: float | None) -> Plot:
-    shares = {n: prevalence or its.present[its.known].mean() for n, its in questions.items()}
-    benefits = {n: curves.net_benefit(its, _THRESHOLDS, shares[n]) for n, its in questions.items()}
+def _decision_curve(binaries: Binaries, prevalence: float | None) -> Plot:
+    shares = {n: prevalence or its.present[its.known].mean() for n, its in binaries.items()}
+    benefits = {n: curves.net_benefit(its, _THRESHOLDS, shares[n]) for n, its in binaries.items()}
     top = max(shares.values())
     where = f"a prevalence of {100 * prevalence:g}%" if prevalence else "the test cases' prevalence"
     return Plot(
@@ -160,12 +160,12 @@ def _decision_curve(questions: Questions, prevalence: float | None) -> Plot:
     )
 
 
-def _known(question: Question) -> tuple[Array, Array]:
-    return question.present[question.known], question.chances[question.known]
+def _known(binary: BinaryPredictions) -> tuple[Array, Array]:
+    return binary.present[binary.known], binary.chances[binary.known]
 
 
-def _in_batches(questions: Questions) -> list[Questions]:
-    """The questions in as few plots as will do, of about equal size."""
-    items, plots = list(questions.items()), -(-len(questions) // _MOST_CURVES)
+def _in_batches(binaries: Binaries) -> list[Binaries]:
+    """The curves in as few plots as will do, of about equal size."""
+    items, plots = list(binaries.items()), -(-len(binaries) // _MOST_IN_A_PLOT)
     size = -(-len(items) // max(plots, 1))
     return [dict(items[at * size : (at + 1) * size]) for at in range(plots)]

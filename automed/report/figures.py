@@ -18,7 +18,7 @@ from PIL import Image
 from automed.arrays import Array
 from automed.plugin.exhibits import Curve
 from automed.report.panels import overlaid
-from automed.targets.presentation import Matrix, Plot
+from automed.targets.exhibits import Matrix, Plot
 
 Arguments = ParamSpec("Arguments")
 

@@ -216,7 +216,7 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
         assessed = "Calibration was assessed by its slope and intercept" + cited.cite(
             citations.CALIBRATION
         )
-        if presenter.questions(content.predictions):
+        if presenter.target.scorer.binary(content.predictions):
             assessed += (
                 f", and clinical use by decision curves{cited.cite(citations.DECISION_CURVE)}"
             )

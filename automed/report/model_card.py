@@ -7,7 +7,6 @@ from typing import Any
 
 from automed.model.saving import members_of, variables_of
 from automed.recipe.schema import Recipe
-from automed.report.decision_rule import decision_rule
 from automed.targets.tasks import read_target
 
 _CARD = """\
@@ -48,12 +47,13 @@ def model_card(description: dict[str, Any], recipe: Recipe | None = None) -> str
     """
     presenter = read_target(description).presenter
     counts = dict(zip(description["classes"], description["trained_on"], strict=True))
+    rule = presenter.decision_rule(description["calibration"])
     facts = {
         **presenter.facts(),
         "training cases": description.get("training_cases") or sum(counts.values()),
         **({"adapted": description["adaptation"]} if "adaptation" in description else {}),
         **({f"training cases by {presenter.noun}": counts} if counts else {}),
-        **({"predicted": rule} if (rule := decision_rule(description)) else {}),
+        **({"predicted": rule} if rule else {}),
         "variables": {
             each["name"]: " in ".join(filter(None, ["a number", each["unit"]]))
             if each["categories"] is None

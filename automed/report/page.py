@@ -23,7 +23,7 @@ from automed.report.methods import methods
 from automed.report.scans import SCANS_FILE, write_scans
 from automed.report.sections import SYNTHETIC, Grid, templates
 from automed.targets import notation
-from automed.targets.presentation import Matrix, Plot
+from automed.targets.exhibits import Matrix, Plot
 from automed.targets.tasks import read_target
 
 LABELS_FILE = "labels_to_review.csv"
@@ -101,14 +101,14 @@ def _results(content: Content, files: Files) -> list[Item]:
         summary.metrics(results),
         presenter.remark(results),
         presenter.afterword(results),
-        *(Grid(*each) for each in presenter.details(results)),
-        f"Curves are drawn for the {curves.MOST_QUESTIONS} most common."
-        * (len(results["test"]["calibration_lines"]) > curves.MOST_QUESTIONS),
+        *presenter.details(results),
+        f"Curves are drawn for the {curves.MOST_CURVES} most common."
+        * (len(results["test"]["calibration_lines"]) > curves.MOST_CURVES),
         discrimination,
         *_outlines(content, files),
     ]
     if lines := summary.calibration(results):
-        about = presenter.about_calibration(results)
+        about = presenter.about_calibration
         items += [Heading("Calibration", "calibration"), about, lines, calibration]
     return [
         *items,
@@ -145,13 +145,13 @@ def _curves(
         return files.figure(figure.name, figure.caption, figures.matrix(figure))
 
     presenter, predictions = summary.presenter_of(content.results), content.predictions
-    questions = curves.most_common(presenter.questions(predictions))
-    ranking = curves.discrimination(questions, predictions, content.results)
+    binaries = curves.most_common(presenter.target.scorer.binary(predictions))
+    ranking = curves.discrimination(binaries, predictions, content.results)
     own = presenter.figures(predictions)
     of_calibration = [each for each in own if each.name == "calibration"]
     return (
         [*map(placed, (*ranking, *(each for each in own if each.name != "calibration")))],
-        [*map(placed, (*of_calibration, *curves.calibration(questions, content.results)))],
+        [*map(placed, (*of_calibration, *curves.calibration(binaries, content.results)))],
     )
 
 

@@ -4,7 +4,6 @@ import io
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -13,23 +12,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from automed.targets.exhibits import Grid as Grid
 from automed.text.terminal import printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 SYNTHETIC = "Synthetic data: automed drew these scans, so the scores say nothing of medicine."
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table of text."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    name: str = ""
-    """The name of the table's file, if it is not named after the start of the title."""
 
 
 Section = Grid | str

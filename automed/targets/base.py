@@ -1,10 +1,9 @@
 """The contract of a task."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,10 +13,8 @@ from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.objective import Objective
 from automed.targets.presentation import Presenter
+from automed.targets.problems import upper_half
 from automed.targets.scorer import Scorer
-
-if TYPE_CHECKING:
-    pass
 
 
 class Essential(NamedTuple):
@@ -30,29 +27,46 @@ class Essential(NamedTuple):
     remedy: str = "Add data."
 
 
+def halves(labels: Array, noun: str) -> list[Essential]:
+    """The essentials of labels that have an order."""
+    upper = upper_half(labels)
+    return [
+        Essential(f"The lower half of the {noun}", ~upper),
+        Essential(f"The upper half of the {noun}", upper),
+    ]
+
+
+@dataclass(frozen=True)
 class Target(ABC):
-    """The thing to predict. It alone knows the encoding, strata, loss, calibration and metrics."""
+    """The thing to predict. It reads and encodes the labels, and its three parts do the rest.
+
+    The defaults suit one of `classes` to a case, encoded as its place among them.
+    """
 
     task: ClassVar[str]
     """The task's name in stored runs and models."""
+    objective_type: ClassVar[type[Objective]]
+    scorer_type: ClassVar[type[Scorer]]
+    presenter_type: ClassVar[type[Presenter]]
     needs_regressor: ClassVar[bool] = False
     """Whether answers to problems of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
-    """Whether each of its `classes` must be learnt, so that a rare one matters to all."""
+    """Whether each of the `classes` must be learnt, so that a rare one matters to all."""
     from_masks: ClassVar[bool] = False
     """Whether a decoder learns it from the masks, in place of a classifier from the labels."""
     is_censored: ClassVar[bool] = False
     """Whether the target's problems come with a follow-up, which a model of hazards learns from."""
     options: ClassVar[tuple[str, ...]] = ()
-    """The options that the target heeds.
-
-    They are among `sensitivity`, `prevalence`, `calibration`, `reader_cut` and `horizons`.
-    """
+    """Which of sensitivity, prevalence, calibration, reader_cut and horizons the target heeds."""
     amount_name: ClassVar[str] = "label"
     """The name of the target's `amounts` in a table."""
 
-    classes: list[str]
+    classes: list[str] = field(default_factory=list)
     """The names of the classes, labels or grades. A number has none."""
+    positive: int | None = None
+    """The class that sensitivity is about, where there are two."""
+    unit: str | None = None
+    """The unit of labels that are measurements or times, if they name one."""
 
     @classmethod
     def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
@@ -65,13 +79,15 @@ class Target(ABC):
         """The target of some tidied labels."""
 
     @classmethod
-    @abstractmethod
     def read(cls, description: Mapping[str, Any]) -> Self:
         """The target of a stored run or model."""
+        classes, name = description["classes"], description["positive"]
+        return cls(classes, None if name is None else classes.index(name), description.get("unit"))
 
     def description(self) -> dict[str, Any]:
         """The target's keys in results.json and model.json."""
-        return {"task": self.task, "classes": self.classes, "positive": None}
+        positive = None if self.positive is None else self.classes[self.positive]
+        return {"task": self.task, "classes": self.classes, "positive": positive}
 
     def settled(self, options: Evaluation, labels: Array | None = None) -> Self:
         """The target with the outputs that the options ask for, or that development labels suit."""
@@ -82,7 +98,7 @@ class Target(ABC):
         return data.model_copy(update={"task": self.task, "order": (), "positive": None})
 
     def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Other data's tidied labels in its own spelling, and the names that it passed over."""
+        """Other data's tidied labels in the target's spelling, and the names passed over."""
         return list(labels), []
 
     def with_unknowns(self, labels: Sequence[str], data: Data) -> list[str]:
@@ -94,19 +110,19 @@ class Target(ABC):
         return None
 
     @property
-    @abstractmethod
     def objective(self) -> Objective:
         """The target's problems, loss and calibration."""
+        return self.objective_type(self)
 
     @property
-    @abstractmethod
     def scorer(self) -> Scorer:
         """The target's metrics."""
+        return self.scorer_type(self)
 
     @property
-    @abstractmethod
     def presenter(self) -> Presenter:
         """The target's words, tables and figures."""
+        return self.presenter_type(self)
 
     def check(self, options: Evaluation) -> None:
         """Refuse options that make no sense for the target."""
@@ -121,21 +137,22 @@ class Target(ABC):
                 "answers come from its calibration. Leave it out."
             )
 
-    @abstractmethod
     def encode(self, labels: Sequence[str]) -> Array:
         """Labels as numbers, with a row for each."""
+        number = {name: place for place, name in enumerate(self.classes)}
+        return np.array([number[label] for label in labels], int)
 
-    @abstractmethod
     def decode(self, labels: Array) -> list[str]:
         """The reverse of `encode`."""
+        return [self.classes[label] for label in labels]
 
     def cells(self, labels: Array) -> Sequence[Any]:
         """Encoded labels as a table holds them."""
         return self.decode(labels)
 
-    @abstractmethod
     def strata(self, labels: Array) -> Array:
         """The strata whose shares splits keep: a number from 0 for each case, or a row of flags."""
+        return labels
 
     def members(self, labels: Array) -> dict[str, Array]:
         """For each of the target's `classes`, whether each case has it."""
@@ -154,7 +171,7 @@ class Target(ABC):
         return {f'calls of "{name}"': own for name, own in self.members(predicted).items()}
 
     def counts(self, labels: Array) -> dict[str, int]:
-        """How many of the cases have each of its `classes`."""
+        """How many of the cases have each of the `classes`."""
         return {name: int(has.sum()) for name, has in self.members(labels).items()}
 
     def patient_label(self, labels: Array) -> Any:
@@ -165,10 +182,12 @@ class Target(ABC):
     def essentials(self, labels: Array) -> list[Essential]:
         """The kinds of case without which there is nothing to learn."""
 
-    @abstractmethod
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         """A table's columns for some answers: `predicted`, then others not named like `taken`."""
+        prefix = "p_" if {"predicted", *taken} & set(self.classes) else ""
+        chances = zip(self.classes, outputs.reshape(-1, len(self.classes)).T, strict=True)
+        return {"predicted": self.decode(predicted)} | {prefix + name: p for name, p in chances}
 
-    @abstractmethod
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """The outputs and decisions in the columns of a table, from `predicted` on."""
+        return np.column_stack(columns[1 : 1 + len(self.classes)]), self.encode(list(columns[0]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.targets.link import log_odds, varies
-from automed.targets.questions import Question
+from automed.targets.predictions import BinaryPredictions
 from automed.targets.resampling import Resample, ratio
 
 
@@ -57,11 +57,11 @@ class CalibrationLine(NamedTuple):
     """The intercept with the slope held at 1, which is called calibration in the large."""
 
 
-def logistic_line(question: Question, weights: Array | float = 1.0) -> CalibrationLine:
+def logistic_line(binary: BinaryPredictions, weights: Array | float = 1.0) -> CalibrationLine:
     """Logistic regression of the truth on the model's log-odds."""
-    fit = partial(_logistic, present=question.present, known=weights * question.known)
-    odds, ones = log_odds(question.chances), np.ones((len(question.truth), 1))
-    with_it, without = odds[question.present], odds[question.absent]
+    fit = partial(_logistic, present=binary.present, known=weights * binary.known)
+    odds, ones = log_odds(binary.chances), np.ones((len(binary.truth), 1))
+    with_it, without = odds[binary.present], odds[binary.absent]
     intercept = fit(ones, offset=odds)
     # Where a threshold parts the cases without a mistake, the best slope is infinite.
     if with_it.min() >= without.max() or with_it.max() <= without.min():

@@ -1,11 +1,12 @@
 """How well several things are each told from their absence, such as labels or grades past a cut."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from automed.arrays import Array
+from automed.targets.predictions import BinaryPredictions
 from automed.targets.ranking import auc, auc_with_unseen, by_level
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
@@ -18,29 +19,23 @@ class Detection:
 
     def __init__(
         self,
-        truth: Array,
-        scores: Array,
+        binary: BinaryPredictions,
         resample: Resample,
         *,
-        called: Array | None = None,
         folds: Array | None = None,
         luck: Sequence[Unseen] = (),
     ) -> None:
-        """`truth` is 1 where the thing is present, 0 where it is absent, and else unknown.
-
-        With `luck`, its two unseen groups are wrong in the same draws as those two are.
-        """
-        self._truth, self._positive, self._negative = truth, truth == 1, truth == 0
-        self._scores, self._called, self.resample = scores, called, resample
-        self._folds = folds
+        """With `luck`, the two unseen groups are wrong in the same draws as those two are."""
+        self._binary, self.resample, self._folds = binary, resample, folds
+        self._positive, self._negative = binary.present, binary.absent
         self._unseen = [resample.unseen(self._positive), resample.unseen(self._negative)]
         for side, other in enumerate(luck):
             weight, wrong = sum(self._unseen[side]), other.wrong > 0
             self._unseen[side] = Unseen(weight * ~wrong, weight * wrong)
 
-    @property
+    @cached_property
     def groups(self) -> int:
-        """How many groups its rarer side has."""
+        """How many groups the rarer side has."""
         sides = self._positive, self._negative
         return min(len(np.unique(self.resample.groups[side])) for side in sides)
 
@@ -65,7 +60,7 @@ class Detection:
 
     @cached_property
     def _own_average_precision(self) -> float:
-        once = Detection(self._truth, self._scores, Resample.once(self.resample.groups))
+        once = Detection(self._binary, Resample.once(self.resample.groups))
         return float(once.measure("average_precision")[0])
 
     def narrowing(self, name: str) -> float:
@@ -76,13 +71,13 @@ class Detection:
 
     def _rate(self, side: Array, wanted: bool, unseen: Unseen) -> Array:
         weights = self.resample.weights
-        right = weights @ (side & (self._called == wanted)).astype(float)
+        right = weights @ (side & (self._binary.called == wanted)).astype(float)
         return ratio(right + unseen.right, weights @ side.astype(float) + sum(unseen))
 
     @cached_property
     def _seen_auc(self) -> Array:
         sides = self._positive, self._negative
-        return auc(self._scores, *sides, resample=self.resample, folds=self._folds)
+        return auc(self._binary.chances, *sides, resample=self.resample, folds=self._folds)
 
     def _auc(self, positive: Unseen, negative: Unseen) -> Array:
         sides = np.column_stack([self._positive, self._negative]).astype(float)
@@ -97,8 +92,7 @@ class Detection:
 
     @cached_property
     def _by_level(self) -> tuple[Array, Array, Array, Array]:
-        known = self._positive | self._negative
-        return by_level(self._scores, self._positive, known, self.resample)
+        return by_level(self._binary.chances, self._positive, self._binary.known, self.resample)
 
     def _average_precision(self, positive: Unseen, negative: Unseen) -> Array:
         positives, _, reached, negatives = self._by_level
@@ -117,10 +111,15 @@ def scorable(detections: Sequence[Detection]) -> list[bool]:
     return [count >= least for count in groups]
 
 
+def too_rare(names: Sequence[str], detections: Sequence[Detection]) -> list[str]:
+    """The names of the detections that count in no mean."""
+    return [name for name, counts in zip(names, scorable(detections), strict=True) if not counts]
+
+
 def means(
     detections: Sequence[Detection], names: Sequence[str], *, alike: bool = False
-) -> Mapping[str, Array]:
-    """The mean of each metric over those that count. They are `alike` if they share one score."""
+) -> dict[str, Array]:
+    """Each metric's mean over the detections that count. Those that share a score are `alike`."""
     counted = [d for d, counts in zip(detections, scorable(detections), strict=True) if counts]
     if not counted:
         return {name: np.nan * detections[0].measure("auc") for name in names}

@@ -4,36 +4,36 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
+from automed.targets.part import Part
 from automed.targets.predictions import Predictions
 from automed.targets.problems import Problem, standardised
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from automed.targets.base import Target
 
-
+@dataclass(frozen=True)
 class Calibration(ABC):
     """From a classifier's raw outputs to calibrated ones, and from those to a decision."""
 
     @abstractmethod
     def forward(self, raw: Tensor) -> Tensor:
-        """The calibrated outputs. It is written in torch, so that it can be exported."""
+        """The calibrated outputs, in torch so that they can be exported."""
 
     @abstractmethod
     def decide(self, outputs: Array) -> Array:
         """The decision for each row of calibrated outputs."""
 
-    @abstractmethod
     def description(self) -> dict[str, Any]:
         """The values from which `Objective.read_calibration` makes the calibration again."""
+        return asdict(self)
 
     def predictions(self, raw: Array, labels: Array, groups: Array) -> Predictions:
         """The predictions that come of some raw outputs."""
@@ -43,19 +43,17 @@ class Calibration(ABC):
         return Predictions(labels, outputs, self.decide(outputs), groups)
 
 
-@dataclass(frozen=True)
-class Objective(ABC):
+class Objective(Part, ABC):
     """How one target is learnt."""
 
+    calibration_type: ClassVar[type[Calibration]]
     output_name: ClassVar[str] = "probabilities"
     """The name of the calibrated outputs in an exported graph."""
 
-    target: Target
-
     @property
-    @abstractmethod
     def outputs(self) -> int:
         """How many numbers a network's head or a classifier gives for a case."""
+        return 1
 
     def weights(self, labels: Array) -> Array:
         """Weights with a mean of 1, which give rare labels more say where that serves the task."""
@@ -73,9 +71,9 @@ class Objective(ABC):
         """Cases × `outputs` of about unit size, NaN if unknown, for heads and poolings to learn."""
         return standardised(labels)
 
-    @abstractmethod
     def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
         """Each case's loss in fine-tuning, from the head's scores and rows of `numbers`."""
+        return (scores.float() - labels).square().mean(dim=1) / 2
 
     @abstractmethod
     def calibrate(
@@ -83,9 +81,9 @@ class Objective(ABC):
     ) -> Calibration:
         """Fit the calibration and the decision to out-of-fold outputs, of cases in groups."""
 
-    @abstractmethod
     def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
         """The calibration of a stored model."""
+        return self.calibration_type(**description)
 
     def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
         """Outputs and decisions straight from answers to its one numeric problem, without torch."""

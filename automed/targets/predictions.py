@@ -1,9 +1,8 @@
 """Models' predictions for some cases."""
 
-from __future__ import annotations
+from dataclasses import dataclass
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+import numpy as np
 
 from automed.arrays import Array
 
@@ -25,13 +24,43 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: Array) -> Predictions:
-        arrays = (getattr(self, field.name) for field in fields(self))
-        return Predictions(*(each if each is None else each[rows] for each in arrays))  # type: ignore[arg-type]
+    def __getitem__(self, rows: Array) -> "Predictions":
+        return Predictions(*(each[rows] for each in vars(self).values() if each is not None))
+
+    def confusion(self) -> list[list[int]]:
+        """Where each output is a class's probability, the counts of true × predicted class."""
+        counts = np.zeros((self.outputs.shape[1],) * 2, int)
+        np.add.at(counts, (self.labels, self.predicted), 1)
+        return counts.tolist()
 
 
-def by_name(outputs: Array, names: Sequence[str], taken: Sequence[str]) -> dict[str, Array]:
-    """A table's column for each probability, with a prefix on all if one's name is taken."""
-    prefix = "p_" if {"predicted", *taken} & set(names) else ""
-    columns = outputs.reshape(-1, len(names)).T
-    return {prefix + name: column for name, column in zip(names, columns, strict=True)}
+@dataclass(frozen=True)
+class BinaryPredictions:
+    """Predictions of whether each case has one thing: a class, a label, or a grade past a cut."""
+
+    truth: Array
+    """1 where the thing is present, 0 where it is absent, and −1 where that is unknown."""
+    chances: Array
+    """The model's probability that the thing is present."""
+    called: Array
+    """Whether the model said so."""
+
+    @property
+    def present(self) -> Array:
+        """The cases that have the thing."""
+        return self.truth == 1
+
+    @property
+    def absent(self) -> Array:
+        """The cases that are known not to have the thing."""
+        return self.truth == 0
+
+    @property
+    def known(self) -> Array:
+        """The cases whose truth is known."""
+        return self.truth >= 0
+
+    @property
+    def has_both_sides(self) -> bool:
+        """Whether some cases have the thing, and some lack it."""
+        return bool(self.present.any() and self.absent.any())

@@ -48,11 +48,12 @@ class Resample:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def unseen(self, like: Array) -> Unseen:
-        """A further group like those of the cases in a mask, as large as a random case's."""
-        if self.rng is None or not like.any():
+    def unseen(self, like: Array | None = None) -> Unseen:
+        """A further group, as large as that of a random case: of any, or of those in a mask."""
+        groups = self.groups if like is None else self.groups[like]
+        if self.rng is None or not len(groups):
             return Unseen(np.zeros(len(self)), np.zeros(len(self)))
-        sizes = np.unique(self.groups[like], return_counts=True)[1]
+        sizes = np.unique(groups, return_counts=True)[1]
         size = self.rng.choice(np.repeat(sizes, sizes), len(self))
         weight = size * self.rng.exponential(size=len(self))
         wrong = self.rng.random(len(self)) < 0.5
@@ -60,9 +61,7 @@ class Resample:
 
     def choice(self, among: Array) -> Array:
         """A random choice among some values, for each draw."""
-        return (
-            among[:1].repeat(len(self)) if self.rng is None else self.rng.choice(among, len(self))
-        )
+        return self.rng.choice(among, len(self)) if self.rng else among[:1].repeat(len(self))
 
     def mean(self, values: Array) -> Array:
         """The weighted mean of the cases' values, in each draw."""
@@ -90,8 +89,7 @@ class Resample:
         """
         squares = (labels - labels.mean()) ** 2
         squares /= squares.max() or 1
-        unseen = self.unseen(np.ones(len(labels), bool))
-        factor = ratio(self.mean_loss(squares, unseen, 1), self.mean(squares))
+        factor = ratio(self.mean_loss(squares, self.unseen(), 1), self.mean(squares))
         return np.nan_to_num(factor, nan=1)
 
     @cached_property

@@ -1,29 +1,22 @@
 """How a task is scored: its metrics, and the losses that searches and audits go by."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.recipe.schema import Evaluation
+from automed.targets.calibration_line import CalibrationLine, logistic_line
 from automed.targets.notation import METRICS
-from automed.targets.predictions import Predictions
+from automed.targets.part import Part
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.resampling import Resample
 
-if TYPE_CHECKING:
-    from automed.targets.base import Target
 
-    pass
-
-
-@dataclass(frozen=True)
-class Scorer(ABC):
+class Scorer(Part, ABC):
     """The metrics of one target."""
 
     headline: ClassVar[tuple[str, ...]]
@@ -36,8 +29,6 @@ class Scorer(ABC):
     """The metric that a learning curve shows. It must need no calibration."""
     audit_metric: ClassVar[str]
     """The metric that a shortcut is scored by. Its best value is 1."""
-
-    target: Target
 
     @property
     def reader_metrics(self) -> tuple[str, ...]:
@@ -54,21 +45,31 @@ class Scorer(ABC):
     ) -> dict[str, Array]:
         """The overall metrics, named or all, in each draw, counting the resample's unseen group."""
 
-    @abstractmethod
     def measure_all(
         self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        """Each number of the test section that has an interval: draws, or draws × columns."""
+    ) -> dict[str, Any]:
+        """The test section of results.json, with an array of draws in place of each `Estimate`."""
+        return self.measure(predictions, resample)
 
-    @abstractmethod
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
-    ) -> Mapping[str, Any]:
-        """The test section, from an `Estimate`, or a list of them, for each of `measure_all`."""
+    def statistics(self, predictions: Predictions) -> dict[str, Any]:
+        """The rest of the test section, which needs no draws."""
+        return {}
 
-    @abstractmethod
+    def binary(self, predictions: Predictions) -> dict[str, BinaryPredictions]:
+        """Each class, label or cut that has cases on both sides, for curves and comparisons."""
+        return {name: own for name, own in self._binary(predictions).items() if own.has_both_sides}
+
+    def _binary(self, predictions: Predictions) -> dict[str, BinaryPredictions]:
+        return {}
+
+    def calibration_lines(self, predictions: Predictions) -> dict[str, CalibrationLine]:
+        """The calibration slope and intercept of each thing that is predicted."""
+        return {name: logistic_line(own) for name, own in self.binary(predictions).items()}
+
     def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
         """Random predictions, to time the scoring on."""
+        outputs, rows = rng.dirichlet(np.ones(len(self.classes)), cases), np.arange(cases)
+        return Predictions(rows % len(self.classes), outputs, outputs.argmax(axis=1), rows)
 
     def as_loss(self, metric: str, value: float) -> float:
         """A metric's value, turned so that lower is better."""
@@ -97,7 +98,7 @@ class Scorer(ABC):
 
     def as_outputs(self, called: Array) -> Array:
         """The outputs of one who is sure of some calls, which are encoded like labels."""
-        return called.astype(float)
+        return np.eye(len(self.classes))[called]
 
     def on_a_scale(self, ranks: Array, is_positive: Array) -> tuple[Array, Array]:
         """The outputs and calls of a reader who gave scores, from their ranks in [0, 1]."""
@@ -105,10 +106,6 @@ class Scorer(ABC):
             "[evaluation] reader_cut is for two classes. Leave it out, and write the reader's "
             "calls as the labels are written."
         )
-
-    def metrics(self, predictions: Predictions, weights: Array) -> dict[str, Array]:
-        """Each overall metric, for each row of `weights`, which is draws × cases."""
-        return self.measure(predictions, Resample(weights, predictions.groups))
 
     def values(
         self, predictions: Predictions, names: Sequence[str] | None = None

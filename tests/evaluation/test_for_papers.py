@@ -21,8 +21,7 @@ from automed.report.curves import learning_in_words
 from automed.targets.classes.target import Classes
 from automed.targets.multi_label.target import MultiLabel
 from automed.targets.ordinal.target import Ordinal
-from automed.targets.predictions import Predictions
-from automed.targets.questions import Question
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.regression.target import Regression
 from automed.targets.resampling import Resample
 from predictions import drawn
@@ -41,8 +40,8 @@ def binary(labels, chances):
     )
 
 
-def question(predictions):
-    return TWO.presenter.questions(predictions)["ill"]
+def of_ill(predictions):
+    return TWO.scorer.binary(predictions)["ill"]
 
 
 def width(estimate):
@@ -111,7 +110,7 @@ def test_a_numbers_calibration_line_is_that_of_least_squares():
 
 def test_net_benefit_and_the_operating_point_by_hand():
     chances = np.array([0.9, 0.5, 0.1, 0.6, 0.2, 0.1, 0.1, 0.1, 0.99])
-    asked = Question(np.array([1, 1, 1, 0, 0, 0, 0, 0, -1]), chances, chances >= 0.5)
+    asked = BinaryPredictions(np.array([1, 1, 1, 0, 0, 0, 0, 0, -1]), chances, chances >= 0.5)
     own, on_all = curves.net_benefit(asked, np.array([0.2, 0.5]), 3 / 8)
     assert own == pytest.approx([(2 - 2 / 4) / 8, (2 - 1) / 8])
     assert on_all == pytest.approx([(3 - 5 / 4) / 8, (3 - 5) / 8])
@@ -123,14 +122,14 @@ def test_net_benefit_and_the_operating_point_by_hand():
 def test_a_weighted_roc_curve_is_scikit_learns():
     predictions, weights = drawn(150, 2), np.random.default_rng(0).exponential(size=150)
     false, true, _ = roc_curve(predictions.labels, predictions.outputs[:, 1], sample_weight=weights)
-    given = curves.sensitivities(question(predictions), Resample(weights[None], predictions.groups))
+    given = curves.sensitivities(of_ill(predictions), Resample(weights[None], predictions.groups))
     assert given[0] == pytest.approx(np.interp(curves.FALSE_POSITIVE_RATES, false, true))
 
 
 def test_the_area_under_the_folds_roc_curve_is_their_auc():
     predictions = replace(drawn(90, 2), folds=np.arange(90) % 4)
     once, rates = Resample.once(predictions.groups), np.linspace(0, 1, 5001)
-    [line] = curves.sensitivities(question(predictions), once, folds=predictions.folds, rates=rates)
+    [line] = curves.sensitivities(of_ill(predictions), once, folds=predictions.folds, rates=rates)
     assert np.trapezoid(line, rates) == pytest.approx(
         TWO.scorer.values(predictions)["auc"], abs=2e-4
     )
@@ -144,9 +143,7 @@ def test_the_roc_band_is_as_wide_as_the_curves_of_new_studies_vary():
     heights = [
         np.interp(0.2, *roc_curve(s.labels, s.outputs[:, 1])[:2]) for s in map(study, range(300))
     ]
-    bands = [
-        curves.roc_bands({"": question(s)}, s, seed=0)[""][:, 20] for s in map(study, range(12))
-    ]
+    bands = [curves.roc_bands({"": of_ill(s)}, s, seed=0)[""][:, 20] for s in map(study, range(12))]
     assert np.diff(bands).mean() == pytest.approx(2 * 1.96 * np.std(heights), rel=0.15)
     assert np.mean(bands) == pytest.approx(stats.norm.cdf(1.2 + stats.norm.ppf(0.2)), abs=0.04)
 
@@ -195,8 +192,8 @@ def test_a_coarse_scale_does_not_count_against_a_reader(monkeypatch):
 
 def test_a_model_is_matched_to_a_reader_by_its_number_of_calls():
     truth = np.array([1, 0, 1, 0, 1, 1, 0])
-    own = Question(truth, np.array([0.9, 0.5, 0.5, 0.1, 0.02, 0.01, 0.03]), truth > 1)
-    read = Question(truth, 0 * truth, np.array([0, 1, 0, 0, 0, 1, 0]) == 1)
+    own = BinaryPredictions(truth, np.array([0.9, 0.5, 0.5, 0.1, 0.02, 0.01, 0.03]), truth > 1)
+    read = BinaryPredictions(truth, 0 * truth, np.array([0, 1, 0, 0, 0, 1, 0]) == 1)
     [given] = matched_sensitivity(own, read, Resample.once(np.arange(7)))
     assert given == pytest.approx((1 + 0.5) / 4)
 

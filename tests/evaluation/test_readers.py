@@ -17,7 +17,7 @@ def called(labels, heading, cells, unit=None):
         for n, (label, cell) in enumerate(zip(labels, cells, strict=True))
     ]
     cases = [Case(each.path, (each,), ("",), (n,)) for n, each in enumerate(samples)]
-    target = Regression(label_unit=unit) if unit else Regression.of(labels, Data())
+    target = Regression(unit=unit) if unit else Regression.of(labels, Data())
     [reader] = readers_of(cases, target, Data(), Evaluation(reader=[heading.lower()]))
     return reader.called.tolist()
 

@@ -14,12 +14,12 @@ from automed.evaluation.scores import (
     standard_error,
 )
 from automed.recipe.schema import Evaluation
-from automed.targets.classes.calibration import TemperatureScaling
-from automed.targets.classes.scores import ClassScores, OneClass
+from automed.targets.classes.objective import TemperatureScaling
 from automed.targets.classes.target import Classes
 from automed.targets.multi_label.target import MultiLabel
 from automed.targets.ordinal.target import Ordinal
 from automed.targets.predictions import Predictions
+from automed.targets.resampling import Resample
 from predictions import drawn
 
 TWO = Classes(["a", "b"], 1)
@@ -177,10 +177,12 @@ def width(estimate):
     return estimate["high"] - estimate["low"]
 
 
-def test_the_section_has_the_keys_of_its_type():
+def test_the_section_has_its_stored_keys():
     scores = score(classes_of(3), drawn(30, 3), seed=0, options=Evaluation())
-    assert set(scores) == {"n", "groups", *ClassScores.__required_keys__}
-    assert set(scores["per_class"]["2"]) == OneClass.__required_keys__
+    rates = {"sensitivity", "specificity", "precision", "npv", "f1", "false_positive_rate", "auc"}
+    overall = {"accuracy", "balanced_accuracy", "mcc", "brier", "calibration_error", "log_loss"}
+    assert set(scores) == {"n", "groups", "confusion", "per_class", *rates, *overall}
+    assert set(scores["per_class"]["2"]) == {"n", *rates}
 
 
 def test_a_brief_score_is_part_of_the_full_one():
@@ -197,7 +199,7 @@ def test_weighted_metrics_match_scikit_learns():
         "mcc": reference.matthews_corrcoef(*pair, **weighted),
         "auc": reference.roc_auc_score(np.eye(4)[pair[0]], predictions.outputs, **weighted),
     }
-    given = classes_of(4).scorer.metrics(predictions, weights[None])
+    given = classes_of(4).scorer.measure(predictions, Resample(weights[None], predictions.groups))
     assert {name: given[name][0] for name in expected} == pytest.approx(expected)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import automed
-from automed.report.decision_rule import decision_rule
-from automed.targets.classes.calibration import TemperatureScaling
+from automed.targets.classes.objective import TemperatureScaling
+from automed.targets.classes.target import Classes
 from scans import ROOT
 from stored_studies import FORMAT_2
 
@@ -40,7 +40,7 @@ def test_nothing_is_said_where_the_likeliest_class_is_called():
 
 def test_following_the_rule_for_uneven_classes_gives_the_models_calls():
     scaling = TemperatureScaling(1, [1.5, 0, -1], calls_without_offsets=True)
-    model = {"task": "classes", "classes": [*"abc"], "calibration": scaling.description()}
-    weights = np.array(re.findall(r"\b[abc] (\d\.?\d*)", decision_rule(model)), float)
+    rule = Classes([*"abc"]).presenter.decision_rule(scaling.description())
+    weights = np.array(re.findall(r"\b[abc] (\d\.?\d*)", rule), float)
     outputs = np.random.default_rng(0).dirichlet(np.ones(3), 50)
     assert ((outputs / weights).argmax(axis=1) == scaling.decide(outputs)).all()

@@ -107,8 +107,8 @@ def test_no_control_character_of_a_label_reaches_what_is_sent_on(run, tmp_path):
 def test_of_very_many_classes_only_the_most_common_get_curves():
     labels = np.repeat(np.arange(40), np.arange(40) % 20 + 1)
     predictions = Predictions(labels, np.eye(40)[labels], labels, labels)
-    questions = Classes([str(k) for k in range(40)]).presenter.questions(predictions)
-    assert list(most_common(questions)) == [str(k) for k in range(40) if k % 20 >= 12]
+    binaries = Classes([str(k) for k in range(40)]).scorer.binary(predictions)
+    assert list(most_common(binaries)) == [str(k) for k in range(40) if k % 20 >= 12]
 
 
 def test_ids_that_name_the_test_set_reach_nothing_that_is_sent_on(run, tmp_path):

@@ -5,11 +5,14 @@ from scipy import special, stats
 import automed
 from automed.evaluation.scores import score
 from automed.recipe.schema import Evaluation
-from automed.targets.classes.calibration import calibrate
 from automed.targets.classes.target import Classes
 from automed.targets.predictions import Predictions
 from automed.targets.thresholds import threshold_for
 from predictions import drawn
+
+
+def calibrate(raw, labels, options, positive):
+    return Classes(list("abcd"[: raw.shape[1]]), positive).objective.calibrate(raw, labels, options)
 
 
 def calibrated(calibration, raw):

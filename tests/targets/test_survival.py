@@ -31,7 +31,8 @@ def measured(predictions, weights=None):
     weights = np.ones(len(predictions)) if weights is None else weights
     resample = Resample(weights[None].astype(float), predictions.groups)
     every = TARGET.scorer.measure_all(predictions, resample, Evaluation())
-    return {name: each.flat[0] for name, each in every.items()}
+    every |= every["horizons"][0]
+    return {name: each[0] for name, each in every.items() if isinstance(each, np.ndarray)}
 
 
 def test_the_scores_equal_scikit_survivals_under_ties_and_heavy_censoring():

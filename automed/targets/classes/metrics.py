@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.classes.calibration import FLOOR
 from automed.targets.classes.calibration_error import calibration_error
+from automed.targets.classes.objective import FLOOR
 from automed.targets.predictions import Predictions
 from automed.targets.ranking import auc, auc_with_unseen
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio

@@ -1,27 +1,23 @@
 """The words, tables and figures of classes."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
-from automed.targets import presentation
-from automed.targets.notation import METRICS, interval
+from automed.targets.classes.scorer import BINARY_RATES
+from automed.targets.exhibits import Grid, Matrix, Plot, score_table
+from automed.targets.notation import by_name, interval, rounded
 from automed.targets.predictions import Predictions
-from automed.targets.presentation import Matrix, Plot, Presenter, Results, TextTable
-from automed.targets.questions import Question
+from automed.targets.presentation import Presenter, Results, first_of_each
 
-BINARY_RATES = ("sensitivity", "specificity")
-"""The metrics that, with two classes, are the positive class's."""
 _OFFSETS = {
     "auto": " and, for uneven classes, offsets that follow their frequencies",
     "prevalence": " and class offsets",
 }
 
 
-@dataclass(frozen=True)
 class ClassPresenter(Presenter):
     """The presenter for one class to a case."""
 
@@ -39,18 +35,15 @@ class ClassPresenter(Presenter):
         "brier": "squared error of the probabilities: 0 is perfect",
         "calibration_error": "mean gap between confidence and being right",
     }
-    brief: ClassVar = ("accuracy", "balanced_accuracy", "auc")
-    noun: ClassVar = "class"
-    model: ClassVar = "An image classifier"
-    limits: ClassVar = """\
+    brief = ("accuracy", "balanced_accuracy", "auc")
+    noun = "class"
+    model = "An image classifier"
+    limits = """\
 - It knows only its classes, and gives one of them to any image. Heed `unlike_training`.
 - Its probabilities do not hold where the classes are more or less common than it was calibrated
   for."""
-    mistakes_title: ClassVar = "The most confident mistakes"
-    disagreement_is: ClassVar = "the probability that the model gave to other classes"
-
-    classes: list[str]
-    positive: int | None
+    mistakes_title = "The most confident mistakes"
+    disagreement_is = "the probability that the model gave to other classes"
 
     @property
     def leading(self) -> tuple[str, ...]:
@@ -64,12 +57,10 @@ class ClassPresenter(Presenter):
         return f"in {len(self.classes)} classes"
 
     def tally(self, labels: Array) -> str:
-        counts = np.bincount(labels, minlength=len(self.classes))
-        return presentation.listed("Classes", dict(zip(self.classes, counts, strict=True)))
+        return f"Classes: {self._counts(labels)}."
 
     def facts(self) -> dict[str, Any]:
-        positive = None if self.positive is None else self.classes[self.positive]
-        return {"classes": self.classes, "positive class": positive}
+        return {"classes": self.classes, "positive class": self.target.description()["positive"]}
 
     def calibration(self, options: Evaluation, folds: int) -> str:
         aim = ""
@@ -82,6 +73,21 @@ class ClassPresenter(Presenter):
             return f"Probabilities were not recalibrated.{aim}"
         how = "a temperature" + _OFFSETS.get(options.calibration, "")
         return f"Probabilities were scaled by {how}, fitted on {folds} development folds.{aim}"
+
+    def decision_rule(self, calibration: Results) -> str:
+        if calibration.get("calls_without_offsets"):
+            weights = np.exp(calibration["offsets"] - np.max(calibration["offsets"])).tolist()
+            return (
+                "So that rare classes are not overlooked, the class called is the one whose "
+                "probability is highest once divided by its weight: "
+                f"{by_name(self.classes, weights)}."
+            )
+        if calibration["threshold"] is None or self.positive is None:
+            return ""
+        return (
+            f'"{self.classes[self.positive]}" is called where its probability is at least '
+            f"{rounded(calibration['threshold'])}, the model's threshold."
+        )
 
     def threshold(self, results: Results) -> str:
         if any(each.get("calls_without_offsets") for each in _calibrations(results)):
@@ -110,8 +116,9 @@ class ClassPresenter(Presenter):
             words += ". A model's threshold is set on its own development cases."
         return words
 
-    def details(self, results: Results) -> list[TextTable]:
-        return [_per_class(results)]
+    def details(self, results: Results) -> list[Grid]:
+        scores, shown = results["test"]["per_class"], (*BINARY_RATES, "precision", "auc")
+        return [score_table("Per class", ("class", "cases"), scores.items(), metrics=shown)]
 
     def afterword(self, results: Results) -> str | None:
         if not (at := results["test"].get("at_prevalence")):
@@ -121,21 +128,14 @@ class ClassPresenter(Presenter):
             f"is {interval(at, 'npv')}."
         )
 
-    def _questions(self, predictions: Predictions) -> dict[str, Question]:
-        labels, called = predictions.labels, predictions.predicted
-        return {
-            self.classes[k]: Question((labels == k) * 1, predictions.outputs[:, k], called == k)
-            for k in (range(len(self.classes)) if self.positive is None else [self.positive])
-        }
-
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
-        return [presentation.confusion_figure(predictions, self.classes)]
+        return [Matrix(predictions.confusion(), self.classes)]
 
     def examples(self, predictions: Predictions) -> tuple[Array, Array]:
         confidence = predictions.outputs[np.arange(len(predictions)), predictions.predicted]
         order = np.argsort(-confidence, kind="stable")
         wrong = predictions.predicted[order] != predictions.labels[order]
-        return order[wrong], presentation.first_of_each(order[~wrong], predictions.labels)
+        return order[wrong], first_of_each(order[~wrong], predictions.labels)
 
     def verdict(self, predictions: Predictions, row: int) -> str:
         true, called = predictions.labels[row], predictions.predicted[row]
@@ -151,12 +151,3 @@ def _calibrations(results: Results) -> list[Results]:
 def _thresholds(results: Results) -> list[str]:
     given = (each["threshold"] for each in _calibrations(results))
     return [f"{0.5 if each is None else each:.3g}" for each in given]
-
-
-def _per_class(results: Results) -> TextTable:
-    shown = ("sensitivity", "specificity", "precision", "auc")
-    rows = [
-        [name, str(scores["n"]), *(interval(scores, metric) for metric in shown)]
-        for name, scores in results["test"]["per_class"].items()
-    ]
-    return TextTable("Per class", ["class", "cases", *(METRICS[m].name for m in shown)], rows)

@@ -1,105 +1,96 @@
 """How predictions of classes are scored."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from automed.arrays import Array
+from automed.plugin.probabilities import class_weights
 from automed.recipe.schema import Evaluation
-from automed.targets.classes.calibration import FLOOR, are_uneven
 from automed.targets.classes.metrics import OVERALL, Metrics
-from automed.targets.classes.presenter import BINARY_RATES
-from automed.targets.classes.scores import ClassScores, arrange, measure_all
-from automed.targets.predictions import Predictions
-from automed.targets.resampling import Resample
+from automed.targets.classes.objective import FLOOR, are_uneven
+from automed.targets.predictions import BinaryPredictions, Predictions
+from automed.targets.resampling import Resample, ratio
 from automed.targets.scorer import Scorer
 
-if TYPE_CHECKING:
-    from automed.targets.classes.target import Classes
-
-    pass
+BINARY_RATES = ("sensitivity", "specificity")
+"""The metrics that, with two classes, are the positive class's."""
 
 
-@dataclass(frozen=True)
 class ClassScorer(Scorer):
     """The scorer for one class to a case."""
 
-    headline: ClassVar = ("accuracy", "balanced_accuracy", "auc", "mcc")
-    search_metrics: ClassVar = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
-    compared: ClassVar = ("accuracy", "auc")
-    curve_metric: ClassVar = "auc"
-    audit_metric: ClassVar = "balanced_accuracy"
-
-    target: Classes
+    headline = ("accuracy", "balanced_accuracy", "auc", "mcc")
+    search_metrics = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
+    compared = ("accuracy", "auc")
+    curve_metric = "auc"
+    audit_metric = "balanced_accuracy"
 
     @property
     def reader_metrics(self) -> tuple[str, ...]:
-        return ("accuracy", "balanced_accuracy") if self.target.positive is None else BINARY_RATES
+        return ("accuracy", "balanced_accuracy") if self.positive is None else BINARY_RATES
 
     def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
         """Accuracy would reward passing over a rare class, or the sensitivity asked for."""
-        misleads = options.sensitivity or are_uneven(labels, self.target.objective.outputs)
+        misleads = options.sensitivity or are_uneven(labels, len(self.classes))
         return ("auc", "balanced_accuracy") if misleads else self.compared
 
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
     ) -> dict[str, Array]:
-        metrics = Metrics(predictions, resample, self.target.positive)
+        metrics = Metrics(predictions, resample, self.positive)
         drawn = {name: metrics.overall(name) for name in names or OVERALL}
-        if self.target.positive is not None and (
-            rates := [name for name in BINARY_RATES if name in drawn]
-        ):
-            drawn |= {
-                name: each[:, self.target.positive]
-                for name, each in metrics.per_class(rates).items()
-            }
+        rates = [name for name in BINARY_RATES if name in drawn]
+        if rates and self.positive is not None:
+            drawn |= {name: own[:, self.positive] for name, own in metrics.per_class(rates).items()}
         return drawn
 
     def measure_all(
         self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        metrics = Metrics(predictions, resample, self.target.positive)
-        return measure_all(metrics, self.target.positive, options.prevalence)
+    ) -> dict[str, Any]:
+        """The rates are the positive class's if there is one, and else means over the classes."""
+        metrics = Metrics(predictions, resample, self.positive)
+        rates, counts = metrics.per_class(), self.target.counts(predictions.labels)
+        drawn: dict[str, Any] = {name: metrics.overall(name) for name in OVERALL}
+        drawn["per_class"] = {
+            label: {"n": counts[label]} | {name: own[:, k] for name, own in rates.items()}
+            for k, label in enumerate(self.classes)
+        }
+        if self.positive is not None:
+            drawn |= {name: own[:, self.positive] for name, own in rates.items() if name != "auc"}
+            if prevalence := options.prevalence:
+                found = prevalence * drawn["sensitivity"]
+                cleared = (1 - prevalence) * drawn["specificity"]
+                drawn["at_prevalence"] = {
+                    "prevalence": prevalence,
+                    "ppv": ratio(found, found + (1 - prevalence) - cleared),
+                    "npv": ratio(cleared, cleared + prevalence - found),
+                }
+        return drawn
 
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
-    ) -> ClassScores:
-        return arrange(
-            predictions, estimates, classes=self.target.classes, prevalence=options.prevalence
-        )
+    def statistics(self, predictions: Predictions) -> dict[str, Any]:
+        return {"confusion": predictions.confusion()}
 
-    def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
-        outputs, rows = (
-            rng.dirichlet(np.ones(self.target.objective.outputs), cases),
-            np.arange(cases),
-        )
-        return Predictions(
-            rows % self.target.objective.outputs, outputs, outputs.argmax(axis=1), rows
-        )
+    def _binary(self, predictions: Predictions) -> dict[str, BinaryPredictions]:
+        labels, outputs, called = predictions.labels, predictions.outputs, predictions.predicted
+        return {
+            self.classes[k]: BinaryPredictions((labels == k) * 1, outputs[:, k], called == k)
+            for k in (range(len(self.classes)) if self.positive is None else [self.positive])
+        }
 
     def chance(self, labels: Array) -> float:
         return 1 / len(np.unique(labels))
 
     def smooth_loss(self, predictions: Predictions, metric: str) -> float:
         right = predictions.outputs[np.arange(len(predictions)), predictions.labels]
-        weights = (
-            self.target.objective.weights(predictions.labels)
-            if metric == "balanced_accuracy"
-            else None
-        )
+        weights = class_weights(predictions.labels) if metric == "balanced_accuracy" else None
         return float(np.average(-np.log(right.clip(FLOOR)), weights=weights))
 
     def disagreement(self, predictions: Predictions) -> Array:
         return 1 - predictions.outputs[np.arange(len(predictions)), predictions.labels]
 
-    def as_outputs(self, called: Array) -> Array:
-        return self.target.objective.numbers(called)
-
     def on_a_scale(self, ranks: Array, is_positive: Array) -> tuple[Array, Array]:
-        if (k := self.target.positive) is None:
+        if (k := self.positive) is None:
             return super().on_a_scale(ranks, is_positive)
         return np.c_[1 - ranks, ranks][:, [1 - k, k]], np.where(is_positive, k, 1 - k)

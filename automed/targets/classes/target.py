@@ -1,55 +1,34 @@
 """The target of one class to a case."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Any, Self
 
 from automed.arrays import Array
 from automed.errors import AutomedError, suggestion
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.base import Essential
-from automed.targets.categorical import Categorical
+from automed.targets.base import Essential, Target
 from automed.targets.classes.objective import ClassObjective
 from automed.targets.classes.positive import positive_class
 from automed.targets.classes.presenter import ClassPresenter
 from automed.targets.classes.scorer import ClassScorer
-from automed.targets.predictions import by_name
 from automed.targets.spelling import is_bare_number, plain
 
-if TYPE_CHECKING:
-    pass
 
+class Classes(Target):
+    """A target of several unordered classes, one to a case."""
 
-@dataclass(frozen=True)
-class Classes(Categorical):
-    """A target of several unordered classes, one to a case, encoded as its place among them."""
-
-    task: ClassVar = "classes"
-    needs_every_class: ClassVar = True
-    options: ClassVar = ("sensitivity", "prevalence", "calibration", "reader_cut")
-
-    classes: list[str]
-    positive: int | None = None
-    """The class that sensitivity is about, where there are two."""
+    task = "classes"
+    objective_type = ClassObjective
+    scorer_type = ClassScorer
+    presenter_type = ClassPresenter
+    needs_every_class = True
+    options = ("sensitivity", "prevalence", "calibration", "reader_cut")
 
     @classmethod
     def of(cls, labels: Sequence[str], data: Data) -> Self:
         classes = sorted(set(labels))
         return cls(classes, positive_class(classes, data.positive))
-
-    @classmethod
-    def read(cls, description: Mapping[str, Any]) -> Self:
-        classes, positive = description["classes"], description["positive"]
-        return cls(classes, None if positive is None else classes.index(positive))
-
-    def description(self) -> dict[str, Any]:
-        positive = None if self.positive is None else self.classes[self.positive]
-        return {"task": self.task, "classes": self.classes, "positive": positive}
 
     def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
         own = {plain(name): name for name in self.classes} | {name: name for name in self.classes}
@@ -62,29 +41,13 @@ class Classes(Categorical):
         return [own.get(name) or own[plain(name)] for name in labels], []
 
     def advice(self, data: Data) -> str | None:
-        if (
-            data.task != "auto"
-            or len(self.classes) < 3
-            or not all(map(is_bare_number, self.classes))
-        ):
+        if data.task != "auto" or not self._are_numbers:
             return None
         return (
             f"The labels are {len(self.classes)} numbers, read as classes with no order. If they "
             'are grades, set data.task = "ordinal", which learns from their order, and if they are '
             'measurements, "regression". "classes" says that this reading is meant.'
         )
-
-    @property
-    def objective(self) -> ClassObjective:
-        return ClassObjective(self)
-
-    @property
-    def scorer(self) -> ClassScorer:
-        return ClassScorer(self)
-
-    @property
-    def presenter(self) -> ClassPresenter:
-        return ClassPresenter(self.classes, self.positive)
 
     def check(self, options: Evaluation) -> None:
         super().check(options)
@@ -106,15 +69,11 @@ class Classes(Categorical):
 
     def essentials(self, labels: Array) -> list[Essential]:
         remedy = 'Add data, or merge or drop the class, as with data.labels = {{ "{}" = false }}.'
-        if all(map(is_bare_number, self.classes)) and len(self.classes) > 2:
+        if self._are_numbers:
             remedy += ' If the labels have an order, set data.task = "ordinal" or "regression".'
         members = self.members(labels).items()
         return [Essential(f'The class "{name}"', has, remedy.format(name)) for name, has in members]
 
-    def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
-        return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}
-
-    def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
-        return np.column_stack(columns[1 : 1 + self.objective.outputs]), self.encode(
-            list(columns[0])
-        )
+    @property
+    def _are_numbers(self) -> bool:
+        return len(self.classes) > 2 and all(map(is_bare_number, self.classes))

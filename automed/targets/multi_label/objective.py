@@ -2,38 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.plugin.probabilities import class_weights
 from automed.recipe.schema import Evaluation
-from automed.targets.link import log_odds
-from automed.targets.multi_label.calibration import PlattScaling, calibrate
+from automed.targets.link import fit_link, log_odds
 from automed.targets.multi_label.lists import PRESENT, UNKNOWN
 from automed.targets.objective import Calibration, Objective
 from automed.targets.problems import Problem
+from automed.targets.thresholds import threshold_for
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from automed.targets.multi_label.target import MultiLabel
 
 _SUREST = 1e-9
+_PRIOR = 3
+"""Labels are often rare, and a handful of positives would let their slopes swing."""
 
 
 @dataclass(frozen=True)
+class PlattScaling(Calibration):
+    """sigmoid(slope × score + offset) for each label, which is called from its threshold up."""
+
+    slopes: list[float]
+    offsets: list[float]
+    thresholds: list[float]
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return (raw * raw.new_tensor(self.slopes) + raw.new_tensor(self.offsets)).sigmoid()
+
+    def decide(self, outputs: Array) -> Array:
+        return (outputs >= np.array(self.thresholds)).astype(np.int8)
+
+
 class LabelObjective(Objective):
     """The objective for any number of labels."""
 
-    target: MultiLabel
+    calibration_type = PlattScaling
 
     @property
     def outputs(self) -> int:
-        return len(self.target.classes)
+        return len(self.classes)
 
     def weights(self, labels: Array) -> Array:
         """Weights by a case's rarest label, under a root, since they fall on its others too."""
@@ -67,12 +82,33 @@ class LabelObjective(Objective):
 
     def calibrate(
         self, raw: Array, labels: Array, options: Evaluation, *, groups: Array | None = None
-    ) -> Calibration:
-        groups = np.arange(len(labels)) if groups is None else groups
-        return calibrate(raw, labels, groups=groups, sensitivity=options.sensitivity)
+    ) -> PlattScaling:
+        """Fit each label to the out-of-fold scores of the cases where it is known.
 
-    def read_calibration(self, description: Mapping[str, Any]) -> Calibration:
-        return PlattScaling(**description)
+        Without a sensitivity, a label's threshold is its share of those cases. For calibrated
+        probabilities that gives the highest sum of sensitivity and specificity, and it varies far
+        less than the best point of a small sample's ROC curve.
+        """
+        groups = np.arange(len(labels)) if groups is None else groups
+        known, sensitivity = (labels != UNKNOWN).T, options.sensitivity
+        prior = _PRIOR * len(groups) / len(np.unique(groups))  # a group's cases say much the same
+        links = [fit_link(raw[at, k], labels[at, k], 2, prior=prior) for k, at in enumerate(known)]
+        scaling = PlattScaling(
+            slopes=[slope for slope, _ in links],
+            offsets=[float(offset) for _, [offset] in links],
+            thresholds=[0.5] * len(links),
+        )
+        outputs, thresholds = scaling.predictions(raw, labels, labels).outputs, []
+        for k, has in enumerate(known):
+            present = labels[has, k] == 1
+            if sensitivity and present.any():
+                rows = labels[:, k] == 1
+                thresholds.append(threshold_for(sensitivity, outputs[rows, k], groups[rows]))
+            elif scaling.slopes[k] and 0 < present.sum() < len(present):
+                thresholds.append(float(present.mean()))
+            else:  # nothing was learnt, so it is called only if it is likelier than not
+                thresholds.append(0.5 if present.any() else 1.0)
+        return replace(scaling, thresholds=thresholds)
 
     def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
         return estimates, (estimates > 0.5).astype(np.int8)

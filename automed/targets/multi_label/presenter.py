@@ -1,22 +1,19 @@
 """The words, tables and figures of several labels."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
-from automed.targets import presentation
 from automed.targets.detection import LEAST_GROUPS
-from automed.targets.multi_label.lists import PRESENT, UNKNOWN, joined
-from automed.targets.notation import METRICS, interval
+from automed.targets.exhibits import Grid
+from automed.targets.multi_label.lists import PRESENT, UNKNOWN
+from automed.targets.notation import METRICS, by_name, interval
 from automed.targets.predictions import Predictions
-from automed.targets.presentation import Presenter, Results, TextTable
-from automed.targets.questions import Question
+from automed.targets.presentation import HEAT, Presenter, Results, first_of_each
 
 
-@dataclass(frozen=True)
 class LabelPresenter(Presenter):
     """The presenter for several labels to a case."""
 
@@ -26,29 +23,23 @@ class LabelPresenter(Presenter):
         "sensitivity": "of cases with a label, those found",
         "specificity": "of cases without it, those cleared",
     }
-    brief: ClassVar = tuple(meanings)
-    noun: ClassVar = "label"
-    model: ClassVar = "A classifier of several labels to an image,"
-    limits: ClassVar = """\
+    noun = "label"
+    model = "A classifier of several labels to an image,"
+    limits = """\
 - It knows only its labels, so an empty answer does not mean healthy. Heed `unlike_training`.
 - Each label is called by itself, from its own threshold, so calls can contradict each other. Most
   calls of a rare label are false even at a high specificity."""
-    mistakes_title: ClassVar = "The most confident mistakes"
-    legend: ClassVar = presentation.HEAT.format("what swayed the likeliest labels, either way")
-    disagreement_is: ClassVar = (
-        "how far the images move the log-odds against the most doubtful label"
-    )
-
-    classes: list[str]
+    mistakes_title = "The most confident mistakes"
+    legend = HEAT.format("what swayed the likeliest labels, either way")
+    disagreement_is = "how far the images move the log-odds against the most doubtful label"
 
     def subject(self) -> str:
         return f"with {len(self.classes)} labels, of which a case may have any number"
 
     def tally(self, labels: Array) -> str:
-        counts = dict(zip(self.classes, (labels == PRESENT).sum(axis=0), strict=True))
         unknown = int(np.sum(labels == UNKNOWN))
         gaps = f" Unknown cells, which are neither learnt nor scored: {unknown}." * bool(unknown)
-        return presentation.listed("Labels, any number to a case", counts) + gaps
+        return f"Labels, any number to a case: {self._counts(labels)}.{gaps}"
 
     def facts(self) -> dict[str, Any]:
         return {"labels": self.classes}
@@ -63,6 +54,10 @@ class LabelPresenter(Presenter):
             "learnt nor scored, and overall scores are unweighted means over the labels."
         )
 
+    def decision_rule(self, calibration: Results) -> str:
+        thresholds = by_name(self.classes, calibration["thresholds"])
+        return f"A label is called where its probability reaches its threshold: {thresholds}."
+
     def remark(self, results: Results) -> str:
         words = "These are means over the labels, each called from its own threshold."
         if rare := ", ".join(f'"{name}"' for name in results["test"]["too_rare"]):
@@ -72,7 +67,7 @@ class LabelPresenter(Presenter):
             )
         return words
 
-    def details(self, results: Results) -> list[TextTable]:
+    def details(self, results: Results) -> list[Grid]:
         test, thresholds = results["test"], results["calibration"]["thresholds"]
         rows = [
             [
@@ -85,14 +80,7 @@ class LabelPresenter(Presenter):
         ]
         header = ["label", "cases", *(METRICS[m].name for m in self.meanings), "threshold"]
         whose = ", with the saved model's thresholds" * bool(results["folds"])
-        return [TextTable(f"Per label{whose}", header, rows)]
-
-    def _questions(self, predictions: Predictions) -> dict[str, Question]:
-        labels, outputs, called = predictions.labels, predictions.outputs, predictions.predicted
-        return {
-            name: Question(labels[:, k], outputs[:, k], called[:, k] == PRESENT)
-            for k, name in enumerate(self.classes)
-        }
+        return [Grid(f"Per label{whose}", header, rows)]
 
     def examples(self, predictions: Predictions) -> tuple[Array, Array]:
         labels, known = predictions.labels, predictions.labels != UNKNOWN
@@ -101,15 +89,12 @@ class LabelPresenter(Presenter):
         right = np.flatnonzero(~wrong.any(axis=1) & known.any(axis=1))
         right = right[np.argsort(gaps[right].max(axis=1), kind="stable")]
         kinds = np.unique(labels == PRESENT, axis=0, return_inverse=True)[1]
-        return order[wrong.any(axis=1)[order]], presentation.first_of_each(right, kinds)
+        return order[wrong.any(axis=1)[order]], first_of_each(right, kinds)
 
     def verdict(self, predictions: Predictions, row: int) -> str:
         truth, called = predictions.labels[row], predictions.predicted[row]
-        said = [
-            joined(zip(self.classes, each.tolist(), strict=True)) or "none"
-            for each in (truth, called)
-        ]
-        words = f"{said[0]}, called {said[1]}".replace("|", " + ")
+        true, said = self.target.decode(np.array([truth, called]))
+        words = f"{true or 'none'}, called {said or 'none'}".replace("|", " + ")
         gaps = _gaps(predictions)[row] * (truth != called)
         if not gaps.any():
             return words

@@ -1,98 +1,62 @@
 """How predictions of several labels are scored."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
-from automed.targets.detection import Detection, means, scorable
+from automed.targets.detection import Detection, means, scorable, too_rare
 from automed.targets.link import log_losses, log_odds
 from automed.targets.multi_label.lists import PRESENT, UNKNOWN
-from automed.targets.predictions import Predictions
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.resampling import Resample, ratio
 from automed.targets.scorer import Scorer
 
-if TYPE_CHECKING:
-    from automed.targets.multi_label.target import MultiLabel
 
-    pass
-
-
-@dataclass(frozen=True)
 class LabelScorer(Scorer):
     """The scorer for any number of labels."""
 
-    headline: ClassVar = ("auc", "average_precision", "sensitivity", "specificity")
-    search_metrics: ClassVar = ("auc", "average_precision", "log_loss")
-    compared: ClassVar = ("auc", "average_precision")
-    curve_metric: ClassVar = "auc"
-    audit_metric: ClassVar = "auc"
-
-    target: MultiLabel
-
-    @property
-    def reader_metrics(self) -> tuple[str, ...]:
-        return ("sensitivity", "specificity")
+    headline = ("auc", "average_precision", "sensitivity", "specificity")
+    search_metrics = ("auc", "average_precision", "log_loss")
+    compared = ("auc", "average_precision")
+    curve_metric = "auc"
+    audit_metric = "auc"
+    reader_metrics = ("sensitivity", "specificity")
 
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
     ) -> dict[str, Array]:
-        names, detections = (
-            names or (*self.headline, "log_loss"),
-            _detections(predictions, resample),
-        )
-        drawn = dict(means(detections, [name for name in names if name != "log_loss"]))
+        names = names or (*self.headline, "log_loss")
+        detections = self._detections(predictions, resample)
+        drawn = means(detections, [name for name in names if name != "log_loss"])
         if "log_loss" in names:
-            known, losses = (
-                predictions.labels != UNKNOWN,
-                log_losses(predictions.outputs, predictions.labels),
-            )
-            drawn["log_loss"] = ratio(
-                resample.mean((known * losses).sum(axis=1)), resample.mean(known.sum(axis=1))
-            )
+            known = predictions.labels != UNKNOWN
+            losses = (known * log_losses(predictions.outputs, predictions.labels)).sum(axis=1)
+            drawn["log_loss"] = ratio(resample.mean(losses), resample.mean(known.sum(axis=1)))
         return drawn
 
     def measure_all(
         self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        detections = _detections(predictions, resample)
-        return dict(means(detections, self.headline)) | {
-            f"per_label.{name}": np.column_stack([each.measure(name) for each in detections])
-            for name in self.headline
-        }
-
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
     ) -> dict[str, Any]:
-        counted = scorable(_detections(predictions, Resample.once(predictions.groups)))
-        return {name: estimates[name] for name in self.headline} | {
-            "per_label": {
-                label: {"n": int(np.sum(truth == PRESENT)), "known": int(np.sum(truth != UNKNOWN))}
-                | {name: estimates[f"per_label.{name}"][k] for name in self.headline}
-                for k, (label, truth) in enumerate(
-                    zip(self.target.classes, predictions.labels.T, strict=True)
-                )
-            },
-            "too_rare": [
-                n for n, counts in zip(self.target.classes, counted, strict=True) if not counts
-            ],
-        }
+        detections, per_label = self._detections(predictions, resample), {}
+        for label, truth, own in zip(self.classes, predictions.labels.T, detections, strict=True):
+            counts = {"n": int(np.sum(truth == PRESENT)), "known": int(np.sum(truth != UNKNOWN))}
+            per_label[label] = counts | {name: own.measure(name) for name in self.headline}
+        rare = too_rare(self.classes, detections)
+        return {**means(detections, self.headline), "per_label": per_label, "too_rare": rare}
 
     def chance(self, labels: Array) -> float:
         return 0.5
 
     def audited(self, predictions: Predictions, resample: Resample) -> dict[str, Array]:
-        detections = _detections(predictions, resample)
-        each = zip(self.target.classes, detections, scorable(detections), strict=True)
+        detections = self._detections(predictions, resample)
+        each = zip(self.classes, detections, scorable(detections), strict=True)
         return {name: one.measure(self.audit_metric) for name, one, counts in each if counts}
 
     def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
-        outputs, chances = rng.random((2, cases, self.target.objective.outputs))
+        outputs, chances = rng.random((2, cases, len(self.classes)))
         labels, called = (chances < 0.2).astype(np.int8), (outputs < 0.2).astype(np.int8)
         return Predictions(labels, outputs, called, np.arange(cases))
 
@@ -117,10 +81,13 @@ class LabelScorer(Scorer):
     def as_outputs(self, called: Array) -> Array:
         return (called == PRESENT).astype(float)
 
+    def _binary(self, predictions: Predictions) -> dict[str, BinaryPredictions]:
+        labels, outputs, called = predictions.labels, predictions.outputs, predictions.predicted
+        return {
+            name: BinaryPredictions(labels[:, k], outputs[:, k], called[:, k] == PRESENT)
+            for k, name in enumerate(self.classes)
+        }
 
-def _detections(predictions: Predictions, resample: Resample) -> list[Detection]:
-    each = zip(predictions.labels.T, predictions.outputs.T, predictions.predicted.T, strict=True)
-    return [
-        Detection(truth, scores, resample, called=called == 1, folds=predictions.folds)
-        for truth, scores, called in each
-    ]
+    def _detections(self, predictions: Predictions, resample: Resample) -> list[Detection]:
+        labels = self._binary(predictions).values()
+        return [Detection(each, resample, folds=predictions.folds) for each in labels]

@@ -1,10 +1,7 @@
 """The target of several labels to a case."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -17,21 +14,17 @@ from automed.targets.multi_label.lists import ABSENT, PRESENT, UNKNOWN
 from automed.targets.multi_label.objective import LabelObjective
 from automed.targets.multi_label.presenter import LabelPresenter
 from automed.targets.multi_label.scorer import LabelScorer
-from automed.targets.predictions import by_name
 from automed.targets.spelling import plain
 
-if TYPE_CHECKING:
-    pass
 
-
-@dataclass(frozen=True)
 class MultiLabel(Target):
     """A target of any number of labels. A case is encoded as a row of 1, 0 and, for unknown, −1."""
 
-    task: ClassVar = "multi_label"
-    options: ClassVar = ("sensitivity",)
-
-    classes: list[str]
+    task = "multi_label"
+    objective_type = LabelObjective
+    scorer_type = LabelScorer
+    presenter_type = LabelPresenter
+    options = ("sensitivity",)
 
     @classmethod
     def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
@@ -44,10 +37,6 @@ class MultiLabel(Target):
         if not (names := lists.names_in(labels, data)):
             raise AutomedError("No case has any label. Check data.label_column and data.labels.")
         return cls(list(names.values()))
-
-    @classmethod
-    def read(cls, description: Mapping[str, Any]) -> Self:
-        return cls(description["classes"])
 
     def reading(self, data: Data) -> Data:
         """One column that is named for one of its labels says yes or no, as several would."""
@@ -73,22 +62,10 @@ class MultiLabel(Target):
             )
         return [lists.rewritten(label, own) for label in labels], others
 
-    @property
-    def objective(self) -> LabelObjective:
-        return LabelObjective(self)
-
-    @property
-    def scorer(self) -> LabelScorer:
-        return LabelScorer(self)
-
-    @property
-    def presenter(self) -> LabelPresenter:
-        return LabelPresenter(self.classes)
-
     def encode(self, labels: Sequence[str]) -> Array:
         places = {plain(name): place for place, name in enumerate(self.classes)}
         distinct, which = np.unique(np.array(labels, str), return_inverse=True)
-        rows = np.zeros((len(distinct), self.objective.outputs), np.int8)
+        rows = np.zeros((len(distinct), len(self.classes)), np.int8)
         for row, label in zip(rows, distinct.tolist(), strict=True):
             for name, state in lists.items(label, places):
                 row[places[plain(name)]] = state
@@ -113,11 +90,3 @@ class MultiLabel(Target):
             Essential(f"The presence of {name}", labels[:, k] == PRESENT),
             Essential(f"The absence of {name}", labels[:, k] == ABSENT, remedy),
         ]
-
-    def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
-        return {"predicted": self.decode(predicted), **by_name(outputs, self.classes, taken)}
-
-    def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
-        return np.column_stack(columns[1 : 1 + self.objective.outputs]), self.encode(
-            list(columns[0])
-        )

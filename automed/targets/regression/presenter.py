@@ -6,20 +6,12 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
-from automed.targets.calibration_line import CalibrationLine, straight_line
+from automed.targets.exhibits import Matrix, Plot, bland_altman
 from automed.targets.notation import amount
 from automed.targets.predictions import Predictions
-from automed.targets.presentation import (
-    HEAT,
-    Matrix,
-    Plot,
-    Presenter,
-    Results,
-    TextTable,
-    bland_altman,
-    first_of_each,
-)
-from automed.targets.regression.calibration import COVERAGE
+from automed.targets.presentation import HEAT, Presenter, Results, first_of_each
+from automed.targets.regression.objective import COVERAGE
+from automed.text.units import UNRECORDED
 
 
 class NumberPresenter(Presenter):
@@ -33,16 +25,18 @@ class NumberPresenter(Presenter):
         "bias": "the mean of estimate less truth",
         "coverage": f"cases whose truth lies in their {COVERAGE:.0%} prediction interval",
     }
-    brief: ClassVar = ("mae", "rmse", "r2", "coverage")
-    noun: ClassVar = ""
-    model: ClassVar = "A model that estimates a number from images,"
-    limits: ClassVar = f"""\
+    model = "A model that estimates a number from images,"
+    limits = f"""\
 - It gives a number for any image, and draws extreme values toward the middle. Heed
   `unlike_training`.
 - `low` and `high` hold the truth for about {COVERAGE:.0%} of patients like its training
   ones. They are equally far apart for every case, so hold it less often where cases are hard."""
-    legend: ClassVar = HEAT.format("what swayed the estimate, up or down")
-    disagreement_is: ClassVar = "how far the label lies from the estimate"
+    legend = HEAT.format("what swayed the estimate, up or down")
+    disagreement_is = "how far the label lies from the estimate"
+    about_calibration = (
+        "A slope under 1 means that the estimates are too extreme, and an intercept under 0 that "
+        "they are too high, by so many units. Perfect calibration gives 1 and 0."
+    )
 
     def subject(self) -> str:
         return "each with a number to estimate"
@@ -63,6 +57,10 @@ class NumberPresenter(Presenter):
             "folds, with each group counting once."
         )
 
+    def decision_rule(self, calibration: Results) -> str:
+        unit = self.target.unit
+        return f"The estimate is in {unit}." if unit not in (None, UNRECORDED) else ""
+
     def remark(self, results: Results) -> str:
         margin, calibration = results["test"]["interval_width"] / 2, results["calibration"]
         words = (
@@ -73,18 +71,6 @@ class NumberPresenter(Presenter):
             saved = amount(calibration["margin"], margin)
             words += f" on average, and the saved model's is ± {saved}"
         return f"{words}."
-
-    def details(self, results: Results) -> list[TextTable]:
-        return []
-
-    def calibration_lines(self, predictions: Predictions) -> dict[str, CalibrationLine]:
-        return {"estimate": straight_line(predictions.labels, predictions.predicted)}
-
-    def about_calibration(self, results: Results) -> str:
-        return (
-            "A slope under 1 means that the estimates are too extreme, and an intercept under 0 "
-            "that they are too high, by so many units. Perfect calibration gives 1 and 0."
-        )
 
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
         true, estimated = predictions.labels, predictions.predicted

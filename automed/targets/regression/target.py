@@ -1,18 +1,14 @@
 """The target of a number."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.recipe.data import Data
-from automed.targets.base import Essential, Target
-from automed.targets.problems import upper_half
+from automed.targets.base import Essential, Target, halves
 from automed.targets.regression.objective import NumberObjective
 from automed.targets.regression.presenter import NumberPresenter
 from automed.targets.regression.scorer import NumberScorer
@@ -20,64 +16,43 @@ from automed.targets.spelling import measurements, written
 from automed.text.numerals import Notation, Unreadable, with_unit
 from automed.text.units import UNRECORDED
 
-if TYPE_CHECKING:
-    pass
-
 _MOST_STRATA, _CASES_IN_A_STRATUM = 10, 10
 _COLUMNS = ("predicted", "low", "high")
 
 
-@dataclass(frozen=True)
 class Regression(Target):
     """A measurement, encoded as itself. It holds no mean or scale, which test cases would shape."""
 
-    task: ClassVar = "regression"
-    needs_regressor: ClassVar = True
-
-    classes: list[str] = field(default_factory=list)
-    label_unit: str | None = None
-    """The unit of its labels and estimates, if the training labels named one."""
+    task = "regression"
+    objective_type = NumberObjective
+    scorer_type = NumberScorer
+    presenter_type = NumberPresenter
+    needs_regressor = True
 
     @classmethod
     def tidied(cls, labels: Sequence[str], data: Data, rows: Sequence[str]) -> list[str]:
-        """Each is a plain number, then a space and the one unit if there is any."""
+        """Each label is a plain number, then a space and the one unit if there is any."""
         unit = Notation.of(labels).unit
         return [with_unit(written(value), unit) for value in measurements(labels, rows)]
 
     @classmethod
     def of(cls, labels: Sequence[str], data: Data) -> Self:
-        return cls(label_unit=Notation.of(labels[:1]).unit)
-
-    @classmethod
-    def read(cls, description: Mapping[str, Any]) -> Self:
-        return cls(label_unit=description.get("unit"))
+        return cls(unit=Notation.of(labels[:1]).unit)
 
     def description(self) -> dict[str, Any]:
-        return super().description() | {"unit": self.label_unit}
+        return super().description() | {"unit": self.unit}
 
     def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
         """Other data's labels, in the target's own unit."""
-        if self.label_unit == UNRECORDED:
+        if self.unit == UNRECORDED:
             return list(labels), []
-        notation, converted = Notation(self.label_unit), []
+        notation, converted = Notation(self.unit), []
         for label in labels:
             try:
-                converted.append(with_unit(written(notation.read(label)), self.label_unit))
+                converted.append(with_unit(written(notation.read(label)), self.unit))
             except Unreadable as cause:
                 raise AutomedError(f'The label "{label}" {cause}.') from None
         return converted, []
-
-    @property
-    def objective(self) -> NumberObjective:
-        return NumberObjective(self)
-
-    @property
-    def scorer(self) -> NumberScorer:
-        return NumberScorer(self)
-
-    @property
-    def presenter(self) -> NumberPresenter:
-        return NumberPresenter()
 
     def encode(self, labels: Sequence[str]) -> Array:
         return np.array([float(str(label).partition(" ")[0]) for label in labels])
@@ -97,11 +72,7 @@ class Regression(Target):
         return {"the estimates": predicted}
 
     def essentials(self, labels: Array) -> list[Essential]:
-        upper = upper_half(labels)
-        return [
-            Essential("The lower half of the values", ~upper),
-            Essential("The upper half of the values", upper),
-        ]
+        return halves(labels, "values")
 
     def columns(self, outputs: Array, predicted: Array, taken: Sequence[str]) -> dict[str, Any]:
         return dict(zip(_COLUMNS, outputs.reshape(-1, len(_COLUMNS)).T, strict=True))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from automed.targets.segmentation.outputs import drawn
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from automed.targets.segmentation.target import Segmentation
 
 _RARE, _MARGIN, _MOST_SHARE = 0.05, 0.5, 0.1
 
@@ -47,9 +46,6 @@ class Postprocessing(Calibration):
     def decide(self, outputs: Array) -> Array:
         return drawn(outputs)
 
-    def description(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def with_background(scores: Tensor) -> Tensor:
     """A decoder's scores for the structures, after a score of 0 for the background."""
@@ -72,17 +68,15 @@ def outline_losses(scores: Tensor, labels: Tensor) -> Tensor:
     return entropy.mean(dim=1) + 1 - dice.mean(dim=1) / 2
 
 
-@dataclass(frozen=True)
 class OutlineObjective(Objective):
     """The objective for the structures of a mask, of which each pixel has one at most."""
 
-    output_name: ClassVar = "masks"
-
-    target: Segmentation
+    calibration_type = Postprocessing
+    output_name = "masks"
 
     @property
     def outputs(self) -> int:
-        return len(self.target.classes)
+        return len(self.classes)
 
     def problems(self, labels: Array, numeric: bool) -> list[Problem]:
         """None, for no classifier takes part."""
@@ -99,6 +93,3 @@ class OutlineObjective(Objective):
         rare = [np.quantile(own, _RARE, method="lower") if len(own) else 0 for own in present]
         shares = [min(_MARGIN * float(each), _MOST_SHARE) for each in rare]
         return Postprocessing(shares, options.tolerance)
-
-    def read_calibration(self, description: Mapping[str, Any]) -> Postprocessing:
-        return Postprocessing(**description)

@@ -1,30 +1,21 @@
 """The words, tables and figures of outlines."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from automed.arrays import Array
-from automed.plugin.prose import listed as in_a_list
+from automed.plugin.prose import listed
 from automed.recipe.schema import Evaluation
-from automed.targets.notation import METRICS, amount, interval
+from automed.targets.exhibits import Grid, Matrix, Plot, bland_altman, score_table
+from automed.targets.notation import amount
 from automed.targets.predictions import Predictions
-from automed.targets.presentation import (
-    Matrix,
-    Plot,
-    Presenter,
-    Results,
-    TextTable,
-    bland_altman,
-    listed,
-)
+from automed.targets.presentation import Presenter, Results
 from automed.targets.segmentation.outputs import field, units_of
 from automed.targets.segmentation.overlap import LEAST_OVERLAP
 from automed.targets.segmentation.scorer import case_dice
 
 
-@dataclass(frozen=True)
 class OutlinePresenter(Presenter):
     """The presenter for the structures of a mask."""
 
@@ -35,31 +26,26 @@ class OutlinePresenter(Presenter):
         "lesions_found": f"true pieces of which {LEAST_OVERLAP:.0%} or more was drawn",
         "false_alarms": f"drawn pieces of which under {LEAST_OVERLAP:.0%} is true",
     }
-    brief: ClassVar = ("dice", "surface_dice", "hd95")
-    noun: ClassVar = "structure"
-    model: ClassVar = "A model that outlines structures in images,"
-    limits: ClassVar = """\
+    brief = ("dice", "surface_dice", "hd95")
+    leading = tuple(meanings)
+    noun = "structure"
+    model = "A model that outlines structures in images,"
+    limits = """\
 - It draws on any image, and may miss a lesion or draw one that is not there. Heed
   `unlike_training`, and look at each outline before you measure with it."""
-    mistakes_title: ClassVar = "The worst outlines"
-    successes_title: ClassVar = "The median outline, and the best"
-    legend: ClassVar = "Beside each image, the true outline is blue and the model's is orange."
-    disagreement_is: ClassVar = "how little the mask and the model's outline overlap"
-
-    classes: list[str]
-
-    @property
-    def leading(self) -> tuple[str, ...]:
-        return tuple(self.meanings)
+    mistakes_title = "The worst outlines"
+    successes_title = "The median outline, and the best"
+    legend = "Beside each image, the true outline is blue and the model's is orange."
+    disagreement_is = "how little the mask and the model's outline overlap"
 
     def subject(self) -> str:
-        return f"each with a mask of the structure{'s' * bool(self.classes[1:])} {self._named}"
+        names = listed(f"“{name}”" for name in self.classes)
+        return f"each with a mask of the structure{'s' * bool(self.classes[1:])} {names}"
 
     def tally(self, labels: Array) -> str:
-        counts = dict(zip(self.classes, labels.sum(axis=0).tolist(), strict=True))
-        empty = int(np.sum(~labels.any(axis=1)))
+        counts, empty = self._counts(labels), int(np.sum(~labels.any(axis=1)))
         return (
-            f'The masks are the answer (data.task = "segmentation"). {listed("Structures", counts)}'
+            f'The masks are the answer (data.task = "segmentation"). Structures: {counts}.'
             + f" Empty masks, which say that nothing is there: {empty}." * bool(empty)
         )
 
@@ -84,13 +70,10 @@ class OutlinePresenter(Presenter):
             )
         return words
 
-    def details(self, results: Results) -> list[TextTable]:
-        rows = [
-            [name, str(own["n"]), *(interval(own, metric) for metric in self.meanings)]
-            for name, own in results["test"]["per_structure"].items()
-        ]
-        header = ["structure", "n", *(METRICS[metric].name for metric in self.meanings)]
-        return [TextTable("Each structure", header, rows)] if rows[1:] else []
+    def details(self, results: Results) -> list[Grid]:
+        scores = results["test"]["per_structure"].items()
+        table = score_table("Each structure", ("structure", "n"), scores, metrics=self.meanings)
+        return [table] if len(scores) > 1 else []
 
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
         unit = " or ".join(sorted(set(units_of(predictions.outputs))))
@@ -114,12 +97,3 @@ class OutlinePresenter(Presenter):
             return "empty, and nothing drawn"
         sizes = f"{amount(size, size)} {units_of(one.outputs)[0]} drawn for {amount(true, true)}"
         return f"Dice {case_dice(one)[0]:.3f}, with {sizes}"
-
-    def sizes(self, outputs: Array) -> str:
-        """The structures that were drawn in one case, with their sizes."""
-        sizes, [unit] = zip(self.classes, field(outputs, "size")[0], strict=True), units_of(outputs)
-        return ", ".join(f"{name} ({size:,.0f} {unit})" for name, size in sizes)
-
-    @property
-    def _named(self) -> str:
-        return in_a_list(f"“{name}”" for name in self.classes)

@@ -1,10 +1,7 @@
 """How outlines are scored, from each case's agreement with its mask."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,23 +12,17 @@ from automed.targets.resampling import Resample, mean_of_defined, ratio
 from automed.targets.scorer import Scorer
 from automed.targets.segmentation.outputs import FIELDS, drawn, field, units_of
 
-if TYPE_CHECKING:
-    from automed.targets.segmentation.target import Segmentation
-
 _HIGHEST = {"dice": 1, "surface_dice": 1, "hd95": np.inf}
 
 
-@dataclass(frozen=True)
 class OutlineScorer(Scorer):
     """A case's score is the mean of its structures', and the study's the mean of its cases'."""
 
-    headline: ClassVar = ("dice", "surface_dice", "hd95", "lesions_found", "false_alarms")
-    search_metrics: ClassVar = ("dice",)
-    compared: ClassVar = ("dice", "surface_dice")
-    curve_metric: ClassVar = "dice"
-    audit_metric: ClassVar = "dice"
-
-    target: Segmentation
+    headline = ("dice", "surface_dice", "hd95", "lesions_found", "false_alarms")
+    search_metrics = ("dice",)
+    compared = ("dice", "surface_dice")
+    curve_metric = "dice"
+    audit_metric = "dice"
 
     def measure(
         self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
@@ -42,30 +33,25 @@ class OutlineScorer(Scorer):
 
     def measure_all(
         self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        each = np.split(predictions.outputs, len(self.target.classes), axis=1)
-        return self.measure(predictions, resample) | {
-            f"per_structure.{name}": np.column_stack([_drawn(name, own, resample) for own in each])
-            for name in self.headline
-        }
-
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
     ) -> dict[str, Any]:
+        overall = self.measure(predictions, resample)
+        counts = self.target.counts(predictions.labels)
+        per_structure: dict[str, Any] = {label: {"n": n} for label, n in counts.items()}
+        for name in self.headline:
+            for k, own in enumerate(per_structure.values()):
+                own[name] = _drawn(name, predictions.outputs[:, [k]], resample)
+        return {**overall, "per_structure": per_structure}
+
+    def statistics(self, predictions: Predictions) -> dict[str, Any]:
         present, called = predictions.labels.any(axis=1), predictions.predicted.any(axis=1)
-        return {name: estimates[name] for name in self.headline} | {
-            "per_structure": {
-                structure: {"n": int(predictions.labels[:, k].sum())}
-                | {name: estimates[f"per_structure.{name}"][k] for name in self.headline}
-                for k, structure in enumerate(self.target.classes)
-            },
+        return {
             "units": sorted(set(units_of(predictions.outputs))),
             "empty": int(np.sum(~present)),
             "rightly_empty": int(np.sum(~present & ~called)),
         }
 
     def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
-        outputs = rng.random((cases, len(self.target.classes), len(FIELDS)))
+        outputs = rng.random((cases, len(self.classes), len(FIELDS)))
         return Predictions(drawn(outputs), outputs, drawn(outputs), np.arange(cases))
 
     def disagreement(self, predictions: Predictions) -> Array:
@@ -87,6 +73,5 @@ def _drawn(metric: str, outputs: Array, resample: Resample) -> Array:
         return ratio(found, resample.weights @ lesions + unseen.right + unseen.wrong)
     if metric == "false_alarms":
         alarms = values.sum(axis=1)
-        unseen = resample.unseen(np.ones(len(alarms), bool))
-        return resample.mean_loss(alarms, unseen, max(alarms.max(), 1))
+        return resample.mean_loss(alarms, resample.unseen(), max(alarms.max(), 1))
     return resample.mean_of_known(mean_of_defined(values)).clip(0, _HIGHEST[metric])

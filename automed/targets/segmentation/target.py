@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,10 +23,12 @@ MOST_STRUCTURES = 16
 class Segmentation(Target):
     """The masks are the answer. A case's label lists the structures that its mask marks."""
 
-    task: ClassVar = "segmentation"
-    from_masks: ClassVar = True
+    task = "segmentation"
+    objective_type = OutlineObjective
+    scorer_type = OutlineScorer
+    presenter_type = OutlinePresenter
+    from_masks = True
 
-    classes: list[str]
     structures: tuple[str, ...] = ()
     """The name that masks know each by, unless they are just all the masks' values."""
 
@@ -39,11 +41,11 @@ class Segmentation(Target):
                 f"The masks have {len(classes)} structures, past the limit of {MOST_STRUCTURES}. "
                 'Choose some with preprocess.structures, or take them as one with ["*"].'
             )
-        return cls(classes or ["1"], data.order)  # healthy cases alone can test a model
+        return cls(classes or ["1"], structures=data.order)  # healthy cases alone can test a model
 
     @classmethod
     def read(cls, description: Mapping[str, Any]) -> Self:
-        return cls(description["classes"], tuple(description["structures"]))
+        return cls(description["classes"], structures=tuple(description["structures"]))
 
     def description(self) -> dict[str, Any]:
         return super().description() | {"structures": list(self.structures)}
@@ -74,18 +76,6 @@ class Segmentation(Target):
                 "Name what stands for each of those, in that order, with preprocess.structures."
             )
         return [SEPARATOR.join(own[name] for name in _names(each)) for each in labels], []
-
-    @property
-    def objective(self) -> OutlineObjective:
-        return OutlineObjective(self)
-
-    @property
-    def scorer(self) -> OutlineScorer:
-        return OutlineScorer(self)
-
-    @property
-    def presenter(self) -> OutlinePresenter:
-        return OutlinePresenter(self.classes)
 
     def encode(self, labels: Sequence[str]) -> Array:
         flags = [[name in own for name in self.classes] for own in map(_names, labels)]
@@ -121,6 +111,11 @@ class Segmentation(Target):
             for name in names
             for suffix, values in zip(suffixes, field(outputs, name).T, strict=True)
         }
+
+    def sizes_in_words(self, outputs: Array) -> str:
+        """The structures that were drawn in one case, with their sizes."""
+        sizes, [unit] = zip(self.classes, field(outputs, "size")[0], strict=True), units_of(outputs)
+        return ", ".join(f"{name} ({size:,.0f} {unit})" for name, size in sizes)
 
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         count, units = len(self.classes), np.array(list(map(UNITS.index, columns[1])))

@@ -12,7 +12,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.plugin.hazards import martingale_residuals
 from automed.targets.detection import Detection
-from automed.targets.predictions import Predictions
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.ranking import auc_with_unseen
 from automed.targets.resampling import Resample, ratio
 
@@ -46,10 +46,8 @@ class Metrics:
         counted, weights = labels[:, 1] > 0, np.ascontiguousarray(resample.weights.T)
         firsts = weights
         if until is not None:
-            counted, firsts = (
-                status_at(labels, until) == 1,
-                weights * self.censoring_weights(until).T ** 2,
-            )
+            counted = status_at(labels, until) == 1
+            firsts = weights * self.censoring_weights(until).T ** 2
         right, every = np.zeros((2, len(resample)))
         folds = np.zeros(len(labels)) if folds is None else folds
         for rows in (np.flatnonzero(folds == fold) for fold in np.unique(folds)):
@@ -64,7 +62,7 @@ class Metrics:
             positives=counted @ weights,
             negatives=resample.totals,
             positive=resample.unseen(counted),
-            negative=resample.unseen(np.ones(len(labels), bool)),
+            negative=resample.unseen(),
         )
 
     def at(self, horizon: float, free: Array) -> dict[str, Array]:
@@ -74,7 +72,8 @@ class Metrics:
         if not (status == 0).any():
             return dict.fromkeys(AT_A_HORIZON, np.full(len(resample), np.nan))
         weighed = replace(resample, weights=resample.weights * self.censoring_weights(horizon))
-        detection = Detection(status, predictions.outputs[:, 0], weighed, folds=predictions.folds)
+        by_risk = BinaryPredictions(status, predictions.outputs[:, 0], free < 0.5)
+        detection = Detection(by_risk, weighed, folds=predictions.folds)
         unseen, expected = resample.unseen(status >= 0), resample.mean(1 - free)
         observed = weighed.mean_loss(status == 1, unseen, 1)
         return {

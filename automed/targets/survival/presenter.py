@@ -1,35 +1,25 @@
 """The words, tables and figures of a time to an event."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
-from automed.targets.calibration_line import CalibrationLine, logistic_line
-from automed.targets.notation import METRICS, interval, number
+from automed.targets.exhibits import Grid, Matrix, Plot
+from automed.targets.notation import METRICS, interval, number, rounded
 from automed.targets.predictions import Predictions
-from automed.targets.presentation import (
-    HEAT,
-    Matrix,
-    Plot,
-    Presenter,
-    Results,
-    TextTable,
-    first_of_each,
-)
-from automed.targets.questions import Question
-from automed.targets.resampling import Resample
-from automed.targets.survival.calibration import RISK_GROUPS
+from automed.targets.presentation import HEAT, Presenter, Results
 from automed.targets.survival.kaplan_meier import kaplan_meier
-from automed.targets.survival.metrics import AT_A_HORIZON, Metrics, deviance_residuals, status_at
-from automed.text.numerals import with_unit
+from automed.targets.survival.metrics import AT_A_HORIZON
+from automed.targets.survival.objective import RISK_GROUPS
+
+if TYPE_CHECKING:
+    from automed.targets.survival.target import Survival
 
 _CASES_IN_A_BIN, _MOST_BINS = 30, 10
 
 
-@dataclass(frozen=True)
 class SurvivalPresenter(Presenter):
     """The presenter for a time to an event."""
 
@@ -37,18 +27,19 @@ class SurvivalPresenter(Presenter):
         "c_index": "pairs of cases in which the one with the higher risk had the event first",
         "uno_c": "the same up to the last horizon, corrected for censoring",
     }
-    brief: ClassVar = ("c_index", "uno_c")
-    noun: ClassVar = "horizon"
-    model: ClassVar = "A model of the time to an event, from images,"
-    limits: ClassVar = """\
+    noun = "horizon"
+    model = "A model of the time to an event, from images,"
+    limits = """\
 - It gives a risk for any image. Heed `unlike_training`.
 - It takes hazards to be proportional, and censoring to say nothing of the outlook. A competing
   event, such as a death from another cause, counts as censoring, which overstates the chance.
 - Its chances hold under the treatments that its training patients had."""
-    legend: ClassVar = HEAT.format("what swayed the risk, up or down")
-    disagreement_is: ClassVar = "how much sooner or later than its risk said the event came"
-    horizons: tuple[float, ...]
-    unit: str | None
+    legend = HEAT.format("what swayed the risk, up or down")
+    disagreement_is = "how much sooner or later than its risk said the event came"
+
+    def __init__(self, target: "Survival") -> None:
+        super().__init__(target)
+        self.horizons, self.unit, self._time = target.horizons, target.unit, target.time_in_words
 
     def subject(self) -> str:
         return "each with the time to an event or to censoring"
@@ -72,11 +63,19 @@ class SurvivalPresenter(Presenter):
             "horizon were weighted by the inverse of the test cases' chance of being uncensored."
         )
 
+    def decision_rule(self, calibration: Results) -> str:
+        low, high = map(rounded, calibration["cuts"])
+        unit = f" Times are in {self.unit}." * bool(self.unit)
+        return (
+            "The risk is the logarithm of the hazard ratio to the average training patient. It is "
+            f"low up to {low}, and high above {high}.{unit}"
+        )
+
     def remark(self, results: Results) -> str:
         test = results["test"]
         return f"A C-index of 0.5 is chance. {test['events']} of the cases had the event."
 
-    def details(self, results: Results) -> list[TextTable]:
+    def details(self, results: Results) -> list[Grid]:
         test, shown = results["test"], [name for name in AT_A_HORIZON if name != "expected"]
         at_horizons = [
             [self._time(own["time"]), str(own["events"]), str(own["event_free"])]
@@ -92,30 +91,16 @@ class SurvivalPresenter(Presenter):
         names, p = [METRICS[name].name for name in (*shown, "expected")], test["log_rank_p"]
         tested = "" if p is None else f". High against low: log-rank p = {p:.2g}"
         return [
-            TextTable("At each horizon", ["", "events", "event-free", *names], at_horizons),
-            TextTable(
+            Grid("At each horizon", ["", "events", "event-free", *names], at_horizons),
+            Grid(
                 f"Risk groups, and their shares free of the event{tested}",
                 ["", "n", "events", *map(self._time, self.horizons)],
                 groups,
             ),
         ]
 
-    def calibration_lines(self, predictions: Predictions) -> dict[str, CalibrationLine]:
-        metrics, lines = Metrics(predictions, Resample.once(predictions.groups)), {}
-        for horizon, free in zip(self.horizons, predictions.outputs.T[1:], strict=True):
-            question = Question(status_at(predictions.labels, horizon), 1 - free, free < 0.5)
-            if question.present.any() and question.absent.any():
-                [weights] = metrics.censoring_weights(horizon)
-                lines[self._time(horizon)] = logistic_line(question, weights)
-        return lines
-
     def figures(self, predictions: Predictions) -> list[Matrix | Plot]:
         return [self._kaplan_meier(predictions), self._reliability(predictions)]
-
-    def examples(self, predictions: Predictions) -> tuple[Array, Array]:
-        sizes = np.abs(deviance_residuals(predictions))
-        closer, further = np.array_split(np.argsort(sizes), 2)
-        return further[::-1], first_of_each(closer, predictions.predicted)
 
     def verdict(self, predictions: Predictions, row: int) -> str:
         time, event = predictions.labels[row]
@@ -124,9 +109,6 @@ class SurvivalPresenter(Presenter):
             f"{RISK_GROUPS[predictions.predicted[row]]}, with {predictions.outputs[row, -1]:.0%} "
             f"to be free of it at {self._time(self.horizons[-1])}"
         )
-
-    def _time(self, time: float) -> str:
-        return with_unit(f"{time:g}", self.unit)
 
     def _kaplan_meier(self, predictions: Predictions) -> Plot:
         series, bands, at_risk = {}, {}, {}

@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from automed.arrays import Array
 from automed.recipe.schema import Evaluation
-from automed.targets.predictions import Predictions
+from automed.targets.calibration_line import CalibrationLine, logistic_line
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.resampling import Resample
 from automed.targets.scorer import Scorer
-from automed.targets.survival.calibration import RISK_GROUPS
 from automed.targets.survival.kaplan_meier import kaplan_meier, log_rank
-from automed.targets.survival.metrics import AT_A_HORIZON, Metrics, deviance_residuals, status_at
+from automed.targets.survival.metrics import Metrics, deviance_residuals, status_at
+from automed.targets.survival.objective import RISK_GROUPS
 
 if TYPE_CHECKING:
     from automed.targets.survival.target import Survival
 
 
-@dataclass(frozen=True)
 class SurvivalScorer(Scorer):
     """The scorer for a time to an event."""
 
-    headline: ClassVar = ("c_index", "uno_c")
-    search_metrics: ClassVar = ("c_index", "uno_c")
-    compared: ClassVar = ("c_index", "uno_c")
-    curve_metric: ClassVar = "c_index"
-    audit_metric: ClassVar = "c_index"
+    headline = ("c_index", "uno_c")
+    search_metrics = ("c_index", "uno_c")
+    compared = ("c_index", "uno_c")
+    curve_metric = "c_index"
+    audit_metric = "c_index"
     target: Survival
 
     def measure(
@@ -41,36 +40,33 @@ class SurvivalScorer(Scorer):
 
     def measure_all(
         self, predictions: Predictions, resample: Resample, options: Evaluation
-    ) -> dict[str, Array]:
-        metrics = Metrics(predictions, resample)
-        each = list(map(metrics.at, self.target.horizons, predictions.outputs.T[1:]))
-        by_horizon = {name: np.column_stack([own[name] for own in each]) for name in AT_A_HORIZON}
-        return self.measure(predictions, resample) | by_horizon
-
-    def section(
-        self, predictions: Predictions, estimates: Mapping[str, Any], options: Evaluation
     ) -> dict[str, Any]:
+        metrics, horizons = Metrics(predictions, resample), []
+        for time, free in zip(self.target.horizons, predictions.outputs.T[1:], strict=True):
+            status = status_at(predictions.labels, time)
+            counts = {"events": int(np.sum(status == 1)), "event_free": int(np.sum(status == 0))}
+            horizons.append({"time": time, **counts, **metrics.at(time, free)})
+        return {**self.measure(predictions, resample), "horizons": horizons}
+
+    def statistics(self, predictions: Predictions) -> dict[str, Any]:
         labels, horizons = predictions.labels, self.target.horizons
         groups = {name: labels[predictions.predicted == at] for at, name in enumerate(RISK_GROUPS)}
-        low, high = groups[RISK_GROUPS[0]], groups[RISK_GROUPS[-1]]
+        low, *_, high = groups.values()
         is_testable = len(low) and len(high) and len(set(predictions.groups)) == len(labels)
         return {
             "events": int(labels[:, 1].sum()),
-            **{name: estimates[name] for name in self.headline},
-            "horizons": [
-                {
-                    "time": horizon,
-                    "events": int(np.sum(status_at(labels, horizon) == 1)),
-                    "event_free": int(np.sum(status_at(labels, horizon) == 0)),
-                    **{name: estimates[name][at] for name in AT_A_HORIZON},
-                }
-                for at, horizon in enumerate(horizons)
-            ],
-            "risk_groups": {
-                name: _group(own, horizons) for name, own in groups.items() if len(own)
-            },
+            "risk_groups": {k: _group(own, horizons) for k, own in groups.items() if len(own)},
             "log_rank_p": log_rank(low, high) if is_testable else None,
         }
+
+    def calibration_lines(self, predictions: Predictions) -> dict[str, CalibrationLine]:
+        metrics, lines = Metrics(predictions, Resample.once(predictions.groups)), {}
+        for time, free in zip(self.target.horizons, predictions.outputs.T[1:], strict=True):
+            binary = BinaryPredictions(status_at(predictions.labels, time), 1 - free, free < 0.5)
+            if binary.has_both_sides:
+                [weights] = metrics.censoring_weights(time)
+                lines[self.target.time_in_words(time)] = logistic_line(binary, weights)
+        return lines
 
     def random_predictions(self, cases: int, rng: np.random.Generator) -> Predictions:
         times = rng.exponential(max(self.target.horizons, default=1), cases)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from automed.recipe.schema import Evaluation
 from automed.targets.base import Essential, Target
 from automed.targets.regression.target import Regression
 from automed.targets.spelling import written
-from automed.targets.survival.calibration import RISK_GROUPS
 from automed.targets.survival.horizons import usual_horizons
 from automed.targets.survival.labels import as_label, time_and_event
-from automed.targets.survival.objective import HazardObjective
+from automed.targets.survival.objective import RISK_GROUPS, HazardObjective
 from automed.targets.survival.presenter import SurvivalPresenter
 from automed.targets.survival.scorer import SurvivalScorer
 from automed.text.numerals import Notation, Unreadable, is_number, with_unit
@@ -29,13 +28,15 @@ _CASES_IN_A_STRATUM, _MOST_STRATA = 20, 3
 class Survival(Target):
     """A time and whether it ended in the event, encoded as those two numbers."""
 
-    task: ClassVar = "survival"
-    needs_regressor: ClassVar = True
-    is_censored: ClassVar = True
-    options: ClassVar = ("horizons",)
-    amount_name: ClassVar = "follow-up"
-    classes: list[str] = field(default_factory=list)
-    unit: str | None = None
+    task = "survival"
+    objective_type = HazardObjective
+    scorer_type = SurvivalScorer
+    presenter_type = SurvivalPresenter
+    needs_regressor = True
+    is_censored = True
+    options = ("horizons",)
+    amount_name = "follow-up"
+
     horizons: tuple[float, ...] = ()
     longest: float = 0.0
     """The longest follow-up of a development case, past which nothing is known."""
@@ -87,7 +88,7 @@ class Survival(Target):
         if horizons and max(horizons) > longest:
             raise AutomedError(
                 f"[evaluation] horizons has {max(horizons):g}, but no case to learn from was "
-                f"followed for longer than {with_unit(f'{longest:g}', self.unit)}. Give earlier "
+                f"followed for longer than {self.time_in_words(longest)}. Give earlier "
                 "times, in the labels' unit."
             )
         if not horizons and labels is not None:
@@ -105,19 +106,11 @@ class Survival(Target):
     def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
         """Other data's labels, with their times in the target's own unit."""
         times, events = zip(*map(time_and_event, labels), strict=True)
-        return list(map(as_label, Regression(label_unit=self.unit).respelt(times)[0], events)), []
+        return list(map(as_label, Regression(unit=self.unit).respelt(times)[0], events)), []
 
-    @property
-    def objective(self) -> HazardObjective:
-        return HazardObjective(self)
-
-    @property
-    def scorer(self) -> SurvivalScorer:
-        return SurvivalScorer(self)
-
-    @property
-    def presenter(self) -> SurvivalPresenter:
-        return SurvivalPresenter(self.horizons, self.unit)
+    def time_in_words(self, time: float) -> str:
+        """A time with its unit."""
+        return with_unit(f"{time:g}", self.unit)
 
     def encode(self, labels: Sequence[str]) -> Array:
         pairs = [(float(t.partition(" ")[0]), event) for t, event in map(time_and_event, labels)]
