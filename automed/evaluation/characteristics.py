@@ -16,6 +16,7 @@ from automed.text.units import split_heading
 
 Parts = Mapping[str, Array]
 """Whether each case is in each part. Parts may overlap, as "all" does with the rest."""
+Unit = Literal["cases", "patients"]
 _SCANNER = ("Modality", "Manufacturer", "ManufacturerModelName")
 
 
@@ -23,7 +24,7 @@ class Characteristic(TypedDict):
     """One property, by part."""
 
     name: str
-    unit: Literal["cases", "patients"]
+    unit: Unit
     """The unit that is counted: patients, if they are known and none of them has two values."""
     n: dict[str, int]
     counts: dict[str, dict[str, int]]
@@ -41,9 +42,9 @@ def of_labels(target: Target, labels: Array, parts: Parts) -> list[Characteristi
     """How many cases are of each kind, and the quartiles of labels that are numbers."""
     kinds, amounts = target.kinds(labels), target.amounts(labels)
     found = [_of_levels("label", "cases", kinds, parts)] if kinds else []
-    return found + (
-        [_of_numbers(target.amount_name, "cases", amounts, parts)] if len(amounts) else []
-    )
+    if len(amounts):
+        found.append(_of_numbers(target.amount_name, "cases", amounts, parts))
+    return found
 
 
 def of_columns(cases: Sequence[Case], columns: Sequence[str], parts: Parts) -> list[Characteristic]:
@@ -66,9 +67,8 @@ def of_columns(cases: Sequence[Case], columns: Sequence[str], parts: Parts) -> l
 
 def of_scanners(cases: Sequence[Case], is_dicom: Array, parts: Parts) -> Characteristic | None:
     """The modality, maker and model that each case's first DICOM header names, if any does."""
-    names = np.array(
-        [scanner_of(c) if has else UNKNOWN for c, has in zip(cases, is_dicom, strict=True)]
-    )
+    pairs = zip(cases, is_dicom, strict=True)
+    names = np.array([scanner_of(case) if has else UNKNOWN for case, has in pairs])
     return _of_levels("scanner", "cases", _levels(names), parts) if set(names) - {UNKNOWN} else None
 
 
@@ -81,9 +81,7 @@ def scanner_of(case: Case) -> str:
     return " ".join([*words, *[f"({shown})"] * bool(shown)]) if words else UNKNOWN
 
 
-def _each_patient_once(
-    cases: Sequence[Case], cells: Array, parts: Parts
-) -> tuple[Literal["cases", "patients"], Parts]:
+def _each_patient_once(cases: Sequence[Case], cells: Array, parts: Parts) -> tuple[Unit, Parts]:
     patients = np.array([case.patient or "" for case in cases])
     if "" in patients or len(set(zip(patients, cells, strict=True))) > len(set(patients)):
         return "cases", parts
@@ -100,9 +98,7 @@ def _levels(cells: Array) -> dict[str, Array]:
     return {str(each): cells == each for each in ordered}
 
 
-def _of_levels(
-    name: str, unit: Literal["cases", "patients"], levels: Mapping[str, Array], parts: Parts
-) -> Characteristic:
+def _of_levels(name: str, unit: Unit, levels: Mapping[str, Array], parts: Parts) -> Characteristic:
     counts = {
         level: {part: int(np.sum(has & inside)) for part, inside in parts.items()}
         for level, has in levels.items()
@@ -111,9 +107,7 @@ def _of_levels(
     return {"name": name, "unit": unit, "n": sizes, "counts": counts}
 
 
-def _of_numbers(
-    name: str, unit: Literal["cases", "patients"], numbers: Array, parts: Parts
-) -> Characteristic:
+def _of_numbers(name: str, unit: Unit, numbers: Array, parts: Parts) -> Characteristic:
     gaps = np.isnan(numbers)
     found = _of_levels(name, unit, {UNKNOWN: gaps} if gaps.any() else {}, parts)
     found["quartiles"] = {

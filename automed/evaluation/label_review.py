@@ -24,7 +24,7 @@ def rank_labels(target: Target, judged: Sequence[tuple[Array, Predictions]]) -> 
     """Rank cases by how strongly a model that never saw them speaks against their labels.
 
     Args:
-        target: What is predicted.
+        target: The target.
         judged: Places of cases, with their test or out-of-fold predictions. Of a case that occurs
             twice, the first counts.
     """

@@ -24,7 +24,7 @@ class Step(Estimate):
     """The score of models of one size."""
 
     groups: int
-    """How many each was fitted to, on average."""
+    """How many groups each model was fitted to, on average."""
 
 
 class LearningCurve(TypedDict):
@@ -44,22 +44,19 @@ def learning_curve(
     """The learning curve of a fixed kernel ridge, in grouped folds. None if the groups are too few.
 
     Args:
-        target: What is predicted.
+        target: The target.
         features: A row for each development case, from networks that no label has shaped.
-        labels: As the target encodes them.
-        groups: Each case's.
-        seed: The recipe's.
+        labels: The encoded labels.
+        groups: Each case's group.
+        seed: The recipe's seed.
     """
     rng = np.random.default_rng([seed, _STREAM])
     rows = sampled_rows(groups, rng)
     labels, groups = labels[rows], groups[rows]
     if len(np.unique(groups)) < _LEAST_GROUPS:
         return None
-    strata, kernel, numbers = (
-        target.strata(labels),
-        gaussian_kernel(features[rows]),
-        as_numbers(target, labels),
-    )
+    kernel, numbers = gaussian_kernel(features[rows]), as_numbers(target, labels)
+    strata = target.strata(labels)
     parts = stratified_group_split(strata, groups, [1 / _PARTS] * _PARTS, rng)
     folds = make_folds(strata, groups, np.ones(len(rows), bool), _FOLDS, rng)
     raw, sizes = np.zeros((len(_USED), *numbers.shape)), np.zeros(len(_USED))

@@ -35,15 +35,10 @@ class Reader:
     """`outputs` and `called` have a row for each case that was called."""
 
     def beside(self, rows: Array, predictions: Predictions) -> tuple[Predictions, Predictions]:
-        """The model's and the reader's predictions, of those of the cases `rows` that both have."""
-        model, places = (
-            predictions[self.read[rows]],
-            (self.read.cumsum() - 1)[rows[self.read[rows]]],
-        )
-        own = replace(
-            model, outputs=self.outputs[places], predicted=self.called[places], folds=None
-        )
-        return model, own
+        """The model's and the reader's predictions, for the cases of `rows` that both called."""
+        model, places = predictions[self.read[rows]], self.read.cumsum()[rows[self.read[rows]]] - 1
+        outputs, called = self.outputs[places], self.called[places]
+        return model, Predictions(model.labels, outputs, called, model.groups)
 
 
 def readers_of(
@@ -60,18 +55,17 @@ def readers_of(
         if not (read := np.array([not is_gap(cell) for cell in cells])).any():
             raise AutomedError(f'[evaluation] reader: the column "{column}" is blank. Fill it in.')
         given = [whole(cell) for cell in cells[read].tolist()]
-        if options.reader_cut is None:
-            paths = [case.path for case, has in zip(cases, read, strict=True) if has]
-            if target.needs_regressor:
-                called = _measurements(
-                    given, paths, heading=_heading(column, samples), like=cases[0].label
-                )
-            else:
-                called = _calls(given, paths, column=column, target=target, data=data)
-            readers.append(Reader(column, read, target.scorer.as_outputs(called), called))
-        else:
+        if options.reader_cut is not None:
             ranks, is_positive = _scores(given, column, options.reader_cut)
             readers.append(Reader(column, read, *target.scorer.on_a_scale(ranks, is_positive)))
+            continue
+        paths = [case.path for case, has in zip(cases, read, strict=True) if has]
+        if target.needs_regressor:
+            heading = _heading(column, samples)
+            called = _measurements(given, paths, heading=heading, like=cases[0].label)
+        else:
+            called = _calls(given, paths, column=column, target=target, data=data)
+        readers.append(Reader(column, read, target.scorer.as_outputs(called), called))
     return readers
 
 

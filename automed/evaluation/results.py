@@ -1,4 +1,4 @@
-"""What results.json holds."""
+"""The type of results.json, and its migration."""
 
 from typing import Any, NotRequired, TypedDict
 
@@ -25,7 +25,7 @@ class SearchSummary(TypedDict):
     members: NotRequired[list[int]]
     """The trials that the model is made of, the heaviest first."""
     images_per_second: NotRequired[float | None]
-    """How fast it predicts on the machine that made it, if the search timed the networks."""
+    """How fast the model predicts on the machine that made it, if the search timed the networks."""
 
 
 class SeedResults(TypedDict):
@@ -73,7 +73,7 @@ class FoldResults(Fitting):
 
     fold: int
     site: str | None
-    """The site that it left out, unless its name may be one patient's own."""
+    """The site that the fold left out, unless its name may be one patient's own."""
     test: Scores
 
 
@@ -127,7 +127,7 @@ class ReviewResults(TypedDict):
     changed_in_test: int
     excluded: int
     original_labels: Scores | None
-    """None if one of them is no longer a class."""
+    """None if an original label is no longer a class."""
 
 
 class Results(Fitting, Repeats):
@@ -143,9 +143,9 @@ class Results(Fitting, Repeats):
     split: SplitKind
     test: Scores
     sites: dict[str, Scores]
-    """Those of each site's test cases."""
+    """The scores of each site's test cases."""
     sites_left_out: dict[str, Scores]
-    """Those of each site's development cases, by a model of the other sites."""
+    """The scores of each site's development cases, by a model of the other sites."""
     subgroups: dict[str, dict[str, Scores]]
     """By column and then by value."""
     folds: list[FoldResults]

@@ -22,7 +22,7 @@ class StricterGroups(TypedDict):
 
     metric: str
     groups: int
-    """How many the stricter grouping has."""
+    """How many groups the stricter grouping has."""
     stricter: float
     usual: float
     in_doubt: bool
@@ -35,12 +35,12 @@ def compare_groupings(
     """The mean scores over a few draws of the folds. None if there is nothing to compare.
 
     Args:
-        target: What is predicted.
+        target: The target.
         features: A row for each development case, from networks that no label has shaped.
-        labels: As the target encodes them.
+        labels: The encoded labels.
         usual: Each case's group in the run's splits.
         stricter: Unions of those groups.
-        seed: The recipe's.
+        seed: The recipe's seed.
     """
     rng, metric = np.random.default_rng([seed, _STREAM]), target.scorer.curve_metric
     rows = sampled_rows(stricter, rng)
@@ -54,10 +54,8 @@ def compare_groupings(
         folds = make_folds(target.strata(labels), groups, np.ones(len(rows), bool), _FOLDS, rng)
         for number, fold in enumerate(folds):
             tested_in[fold.score] = number
-            ends = np.array([len(fold.fit)])
-            raw[fold.score] = nested_ridge(
-                kernel, numbers, fit=fold.fit, score=fold.score, ends=ends
-            )
+            fit, ends = fold.fit, np.array([len(fold.fit)])
+            raw[fold.score] = nested_ridge(kernel, numbers, fit=fit, score=fold.score, ends=ends)
         said = Predictions(labels, *target.objective.uncalibrated(raw), groups, tested_in)
         return target.scorer.values(said, [metric])[metric]
 

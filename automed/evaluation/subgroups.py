@@ -93,10 +93,6 @@ def _table(samples: Sequence[Sample]) -> dict[str, Array]:
     return {name: np.array([each.columns.get(name, "") for each in samples]) for name in names}
 
 
-def _count_people(samples: Sequence[Sample]) -> int:
-    return len({sample.patient or sample.path for sample in samples})
-
-
 def is_safe(name: str, values: Array) -> bool:
     """Whether a column's name and values both show that it says nothing of who a person is."""
     letters = re.sub(r"[\W_]", "", name).casefold()
@@ -111,7 +107,8 @@ def is_safe(name: str, values: Array) -> bool:
 
 
 def _with_few_levels(table: Mapping[str, Array], samples: Sequence[Sample]) -> dict[str, Array]:
-    most = min(MOST_LEVELS, _count_people(samples) / 3)
+    people = {sample.patient or sample.path for sample in samples}
+    most = min(MOST_LEVELS, len(people) / 3)
     levels = {name: _levels(name, values) for name, values in table.items()}
     return {name: each for name, each in levels.items() if 1 < len(set(each)) <= most}
 
@@ -124,11 +121,10 @@ def _levels(name: str, values: Array) -> Array:
     if column.numbers is not None and len(set(levels[known])) > MOST_LEVELS:
         numbers = column.numbers[known]
         quartile = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), numbers)
-        ranges = {q: numbers[quartile == q] for q in set(quartile)}
-        names = {
-            q: f"{_rounded(each.min())} to {_rounded(each.max())}" for q, each in ranges.items()
-        }
-        levels[known] = [names[q] for q in quartile]
+        for own in set(quartile):
+            inside = numbers[quartile == own]
+            name = f"{_rounded(inside.min())} to {_rounded(inside.max())}"
+            levels[np.flatnonzero(known)[quartile == own]] = name
     return levels.astype(str)
 
 
