@@ -4,6 +4,7 @@ from collections import Counter
 
 from automed.plugin.prose import listed
 from automed.report.sections import Grid
+from automed.targets.exhibits import metric_rows
 from automed.targets.notation import METRICS, interval
 from automed.targets.presentation import Results
 from automed.targets.tasks import read_target
@@ -34,10 +35,7 @@ def outcome(results: Results) -> str:
 def before_and_after(results: Results) -> Grid:
     """The parent's scores beside the adapted model's."""
     both = results["variants"]["before"]["test"], results["test"]
-    rows = [
-        [METRICS[metric].name, *(interval(own, metric) for own in both)]
-        for metric in read_target(results).presenter.leading
-    ]
+    rows = metric_rows(both, read_target(results).presenter.leading)
     for own in zip(*(each.get("horizons", ()) for each in both), strict=True):
         rows += [
             [f"{METRICS[m].name} at {own[0]['time']:g}", *(interval(each, m) for each in own)]

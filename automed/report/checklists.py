@@ -53,18 +53,12 @@ def of_report(sections: Mapping[str, str], *, pictures: bool, results: Results) 
     }
 
     def answer(number: str, item: Mapping[str, str]) -> Answer:
-        applies = holds[item["if"]] if "if" in item else True
-        places = {
-            at: sections[at] for at in item.get("at", "").split() if applies and at in sections
-        }
-        if places:
-            return Answer(number, item["topic"], places, item.get("also", ""))
-        elsewhere = "See the report of the run that made the model." * (
-            item.get("if") == "developed"
-        )
-        return Answer(
-            number, item["topic"], {}, item.get("else") or elsewhere or "Only the author can."
-        )
+        topic, condition = item["topic"], item.get("if")
+        places = {at: sections[at] for at in item.get("at", "").split() if at in sections}
+        if places and (not condition or holds[condition]):
+            return Answer(number, topic, places, item.get("also", ""))
+        elsewhere = "See the report of the run that made the model." * (condition == "developed")
+        return Answer(number, topic, {}, item.get("else") or elsewhere or "Only the author can.")
 
     text = (files("automed.report") / "guidelines.toml").read_text("utf-8")
     return [

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.patches import FancyBboxPatch
 
 from automed.evaluation.characteristics import Characteristic
 from automed.ingest.wording import counted
@@ -39,59 +40,53 @@ def of_patients(results: Results) -> str:
     return f" of {patients}" * bool(data["patients"])
 
 
-def flow(results: Results) -> list[Stage]:
+def _flow(results: Results) -> list[Stage]:
     """From the files that were found to the cases that were tested."""
     data, stages = results["data"], []
     if excluded := data["excluded"]:
         found = data["images"] + sum(excluded.values())
         reasons = [f"{count:,} {reason}" for reason, count in excluded.items()]
         stages += [Stage([f"{found:,} files or rows found"]), Stage(["Left out:", *reasons], True)]
-    patients = of_patients(results)
     read = "read" if excluded else "found and read"
-    stages += [
-        Stage([f"{counted(data['images'], 'image')} {read}"]),
-        Stage(
-            [f"{counted(data['cases'], 'case')}{patients}, in {counted(data['groups'], 'group')}"]
-        ),
-    ]
+    stages.append(Stage([f"{counted(data['images'], 'image')} {read}"]))
+    cases = counted(data["cases"], "case") + of_patients(results)
+    stages.append(Stage([f"{cases}, in {counted(data['groups'], 'group')}"]))
     if dropped := data["sizes"].get("dropped"):
         side = "the model's training data" if results["split"] == "external" else "a test case"
         why = f"{counted(dropped, 'case')} sharing a patient or an image with {side}"
         stages.append(Stage(["Left out:", why], True))
     if folds := results["folds"]:
         sizes = ", ".join(f"{fold['test']['n']:,}" for fold in folds[:8]) + ", …" * (len(folds) > 8)
-        stages.append(
-            Stage([f"{len(folds)} folds, each tested by a model of the rest", f"({sizes} cases)"])
-        )
+        how = f"{len(folds)} folds, each tested by a model of the rest"
+        stages.append(Stage([how, f"({sizes} cases)"]))
     elif results["split"] != "external":
         sizes = data["sizes"]
         stages.append(Stage([f"{sizes[p]:,} {use}" for p, use in _PARTS.items() if p in sizes]))
-    test = results["test"]
-    return [
-        *stages,
-        Stage([f"{counted(test['n'], 'case')} tested, in {counted(test['groups'], 'group')}"]),
-    ]
+    cases, groups = counted(results["test"]["n"], "case"), results["test"]["groups"]
+    return [*stages, Stage([f"{cases} tested, in {counted(groups, 'group')}"])]
 
 
-def flow_table(stages: Sequence[Stage]) -> Grid:
+def flow_table(results: Results) -> Grid:
     """The flow diagram as text, for a diagram of one's own."""
-    rows = [[str(at), line] for at, stage in enumerate(stages, 1) for line in stage.lines]
+    rows = [[str(at), line] for at, stage in enumerate(_flow(results), 1) for line in stage.lines]
     return Grid("Flow", ["box", "text"], rows)
 
 
-def flow_diagram(stages: Sequence[Stage]) -> Drawing:
+def flow_diagram(results: Results) -> Drawing:
     """Boxes down a stem, with the exclusions to its side."""
     stages = [
         Stage([part for line in lines for part in textwrap.wrap(line, _LETTERS[aside])], aside)
-        for lines, aside in stages
+        for lines, aside in _flow(results)
     ]
     height = sum(_LINE * len(stage.lines) + _GAP for stage in stages)
-    return Drawing(partial(_draw, stages=stages, height=height), (_WIDTH, height))
+    caption = (
+        "From the files found to the cases tested. A group is what a split keeps together: a "
+        "patient's images, an image's copies or, where patients are unknown, look-alikes."
+    )
+    return Drawing("flow", caption, partial(_draw, stages=stages, height=height), (_WIDTH, height))
 
 
 def _draw(axes: Axes, stages: Sequence[Stage], height: float) -> None:
-    from matplotlib.patches import FancyBboxPatch
-
     axes.set(xlim=(0, _WIDTH), ylim=(height, 0))
     axes.set_axis_off()
     arrow = {"arrowstyle": "-|>", "color": "#566270", "shrinkA": 0, "shrinkB": 0, "linewidth": 0.9}
@@ -101,9 +96,8 @@ def _draw(axes: Axes, stages: Sequence[Stage], height: float) -> None:
         wide, middle = _WIDTH - 0.1 - left, top + tall / 2
         colour = "#fdf3e7" if is_exclusion else "#eef4f8"
         style = "round,pad=0.06,rounding_size=0.05"
-        axes.add_patch(
-            FancyBboxPatch((left, top), wide, tall, style, fc=colour, ec="#8a96a3", lw=0.7)
-        )
+        box = FancyBboxPatch((left, top), wide, tall, style, fc=colour, ec="#8a96a3", lw=0.7)
+        axes.add_patch(box)
         axes.text(left + 0.04, middle, "\n".join(lines), va="center", linespacing=1.3)
         if is_exclusion:
             axes.annotate("", (left - 0.06, middle), (_STEM, middle), arrowprops=arrow)
@@ -128,10 +122,8 @@ def characteristics(results: Results) -> Grid:
 def by_site(results: Results) -> Grid:
     """The table of characteristics, by site."""
     found = results["data"]["characteristics_by_site"]
-    sizes, others = (
-        found[0]["n"],
-        [each for each in found if each["counts"].keys() != each["n"].keys()],
-    )
+    sizes = found[0]["n"]
+    others = [each for each in found if each["counts"].keys() != each["n"].keys()]
     rows = [row for each in others for row in _rows(each, with_unit=each["n"] != sizes)]
     rows.insert(0, ["cases", *(f"{n:,}" for n in sizes.values())])
     return Grid("Count (%), or median (quartiles)", ["", *sizes], rows, "characteristics_by_site")

@@ -1,14 +1,15 @@
 """Variants and runs side by side, with their paired differences."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from automed.process.progress import duration
 from automed.report.sections import SYNTHETIC, Grid, Section
+from automed.targets.exhibits import score_table
 from automed.targets.notation import METRICS, interval, number
 from automed.targets.presentation import Results
+from automed.targets.resampling import columns_of
 from automed.targets.tasks import read_target
 
 _P, _SIGNIFICANT = "p (Holm)", 0.05
@@ -20,17 +21,18 @@ def variants(results: Results, in_brief: bool = False) -> list[Section]:
     """Each variant beside the recipe, with the paired differences: a table for each metric."""
     if not (others := results["variants"]):
         return []
-    if results["format"] == 1:
-        return [_variants_of_format_1(results)]
     shown = results["compared"]
     has_sources = _SOURCES.keys() <= others.keys()
     own = "the adapted model" if "adaptation" in results else "the recipe"
     named = {f"({own}{': both' * has_sources})": results, **others}
 
-    def table(metric: str) -> Grid:
+    def table(metric: str, title: str = "Variants, on the same test cases") -> Grid:
         header = ["variant", METRICS[metric].name, f"less {own}'s", _P]
-        rows = [[name, *_beside(each, metric, in_brief)] for name, each in named.items()]
-        return Grid("Variants, on the same test cases", header, rows, f"variants_{metric}")
+        rows = [
+            [name, _score(v["test"], metric, in_brief), *_tested(v.get("difference", {}), metric)]
+            for name, v in named.items()
+        ]
+        return Grid(title, header, rows, f"variants_{metric}")
 
     gains = [_gain(others[n], f"Adding the {s}", shown) for n, s in _SOURCES.items() if has_sources]
     for name, what in _OF_THE_LESION.items():
@@ -39,25 +41,14 @@ def variants(results: Results, in_brief: bool = False) -> list[Section]:
             gains.append(_gain(measured, f"Over the lesion's {what}, {cases}", shown))
     if in_brief:
         return [table(shown[0]), "\n".join(gains)]
-    tables = [
-        table(shown[0]),
-        replace(table(shown[1]), title=f"The same, by {METRICS[shown[1]].name}"),
-    ]
-    if "development" not in results:
-        return [*tables]
-    costs = [
-        [name, _features(each), duration(each["fitting_seconds"])] for name, each in named.items()
-    ]
-    return [
-        *tables,
-        *gains,
-        Grid(
-            "Costs, less steps shared with earlier rows",
-            ["variant", "image features", "time"],
-            costs,
-            "variants_costs",
-        ),
-    ]
+    tables = [table(shown[0]), table(shown[1], f"The same, by {METRICS[shown[1]].name}")]
+    return [*tables, *gains, _costs(named)] if "development" in results else [*tables]
+
+
+def _costs(named: Mapping[str, Results]) -> Grid:
+    rows = [[name, _features(own), duration(own["fitting_seconds"])] for name, own in named.items()]
+    header = ["variant", "image features", "time"]
+    return Grid("Costs, less steps shared with earlier rows", header, rows, "variants_costs")
 
 
 def readers(results: Results, in_brief: bool = False) -> list[Grid]:
@@ -75,9 +66,8 @@ def readers(results: Results, in_brief: bool = False) -> list[Grid]:
         ]
         cut = f", positive from {found['cut']}" if found["cut"] else ""
         title = f'The model and the reader "{column}"{cut}, on {found["reader"]["n"]} cases'
-        tables.append(
-            Grid(title, ["", "model", "reader", "difference", _P], rows, f"reader {column}")
-        )
+        header = ["", "model", "reader", "difference", _P]
+        tables.append(Grid(title, header, rows, f"reader {column}"))
     return tables
 
 
@@ -90,13 +80,9 @@ def of_runs(
     sections: list[Section] = [SYNTHETIC] * any(results["synthetic"] for _, results in runs)
     briefs = [read_target(results).presenter.brief for _, results in runs]
     for shown in dict.fromkeys(briefs):
-        rows = [
-            [name, str(results["test"]["n"]), *(interval(results["test"], m) for m in shown)]
-            for (name, results), brief in zip(runs, briefs, strict=True)
-            if brief == shown
-        ]
-        header = ["run", "n", *(METRICS[metric].name for metric in shown)]
-        sections.append(Grid("Test scores, with 95% intervals", header, rows))
+        rows = [(name, own["test"]) for at, (name, own) in enumerate(runs) if briefs[at] == shown]
+        title = "Test scores, with 95% intervals"
+        sections.append(score_table(title, ("run", "n"), rows, metrics=shown))
     (first, results), shown = runs[0], briefs[0]
     later = list(zip((name for name, _ in runs[1:]), differences, briefs[1:], strict=True))
     paired = [
@@ -124,11 +110,6 @@ def _score(scores: Results, metric: str, in_brief: bool) -> str:
     return number(scores[metric]["value"], metric) if in_brief else interval(scores, metric)
 
 
-def _beside(variant: Results, metric: str, in_brief: bool = False) -> tuple[str, str, str]:
-    own = _score(variant["test"], metric, in_brief)
-    return own, *_tested(variant.get("difference", {}), metric)
-
-
 def _tested(differences: Results, metric: str) -> tuple[str, str]:
     """A difference with its interval, and its p-value. Blanks, if the metric was not compared."""
     if metric not in differences:
@@ -137,7 +118,7 @@ def _tested(differences: Results, metric: str) -> tuple[str, str]:
 
 
 def _features(variant: Results) -> str:
-    """How many the models that were tested selected."""
+    """How many features the models that were tested selected."""
     counts = {each["development"].get("selected", 0) for each in variant["folds"] or [variant]}
     return " to ".join(map(str, sorted({min(counts), max(counts)})))
 
@@ -147,28 +128,12 @@ def _gain(alone: Results, subject: str, shown: Sequence[str]) -> str:
     changes = []
     for metric in shown:
         found = alone["difference"][metric]
-        value, high, low = 0.0 - np.array([found[key] for key in ("value", "low", "high")], float)
+        value, high, low = 0.0 - columns_of([found])[:, 0]
         if not np.isnan(value):
             turned = {"value": value, "low": low, "high": high}
             change = interval({metric: turned}, metric, "+")
             changes.append(f"{METRICS[metric].name} {change}, {_P} {_p(found.get('p_holm'))}")
     return f"{subject}: {'; '.join(changes)}."
-
-
-def _variants_of_format_1(results: Results) -> Grid:
-    rows = [
-        [
-            name,
-            str(each["development"]["selected"]),
-            interval(each["test"], "accuracy"),
-            number(each["test"]["auc"]["value"], "auc"),
-            _beside(each, "accuracy")[1],
-            duration(each["fitting_seconds"]),
-        ]
-        for name, each in (("(the recipe)", results), *results["variants"].items())
-    ]
-    header = ["variant", "features", "test accuracy", "AUC", "accuracy less the recipe's", "time"]
-    return Grid("Variants, on the same test cases", header, rows)
 
 
 def _significance(difference: Results, metric: str) -> str:

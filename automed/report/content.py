@@ -22,11 +22,11 @@ class Example:
     verdict: str
     """The case's truth and the model's answer, in a few words."""
     key_image: str
-    """Which of its images or slices spoke most for the answer, if it has several."""
+    """The image or slice that spoke most for the answer, if the case has several."""
     picture: Array | None = None
     heat: Array | None = None
     outline: Array | None = None
-    """The model's, over the picture, if it draws one."""
+    """The model's outline, over the picture, if it draws one."""
     truth: Array | None = None
     """The true outline, where that is the answer."""
 

@@ -11,7 +11,7 @@ from automed.targets.exhibits import Plot
 from automed.targets.notation import METRICS, interval
 from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.presentation import Results
-from automed.targets.resampling import Resample
+from automed.targets.resampling import Resample, columns_of
 
 Binaries = Mapping[str, BinaryPredictions]
 MOST_CURVES = 16
@@ -54,10 +54,8 @@ def calibration(binaries: Binaries, results: Results) -> list[Plot]:
 
 def learning(curve: LearningCurve) -> Plot:
     """The score by the number of training groups."""
-    groups, value, low, high = (
-        np.array([step[key] for step in curve["steps"]], float)
-        for key in ("groups", "value", "low", "high")
-    )
+    groups = np.array([step["groups"] for step in curve["steps"]], float)
+    value, low, high = columns_of(curve["steps"])
     return Plot(
         name="learning_curve",
         caption="Learning curve on development cases, with its 95% band.",
@@ -118,7 +116,10 @@ def _roc(
 def _precision_recall(binaries: Binaries) -> Plot:
     from sklearn.metrics import precision_recall_curve
 
-    found = {name: precision_recall_curve(*_known(each)) for name, each in binaries.items()}
+    found = {
+        name: precision_recall_curve(own.present[own.known], own.chances[own.known])
+        for name, own in binaries.items()
+    }
     return Plot(
         name="precision_recall",
         caption="Precision against sensitivity, at this test set's mix of cases.",
@@ -158,10 +159,6 @@ def _decision_curve(binaries: Binaries, prevalence: float | None) -> Plot:
         levels={"": 0.0},
         y_range=(-0.15 * top, 1.08 * top),
     )
-
-
-def _known(binary: BinaryPredictions) -> tuple[Array, Array]:
-    return binary.present[binary.known], binary.chances[binary.known]
 
 
 def _in_batches(binaries: Binaries) -> list[Binaries]:

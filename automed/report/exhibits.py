@@ -5,14 +5,18 @@ from numbers import Integral, Real
 
 import numpy as np
 import pyarrow as pa
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
+from automed.arrays import Array
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table, pack
-from automed.report import figures
 from automed.report.content import TrainingRecord
-from automed.report.files import Captioned, Files, Heading, Item
+from automed.report.figures import Drawing, legend
+from automed.report.files import Heading, Item
 from automed.report.sections import Grid
 from automed.targets import notation
 from automed.targets.base import Target
+from automed.targets.exhibits import Plot
 
 _LEADERS = 20
 
@@ -26,35 +30,40 @@ def distinct(training: TrainingRecord) -> dict[str, list[Exhibit]]:
     return {name: [e for v, e in first.values() if v == name] for name in training.exhibits}
 
 
-def of_components(training: TrainingRecord, files: Files) -> list[Item]:
+def of_components(training: TrainingRecord) -> list[Item]:
     """The components' tables and curves, by variant. Their pictures go with the scans."""
     items: list[Item] = []
     for variant, exhibits in distinct(training).items():
-        own = [_placed(each, variant, files) for each in exhibits if not isinstance(each, Pictures)]
+        own = [_placed(each, variant) for each in exhibits if not isinstance(each, Pictures)]
         items += [*[Heading(f"Variant {variant}")] * bool(variant and own), own]
     return items
 
 
-def _placed(exhibit: Table | Curve, variant: str, files: Files) -> Grid | Captioned:
+def _placed(exhibit: Table | Curve, variant: str) -> Item:
     name = f"{variant} {exhibit.title}"
     if isinstance(exhibit, Table):
         header = list(dict.fromkeys(column for row in exhibit.rows for column in row))
         rows = [[_cell(row.get(column)) for column in header] for row in exhibit.rows]
         return Grid(exhibit.title, header, rows, name)
-    return files.figure(name, exhibit.title, figures.curve(exhibit))
+    return Plot(
+        name=name,
+        caption=exhibit.title,
+        x_label=exhibit.x_label,
+        y_label=exhibit.y_label,
+        series={line: (np.arange(len(y)) + 1, np.array(y)) for line, y in exhibit.lines.items()},
+        style="line" if any(len(y) > 20 for y in exhibit.lines.values()) else "joined points",
+        counts_steps=True,
+    )
 
 
 def _cell(value: object) -> str:
     if value is None or isinstance(value, bool | np.bool_):
         return "yes" if value else ""
-    return (
-        f"{value:.4g}"
-        if isinstance(value, Real) and not isinstance(value, Integral)
-        else str(value)
-    )
+    is_fraction = isinstance(value, Real) and not isinstance(value, Integral)
+    return f"{value:.4g}" if is_fraction else str(value)
 
 
-def of_search(trials: pa.Table, target: Target, files: Files) -> list[Item]:
+def of_search(trials: pa.Table, target: Target) -> list[Item]:
     """A search's progress, and its best trials."""
     rows = trials.to_pylist()
     metric = notation.METRICS[rows[0]["metric"]]
@@ -81,7 +90,16 @@ def of_search(trials: pa.Table, target: Target, files: Files) -> list[Item]:
     failed = len(rows) - len(done)
     return [
         Heading("The search"),
-        files.figure("search", caption, figures.search_progress(losses, label)),
+        Drawing("search", caption, partial(_progress, losses=np.array(losses, float), label=label)),
         Grid("Leaderboard, on development cases", header, leaders),
         f"Trials that failed: {failed}. The run's trials.parquet says why." * bool(failed),
     ]
+
+
+def _progress(axes: Axes, losses: Array, label: str) -> None:
+    numbers = np.arange(len(losses)) + 1
+    axes.plot(numbers, losses, "o", ms=4)
+    axes.plot(numbers, np.fmin.accumulate(losses), drawstyle="steps-post")
+    legend(axes, ["trial", "best so far"])
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="trial", ylabel=label)

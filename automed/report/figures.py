@@ -1,11 +1,11 @@
-"""The report's figures, as SVG and PDF, and its pictures, as JPEG."""
+"""The report's figures, as SVG and PDF."""
 
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from functools import partial
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,14 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
-from automed.arrays import Array
-from automed.plugin.exhibits import Curve
-from automed.report.panels import overlaid
 from automed.targets.exhibits import Matrix, Plot
-
-Arguments = ParamSpec("Arguments")
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31"]
 _STYLE: Any = {
@@ -41,13 +35,7 @@ _SERIES: Any = {
     "line": {},
     "steps": {"drawstyle": "steps-post"},
     "joined points": {"marker": "o", "markersize": 4},
-    "points": {
-        "marker": "o",
-        "linestyle": "",
-        "markersize": 3.5,
-        "alpha": 0.5,
-        "markeredgewidth": 0,
-    },
+    "points": {"marker": "o", "linestyle": "", "markersize": 3.5, "alpha": 0.5, "mew": 0},
 }
 _MOST_IN_LEGEND, _MOST_NAMED = 10, 30
 _MOST_POINTS = 2000
@@ -58,8 +46,16 @@ _MOST_POINTS = 2000
 class Drawing:
     """A figure that is yet to be drawn."""
 
+    name: str
+    caption: str
     draw: Callable[[Axes], None]
     inches: tuple[float, float] = (4.2, 3.4)
+
+    @classmethod
+    def of(cls, figure: Matrix | Plot) -> "Drawing":
+        """The drawing of a matrix or a plot."""
+        draw: Any = _matrix if isinstance(figure, Matrix) else _plot
+        return cls(figure.name, figure.caption, partial(draw, figure=figure))
 
 
 def rendered(drawing: Drawing, stamp: str = "") -> dict[str, bytes]:
@@ -77,18 +73,7 @@ def rendered(drawing: Drawing, stamp: str = "") -> dict[str, bytes]:
     return files
 
 
-def _drawing(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Drawing]:
-    """Turn a function that draws on axes into one that gives a `Drawing`."""
-
-    @wraps(draw)
-    def later(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Drawing:
-        return Drawing(lambda axes: draw(axes, *args, **kwargs))
-
-    return later
-
-
-@_drawing
-def matrix(axes: Axes, figure: Matrix) -> None:
+def _matrix(axes: Axes, figure: Matrix) -> None:
     """Counts, shaded by their share of the true class."""
     counts, classes = np.array(figure.counts), figure.names
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -108,9 +93,7 @@ def matrix(axes: Axes, figure: Matrix) -> None:
     axes.tick_params(length=0)
 
 
-@_drawing
-def plot(axes: Axes, figure: Plot) -> None:
-    """A target's lines or points."""
+def _plot(axes: Axes, figure: Plot) -> None:
     for name, (x, y) in figure.series.items():
         many = len(x) > _MOST_POINTS and figure.style == "points"
         [line] = axes.plot(x, y, **_SERIES[figure.style], rasterized=many)
@@ -120,7 +103,7 @@ def plot(axes: Axes, figure: Plot) -> None:
     others = {name: dot for name, dot in figure.dots.items() if name not in colours}
     for dot in others.values():
         axes.plot(*dot, "D", markersize=6, zorder=4)
-    _legend(axes, [name for name in (*figure.series, *others) if name])
+    legend(axes, [name for name in (*figure.series, *others) if name])
     for name, colour in colours.items():
         if name in figure.dots:
             axes.plot(*figure.dots[name], "o", color=colour, markersize=7, mec="white", zorder=3)
@@ -132,6 +115,8 @@ def plot(axes: Axes, figure: Plot) -> None:
         axes.axhline(level, color="#666666", linewidth=0.8)
         axes.text(1, level, name, ha="right", va="bottom", transform=axes.get_yaxis_transform())
     axes.set(xlabel=figure.x_label, ylabel=figure.y_label, ylim=figure.y_range)
+    if figure.counts_steps:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if figure.at_risk:
         _numbers_at_risk(axes, figure, colours)
 
@@ -148,51 +133,10 @@ def _numbers_at_risk(axes: Axes, figure: Plot, colours: Mapping[str, Any]) -> No
             axes.annotate(count, (x, 0), (0, down), ha="center", color=colours[name], **place)
 
 
-@_drawing
-def curve(axes: Axes, exhibit: Curve) -> None:
-    """A component's own lines."""
-    for values in exhibit.lines.values():
-        axes.plot(range(1, len(values) + 1), values, marker="o" if len(values) <= 20 else "", ms=3)
-    _legend(axes, list(exhibit.lines))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel=exhibit.x_label, ylabel=exhibit.y_label)
-
-
-@_drawing
-def search_progress(axes: Axes, losses: Sequence[float | None], label: str) -> None:
-    """Each trial's loss, and the best so far."""
-    values, numbers = np.array(losses, float), range(1, len(losses) + 1)
-    axes.plot(numbers, values, "o", ms=4)
-    axes.plot(numbers, np.fmin.accumulate(values), drawstyle="steps-post")
-    _legend(axes, ["trial", "best so far"])
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="trial", ylabel=label)
-
-
-def outlines(outline: Array, truth: Array) -> Drawing:
-    """A drawn outline on the true one, with no pixel of the scan."""
-
-    def draw(axes: Axes) -> None:
-        axes.imshow(overlaid(np.ones((*truth.shape, 3)), outline=outline, truth=truth))
-        axes.set(xticks=[], yticks=[])
-        axes.spines[:].set(visible=True, color="#cccccc")
-
-    return Drawing(draw, (2.6, 2.6))
-
-
-def jpeg(image: Array) -> bytes:
-    """An image of values in [0, 1]."""
-    colour = image * np.ones(3)
-    file = io.BytesIO()
-    Image.fromarray(np.round(colour * 255).astype(np.uint8)).save(file, "JPEG", quality=88)
-    return file.getvalue()
-
-
-def _legend(axes: Axes, names: Sequence[str]) -> None:
+def legend(axes: Axes, names: Sequence[str]) -> None:
+    """Name the first lines of the axes, above them."""
     if 0 < len(names) <= _MOST_IN_LEGEND:
-        labels = [
-            f" {shortened(name)}" for name in names
-        ]  # matplotlib hides one that starts with _
+        labels = [f" {shortened(name)}" for name in names]  # matplotlib hides a leading _
         columns = 3 if max(map(len, labels)) < 12 else 2
         axes.legend(axes.lines, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
 

@@ -1,15 +1,20 @@
 """The items of the page, and the files in which its figures and tables lie beside it."""
 
 import base64
+import io
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from automed.arrays import Array
 from automed.report import figures
+from automed.report.figures import Drawing
 from automed.report.sections import Grid
+from automed.targets.exhibits import Matrix, Plot
 from automed.text.spreadsheets import as_csv
 from automed.text.terminal import printable
 
@@ -31,7 +36,7 @@ class Heading:
     """The anchor by which the checklists refer to the heading."""
 
 
-Item = Heading | Grid | Captioned | str | list[Grid | Captioned] | None
+Item = Heading | Grid | Matrix | Plot | Drawing | Captioned | str | list["Item"] | None
 """The items of a list stand side by side. An empty item is passed over."""
 
 
@@ -42,24 +47,30 @@ class Files:
         self._folder, self._stamp = folder, "synthetic data" * synthetic
         self._taken: Counter[tuple[str, str]] = Counter()
 
-    def figure(self, name: str, caption: str, drawing: figures.Drawing) -> Captioned:
-        """Draw and save it."""
-        file, rendered = self._file("figures", name), figures.rendered(drawing, self._stamp)
+    def save(self, item: Item) -> Item:
+        """Save an item's tables and figures, and give the item with its figures drawn."""
+        if isinstance(item, list):
+            return list(map(self.save, item))
+        if isinstance(item, Grid):
+            self._save_table(item)
+        if isinstance(item, Matrix):
+            rows = [[n, *map(str, row)] for n, row in zip(item.names, item.counts, strict=True)]
+            self._save_table(Grid(item.name, ["true down, predicted across", *item.names], rows))
+        if isinstance(item, Matrix | Plot):
+            item = Drawing.of(item)
+        return self._save_figure(item) if isinstance(item, Drawing) else item
+
+    def _save_figure(self, drawing: Drawing) -> Captioned:
+        file, rendered = self._file("figures", drawing.name), figures.rendered(drawing, self._stamp)
         for suffix, content in rendered.items():
             file.with_suffix(f".{suffix}").write_bytes(content)
-        return Captioned(caption, _address("svg+xml", rendered["svg"]))
+        return Captioned(drawing.caption, _address("svg+xml", rendered["svg"]))
 
-    def tables(self, items: Sequence[Item]) -> None:
-        """Save those of the items that are tables. The byte order mark is for Excel."""
-        for item in items:
-            if isinstance(item, list):
-                self.tables(item)
-            elif isinstance(item, Grid):
-                file = self._file("tables", item.name or re.split("[,:]", item.title)[0])
-                rows = (
-                    [printable(cell.strip()) for cell in row] for row in (item.header, *item.rows)
-                )
-                file.with_suffix(".csv").write_bytes(as_csv(rows).encode("utf-8-sig"))
+    def _save_table(self, grid: Grid) -> None:
+        """The byte order mark is for Excel."""
+        file = self._file("tables", grid.name or re.split("[,:]", grid.title)[0])
+        rows = ([printable(cell.strip()) for cell in row] for row in (grid.header, *grid.rows))
+        file.with_suffix(".csv").write_bytes(as_csv(rows).encode("utf-8-sig"))
 
     def _file(self, kind: str, name: str) -> Path:
         stem = re.sub("[^a-z0-9]+", "_", name.lower()).strip("_")[:80] or "unnamed"
@@ -69,9 +80,16 @@ class Files:
         return self._folder / kind / (f"{stem}-{number}" if number > 1 else stem)
 
 
+def headed(heading: str, anchor: str, *items: Item) -> list[Item]:
+    """Some items under a heading, or nothing if all are empty."""
+    return [Heading(heading, anchor), *items] if any(items) else []
+
+
 def picture(caption: str, image: Array) -> Captioned:
     """An image of values in [0, 1], which only the page holds."""
-    return Captioned(caption, _address("jpeg", figures.jpeg(image)))
+    file, colour = io.BytesIO(), image * np.ones(3)
+    Image.fromarray(np.round(colour * 255).astype(np.uint8)).save(file, "JPEG", quality=88)
+    return Captioned(caption, _address("jpeg", file.getvalue()))
 
 
 def _address(kind: str, image: bytes) -> str:

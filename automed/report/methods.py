@@ -42,10 +42,8 @@ def methods(content: Content) -> Methods:
     results, origin, cited = content.results, content.origin, Bibliography()
     paragraphs = {"Data": [*_data(results)]}
     if isinstance(origin, TrainingRecord):
-        paragraphs["Partitions"] = [
-            *_grouping(results, origin.recipe),
-            *_split(results, origin.recipe),
-        ]
+        recipe = origin.recipe
+        paragraphs["Partitions"] = [*_grouping(results, recipe), *_split(results, recipe)]
         paragraphs |= _fitting(content, origin, cited)
         paragraphs["Calibration and decisions"] = [*_deciding(results, origin.fitted)]
     else:
@@ -165,9 +163,8 @@ def _deciding(results: Results, recipe: Recipe) -> Iterator[str]:
         if all(getattr(each.classifier, "balance", False) is True for each in members):
             yield "The predictor weighted the classes equally."
         yield "No class was over- or undersampled."
-    yield target.presenter.calibration(
-        recipe.evaluation, int(results["development"].get("folds", 0))
-    )
+    folds = int(results["development"].get("folds", 0))
+    yield target.presenter.calibration(recipe.evaluation, folds)
     yield target.presenter.threshold(results) or ""
 
 
@@ -213,14 +210,10 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
             f", and averaged over cases. {presenter.remark(results)}"
         )
     else:
-        assessed = "Calibration was assessed by its slope and intercept" + cited.cite(
-            citations.CALIBRATION
-        )
+        use, line = "", cited.cite(citations.CALIBRATION)
         if presenter.target.scorer.binary(content.predictions):
-            assessed += (
-                f", and clinical use by decision curves{cited.cite(citations.DECISION_CURVE)}"
-            )
-        yield f"{assessed}."
+            use = f", and clinical use by decision curves{cited.cite(citations.DECISION_CURVE)}"
+        yield f"Calibration was assessed by its slope and intercept{line}{use}."
     if results["sites_left_out"] and results["split"] != "sites":
         yield (
             "Each site's development cases were also judged by a model that the whole procedure "
@@ -229,6 +222,15 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
     yield sites.removal(results)
     if columns := results["test"]["by"]:
         yield f"Results are also given by {listed(columns)}."
+    yield from _comparisons(results, cited)
+    if results.get("learning_curve"):
+        yield (
+            "A learning curve was drawn from the development cases' image features, by kernel "
+            "ridge regression with fixed settings in five grouped folds."
+        )
+
+
+def _comparisons(results: Results, cited: Bibliography) -> Iterator[str]:
     rivals = [
         *[counted(len(results["variants"]), "variant")] * bool(results["variants"]),
         *(f"the reader's calls in “{column}”" for column in results["readers"]),
@@ -245,16 +247,10 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
             "One variant was a regression on the true masks' size, elongation, sphericity and "
             "solidity, and on the mean, deviation, skewness and contrast of their intensities. It "
             "was compared on the test cases that had a mask."
-            + " Another took their size alone."
-            * ("size_only" in results["variants"])
         )
+        yield "Another took their size alone." * ("size_only" in results["variants"])
     if any("matched_sensitivity" in each["difference"] for each in results["readers"].values()):
         yield (
             "To compare it with a reader at the reader's operating point, the model also called as "
             "many cases positive as the reader did."
-        )
-    if results.get("learning_curve"):
-        yield (
-            "A learning curve was drawn from the development cases' image features, by kernel "
-            "ridge regression with fixed settings in five grouped folds."
         )

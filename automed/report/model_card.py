@@ -47,13 +47,12 @@ def model_card(description: dict[str, Any], recipe: Recipe | None = None) -> str
     """
     presenter = read_target(description).presenter
     counts = dict(zip(description["classes"], description["trained_on"], strict=True))
-    rule = presenter.decision_rule(description["calibration"])
     facts = {
         **presenter.facts(),
         "training cases": description.get("training_cases") or sum(counts.values()),
-        **({"adapted": description["adaptation"]} if "adaptation" in description else {}),
-        **({f"training cases by {presenter.noun}": counts} if counts else {}),
-        **({"predicted": rule} if rule else {}),
+        "adapted": description.get("adaptation", {}),
+        f"training cases by {presenter.noun}": counts,
+        "predicted": presenter.decision_rule(description["calibration"]),
         "variables": {
             each["name"]: " in ".join(filter(None, ["a number", each["unit"]]))
             if each["categories"] is None
@@ -67,7 +66,7 @@ def model_card(description: dict[str, Any], recipe: Recipe | None = None) -> str
             else {"adapted from": description["parent"], "adaptation": description["adaptation"]}
         ),
     }
-    given = {name: value for name, value in facts.items() if value not in ({}, [])}
+    given = {name: value for name, value in facts.items() if value not in ({}, [], "")}
     lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in given.items())
     return _CARD.format(
         model=presenter.model,
@@ -80,7 +79,10 @@ def model_card(description: dict[str, Any], recipe: Recipe | None = None) -> str
 
 def _members(description: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     """How the model was made or, for an ensemble, each member."""
-    backbones = _backbones_in_brief(description)
+    backbones = [  # less the configurations that they copied from a repository
+        {option: value for option, value in table.items() if option != "config"}
+        for table in description["backbones"]
+    ]
     if "decoder" in description:
         return {"backbones": backbones, "decoder": description["decoder"]}
     every = [
@@ -96,11 +98,3 @@ def _members(description: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     ]
     names = (f"member {n}, of weight {w:.2g}" for n, w in enumerate(recipe.weights, 1))
     return dict(zip(names, every, strict=True)) if every[1:] else every[0]
-
-
-def _backbones_in_brief(description: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A saved model's backbones, without the configurations that they copied from a repository."""
-    return [
-        {option: value for option, value in table.items() if option != "config"}
-        for table in description["backbones"]
-    ]

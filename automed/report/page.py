@@ -1,9 +1,12 @@
 """report.html: one file that needs no network, and holds no scan, path or id."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+from matplotlib.axes import Axes
+
 from automed.evaluation.results import Results
+from automed.ingest.wording import some
 from automed.report import (
     adaptation,
     caveats,
@@ -12,18 +15,18 @@ from automed.report import (
     comparisons,
     curves,
     exhibits,
-    figures,
     seeds,
     sites,
     summary,
 )
-from automed.report.content import Content, TrainingRecord
-from automed.report.files import Captioned, Files, Heading, Item
+from automed.report.content import Content, Example, TrainingRecord
+from automed.report.figures import Drawing
+from automed.report.files import Files, Heading, Item, headed
 from automed.report.methods import methods
+from automed.report.panels import overlaid
 from automed.report.scans import SCANS_FILE, write_scans
 from automed.report.sections import SYNTHETIC, Grid, templates
 from automed.targets import notation
-from automed.targets.exhibits import Matrix, Plot
 from automed.targets.tasks import read_target
 
 LABELS_FILE = "labels_to_review.csv"
@@ -34,18 +37,19 @@ def write_report(folder: Path, content: Content) -> None:
     """Write report.html, and beside it its figures, its tables and any page of scans."""
     results, files = content.results, Files(folder, content.results["synthetic"])
     chapters = {
-        ("data", "Data"): _data(results, files),
-        ("results", "Results"): _results(content, files),
+        ("data", "Data"): _data(results),
+        ("results", "Results"): _results(content),
         ("comparisons", "Comparisons"): _comparisons(results),
-        ("making", "How the model was made"): _training(content, files),
+        ("making", "How the model was made"): _training(content),
     }
-    chapters = {title: items for title, items in chapters.items() if items}
+    chapters = {title: list(map(files.save, items)) for title, items in chapters.items() if items}
     items = [item for each in chapters.values() for item in each]
     places = dict(list(chapters)) | {
         each.anchor: each.heading for each in items if isinstance(each, Heading)
     }
     guidelines = checklists.of_report(places, pictures=content.pictures, results=results)
-    files.tables([*items, *(each.grid() for each in guidelines)])
+    files.save([cohort.flow_table(results), *(each.grid() for each in guidelines)])
+    doubted = [[str(case.row), case.verdict] for case in content.doubted]
     page = templates().get_template("report.html")
     html = page.render(
         title=results["title"],
@@ -57,16 +61,12 @@ def write_report(folder: Path, content: Content) -> None:
         presenter=summary.presenter_of(results),
         caveats=caveats.of_results(results),
         foremost=caveats.foremost(results),
-        finding_rows=list(map(_rows_in_words, content.finding_rows)),
+        finding_rows=[some(sorted(rows), _MOST_ROWS_NAMED) for rows in content.finding_rows],
         chapters=chapters,
         mistakes=content.mistakes,
         scans_file=SCANS_FILE,
         pictures=content.pictures,
-        doubted=Grid(
-            "The first of them",
-            ["row", "label and answer"],
-            [[str(case.row), case.verdict] for case in content.doubted],
-        ),
+        doubted=Grid("The first of them", ["row", "label and answer"], doubted),
         labels_file=LABELS_FILE,
         methods=methods(content),
         guidelines=guidelines,
@@ -76,26 +76,18 @@ def write_report(folder: Path, content: Content) -> None:
         write_scans(folder, content)
 
 
-def _data(results: Results, files: Files) -> list[Item]:
-    stages = cohort.flow(results)
-    files.tables([cohort.flow_table(stages)])
-    caption = (
-        "From the files found to the cases tested. A group is what a split keeps together: a "
-        "patient's images, an image's copies or, where patients are unknown, look-alikes."
-    )
+def _data(results: Results) -> list[Item]:
     return [
-        Heading("Flow of cases", "flow"),
-        files.figure("flow", caption, cohort.flow_diagram(stages)),
-        Heading("Characteristics", "characteristics"),
-        cohort.characteristics(results),
-        *_headed(Heading("Scanners", "scanners"), cohort.scanners(results)),
-        *_headed(Heading("Shortcuts", "shortcuts"), summary.shortcuts(results)),
+        *headed("Flow of cases", "flow", cohort.flow_diagram(results)),
+        *headed("Characteristics", "characteristics", cohort.characteristics(results)),
+        *headed("Scanners", "scanners", cohort.scanners(results)),
+        *headed("Shortcuts", "shortcuts", summary.shortcuts(results)),
     ]
 
 
-def _results(content: Content, files: Files) -> list[Item]:
+def _results(content: Content) -> list[Item]:
     results, presenter = content.results, summary.presenter_of(content.results)
-    discrimination, calibration = _curves(content, files)
+    discrimination, calibration = _curves(content)
     items: list[Item] = [
         *adaptation.of_report(results),
         summary.metrics(results),
@@ -105,53 +97,50 @@ def _results(content: Content, files: Files) -> list[Item]:
         f"Curves are drawn for the {curves.MOST_CURVES} most common."
         * (len(results["test"]["calibration_lines"]) > curves.MOST_CURVES),
         discrimination,
-        *_outlines(content, files),
+        *_outlines(content),
     ]
     if lines := summary.calibration(results):
         about = presenter.about_calibration
         items += [Heading("Calibration", "calibration"), about, lines, calibration]
     return [
         *items,
-        *sites.of_report(results, files),
-        *_headed(Heading("Subgroups", "subgroups"), summary.subsets(results)),
-        *_headed(Heading("Folds", "folds"), summary.folds(results)),
-        *([Heading("Seeds", "seeds"), *spread] if (spread := seeds.spread(results)) else ()),
+        *sites.of_report(results),
+        *headed("Subgroups", "subgroups", summary.subsets(results)),
+        *headed("Folds", "folds", summary.folds(results)),
+        *headed("Seeds", "seeds", *seeds.spread(results)),
     ]
 
 
-def _outlines(content: Content, files: Files) -> list[Item]:
-    names = ("worst", "median", "best")
-    cases = [*content.mistakes[:1], *content.successes]
-    drawn: list[Grid | Captioned] = [
-        files.figure(
-            f"{name} outline", f"The {name}. {c.caption}", figures.outlines(c.outline, c.truth)
-        )
-        for name, c in zip(names[not content.mistakes :], cases, strict=False)
-        if c.outline is not None and c.truth is not None
-    ]
+def _outlines(content: Content) -> list[Item]:
+    names = ("worst", "median", "best")[not content.mistakes :]
+    cases = zip(names, [*content.mistakes[:1], *content.successes], strict=False)
+    drawn: list[Item] = [_outline(name, case) for name, case in cases if case.truth is not None]
     return ["The true outline is blue, and the model's is orange.", drawn] if drawn else []
 
 
-def _curves(
-    content: Content, files: Files
-) -> tuple[list[Grid | Captioned], list[Grid | Captioned]]:
+def _outline(name: str, case: Example) -> Drawing:
+    """A drawn outline on the true one, with no pixel of the scan."""
+
+    def draw(axes: Axes) -> None:
+        assert case.truth is not None
+        blank = np.ones((*case.truth.shape, 3))
+        axes.imshow(overlaid(blank, outline=case.outline, truth=case.truth))
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color="#cccccc")
+
+    return Drawing(f"{name} outline", f"The {name}. {case.caption}", draw, (2.6, 2.6))
+
+
+def _curves(content: Content) -> tuple[list[Item], list[Item]]:
     """The figures of discrimination, and those of calibration."""
-
-    def placed(figure: Matrix | Plot) -> Captioned:
-        if isinstance(figure, Plot):
-            return files.figure(figure.name, figure.caption, figures.plot(figure))
-        rows = [[n, *map(str, row)] for n, row in zip(figure.names, figure.counts, strict=True)]
-        files.tables([Grid(figure.name, ["true down, predicted across", *figure.names], rows)])
-        return files.figure(figure.name, figure.caption, figures.matrix(figure))
-
-    presenter, predictions = summary.presenter_of(content.results), content.predictions
-    binaries = curves.most_common(presenter.target.scorer.binary(predictions))
-    ranking = curves.discrimination(binaries, predictions, content.results)
-    own = presenter.figures(predictions)
-    of_calibration = [each for each in own if each.name == "calibration"]
+    results, predictions = content.results, content.predictions
+    target = read_target(results)
+    binaries = curves.most_common(target.scorer.binary(predictions))
+    ranking = curves.discrimination(binaries, predictions, results)
+    own = target.presenter.figures(predictions)
     return (
-        [*map(placed, (*ranking, *(each for each in own if each.name != "calibration")))],
-        [*map(placed, (*of_calibration, *curves.calibration(binaries, content.results)))],
+        [*ranking, *(each for each in own if each.name != "calibration")],
+        [*(f for f in own if f.name == "calibration"), *curves.calibration(binaries, results)],
     )
 
 
@@ -172,24 +161,20 @@ def _comparisons(results: Results) -> list[Item]:
     ]
 
 
-def _training(content: Content, files: Files) -> list[Item]:
+def _training(content: Content) -> list[Item]:
     results, training = content.results, content.origin
     if not isinstance(training, TrainingRecord):
         return []
     return [
         summary.development(results),
         summary.search(results),
-        *_learning(results, files),
-        *(
-            exhibits.of_search(training.trials, read_target(results), files)
-            if training.trials
-            else ()
-        ),
-        *exhibits.of_components(training, files),
+        *_learning(results),
+        *(exhibits.of_search(training.trials, read_target(results)) if training.trials else ()),
+        *exhibits.of_components(training),
     ]
 
 
-def _learning(results: Results, files: Files) -> list[Item]:
+def _learning(results: Results) -> list[Item]:
     if not results["development"]:
         return []
     if not (curve := results.get("learning_curve")):
@@ -197,20 +182,10 @@ def _learning(results: Results, files: Files) -> list[Item]:
             "There is no learning curve: it takes 20 development groups, and a network that was "
             "not trained on their labels."
         ]
-    plot = curves.learning(curve)
     return [
         Heading("Would more patients help?", "learning"),
         curves.learning_in_words(curve),
         "The curve is that of a quick stand-in for the model, on the same image features, so read "
         "its slope and not its height.",
-        files.figure(plot.name, plot.caption, figures.plot(plot)),
+        curves.learning(curve),
     ]
-
-
-def _headed(heading: Heading, table: Grid | None) -> list[Item]:
-    return [heading, table] if table else []
-
-
-def _rows_in_words(rows: Sequence[int]) -> str:
-    more = f" and {len(rows) - _MOST_ROWS_NAMED} more" * (len(rows) > _MOST_ROWS_NAMED)
-    return ", ".join(map(str, sorted(rows)[:_MOST_ROWS_NAMED])) + more

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from automed.ingest.wording import counted
 from automed.plugin.prose import listed
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Recipe, Train
@@ -25,20 +26,18 @@ def pipeline_in_prose(
     """A paragraph, from the networks to the classifier.
 
     Args:
-        recipe: One without a search, or a member of an ensemble.
-        cited: It gains the components' references.
+        recipe: A recipe without a search, or a member of an ensemble.
+        cited: The bibliography, which gains the components' references.
         pools: Whether any case has several images or slices.
-        selected: What begins the sentence on a selector, such as "Of 768 features, 200".
+        selected: The start of the sentence on a selector, such as "Of 768 features, 200".
     """
     sentences = [*_networks(recipe, cited)]
     if pools or recipe.uses_patches:
         pooling = recipe.pooling.in_prose()
         what = "patches" if recipe.uses_patches else recipe.pooling.of
         whose = "a case's images or slices" if pools else "each image"
-        sentences += [
-            f"The {what} of {whose} were pooled by {cited.phrase(pooling)}.",
-            pooling.detail,
-        ]
+        sentences.append(f"The {what} of {whose} were pooled by {cited.phrase(pooling)}.")
+        sentences.append(pooling.detail)
     if recipe.uses_outline:
         decoder = recipe.decoder.for_pooling()
         prose = decoder.in_prose()
@@ -50,10 +49,8 @@ def pipeline_in_prose(
     if not recipe.selector.keeps_all:
         selector = recipe.selector.in_prose()
         where = "anew in each fold" if recipe.selector.in_folds else "on the training cases alone"
-        sentences += [
-            f"{selected} were selected by {cited.phrase(selector)}, {where}.",
-            selector.detail,
-        ]
+        sentences.append(f"{selected} were selected by {cited.phrase(selector)}, {where}.")
+        sentences.append(selector.detail)
     if variables := recipe.data.variables:
         sentences.append(
             f"The model also used {listed(variables)}, whose encoding and the imputation of "
@@ -64,9 +61,8 @@ def pipeline_in_prose(
             "with weights fitted out of fold. That regression is the model of the variables alone."
         )
     classifier = recipe.classifier.in_prose()
-    return paragraph(
-        [*sentences, f"The predictor was {cited.phrase(classifier)}.", classifier.detail]
-    )
+    sentences += [f"The predictor was {cited.phrase(classifier)}.", classifier.detail]
+    return paragraph(sentences)
 
 
 def decoder_in_prose(recipe: Recipe, cited: Bibliography) -> Iterator[str]:
@@ -96,12 +92,10 @@ def decoder_in_prose(recipe: Recipe, cited: Bibliography) -> Iterator[str]:
 def preprocessing_in_prose(options: Preprocess, volumes: bool) -> Iterator[str]:
     """Sentences on any preprocessing. `volumes` is whether any image has several slices."""
     if volumes:
-        some = (
-            "Every slice"
-            if options.slices == "all"
-            else f"Up to {options.slices} evenly spaced slices"
-        )
-        yield f"{some} of each volume {'was' if options.slices == 'all' else 'were'} read."
+        if options.slices == "all":
+            yield "Every slice of each volume was read."
+        else:
+            yield f"Up to {options.slices} evenly spaced slices of each volume were read."
         if options.planes == "three":
             yield "Volumes were cut in all three planes."
         elif options.planes != "one":
@@ -141,8 +135,8 @@ def _networks(recipe: Recipe, cited: Bibliography) -> Iterator[str]:
         extra = ", with further unlabelled images" * bool(recipe.pretraining.unlabelled)
         yield (
             f"{network} first learnt without labels, by {cited.phrase(prose)}, for "
-            f"{_epochs(epochs)} (Adam, learning rate {recipe.pretraining.learning_rate:g}, batches "
-            f"of {recipe.pretraining.batch}){extra}."
+            f"{counted(epochs, 'epoch')} (Adam, learning rate "
+            f"{recipe.pretraining.learning_rate:g}, batches of {recipe.pretraining.batch}){extra}."
         )
         yield prose.detail
     if recipe.train.epochs:
@@ -168,7 +162,7 @@ def _training(network: str, train: Train) -> Iterator[str]:
         f"batches of {train.batch}",
         *["a sigmoid loss"] * (train.loss == "sigmoid"),
     ]
-    epochs = _epochs(train.epochs)
+    epochs = counted(train.epochs, "epoch")
     yield f"{network} was trained on the labels for {epochs}, {stages} ({', '.join(how)})."
     if train.components:
         yield f"Training images were rebuilt from {train.components} principal components."
@@ -182,7 +176,3 @@ def _augmentation(augment: Augment) -> str:
 
     changes = [in_words(name, amount) for name, amount in augment if amount]
     return f"Training used random {listed(changes)}." if changes else "There was no augmentation."
-
-
-def _epochs(count: int) -> str:
-    return f"{count} epoch{'s' * (count > 1)}"

@@ -23,22 +23,18 @@ def write_scans(folder: Path, content: Content) -> None:
         presenter.successes_title: content.successes,
     }
     exhibits = distinct(origin) if isinstance(origin, TrainingRecord) else {}
-    html = (
-        templates()
-        .get_template(SCANS_FILE)
-        .render(
-            title=f"{content.results['title']}: scans",
-            legend=presenter.legend,
-            galleries={
-                title: [(case, _plates(case)) for case in each] for title, each in cases.items()
-            },
-            exhibits=[
-                _sheet(each, variant)
-                for variant, own in exhibits.items()
-                for each in own
-                if isinstance(each, Pictures)
-            ],
-        )
+    sheets = [
+        _sheet(each, variant)
+        for variant, own in exhibits.items()
+        for each in own
+        if isinstance(each, Pictures)
+    ]
+    page = templates().get_template(SCANS_FILE)
+    html = page.render(
+        title=f"{content.results['title']}: scans",
+        legend=presenter.legend,
+        galleries={title: [(case, _plates(case)) for case in own] for title, own in cases.items()},
+        exhibits=sheets,
     )
     (folder / SCANS_FILE).write_text(html, "utf-8")
 

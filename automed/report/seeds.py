@@ -14,17 +14,10 @@ def spread(results: Results, in_brief: bool = False) -> list[Section]:
         return []
     headline = read_target(results).scorer.headline
     rows = [
-        [
-            name,
-            METRICS[metric].name,
-            str(len(seeds["runs"])),
-            *(
-                number(seeds["spread"][metric][each], metric)
-                for each in ("mean", "sd", "min", "max")
-            ),
-        ]
+        [name, METRICS[m].name, str(len(seeds["runs"]))]
+        + [number(seeds["spread"][m][key], m) for key in ("mean", "sd", "min", "max")]
         for name, seeds in repeated.items()
-        for metric in (headline[:1] if in_brief and len(repeated) > 1 else headline)
+        for m in (headline[:1] if in_brief and len(repeated) > 1 else headline)
     ]
     header = ["", "metric", "seeds", "mean", "SD", "lowest", "highest"]
     sections: list[Section] = [
@@ -35,12 +28,8 @@ def spread(results: Results, in_brief: bool = False) -> list[Section]:
         return sections
     chief = headline[0]
     each_seed = [
-        [
-            name,
-            str(run["seed"]),
-            number(run["development"][chief], chief),
-            *(number(run["test"][metric], metric) for metric in headline),
-        ]
+        [name, str(run["seed"]), number(run["development"][chief], chief)]
+        + [number(run["test"][metric], metric) for metric in headline]
         for name, seeds in repeated.items()
         for run in seeds["runs"]
     ]

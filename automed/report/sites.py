@@ -1,16 +1,18 @@
 """The report's text, tables and figures on several hospitals."""
 
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from automed.report import cohort
 from automed.report.figures import Drawing, shortened
-from automed.report.files import Files, Heading, Item
+from automed.report.files import Heading, Item
 from automed.report.sections import Grid
-from automed.targets.notation import METRICS, interval
+from automed.targets.exhibits import metric_rows
+from automed.targets.notation import METRICS
 from automed.targets.presentation import Results
+from automed.targets.resampling import columns_of
 from automed.targets.tasks import read_target
 
 _SITES_IN_A_TABLE = 4
@@ -21,15 +23,11 @@ _WAYS = {
 """For each kind of score by site, its mean's key among the test scores, and its name."""
 
 
-def of_report(results: Results, files: Files) -> list[Item]:
+def of_report(results: Results) -> list[Item]:
     """The cohort and the scores by site, with a forest plot."""
     if not results["data"]["characteristics_by_site"]:
         return []
     metric = read_target(results).scorer.curve_metric
-    caption = (
-        f"{METRICS[metric].name} by site, with 95% intervals. The last row is their mean, weighted "
-        "by their cases."
-    )
     ways = {key: way for key, way in _WAYS.items() if results[key]}
     if results["split"] == "sites":
         del ways["sites"]
@@ -44,7 +42,7 @@ def of_report(results: Results, files: Files) -> list[Item]:
         "A site that is left out is judged by a model that was made anew from the other sites' "
         "development cases. That is the nearest thing to a new hospital, though such a model has "
         "fewer cases than the saved one." * ("sites_left_out" in ways),
-        files.figure("forest", caption, _forest(rows, METRICS[metric].name)) if rows else None,
+        _forest(rows, METRICS[metric].name) if rows else None,
         *(table for key, (_, name) in ways.items() for table in _tables(results, key, name)),
         removal(results),
     ]
@@ -60,39 +58,26 @@ def removal(results: Results) -> str:
     return f"{tried} kept, since no gain from their removal was shown at left-out sites."
 
 
-def _tables(results: Results, key: str, name: str) -> list[Grid]:
-    metrics, sites = read_target(results).presenter.meanings, list(results[key].items())
-    parts = [sites[at : at + _SITES_IN_A_TABLE] for at in range(0, len(sites), _SITES_IN_A_TABLE)]
-    return [
-        Grid(
-            f"Scores by site: {name}",
-            ["", *(site for site, _ in some)],
-            [
-                ["cases", *(str(own["n"]) for _, own in some)],
-                *([METRICS[m].name, *(interval(own, m) for _, own in some)] for m in metrics),
-            ],
-            key,
-        )
-        for some in parts
-    ]
+def _tables(results: Results, key: str, name: str) -> Iterator[Grid]:
+    metrics, sites = read_target(results).presenter.meanings, list(results[key])
+    for start in range(0, len(sites), _SITES_IN_A_TABLE):
+        some = sites[start : start + _SITES_IN_A_TABLE]
+        scores = [results[key][site] for site in some]
+        rows = [["cases", *(str(own["n"]) for own in scores)], *metric_rows(scores, metrics)]
+        yield Grid(f"Scores by site: {name}", ["", *some], rows, key)
 
 
 def _forest(ways: dict[str, dict[str, Results]], label: str) -> Drawing:
     sites = sorted({site for own in ways.values() for site in own}, key=lambda s: (s == "mean ", s))
-    draw = partial(_draw_forest, ways=ways, sites=sites, label=label)
-    return Drawing(draw, (4.6, 1.1 + 0.34 * len(sites)))
 
+    def draw(axes: Axes) -> None:
+        for number, (name, own) in enumerate(ways.items()):
+            value, low, high = columns_of(own.values())
+            rows = np.array(list(map(sites.index, own))) + 0.26 * (number - (len(ways) - 1) / 2)
+            axes.errorbar(value, rows, xerr=[value - low, high - value], fmt="s", ms=4, label=name)
+        axes.set_yticks(range(len(sites)), list(map(shortened, sites)))
+        axes.set(xlabel=label, ylim=(len(sites) - 0.5, -0.5))
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
 
-def _draw_forest(
-    axes: Axes, *, ways: dict[str, dict[str, Results]], sites: list[str], label: str
-) -> None:
-    for number, (name, own) in enumerate(ways.items()):
-        value, low, high = (
-            np.array([each[end] for each in own.values()], float)
-            for end in ("value", "low", "high")
-        )
-        rows = np.array(list(map(sites.index, own))) + 0.26 * (number - (len(ways) - 1) / 2)
-        axes.errorbar(value, rows, xerr=[value - low, high - value], fmt="s", ms=4, label=name)
-    axes.set_yticks(range(len(sites)), list(map(shortened, sites)))
-    axes.set(xlabel=label, ylim=(len(sites) - 0.5, -0.5))
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    about = "with 95% intervals. The last row is their mean, weighted by their cases."
+    return Drawing("forest", f"{label} by site, {about}", draw, (4.6, 1.1 + 0.34 * len(sites)))

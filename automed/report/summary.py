@@ -8,13 +8,14 @@ from automed.plugin.prose import listed
 from automed.process.progress import duration
 from automed.report import adaptation, caveats, comparisons, seeds
 from automed.report.sections import SYNTHETIC, Grid, Section
+from automed.targets.exhibits import metric_rows, score_table
 from automed.targets.notation import METRICS, interval, number
 from automed.targets.presentation import Presenter, Results
 from automed.targets.tasks import read_target
 
 
 def presenter_of(results: Results) -> Presenter:
-    """What puts these results' target into words."""
+    """The presenter of some results' target."""
     return read_target(results).presenter
 
 
@@ -24,10 +25,7 @@ def of_run(results: Results) -> list[Section]:
     columns = {"": test}
     if results["split"] != "sites" and "site_left_out" in test:
         columns = {"test cases": test, "each site left out": test["site_left_out"]}
-    rows = [
-        [METRICS[m].name, *(interval(own, m) if m in own else "" for own in columns.values())]
-        for m in presenter.leading
-    ]
+    rows = metric_rows(columns.values(), presenter.leading)
     is_adapted = "adaptation" in results
     lines, more = caveats.foremost(results)
     bullets = [each.line for each in lines] + [f"And {more} more, in the report."] * bool(more)
@@ -79,7 +77,7 @@ def at_other_sites(results: Results) -> Iterator[str]:
 
 
 def after_review(results: Results) -> str | None:
-    """What a review changed, and the score on the labels as they were."""
+    """The changes of a review, and the score on the labels as they were."""
     if not (review := results.get("review")):
         return None
     said = (
@@ -129,13 +127,8 @@ def subsets(results: Results) -> Grid | None:
     named = {name: own for name, own in named.items() if own and own["n"] != test["n"]}
     for column, levels in test["by"].items():
         named |= {f"{column}: {level}": scores for level, scores in levels.items()}
-    rows = [
-        [name, str(scores["n"]), *(interval(scores, metric) for metric in shown)]
-        for name, scores in named.items()
-        if scores
-    ]
-    header = ["", "n", *(METRICS[metric].name for metric in shown)]
-    return Grid("Test scores, with 95% intervals", header, rows, "subgroups") if rows else None
+    title, rows = "Test scores, with 95% intervals", [row for row in named.items() if row[1]]
+    return score_table(title, ("", "n"), rows, metrics=shown, name="subgroups") if rows else None
 
 
 def folds(results: Results) -> Grid | None:
@@ -150,12 +143,8 @@ def folds(results: Results) -> Grid | None:
         ]
         for fold in results["folds"]
     ]
-    header = [
-        "left out",
-        "n",
-        *(METRICS[m].name for m in shown),
-        *["trials"] * ("search" in results),
-    ]
+    trials = ["trials"] if "search" in results else []
+    header = ["left out", "n", *(METRICS[m].name for m in shown), *trials]
     return Grid("Each outer fold's own test", header, rows, "folds") if rows else None
 
 
@@ -168,9 +157,7 @@ def development(results: Results) -> str | None:
     if not (scores := results.get("development")):
         return None
     shown = read_target(results).scorer.headline[:2]
-    named = ", ".join(
-        f"{METRICS[metric].name} {number(scores[metric], metric)}" for metric in shown
-    )
+    named = ", ".join(f"{METRICS[m].name} {number(scores[m], m)}" for m in shown)
     return (
         f"The saved model's development scores, used for choosing and so optimistic: {named}, on "
         f"{scores['n']} cases in {scores['folds']} folds."
@@ -178,7 +165,7 @@ def development(results: Results) -> str | None:
 
 
 def search(results: Results) -> str | None:
-    """What the search chose."""
+    """The search's choice."""
     if not (found := results.get("search")):
         return None
     stopped = ", which was stopped early," * found["interrupted"]
@@ -225,11 +212,9 @@ def shortcuts(results: Results) -> Grid | None:
 
 
 def of_audit(results: Results) -> list[Section]:
-    """An audit."""
+    """The summary of an audit."""
     parts = ", ".join(f"{count} {part}" for part, count in results["parts"].items())
-    patients = (
-        f" of {results['patients']} patients" if results["patients"] else " of unknown patients"
-    )
+    patients = f" of {results['patients'] or 'unknown'} patients"
     if results["patients"] and (unknown := results["images_without_patient"]):
         patients = f": {results['images'] - unknown}{patients} and {unknown} of unknown ones"
     counts = [[name, str(count)] for name, count in results["counts"].items()]

@@ -32,6 +32,14 @@ def score_table(
     return Grid(title, [*header, *(METRICS[m].name for m in metrics)], rows, name)
 
 
+def metric_rows(columns: Collection[Mapping[str, Any]], metrics: Iterable[str]) -> list[list[str]]:
+    """A row for each metric: its name, and its value with its interval in each column's scores."""
+    return [
+        [METRICS[m].name, *(interval(own, m) if m in own else "" for own in columns)]
+        for m in metrics
+    ]
+
+
 @dataclass(frozen=True)
 class Matrix:
     """Counts of true against predicted."""
@@ -65,6 +73,8 @@ class Plot:
     """For a series, a line that it is to be compared with."""
     at_risk: Mapping[str, Array] = field(default_factory=dict)
     """For a series, each case's last x, from which the numbers at risk are written below."""
+    counts_steps: bool = False
+    """Whether x is a count, such as of epochs, and so has whole numbers for ticks."""
 
 
 def bland_altman(true: Array, predicted: Array, what: str = "") -> Plot:

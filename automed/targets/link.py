@@ -20,8 +20,8 @@ def fit_link(
     flawless scores give no certainty, and the offsets fall strictly even past a rank with no case.
 
     Args:
-        scores: Out of fold, one for each case.
-        ranks: Each case's, from 0.
+        scores: Each case's out-of-fold score.
+        ranks: Each case's rank, from 0.
         levels: How many ranks there are. Two make this Platt's scaling.
         prior: How many times the usual weight the prior on the slope has.
     """
@@ -29,12 +29,12 @@ def fit_link(
     from scipy.special import expit, logit
 
     cuts = np.arange(levels - 1)
-    spare = 1 - (cuts + 1) / levels
+    further = 1 - (cuts + 1) / levels
     if not len(scores):
-        return 0.0, logit(spare)
+        return 0.0, logit(further)
     if len(np.unique(ranks)) == levels:  # so that the one case more does not swell a rare rank
-        spare = np.mean(ranks[:, None] > cuts, axis=0)
-    targets = (len(scores) * (ranks[:, None] > cuts) + spare) / (len(scores) + 1)
+        further = np.mean(ranks[:, None] > cuts, axis=0)
+    targets = (len(scores) * (ranks[:, None] > cuts) + further) / (len(scores) + 1)
     start = logit(targets.mean(axis=0))
     if not varies(scores):
         return 0.0, start

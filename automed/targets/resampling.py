@@ -6,9 +6,10 @@ draws and wholly wrong in the others. For independent cases this gives the mid-p
 What being right or wrong does to a metric is for the target to say.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class Estimate(TypedDict):
     value: float
     low: float
     high: float
+
+
+def columns_of(estimates: Iterable[Mapping[str, Any]]) -> Array:
+    """3 × estimates: the values, and the low and high ends, with NaN where they are undefined."""
+    return np.array([[own["value"], own["low"], own["high"]] for own in estimates], float).T
 
 
 class Unseen(NamedTuple):

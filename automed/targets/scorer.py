@@ -26,7 +26,7 @@ class Scorer(Part, ABC):
     compared: ClassVar[tuple[str, str]]
     """The metrics in which two models are usually compared."""
     curve_metric: ClassVar[str]
-    """The metric that a learning curve shows. It must need no calibration."""
+    """The metric that a learning curve shows. Uncalibrated outputs must give it."""
     audit_metric: ClassVar[str]
     """The metric that a shortcut is scored by. Its best value is 1."""
 

@@ -30,7 +30,7 @@ class Segmentation(Target):
     from_masks = True
 
     structures: tuple[str, ...] = ()
-    """The name that masks know each by, unless they are just all the masks' values."""
+    """Each structure's name in the masks, unless the structures are all the masks' values."""
 
     @classmethod
     def of(cls, labels: Sequence[str], data: Data) -> Self:

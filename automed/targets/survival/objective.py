@@ -40,7 +40,7 @@ class BaselineHazard(Calibration):
     offset: float
     times: list[float]
     hazards: list[float]
-    """The cumulative hazard of a risk of 0 at those times. It is a straight line between them."""
+    """The cumulative hazard of a risk of 0 at those times, and linear between them."""
     cuts: list[float]
     """The risks that part the groups."""
     horizons: Sequence[float]
