@@ -1,5 +1,6 @@
 """The target of one class to a case."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,10 +10,16 @@ from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Essential, Target
 from automed.targets.classes.objective import ClassObjective
-from automed.targets.classes.positive import positive_class
 from automed.targets.classes.presenter import ClassPresenter
 from automed.targets.classes.scorer import ClassScorer
 from automed.targets.spelling import is_bare_number, plain
+
+_NEGATIVE = re.compile(
+    r"(.*[\W_])?((no|not|without)([\W_].*)?|non.*)|.*(\b|_)(normal|healthy|negative|neg|benign|controls?|clear"
+    r"|absent|uninfected|false)(\b|_).*|0|notumou?r|nofinding",
+    re.IGNORECASE,
+)
+_NOT_NORMAL = re.compile(r"(non?|not)[\W_]*(normal|healthy|benign)", re.IGNORECASE)
 
 
 class Classes(Target):
@@ -77,3 +84,17 @@ class Classes(Target):
     @property
     def _are_numbers(self) -> bool:
         return len(self.classes) > 2 and all(map(is_bare_number, self.classes))
+
+
+def positive_class(classes: Sequence[str], chosen: str | None) -> int | None:
+    """The positive of two classes: the chosen, else one not named like "normal", else the last."""
+    if chosen is not None and chosen not in classes:
+        raise AutomedError(f'[data] positive "{chosen}" is no class. {suggestion(chosen, classes)}')
+    if chosen is not None and len(classes) != 2:
+        raise AutomedError(f"[data] positive is for two classes, and there are {len(classes)}.")
+    if len(classes) != 2:
+        return None
+    if chosen is not None:
+        return classes.index(chosen)
+    negative = [bool(_NEGATIVE.fullmatch(n) and not _NOT_NORMAL.search(n)) for n in classes]
+    return 0 if negative == [False, True] else 1

@@ -10,8 +10,7 @@ from automed.targets.exhibits import Grid, Matrix, Plot
 from automed.targets.notation import METRICS, interval, number, rounded
 from automed.targets.predictions import Predictions
 from automed.targets.presentation import HEAT, Presenter, Results
-from automed.targets.survival.kaplan_meier import kaplan_meier
-from automed.targets.survival.metrics import AT_A_HORIZON
+from automed.targets.survival.metrics import AT_A_HORIZON, kaplan_meier
 from automed.targets.survival.objective import RISK_GROUPS
 
 if TYPE_CHECKING:

@@ -13,8 +13,13 @@ from automed.targets.calibration_line import CalibrationLine, logistic_line
 from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.resampling import Resample
 from automed.targets.scorer import Scorer
-from automed.targets.survival.kaplan_meier import kaplan_meier, log_rank
-from automed.targets.survival.metrics import Metrics, deviance_residuals, status_at
+from automed.targets.survival.metrics import (
+    Metrics,
+    deviance_residuals,
+    kaplan_meier,
+    log_rank,
+    status_at,
+)
 from automed.targets.survival.objective import RISK_GROUPS
 
 if TYPE_CHECKING:

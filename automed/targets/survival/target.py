@@ -14,13 +14,20 @@ from automed.recipe.schema import Evaluation
 from automed.targets.base import Essential, Target
 from automed.targets.regression.target import Regression
 from automed.targets.spelling import written
-from automed.targets.survival.horizons import usual_horizons
 from automed.targets.survival.labels import as_label, time_and_event
 from automed.targets.survival.objective import RISK_GROUPS, HazardObjective
 from automed.targets.survival.presenter import SurvivalPresenter
 from automed.targets.survival.scorer import SurvivalScorer
 from automed.text.numerals import Notation, Unreadable, is_number, with_unit
 
+_USUAL = {
+    "days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650),
+    "weeks": (1, 2, 4, 12, 26, 52, 104, 156, 260),
+    "months": (1, 3, 6, 12, 24, 36, 60, 120),
+    "years": (0.5, 1, 2, 3, 5, 10, 20),
+}
+_ROUND = tuple(float(f"{digit}e{power}") for power in range(-2, 6) for digit in (1, 2, 3, 5))
+_LEAST_SHARE, _MOST_HORIZONS = 0.15, 3
 _CASES_IN_A_STRATUM, _MOST_STRATA = 20, 3
 
 
@@ -150,3 +157,11 @@ class Survival(Target):
     def read_columns(self, columns: Sequence[Array]) -> tuple[Array, Array]:
         """The risk alone, since two runs may have different horizons."""
         return columns[1][:, None], np.array(list(map(RISK_GROUPS.index, columns[0])))
+
+
+def usual_horizons(follow_up: Array, unit: str | None) -> tuple[float, ...]:
+    """The last round times that have a fair share of the events before and of the cases after."""
+    times, events = follow_up[:, 0], follow_up[follow_up[:, 1] > 0, 0]
+    first, last = np.quantile(events, _LEAST_SHARE), np.quantile(times, 1 - _LEAST_SHARE)
+    usable = [float(each) for each in _USUAL.get(unit or "", _ROUND) if first <= each <= last]
+    return tuple(usable[-_MOST_HORIZONS:]) or (float(f"{np.median(events):.2g}"),)
