@@ -17,7 +17,7 @@ def threshold_for(sensitivity: float, positives: Array, groups: Array) -> float:
     Args:
         sensitivity: The share to find.
         positives: The out-of-fold probabilities of some positive cases.
-        groups: Those cases' groups.
+        groups: The group of each of those cases.
     """
     from scipy.special import expit, stdtrit
 

@@ -53,8 +53,6 @@ class TemperatureScaling(Calibration):
 
 
 class ClassObjective(Objective):
-    """The objective for one class to a case."""
-
     calibration_type = TemperatureScaling
 
     @property

@@ -19,8 +19,6 @@ _OFFSETS = {
 
 
 class ClassPresenter(Presenter):
-    """The presenter for one class to a case."""
-
     meanings: ClassVar = {
         "accuracy": "cases called right",
         "balanced_accuracy": "the same, with each class counting equally",

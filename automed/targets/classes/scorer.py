@@ -19,8 +19,6 @@ BINARY_RATES = ("sensitivity", "specificity")
 
 
 class ClassScorer(Scorer):
-    """The scorer for one class to a case."""
-
     headline = ("accuracy", "balanced_accuracy", "auc", "mcc")
     search_metrics = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
     compared = ("accuracy", "auc")

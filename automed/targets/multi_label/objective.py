@@ -42,8 +42,6 @@ class PlattScaling(Calibration):
 
 
 class LabelObjective(Objective):
-    """The objective for any number of labels."""
-
     calibration_type = PlattScaling
 
     @property

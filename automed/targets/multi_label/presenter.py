@@ -15,8 +15,6 @@ from automed.targets.presentation import HEAT, Presenter, Results, first_of_each
 
 
 class LabelPresenter(Presenter):
-    """The presenter for several labels to a case."""
-
     meanings: ClassVar = {
         "auc": "how often a case with a label ranks above one without",
         "average_precision": "precision over all thresholds: chance is the label's share of cases",

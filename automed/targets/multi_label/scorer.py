@@ -16,8 +16,6 @@ from automed.targets.scorer import Scorer
 
 
 class LabelScorer(Scorer):
-    """The scorer for any number of labels."""
-
     headline = ("auc", "average_precision", "sensitivity", "specificity")
     search_metrics = ("auc", "average_precision", "log_loss")
     compared = ("auc", "average_precision")

@@ -43,8 +43,6 @@ class CumulativeLink(Calibration):
 
 
 class GradeObjective(Objective):
-    """The objective for an ordered grade."""
-
     calibration_type = CumulativeLink
 
     def problems(self, labels: Array, numeric: bool) -> list[Problem]:

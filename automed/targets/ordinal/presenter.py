@@ -15,8 +15,6 @@ from automed.targets.presentation import HEAT, Presenter, Results, first_of_each
 
 
 class GradePresenter(Presenter):
-    """The presenter for an ordered grade."""
-
     meanings: ClassVar = {
         "kappa": "agreement, with far misses counting most: 0 is chance, 1 is perfect",
         "mae": "how many grades a call is out, on average",

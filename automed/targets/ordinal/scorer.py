@@ -20,8 +20,6 @@ _UNSEEN_ERROR = 2
 
 
 class GradeScorer(Scorer):
-    """The scorer for an ordered grade."""
-
     headline = ("kappa", "mae", "accuracy", "auc")
     search_metrics = (*headline, "log_loss")
     compared = ("kappa", "auc")

@@ -41,8 +41,6 @@ class ConformalLine(Calibration):
 
 
 class NumberObjective(Objective):
-    """The objective for a measurement."""
-
     calibration_type = ConformalLine
     output_name = "estimates"
 

@@ -15,8 +15,6 @@ from automed.text.units import UNRECORDED
 
 
 class NumberPresenter(Presenter):
-    """The presenter for a measurement."""
-
     meanings: ClassVar = {
         "mae": "how far an estimate is out, on average",
         "baseline_mae": "the same, for always guessing the test cases' median",

@@ -16,8 +16,6 @@ _UNSEEN_ERROR = 1.5
 
 
 class NumberScorer(Scorer):
-    """The scorer for a measurement."""
-
     headline = ("mae", "rmse", "r2", "coverage")
     search_metrics = ("mae", "rmse")
     compared = ("mae", "rmse")

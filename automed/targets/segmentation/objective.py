@@ -69,8 +69,6 @@ def outline_losses(scores: Tensor, labels: Tensor) -> Tensor:
 
 
 class OutlineObjective(Objective):
-    """The objective for the structures of a mask, of which each pixel has one at most."""
-
     calibration_type = Postprocessing
     output_name = "masks"
 
@@ -79,7 +77,7 @@ class OutlineObjective(Objective):
         return len(self.classes)
 
     def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        """None, for no classifier takes part."""
+        """The list is empty, since no classifier takes part."""
         return []
 
     def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:

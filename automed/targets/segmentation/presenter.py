@@ -17,8 +17,6 @@ from automed.targets.segmentation.scorer import case_dice
 
 
 class OutlinePresenter(Presenter):
-    """The presenter for the structures of a mask."""
-
     meanings: ClassVar = {
         "dice": "the overlap of the drawn and the true outline: 0 is none, 1 is perfect",
         "surface_dice": "the share of both borders that lies within the tolerance of the other",

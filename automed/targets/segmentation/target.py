@@ -91,10 +91,10 @@ class Segmentation(Target):
         return dict(zip(self.classes, labels.T > 0, strict=True))
 
     def patient_label(self, labels: Array) -> None:
-        """None, since outlines are scored image by image."""
+        """A patient has no label, since outlines are scored image by image."""
 
     def calls(self, predicted: Array) -> dict[str, Array]:
-        """None, since no development case is judged."""
+        """There are no calls, since no development case is judged."""
         return {}
 
     def essentials(self, labels: Array) -> list[Essential]:

@@ -60,8 +60,6 @@ class BaselineHazard(Calibration):
 
 
 class HazardObjective(Objective):
-    """The objective for a time to an event."""
-
     output_name = "risk_and_survival"
     target: Survival
 

@@ -20,8 +20,6 @@ _CASES_IN_A_BIN, _MOST_BINS = 30, 10
 
 
 class SurvivalPresenter(Presenter):
-    """The presenter for a time to an event."""
-
     meanings: ClassVar = {
         "c_index": "pairs of cases in which the one with the higher risk had the event first",
         "uno_c": "the same up to the last horizon, corrected for censoring",

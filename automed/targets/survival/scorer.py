@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 
 class SurvivalScorer(Scorer):
-    """The scorer for a time to an event."""
-
     headline = ("c_index", "uno_c")
     search_metrics = ("c_index", "uno_c")
     compared = ("c_index", "uno_c")
