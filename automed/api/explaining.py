@@ -1,27 +1,21 @@
 """`explain`: heat maps of the cases that one chooses."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
 
 from automed.api.inputs import Location, as_path, paths_among
 from automed.api.predicting import Predictor, load
 from automed.arrays import Array
 from automed.cohort.cases import Case
-from automed.encoders.embedding import Bags
-from automed.experiment.prediction import embedded
+from automed.experiment.prediction import Judged, predict_cases
 from automed.experiment.run_folder import choose_folder, drafted, file_stems, keep_out_of_images
 from automed.model.heat_maps import KeyImage
-from automed.model.magnitudes import out_of_scale, read_new_cases
-from automed.model.model import Model
+from automed.model.model import Answers, Model
 from automed.model.outline_pictures import displayed, key_slice
 from automed.model.segmenter import Outline, Segmenter
 from automed.report.panels import heat_map_panel
@@ -81,18 +75,21 @@ def explain(
     with load(run, plugins).opened(images, set) as (model, cases):
         if folder:
             keep_out_of_images(folder, (sample for case in cases for sample in case.samples))
-        explanations = []
-        with drafted(folder) if folder else nullcontext() as draft:
-            if isinstance(model, Segmenter):
-                paths, made = [s.path for c in cases for s in c.samples], _outlined(model, cases)
-            else:
-                paths, made = [case.path for case in cases], _explained(model, cases)
-            for each, name in zip(made, (f"{s}.png" for s in file_stems(paths)), strict=True):
-                if folder and draft and (png := each.png()):
-                    (draft / name).write_bytes(png)
-                    each = replace(each, file=folder / name)
-                explanations.append(each)
-    return explanations
+        if isinstance(model, Segmenter):
+            explanations = list(_outlined(model, cases))
+        else:
+            explanations = _explained(model, cases)
+    return _written(explanations, folder) if folder else explanations
+
+
+def _written(explanations: Sequence[Explanation], folder: Path) -> list[Explanation]:
+    stems, written = file_stems([each.path for each in explanations]), []
+    with drafted(folder) as draft:
+        for each, stem in zip(explanations, stems, strict=True):
+            if png := each.png():
+                (draft / f"{stem}.png").write_bytes(png)
+            written.append(replace(each, file=folder / f"{stem}.png") if png else each)
+    return written
 
 
 def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
@@ -100,12 +97,10 @@ def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
 
     def explanation(outline: Outline) -> Explanation:
         shown, outputs = key_slice(model, outline), model.measured(outline)[None]
-        drawn = model.target.sizes_in_words(outputs)
+        said = f"Outlined: {model.target.sizes_in_words(outputs)}."
         return Explanation(
             outline.geometry.opened.sample.path,
-            caption=_with_remarks(
-                f"Outlined: {drawn}.", model, where=shown.where, unlike=outline.unlike
-            ),
+            caption=_with_remarks(said, model, where=shown.where, unlike=outline.unlike),
             picture=shown.picture,
             heat=(shown.outline > 0).astype(np.float32),
             outline=shown.outline,
@@ -117,31 +112,23 @@ def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
         yield each if isinstance(each, Explanation) else Explanation(sample.path, error=str(each))
 
 
-def _explained(model: Model, cases: Sequence[Case]) -> Iterator[Explanation]:
-    values, volumes = read_new_cases(model, cases), bool(model.about["volumes"])
-    codes = iter(torch.tensor(values.codes).float()[:, None])
-    for batch in embedded(model, cases, title="Drawing", of_volumes=volumes, errors=values.errors):
-        places = count()
-        for case, error, own in zip(batch.cases, batch.errors, codes, strict=False):
-            if error:
-                yield Explanation(case.path, error=error)
-            else:
-                row = np.array([next(places)])
-                yield explanation_of(model, case, [each[row] for each in batch.features], own)
+def _explained(model: Model, cases: Sequence[Case]) -> list[Explanation]:
+    made: list[Explanation] = []
+    table = predict_cases(model, cases, lambda judged: made.append(explanation_of(model, judged)))
+    sound, errors = iter(made), zip(cases, table["error"].to_pylist(), strict=True)
+    return [Explanation(case.path, error=error) if error else next(sound) for case, error in errors]
 
 
-def explanation_of(
-    model: Model, case: Case, features: Sequence[Bags], codes: Tensor
-) -> Explanation:
-    """One case's explanation, from each encoder's features of it and its variables' codes."""
-    chosen = KeyImage.of(model, features, case, codes)
-    view = chosen.view(model, case)
+def explanation_of(model: Model, judged: Judged, slices: Sequence[Array] = ()) -> Explanation:
+    """One case's explanation. Its key image is read again, unless its `slices` are given."""
+    chosen = KeyImage.of(model, judged.features, judged.case, judged.codes)
+    view = slices[chosen.row] if slices else chosen.view(model, judged.case)
     heat = chosen.heat(model, view, _HEAT_SIDE)
     picture = displayed(view, model.preprocess)
     height, width = picture.shape[:2]
     return Explanation(
-        case.path,
-        caption=_caption(model, case, features, chosen),
+        judged.case.path,
+        caption=_caption(model, judged.answers, chosen.where(model)),
         picture=picture,
         heat=np.asarray(Image.fromarray(heat).resize((width, height), Image.Resampling.BILINEAR)),
         outline=chosen.outline(height, width),
@@ -149,15 +136,13 @@ def explanation_of(
     )
 
 
-def _caption(model: Model, case: Case, features: Sequence[Bags], chosen: KeyImage) -> str:
-    answers = model.predict(features, [case], chosen.codes)
+def _caption(model: Model, answers: Answers, where: str) -> str:
     columns = model.target.columns(answers.outputs, answers.predicted, ["predicted"])
     predicted, *values = (column[0] for column in columns.values())
     outputs = ", ".join(f"{n} {v:.3g}" for n, v in zip(list(columns)[1:], values, strict=True))
     answer = predicted or "none" if isinstance(predicted, str) else f"{predicted:.3g}"
-    unlike = answers.unlike[0] or out_of_scale(model, chosen.codes.numpy())[0]
     said = f"Predicted: {answer} ({outputs})."
-    return _with_remarks(said, model, where=chosen.where(model), unlike=unlike)
+    return _with_remarks(said, model, where=where, unlike=answers.unlike[0])
 
 
 def _with_remarks(answer: str, model: Model, *, where: str, unlike: bool) -> str:

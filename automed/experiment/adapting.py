@@ -17,7 +17,7 @@ from automed.experiment.external import External
 from automed.experiment.recording import write_test
 from automed.experiment.results import results_of
 from automed.model.fingerprints import Fingerprints
-from automed.model.model import Answers, Model
+from automed.model.model import Model
 from automed.model.saving import SavedModel, save_model
 from automed.model.segmenter import Segmenter
 from automed.model.shift import references
@@ -39,9 +39,9 @@ def write_adapted(work: Workspace, folder: Path, external: External, parent: Sav
     options = Evaluation(**parent.description.get("decisions", {}) | given)
 
     def answers(model: Model, cases: Array) -> SplitAnswers:
-        outputs, old = adapter.outputs(model, cases), judged.answers
+        outputs = adapter.outputs(model, cases)
         calls = model.calibration.decide(outputs)
-        new = Answers(outputs, calls, unlike=old.unlike[cases], features=old.features[cases])
+        new = replace(judged.answers[cases], outputs=outputs, predicted=calls)
         parts = np.full(len(tested.cases), "dropped", object)
         parts[rows[cases]] = "test"
         return SplitAnswers(model, Split(judged.split.groups, parts), new)

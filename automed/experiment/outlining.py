@@ -1,8 +1,8 @@
 """From new files to a table of their outlines' sizes, and to masks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +20,12 @@ from automed.model.shift import MOST_CASES
 from automed.targets.segmentation.outputs import FIELDS
 
 
-@dataclass(frozen=True)
-class MaskFolder:
+class MaskFolder(NamedTuple):
     """Where masks are written."""
 
     draft: Path
     final: Path
-    """What the draft will be called."""
+    """The draft's name once it is finished."""
     seg: bool
     """Whether DICOM images get a SEG file too."""
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,8 +35,6 @@ from automed.process.machine import parallel_map
 from automed.process.progress import note, progress
 from automed.recipe.data import Preprocess
 
-Watcher = Callable[[Case, Sequence[Bags], torch.Tensor], None]
-"""It is given each case that could be read, with its features and its variables' codes."""
 _IMAGES_AT_ONCE = 64
 _NEVER_STACKS = (".png", ".jpg", ".jpeg", ".bmp")
 
@@ -61,6 +59,15 @@ def find_cases(preprocess: Preprocess, paths: Sequence[Path], new: NewData) -> l
     return form_cases(samples, digests, new.views)
 
 
+class Judged(NamedTuple):
+    """One new case, with each encoder's features of it, its variables' codes and the answer."""
+
+    case: Case
+    features: Sequence[Bags]
+    codes: torch.Tensor
+    answers: Answers
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some cases, with the features of those that could be read."""
@@ -68,9 +75,9 @@ class Batch:
     cases: Sequence[Case]
     errors: Sequence[str | None]
     features: Sequence[Bags]
-    """Each encoder's, of the sound cases. Empty if there are none."""
+    """Each encoder's features of the sound cases. Empty if there are none."""
     sides: Sequence[float] = ()
-    """Of each sound case, the root of the pixels in its first image."""
+    """Each sound case's size: the square root of the pixels in its first image."""
 
     @property
     def sound(self) -> list[Case]:
@@ -111,40 +118,35 @@ def embedded(
             advance(rows.stop - rows.start)
 
 
-def predict_cases(model: Model, cases: Sequence[Case], watch: Watcher | None = None) -> pa.Table:
-    """A row for each case. One that cannot be read has an error and no answer."""
+def predict_cases(
+    model: Model, cases: Sequence[Case], watch: Callable[[Judged], None] = lambda _: None
+) -> pa.Table:
+    """A row for each case. One with an error has no answer, and `watch` is given the others."""
     values, volumes = read_new_cases(model, cases), bool(model.about["volumes"])
-    codes = dict(
-        zip((case.rows for case in cases), torch.tensor(values.codes).float(), strict=True)
-    )
+    codes = {c.rows: own for c, own in zip(cases, values.codes.astype(np.float32), strict=True)}
     read = np.array([not error for error in values.errors])
     for variable, gaps in zip(model.variables, np.isnan(values.codes[read]).T, strict=True):
         if gaps.any():
             note(f'The variable "{variable.name}" is missing in {gaps.sum():,} of the cases.')
-    tables, profiles = [], []
-    chosen = {cases[at].rows for at in evenly_spaced(len(cases), MOST_CASES)}
-    for batch in embedded(
-        model, cases, title="Predicting", of_volumes=volumes, errors=values.errors
-    ):
+    tables, seen = [], []
+    sampled = {cases[at].rows for at in evenly_spaced(len(cases), MOST_CASES)}
+    batches = embedded(model, cases, title="Predicting", of_volumes=volumes, errors=values.errors)
+    for batch in batches:
         nothing = np.empty((0, model.target.objective.outputs))
         answers = Answers(nothing, np.empty(0, int), np.empty(0, bool), nothing)
-        if sound := batch.sound:
-            own = torch.stack([codes[case.rows] for case in sound])
-            answers = model.predict(batch.features, sound, own)
+        if batch.sound:
+            own = torch.tensor(np.array([codes[case.rows] for case in batch.sound]))
+            answers = model.predict(batch.features, batch.sound, own)
             answers = replace(answers, unlike=answers.unlike | out_of_scale(model, own.numpy()))
-            if watch:
-                for row, case in enumerate(sound):
-                    watch(case, [each[np.array([row])] for each in batch.features], own[row, None])
-            seen = zip(
-                sound, answers.predicted, own.numpy(), batch.sides, answers.features, strict=True
-            )
-            profiles += [
-                (case, *rest, row.copy()) for case, *rest, row in seen if case.rows in chosen
-            ]
+        for row, (case, side) in enumerate(zip(batch.sound, batch.sides, strict=True)):
+            one = answers[at := np.array([row])]
+            watch(Judged(case, [each[at] for each in batch.features], own[at], one))
+            if case.rows in sampled:
+                seen.append((case, one.predicted[0], codes[case.rows], side, one.features[0]))
         columns = model.target.columns(answers.outputs, answers.predicted, OTHER_COLUMNS)
         tables.append(batch.table(columns | {"unlike_training": answers.unlike}))
     table = pa.concat_tables(tables, promote_options="default").combine_chunks()
-    return with_shift_warning(table, model, profiles)
+    return with_shift_warning(table, model, seen)
 
 
 def with_shift_warning(table: pa.Table, model: Model, seen: Sequence[tuple[Any, ...]]) -> pa.Table:
@@ -180,9 +182,9 @@ def _screened(samples: Sequence[Sample], options: Preprocess) -> list[Sample]:
         note(finding.message)
     kept = {sample.path: sample for sample in manifest.samples}
     left = [kept.get(s.path, s) for s in samples if s.path in kept or s.path not in readable]
-    return (
-        with_distinct_paths(with_a_sample_for_each_lesion(left)) if options.crop == "mask" else left
-    )
+    if options.crop == "mask":
+        return with_distinct_paths(with_a_sample_for_each_lesion(left))
+    return left
 
 
 def _digest(sample: Sample) -> str:

@@ -41,6 +41,9 @@ class Answers:
     features: Array
     """The features from which `unlike` was judged."""
 
+    def __getitem__(self, rows: Array) -> "Answers":
+        return Answers(*(each[rows] for each in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class Member:

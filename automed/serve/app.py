@@ -45,11 +45,9 @@ def make_app(run: Path, predictor: Predictor, settings: Mapping[str, Any]) -> Fa
     def refuse(request: Request, error: AutomedError) -> Response:
         return JSONResponse({"detail": str(error)}, 422)
 
-    images = settings.get("data.images")
-    answerer = Answerer(
-        predictor, {key: each for key, each in settings.items() if key != "data.images"}
-    )
-    app.include_router(_trying(run, answerer), prefix="/api")
+    settings = dict(settings)
+    images = settings.pop("data.images", None)  # which is for the review alone
+    app.include_router(_trying(run, Answerer(predictor, settings)), prefix="/api")
     review = partial(Review, run, predictor.model, images and Path(images))
     app.include_router(_reviewing(review), prefix="/api/review")
     app.include_router(_files(run), include_in_schema=False)
@@ -133,16 +131,15 @@ def _trying(run: Path, answerer: Answerer) -> APIRouter:
 def _reviewing(opened: Callable[[], Review]) -> APIRouter:
     routes, review = APIRouter(), cache(opened)
 
-    def case_at(number: int) -> str:
+    def place_of(number: int) -> int:
         if not 1 <= number <= len(review().cases):
             raise HTTPException(404, f"The review has the cases 1 to {len(review().cases)}.")
-        return review().cases[number - 1]
+        return number - 1
 
     @routes.get("")
     def list_the_answers() -> messages.ReviewState:
         """What has been decided of each case."""
-        given = {case: answer.action for case, answer in review().answers().items()}
-        return messages.ReviewState(actions=[given.get(case) for case in review().cases])
+        return review().state()
 
     @routes.get("/manifest.csv", response_class=Response)
     def export_the_manifest() -> Response:
@@ -153,25 +150,17 @@ def _reviewing(opened: Callable[[], Review]) -> APIRouter:
     @routes.get("/{number}")
     def show_a_case(number: int) -> messages.ReviewCase:
         """A case's label. Cases count from 1, from the most doubted."""
-        case = case_at(number)
-        given = review().answers().get(case)
-        return messages.ReviewCase(
-            path=case,
-            label=review().label(case),
-            answer=given and messages.Answer(action=given.action, label=given.label),
-            opinion=review().opinion(number - 1) if given else None,
-            revised=bool(given and not given.is_blind),
-        )
+        return review().show(place_of(number))
 
     @routes.get("/{number}/pictures")
     def show_its_pictures(number: int) -> messages.Pictures:
         """A case's images and its own masks, with nothing of the model's."""
-        return messages.Pictures.of(review().view(case_at(number)))
+        return review().view(place_of(number))
 
     @routes.put("/{number}")
     def answer_a_case(number: int, answer: messages.Answer) -> messages.ReviewCase:
         """Keep, change or exclude it. The answer is on the disk before this replies."""
-        review().answer(case_at(number), answer.action, answer.label)
+        review().answer(place_of(number), answer)
         return show_a_case(number)
 
     return routes

@@ -1,12 +1,10 @@
 """What the HTTP API takes and gives. The OpenAPI description is made from these."""
 
-from base64 import b64encode
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from automed.serve.reviewing import Action
-from automed.serve.viewing import Stack
+Action = Literal["keep", "change", "exclude"]
 
 
 class Message(BaseModel):
@@ -73,14 +71,6 @@ class Pictures(Message):
     """The number of the deciding one."""
     total: int
 
-    @classmethod
-    def of(cls, stack: Stack) -> "Pictures":
-        frames = [
-            Frame(number=place + 1, plain=_url(plain), marked=_url(marked) if marked else None)
-            for place, plain, marked in stack.frames
-        ]
-        return cls(frames=frames, key=stack.key + 1, total=stack.total)
-
 
 class Case(Message):
     """The answer for one case."""
@@ -134,7 +124,3 @@ class ReviewCase(Message):
     """The model's, which is given only once the case has an answer."""
     revised: bool
     """Whether the answer was changed after that."""
-
-
-def _url(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"

@@ -2,12 +2,11 @@
 
 import csv
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Literal, NamedTuple
 
+from automed.arrays import grouped
 from automed.errors import AutomedError
 from automed.files.drafts import scratch_folder
 from automed.ingest import find_unlabelled
@@ -17,25 +16,16 @@ from automed.ingest.manifest_file import MANIFEST_FILE, ORIGINAL, ROOT
 from automed.model.model import Model
 from automed.recipe.data import Data
 from automed.report.page import LABELS_FILE
-from automed.serve.viewing import Stack, view_as_labelled
+from automed.serve.messages import Answer, Pictures, ReviewCase, ReviewState
+from automed.serve.viewing import view_as_labelled
 from automed.text.numerals import is_number
 from automed.text.spreadsheets import as_csv, as_typed, kept_as_typed
 
 ANSWERS_FILE = "review.sqlite"
-Action = Literal["keep", "change", "exclude"]
 _TABLE = (
     "CREATE TABLE IF NOT EXISTS answers (path TEXT NOT NULL, action TEXT NOT NULL, "
     "label TEXT NOT NULL, time TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP)"
 )
-
-
-class Answer(NamedTuple):
-    """The last that a reviewer said of a case."""
-
-    action: Action
-    label: str
-    is_blind: bool
-    """Whether they first said so before they could see the model's opinion."""
 
 
 class Review:
@@ -48,61 +38,51 @@ class Review:
                 "of a run made by version 0.3.0 or later."
             )
         self._run, self._model, self._rows = run, model, _read(run / MANIFEST_FILE)
-        self._of_case = defaultdict(list)
         root = (images or run / as_typed(self._rows[0].get(ROOT, ""))).expanduser().resolve()
         for row in self._rows:
             row[ROOT] = str(root)
-            self._of_case[as_typed(row["case"])].append(row)
+        self._of_case = grouped((as_typed(row["case"]), row) for row in self._rows)
         self._ranked = _read(run / LABELS_FILE)
         paths = (row["path"] for row in self._ranked)
         self.cases = [path if path in self._of_case else as_typed(path) for path in paths]
 
-    def label(self, case: str) -> str:
-        """The label that the run had."""
-        return as_typed(self._of_case[case][0]["label"])
+    def state(self) -> ReviewState:
+        """The last decision on each case."""
+        actions = {case: given[-1].action for case, given in self._answers().items()}
+        return ReviewState(actions=[actions.get(case) for case in self.cases])
 
-    def view(self, case: str) -> Stack:
-        """The case's images, with no sign of what the model said."""
+    def show(self, place: int) -> ReviewCase:
+        """A case's label and, once it has an answer, that answer and the model's opinion."""
+        case = self.cases[place]
+        given = self._answers().get(case, [])
+        return ReviewCase(
+            path=case,
+            label=self._label(case),
+            answer=given[-1] if given else None,
+            opinion=self._opinion(place) if given else None,
+            revised=given[:1] != given[-1:],
+        )
+
+    def view(self, place: int) -> Pictures:
+        """A case's images, with no sign of what the model said."""
         with scratch_folder() as folder:
-            (folder / MANIFEST_FILE).write_bytes(_written(self._of_case[case]))
+            (folder / MANIFEST_FILE).write_bytes(_written(self._of_case[self.cases[place]]))
             samples = find_unlabelled([folder / MANIFEST_FILE]).samples
         return view_as_labelled(samples, self._model.preprocess)
 
-    def opinion(self, place: int) -> str:
-        """What a model that had not learnt from the case said of it."""
-        row, target = self._ranked[place], self._model.target
-        said = as_typed(row["predicted"])
-        said = (
-            said.replace("|", ", ")
-            if target.classes or not is_number(said)
-            else f"{float(said):.4g}"
-        )
-        doubt = f"{float(row['disagreement']):.2f}: {target.presenter.disagreement_is}"
-        call = f"The model said: {said or 'none'}. " * (not target.from_masks)
-        return f"{call}The model's doubt is {doubt}."
-
-    def answer(self, case: str, action: Action, label: str = "") -> None:
+    def answer(self, place: int, answer: Answer) -> None:
         """Store an answer. It is on the disk when this returns."""
-        label = self._checked(label) if action == "change" else self.label(case)
-        action = "keep" if action == "change" and label == self.label(case) else action
+        case, action = self.cases[place], answer.action
+        label = self._checked(answer.label) if action == "change" else self._label(case)
+        action = "keep" if action == "change" and label == self._label(case) else action
         with self._database() as database:
             database.execute(
                 "INSERT INTO answers (path, action, label) VALUES (?, ?, ?)", (case, action, label)
             )
 
-    def answers(self) -> dict[str, Answer]:
-        """By case."""
-        if not (self._run / ANSWERS_FILE).exists():
-            return {}
-        with self._database() as database:
-            rows = database.execute("SELECT path, action, label FROM answers ORDER BY rowid")
-            given = [(case, (action, label)) for case, action, label in rows]
-        firsts = dict(reversed(given))
-        return {case: Answer(*said, said == firsts[case]) for case, said in given}
-
     def corrected_manifest(self) -> bytes:
         """The run's manifest with the answers in it, and each changed label's original."""
-        answers, rows = self.answers(), []
+        answers, rows = {case: given[-1] for case, given in self._answers().items()}, []
         for row in self._rows:
             row = {ORIGINAL: ""} | row
             answer = answers.get(as_typed(row["case"]))
@@ -115,15 +95,36 @@ class Review:
             rows.append({name: row[name] for name in (*self._rows[0], ORIGINAL)})
         return _written(rows)
 
+    def _label(self, case: str) -> str:
+        return as_typed(self._of_case[case][0]["label"])
+
+    def _opinion(self, place: int) -> str:
+        """The call and the doubt of a model that had not learnt from the case."""
+        row, target = self._ranked[place], self._model.target
+        said = as_typed(row["predicted"])
+        if is_number(said) and not target.classes:
+            said = f"{float(said):.4g}"
+        doubt = f"{float(row['disagreement']):.2f}: {target.presenter.disagreement_is}"
+        call = f"The model said: {said.replace('|', ', ') or 'none'}. " * (not target.from_masks)
+        return f"{call}The model's doubt is {doubt}."
+
+    def _answers(self) -> dict[str, list[Answer]]:
+        """Each case's answers, in the order given."""
+        if not (self._run / ANSWERS_FILE).exists():
+            return {}
+        with self._database() as database:
+            rows = database.execute("SELECT path, action, label FROM answers ORDER BY rowid")
+            return grouped((case, Answer(action=act, label=label)) for case, act, label in rows)
+
     def _checked(self, label: str) -> str:
         """A new label in the study's own spelling and unit."""
         target = self._model.target
-        if target.from_masks or not label.strip():
+        if target.from_masks:
             raise AutomedError(
                 "An outline cannot be redrawn here. Exclude the case, or correct its mask's file."
-                if target.from_masks
-                else "Give the new label."
             )
+        if not label.strip():
+            raise AutomedError("Give the new label.")
         tidy = target.tidied([label.strip()], target.reading(Data()), ["this case"])
         [spelt], unknown = target.respelt(tidy)
         if unknown:

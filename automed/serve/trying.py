@@ -14,10 +14,9 @@ import pyarrow as pa
 from PIL import Image
 
 from automed.api.predicting import Predictor
-from automed.errors import AutomedError, Refusal
+from automed.errors import AutomedError
 from automed.experiment.prediction import find_cases
 from automed.files.drafts import scratch_folder
-from automed.imaging.formats import parts_of
 from automed.imaging.headers import forget_headers
 from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.manifest_file import MANIFEST_FILE, write_manifest
@@ -25,11 +24,8 @@ from automed.ingest.scan import list_folder
 from automed.recipe.data import Data
 from automed.serve.messages import Case, Details, Pictures, Predictions
 from automed.serve.uploads import Uploads
-from automed.serve.viewing import Viewed, predict_and_view
+from automed.serve.viewing import predict_and_view
 from automed.text.spreadsheets import as_csv
-
-_NO_CASES = Viewed(pa.table({"path": [], "error": []}), (), {})
-_UNUSED = "holds no image that this model reads, or is only the mask or preview of another."
 
 
 @dataclass(frozen=True)
@@ -59,20 +55,20 @@ class Answerer:
             folder, masks = scratch.resolve() / "uploads", scratch / "masks"
             folder.mkdir()
             masks.mkdir()
-            uploads, viewed = Uploads.of(files, folder), _NO_CASES
+            uploads, table = Uploads.of(files, folder), pa.table({"path": [], "error": []})
+            shown, samples = dict[str, Pictures](), list[Sample]()
             try:
                 if list_folder(folder, ()).images:
-                    viewed = predict_and_view(
-                        self.predictor,
-                        self._source(uploads, details),
-                        settings=self.settings,
-                        masks=masks,
-                        pictures=pictures,
-                        advance=advance,
-                    )
+                    source = self._source(uploads, details)
+                    with self.predictor.opened([source], self.settings) as (model, cases):
+                        table, shown = predict_and_view(
+                            model, cases, masks=masks, pictures=pictures, advance=advance
+                        )
+                    samples = [sample for case in cases for sample in case.samples]
             except AutomedError as error:
                 raise AutomedError(_as_sent(str(error), folder)) from None
-            return _predictions(uploads, viewed, masks)
+            uploads.note_unused(samples)
+            return _predictions(uploads, table, shown=shown, masks=masks)
 
     def warm_up(self) -> None:
         """Refuse wrong settings, and build the networks by answering for one drawn picture."""
@@ -96,12 +92,10 @@ class Answerer:
         new = self.predictor.reading(self.settings)
         case = "image" if new.recipe.data.case == "image" else "auto"
         data = Data(where=new.recipe.data.where, case=case)  # and no setting that needs a table
-        alone = replace(
-            new, recipe=new.recipe.model_copy(update={"data": data}), rule=None, views=()
-        )
-        found = [
-            s for c in find_cases(model.preprocess, [uploads.folder], alone) for s in c.samples
-        ]
+        recipe = new.recipe.model_copy(update={"data": data})
+        alone = replace(new, recipe=recipe, rule=None, views=())
+        listed = find_cases(model.preprocess, [uploads.folder], alone)
+        found = [sample for each in listed for sample in each.samples]
         given = [details[uploads.owner(sample.file)] for sample in found]
         samples = [
             replace(
@@ -117,37 +111,27 @@ class Answerer:
         return file
 
 
-def _predictions(uploads: Uploads, viewed: Viewed, masks: Path) -> Predictions:
+def _predictions(
+    uploads: Uploads, table: pa.Table, *, shown: Mapping[str, Pictures], masks: Path
+) -> Predictions:
     """An upload that gave no case gets a row with its error."""
-    rows = viewed.table.to_pylist()
-    stacks = [viewed.stacks.get(row["path"]) for row in rows]
-    samples = (sample for case in viewed.cases for sample in case.samples)
-    used = {uploads.owner(file) for sample in samples for file in _files(sample)}
-    blank = dict.fromkeys(viewed.table.column_names)
-    for number, name in enumerate(uploads.names):
-        if number in uploads.errors or number not in used:
-            error = f"{name} {uploads.errors.get(number, _UNUSED)}"
-            rows.append(blank | {"path": name, "error": error})
-            stacks.append(None)
-    rows = [{name: _as_sent(cell, uploads.folder) for name, cell in row.items()} for row in rows]
-    shift = (viewed.table.schema.metadata or {}).get(b"shift")
+
+    def case(row: Mapping[str, Any], pictures: Pictures | None = None) -> Case:
+        cells = {name: _as_sent(row.get(name), uploads.folder) for name in table.column_names}
+        return Case(row=cells, pictures=pictures)
+
+    cases = [case(row, shown.get(row["path"])) for row in table.to_pylist()]
+    for number, error in sorted(uploads.errors.items()):
+        name = uploads.names[number]
+        cases.append(case({"path": name, "error": f"{name} {error}"}))
+    shift = (table.schema.metadata or {}).get(b"shift")
     archive = any(masks.iterdir()) and Path(shutil.make_archive(str(masks), "zip", masks))
     return Predictions(
-        cases=[
-            Case(row=row, pictures=Pictures.of(stack) if stack else None)
-            for row, stack in zip(rows, stacks, strict=True)
-        ],
+        cases=cases,
         shift=shift and shift.decode(),
-        table=as_csv([blank, *(row.values() for row in rows)]),
+        table=as_csv([table.column_names, *(each.row.values() for each in cases)]),
         masks=b64encode(archive.read_bytes()).decode() if archive else None,
     )
-
-
-def _files(sample: Sample) -> list[Path]:
-    files = [sample.file, *sample.files, *sample.masks]
-    with suppress(Refusal, OSError):
-        files += parts_of(sample.file)
-    return files
 
 
 def _as_sent(cell: Any, folder: Path) -> Any:

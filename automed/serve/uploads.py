@@ -11,12 +11,14 @@ from typing import BinaryIO
 
 from automed.errors import AutomedError, Refusal
 from automed.imaging.formats import parts_of
+from automed.ingest.manifest import Sample
 from automed.ingest.tables.grids import is_table
 
 MOST_FILES = 1000
 """Starlette's own limit on one form."""
 MOST_MEMBERS, MOST_UNPACKED = 20_000, 4 * 2**30
-"""Of all the archives in one request."""
+"""The limits on all the archives in one request."""
+_UNUSED = "holds no image that this model reads, or is only the mask or preview of another."
 
 
 @dataclass
@@ -56,6 +58,15 @@ class Uploads:
     def owner(self, file: Path) -> int:
         """The number of the upload that a file came in."""
         return next(at for at, place in enumerate(self.places) if file.is_relative_to(place))
+
+    def note_unused(self, samples: Sequence[Sample]) -> None:
+        """Give an error to each upload that none of the samples came from."""
+        files = [file for each in samples for file in (each.file, *each.files, *each.masks)]
+        for sample in samples:
+            with suppress(Refusal, OSError):
+                files += parts_of(sample.file)
+        for number in set(range(len(self.names))) - set(map(self.owner, files)):
+            self.errors.setdefault(number, _UNUSED)
 
     def _keep(self, name: str, content: BinaryIO, place: Path) -> None:
         if _is_a_list(name):

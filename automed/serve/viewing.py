@@ -1,135 +1,91 @@
 """Cases as a viewer shows them: slice by slice, under the model's map or an outline."""
 
 import io
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import count
 from operator import getitem
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
-from torch import Tensor
 
 from automed.api.explaining import explanation_of
-from automed.api.predicting import Predictor
 from automed.arrays import Array
 from automed.cohort.cases import Case
-from automed.encoders.embedding import Bags
 from automed.errors import AutomedError
 from automed.experiment.outlining import MaskFolder, outline_cases
-from automed.experiment.prediction import predict_cases
+from automed.experiment.prediction import Judged, predict_cases
 from automed.imaging.files import Opened, open_sample
 from automed.imaging.masks import mask_on
 from automed.imaging.reading import read_sample
 from automed.imaging.rendering import LazySlices, evenly_spaced, render, render_mask
 from automed.ingest.manifest import Sample
+from automed.model.model import Model
 from automed.model.outline_pictures import SIDE, displayed, laid_on, most_marked
 from automed.model.segmenter import Outline, Segmenter
 from automed.recipe.data import Preprocess
 from automed.report.panels import overlaid
+from automed.serve.messages import Frame, Pictures
 
 MOST_CASES = 500
 _FEW_SLICES, _MOST_SLICES, _SLICES_OF_ALL_CASES = 40, 200, 1500
-_Marks = Callable[[int, Array], Mapping[str, Array | None]]
-"""From a slice's place and picture to what is laid over it."""
-
-
-class Frame(NamedTuple):
-    """One image or slice, as JPEG files."""
-
-    place: int
-    """Among the case's, from 0."""
-    plain: bytes
-    marked: bytes | None
-
-
-@dataclass(frozen=True)
-class Stack:
-    """Evenly spaced frames of a case, among them the one to open at."""
-
-    frames: list[Frame]
-    key: int
-    """That frame's place."""
-    total: int
-    """How many images and slices the case has."""
-
-
-class Viewed(NamedTuple):
-    """`predict`'s table, with its cases and their stacks by path."""
-
-    table: pa.Table
-    cases: Sequence[Case]
-    stacks: Mapping[str, Stack]
+_Overlays = Callable[[int, Array], Mapping[str, Array | None]]
+"""From a slice's place and picture to its overlays, as the arguments of `overlaid`."""
 
 
 def predict_and_view(
-    predictor: Predictor,
-    source: Path,
+    model: Model,
+    cases: Sequence[Case],
     *,
-    settings: Mapping[str, Any],
     masks: Path,
     pictures: bool,
     advance: Callable[[int, int], None],
-) -> Viewed:
-    """As `predict`, in one pass with the pictures. `advance` is told the cases done, and all."""
-    stacks, done = dict[str, Stack](), count(1)
-    with predictor.opened([source], settings) as (model, cases):
-        if len(cases) > MOST_CASES:
-            raise AutomedError(
-                f"These are {len(cases):,} cases, past the limit of {MOST_CASES}. Send fewer at "
-                "once, or use automed predict."
-            )
-        options, most = model.preprocess, min(_SLICES_OF_ALL_CASES // len(cases), _MOST_SLICES)
+) -> tuple[pa.Table, dict[str, Pictures]]:
+    """`predict`'s table, and each case's pictures by path. `advance` gets the count and total."""
+    if len(cases) > MOST_CASES:
+        raise AutomedError(
+            f"These are {len(cases):,} cases, past the limit of {MOST_CASES}. Send fewer at "
+            "once, or use automed predict."
+        )
+    options, shown, done = model.preprocess, dict[str, Pictures](), count(1)
+    most = min(_SLICES_OF_ALL_CASES // len(cases), _MOST_SLICES)
+    view = partial(_pictures, options=options, most=most, side=SIDE)
 
-        def judged(case: Case, features: Sequence[Bags], codes: Tensor) -> None:
-            if pictures:
-                own = explanation_of(model, case, features, codes)
-                views = _chained(read_sample(each, options).slices for each in case.samples)
-                marks = {"heat": own.heat, "outline": own.outline}
-                stacks[case.path] = _stack(
-                    views,
-                    options,
-                    marks=lambda at, _: marks if at == own.place else {},
-                    key=own.place,
-                    most=most,
-                )
-            advance(next(done), len(cases))
+    def judged(one: Judged) -> None:
+        if pictures:
+            slices = _chained(read_sample(each, options).slices for each in one.case.samples)
+            own = explanation_of(model, one, slices)
+            overlays = {own.place: {"heat": own.heat, "outline": own.outline}}
+            shown[own.path] = view(slices, lambda at, _: overlays.get(at, {}), key=own.place)
+        advance(next(done), len(cases))
 
-        def outlined(outline: Outline) -> None:
-            opened, labels = outline.geometry.opened, outline.labels
-            if pictures:
-                views = _chained([render(opened, options).slices], len(labels))
-                stacks[opened.sample.path] = _stack(
-                    views,
-                    options,
-                    marks=_outlines(labels, "outline"),
-                    key=most_marked(labels),
-                    most=most,
-                )
-            advance(next(done), len(cases))
+    def outlined(outline: Outline) -> None:
+        opened, labels = outline.geometry.opened, outline.labels
+        if pictures:
+            slices = _chained([render(opened, options).slices], len(labels))
+            overlays = _outlines(labels, "outline")
+            shown[opened.sample.path] = view(slices, overlays, key=most_marked(labels))
+        advance(next(done), len(cases))
 
-        advance(0, len(cases))
-        if isinstance(model, Segmenter):
-            table = outline_cases(model, cases, MaskFolder(masks, Path(), seg=False), outlined)
-        else:
-            table = predict_cases(model, cases, judged)
-    return Viewed(table, cases, stacks)
+    advance(0, len(cases))
+    if isinstance(model, Segmenter):
+        return outline_cases(model, cases, MaskFolder(masks, Path(), seg=False), outlined), shown
+    return predict_cases(model, cases, judged), shown
 
 
-def view_as_labelled(samples: Sequence[Sample], options: Preprocess) -> Stack:
+def view_as_labelled(samples: Sequence[Sample], options: Preprocess) -> Pictures:
     """A case whole, with its own masks, and nothing of a model's."""
     options = options.model_copy(update={"crop": "none", "slices": "all"})
     opened = [open_sample(sample, options.readers) for sample in samples]
-    views = _chained(render(each, options).slices for each in opened)
+    slices = _chained(render(each, options).slices for each in opened)
     labels = _chained(_mask_slices(each, options) for each in opened)
-    marks, side = _outlines(labels, "truth"), SIDE * (2 if len(views) <= _FEW_SLICES else 1)
-    return _stack(
-        views, options, marks=marks, key=most_marked(labels), most=_MOST_SLICES, side=side
-    )
+    overlays, key = _outlines(labels, "truth"), most_marked(labels)
+    side = SIDE * (2 if len(slices) <= _FEW_SLICES else 1)
+    return _pictures(slices, overlays, key=key, options=options, most=_MOST_SLICES, side=side)
 
 
 def _mask_slices(opened: Opened, options: Preprocess) -> Sequence[Array]:
@@ -155,34 +111,34 @@ def _chained(parts: Iterable[Sequence[Array]], most: int | None = None) -> Seque
     return LazySlices(makers[:most], "The case")
 
 
-def _outlines(labels: Sequence[Array] | Array, kind: str) -> _Marks:
-    def marks(place: int, picture: Array) -> dict[str, Array]:
+def _outlines(labels: Sequence[Array] | Array, kind: str) -> _Overlays:
+    def overlays(place: int, picture: Array) -> dict[str, Array]:
         own = labels[place]
         return {kind: laid_on(picture, own.astype(np.uint8))} if own.any() else {}
 
-    return marks
+    return overlays
 
 
-def _stack(
-    views: Sequence[Array],
-    options: Preprocess,
+def _pictures(
+    slices: Sequence[Array],
+    overlays: _Overlays,
     *,
-    marks: _Marks,
     key: int,
+    options: Preprocess,
     most: int,
-    side: int = SIDE,
-) -> Stack:
+    side: int,
+) -> Pictures:
     def frame(place: int) -> Frame:
-        picture = displayed(views[place], options, side)
-        own = marks(place, picture)
-        marked = _jpeg(np.round(255 * overlaid(picture / 255, **own))) if own else None
-        return Frame(place, _jpeg(picture), marked)
+        picture = displayed(slices[place], options, side)
+        own = overlays(place, picture)
+        marked = _data_url(np.round(255 * overlaid(picture / 255, **own))) if own else None
+        return Frame(number=place + 1, plain=_data_url(picture), marked=marked)
 
-    places = sorted({key, *map(int, evenly_spaced(len(views), most))})
-    return Stack(list(map(frame, places)), key, len(views))
+    places = sorted({key, *evenly_spaced(len(slices), most)})
+    return Pictures(frames=list(map(frame, places)), key=key + 1, total=len(slices))
 
 
-def _jpeg(pixels: Array) -> bytes:
+def _data_url(pixels: Array) -> str:
     file = io.BytesIO()
     Image.fromarray(pixels.astype(np.uint8)).save(file, "JPEG", quality=92, subsampling=0)
-    return file.getvalue()
+    return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"

@@ -5,6 +5,7 @@ import io
 import socket
 import subprocess
 import sys
+from base64 import b64decode
 
 import httpx
 import nibabel
@@ -113,7 +114,7 @@ def test_a_reviewer_sees_every_slice_and_each_structures_border(tmp_path):
     sample = Sample("scan", tmp_path / "scan.nii", masks=(tmp_path / "mask.nii",))
     stack = view_as_labelled([sample], Preprocess(slices=2))
     [marked] = (frame.marked for frame in stack.frames if frame.marked)
-    row = np.asarray(Image.open(io.BytesIO(marked)), int)[384]
+    row = np.asarray(Image.open(io.BytesIO(b64decode(marked.partition(",")[2]))), int)[384]
     is_blue = row[:, 2] > row[:, 0] + 100
     assert (len(stack.frames), np.count_nonzero(is_blue[1:] & ~is_blue[:-1])) == (9, 4)
 
