@@ -192,7 +192,8 @@ class Manifest:
         """The files and rows that are left out, each once, and none that is also used."""
         seen, unused = set(self.images), []
         for sample in self.left_out:
-            if not (sample.path and seen.issuperset(sample.listed)):
+            is_reviewed = sample.excluded == Reason.REVIEWED  # perhaps one lesion of several
+            if is_reviewed or not (sample.path and seen.issuperset(sample.listed)):
                 unused.append(sample)
                 seen.update(sample.listed)
         return unused

@@ -16,7 +16,7 @@ from PIL import Image
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Preprocess
 from automed.serve.viewing import view_as_labelled
-from scans import ROOT
+from scans import ROOT, save, write_scans
 from serving import STUDIES, served
 from studies import WORDS, write_study
 
@@ -79,6 +79,21 @@ def test_a_run_on_corrected_labels_also_scores_the_original_ones(run, tmp_path):
     assert again.test["accuracy"]["value"] != pytest.approx(sum(right) / 60)
     assert review["changed"] == review["changed_in_test"] == 5
     assert "On the original labels" in (again.folder / "report.html").read_text()
+
+
+def test_an_excluded_lesion_stays_on_record_though_its_image_has_another(run, tmp_path):
+    study, settings = write_scans(tmp_path / "study", (12, 12)), {"preprocess.crop": "mask"}
+    for file in list(study.rglob("*.png")):
+        for number in (1, 2):
+            mask = np.zeros((64, 64))
+            mask[10 * number : 10 * number + 20, 10:30] = 1
+            save(mask, file.with_name(f"{file.stem}_mask_{number}.png"))
+    with served(run(settings, study)) as client:
+        put(client, 1, "exclude")
+        (tmp_path / "corrected.csv").write_bytes(client.get("api/review/manifest.csv").content)
+    again = run(settings, tmp_path / "corrected.csv")
+    assert again.results["data"]["excluded"]["by a reviewer"] == 1
+    assert (again.folder / "manifest.csv").read_text().count("by a reviewer") == 1
 
 
 def test_a_run_without_a_manifest_says_why_it_has_no_review():
