@@ -1,4 +1,4 @@
-"""Thin commands over the Python API. Each imports what it needs, so that help is instant."""
+"""Thin commands over the Python API. Heavy libraries load on first use, so help is instant."""
 
 import atexit
 import gc
@@ -14,10 +14,12 @@ from typing import Any
 
 import click
 
-from automed.cli import catalogue, inspection, machine, models, serving, training
+from automed.cli import catalogue, machine, models, serving, training
 from automed.errors import NO_ROOM, AutomedError
 from automed.files.folders import cache_path
 from automed.text.terminal import printable
+
+_MODULES = (training, models, serving, catalogue, machine)
 
 
 class _Mistake(click.ClickException):
@@ -89,17 +91,7 @@ def _leave_quickly() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-@click.group(
-    cls=_Commands,
-    commands=[
-        *training.COMMANDS,
-        *models.COMMANDS,
-        *inspection.COMMANDS,
-        *serving.COMMANDS,
-        *catalogue.COMMANDS,
-        *machine.COMMANDS,
-    ],
-)
+@click.group(cls=_Commands, commands=[each for module in _MODULES for each in module.COMMANDS])
 @click.version_option(package_name="automed")
 def main() -> None:
     """Train a classifier on medical images, and learn how far its score can be trusted."""

@@ -33,18 +33,13 @@ def download(recipe: str, out: Path, set: dict[str, Any]) -> None:
     from automed.experiment.offline import gather_weights
     from automed.recipe.loading import load_experiment
 
-    experiment = load_experiment(recipe, set)
-    gathered = gather_weights(experiment, out.expanduser())
-    rows = [
-        [", ".join(users), f"{file.stat().st_size / 1e6:,.0f}"] for file, users in gathered.items()
-    ]
-    show(
-        [
-            Grid(f"Weights in {out}", ["for", "MB"], rows),
-            "Copy the folder to the other machine. There, set HF_HOME and TORCH_HOME to its full "
-            "path, and HF_HUB_OFFLINE to 1.",
-        ]
+    gathered = gather_weights(load_experiment(recipe, set), out.expanduser())
+    rows = [[", ".join(users), f"{f.stat().st_size / 1e6:,.0f}"] for f, users in gathered.items()]
+    advice = (
+        "Copy the folder to the other machine. There, set HF_HOME and TORCH_HOME to its full "
+        "path, and HF_HUB_OFFLINE to 1."
     )
+    show([Grid(f"Weights in {out}", ["for", "MB"], rows), advice])
 
 
 COMMANDS = [doctor, download]

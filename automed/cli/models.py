@@ -1,17 +1,22 @@
-"""The commands that start from a finished run: predict, evaluate, adapt, compare and export."""
+"""The commands that start from a finished run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+import automed
 from automed.cli import options
 from automed.cli.output import echo_file
 from automed.errors import AutomedError
+from automed.files.drafts import replacing
 from automed.process.progress import note
 from automed.report.sections import show
 from automed.text.spreadsheets import as_csv
 from automed.text.terminal import printable
+
+_MOST_ERRORS = 10
 
 
 @click.command()
@@ -22,25 +27,14 @@ from automed.text.terminal import printable
 @click.option("--seg", is_flag=True, help="With --masks, also write DICOM SEG for DICOM images.")
 @options.settings
 @options.plugins
-def predict(
-    run: str,
-    paths: tuple[str, ...],
-    out: Path | None,
-    masks: str | None,
-    seg: bool,
-    set: dict[str, Any],
-    plugins: tuple[Path, ...],
-) -> None:
+def predict(run: str, paths: tuple[str, ...], out: Path | None, **given: Any) -> None:
     """Predict for each case in files, folders or a table. Exits with 1 if one cannot be read."""
     if out and not _may_write(out):
         raise AutomedError(
             f"{out} must be a new file in a folder that exists, or earlier predictions."
         )
-    from automed.api.predicting import load
-    from automed.files.drafts import replacing
-
-    predictor = load(run, plugins)
-    table = predictor.predict(paths, set=set, masks=masks, seg=seg)
+    predictor = automed.load(run, given.pop("plugins"))
+    table = predictor.predict(paths, **given)
     text = as_csv([table.column_names, *(row.values() for row in table.to_pylist())])
     if out:
         with replacing(out) as draft:
@@ -53,17 +47,18 @@ def predict(
         note("This model was trained on synthetic scans.")
     if unlike := table["unlike_training"].to_pylist().count(True):
         note(f"Unlike the training data: {unlike} of {len(table)}. Do not trust their predictions.")
-    if errors := table["error"].drop_null().to_pylist():
-        note(
-            "\n  ".join(
-                [f"Unreadable or incomplete, and so not predicted: {len(errors)}.", *errors[:10]]
-            )
-        )
+    _stop_for(table["error"].to_pylist(), ", and so not predicted")
+
+
+def _stop_for(errors: Sequence[str | None], outcome: str = "") -> None:
+    if found := list(filter(None, errors)):
+        heading = f"Unreadable or incomplete{outcome}: {len(found):,}."
+        note("\n  ".join([heading, *found[:_MOST_ERRORS]]))
         raise SystemExit(1)
 
 
 def _may_write(file: Path) -> bool:
-    """Never over a file of the user's, such as their table of labels."""
+    """Whether the file is new or holds predictions, and so is no table of the user's."""
     if not file.is_file():
         return file.parent.is_dir() and not file.is_dir()
     with file.open("rb") as earlier:
@@ -79,9 +74,7 @@ def _may_write(file: Path) -> bool:
 @options.plugins
 def evaluate(**given: Any) -> None:
     """Test the model of RUN on other labelled DATA, with the full report."""
-    from automed.api import evaluating
-
-    show(evaluating.evaluate(**given).sections())
+    show(automed.evaluate(**given).sections())
 
 
 @click.command()
@@ -92,18 +85,14 @@ def evaluate(**given: Any) -> None:
 @options.plugins
 def adapt(**given: Any) -> None:
     """Adapt the model of RUN to a few dozen labelled local cases, and write a new run."""
-    from automed.api import evaluating
-
-    show(evaluating.adapt(**given).sections())
+    show(automed.adapt(**given).sections())
 
 
 @click.command()
 @click.argument("runs", nargs=-1, required=True, metavar="RUN RUN...")
 def compare(runs: tuple[str, ...]) -> None:
     """Compare runs with the first: as pairs, where they share their test rows."""
-    from automed.api import comparing
-
-    show(comparing.compare(*runs).sections())
+    show(automed.compare(*runs).sections())
 
 
 @click.command()
@@ -112,11 +101,37 @@ def compare(runs: tuple[str, ...]) -> None:
 @options.plugins
 def export(run: str, file: str, plugins: tuple[Path, ...]) -> None:
     """Write the model of RUN as one ONNX graph, from preprocessed pixels to probabilities."""
-    from automed.api.predicting import load
-
-    difference = load(run, plugins).export(file)
+    difference = automed.load(run, plugins).export(file)
     agreement = f"In ONNX Runtime it agrees with the model within {difference:.1g}."
     click.echo(f"Wrote {printable(file)}. {agreement}")
 
 
-COMMANDS = [predict, evaluate, adapt, compare, export]
+@click.command()
+@click.argument("source", metavar="RUN_OR_BACKBONE")
+@click.argument("paths", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="FILE.parquet", help="The table to write.")
+@options.settings
+@options.plugins
+def embed(source: str, paths: tuple[str, ...], out: str, **given: Any) -> None:
+    """Write each case's features, from a run's networks or a backbone such as dinov2."""
+    table = automed.embed(source, *paths, out=out, **given)
+    if len(rows := table["features"].drop_null()):
+        click.echo(printable(f"Wrote {out}: {len(rows):,} × {len(rows[0]):,} features."))
+    _stop_for(table["error"].to_pylist())
+
+
+@click.command()
+@click.argument("run")
+@click.argument("paths", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="DIR", help="A new or empty folder for the pictures.")
+@options.settings
+@options.plugins
+def explain(run: str, paths: tuple[str, ...], **given: Any) -> None:
+    """Draw where the model of RUN looked, as a PNG for each case."""
+    explanations = automed.explain(run, *paths, **given)
+    for each in (each for each in explanations if each.file):
+        click.echo(printable(f"{each.file}: {each.caption}"))
+    _stop_for([each.error for each in explanations])
+
+
+COMMANDS = [predict, evaluate, adapt, compare, export, embed, explain]

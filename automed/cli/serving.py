@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+import automed
 from automed.cli import options
 from automed.errors import AutomedError
 from automed.process.progress import fall_silent, note
@@ -37,11 +38,10 @@ def serve(run: Path, port: int, set: dict[str, Any], plugins: tuple[Path, ...]) 
 
         import uvicorn
 
-        from automed.api.predicting import load
         from automed.serve.app import make_app
         from automed.serve.guard import Guard
 
-        app = Guard(make_app(run, load(run, plugins), set), token)
+        app = Guard(make_app(run, automed.load(run, plugins), set), token)
         note("Ready. Press Ctrl-C to stop.")
         fall_silent()
         config = uvicorn.Config(

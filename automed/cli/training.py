@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import automed
 from automed.cli import options
 from automed.report.sections import show
 from automed.text.terminal import printable
@@ -56,9 +57,7 @@ def run(dry_run: bool, workers: int | None, scheduler: str | None, **given: Any)
 @options.scheduler
 def fit(**given: Any) -> None:
     """Find the best model for DATA in the time given. Ctrl-C keeps the best so far."""
-    from automed.api import running
-
-    show(running.fit(**given).sections())
+    show(automed.fit(**given).sections())
 
 
 @click.command()
@@ -72,9 +71,7 @@ def fit(**given: Any) -> None:
 @options.settings
 def audit(as_json: bool, **given: Any) -> None:
     """Look in DATA for copies, look-alikes, overlap and shortcuts. It trains no network."""
-    from automed.api import auditing
-
-    found = auditing.audit(**given)
+    found = automed.audit(**given)
     if as_json:
         click.echo(json.dumps(found.results, indent=2))
     else:
