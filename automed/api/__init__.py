@@ -1,1 +1,1 @@
-"""What the commands do, as Python functions."""
+"""The Python functions behind the commands."""

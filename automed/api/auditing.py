@@ -28,26 +28,26 @@ class Audit(Shown):
     images: int
     """Files, each of which is an image, a slice or a volume."""
     cases: int
-    """What the predictions would be about."""
+    """The number of cases, each the subject of one prediction."""
     counts: dict[str, int]
     """Images by class, label or grade."""
     parts: dict[str, int]
     """Images by part, where the data gives a split."""
     patients: int
-    """How many patients are known."""
+    """The number of known patients."""
     synthetic: bool
     findings: list[Finding]
     shortcuts: list[dict[str, Any]]
-    """How well each possible shortcut predicts the label."""
+    """Each possible shortcut's score at predicting the label."""
     notes: list[str]
-    """What was read, and where the patients came from."""
+    """Notes on what was read, and on where the patients came from."""
     task: str
-    """What the labels ask to have predicted."""
+    """The kind of prediction that the labels call for."""
     images_without_patient: int
 
     @property
     def results(self) -> dict[str, Any]:
-        """All of it, as `--json` prints it."""
+        """The whole audit, as `--json` prints it."""
         return vars(self) | {"findings": [finding.entry() for finding in self.findings]}
 
     def sections(self) -> list[Section]:
@@ -86,23 +86,23 @@ def audit(
     samples, target = cohort.manifest.images.values(), cohort.target
     labelled = {(path, s.label) for s in cohort.manifest.samples for path in s.listed}
     return Audit(
-        target.classes,
-        len(samples),
-        len(cohort.cases),
-        target.counts(target.encode([label for _, label in labelled])),
-        dict(Counter(sample.part for sample in samples if sample.part)),
-        len({sample.patient for sample in samples} - {None}),
-        cohort.manifest.synthetic,
-        findings,
-        shortcuts,
-        [*cohort.notes, *[f"Wrote the manifest to {file}. It names patients."] * bool(file)],
-        target.task,
-        sum(sample.patient is None for sample in samples),
+        classes=target.classes,
+        images=len(samples),
+        cases=len(cohort.cases),
+        counts=target.counts(target.encode([label for _, label in labelled])),
+        parts=dict(Counter(sample.part for sample in samples if sample.part)),
+        patients=len({sample.patient for sample in samples} - {None}),
+        synthetic=cohort.manifest.synthetic,
+        findings=findings,
+        shortcuts=shortcuts,
+        notes=[*cohort.notes, *[f"Wrote the manifest to {file}. It names patients."] * bool(file)],
+        task=target.task,
+        images_without_patient=sum(sample.patient is None for sample in samples),
     )
 
 
 def _new_csv(given: Location) -> Path:
-    """Never a file that is there, for it may hold a day's corrections."""
+    """The manifest's path. An existing file is refused, for it may hold a day's corrections."""
     file = as_path(given, "the name of a new CSV file")
     if file.exists():
         raise AutomedError(f"{file} is there already, and may hold corrections. Name a new file.")

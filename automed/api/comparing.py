@@ -68,10 +68,8 @@ def _predictions(run: Result) -> tuple[dict[tuple[Any, ...], int], Predictions]:
     table, target, images = run.predictions, read_target(run.results), defaultdict(list)
     for row in run.splits.to_pylist():
         images[row.get("case", row["path"])].append(row)
-    listed, labels = (
-        [images[path] for path in table["path"].to_pylist()],
-        table["label"].to_pylist(),
-    )
+    listed = [images[path] for path in table["path"].to_pylist()]
+    labels = table["label"].to_pylist()
     rows_of_cases, copies = {}, Counter[Any]()
     for row, (files, label) in enumerate(zip(listed, labels, strict=True)):
         case = tuple(sorted(each["digest"] for each in files)), label

@@ -1,4 +1,4 @@
-"""What `automed doctor` reports. It goes nowhere online, and one broken part hides no other."""
+"""The report of `automed doctor`. It goes nowhere online, and one broken part hides no other."""
 
 import os
 import platform
@@ -21,7 +21,7 @@ _VARIABLES = (
     "AUTOMED_CACHE", "AUTOMED_CACHE_GB", "CUDA_VISIBLE_DEVICES", "HF_HOME", "HF_HUB_CACHE",
     "HF_HUB_OFFLINE", "OMP_NUM_THREADS", "ONEDNN_MAX_CPU_ISA", "TORCH_HOME",
 )  # fmt: skip
-"""Those that change what automed does. None holds a secret, as users paste the report in public."""
+"""The environment variables that matter. None holds a secret, as users paste reports in public."""
 
 Rows = list[list[str]]
 
@@ -61,7 +61,7 @@ def _versions() -> Rows:
 
 
 def _imports() -> Rows:
-    """Nothing, unless one fails, as torchvision does beside another build of torch."""
+    """No rows, unless an import fails, as torchvision does beside another build of torch."""
     for name in ("torch", "torchvision", "timm", "sklearn", "pydicom"):
         import_module(name)
     return []

@@ -65,7 +65,7 @@ def embed(
 
 
 def _writable(file: Path) -> Path:
-    """Never over a file of the user's, such as their table of labels."""
+    """The file, if it is new or holds features, and so is no table of the user's."""
     with suppress(OSError, pa.ArrowException):
         if file.parent.is_dir() and (not file.exists() or pq.read_schema(file).names == _COLUMNS):
             return file

@@ -25,24 +25,24 @@ _HEAT_SIDE = 96
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Where a model looked in one case. A notebook shows it as a picture."""
+    """A model's heat map of one case. A notebook shows it as a picture."""
 
     path: str
     """The case, as `predict` names it."""
     caption: str = ""
     """The answer and, for a case of several images, which of them spoke most for it."""
     picture: Array | None = field(default=None, repr=False)
-    """That image in its own proportions: H × W × 3 bytes, with 384 as the longer side."""
+    """The key image in its own proportions: H × W × 3 bytes, with 384 as the longer side."""
     heat: Array | None = field(default=None, repr=False)
     """H × W in [0, 1]: how much each place bears on the answer, for it or against it."""
     file: Path | None = None
     """The PNG, if one was written."""
     error: str | None = None
-    """Why the case could not be read. It then has no picture."""
+    """The reason that the case could not be read. It then has no picture."""
     outline: Array | None = field(default=None, repr=False)
     """H × W, if the model draws one: each structure's place from 1, or else 0."""
     place: int = 0
-    """Which of the case's images and slices the picture is, from 0."""
+    """The picture's place among the case's images and slices, from 0."""
 
     def png(self) -> bytes | None:
         """The image beside its heat map, above the caption."""

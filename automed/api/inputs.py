@@ -1,4 +1,4 @@
-"""What the public functions take as data: paths, tables in memory, and images alone."""
+"""The data that the public functions take: paths, tables in memory, and images alone."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,38 +18,35 @@ class TableInMemory(Protocol):
 
     @property
     def columns(self) -> Any:
-        """Its columns, or their names."""
+        """The table's columns, or their names."""
 
 
 Location: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Location | TableInMemory | Sequence[Location]
 """Labelled data: a folder, a file, a known set's name, a table, or a path for each site."""
+_PATH = (str, os.PathLike)
 
 
 def paths_among(images: Sequence[object]) -> list[Path]:
     """The files and folders among some images, or lists of them."""
     flat = (one for each in images for one in (each if isinstance(each, list | tuple) else [each]))
-    return [Path(one).expanduser().resolve() for one in flat if isinstance(one, str | os.PathLike)]
+    return [Path(one).expanduser().resolve() for one in flat if isinstance(one, _PATH)]
 
 
 def as_path(given: object, wanted: str) -> Path:
     """The path that was given, or an error that says what is `wanted`."""
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(given, _PATH):
         raise _wrong_kind(given, wanted)
     return Path(given).expanduser()
 
 
 @contextmanager
 def as_source(data: object) -> Iterator[str | Path | list[str]]:
-    """What data.source can name. A table in memory is on disk for the block's length."""
-    if isinstance(data, str | os.PathLike):
+    """The data as a value for data.source. A table in memory is on disk for the block's length."""
+    if isinstance(data, _PATH):
         yield data if isinstance(data, str) else Path(data)
         return
-    if (
-        isinstance(data, list | tuple)
-        and data
-        and all(isinstance(d, str | os.PathLike) for d in data)
-    ):
+    if isinstance(data, list | tuple) and data and all(isinstance(d, _PATH) for d in data):
         yield list(map(os.fspath, data))
         return
     from automed.ingest.tables.memory_tables import as_columns
@@ -103,12 +100,12 @@ def _items(given: Any, volumes: bool) -> Iterator[Any]:
     from automed.ingest.tables.memory_images import as_array, held_image, images_in
     from automed.ingest.tables.memory_tables import as_column, as_columns
 
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given, _PATH):
         yield Path(given)
     elif table := as_columns(given):
         yield table
     elif column := as_column(given):
-        are_paths = all(isinstance(each, str | os.PathLike) for each in column.values[0])
+        are_paths = all(isinstance(each, _PATH) for each in column.values[0])
         yield from map(Path, column.values[0]) if are_paths else [column]
     elif hasattr(given, "shape") and (array := as_array(given)) is not None and array.ndim > 1:
         yield from images_in(array, volumes=volumes)

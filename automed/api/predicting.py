@@ -46,7 +46,7 @@ class Predictor(Shown):
 
     @property
     def rule(self) -> str:
-        """How `predicted` follows from the outputs, or its unit. Empty if it is the likeliest."""
+        """The rule from outputs to `predicted`, or its unit. Empty for the likeliest class."""
         return self.model.target.presenter.decision_rule(self.model.calibration.description())
 
     def predict(
@@ -114,22 +114,14 @@ class Predictor(Shown):
         return export_onnx(self.model, Path(file))
 
     def sections(self) -> list[Section]:
-        """What the model is."""
-        predicted = self.model.target.presenter.facts().items()
-        facts = [
-            *(
-                [name, ", ".join(fact) if isinstance(fact, list) else fact]
-                for name, fact in predicted
-                if fact
-            ),
-            ["backbones", ", ".join(title_of(each.backbone) for each in self.model.encoders)],
-            *(
-                [kind, ", ".join(each.name for each in self.model.components if each.kind == kind)]
-                for kind in ("decoder", "classifier")
-            ),
-        ]
-        facts = [row for row in facts if row[1]]
-        return [Grid("Model", ["", ""], facts), *filter(None, [self.rule])]
+        """The printed summary: the target, the components and the decision rule."""
+        model = self.model
+        facts = dict(model.target.presenter.facts())
+        facts["backbones"] = [title_of(each.backbone) for each in model.encoders]
+        for kind in ("decoder", "classifier"):
+            facts[kind] = [each.name for each in model.components if each.kind == kind]
+        rows = [[n, ", ".join(f) if isinstance(f, list) else f] for n, f in facts.items() if f]
+        return [Grid("Model", ["", ""], rows), *filter(None, [self.rule])]
 
 
 def load(run: Location | Predictor, plugins: Sequence[str | Path] = ()) -> Predictor:
@@ -139,5 +131,5 @@ def load(run: Location | Predictor, plugins: Sequence[str | Path] = ()) -> Predi
     given = as_path(run, "a Result, or the folder of a run or of its model")
     for folder in (given, given / "model"):
         if (folder / "model.json").is_file():
-            return Predictor(load_model(folder, list(map(Path, plugins)), Runtime("cpu")))
+            return Predictor(load_model(folder, list(map(Path, plugins))))
     raise AutomedError(f"{given} holds no model. Give the folder of a finished run, or its model/.")

@@ -20,7 +20,7 @@ from automed.report.sections import Section, Shown
 
 @dataclass(frozen=True, repr=False)
 class Result(Shown):
-    """What `run`, `fit` and `evaluate` give. `Result(folder)` opens an earlier one."""
+    """The result of `run`, `fit` or `evaluate`. `Result(folder)` opens an earlier one."""
 
     folder: Path
 
@@ -58,7 +58,7 @@ class Result(Shown):
 
     @property
     def findings(self) -> list[Finding]:
-        """What qualifies the score."""
+        """The findings that qualify the score."""
         listed = self.results["findings"]
         return [Finding(each["kind"], each["message"], tuple(each["files"])) for each in listed]
 
@@ -74,7 +74,7 @@ class Result(Shown):
 
     @property
     def variant_predictions(self) -> pa.Table | None:
-        """As `predictions`, for each `variant`, if the run stored any."""
+        """The test predictions of each `variant`, if the run stored any."""
         return self._optional("variant_predictions.parquet")
 
     @property

@@ -18,6 +18,7 @@ from automed.experiment.recording import write_test
 from automed.experiment.results import results_of
 from automed.model.fingerprints import Fingerprints
 from automed.model.model import Model
+from automed.model.outliers import OutlierDetector
 from automed.model.saving import SavedModel, save_model
 from automed.model.segmenter import Segmenter
 from automed.model.shift import references
@@ -104,7 +105,7 @@ def _save(
     local = references(model, profile, np.full(len(profile.cases), ""))
     kept = stored.get("references", ()) if about["adaptation"]["way"] == "unchanged" else ()
     about = stored | about | {"references": [*local, *kept]}
-    outliers = model.outliers.including(profile.features, tested.predictions.groups)
+    outliers = OutlierDetector.fit(profile.features, tested.predictions.groups, model.outliers)
     model = replace(model, preprocess=parent.model.preprocess, outliers=outliers, about=about)
     rows = np.array([row for case in profile.cases for row in case.rows])
     fingerprints = parent.fingerprints.joined(Fingerprints.of(tested.cohort.thumbnails[rows]))

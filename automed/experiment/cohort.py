@@ -139,7 +139,7 @@ class Cohort:
 
     @cached_property
     def variables(self) -> StudyVariables:
-        """How the columns of data.variables are read."""
+        """The readers of the columns of data.variables, with their findings."""
         return read_study(self.data.variables, self.cases)
 
     @property

@@ -60,7 +60,7 @@ def remembered(cohort: Cohort) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class NewData:
-    """How a saved model reads new data: as it remembers, under the user's settings."""
+    """The settings for a saved model's new data: those it remembers, under the user's."""
 
     recipe: Recipe
     views: Sequence[str]

@@ -21,7 +21,7 @@ from automed.targets.segmentation.outputs import FIELDS
 
 
 class MaskFolder(NamedTuple):
-    """Where masks are written."""
+    """The folder that masks are written to."""
 
     draft: Path
     final: Path

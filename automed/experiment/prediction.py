@@ -164,7 +164,7 @@ def with_shift_warning(table: pa.Table, model: Model, seen: Sequence[tuple[Any, 
 
 
 def _screened(samples: Sequence[Sample], options: Preprocess) -> list[Sample]:
-    """Without the masks and blank pictures that only their pixels give away."""
+    """The samples, without the masks and blank pictures that only their pixels give away."""
 
     def summary(sample: Sample) -> dict[str, Array] | None:
         try:

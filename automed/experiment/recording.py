@@ -134,9 +134,7 @@ def _examples(
             return _outlined(model, case, presenter.verdict(predictions, at), with_pictures)
         chosen = KeyImage.of(model, model.cached_features(work, [case]), case)
         shown = Example(case.rows[0], presenter.verdict(predictions, at), chosen.where(model))
-        if not with_pictures:
-            return shown
-        return replace(shown, **vars(illustrate(work, model, case, chosen)))
+        return replace(shown, **illustrate(work, model, case, chosen)) if with_pictures else shown
 
     def one_to_a_group(rows: Array) -> Array:
         return rows[np.sort(np.unique(predictions.groups[rows], return_index=True)[1])]

@@ -1,4 +1,4 @@
-"""Where automed keeps what it can rebuild."""
+"""The folders for the cache and for temporary files."""
 
 import os
 import tempfile
@@ -13,7 +13,7 @@ DOWNLOADS = "downloads"
 
 
 def cache_path() -> Path:
-    """Where the cache is, or would be."""
+    """The cache's path, whether or not it exists."""
     chosen = os.environ.get("AUTOMED_CACHE")
     folder = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("automed")
     return folder.resolve()

@@ -21,7 +21,7 @@ def evidence_of(model: Model, features: Sequence[Bags], *, codes: Tensor, answer
 
     Args:
         model: At least one of its members pools patches. The others have no part in this.
-        features: Each encoder's, of one case.
+        features: Each encoder's features of one case.
         codes: The case's variables.
         answer: The model's outputs for it.
     """
@@ -31,15 +31,13 @@ def evidence_of(model: Model, features: Sequence[Bags], *, codes: Tensor, answer
         if isinstance(pooling, PatchPooling):
             [patches] = Bags.joined([features[place] for place in member.networks]).patch_tensors()
             patches = head.pooler.marked(patches)
-            direction = _direction(
-                model, head, head.pooler.pool(patches), codes=codes, answer=answer
-            )
+            row = head.pooler.pool(patches)
+            direction = _direction(model, head, row, codes=codes, answer=answer)
             [own] = pooling.evidence(head.pooler.state, patches, direction)
             parts.append(member.weight * own[..., None] * own[0].numel())
     side = max(each.shape[1] for each in parts)
-    return (
-        torch.stack([resampled(each, side) for each in parts]).sum(dim=(0, 4)) / side**2
-    ).numpy()
+    total = torch.stack([resampled(each, side) for each in parts]).sum(dim=(0, 4))
+    return (total / side**2).numpy()
 
 
 def outline_of(model: Model, features: Sequence[Bags], row: int) -> Array | None:
@@ -52,7 +50,7 @@ def outline_of(model: Model, features: Sequence[Bags], row: int) -> Array | None
 
 
 def _direction(model: Model, head: Head, row: Tensor, *, codes: Tensor, answer: Array) -> Tensor:
-    """How the answer strengthens with each column of a pooled row.
+    """The slope of the answer's evidence along each column of a pooled row.
 
     The steps are wide, so that a classifier of votes has a slope too. If it has none even so, the
     row stands in.
@@ -61,6 +59,6 @@ def _direction(model: Model, head: Head, row: Tensor, *, codes: Tensor, answer: 
     steps = step * torch.eye(row.shape[1])
     probes = torch.cat([row + steps, row - steps])
     raw = head.forward(probes, sizes=None, codes=codes.expand(len(probes), -1), target=model.target)
-    support = model.target.objective.evidence(model.calibration.forward(raw).numpy(), answer)
-    higher, lower = torch.tensor(support, dtype=torch.float32).chunk(2)
+    evidence = model.target.objective.evidence(model.calibration.forward(raw).numpy(), answer)
+    higher, lower = torch.tensor(evidence, dtype=torch.float32).chunk(2)
     return (higher - lower) / (2 * step) if (higher != lower).any() else row[0]

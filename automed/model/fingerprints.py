@@ -63,10 +63,6 @@ class Fingerprints:
         hashes = np.sort(np.hstack([self.hashes, other.hashes]), axis=1)
         return Fingerprints(hashes, np.union1d(self.widths, other.widths))
 
-    def arrays(self) -> dict[str, Array]:
-        """The arrays that a model stores, for `read_fingerprints`."""
-        return {"hashes": self.hashes, "widths": self.widths}
-
 
 @dataclass(frozen=True)
 class PlainCodes:
@@ -84,16 +80,10 @@ class PlainCodes:
         """The fingerprints of both sets of images."""
         return Fingerprints.of_codes(self.codes).joined(other)
 
-    def arrays(self) -> dict[str, Array]:
-        """The arrays that the model stored."""
-        return {"codes": self.codes, "reach": self.reach}
-
 
 def read_fingerprints(arrays: Mapping[str, Array]) -> Fingerprints | PlainCodes:
     """The fingerprints that a model stored, in either format."""
-    if "codes" in arrays:
-        return PlainCodes(arrays["codes"], arrays["reach"])
-    return Fingerprints(arrays["hashes"], arrays["widths"])
+    return PlainCodes(**arrays) if "codes" in arrays else Fingerprints(**arrays)
 
 
 def _codes(thumbnails: Thumbnails) -> Array:

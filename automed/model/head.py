@@ -38,7 +38,7 @@ class Solution:
     """The learned parameters for one of the target's problems."""
 
     state: Mapping[str, Array]
-    """The classifier's."""
+    """The classifier's fitted arrays."""
     constant: list[float] | None = None
     """The answer for every case, where there was too little to learn from."""
     numeric: bool = False
@@ -72,7 +72,7 @@ class Head:
 
     classifier: Classifier
     columns: Array
-    """The selected ones, of the images' features."""
+    """The places of the selected features."""
     pooler: Pooler = field(default_factory=Pooler)
     variables: Sequence[Variable] = ()
     repeats: int = 1
@@ -96,10 +96,10 @@ class Head:
         """Cases' raw outputs.
 
         Args:
-            rows: What the pooler made of their features.
+            rows: The cases' pooled features.
             sizes: How many images their views have. Without them, each row is a case.
             codes: Their variables.
-            target: What joins the answers to its problems.
+            target: The target, whose objective joins the problems' answers.
             traced: Whether it is being traced for export, so that all of it must run in torch.
         """
         answers = self.classified(rows, sizes=sizes, codes=codes, traced=traced)
@@ -111,7 +111,7 @@ class Head:
 
     @property
     def numeric(self) -> bool:
-        """Whether it was given the target's problems as numbers."""
+        """Whether the target's problems were posed as regressions."""
         return self.classifier.regresses or not self.solutions
 
     def classified(

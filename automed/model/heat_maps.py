@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -25,15 +26,6 @@ from automed.model.variables import codes_of
 
 _VERSION = 3
 _PICTURE_SIDE = 192
-
-
-@dataclass(frozen=True)
-class Illustration:
-    """The image that spoke most for a case's answer, and where in it the model looked."""
-
-    picture: Array
-    heat: Array
-    outline: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +55,7 @@ class KeyImage:
         [answer] = model.outputs(features, codes)
         alone = np.repeat(np.eye(len(sizes), dtype=int), sizes, axis=0)
         singly = [Bags(each.features, alone) for each in features]
-        evidence = None
+        evidence, row = None, 0
         if model.with_patches:
             every = evidence_of(model, features, codes=codes, answer=answer)
             row = int(every.max(axis=(1, 2)).argmax())
@@ -71,13 +63,11 @@ class KeyImage:
         elif len(alone) > 1:
             outputs = model.outputs(singly, codes.expand(len(alone), -1))
             row = int(model.target.objective.evidence(outputs, answer).argmax())
-        else:
-            row = 0
         own = [each[np.array([row])] for each in singly]
         return cls(row, len(alone), own, codes, answer, evidence, outline_of(model, features, row))
 
     def where(self, model: Model) -> str:
-        """Which of a case's images it is, if the case has several."""
+        """The image's place in words, if its case has several."""
         if self.rows == 1:
             return ""
         place = f"image {self.row + 1} of {self.rows}"
@@ -111,8 +101,8 @@ class KeyImage:
         return directions_for(model, self.features, codes=self.codes, answer=self.answer)
 
 
-def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> Illustration:
-    """A case's key image with its heat map, through the cache."""
+def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> dict[str, Any]:
+    """The `picture`, `heat` and `outline` of a case's key image, through the cache."""
 
     def build(draft: Path) -> None:
         view = chosen.view(model, case)
@@ -124,4 +114,4 @@ def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> I
     shown = chosen.directions(model) if chosen.evidence is None else chosen.evidence
     name = key(_VERSION, networks, model.preprocess, shown, case.digests, chosen.row)
     arrays = read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
-    return Illustration(**arrays, outline=chosen.outline(_PICTURE_SIDE, _PICTURE_SIDE))
+    return {**arrays, "outline": chosen.outline(_PICTURE_SIDE, _PICTURE_SIDE)}

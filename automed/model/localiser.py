@@ -25,7 +25,7 @@ class Localiser:
 
     @cached_property
     def networks(self) -> nn.ModuleList:
-        """Ready for forward passes."""
+        """The folds' networks, ready for forward passes."""
         networks = new_networks(self.decoder, *self.state[SHAPE].tolist(), seed=0)
         networks.load_state_dict({n: torch.tensor(a) for n, a in self.state.items() if n != SHAPE})
         return networks.eval().requires_grad_(False)
@@ -45,7 +45,7 @@ class Localiser:
 def new_networks(
     decoder: Decoder, count: int, channels: int, side: int, *, seed: int
 ) -> nn.ModuleList:
-    """So many untrained networks, for patches of some channels and side."""
+    """`count` untrained networks, for patches of some channels and side."""
     with seeded(seed):
         return nn.ModuleList(
             decoder.build(channels=0, structures=1, patches=(channels, side)) for _ in range(count)
@@ -53,6 +53,6 @@ def new_networks(
 
 
 def scores_of(network: nn.Module, patches: Tensor) -> Tensor:
-    """A decoder's, from images × side × side × channels. It is given no pixels."""
+    """A decoder's scores, from images × side × side × channels. It is given no pixels."""
     patches = patches.permute(0, 3, 1, 2)
     return network(patches[:, :0], patches)

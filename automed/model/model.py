@@ -70,14 +70,9 @@ class Model(FeatureExtractor):
     """Each adaptation's layer, which changes the raw outputs by them and a case's mean features."""
 
     @property
-    def head(self) -> Head:
-        """The first member's."""
-        return self.members[0].head
-
-    @property
     def variables(self) -> Sequence[Variable]:
-        """The table's columns that it uses. All members have the same."""
-        return self.head.variables if self.members else ()
+        """The clinical variables, which all members share."""
+        return self.members[0].head.variables if self.members else ()
 
     @property
     def components(self) -> list[Component]:
@@ -117,14 +112,14 @@ class Model(FeatureExtractor):
         return replace(self, target=target, calibration=calibration)
 
     def cached_features(self, work: Workspace, cases: Sequence[Case]) -> list[Bags]:
-        """As `embed`, through the cache."""
+        """Each encoder's features of a study's cases, through the cache."""
         return [
             Embedder.of(work, each, self.preprocess, place in self.with_patches).bags(cases)
             for place, each in enumerate(self.encoders)
         ]
 
     def test(self, work: Workspace, cases: Sequence[Case], codes: Tensor | None = None) -> Answers:
-        """As `predict`, through the cache."""
+        """The answers for a study's cases, through the cache."""
         return self.predict(self.cached_features(work, cases), cases, codes)
 
     def forward(
@@ -140,7 +135,7 @@ class Model(FeatureExtractor):
         """Calibrated outputs for cases.
 
         Args:
-            features: Each encoder's, with a row for each image or slice.
+            features: Each encoder's features, with a row for each image or slice.
             patches: For an encoder's place, its patches of the cases, in batches.
             sizes: How many rows each view of each case has. Without them, each row is a case.
             codes: The cases' variables.
@@ -150,18 +145,17 @@ class Model(FeatureExtractor):
 
         def raw(member: Member) -> Tensor:
             head, own = member.head, [features[place] for place in member.networks]
+            counts: Sizes | None
             if head.pooler.of_patches:
                 batches = zip(*map(patches, member.networks), strict=True)
-                rows = head.pooler.patch_rows(map(side_by_side, batches))
-                return head.forward(
-                    rows, sizes=None, codes=codes, target=self.target, traced=traced
-                )
-            # A network's own head knows nothing of views.
-            counts = [[sum(c)] for c in sizes] if sizes and head.classifier.uses_head else sizes
-            rows = head.pooler.rows(torch.cat(own, dim=1), counts)
-            if head.classifier.uses_head:
+                rows, counts = head.pooler.patch_rows(map(side_by_side, batches)), None
+            elif head.classifier.uses_head:  # a network's own head knows nothing of views
+                counts = sizes and [[sum(case)] for case in sizes]
                 encoders = [self.encoders[place] for place in member.networks]
-                rows = own_scores(encoders, [each.shape[1] for each in own])(rows)
+                scores = own_scores(encoders, [each.shape[1] for each in own])
+                rows = scores(head.pooler.rows(torch.cat(own, dim=1), counts))
+            else:
+                rows, counts = head.pooler.rows(torch.cat(own, dim=1), sizes), sizes
             return head.forward(rows, sizes=counts, codes=codes, target=self.target, traced=traced)
 
         weighted = [member.weight * raw(member) for member in self.members]
@@ -198,9 +192,8 @@ class Model(FeatureExtractor):
         codes = codes_of(self.variables, cases) if codes is None else codes
         outputs = self.outputs(features, codes)
         means = mean_features(features)
-        return Answers(
-            outputs, self.calibration.decide(outputs), self.outliers.is_unlike(means), means
-        )
+        calls, unlike = self.calibration.decide(outputs), self.outliers.is_unlike(means)
+        return Answers(outputs, calls, unlike, means)
 
 
 def _means(rows: Tensor, sizes: Sizes | None) -> Tensor:

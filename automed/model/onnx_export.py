@@ -38,9 +38,8 @@ def export_onnx(model: Model, file: Path) -> float:
     graph, difference = _traced(whole, examples), 0.0
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     for inputs, expected in probes:
-        [given] = session.run(
-            None, dict(zip(whole.names(), map(Tensor.numpy, inputs), strict=True))
-        )
+        feed = {name: each.numpy() for name, each in zip(whole.names(), inputs, strict=True)}
+        [given] = session.run(None, feed)
         gaps = np.abs(given - expected) / np.maximum(np.abs(expected), 1)
         difference = float(np.max([difference, np.where(given == expected, 0, gaps).max()]))
     if not difference <= TOLERANCE:

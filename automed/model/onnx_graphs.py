@@ -67,9 +67,8 @@ class CaseGraph(nn.Module):
 
     def shapes(self) -> list[Any]:
         """The axes of each input that may have any length."""
-        counts = (
-            torch.export.Dim(f"images_{n}" if n else "images") for n in range(len(self.views))
-        )
+        names = (f"images_{n}" if n else "images" for n in range(len(self.views)))
+        counts = map(torch.export.Dim, names)
         shapes: list[Any] = [{0: count} for count in counts for _ in self.sizes]
         return shapes + [{} if self.is_of_one_case else shapes[0]] * bool(self.model.variables)
 
@@ -140,11 +139,9 @@ class OutlineGraph(nn.Module):
 
     def probes(self) -> Iterator[Probe]:
         """Probe inputs: the first is for tracing, and the others test the graph."""
-        model, side = self.model, self.model.decoder.size
+        model, side, strides = self.model, self.model.decoder.size, self.network.strides
         for count in (3, 1, 2):
-            lengths = np.multiply(
-                self.network.strides, count + np.arange(len(self.network.strides))
-            )
+            lengths = np.multiply(strides, count + np.arange(len(strides)))
             shape = (count, side, side) if side else lengths.tolist()
             drawn = torch.tensor(np.stack([draw_slice(n, 0) for n in range(3)]))[None, None]
             image = (255 * resized(drawn, shape)[0].expand(model.channels, -1, -1, -1)).byte()

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -21,47 +22,33 @@ class OutlierDetector:
     limit: Array
 
     @classmethod
-    def fit(cls, features: Array, groups: Array) -> "OutlierDetector":
-        """The limit comes from rows whose groups were left out of the clusters."""
-        return cls._fit(features, groups, None)
+    def fit(cls, features: Array, groups: Array, known: Self | None = None) -> Self:
+        """A detector whose limit comes from rows whose groups were left out of the clusters.
 
-    def including(self, features: Array, groups: Array) -> "OutlierDetector":
-        """A copy of the detector, to which some further rows are familiar too."""
-        own = self._fit(features, groups, self)
-        return replace(own, limit=np.maximum(own.limit, self.limit))
-
-    @classmethod
-    def _fit(
-        cls, features: Array, groups: Array, old: "OutlierDetector | None"
-    ) -> "OutlierDetector":
+        All that is familiar to a `known` detector stays so.
+        """
         rows = np.random.default_rng(0).permutation(len(features))[:_MOST_ROWS]
         features, thirds = features[rows], np.unique(groups[rows], return_inverse=True)[1] % 3
         held_out = [
-            cls._clusters(features[thirds != third], np.inf, old).distances(
-                features[thirds == third]
-            )
+            cls._clusters(features[thirds != third], known).distances(features[thirds == third])
             for third in np.unique(thirds)
         ]
-        return cls._clusters(features, _MARGIN * np.quantile(np.concatenate(held_out), 0.95), old)
+        limit = np.array([_MARGIN * np.quantile(np.concatenate(held_out), 0.95)])
+        limit = np.maximum(limit, known.limit) if known else limit
+        return replace(cls._clusters(features, known), limit=limit)
 
     @classmethod
-    def _clusters(
-        cls, features: Array, limit: float, old: "OutlierDetector | None"
-    ) -> "OutlierDetector":
+    def _clusters(cls, features: Array, known: Self | None) -> Self:
         from sklearn.cluster import KMeans
 
         mean, spread = features.mean(axis=0), features.std(axis=0)
         scale = spread + 0.1 * np.median(spread) + 1e-6
-        mean, scale = (old.mean, old.scale) if old else (mean, scale)
+        mean, scale = (known.mean, known.scale) if known else (mean, scale)
         means = KMeans(min(32, len(features) // 8 + 1), init="random", n_init=1, max_iter=10)
         with warnings.catch_warnings(action="ignore"):  # of repeated rows
-            centres = means.set_params(random_state=0).fit((features - mean) / scale)
-        return cls(
-            mean,
-            scale,
-            np.vstack([*([old.centres] if old else []), centres.cluster_centers_]),
-            np.array([limit]),
-        )
+            means.set_params(random_state=0).fit((features - mean) / scale)
+        centres = np.vstack([*([known.centres] if known else []), means.cluster_centers_])
+        return cls(mean, scale, centres, limit=np.array([np.inf]))
 
     def residuals(self, features: Array) -> Array:
         """Each standardised row, less the nearest cluster."""

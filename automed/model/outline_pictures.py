@@ -8,7 +8,7 @@ from PIL import Image
 
 from automed.arrays import Array
 from automed.imaging.preprocessing import prepare
-from automed.imaging.reading import read_sample
+from automed.imaging.rendering import render
 from automed.model.segmenter import Outline, Segmenter
 from automed.recipe.data import Preprocess
 
@@ -19,9 +19,9 @@ class KeySlice(NamedTuple):
     """One slice in its own proportions, with `SIDE` as the longer side."""
 
     place: int
-    """Among the image's slices, from 0."""
+    """The slice's place in its image, from 0."""
     where: str
-    """Which slice it is, if the image has several."""
+    """That place in words, if the image has several slices."""
     picture: Array
     outline: Array
     truth: Array | None
@@ -31,8 +31,8 @@ def key_slice(model: Segmenter, outline: Outline, truth: Array | None = None) ->
     """The slice with the most of the truth and the outline together."""
     marked = outline.labels if truth is None else outline.labels | truth
     place, count = most_marked(marked), len(marked)
-    view = read_sample(outline.geometry.opened.sample, model.preprocess).slices[place]
-    picture = displayed(view, model.preprocess)
+    slices = render(outline.geometry.opened, model.preprocess).slices
+    picture = displayed(slices[place], model.preprocess)
     return KeySlice(
         place,
         f"slice {place + 1} of {count}" * (count > 1),
@@ -43,7 +43,7 @@ def key_slice(model: Segmenter, outline: Outline, truth: Array | None = None) ->
 
 
 def most_marked(labels: Sequence[Array] | Array) -> int:
-    """The place of the slice with the most marks, or else of the middle one."""
+    """The place of the slice with the largest mask, or else of the middle one."""
     sizes = np.array([np.count_nonzero(each) for each in labels])
     return int(sizes.argmax()) if sizes.any() else len(sizes) // 2
 

@@ -21,7 +21,7 @@ class Pooler:
     """A pooling with what it learned."""
 
     pooling: Pooling | None = None
-    """None where each training case was one image. Several then give their mean."""
+    """The pooling, or None if each training case was one image. Several then give their mean."""
     state: Mapping[str, Array] = field(default_factory=dict)
     usual: Array | None = None
     """With named views, views × columns: the mean row of each, for a case that lacks it."""
@@ -35,7 +35,7 @@ class Pooler:
 
     @property
     def of_patches(self) -> bool:
-        """Whether it takes patches in place of the images' features."""
+        """Whether the pooling takes patches in place of the images' features."""
         return isinstance(self.pooling, PatchPooling)
 
     def pool(self, rows: Tensor) -> Tensor:

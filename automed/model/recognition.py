@@ -1,4 +1,4 @@
-"""Which images a saved model was trained on."""
+"""Recognising the images that a saved model was trained on."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -70,7 +70,7 @@ def save_model(
     for number, encoder in enumerate(model.encoders):
         shutil.copyfile(encoder.weights, folder / f"network_{number}.safetensors")
     write_arrays(folder / "familiar.safetensors", vars(model.outliers))
-    write_arrays(folder / "fingerprints.safetensors", fingerprints.arrays())
+    write_arrays(folder / "fingerprints.safetensors", vars(fingerprints))
     if isinstance(model, Segmenter):
         shutil.copyfile(model.weights, folder / _DECODER)
         own = {"decoder": _table(model.decoder), "channels": model.channels}
@@ -104,8 +104,8 @@ def save_model(
     return description
 
 
-def load_model(folder: Path, plugins: Sequence[Path], runtime: Runtime) -> SavedModel:
-    """Open a model's folder, once its files are found to be the ones that were saved."""
+def load_model(folder: Path, plugins: Sequence[Path]) -> SavedModel:
+    """Open a model's folder on the CPU, once its files are found to be the ones that were saved."""
     try:
         description = read_json(folder / "model.json")
         if description["format"] > FORMAT:
@@ -120,7 +120,7 @@ def load_model(folder: Path, plugins: Sequence[Path], runtime: Runtime) -> Saved
             if file_digest(folder / Path(name).name) != digest:
                 raise ValueError(f"{name} is not the file that was saved with it")
         fingerprints = read_fingerprints(read_arrays(folder / "fingerprints.safetensors"))
-        model = _model(folder, description, registry, runtime)
+        model = _model(folder, description, registry)
         return SavedModel(model, description, fingerprints, folder, plugins)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         is_invalid = isinstance(error, pydantic.ValidationError)
@@ -172,14 +172,11 @@ def _read_member(folder: Path, number: int, table: Mapping[str, Any], upgrader: 
         state = read_arrays(folder / f"{_prefix(number)}{_DECODER}")
         pooler = replace(pooler, localiser=Localiser(upgrader.component("decoder", decoder), state))
     solutions = [replace(s, state=upgrader.state(classifier, s.state)) for s in head.solutions]
-    return Member(
-        replace(head, pooler=pooler, solutions=solutions), table["networks"], table["weight"]
-    )
+    head = replace(head, pooler=pooler, solutions=solutions)
+    return Member(head, table["networks"], table["weight"])
 
 
-def _model(
-    folder: Path, description: dict[str, Any], registry: Registry, runtime: Runtime
-) -> Model:
+def _model(folder: Path, description: dict[str, Any], registry: Registry) -> Model:
     upgrader, encoders = Upgrader(registry, description.get("state_versions", {})), []
     readers = {
         name: dict(upgrader.component("reader", {"use": name} | options))
@@ -193,7 +190,7 @@ def _model(
         with safe_open(weights, "numpy"):  # which refuses a file that is cut short
             backbone = upgrader.component("backbone", table)
         outputs = description["network_outputs"][number]
-        encoders.append(Encoder(backbone, outputs, weights, runtime, flips[number]))
+        encoders.append(Encoder(backbone, outputs, weights, Runtime("cpu"), flips[number]))
     target = read_target(description)
     common: dict[str, Any] = {
         "target": target,
@@ -210,7 +207,7 @@ def _model(
             decoder=upgrader.component("decoder", description["decoder"]),
             weights=folder.resolve() / _DECODER,
             channels=description["channels"],
-            runtime=runtime,
+            runtime=Runtime("cpu"),
         )
     every = enumerate(members_of(description))
     files = (folder / f"local_{n}.safetensors" for n in range(description.get("local_layers", 0)))

@@ -68,7 +68,7 @@ class Segmenter(Model):
 
     @cached_property
     def network(self) -> Outliner:
-        """The decoder's, ready for forward passes."""
+        """The decoder's network, ready for forward passes."""
         network = Outliner(
             self.decoder,
             channels=self.channels,
@@ -112,8 +112,13 @@ class Segmenter(Model):
         return Answers(outputs, self.calibration.decide(outputs), unlike, features)
 
     def outline_all(self, cases: Sequence[Case], use: Callable[[Outline], Result]) -> list[Result]:
-        """As `outline`, for a study's cases, where an unreadable image is an error."""
-        return list(map(_sound, self.outline([case.samples[0] for case in cases], use)))
+        """The results of `outline` for a study's cases. An unreadable image is an error."""
+        results: list[Result] = []
+        for each in self.outline([case.samples[0] for case in cases], use):
+            if isinstance(each, UnreadableImage):
+                raise each
+            results.append(each)
+        return results
 
     def outline(
         self, samples: Sequence[StoredImage], use: Callable[[Outline], Result]
@@ -225,9 +230,3 @@ def _labels(scores: Tensor, shape: Sequence[int]) -> Array:
         own = resized(scores[None, :, place], shape[1:])
         labels[place] = own[0, 0] > 0 if len(scores) == 1 else with_background(own)[0].max(0)[1]
     return labels
-
-
-def _sound(result: Result | UnreadableImage) -> Result:
-    if isinstance(result, UnreadableImage):
-        raise result
-    return result

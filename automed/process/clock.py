@@ -1,4 +1,4 @@
-"""Where a run's time goes, and how much is left."""
+"""A run's clock: the time of each step, and the time left."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""How much of this machine automed may use."""
+"""The cores that automed may use, and a map over them."""
 
 import math
 import os

@@ -62,7 +62,7 @@ def _trying(run: Path, answerer: Answerer) -> APIRouter:
 
     @routes.get("/model")
     def describe_the_model() -> messages.About:
-        """What the model takes and says, and the limits on one request."""
+        """The model's inputs and outputs, and the limits on one request."""
         model = answerer.predictor.model
         return messages.About(
             name=run.resolve().name,
@@ -138,7 +138,7 @@ def _reviewing(opened: Callable[[], Review]) -> APIRouter:
 
     @routes.get("")
     def list_the_answers() -> messages.ReviewState:
-        """What has been decided of each case."""
+        """The last decision on each case."""
         return review().state()
 
     @routes.get("/manifest.csv", response_class=Response)

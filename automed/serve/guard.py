@@ -1,4 +1,4 @@
-"""What every request must pass: the host, the origin, the token and the size."""
+"""The checks on every request: the host, the origin, the token and the size."""
 
 import re
 import secrets
@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MOST_BYTES = 2 * 2**30
-"""Of the files in one request."""
+"""The limit on the files in one request."""
 _MOST_BYTES_OF_TEXT = 2**16
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 _HEADERS = {

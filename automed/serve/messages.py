@@ -1,4 +1,4 @@
-"""What the HTTP API takes and gives. The OpenAPI description is made from these."""
+"""The HTTP API's requests and replies. The OpenAPI description is made from these."""
 
 from typing import Any, Literal
 
@@ -29,7 +29,7 @@ class About(Message):
     rule: str
     """How `predicted` follows from the outputs, such as by a threshold."""
     synthetic: bool
-    """Whether it was trained on drawn scans."""
+    """Whether the model was trained on drawn scans."""
     variables: list[Variable]
     views: list[str]
     """The named views that a case has."""
@@ -44,7 +44,7 @@ class About(Message):
 
 
 class Details(Message):
-    """What is known of one uploaded file."""
+    """The case, view and variables of one uploaded file."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
     case: str = ""
@@ -76,7 +76,7 @@ class Case(Message):
     """The answer for one case."""
 
     row: dict[str, Any]
-    """Its row of `automed predict`. A case with an `error` has no answer."""
+    """The case's row of `automed predict`. A case with an `error` has no answer."""
     pictures: Pictures | None
 
 
@@ -85,7 +85,7 @@ class Predictions(Message):
 
     cases: list[Case]
     shift: str | None
-    """In what the cases as a whole differ from the training data."""
+    """A warning, if the cases as a whole differ from the training data."""
     table: str
     """All rows, as CSV."""
     masks: str | None
@@ -93,7 +93,7 @@ class Predictions(Message):
 
 
 class Progress(Message):
-    """How far a request is. `total` is 0 while it waits, or its files are being listed."""
+    """A request's progress. `total` is 0 while it waits, or its files are being listed."""
 
     done: int = 0
     total: int = 0

@@ -28,9 +28,9 @@ class Uploads:
     folder: Path
     names: list[str] = field(default_factory=list)
     places: list[Path] = field(default_factory=list)
-    """Where each upload lies. An archive is a folder, so that a mask can be named after it."""
+    """Each upload's path. An archive is a folder, so that a mask can be named after it."""
     errors: dict[int, str] = field(default_factory=dict)
-    """Why some of them were not kept, by their number."""
+    """The errors of the uploads that gave no image, by their number."""
     _members: list[zipfile.ZipInfo] = field(default_factory=list)
 
     @classmethod
@@ -96,5 +96,5 @@ class Uploads:
 
 
 def _is_a_list(name: str) -> bool:
-    """Whether it would be read as a list of images, which might be anywhere."""
+    """Whether a file would be read as a list of images, which might be anywhere."""
     return is_table(name) or name.lower().endswith(".npz")

@@ -20,7 +20,7 @@ def images():
 
 def test_stored_fingerprints_know_copies_but_not_neighbouring_slices(images, tmp_path):
     trained, others = images[:20], images[20:]
-    write_arrays(tmp_path / "stored", Fingerprints.of(thumbnails(trained)).arrays())
+    write_arrays(tmp_path / "stored", vars(Fingerprints.of(thumbnails(trained))))
     stored = read_fingerprints(read_arrays(tmp_path / "stored"))
     noise = np.random.default_rng(1).normal(0, 0.01, trained.shape)
     for copies in (trained, 1.2 * trained, trained**0.8, trained + noise):
@@ -38,7 +38,7 @@ def test_one_phantom_under_fresh_noise_is_no_copy(images, noise):
 
 def test_what_is_stored_says_nothing_of_the_images_order(images):
     forwards, backwards = (Fingerprints.of(thumbnails(each)) for each in (images, images[::-1]))
-    np.testing.assert_equal(forwards.arrays(), backwards.arrays())
+    np.testing.assert_equal(vars(forwards), vars(backwards))
 
 
 def test_what_is_stored_for_a_similar_image_is_no_more_alike_than_chance(images):
