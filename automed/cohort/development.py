@@ -98,10 +98,17 @@ class Development:
         """The mean number of slices that are read of all a case's images together."""
         return self.slices(options) * len(self.depths) / max(len(self.cases), 1)
 
-    def folds(self, rows: Array, *, scorable: Array, count: int, seed: int) -> list[Fold]:
-        """Folds among some of the cases, as places in `rows`, that score the `scorable` ones."""
+    def folds(
+        self, recipe: Recipe, rows: Array | None = None, *, validation_only: bool = False
+    ) -> list[Fold]:
+        """Folds among all the cases, or among some, as places in `rows`.
+
+        With `validation_only`, they score only the validation cases.
+        """
+        rows = np.arange(len(self.labels)) if rows is None else rows
+        scorable = self.validation if validation_only else np.ones_like(self.validation)
         if not scorable[rows].any():
             return []
-        strata, rng = self.target.strata(self.labels)[rows], np.random.default_rng([seed, 3])
-        folds = make_folds(strata, self.groups[rows], scorable[rows], count, rng)
+        strata, rng = self.target.strata(self.labels)[rows], np.random.default_rng([recipe.seed, 3])
+        folds = make_folds(strata, self.groups[rows], scorable[rows], recipe.split.folds, rng)
         return [fold for fold in folds if len(fold.fit)]

@@ -1,6 +1,7 @@
 """Fitting the classifier to one of a target's problems."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,9 +20,8 @@ from automed.targets.problems import Problem
 _STREAM = 5
 
 
-@dataclass(frozen=True)
-class Solved:
-    """A solution, and what came with it."""
+class Solved(NamedTuple):
+    """A solution, with its answers and exhibits."""
 
     solution: Solution
     answers: Tensor | None
@@ -55,17 +55,14 @@ def solve(
     else:
         fitted = classifier.fit(task)
         return Solved(replace(solution, state=fitted.state), None, list(fitted.exhibits))
-    solution, answers = (
-        replace(solution, state=fitted.state),
-        rows.spread(held_out, problem, shares),
-    )
-    given = torch.from_numpy(answers)
+    solution = replace(solution, state=fitted.state)
+    given = torch.from_numpy(rows.spread(held_out, problem, shares))
     if head.pooler.of_scores:
         if len(given):
             given = solution.pooled(given, head.pooler, rows.counts[rows.scored].tolist())
         if not problem.numeric:
-            known = problem.known[rows.scored]
-            solution = _levelled(solution, given.numpy()[known], problem.labels[rows.scored][known])
+            known, labels = problem.known[rows.scored], problem.labels[rows.scored]
+            solution = _calibrated(solution, given.numpy()[known], labels[known])
         given = solution.calibrated(given)
     return Solved(solution, given, list(fitted.exhibits))
 
@@ -73,12 +70,11 @@ def solve(
 def _shares(task: Task) -> Array:
     if task.numeric:
         return np.zeros(task.classes)
-    return (np.bincount(task.labels, minlength=task.classes) + 1) / (
-        len(task.labels) + task.classes
-    )
+    counts = np.bincount(task.labels, minlength=task.classes) + 1
+    return counts / counts.sum()
 
 
-def _levelled(solution: Solution, scores: Array, labels: Array) -> Solution:
+def _calibrated(solution: Solution, scores: Array, labels: Array) -> Solution:
     """The highest of many scores is high even for a healthy case, so the odds need offsets.
 
     They are those of equally common classes, like the bundled classifiers' own.

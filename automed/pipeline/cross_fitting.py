@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,9 +21,8 @@ from automed.model.head import Head, OwnScores
 from automed.model.head_files import read_head, write_head
 from automed.model.pooling import Pooler
 from automed.model.variables import Variable, codes_of
-from automed.pipeline.blending import blend
 from automed.pipeline.classification import solve
-from automed.pipeline.linear_folds import cross_fit_linear, fit_variables
+from automed.pipeline.linear_folds import fit_variables, with_linear_models
 from automed.pipeline.patch_scores import pooling_task
 from automed.pipeline.selection import select
 from automed.pipeline.site_removal import LEAST_SITES, gains_by_removal, site_axes
@@ -54,8 +55,7 @@ class CrossFit:
     """The name of its entry in the cache."""
 
 
-@dataclass(frozen=True)
-class _Fitted:
+class _Fitted(NamedTuple):
     head: Head
     width: int
     answers: list[Tensor]
@@ -75,12 +75,12 @@ class HeadFitter:
     """For a classifier that takes the networks' own scores in place of their features."""
     networks: object = None
     """The networks' weights, which tell the networks apart in the cache."""
-    removes_site: bool = False
 
     def cross_fit(self) -> CrossFit:
         """The head of all the cases, and the folds' outputs, through the cache."""
-        recipe, dev, everyone = self.recipe, self.dev, np.arange(len(self.dev.labels))
-        folds, selector = self._folds(everyone), recipe.selector
+        work, recipe, dev = self.work, self.recipe, self.dev
+        everyone, selector = np.arange(len(dev.labels)), recipe.selector
+        folds = self._folds(everyone)
         # Unless a step before it learns from labels, the classifier can cross-fit by itself.
         selects = dev.uses_images and selector.in_folds and not selector.keeps_all
         refits = selects or bool(self.pooling and self.pooling.learns) or self.removes_site
@@ -94,29 +94,22 @@ class HeadFitter:
             )
 
         def build(draft: Path) -> None:
-            with self.work.clock.step("classify"):
-                fitted = self._fit(everyone, with_folds=not refits)
+            with work.clock.step("classify"):
+                head, width, answers, exhibits = self._fit(everyone, with_folds=not refits)
                 if refits:
-                    by_problem = zip(*map(refit, folds), strict=True)
-                    fitted = replace(fitted, answers=[torch.cat(each) for each in by_problem])
+                    answers = [torch.cat(each) for each in zip(*map(refit, folds), strict=True)]
                 if dev.variables:
-                    fitted = self._with_linear_models(fitted, folds)
-                raw = dev.target.objective.join(fitted.answers, fitted.head.numeric)
-            about = {"head": write_head(draft, fitted.head), "width": fitted.width}
-            write_json(draft / "about.json", about | {"exhibits": pack(fitted.exhibits)})
+                    head, answers = with_linear_models(work, dev, head, said=answers, folds=folds)
+                raw = dev.target.objective.join(answers, head.numeric)
+            about = {"head": write_head(draft, head), "width": width, "exhibits": pack(exhibits)}
+            write_json(draft / "about.json", about)
             write_arrays(draft / "raw.safetensors", {"raw": np.asarray(raw)})
 
-        steps = (
-            self.pooling,
-            selector,
-            recipe.classifier,
-            recipe.seed,
-            recipe.split.folds,
-            self.removes_site,
-        )
+        steps = self.pooling, selector, recipe.classifier, self.removes_site
+        drawn = recipe.seed, recipe.split.folds
         features = self.bags.features, self.bags.sizes, self.bags.outlines
-        name = key(_VERSION, features, self.networks, dev.content, folds, steps)
-        entry = self.work.cache.entry("classifier", name, build)
+        name = key(_VERSION, features, self.networks, dev.content, folds, steps, drawn)
+        entry = work.cache.entry("classifier", name, build)
         about = read_json(entry / "about.json")
         return CrossFit(
             head=read_head(entry, about["head"], recipe.classifier, self.pooling),
@@ -128,20 +121,19 @@ class HeadFitter:
             key=name,
         )
 
-    def with_site_removed_if_better(self) -> "HeadFitter":
+    @cached_property
+    def removes_site(self) -> bool:
         """Site removal is tried on one row for each case, which no label has shaped."""
         dev, recipe, everyone = self.dev, self.recipe, np.arange(len(self.dev.labels))
-        is_shaped = recipe.train.epochs or (self.pooling and self.pooling.learns)
+        is_pooled = self.pooling or recipe.uses_patches  # patches may have been pooled already
+        is_shaped = recipe.train.epochs or (is_pooled and recipe.pooling.learns)
         if len(site_names(dev.sites)) < LEAST_SITES or is_shaped or not dev.uses_images:
-            return self
+            return False
         if (pooler := self._pooler(everyone)).of_scores:
-            return self
-        rows = self._rows(pooler, everyone).numpy()
-        name = key(_VERSION, rows, dev.content, recipe.seed)
-        gains = self.work.cache.value(
-            "classifier", name, lambda: gains_by_removal(rows, dev, recipe.seed)
-        )
-        return replace(self, removes_site=gains)
+            return False
+        rows, seed = self._rows(pooler, everyone).numpy(), recipe.seed
+        name = key(_VERSION, rows, dev.content, seed)
+        return self.work.cache.value("classifier", name, lambda: gains_by_removal(rows, dev, seed))
 
     @property
     def pooling(self) -> Pooling | None:
@@ -167,17 +159,12 @@ class HeadFitter:
             head, added = replace(head, repeats=repeats), 0
         inputs = head.inputs(rows, codes, counts.tolist()).numpy()
         table = Rows(inputs, counts, self._folds(cases), variables=added)
-        problems, solved = (
-            dev.target.objective.problems(dev.labels[cases], classifier.regresses),
-            [],
-        )
+        problems = dev.target.objective.problems(dev.labels[cases], classifier.regresses)
+        seed, several, solved = recipe.seed, len(problems) > 1, []
         for problem in problems:
             self.work.clock.check()
-            several = len(problems) > 1
             solved.append(
-                solve(
-                    head, table, problem, seed=recipe.seed, out_of_fold=with_folds, optional=several
-                )
+                solve(head, table, problem, seed=seed, out_of_fold=with_folds, optional=several)
             )
         return _Fitted(
             head=replace(head, solutions=[each.solution for each in solved]),
@@ -185,24 +172,6 @@ class HeadFitter:
             answers=[each.answers for each in solved if each.answers is not None],
             exhibits=[*selection.exhibits, *(one for each in solved for one in each.exhibits)],
         )
-
-    def _with_linear_models(self, fitted: _Fitted, folds: list[Fold]) -> _Fitted:
-        """Add the variables' linear model for each problem, blended with any classifier."""
-        head, balance = fitted.head, getattr(fitted.head.classifier, "balance", True)
-        problems = self.dev.target.objective.problems(self.dev.labels, head.numeric)
-        fits = cross_fit_linear(self.work, self.dev, problems, folds=folds, balance=balance)
-        scored = np.concatenate([fold.score for fold in folds])
-        models, answers = [], []
-        every: Sequence[Tensor | None] = fitted.answers or [None] * len(problems)
-        for problem, (model, scores), said in zip(problems, fits, every, strict=True):
-            if said is not None:
-                own = problem[scored]
-                model, scores = blend(
-                    model, own, classified=said.numpy(), scores=scores, balance=balance
-                )
-            models.append(model)
-            answers.append(model.answers(torch.from_numpy(scores), said))
-        return replace(fitted, head=replace(head, linear=models), answers=answers)
 
     def _pooler(self, cases: Array) -> Pooler:
         pooler, dev = Pooler(self.pooling), self.dev
@@ -240,14 +209,13 @@ class HeadFitter:
         if not selector.in_folds:
             cases = cases[~dev.validation[cases]]
             rows = self._rows(pooler, cases)
-        folds = self._folds(cases, score_all=not selector.in_folds)
+        folds = self._folds(cases) if selector.in_folds else dev.folds(self.recipe, cases)
         table = Rows(rows.numpy(), self._counts(pooler, cases), folds)
         problems = dev.target.objective.problems(dev.labels[cases], selector.regresses)
         return select(self.work, self.recipe, table, problems)
 
-    def _folds(self, cases: Array, score_all: bool = False) -> list[Fold]:
+    def _folds(self, cases: Array) -> list[Fold]:
         """Folds that score no case whose label shaped the network, or a selection made once."""
         recipe, dev = self.recipe, self.dev
         shaped = dev.uses_images and (recipe.train.epochs or not recipe.selector.in_folds)
-        scorable = dev.validation if shaped and not score_all else np.ones_like(dev.validation)
-        return dev.folds(cases, scorable=scorable, count=recipe.split.folds, seed=recipe.seed)
+        return dev.folds(recipe, cases, validation_only=bool(shaped))

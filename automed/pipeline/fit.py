@@ -65,15 +65,13 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     calibration = target.objective.calibrate(raw, labels, recipe.evaluation, groups=groups)
     out_of_fold = calibration.predictions(raw, labels, groups)
     values = target.scorer.values(out_of_fold)
+    metrics = (*target.scorer.headline, *target.scorer.search_metrics)
     development: DevelopmentScores = {
         "n": len(labels),
         "folds": min(each.folds for each in fits),
         "features": fits[0].width,
         "selected": len(fits[0].head.columns),
-        **{
-            name: round(values[name], 6)
-            for name in (*target.scorer.headline, *target.scorer.search_metrics)
-        },
+        **{name: round(values[name], 6) for name in metrics},
     }
     if len(site_names(dev.sites)) >= LEAST_SITES:
         axes = (each.head.site_axes for each in fits)
@@ -134,18 +132,13 @@ def _fit_head(work: Workspace, plans: list[EncoderPlan], features: list[Bags]) -
         if pooling.gives_scores or not pooling.learns:
             pooler, rows = pool_patches(work, recipe, dev, bags)
             bags = Bags(rows, np.ones((len(rows), 1), int))
-        fitter = HeadFitter(work, recipe, dev, bags)
-        fitted = (fitter if pooling.learns else fitter.with_site_removed_if_better()).cross_fit()
+        fitted = HeadFitter(work, recipe, dev, bags).cross_fit()
         pooler = replace(pooler or fitted.head.pooler, localiser=localiser)
         return replace(fitted, head=replace(fitted.head, pooler=pooler))
     if not recipe.classifier.uses_head:
-        return HeadFitter(work, recipe, dev, bags).with_site_removed_if_better().cross_fit()
+        return HeadFitter(work, recipe, dev, bags).cross_fit()
     encoders = [plan.encoder for plan in plans]
-    return HeadFitter(
-        work,
-        recipe,
-        dev,
-        bags=Bags(bags.features, bags.sizes.sum(axis=1, keepdims=True)),
-        own_scores=own_scores(encoders, [each.features.shape[1] for each in features]),
-        networks=[encoder.weights for encoder in encoders],
-    ).cross_fit()
+    scores = own_scores(encoders, [each.features.shape[1] for each in features])
+    bags = Bags(bags.features, bags.sizes.sum(axis=1, keepdims=True))  # it knows nothing of views
+    weights = [encoder.weights for encoder in encoders]
+    return HeadFitter(work, recipe, dev, bags, own_scores=scores, networks=weights).cross_fit()

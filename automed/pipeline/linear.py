@@ -52,14 +52,14 @@ def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearMode
     model = LinearModel(ramps, shifts, np.empty(0), outputs, outputs, numeric)
     terms = model.terms(torch.from_numpy(encoded)).numpy()
     if problem.follow_up is not None:
-        weights = _with_bends(terms, problem.follow_up, bends, classes=0)
+        weights = _fit_stepwise(terms, problem.follow_up, bends, classes=0)
     elif problem.numeric:
         each = [(column, np.isfinite(column)) for column in problem.labels.T]
-        fits = [_with_bends(terms[has], column[has], bends, classes=0) for column, has in each]
+        fits = [_fit_stepwise(terms[has], column[has], bends, classes=0) for column, has in each]
         weights = np.hstack(fits)
     else:
         labels = problem.labels[problem.known]
-        weights = _with_bends(terms[problem.known], labels, bends, classes=problem.outputs)
+        weights = _fit_stepwise(terms[problem.known], labels, bends, classes=problem.outputs)
         weights[-1] += balance * balancing_offsets(labels, problem.outputs)
     return replace(model, weights=weights[:-1], offsets=weights[-1])
 
@@ -98,7 +98,7 @@ def _ramps(knots: Mapping[int, Array], width: int) -> tuple[Array, Array]:
     return np.reshape(ramps, (len(shifts), width)).T.copy(), np.array(shifts)
 
 
-def _with_bends(terms: Array, labels: Array, bends: Sequence[_Bend], *, classes: int) -> Array:
+def _fit_stepwise(terms: Array, labels: Array, bends: Sequence[_Bend], *, classes: int) -> Array:
     """Weights for the columns, the ramps and the offset. A number has no classes.
 
     Each bend in turn is taken if it improves on the model so far.

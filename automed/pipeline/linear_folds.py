@@ -1,34 +1,35 @@
-"""The variables' linear models out of fold, through the cache: all trials share them."""
+"""The variables' linear models out of fold, which all trials share, and their blend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.files.storage import read_arrays, write_arrays
+from automed.model.head import Head
 from automed.model.linear import LinearModel
 from automed.model.variables import Variable, codes_of, encode
+from automed.pipeline.blending import blend
 from automed.pipeline.linear import fit_linear
 from automed.plugin.task import Fold
-from automed.targets.problems import Problem
 
 _VERSION = 3
 
 
-def cross_fit_linear(
-    work: Workspace,
-    dev: Development,
-    problems: Sequence[Problem],
-    *,
-    folds: Sequence[Fold],
-    balance: bool,
-) -> list[tuple[LinearModel, Array]]:
-    """For each problem, the model of all the cases, and its scores out of fold."""
+def with_linear_models(
+    work: Workspace, dev: Development, head: Head, *, said: Sequence[Tensor], folds: list[Fold]
+) -> tuple[Head, list[Tensor]]:
+    """The head and what it `said` out of fold, if anything, blended with the linear models."""
+    problems = dev.target.objective.problems(dev.labels, head.numeric)
+    balance = getattr(head.classifier, "balance", True)
 
     def build(draft: Path) -> None:
         by_fold = [_encoded(dev, fold.fit) for fold in folds]
@@ -45,12 +46,17 @@ def cross_fit_linear(
 
     name = key(_VERSION, dev.content, [vars(each) for each in problems], folds, balance)
     entry = work.cache.entry("classifier", name, build)
-    fits = []
-    for number in range(len(problems)):
-        arrays = dict(read_arrays(entry / f"{number}.safetensors"))
-        scores = arrays.pop("scores")
-        fits.append((LinearModel(**arrays), scores))
-    return fits
+    scored, models, blended = np.concatenate([fold.score for fold in folds]), [], []
+    for number, (problem, answers) in enumerate(zip_longest(problems, said)):
+        arrays = read_arrays(entry / f"{number}.safetensors")
+        scores, model = arrays.pop("scores"), LinearModel(**arrays)
+        if answers is not None:
+            model, scores = blend(
+                model, problem[scored], classified=answers.numpy(), scores=scores, balance=balance
+            )
+        models.append(model)
+        blended.append(model.answers(torch.from_numpy(scores), answers))
+    return replace(head, linear=models), blended
 
 
 def fit_variables(dev: Development, cases: Array) -> list[Variable]:

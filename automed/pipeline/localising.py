@@ -48,8 +48,7 @@ def outline_out_of_fold(
     """The localiser, and the bags with each case marked by a network that never saw it."""
     decoder, patches = recipe.decoder.for_pooling(), bags.patches
     everyone, counts = np.arange(len(dev.cases)), bags.sizes.sum(axis=1)
-    folds = dev.folds(everyone, scorable=everyone >= 0, count=recipe.split.folds, seed=recipe.seed)
-    store = LesionStore(work.cache, recipe.preprocess)
+    folds, store = dev.folds(recipe), LesionStore(work.cache, recipe.preprocess)
     assert patches
 
     def build(draft: Path) -> None:
@@ -117,8 +116,8 @@ def _examples(
     patches: Patches, masks: Sequence[dict[int, Array]], learners: Array, rng: np.random.Generator
 ) -> Examples:
     """As many slices of each case as there is room for, the marked ones sooner."""
-    marks = np.array([any(each.any() for each in own.values()) for own in masks])
-    if not (learners & marks).any(axis=1).all():
+    has_lesion = np.array([any(each.any() for each in own.values()) for own in masks])
+    if not (learners & has_lesion).any(axis=1).all():
         raise AutomedError(
             "Too few development cases have a mask that marks anything, so the lesion cannot be "
             'learnt in every fold. Add masks, or set pooling.use = "patches", which needs none.'
@@ -127,13 +126,10 @@ def _examples(
     grids, shares, owners = [], [], []
     for case in cases.tolist():
         own = masks[case]
-        chances = sampling_weights(np.array([each.any() for each in own.values()]))
+        chances = sampling_weights([bool(each.any()) for each in own.values()])
         places = rng.choice(list(own), min(_MOST_SLICES // len(cases), len(own)), False, chances)
         grids.append(np.rint(patches[case][places] / STEP).astype(np.int8))
         shares += [own[place] for place in places]
         owners += [case] * len(places)
-    return Examples(
-        torch.from_numpy(np.concatenate(grids)),
-        torch.from_numpy(np.stack(shares))[:, None],
-        learners[:, owners],
-    )
+    held, marked = torch.from_numpy(np.concatenate(grids)), torch.from_numpy(np.stack(shares))
+    return Examples(held, marked[:, None], learners[:, owners])

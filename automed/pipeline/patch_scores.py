@@ -39,14 +39,13 @@ def pooling_task(
                 yield done
                 advance(1)
 
+    objective = dev.target.objective
     return PoolingTask(
         bags=bags,
-        targets=dev.target.objective.numbers(dev.labels[cases]),
-        weights=dev.target.objective.weights(dev.labels[cases]),
+        targets=objective.numbers(dev.labels[cases]),
+        weights=objective.weights(dev.labels[cases]),
         rng=np.random.default_rng([seed, _STREAM]),
-        losses=lambda scores, targets: dev.target.objective.losses(
-            scores, targets, "cross_entropy"
-        ),
+        losses=lambda scores, targets: objective.losses(scores, targets, "cross_entropy"),
         schedule=schedule,
         folds=folds,
     )
@@ -61,16 +60,13 @@ def pool_patches(
     """
     pooling, patches, everyone = recipe.pooling, bags.patches, np.arange(len(dev.labels))
     assert isinstance(pooling, PatchPooling) and patches
-    scorable = np.ones_like(dev.validation)
-    folds = dev.folds(everyone, scorable=scorable, count=recipe.split.folds, seed=recipe.seed)
+    folds, seed = dev.folds(recipe), recipe.seed
 
     def build(draft: Path) -> None:
         pooler, parts = Pooler(pooling), [(Pooler(pooling), everyone)]
         with work.clock.step("pool"):
             if pooling.gives_scores:
-                task = pooling_task(
-                    work, dev, patches, cases=everyone, seed=recipe.seed, folds=folds
-                )
+                task = pooling_task(work, dev, patches, cases=everyone, seed=seed, folds=folds)
                 pooler = Pooler(pooling, pooling.fit(task))
                 states = (pooling.of_fold(pooler.state, fold) for fold in range(len(folds)))
                 parts = [(Pooler(pooling, s), f.score) for s, f in zip(states, folds, strict=True)]
@@ -82,7 +78,7 @@ def pool_patches(
 
     labels = dev.target.description(), dev.labels
     given = bags.features, bags.sizes, bags.outlines
-    name = key(_VERSION, given, labels, folds, pooling, recipe.seed)
+    name = key(_VERSION, given, labels, folds, pooling, seed)
     entry = work.cache.entry("pooling", name, build)
     state, rows = (read_arrays(entry / f"{each}.safetensors") for each in ("state", "rows"))
     return Pooler(pooling, state), rows["rows"]

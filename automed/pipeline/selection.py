@@ -1,7 +1,7 @@
 """Selecting features, through the cache."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +9,13 @@ from automed.arrays import Array
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.errors import AutomedError
-from automed.files.storage import read_arrays, read_json, write_arrays, write_json
 from automed.pipeline.tasks import Rows, is_degenerate
 from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.selector import Selection, Selector
 from automed.recipe.schema import Recipe
 from automed.targets.problems import Problem
 
-_VERSION = 1
+_VERSION = 2
 _STREAM = 4
 
 
@@ -24,7 +23,7 @@ def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Probl
     """The columns that the selector keeps for any of the problems."""
     selector, width = recipe.selector, rows.inputs.shape[1]
 
-    def build(draft: Path) -> None:
+    def run() -> tuple[Array, list[dict[str, Any]]]:
         chosen = []
         shown: list[Exhibit] = []
         for problem in problems:
@@ -35,14 +34,11 @@ def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Probl
                     selection = selector.select(task)
                 chosen.append(_checked(selector, np.asarray(selection.columns), width))
                 shown += selection.exhibits
-        columns = np.unique(np.concatenate(chosen)) if chosen else np.arange(width)
-        write_arrays(draft / "arrays.safetensors", {"columns": columns.astype(np.int64)})
-        write_json(draft / "exhibits.json", pack(shown))
+        return np.unique(np.concatenate(chosen or [np.arange(width)])), pack(shown)
 
     name = key(_VERSION, vars(rows), [vars(each) for each in problems], recipe.seed, selector)
-    entry = work.cache.entry("selection", name, build)
-    columns = read_arrays(entry / "arrays.safetensors")["columns"]
-    return Selection(columns, unpack(read_json(entry / "exhibits.json")))
+    columns, exhibits = work.cache.value("selection", name, run)
+    return Selection(np.array(columns), unpack(exhibits))
 
 
 def _checked(selector: Selector, columns: Array, width: int) -> Array:

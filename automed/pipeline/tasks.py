@@ -50,11 +50,8 @@ class Rows:
 
     def spread(self, answers: Array, problem: Problem, otherwise: Array) -> Array:
         """A task's out-of-fold answers, with `otherwise` for the scored rows that it left out."""
-        given = np.concatenate(
-            [problem.known[score] & problem.known[fit].any() for fit, score in self.folds]
-            or [np.empty(0, bool)]
-        )
-        given = np.repeat(given, self.counts[self.scored])
+        known = [problem.known[score] & problem.known[fit].any() for fit, score in self.folds]
+        given = np.repeat(np.concatenate([np.empty(0, bool), *known]), self.counts[self.scored])
         every = np.tile(otherwise.astype(float), (len(given), 1))
         every[given] = answers
         return every

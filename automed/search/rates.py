@@ -136,7 +136,7 @@ class Rates:
                     times.append(time.perf_counter())
                 raise _Measured(steps * float(np.median(np.diff(times))))
 
-            folds = dev.folds(everyone, scorable=everyone >= 0, count=recipe.split.folds, seed=0)
+            folds = dev.folds(recipe)
             bags = Patches(read, range(len(everyone)))
             task = pooling_task(plan.work, dev, bags, cases=everyone, seed=0, folds=folds)
             try:

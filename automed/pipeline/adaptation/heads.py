@@ -37,22 +37,15 @@ class HeadAdapter(Adapter):
             sharpness, offsets = fit_temperature(scores, labels, offsets=is_old)
             offsets = offsets + balancing_offsets(labels, len(offsets)) * is_old
             scores = sharpness * scores + offsets
-            own = sharpness * layer.offsets + offsets
-            layer = replace(
-                layer, weights=sharpness * layer.weights, offsets=own, trust=sharpness * layer.trust
-            )
+            layer = _scaled(layer, sharpness, offsets)
         raw = layer.answers(torch.from_numpy(scores), None).numpy()
         calibration = objective.calibrate(raw, labels, self.options, groups=self.groups[cases])
         if (rare := self._rare(cases)).any():  # which keep their answers and thresholds
             old, new = self.model.calibration.description(), calibration.description()
             both = {key: np.where(rare, old[key], new[key]).tolist() for key in new}
             calibration = objective.read_calibration(both)
-            layer = replace(
-                layer,
-                weights=layer.weights * ~rare,
-                offsets=layer.offsets * ~rare,
-                trust=np.where(rare, 1, layer.trust),
-            )
+            layer = _scaled(layer, ~rare, 0)
+            layer = replace(layer, trust=layer.trust + rare)
         layers = (*self.model.local_layers, layer)
         return replace(self.model, local_layers=layers, calibration=calibration)
 
@@ -94,11 +87,10 @@ class HeadAdapter(Adapter):
         def ridge(fit: Array) -> tuple[Array, Array]:
             square = kernel[np.ix_(fit, fit)] + _PENALTY * np.eye(len(fit))
             of_old, of_targets = np.hsplit(np.linalg.solve(square, np.c_[centred, targets][fit]), 2)
+            explained = (centred[fit] * of_targets).sum(axis=0)
             doubt = centred.var(axis=0) / _TRUST + 1e-12
-            trust = (centred[fit] * of_targets).sum(axis=0) / (
-                (centred[fit] * of_old).sum(axis=0) + doubt
-            )
-            return of_targets - trust.clip(0) * of_old, trust.clip(0)
+            trust = (explained / ((centred[fit] * of_old).sum(axis=0) + doubt)).clip(0)
+            return of_targets - trust * of_old, trust
 
         scores = np.zeros(targets.shape) + mean
         for fit, score in self.folds(cases):
@@ -116,3 +108,9 @@ class HeadAdapter(Adapter):
         numbers, groups = as_numbers(self.model.target, self.labels[cases]), self.groups[cases]
         counts = [[len(set(groups[own == side])) for side in (0, 1)] for own in numbers.T]
         return np.asarray(np.min(counts, axis=1) < LEAST_GROUPS)
+
+
+def _scaled(layer: LinearModel, factor: float | Array, shift: float | Array) -> LinearModel:
+    """The layer whose scores are this one's times a factor, plus a shift."""
+    weights, offsets = factor * layer.weights, factor * layer.offsets + shift
+    return replace(layer, weights=weights, offsets=offsets, trust=factor * layer.trust)

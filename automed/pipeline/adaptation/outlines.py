@@ -34,23 +34,16 @@ class OutlineAdapter(Adapter):
             return [model.measured(replace(outline, labels=each), truth) for each in drawn]
 
         measured = model.outline_all(profile.cases, measure)
-        return cls(
-            model,
-            labels,
-            groups,
-            profile.features,
-            np.array(measured),
-            ways=("unchanged", "recalibrated"),
-        )
+        ways: tuple[Way, ...] = ("unchanged", "recalibrated")
+        return cls(model, labels, groups, profile.features, np.array(measured), ways=ways)
 
     def fitted(self, way: Way, cases: Array) -> Model:
         scorer, calibration = self.model.target.scorer, self.model.calibration
+        labels, groups = self.labels[cases], self.groups[cases]
 
         def loss(place: int) -> float:
             outputs = self.measured[cases, place]
-            said = Predictions(
-                self.labels[cases], outputs, calibration.decide(outputs), self.groups[cases]
-            )
+            said = Predictions(labels, outputs, calibration.decide(outputs), groups)
             return scorer.smooth_loss(said, scorer.search_metrics[0])
 
         step = 0 if way == "unchanged" else _STEPS[min(range(len(_STEPS)), key=loss)]
