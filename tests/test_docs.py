@@ -49,7 +49,7 @@ def test_a_pages_examples_run(page, tiny_world, cli, tmp_path, monkeypatch):
         write_follow_up(tmp_path / "followed", 40)
     if page.stem == "outlines":
         write_discs(tmp_path / "outlined")
-        monkeypatch.setattr("automed.search.sizing._seconds", lambda *_: 15)  # so, few steps
+        monkeypatch.setattr("automed.search.sizing.timed", lambda *_: 15)  # so, few steps
     for language, text in BLOCK.findall(page.read_text()):
         if language == "sh":
             for program, *words in map(shlex.split, text.splitlines()):

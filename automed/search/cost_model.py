@@ -135,10 +135,8 @@ class CostModel:
         """A frozen network's work for the first set includes that for others on the same scales."""
         first, *others = self.developments
         usual = first.settled(recipe).preprocess
-        return [
-            first,
-            *(d for d in others if recipe.trains or d.settled(recipe).preprocess != usual),
-        ]
+        unshared = (d for d in others if recipe.trains or d.settled(recipe).preprocess != usual)
+        return [first, *unshared]
 
     def _seconds(self, plan: EncoderPlan, pending: Pending) -> float:
         recipe, rates = plan.recipe, self.rates
@@ -169,20 +167,14 @@ class CostModel:
         splits = len(self.developments)
         seconds = min(len(self.developments[0].cases), _MOST_KERNEL_ROWS) / 1000  # learning curve
         for plan in self._networks(members):
-            fresh = self.test_images[: splits if plan.recipe.trains else self.holds_out]
-            seconds += _MARGIN * sum(fresh) * self._predicting(plan)
-            seconds += len(fresh) * (1 + plan.recipe.preprocess.flips) * _compiling(plan)
-            if (
-                not plan.recipe.trains
-            ):  # a fold with scales of its own has not embedded its test cases
-                folds = len(self._unshared(members[0])) - 1
-                seconds += folds * max(self.test_images) * self._predicting(plan)
-            seconds += (
-                _PASSES_FOR_HEAT_MAPS
-                * self._predicting(plan)
-                / plan.dev.slices(plan.recipe.preprocess)
-            )
-            seconds += (splits if plan.recipe.trains else 1) * _SECONDS_TO_BUILD_A_NETWORK
+            options, trains = plan.recipe.preprocess, plan.recipe.trains
+            fresh = self.test_images[: splits if trains else self.holds_out]
+            images = _MARGIN * sum(fresh) + _PASSES_FOR_HEAT_MAPS / plan.dev.slices(options)
+            if not trains:  # a fold with scales of its own has not embedded its test cases
+                images += (len(self._unshared(members[0])) - 1) * max(self.test_images)
+            seconds += images * self._predicting(plan)
+            seconds += len(fresh) * (1 + options.flips) * _compiling(plan)
+            seconds += (splits if trains else 1) * _SECONDS_TO_BUILD_A_NETWORK
         return seconds
 
     def _classifying(self, recipe: Recipe, one_source: bool = False) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from automed.pipeline.fit import average
 from automed.search.ranking import common_rows, group_by_scored_cases, near_ties
-from automed.search.trials import FOR_COMPARING, Record
+from automed.search.trials import Record, predictions_of
 
 Weights = Mapping[Record, float]
 """Trials, the heaviest first, and their shares in a model."""
@@ -47,13 +47,12 @@ def _greedy(so_far: Weights, peers: Sequence[Record], metric: str) -> Weights:
         for each in candidates
     ]
     dev, rows = peers[0].dev, outputs[0][0]
-    labels, groups = dev.labels[rows], dev.groups[rows]
 
     @cache
     def loss(votes: tuple[int, ...]) -> float:
         raw = np.mean([outputs[each][1] for each in votes], axis=0)
-        calibration = dev.target.objective.calibrate(raw, labels, FOR_COMPARING, groups=groups)
-        return dev.target.scorer.smooth_loss(calibration.predictions(raw, labels, groups), metric)
+        said = predictions_of(dev, rows, raw, calibrated=True)
+        return dev.target.scorer.smooth_loss(said, metric)
 
     def one_more(votes: tuple[int, ...], first: int = 0) -> tuple[int, ...]:
         return min((tuple(sorted((*votes, n))) for n in range(first, len(candidates))), key=loss)

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from automed.cohort.development import Development
@@ -59,7 +58,7 @@ class History:
                 "weight": self.chosen.get(record, 0.0),
                 "loss": None if record.error else trial.loss,
                 "metric": metric,
-                "score": None if record.error else record.score(np.sort(record.rows), metric),
+                "score": None if record.error else record.score(metric),
                 "rows": len(record.rows),
                 "seconds": record.seconds,
                 "cut_short": record.cut_short,

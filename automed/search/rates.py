@@ -17,8 +17,10 @@ from automed.encoders.embedding import images_of
 from automed.encoders.plan import EncoderPlan
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
+from automed.ingest.manifest import Sample
 from automed.pipeline.localising import Examples, localiser_loop
 from automed.pipeline.patch_scores import pooling_task
+from automed.plugin.backbone import Backbone
 from automed.plugin.network import Network
 from automed.plugin.patches import Patches
 from automed.process.machine import cores
@@ -45,47 +47,43 @@ class Rates:
         """The seconds to decode and resize an image."""
         images, options = images_of(plan.dev.cases), plan.recipe.preprocess
 
+        def read(sample: Sample) -> Array:
+            return prepare(read_sample(sample, options).slices, 160, options)
+
         def measure() -> float:
             samples = images.samples[:: -(-len(images) // 3)]
-            seconds = _timed(
-                lambda: [prepare(read_sample(s, options).slices, 160, options) for s in samples]
-            )
-            return (seconds / len(samples) + 0.002) / cores()
+            return (timed(lambda: list(map(read, samples))) / len(samples) + 0.002) / cores()
 
         return self._once(key("read", options.reading), measure)
 
     def embedding(self, plan: EncoderPlan, runtime: Runtime) -> float:
-        """A backbone is timed at one size, and scaled by area to others."""
-        area = plan.backbone.size**2
+        """The seconds for the features of an image or volume."""
 
         def measure() -> float:
-            network = _unloaded(plan)
-            views = [np.full((1, network.size, network.size, 1), 128, np.uint8)]
-            views *= runtime.batch_for(network.size) * cores()
+            network = _network(plan)
+            slices = [np.full((1, network.size, network.size, 1), 128, np.uint8)]
+            slices *= runtime.batch_for(network.size) * cores()
             embed = forward.embed_with_patches if plan.patches else forward.embed
-            return _timed(lambda: embed(network, views, runtime)) / len(views) / area
+            return timed(lambda: embed(network, slices, runtime)) / len(slices)
 
-        name = key(plan.backbone.table() | {"size": None}, runtime.precision, plan.patches)
-        return self._once(name, measure) * area * plan.dev.slices(plan.recipe.preprocess)
+        seconds = self._by_area(plan, (runtime.precision, plan.patches), measure)
+        return seconds * plan.dev.slices(plan.recipe.preprocess)
 
     def pretraining(self, plan: EncoderPlan) -> float:
         """The seconds of pretraining, for one epoch."""
         recipe, dev = plan.recipe, plan.dev
 
         def measure() -> float:
-            rows, objective = (
-                _examples(plan, recipe.pretraining.batch),
-                recipe.pretraining.objective,
-            )
+            rows = _examples(plan, recipe.pretraining.batch)
             loop = objectives.pretraining_loop(
-                objective(_unloaded(plan)),
+                recipe.pretraining.objective(_network(plan)),
                 recipe,
                 dev.cases,
                 validation=dev.validation,
                 pixels=plan.pixels,
                 runtime=plan.runtime,
             )
-            return _timed(lambda: loop.step(rows)) / len(images_of([dev.cases[r] for r in rows]))
+            return timed(lambda: loop.step(rows)) / len(images_of([dev.cases[r] for r in rows]))
 
         return self._once(key(plan.backbone, recipe.pretraining), measure)
 
@@ -94,7 +92,7 @@ class Rates:
         options, augments = plan.recipe.train, plan.recipe.augment.active
 
         def measure() -> float:
-            network, rows = _unloaded(plan), _examples(plan, options.batch)
+            network, rows = _network(plan), _examples(plan, options.batch)
             digests = images_of([plan.dev.cases[row] for row in rows]).digests
             stop = objectives.frozen_stages(network, options)
             frozen = forward.run_frozen(network, plan.pixels.slices(digests), stop, plan.runtime)
@@ -107,17 +105,17 @@ class Rates:
                 runtime=replace(plan.runtime, openvino=False),  # too slow to compile for a timing
                 stored=None if augments else lambda wanted: [stored[each] for each in wanted],
             )
-            return _timed(lambda: loop.step(rows)) / len(digests)
+            return timed(lambda: loop.step(rows)) / len(digests)
 
         name = key(plan.backbone, options.stages, augments, min(options.batch, _TRAINING_ROWS))
         return self._once(name, measure)
 
     def pooling(self, plan: EncoderPlan) -> float:
         """The seconds to learn to pool all the development cases' patches, timed on random ones."""
-        recipe, dev, area = plan.recipe, plan.dev, plan.backbone.size**2
+        recipe, dev = plan.recipe, plan.dev
 
         def measure() -> float:
-            layout, rng = _unloaded(plan).patch_layout, np.random.default_rng(0)
+            layout, rng = _network(plan).patch_layout, np.random.default_rng(0)
             image = rng.integers(-50, 50, (1, *layout.shape), np.int8)
             bag, reads = [image] * round(dev.slices_in_a_case(recipe.preprocess)), count(1)
             everyone, began = np.arange(len(dev.cases)), time.perf_counter()
@@ -136,44 +134,38 @@ class Rates:
                     times.append(time.perf_counter())
                 raise _Measured(steps * float(np.median(np.diff(times))))
 
-            folds = dev.folds(recipe)
-            bags = Patches(read, range(len(everyone)))
+            bags, folds = Patches(read, range(len(everyone))), dev.folds(recipe)
             task = pooling_task(plan.work, dev, bags, cases=everyone, seed=0, folds=folds)
             try:
                 recipe.pooling.fit(replace(task, schedule=schedule))
             except _Measured as measured:
-                return float(measured.args[0]) / area
-            return (time.perf_counter() - began) / area
+                return float(measured.args[0])
+            return time.perf_counter() - began
 
-        name = key(plan.backbone.table() | {"size": None}, recipe.pooling, recipe.preprocess.slices)
-        return self._once(name, measure) * area
+        return self._by_area(plan, (recipe.pooling, recipe.preprocess.slices), measure)
 
     def localising(self, plan: EncoderPlan) -> float:
         """The seconds to teach a decoder the lesion in all folds and outline development cases."""
-        recipe, decoder, area = (
-            plan.recipe,
-            plan.recipe.decoder.for_pooling(),
-            plan.backbone.size**2,
-        )
+        decoder, folds = plan.recipe.decoder.for_pooling(), plan.recipe.split.folds
         assert decoder.steps and decoder.batch
-        folds = recipe.split.folds
+        batch = decoder.batch
 
         def measure() -> float:
-            patches = torch.randint(
-                -50, 50, (decoder.batch or 1, *_unloaded(plan).patch_layout.shape)
-            )
+            shape = (batch, *_network(plan).patch_layout.shape)
+            patches = torch.randint(-50, 50, shape, dtype=torch.int8)
             shares = torch.ones_like(patches[:, None, ..., 0])
-            examples = Examples(
-                patches.to(torch.int8), shares, np.ones((folds, len(patches)), bool)
-            )
+            examples = Examples(patches, shares, np.ones((folds, batch), bool))
             loop = localiser_loop(decoder, examples, seed=0)
-            return min(_timed(lambda: loop.step(np.arange(loop.batch))) for _ in range(2)) / area
+            return min(timed(lambda: loop.step(np.arange(batch))) for _ in range(2))
 
-        step = (
-            self._once(key(plan.backbone.table() | {"size": None}, decoder, folds), measure) * area
-        )
-        slices = len(plan.dev.cases) * plan.dev.slices_in_a_case(recipe.preprocess)
-        return step * (decoder.steps + slices / (folds * decoder.batch))
+        slices = len(plan.dev.cases) * plan.dev.slices_in_a_case(plan.recipe.preprocess)
+        steps = decoder.steps + slices / (folds * batch)
+        return steps * self._by_area(plan, (decoder, folds), measure)
+
+    def _by_area(self, plan: EncoderPlan, given: object, measure: Callable[[], float]) -> float:
+        """A backbone is timed at one size, and scaled by area to others."""
+        name, area = key(plan.backbone.table() | {"size": None}, given), plan.backbone.size**2
+        return area * self._once(name, lambda: measure() / area)
 
     def _once(self, name: str, measure: Callable[[], float]) -> float:
         if name not in self._measured:
@@ -186,7 +178,7 @@ class Rates:
 def seconds_per_operation() -> float:
     """The seconds for one operation in the arithmetic of classifiers."""
     matrix = np.ones((600, 600))
-    return 3 * _timed(lambda: matrix @ matrix) / (2 * 600**3)
+    return 3 * timed(lambda: matrix @ matrix) / (2 * 600**3)
 
 
 def _examples(plan: EncoderPlan, batch: int) -> Array:
@@ -196,15 +188,20 @@ def _examples(plan: EncoderPlan, batch: int) -> Array:
     return rows
 
 
-def _unloaded(plan: EncoderPlan) -> Network:
-    """The network without its weights."""
-    backbone, outputs = plan.backbone, plan.dev.target.objective.outputs
-    network = Network(backbone.build(outputs, False), backbone.size, outputs)
-    return plan.runtime.place(network.eval())
+def _network(plan: EncoderPlan) -> Network:
+    return unloaded(plan.backbone, plan.runtime, plan.dev.target.objective.outputs)
 
 
-def _timed(work: Callable[[], object]) -> float:
-    work()  # the first pass sets up kernels
-    began = time.perf_counter()
+def unloaded(backbone: Backbone, runtime: Runtime, outputs: int = 1) -> Network:
+    """The network without its weights, which is as fast and needs no download."""
+    return runtime.place(Network(backbone.build(outputs, False), backbone.size, outputs).eval())
+
+
+def timed(work: Callable[[], object], least: float = 0) -> float:
+    """The mean seconds of a call, over at `least` so many seconds, after one that warms up."""
     work()
-    return time.perf_counter() - began
+    began, calls = time.perf_counter(), 0
+    while not calls or time.perf_counter() - began < least:
+        work()
+        calls += 1
+    return (time.perf_counter() - began) / calls

@@ -8,15 +8,17 @@ itself as far as it had come.
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
+from automed.encoders.plan import EncoderPlan
 from automed.errors import AutomedError, TooShort
 from automed.plugin.exhibits import Exhibit
 from automed.plugin.optimizer import Cost, Proposal, Search, Trial
@@ -25,7 +27,6 @@ from automed.process.clock import OutOfTime
 from automed.process.progress import duration, note
 from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
-from automed.search.checkpoints import Checkpoints
 from automed.search.cost_model import CostModel
 from automed.search.history import History
 from automed.search.spreading import spread_embedding
@@ -56,16 +57,19 @@ class Searched:
 
 
 class Searcher:
-    """Searches each of the cost model's development sets. None sees another's scores."""
+    """Searches each of the cost model's development sets. None sees another's scores.
+
+    The winners must be fitted, tested and reported when the clock's `elapsed` reaches `ends_at`.
+    """
 
     def __init__(
         self, work: Workspace, recipe: Recipe, *, costs: CostModel, workers: Workers, ends_at: float
     ) -> None:
         self.work, self.recipe, self.costs, self.workers = work, recipe, costs, workers
-        self.ends_at = ends_at
-        """The clock's `elapsed` by which the winners must be fitted, tested and reported."""
+        self.options, self.ends_at = recipe.optimizer, ends_at
         self.histories = [History(dev, recipe.optimizer) for dev in costs.developments]
-        self.checkpoints = Checkpoints(work)
+        self.checkpoints: set[Path] = set()
+        """The bulky entries that the search has added to the cache."""
         self._known_costs: dict[str, Cost] = {}
         self._recipes: dict[str, Recipe] = {}
 
@@ -82,8 +86,8 @@ class Searcher:
             note("Stopped. Finishing with the best so far; press Ctrl-C again to quit.")
         finally:
             self.work.clock.deadline = math.inf
-        self.checkpoints.keep_only(each for history in self.histories for each in history.chosen)
-        if self.recipe.optimizer.plans_time and not (interrupted or self.recipe.optimizer.trials):
+        self._keep_checkpoints_of(each for history in self.histories for each in history.chosen)
+        if self.options.plans_time and not (interrupted or self.options.trials):
             self._name_untried_backbones()
         return [self._finished(history, interrupted) for history in self.histories]
 
@@ -97,7 +101,7 @@ class Searcher:
 
     def _propose(self) -> Round:
         """Enough trials to keep the workers busy. All folds are told the same time and costs."""
-        options, histories = self.recipe.optimizer, self.histories
+        options, histories = self.options, self.histories
         self._known_costs.clear()
         if options.plans_time:  # so that the time of timing the networks is not planned with
             options.propose(self._state(histories[0], [], self.ends_at - self.work.clock.elapsed))
@@ -118,14 +122,11 @@ class Searcher:
     def _state(self, history: History, running: Sequence[Proposal], left: float) -> Search:
         trials = history.trials() + [Trial(each, "running", stage=stage) for each, stage in running]
         rng, seed = np.random.default_rng([self.recipe.seed, 6, len(trials)]), self.recipe.seed
-        space, cases = (
-            self.recipe.optimizer.search_space(),
-            min(len(h.dev.cases) for h in self.histories),
-        )
-        return Search(space, trials, rng, seed, left, self._cost, cases)
+        cases = min(len(each.dev.cases) for each in self.histories)
+        return Search(self.options.search_space(), trials, rng, seed, left, self._cost, cases)
 
     def _trial_recipe(self, settings: Settings) -> Recipe:
-        return without_search(self.recipe, settings, dict(self.recipe.optimizer.trial))
+        return without_search(self.recipe, settings, dict(self.options.trial))
 
     def _final_recipe(self, settings: Settings) -> Recipe:
         if (name := json.dumps(settings, default=str)) not in self._recipes:
@@ -134,12 +135,11 @@ class Searcher:
 
     def _cost(self, settings: Settings) -> Cost:
         """The cost told to an optimizer: a trial that would make the model too slow never ends."""
-        cost, least = self._estimate(settings), self.recipe.optimizer.images_per_second
+        cost, least = self._estimate(settings), self.options.images_per_second
         if least and cost.trial:
             rate, so_far = self.costs.images_per_second, self._beside()
-            if rate([self._final_recipe(settings), *so_far]) < min(
-                [least, *map(rate, filter(None, [so_far]))]
-            ):
+            least = min(least, rate(so_far)) if so_far else least
+            if rate([self._final_recipe(settings), *so_far]) < least:
                 return Cost(cost.trial, math.inf)
         return cost
 
@@ -154,7 +154,7 @@ class Searcher:
 
     def _beside(self) -> list[Recipe]:
         """The recipes that a new trial may have to share the model with."""
-        return [self._final_recipe(e) for e in self._leading() if self.recipe.optimizer.ensemble]
+        return [self._final_recipe(e) for e in self._leading() if self.options.ensemble]
 
     def _learning(self, settings: Settings) -> float:
         """The seconds of a trial that can be hurried."""
@@ -167,7 +167,7 @@ class Searcher:
         One fold's choice rests on another's test labels, which must not shape a plan. So in outer
         folds a planner, or any search with a time limit, keeps time for all that it has tried.
         """
-        is_timed = self.recipe.optimizer.plans_time or self.ends_at < math.inf
+        is_timed = self.options.plans_time or self.ends_at < math.inf
         blind = is_timed and len(self.histories) > 1
         among = (history.records if blind else history.chosen for history in self.histories)
         every = [each.settings for own in among for each in own if not each.error]
@@ -178,7 +178,7 @@ class Searcher:
             return True
         # The first trial may give a slow model, and a planner's may have to hurry.
         cost = self._cost if self._all_have_a_winner() else self._estimate
-        spared = (1 - _LEAST_LEARNING) * self.recipe.optimizer.plans_time
+        spared = (1 - _LEAST_LEARNING) * self.options.plans_time
         needed = max(
             cost(s).trial
             - (spared and spared * self._learning(s))
@@ -187,13 +187,13 @@ class Searcher:
         )
         if needed <= left or self._all_have_a_winner() or not must:
             return needed <= left
-        minutes = self.recipe.optimizer.minutes or 0
+        minutes = self.options.minutes or 0
         raise TooShort(minutes, minutes * (needed + self.ends_at - left) / max(self.ends_at, 1e-9))
 
     def _finishing(self) -> float:
         """The seconds that the best trials so far would need, were the search to end."""
         leading = list(map(self._final_recipe, self._leading()))
-        if self.recipe.optimizer.ensemble and leading:
+        if self.options.ensemble and leading:
             return self.costs.finish(leading)
         return max((self.costs.finish([each]) for each in leading), default=0.0)
 
@@ -202,35 +202,46 @@ class Searcher:
             [self._record(history, *each) for each in own]
             for history, own in zip(self.histories, proposals, strict=True)
         ]
-        jobs = [(each.recipe, each.dev) for own in records for each in own if each.recipe]
-        fresh = any(not self.work.cache.has("search", trial_key(*job)) for job in jobs)
-        timed = fresh and self.ends_at < math.inf
-        spare = (
-            self._set_limits([r.settings for own in records for r in own]) if timed else math.inf
-        )
-        if fresh and self.workers.client and self.recipe.optimizer.plans_time:
-            with suppress(AutomedError, OutOfTime):  # the trial meets it again, and records it
-                spread_embedding(self.work, self.workers, jobs)
-        share = min(self.workers.count, len(jobs)) / max(sum(len(dev.cases) for _, dev in jobs), 1)
-        shared = [(recipe, dev, spare * min(share * len(dev.cases), 1)) for recipe, dev in jobs]
-        outcomes = iter(self.workers.map(run_trial, self.work, shared))
-        records = [
-            [replace(r, **next(outcomes)) if r.recipe else r for r in own] for own in records
-        ]
-        late = [each for own in records for each in own if each.out_of_time]
+        latest = [each for own in records for each in own]
+        self._run(latest)
+        late = {each.stage: each.error for each in reversed(latest) if each.out_of_time}
+        for record in latest:
+            self.checkpoints.update(record.checkpoints)
+            if record.stage in late:  # what only some folds had time for would make plans differ
+                record.error, record.rows = late[record.stage], ()
         for history, own in zip(self.histories, records, strict=True):
-            for record in own:
-                self.checkpoints.entries.update(record.checkpoints)
-                # What only some folds had time for would make their plans differ.
-                if cut := next((r for r in late if r.stage == record.stage), None):
-                    record.error, record.rows = cut.error, ()
             history.extend(own)
         self._announce(records)
-        latest = (each for own in records for each in own)
         # Finishing is priced as if every fold kept all that any has chosen.
         leading = self._leading()
         kept = (each for h in self.histories for each in h.records if each.settings in leading)
-        self.checkpoints.keep_only([*latest, *kept])
+        self._keep_checkpoints_of([*latest, *kept])
+
+    def _run(self, records: Sequence[Record]) -> None:
+        """Run the trials that have a recipe, and fill in their outcomes."""
+        jobs = [(each.recipe, each.dev) for each in records if each.recipe]
+        fresh = any(not self.work.cache.has("search", trial_key(*job)) for job in jobs)
+        is_timed = fresh and self.ends_at < math.inf
+        seconds = self._set_limits([each.settings for each in records]) if is_timed else math.inf
+        if fresh and self.workers.client and self.options.plans_time:
+            with suppress(AutomedError, OutOfTime):  # the trial meets it again, and records it
+                spread_embedding(self.work, self.workers, jobs)
+        share = min(self.workers.count, len(jobs)) / max(sum(len(dev.cases) for _, dev in jobs), 1)
+        shared = [(recipe, dev, seconds * min(share * len(dev.cases), 1)) for recipe, dev in jobs]
+        outcomes = self.workers.map(run_trial, self.work, shared)
+        for record, outcome in zip((r for r in records if r.recipe), outcomes, strict=True):
+            vars(record).update(outcome)
+
+    def _keep_checkpoints_of(self, records: Iterable[Record]) -> None:
+        """Remove all other checkpoints, so that the search does not fill the disk."""
+        needed = set()
+        for record in records:
+            if record.recipe:
+                plans = EncoderPlan.for_recipe(self.work, record.recipe, record.dev)
+                needed |= {record.head}.union(*(plan.checkpoints() for plan in plans))
+        unused = {each for each in self.checkpoints if each.name.partition("-")[0] not in needed}
+        if self.work.cache.discard_unless_shared(unused):
+            self.checkpoints -= unused
 
     def _set_limits(self, trials: Sequence[Settings]) -> float:
         """Set the deadline for some trials. Returns the seconds that they have for learning.
@@ -238,7 +249,7 @@ class Searcher:
         A planned trial that can hurry needs no deadline, which could only lose its work.
         """
         clock, learning = self.work.clock, list(map(self._learning, trials))
-        needs_none = self.recipe.optimizer.plans_time and all(learning)
+        needs_none = self.options.plans_time and all(learning)
         is_limited = self._all_have_a_winner() and not needs_none
         clock.deadline = self.ends_at - self._finishing() if is_limited else math.inf
         if not all(learning):
@@ -257,23 +268,23 @@ class Searcher:
 
     def _announce(self, records: Sequence[Sequence[Record]]) -> None:
         """The trials of the first development set, with the time of their twins in the others."""
-        metric, before = self.recipe.optimizer.metric, len(self.histories[0].records)
+        metric, before = self.options.metric, len(self.histories[0].records)
         for place, record in enumerate(records[0]):
             result = f"failed: {record.error}".rstrip(".")
             if not record.error:
-                score = record.score(np.sort(record.rows), metric)
+                score = record.score(metric)
                 result = f"{metric} {score:.4f} on {len(record.rows)} development cases"
             result += ", cut short to end in time" * record.cut_short
             took = duration(sum(each.seconds for own in records for each in own[place : place + 1]))
             number = before - len(records[0]) + place + 1
-            tried = self.recipe.optimizer.search_space().in_brief(record.settings)
+            tried = self.options.search_space().in_brief(record.settings)
             note(f"Trial {number} ({took}): {result}. {tried}")
 
     def _name_untried_backbones(self) -> None:
-        space = self.recipe.optimizer.search_space()
+        space = self.options.search_space()
         tried = [each.settings.get("backbone") for each in self.histories[0].records]
         offered = (space["backbone"].choices or ()) if "backbone" in space else ()
-        tried.append(getattr(self.recipe.optimizer, "fallback", None))
+        tried.append(getattr(self.options, "fallback", None))
         if left := [space.in_brief({"backbone": each}) for each in offered if each not in tried]:
             note(f"Not tried, for lack of time, of cases or of room to gain: {'; '.join(left)}.")
 
@@ -282,7 +293,7 @@ class Searcher:
             records = history.records
             cause = records[-1].error if records else "the optimizer proposed nothing."
             raise AutomedError(f"All {len(records)} trials failed. The last: {cause}")
-        exhibits = self.recipe.optimizer.exhibits(self._state(history, [], math.inf))
+        exhibits = self.options.exhibits(self._state(history, [], math.inf))
         members = [self._final_recipe(each.settings) for each in history.chosen]
         best = Recipe.averaging(list(history.chosen.values()), members)
         rate = self.costs.images_per_second(members) if self.ends_at < math.inf else None

@@ -1,7 +1,6 @@
 """Sizing a decoder's training to the time that is left, by timing its parts on this machine."""
 
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
@@ -19,9 +18,9 @@ from automed.errors import TooShort
 from automed.model.segmenter import Outline
 from automed.pipeline.segmentation import planned, segmenter_of
 from automed.plugin.backbone import Backbone
-from automed.plugin.network import Network
 from automed.process.machine import cores
 from automed.recipe.schema import Recipe
+from automed.search.rates import timed, unloaded
 from automed.search.trials import trial_key
 
 _FOR_VIEWS = 0.4
@@ -72,14 +71,14 @@ def sized(
         assert training.augmented and training.encoder
         own, network = training.augmented, training.encoder.network
         some = own.first(cores() * training.runtime.batch_for(network.size))
-        each = _seconds(lambda: own.patches(some, network)) / len(some)
+        each = timed(lambda: own.patches(some, network), _SECONDS_OF_TIMING) / len(some)
         most = _MOST_VIEWS_OF_A_SLICE * len(training.tiles.items)
         return int(np.clip(_FOR_VIEWS * (ends_at - clock.elapsed) / each, _LEAST_VIEWS, most))
 
     def steps() -> int:
         loop = training.loop()
         with seeded(0), full_float32():
-            each = _seconds(lambda: loop.step(np.arange(loop.batch)))
+            each = timed(lambda: loop.step(np.arange(loop.batch)), _SECONDS_OF_TIMING)
         count = _MARGIN * (ends_at - clock.elapsed) / each
         if count < _LEAST_STEPS:
             raise TooShort(minutes, minutes + models * (5 * _LEAST_STEPS - count) * each / 60)
@@ -100,10 +99,10 @@ def _richest(recipe: Recipe, dev: Development, seconds: float) -> int:
     most = min(_SECONDS_FOR_A_PICTURE, _FOR_VIEWS * seconds / dev.depths.sum())
 
     def is_fast(backbone: Backbone) -> bool:
-        network = runtime.place(Network(backbone.build(1, False), backbone.size, 1).eval())
+        network = unloaded(backbone, runtime)
         image = runtime.images([np.zeros((backbone.size, backbone.size, 1), np.uint8)])
         count, forward = 4 * cores(), lambda _: [network.features(image)]
-        return _seconds(lambda: runtime.infer(forward, count, 1), 0) / count <= most
+        return timed(lambda: runtime.infer(forward, count, 1)) / count <= most
 
     with seeded(0):
         return len(list(takewhile(is_fast, recipe.optimizer.for_outlines)))
@@ -121,20 +120,10 @@ def _testing(training: DecoderTraining) -> float:
         def score(outline: Outline) -> object:
             return model.measured(replace(outline, labels=(truth := model.truth(outline))), truth)
 
-        return _SCORING * _seconds(lambda: list(model.outline(samples, score)), 0) / len(samples)
+        return _SCORING * timed(lambda: list(model.outline(samples, score))) / len(samples)
 
 
 def _tiles_in_all(training: DecoderTraining) -> float:
     items, tile = training.tiles.items, training.decoder.tile
     shape = training.tiles.read(items[0].digest)[0].shape
     return len(items) * (max(np.prod(shape[-len(tile) :]) / np.prod(tile), 1) if tile else 1)
-
-
-def _seconds(work: Callable[[], object], least: float = _SECONDS_OF_TIMING) -> float:
-    """The seconds for one call, after one that warms up."""
-    work()
-    began, calls = time.monotonic(), 0
-    while not calls or time.monotonic() - began < least:
-        work()
-        calls += 1
-    return (time.monotonic() - began) / calls

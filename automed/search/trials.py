@@ -26,8 +26,6 @@ from automed.targets.predictions import Predictions
 
 _VERSION = 1
 _BULKY = ("pretraining", "activations", "training", "classifier")
-FOR_COMPARING = Evaluation(calibration="temperature")
-"""Trials are compared with no offsets, which would hide whether one balances the classes."""
 
 
 def trial_key(recipe: Recipe, dev: Development) -> str:
@@ -80,15 +78,20 @@ def _outcome(
     except OSError:
         raise
     except Exception as error:
-        outcome = {
-            "error": f"{type(error).__name__}: {error}",
-            "seconds": time.monotonic() - began,
-            "out_of_time": isinstance(error, OutOfTime),
-        }
+        outcome = {"error": f"{type(error).__name__}: {error}", "seconds": time.monotonic() - began}
+        outcome["out_of_time"] = isinstance(error, OutOfTime)
     finally:
         work.clock.time_to_learn = math.inf
     built = [entry for entry in work.cache.built[before:] if entry.parent.name in _BULKY]
     return outcome | {"checkpoints": built}
+
+
+def predictions_of(dev: Development, cases: Array, raw: Array, *, calibrated: bool) -> Predictions:
+    """Trials are compared with no offsets, which would hide whether one balances the classes."""
+    options = Evaluation(calibration="temperature" if calibrated else "none")
+    labels, groups = dev.labels[cases], dev.groups[cases]
+    calibration = dev.target.objective.calibrate(raw, labels, options, groups=groups)
+    return calibration.predictions(raw, labels, groups)
 
 
 @dataclass(eq=False)
@@ -128,17 +131,12 @@ class Record:
 
     def predictions(self, rows: Array, calibrated: bool = False) -> Predictions:
         """The trial's predictions for some of the cases that it scored."""
-        chosen, dev = np.isin(self.rows, rows), self.dev
-        cases, raw = (each[chosen] for each in self.out_of_fold)
-        options = FOR_COMPARING if calibrated else Evaluation(calibration="none")
-        calibration = dev.target.objective.calibrate(
-            raw, dev.labels[cases], options, groups=dev.groups[cases]
-        )
-        return calibration.predictions(raw, dev.labels[cases], dev.groups[cases])
+        cases, raw = (each[np.isin(self.rows, rows)] for each in self.out_of_fold)
+        return predictions_of(self.dev, cases, raw, calibrated=calibrated)
 
-    def score(self, rows: Array, metric: str) -> float:
-        """The metric, on some of the cases that it scored."""
-        return self._measured(rows, metric)[0]
+    def score(self, metric: str) -> float:
+        """The metric, on all the cases that the trial scored."""
+        return self._measured(np.sort(self.rows), metric)[0]
 
     def losses(self, rows: Array, metric: str) -> tuple[float, float]:
         """The metric as a loss, and the smooth loss that breaks its ties."""

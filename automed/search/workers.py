@@ -45,11 +45,7 @@ class Workers:
         """`job(work, recipe, ...)` for each tuple of a recipe and further arguments."""
         if not self.client:
             return [job(work, *each) for each in arguments]
-        seconds = work.clock.deadline - work.clock.elapsed
-        jobs = [
-            _Job(job, work.cache.folder, work.cache.run, seconds, r.table(), rest)
-            for r, *rest in arguments
-        ]
+        jobs = [_Job(job, work, *each) for each in arguments]
         return self.client.gather(self.client.map(_Job.run, jobs, pure=False))
 
     def check(self, work: Workspace, recipes: Sequence[Recipe], dev: Development) -> None:
@@ -71,10 +67,7 @@ class Workers:
 
 def survives(job: Callable[..., Any], work: Workspace, recipe: Recipe, *arguments: Any) -> bool:
     """Run a job in a process of its own, for what it leaves in the cache. Says if it lived."""
-    seconds = work.clock.deadline - work.clock.elapsed
-    sent = pickle.dumps(
-        _Job(job, work.cache.folder, work.cache.run, seconds, recipe.table(), arguments)
-    )
+    sent = pickle.dumps(_Job(job, work, recipe, *arguments))
     program = "import pickle, sys; pickle.load(sys.stdin.buffer).run()"
     return not subprocess.run([sys.executable, "-c", program], input=sent, check=False).returncode
 
@@ -115,16 +108,13 @@ def connect(scheduler: str | None, local: int | None) -> Iterator[Workers]:
         yield Workers(client, len(client.nthreads()))
 
 
-@dataclass(frozen=True)
 class _Job:
     """A job on its way. Its recipe goes as plain tables, for the worker's own plugins to fill."""
 
-    job: Callable[..., Any]
-    cache: Path
-    run_id: str
-    seconds: float
-    tables: Tables
-    arguments: Sequence[Any]
+    def __init__(self, job: Callable[..., Any], work: Workspace, recipe: Recipe, *rest: Any):
+        self.job, self.tables, self.arguments = job, recipe.table(), rest
+        self.cache, self.run_id = work.cache.folder, work.cache.run
+        self.seconds = work.clock.deadline - work.clock.elapsed
 
     def run(self) -> Any:
         work = Workspace(Cache(self.cache, self.run_id))

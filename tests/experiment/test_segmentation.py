@@ -153,7 +153,7 @@ def test_a_stopped_training_goes_on_to_the_same_model(run, discs, tmp_path, monk
 
 
 def test_fit_sizes_the_steps_to_its_minutes_and_best_toml_repeats_it(discs, tmp_path, monkeypatch):
-    monkeypatch.setattr("automed.search.sizing._seconds", lambda work, least=0: (work(), 2.0)[1])
+    monkeypatch.setattr("automed.search.sizing.timed", lambda work, least=0: (work(), 2.0)[1])
     settings = {"decoder": {"use": "unet", "width": 4}, "compute.precision": "float32"}
     result = automed.fit(discs, minutes=2, out=tmp_path / "fit", set=settings)
     assert (
