@@ -162,7 +162,7 @@ def test_balanced_odds_call_a_class_of_five_cases_as_readily_as_the_common_one()
     rng, labels, rates = np.random.default_rng(0), (np.arange(2000) % 20 == 0) * 1, []
     for _ in range(30):
         scores = 0.1 * rng.normal(np.eye(2)[labels]) + [0.9, 0]
-        level = to_log_odds(scores[:100], labels[:100], balance=True)
-        called = (level.factor * scores + level.offsets).argmax(axis=1)
+        calibration = to_log_odds(scores[:100], labels[:100], balance=True)
+        called = (calibration.factor * scores + calibration.offsets).argmax(axis=1)
         rates.append([np.mean(called[labels == k] == k) for k in (0, 1)])
     assert np.mean(rates, axis=0) == pytest.approx([0.76, 0.76], abs=0.08)  # Φ(1 / √2)

@@ -29,11 +29,9 @@ class Softmax(automed.TensorClassifier):
         return features if "numeric" in state else features.softmax(dim=1)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose("the network's own trained output layer")
 
 
 @automed.hookimpl
 def automed_classifiers() -> list[type[automed.Classifier]]:
-    """The network's head."""
     return [Softmax]

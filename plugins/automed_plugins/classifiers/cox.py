@@ -45,11 +45,9 @@ class Cox(automed.TensorClassifier):
         rows, every = features @ axes, np.arange(len(features))
 
         def path(some: Array) -> Array:
-            weights = [np.zeros(count)]
+            own, times, weights = rows[some], follow_up[some], [np.zeros(count)]
             for penalty in sorted(self.penalties, reverse=True):
-                weights += [
-                    automed.fit_cox(rows[some], follow_up[some], penalty, start=weights[-1])
-                ]
+                weights.append(automed.fit_cox(own, times, penalty, start=weights[-1]))
             return np.column_stack(weights[1:])
 
         losses, held_out = np.zeros(len(self.penalties)), [np.empty((0, len(self.penalties)))]
@@ -66,7 +64,6 @@ class Cox(automed.TensorClassifier):
         return standardised(state, features[:, : len(weights)]) @ weights
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "Cox regression with a ridge penalty",
             f"It took up to {self.components} principal components of the standardised features, "
@@ -77,5 +74,4 @@ class Cox(automed.TensorClassifier):
 
 @automed.hookimpl
 def automed_classifiers() -> list[type[automed.Classifier]]:
-    """Cox regression."""
     return [Cox]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,15 +10,13 @@ import pydantic
 
 import automed
 from automed import Array
-from automed_plugins.classifiers.members import in_torch, nest, unnest, without_head
+from automed_plugins.classifiers.members import MetaClassifier, State, in_torch, nest, unnest
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-State = Mapping[str, Array]
 
-
-class Ensemble(automed.TensorClassifier):
+class Ensemble(MetaClassifier):
     """Average classifiers' calibrated probabilities, with weights chosen out of fold."""
 
     name = "ensemble"
@@ -29,22 +27,13 @@ class Ensemble(automed.TensorClassifier):
     rounds: pydantic.PositiveInt = 6
     """How many times a member is added, each time the one that most lowers balanced log loss."""
 
-    _no_head = pydantic.field_validator("members")(without_head)
-
-    @property
-    def weighs_variables(self) -> bool:  # type: ignore[override]
-        """Only if every member does, since they share one set of features."""
-        return all(member.weighs_variables for member in self.members)
-
     def fit(self, task: automed.Task) -> automed.Fitted:
         """Fit every member, and weigh them."""
         truth = task.labels[task.scored]
         fits, raw = zip(*(member.cross_fit(task) for member in self.members), strict=True)
         logs = [np.log(each.clip(1e-12)) for each in raw]
         sharpness = np.array([automed.fit_sharpness(each, truth) for each in logs])
-        said = np.array(
-            [automed.softmax(s * each) for s, each in zip(sharpness, logs, strict=True)]
-        )
+        said = np.array(list(map(automed.softmax, sharpness[:, None, None] * logs)))
         right, counts = said[:, np.arange(len(truth)), truth], np.zeros(len(self.members))
         weights = automed.class_weights(truth)
         for _ in range(self.rounds):
@@ -62,13 +51,11 @@ class Ensemble(automed.TensorClassifier):
 
     def predict(self, state: State, features: Array) -> Array:
         """The weighted mean."""
-        return np.sum(
-            [
-                share * automed.softmax(s * np.log(member.predict(own, features).clip(1e-12)))
-                for member, own, share, s in self._chosen(state)
-            ],
-            axis=0,
-        )
+        mean = np.zeros(())
+        for member, own, share, sharpness in self._chosen(state):
+            logs = np.log(member.predict(own, features).clip(1e-12))
+            mean = mean + share * automed.softmax(sharpness * logs)
+        return mean
 
     def forward(self, state: State, features: Tensor) -> Tensor:
         """As `predict`, where all members are written in torch."""
@@ -79,7 +66,6 @@ class Ensemble(automed.TensorClassifier):
         return mean
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         members = [member.in_prose() for member in self.members]
         weighed = f"The weights came from {self.rounds} rounds of greedy selection, out of fold."
         work = (
@@ -107,5 +93,4 @@ def _rates(labels: Array, probabilities: Array) -> dict[str, float]:
 
 @automed.hookimpl
 def automed_classifiers() -> list[type[automed.Classifier]]:
-    """The ensemble."""
     return [Ensemble]

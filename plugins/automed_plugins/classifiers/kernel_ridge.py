@@ -36,7 +36,7 @@ class _Solution(NamedTuple):
     kernel: Kernel
     penalty: float
     weights: Array
-    level: ScoreCalibration
+    calibration: ScoreCalibration
 
 
 class KernelRidge(automed.TensorClassifier):
@@ -66,18 +66,17 @@ class KernelRidge(automed.TensorClassifier):
         regression = _Regression(self, task, features=features, scales=state)
         best = regression.on_all_rows(self._choose(regression))
         state |= best.kernel.state(features.shape[1], task.variables)
-        state |= {"rows": regression.landmarks, "offsets": best.level.offsets}
-        state["weights"] = (best.level.factor * best.weights).astype(np.float32)
+        state |= {"rows": regression.landmarks, "offsets": best.calibration.offsets}
+        state["weights"] = (best.calibration.factor * best.weights).astype(np.float32)
         if task.numeric:
             state["numeric"] = np.ones(1)
-        return automed.Fitted(state, (), best.level.outputs)
+        return automed.Fitted(state, (), best.calibration.outputs)
 
     def for_survival(self) -> automed.Classifier:
         """Cox regression, which is to a time what this is to a class."""
         return Cox()
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "kernel ridge regression with a Gaussian kernel",
             f"The kernel's coefficient ({automed.listed(self.gammas, 'or')}, over the number of "
@@ -102,15 +101,12 @@ class KernelRidge(automed.TensorClassifier):
         forms = [regression.best(each, [alone.penalty]).kernel for each in (products, sums)]
         kernels = (form._replace(gamma=gamma) for form in forms for gamma in self.gammas)
         both = regression.best([regression.best(kernels, [alone.penalty]).kernel], penalties)
-        return both if both.level.clearly_beats(alone.level) else alone
+        return both if both.calibration.clearly_beats(alone.calibration) else alone
 
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
         """The regression's outputs or, for classes, their softmax."""
-        kernel, tensor = (
-            kernel_from_state(state, standardised(state, features)),
-            features.new_tensor,
-        )
-        outputs = kernel @ tensor(state["weights"]) + tensor(state["offsets"])
+        kernel = kernel_from_state(state, standardised(state, features))
+        outputs = kernel @ kernel.new_tensor(state["weights"]) + kernel.new_tensor(state["offsets"])
         return outputs if "numeric" in state else outputs.softmax(dim=1)
 
     def predict(self, state: Mapping[str, Array], features: Array) -> Array:
@@ -146,7 +142,7 @@ class _Regression:
     def best(self, kernels: Iterable[Kernel], penalties: Sequence[float]) -> _Solution:
         """The best of the exact solutions for the sample."""
         solutions = (self._solution(kernel, penalty) for kernel in kernels for penalty in penalties)
-        return min(solutions, key=lambda solution: solution.level.loss)
+        return min(solutions, key=lambda solution: solution.calibration.loss)
 
     def on_all_rows(self, solution: _Solution) -> _Solution:
         """A solution for the sample, learned again from every row. It is the last step."""
@@ -157,23 +153,23 @@ class _Regression:
         matrix = np.empty((len(self.features), len(self.sample)), np.float32)
         for start in range(0, len(matrix), BLOCK):
             rows = scaled(self.scales, self.features[start : start + BLOCK])
-            matrix[start : start + BLOCK] = solution.kernel.of(
-                Distances(rows, self.landmarks, task.variables)
-            )
+            distances = Distances(rows, self.landmarks, task.variables)
+            matrix[start : start + BLOCK] = solution.kernel.of(distances)
         weights, scores = solve_on_landmarks(
             matrix, self.targets, landmarks=self.sample, penalty=solution.penalty, folds=task.folds
         )
-        return solution._replace(weights=weights, level=self._level(scores, task.scored))
+        calibration = self._calibrate(scores, task.scored)
+        return solution._replace(weights=weights, calibration=calibration)
 
     def _solution(self, kernel: Kernel, penalty: float) -> _Solution:
         if (kernel, penalty) not in self._solved:
             matrix, targets = kernel.of(self.distances), self.targets[self.sample]
             weights, scores = solve_exactly(matrix, targets, penalty=penalty, folds=self.folds)
-            level = self._level(scores, self.scored)
-            self._solved[kernel, penalty] = _Solution(kernel, penalty, weights, level)
+            calibration = self._calibrate(scores, self.scored)
+            self._solved[kernel, penalty] = _Solution(kernel, penalty, weights, calibration)
         return self._solved[kernel, penalty]
 
-    def _level(self, scores: Array, rows: Array) -> ScoreCalibration:
+    def _calibrate(self, scores: Array, rows: Array) -> ScoreCalibration:
         labels = self.task.labels
         if self.task.numeric:
             return to_estimates(scores, labels[rows], moments(labels))
@@ -182,5 +178,4 @@ class _Regression:
 
 @automed.hookimpl
 def automed_classifiers() -> list[type[automed.Classifier]]:
-    """Kernel ridge regression."""
     return [KernelRidge]

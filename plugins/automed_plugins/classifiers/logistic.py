@@ -25,7 +25,7 @@ _SHARES = (0.0, 0.02, 0.3)  # the variables' variance, over that of the other fe
 class _Fit(NamedTuple):
     scaling: dict[str, Array]
     weights: Array
-    level: ScoreCalibration
+    calibration: ScoreCalibration
 
 
 class Logistic(automed.TensorClassifier):
@@ -44,19 +44,18 @@ class Logistic(automed.TensorClassifier):
             best = self._best_on_path(task, share=1)
         else:
             best, *others = (self._best_on_path(task, share) for share in _SHARES)
-            with_variables = min(others, key=lambda fit: fit.level.loss)
-            best = with_variables if with_variables.level.clearly_beats(best.level) else best
-        factor, offsets = best.level.factor, best.level.offsets
+            rival = min(others, key=lambda fit: fit.calibration.loss)  # with the variables
+            best = rival if rival.calibration.clearly_beats(best.calibration) else best
+        factor, offsets = best.calibration.factor, best.calibration.offsets
         weights, biases = best.weights[:, :-1], best.weights[:, -1]
         state = best.scaling | {"weights": factor * weights, "biases": factor * biases + offsets}
-        return automed.Fitted(state, (), best.level.outputs)
+        return automed.Fitted(state, (), best.calibration.outputs)
 
     def for_survival(self) -> automed.Classifier:
         """Cox regression, which is to a time what this is to a class."""
         return Cox()
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         chosen = "chosen out of fold" if self.c == "auto" else f"set by C = {self.c:g}"
         return automed.Prose(
             "logistic regression with an L2 penalty",
@@ -76,9 +75,9 @@ class Logistic(automed.TensorClassifier):
         ):
             by_fold = (each.T[fold.score] for each, fold in zip(scores, task.folds, strict=False))
             held_out = np.vstack([np.empty((0, task.classes)), *by_fold])
-            level = to_log_odds(held_out, task.labels[task.scored], self.balance)
-            fits.append(_Fit(state, weights[-1].astype(float), level))
-        return min(fits, key=lambda fit: fit.level.loss)
+            calibration = to_log_odds(held_out, task.labels[task.scored], self.balance)
+            fits.append(_Fit(state, weights[-1].astype(float), calibration))
+        return min(fits, key=lambda fit: fit.calibration.loss)
 
     def forward(self, state: Mapping[str, Array], features: Tensor) -> Tensor:
         """The softmax of the linear scores."""
@@ -88,5 +87,4 @@ class Logistic(automed.TensorClassifier):
 
 @automed.hookimpl
 def automed_classifiers() -> list[type[automed.Classifier]]:
-    """Logistic regression."""
     return [Logistic]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,14 +11,12 @@ import pydantic
 
 import automed
 from automed import Array
+from automed_plugins.classifiers.members import State
 from automed_plugins.kernels import folds_within, kernel_scale
 from automed_plugins.standardisation import standardise
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-
-State = Mapping[str, Array]
 
 
 class Geometry:
@@ -30,6 +27,7 @@ class Geometry:
         self.sample, self.folds = folds_within(task, most_rows)
         self.rows, self.scaling = standardise(task.features)
         self.labels = task.labels[self.sample]
+        self.one_hot = np.eye(task.classes, dtype=np.float32)[self.labels]
         self.kernel_scale = kernel_scale(self.rows, task.labels, task.rng)
         self.seed = int(task.rng.integers(2**31))
 
@@ -58,7 +56,6 @@ class Preset(automed.TensorClassifier):
         """Rows × classes. The highest is the preset's answer."""
 
     def fit(self, task: automed.Task) -> automed.Fitted:
-        """Learn, and fit the factor."""
         return self.fit_to(Geometry(task, self.most_rows))
 
     def fit_to(self, geometry: Geometry) -> automed.Fitted:

@@ -10,7 +10,8 @@ import pydantic
 
 import automed
 from automed import Array
-from automed_plugins.classifiers.preset import Geometry, Preset, State
+from automed_plugins.classifiers.members import State
+from automed_plugins.classifiers.preset import Geometry, Preset
 from automed_plugins.kernels import polynomial_kernel, squared_distances
 from automed_plugins.standardisation import standardised
 
@@ -50,7 +51,6 @@ class _Svm(Preset):
         return state | {"biases": biases, "kernel_scale": np.array([scale], float)}, scores
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         kernel = {2: "quadratic", 3: "cubic", None: "Gaussian"}[self.degree]
         return automed.Prose(
             f"a support vector machine with a {kernel} kernel and a box constraint of {self.c:g}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +11,8 @@ import pydantic
 import automed
 from automed import Array
 from automed_plugins.classifiers.knn import FineKnn, SubspaceKnn, WeightedKnn
-from automed_plugins.classifiers.members import in_torch, nest, unnest, without_head
-from automed_plugins.classifiers.preset import Geometry, Preset, State
+from automed_plugins.classifiers.members import MetaClassifier, State, in_torch, nest, unnest
+from automed_plugins.classifiers.preset import Geometry, Preset
 from automed_plugins.classifiers.svm import CubicSvm, GaussianSvm, QuadraticSvm
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 PRESETS = (QuadraticSvm, CubicSvm, GaussianSvm, FineKnn, WeightedKnn, SubspaceKnn)
 
 
-class Bank(automed.TensorClassifier):
+class Bank(MetaClassifier):
     """Fit several classifiers on the same folds, and keep the most accurate."""
 
     name = "svm_knn_bank"
@@ -30,25 +31,17 @@ class Bank(automed.TensorClassifier):
     )
     """The classifiers: by default MATLAB's six presets. Of equals, the first wins."""
 
-    _no_head = pydantic.field_validator("members")(without_head)
-
-    @property
-    def weighs_variables(self) -> bool:  # type: ignore[override]
-        """Only if every member does, since they share one set of features."""
-        return all(member.weighs_variables for member in self.members)
-
     def fit(self, task: automed.Task) -> automed.Fitted:
         """The winner's state, and a table of all members."""
-        geometries: dict[int, Geometry] = {}
-        results, truth = [], task.labels[task.scored]
-        for member in self.members:
-            if isinstance(member, Preset):
-                if member.most_rows not in geometries:
-                    geometries[member.most_rows] = Geometry(task, member.most_rows)
-                fitted = member.fit_to(geometries[member.most_rows])
-                results.append((fitted, np.asarray(fitted.out_of_fold)))
-            else:
-                results.append(member.cross_fit(task))
+        geometry = cache(partial(Geometry, task))  # which presets of one sample size share
+
+        def cross_fit(member: automed.Classifier) -> tuple[automed.Fitted, Array]:
+            if not isinstance(member, Preset):
+                return member.cross_fit(task)
+            fitted = member.fit_to(geometry(member.most_rows))
+            return fitted, np.asarray(fitted.out_of_fold)
+
+        results, truth = list(map(cross_fit, self.members)), task.labels[task.scored]
         right = [np.sum(said.argmax(axis=1) == truth) for _, said in results]
         best = int(np.argmax(right))
         table = [
@@ -61,17 +54,14 @@ class Bank(automed.TensorClassifier):
         return automed.Fitted(state, shown, out_of_fold)
 
     def predict(self, state: State, features: Array) -> Array:
-        """The winner's probabilities."""
         [best] = state["winner"]
         return self.members[best].predict(unnest(best, state), features)
 
     def forward(self, state: State, features: Tensor) -> Tensor:
-        """The winner's probabilities."""
         [best] = state["winner"]
         return in_torch(self.members[best]).forward(unnest(best, state), features)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         members = [member.in_prose() for member in self.members]
         return automed.Prose(
             f"the most accurate, out of fold, of {len(members)} classifiers",
@@ -101,5 +91,4 @@ def _metrics(task: automed.Task, probabilities: Array) -> dict[str, float]:
 
 @automed.hookimpl
 def automed_classifiers() -> list[type[automed.Classifier]]:
-    """The six presets and the bank."""
     return [*PRESETS, Bank]

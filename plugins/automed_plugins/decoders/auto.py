@@ -35,11 +35,9 @@ class Auto(automed.Decoder):
         raise NotImplementedError
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose("a decoder chosen from the images' shape and the masks' thickness")
 
 
 @automed.hookimpl
 def automed_decoders() -> list[type[automed.Decoder]]:
-    """The choice."""
     return [Auto]

@@ -34,7 +34,6 @@ class PatchDecoder(automed.Decoder):
         return PatchNetwork(self, channels=channels, structures=structures, patches=patches)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "a decoder on frozen patch features",
             f"It had {self.attention + 1} convolutional and {self.attention} attention layers of "
@@ -46,5 +45,4 @@ class PatchDecoder(automed.Decoder):
 
 @automed.hookimpl
 def automed_decoders() -> list[type[automed.Decoder]]:
-    """The decoder on patches."""
     return [PatchDecoder]

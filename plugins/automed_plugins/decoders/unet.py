@@ -41,11 +41,8 @@ class UNet(automed.Decoder):
         own = self
         if not (self.size or self.spacing):
             is_flat = survey.shape[0] == 1
-            own = (
-                self.changed(size=_size(survey))
-                if is_flat
-                else self.changed(spacing=_spacing(survey))
-            )
+            grid = {"size": _size(survey)} if is_flat else {"spacing": _spacing(survey)}
+            own = self.changed(**grid)
         spacing = np.array(own.spacing or (1, 1))
         shape = np.array(own.grid.shape(survey.shape, survey.spacing)[-len(spacing) :])
         tile = np.array(own.tile or _tile(shape, spacing, survey.seconds))
@@ -72,7 +69,6 @@ class UNet(automed.Decoder):
         )
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             f"a {len(self.strides)}D U-Net",
             f"It had {1 + max(self.halvings or [0])} levels, with {self.width} channels in the "
@@ -136,13 +132,11 @@ def _tile(shape: Array, spacing: Array, seconds: float) -> Array:
 
 def _halvings(tile: Array, spacing: Array, most: int) -> tuple[int, ...]:
     """An axis that is coarse already is halved less often, and a short one too."""
-    allowed = np.minimum(
-        most - np.log2(spacing / spacing.min()).round(), np.log2(tile / _SMALLEST_SIDE)
-    )
+    coarseness = np.log2(spacing / spacing.min()).round()
+    allowed = np.minimum(most - coarseness, np.log2(tile / _SMALLEST_SIDE))
     return tuple(allowed.clip(0).astype(int).tolist())
 
 
 @automed.hookimpl
 def automed_decoders() -> list[type[automed.Decoder]]:
-    """The U-Net."""
     return [UNet]

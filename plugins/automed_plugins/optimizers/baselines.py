@@ -15,7 +15,6 @@ class NoSearch(automed.Optimizer):
         """Nothing."""
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose("no search")
 
 
@@ -30,7 +29,6 @@ class RandomSearch(automed.Optimizer):
         return next((settings for settings in draws if not search.has_tried(settings)), None)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "a random search",
             references=[
@@ -42,5 +40,4 @@ class RandomSearch(automed.Optimizer):
 
 @automed.hookimpl
 def automed_optimizers() -> list[type[automed.Optimizer]]:
-    """No search, and random search."""
     return [NoSearch, RandomSearch]

@@ -51,7 +51,6 @@ class Planner(automed.Optimizer):
         return next((idea for idea in ideas if not search.has_tried(idea.settings)), None)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "a search planned from the candidates' computing cost",
             "Candidates came in a fixed order, as far as time and prediction speed allowed. A "
@@ -66,13 +65,13 @@ class _Plan:
         self.planner, self.search = planner, search
         self.choices = {key: _choices(each) for key, each in search.space.items()}
         mains, effort = self.choices.get(planner.main, [None]), search.space.get(planner.effort)
-        self.trainees = [
-            m for m in mains if effort and effort.when and effort.applies({planner.main: m})
-        ]
+        self.trainees: list[Any] = []
+        if effort and effort.when:
+            self.trainees = [each for each in mains if effort.applies({planner.main: each})]
         frozen = [each for each in mains if each not in self.trainees] or mains
         self.mains = [each for each in frozen if each != planner.fallback]
         self.cheap = planner.fallback if planner.fallback in frozen else frozen[0]
-        self.levels = self.choices.get(planner.fidelity, [None])
+        self.fidelities = self.choices.get(planner.fidelity, [None])
         self.last_resort = self._last_resort()
 
     def ideas(self) -> Iterator[Proposal]:
@@ -106,24 +105,23 @@ class _Plan:
 
     def _cheapest(self, last_resort: Any) -> Settings:
         changes = {self.planner.last_resort: last_resort, self.planner.main: self.cheap}
-        return self._settings(changes | {self.planner.fidelity: self.levels[-1]})
+        return self._settings(changes | {self.planner.fidelity: self.fidelities[-1]})
 
-    def _at(self, choice: Any, level: Any, **changes: Any) -> Settings:
+    def _at(self, choice: Any, fidelity: Any, **changes: Any) -> Settings:
         planner = self.planner
-        given = {planner.last_resort: self.last_resort, planner.fidelity: level}
+        given = {planner.last_resort: self.last_resort, planner.fidelity: fidelity}
         return self._settings(given | {planner.main: choice} | changes)
 
     def _base(self, choice: Any, share: float) -> Settings | None:
         """A main choice at the fidelity that was tried, or the highest that its time allows."""
-        ways = [self._at(choice, level) for level in self.levels]
+        ways = [self._at(choice, fidelity) for fidelity in self.fidelities]
         if tried := next(filter(self.search.has_tried, ways), None):
             return tried
-        allowed = share * self.search.seconds_left
-        within = (way for way in ways[:-1] if self._seconds_with_variants(way) <= allowed)
-        fits = (
-            self._seconds_with_variants(ways[-1]) <= self.planner.share * self.search.seconds_left
-        )
-        return next(within, ways[-1]) if fits else None
+        left = self.search.seconds_left
+        if self._seconds_with_variants(ways[-1]) > self.planner.share * left:
+            return None
+        within = (way for way in ways[:-1] if self._seconds_with_variants(way) <= share * left)
+        return next(within, ways[-1])
 
     def _seconds_with_variants(self, base: Settings) -> float:
         """The variants share the base's costly steps, so each adds only what it costs more."""
@@ -148,17 +146,17 @@ class _Plan:
         if choice in trained or not (efforts and has_room and search.cases >= planner.least_cases):
             return []
 
-        def way(level: Any, effort: Any) -> Settings:
-            return self._at(choice, level, **{planner.effort: effort})
+        def way(fidelity: Any, effort: Any) -> Settings:
+            return self._at(choice, fidelity, **{planner.effort: effort})
 
-        def fits(level: Any, effort: Any) -> bool:
-            return self._affords(way(level, effort), planner.training_share)
+        def fits(fidelity: Any, effort: Any) -> bool:
+            return self._affords(way(fidelity, effort), planner.training_share)
 
         enough = min((e for e in efforts if e >= planner.enough_effort), default=efforts[0])
-        lowest, *higher = self.levels[::-1]
-        level = [lowest, *takewhile(lambda each: fits(each, enough), higher)][-1]
-        possible = [*takewhile(lambda each: fits(level, each), efforts[::-1])]
-        return [Proposal(way(level, effort), planner.effort) for effort in possible[-1:]]
+        lowest, *higher = self.fidelities[::-1]
+        fidelity = [lowest, *takewhile(lambda each: fits(each, enough), higher)][-1]
+        possible = [*takewhile(lambda each: fits(fidelity, each), efforts[::-1])]
+        return [Proposal(way(fidelity, effort), planner.effort) for effort in possible[-1:]]
 
     def _changed(self, base: Settings, key: str) -> list[Settings]:
         """Some settings with each further choice of one key."""
@@ -168,11 +166,8 @@ class _Plan:
         self, ways: Iterable[Settings], stage: str, part: float = 1
     ) -> Iterator[Proposal]:
         """The ways already tried, or that leave time to finish after this `part` of their trial."""
-        search = self.search
         for way in ways:
-            if search.has_tried(way) or (
-                part * search.cost(way).trial + search.cost(way).finish <= search.seconds_left
-            ):
+            if self.search.has_tried(way) or self._affords(way, part=part):
                 yield Proposal(way, stage)
 
     def _settings(self, given: Settings) -> Settings:
@@ -180,10 +175,10 @@ class _Plan:
         chosen = {key: given.get(key, each[0]) for key, each in self.choices.items()}
         return {k: value for k, value in chosen.items() if self.search.space[k].applies(chosen)}
 
-    def _affords(self, settings: Settings, share: float = 1) -> bool:
-        """Whether there is time to try some settings and to finish with them."""
-        seconds = sum(self.search.cost(settings))
-        return seconds <= share * self.search.seconds_left
+    def _affords(self, settings: Settings, share: float = 1, *, part: float = 1) -> bool:
+        """Whether a `share` of the time suffices for a `part` of a trial, and to finish with it."""
+        trial, finish = self.search.cost(settings)
+        return part * trial + finish <= share * self.search.seconds_left
 
     def _works(self, settings: Settings) -> bool:
         return any(t.settings == settings and t.status != "failed" for t in self.search.history)
@@ -196,5 +191,4 @@ def _choices(each: automed.Range) -> list[Any]:
 
 @automed.hookimpl
 def automed_optimizers() -> list[type[automed.Optimizer]]:
-    """The planner."""
     return [Planner]

@@ -65,7 +65,6 @@ class ThreeStep(automed.Optimizer):
         )
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             f"Bayesian optimisation in {self.steps} steps of ever tighter bounds",
             f"Each step drew {self.points} points of a Latin hypercube, then up to "
@@ -98,11 +97,8 @@ class ThreeStep(automed.Optimizer):
         else:
             settings = most_promising(space, search.history, search.rng)
             moved = np.linalg.norm(space.point(settings) - space.point(trials[-1].settings))
-            if (
-                moved <= self.tolerance
-                and len(trials) > self.points
-                and trials[-1].status == "done"
-            ):
+            has_settled = moved <= self.tolerance and trials[-1].status == "done"
+            if has_settled and len(trials) > self.points:
                 return None
         others = (space.sample(search.rng) for _ in range(200))
         return next((each for each in (settings, *others) if not search.has_tried(each)), None)
@@ -126,5 +122,4 @@ def _step_of(trial: automed.Trial) -> int:
 
 @automed.hookimpl
 def automed_optimizers() -> list[type[automed.Optimizer]]:
-    """The three-step search."""
     return [ThreeStep]

@@ -34,20 +34,15 @@ class Tpe(automed.Optimizer):
         worst = max((trial.loss for trial in search.done), default=0.0)
         for trial in search.history:
             params = {key: space[key].position(value) for key, value in trial.settings.items()}
-            study.add_trial(
-                optuna.trial.create_trial(
-                    params=params,
-                    distributions={key: ranges[key] for key in params},
-                    value=trial.loss if trial.status == "done" else worst,
-                )
-            )
+            own = {key: ranges[key] for key in params}
+            loss = trial.loss if trial.status == "done" else worst
+            study.add_trial(optuna.trial.create_trial(params=params, distributions=own, value=loss))
         asked = study.ask(ranges).params
         others = (space.sample(search.rng) for _ in range(200))
         candidates = (space.settings([asked[key] for key in space]), *others)
         return next((each for each in candidates if not search.has_tried(each)), None)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "a tree-structured Parzen estimator",
             f"Its first {self.points} trials were random.",
@@ -62,5 +57,4 @@ class Tpe(automed.Optimizer):
 
 @automed.hookimpl
 def automed_optimizers() -> list[type[automed.Optimizer]]:
-    """TPE."""
     return [Tpe]

@@ -15,6 +15,9 @@ from automed_plugins.standardisation import moments, scaled, scaling
 if TYPE_CHECKING:
     from torch import Tensor
 
+ILSE_2018 = (
+    "Ilse M, Tomczak JM, Welling M. Attention-based deep multiple instance learning. ICML 2018."
+)
 _MOST_ROWS_FOR_AXES = 2000
 _LEARNING_RATE = 0.03
 
@@ -53,15 +56,11 @@ class Attention(automed.Pooling):
         return (scores.softmax(dim=0).mean(dim=1, keepdim=True) * rows).sum(dim=0)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "gated attention",
             f"The attention saw up to {self.components} principal components, and was the mean "
             f"of {self.networks} networks of {self.hidden} units, trained anew in each fold.",
-            references=[
-                "Ilse M, Tomczak JM, Welling M. Attention-based deep multiple instance "
-                "learning. ICML 2018.",
-            ],
+            references=[ILSE_2018],
         )
 
     def _train(self, rows: Array, task: automed.PoolingTask) -> dict[str, Array]:
@@ -76,17 +75,16 @@ class Attention(automed.Pooling):
 
         mean, spread = moments(task.targets)
         targets = tensor(np.nan_to_num((task.targets - mean) / spread))[:, None]
-        say = tensor(np.isfinite(task.targets) * task.weights[:, None] / task.weights.mean())
+        known = np.isfinite(task.targets)
+        case_weights = tensor(known * task.weights[:, None] / task.weights.mean())
         cases, outputs = task.targets.shape
         case = torch.tensor(np.repeat(np.arange(cases), [len(bag) for bag in task.bags]))
         images, width, units = tensor(rows), rows.shape[1], self.networks * self.hidden
         weights = {"v": drawn(width, units), "u": drawn(width, units)}
         weights["w"] = drawn(self.networks, self.hidden)
         head, bias = drawn(width, self.networks * outputs), drawn(self.networks, outputs)
-        optimizer = torch.optim.Adam([bias], _LEARNING_RATE)
-        optimizer.add_param_group(
-            {"params": [*weights.values(), head], "weight_decay": 2 * self.penalty}
-        )
+        penalised = {"params": [*weights.values(), head], "weight_decay": 2 * self.penalty}
+        optimizer = torch.optim.Adam([{"params": [bias]}, penalised], _LEARNING_RATE)
 
         def by_case(values: Tensor) -> Tensor:
             return values.new_zeros(cases, *values.shape[1:]).index_add(0, case, values)
@@ -96,7 +94,7 @@ class Attention(automed.Pooling):
             votes = (images @ head).unflatten(1, (self.networks, outputs))
             errors = by_case(raised * votes) / by_case(raised) + bias - targets
             optimizer.zero_grad()
-            torch.autograd.backward((say[:, None] * errors**2).sum() / outputs)
+            torch.autograd.backward((case_weights[:, None] * errors**2).sum() / outputs)
             optimizer.step()
         return {name: each.detach().numpy() for name, each in weights.items()}
 
@@ -121,5 +119,4 @@ def _principal_axes(task: automed.PoolingTask, count: int) -> tuple[Array, Array
 
 @automed.hookimpl
 def automed_pooling() -> list[type[automed.Pooling]]:
-    """Gated attention."""
     return [Attention]

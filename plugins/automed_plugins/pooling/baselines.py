@@ -19,11 +19,9 @@ class Mean(automed.Pooling):
     name = "mean"
 
     def pool(self, state: Mapping[str, automed.Array], rows: Tensor) -> Tensor:
-        """Each column's mean."""
         return rows.mean(dim=0)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose("their mean")
 
 
@@ -33,11 +31,9 @@ class Max(automed.Pooling):
     name = "max"
 
     def pool(self, state: Mapping[str, automed.Array], rows: Tensor) -> Tensor:
-        """Each column's highest value."""
         return rows.amax(dim=0)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose("their maximum")
 
 
@@ -57,11 +53,9 @@ class TopK(automed.Pooling):
         return (rows.sort(dim=0, descending=True).values * counts[:, None]).sum(0) / counts.sum()
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(f"the mean of the highest {self.k}")
 
 
 @automed.hookimpl
 def automed_pooling() -> list[type[automed.Pooling]]:
-    """The mean, the maximum and the top k."""
     return [Mean, Max, TopK]

@@ -49,7 +49,6 @@ class Lesion(automed.PatchPooling):
         return weights / weights.sum(dim=(2, 3, 4), keepdim=True)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "their means inside and around the model's own outline of the lesion",
             f"The surroundings were {self.margin} of the patches wide.",
@@ -58,5 +57,4 @@ class Lesion(automed.PatchPooling):
 
 @automed.hookimpl
 def automed_pooling() -> list[type[automed.Pooling]]:
-    """Pooling by the lesion."""
     return [Lesion]

@@ -33,10 +33,10 @@ def train(task: automed.PoolingTask, options: PatchAttention) -> dict[str, Array
     cases, outputs = task.targets.shape
     sample, images = _sample(task)
     mean, whitening = _whitening(sample)
-    say = np.zeros((cases, len(task.folds)), np.float32)
+    case_weights = np.zeros((cases, len(task.folds)), np.float32)
     for number, fold in enumerate(task.folds):
         roots = np.sqrt(task.weights[fold.fit])
-        say[fold.fit, number] = roots / roots.mean()
+        case_weights[fold.fit, number] = roots / roots.mean()
 
     def drawn(*shape: int, deviation: float = 0.0) -> Tensor:
         values = task.rng.normal(0, deviation, (DEPTHS, len(task.folds), *shape))
@@ -58,14 +58,13 @@ def train(task: automed.PoolingTask, options: PatchAttention) -> dict[str, Array
         scores = networks().scores(torch.cat(bags), [len(bag) for bag in bags])
         targets = torch.tensor(task.targets[some], dtype=torch.float32)[:, None, None]
         losses = task.losses(scores.flatten(0, 2), targets.expand_as(scores).flatten(0, 2))
-        return (losses.view(scores.shape[:3]) * torch.from_numpy(say[some])[:, None]).sum()
+        return (losses.view(scores.shape[:3]) * torch.from_numpy(case_weights[some, None])).sum()
 
     batch = min(max(round(_IMAGES_TO_A_STEP / images), _LEAST_CASES_TO_A_STEP), cases)
     steps = max(math.ceil(options.epochs * cases / batch), options.least_steps)
     pieces = min(math.ceil(batch * images / _IMAGES_AT_ONCE), batch)
-    optimizer = torch.optim.Adam(
-        [inner, inner_bias, outer, outer_bias], betas=(0.9, 0.99), fused=True
-    )
+    parameters = [inner, inner_bias, outer, outer_bias]
+    optimizer = torch.optim.Adam(parameters, betas=(0.9, 0.99), fused=True)
     for done, some in zip(task.schedule(steps), _batches(task, batch), strict=False):
         share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         optimizer.param_groups[0]["lr"] = share * options.learning_rate

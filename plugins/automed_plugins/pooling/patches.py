@@ -9,6 +9,7 @@ import pydantic
 
 import automed
 from automed import Array
+from automed_plugins.pooling.attention import ILSE_2018
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -64,7 +65,6 @@ class PatchAttention(automed.PatchPooling):
         return terms.sum(dim=2).mean(dim=(0, 1)).reshape(rows.shape[:4])
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         return automed.Prose(
             "attention-based multiple instance learning",
             f"Networks of {self.hidden} hidden units gave each patch a score and a weight, both "
@@ -72,14 +72,10 @@ class PatchAttention(automed.PatchPooling):
             f"the backbone, for {self.epochs} epochs or at least {self.least_steps} steps (Adam, "
             f"learning rate {self.learning_rate:g}). The predictor learnt from their out-of-fold "
             "scores, and new cases were given the mean of all.",
-            references=[
-                "Ilse M, Tomczak JM, Welling M. Attention-based deep multiple instance "
-                "learning. ICML 2018.",
-            ],
+            references=[ILSE_2018],
         )
 
 
 @automed.hookimpl
 def automed_pooling() -> list[type[automed.Pooling]]:
-    """Attention over patches."""
     return [PatchAttention]
