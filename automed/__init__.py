@@ -11,6 +11,7 @@ from automed.plugin.classifier import Classifier, Fitted, TensorClassifier
 from automed.plugin.decoder import Decoder, Survey
 from automed.plugin.exhibits import Curve, Exhibit, Pictures, Table
 from automed.plugin.hazards import fit_cox, partial_loss
+from automed.plugin.hookspecs import hookimpl
 from automed.plugin.optimizer import Cost, Optimizer, Proposal, Search, Trial
 from automed.plugin.patches import Patches
 from automed.plugin.pooling import PatchPooling, Pooling, PoolingTask
@@ -24,7 +25,6 @@ from automed.plugin.probabilities import (
 )
 from automed.plugin.prose import Prose, listed
 from automed.plugin.reader import Reader
-from automed.plugin.registry import hookimpl
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.space import Range, Settings, Space
 from automed.plugin.task import Fold, Task

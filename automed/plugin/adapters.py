@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from automed.arrays import Array
-from automed.plugin import sklearn_storage
 from automed.plugin.classifier import Classifier, Fitted
 from automed.plugin.probabilities import fit_sharpness, softmax
 from automed.plugin.selector import Selection, Selector
@@ -16,12 +15,9 @@ from automed.plugin.task import Fold, Task
 
 def _fitted(estimator: Any, task: Task) -> Any:
     """The estimator, fitted with each `random_state` that was left open drawn from the task."""
-    open_seeds = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.endswith("random_state") and value is None
-    ]
-    estimator.set_params(**{name: int(task.rng.integers(2**31)) for name in open_seeds})
+    for name, value in estimator.get_params().items():
+        if name.endswith("random_state") and value is None:
+            estimator.set_params(**{name: int(task.rng.integers(2**31))})
     return estimator.fit(task.features, task.labels)
 
 
@@ -50,9 +46,10 @@ class SklearnClassifier(Classifier):
 
     def fit(self, task: Task) -> Fitted:
         """Fit it. Scores that are not probabilities get a factor, fitted out of fold."""
+        from automed.plugin.sklearn_storage import dump
+
         estimator = _fitted(self.estimator(), task)
-        stored = sklearn_storage.dump(estimator)
-        self._trusted_types(stored)  # what would be refused at prediction is refused now
+        stored = dump(estimator, self)
         sharpness, out_of_fold = 1.0, None
         if not hasattr(estimator, "predict_proba"):
             scores = self._held_out(task)
@@ -73,8 +70,9 @@ class SklearnClassifier(Classifier):
 
     def predict(self, state: Mapping[str, Array], features: Array) -> Array:
         """The stored estimator's probabilities."""
-        stored = state["estimator"].tobytes()
-        estimator = sklearn_storage.load(stored, self._trusted_types(stored))
+        from automed.plugin.sklearn_storage import load
+
+        estimator = load(state["estimator"].tobytes(), self)
         return softmax(state["sharpness"][0] * _scores(estimator, features, state["classes"][0]))
 
     def _held_out(self, task: Task) -> Array:
@@ -83,11 +81,6 @@ class SklearnClassifier(Classifier):
             return _scores(estimator, task.features[fold.score], task.classes)
 
         return task.out_of_fold(scores)
-
-    def _trusted_types(self, stored: bytes) -> list[str]:
-        return sklearn_storage.trusted_types(
-            stored, unfitted=self.estimator(), extra=self.trusted, name=self.name
-        )
 
 
 def _scores(estimator: Any, features: Array, classes: int) -> Array:

@@ -1,6 +1,5 @@
 """The base class of all kinds of component."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,21 +9,11 @@ from automed.plugin.options import Options, describe
 from automed.plugin.prose import Prose, listed
 
 
-class Catalogue(ABC):
-    """Where a component's name is looked up. Pass one to pydantic as the context."""
-
-    default: ClassVar[Callable[[], "Catalogue"]]
-    """Makes the one for when there is no context. The registry supplies it."""
-
-    @abstractmethod
-    def find(self, kind: str, name: str) -> type["Component"]:
-        """The one component of a kind with a name."""
-
-
 class Component(Options):
     """A named method whose fields are its options.
 
     A field whose type is a kind of component takes `{use = "name", ...}`, or just the name.
+    It is looked up in the `Registry` that is pydantic's context, or else among those installed.
     """
 
     name: ClassVar[str]
@@ -54,10 +43,12 @@ class Component(Options):
         table = {"use": given} if isinstance(given, str) else given
         if not isinstance(table, Mapping) or not isinstance(table.get("use"), str):
             raise ValueError(f'needs the name of a {cls.kind}, as in use = "name".')
-        catalogue = context if isinstance(context, Catalogue) else Catalogue.default()
-        chosen: Any = catalogue.find(cls.kind, table["use"])
+        from automed.plugin.registry import Registry  # which imports every kind of component
+
+        registry = context if isinstance(context, Registry) else Registry()
+        chosen: Any = registry.find(cls.kind, table["use"])
         options = {key: value for key, value in table.items() if key != "use"}
-        return chosen.model_validate(options, context=catalogue)
+        return chosen.model_validate(options, context=registry)
 
     def table(self, path: Callable[[Path], str] = Path.as_posix) -> dict[str, Any]:
         """The name and every option as plain values, as a recipe writes them."""

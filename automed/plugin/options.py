@@ -12,17 +12,14 @@ import pydantic_core
 from automed.errors import suggestion
 
 
+class UnknownName(ValueError):
+    """A table names an option or a component that there is not. The words follow its name."""
+
+
 class RecipeText(str):
     """Text that remembers its recipe's folder, in case an option takes it for a path."""
 
     folder: Path
-
-    @classmethod
-    def written_in(cls, folder: Path, text: str) -> Self:
-        """The text, as written in a recipe that lies in `folder`."""
-        marked = cls(text)
-        marked.folder = folder
-        return marked
 
 
 class Options(pydantic.BaseModel):
@@ -49,16 +46,12 @@ class Options(pydantic.BaseModel):
             return validate(given)
         for key in given:
             if key not in cls.model_fields:
-                raise ValueError(f'has no option "{key}". {suggestion(key, cls.model_fields)}')
+                raise UnknownName(f'has no option "{key}". {suggestion(key, cls.model_fields)}')
         return validate({k: _located(v, cls.model_fields[k].annotation) for k, v in given.items()})
 
     def table(self, path: Callable[[Path], str] = Path.as_posix) -> dict[str, Any]:
-        """Every option as plain values, as a recipe writes them. `path` writes the paths."""
-        return {
-            name: _plain(value, path)
-            for name, value in self
-            if value is not None  # TOML has no null
-        }
+        """Every option as plain values, less None, which TOML lacks. `path` writes the paths."""
+        return {name: _plain(value, path) for name, value in self if value is not None}
 
     def walk(self) -> Iterator[Any]:
         """This object, and every value inside it at any depth."""
@@ -100,20 +93,16 @@ def _walk(value: Any) -> Iterator[Any]:
             yield from _walk(item)
 
 
-def _alternatives(annotation: Any) -> Iterator[Any]:
-    origin = get_origin(annotation)
-    if origin is Annotated:
-        yield from _alternatives(get_args(annotation)[0])
-    elif origin in (Union, types.UnionType, list, tuple, Literal):
-        for inner in get_args(annotation):
-            yield from _alternatives(inner)
-    else:
-        yield annotation
+def _alternatives(annotation: Any) -> list[Any]:
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin not in (Annotated, Union, types.UnionType, list, tuple, Literal):
+        return [annotation]
+    return [each for one in inner for each in _alternatives(one)]
 
 
 def _located(value: Any, annotation: Any) -> Any:
     """The value, with any text that the option takes for a path made absolute."""
-    accepted = list(_alternatives(annotation))
+    accepted = _alternatives(annotation)
     if Path not in accepted:
         return value
     if isinstance(value, list | tuple):

@@ -18,7 +18,5 @@ class Prose:
 
 def listed(items: Iterable[object], last: str = "and") -> str:
     """The items as a list in words, such as "a, b and c"."""
-    *first, final = [f"{item:g}" if isinstance(item, float) else str(item) for item in items] or [
-        ""
-    ]
-    return f"{', '.join(first)} {last} {final}" if first else final
+    words = [f"{item:g}" if isinstance(item, float) else str(item) for item in items]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if words[1:] else "".join(words)

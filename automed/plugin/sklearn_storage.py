@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import skops.io
+from sklearn.ensemble import BaseEnsemble
 
 from automed.errors import AutomedError
+from automed.plugin.adapters import SklearnClassifier
 
 # What fitting adds to scikit-learn's estimators, and skops does not trust by itself.
 _FITTED_PARTS = (
@@ -34,42 +36,32 @@ _FITTED_PARTS = (
 )
 
 
-def dump(estimator: Any) -> bytes:
-    """The estimator's stored form."""
-    import skops.io
+def dump(estimator: Any, classifier: SklearnClassifier) -> bytes:
+    """The estimator's stored form. What would be refused at prediction is refused now."""
+    stored = bytes(skops.io.dumps(estimator))
+    _trusted_types(stored, classifier)
+    return stored
 
-    return bytes(skops.io.dumps(estimator))
 
-
-def trusted_types(stored: bytes, *, unfitted: Any, extra: Collection[str], name: str) -> list[str]:
+def _trusted_types(stored: bytes, classifier: SklearnClassifier) -> list[str]:
     """The types to let skops load, or an error if the stored form holds any others.
 
-    Args:
-        stored: What `dump` gave.
-        unfitted: The estimator as the component makes it. Whatever it holds came from the
-            component's own code, and so is trusted.
-        extra: More dotted names to trust.
-        name: The component's name, for the error.
+    Whatever the unfitted estimator holds came from the classifier's own code, and so is trusted.
     """
-    import skops.io
-
     types: list[str] = skops.io.get_untrusted_types(data=stored)
-    known = {*extra, *skops.io.get_untrusted_types(data=dump(unfitted))}
-    if unknown := [
-        t for t in types if not (t in known or re.fullmatch("|".join(_FITTED_PARTS), t))
-    ]:
+    unfitted = skops.io.get_untrusted_types(data=skops.io.dumps(classifier.estimator()))
+    known = "|".join([*_FITTED_PARTS, *map(re.escape, [*classifier.trusted, *unfitted])])
+    if unknown := [name for name in types if not re.fullmatch(known, name)]:
         raise AutomedError(
-            f'The stored state of "{name}" holds {", ".join(unknown)}. If that is right, '
-            "list it in the component's `trusted`."
+            f'The stored state of "{classifier.name}" holds {", ".join(unknown)}. If that is '
+            "right, list it in the component's `trusted`."
         )
     return types
 
 
-def load(stored: bytes, trusted: list[str]) -> Any:
+def load(stored: bytes, classifier: SklearnClassifier) -> Any:
     """The estimator, once its trees are known to stay within their nodes and their input."""
-    import skops.io
-
-    estimator = skops.io.loads(stored, trusted)
+    estimator = skops.io.loads(stored, _trusted_types(stored, classifier))
     _secure(estimator, width=0, ensemble_width=math.inf)
     return estimator
 
@@ -77,16 +69,10 @@ def load(stored: bytes, trusted: list[str]) -> Any:
 def _secure(value: Any, *, width: float, ensemble_width: float) -> None:
     """Check each decision tree inside the value, and do without each neighbours' search tree.
 
-    Args:
-        value: Any part of an estimator.
-        width: How many columns a tree here is sure to be given.
-        ensemble_width: The columns of the ensemble that holds the value, if one does. An ensemble
-            checks the width of its input, and its members then don't.
+    `width` is how many columns a tree here is sure to be given, and `ensemble_width` that of any
+    ensemble that holds the value. An ensemble checks its input's width, and its members then don't.
     """
-    from sklearn.ensemble import BaseEnsemble
-
-    kind = type(value).__name__
-    if kind in ("Tree", "TreePredictor"):
+    if type(value).__name__ in ("Tree", "TreePredictor"):
         if not _is_sound(value, width):
             raise AutomedError("The classifier holds a damaged decision tree. Fit the model again.")
         return
@@ -120,9 +106,8 @@ def _is_sound(tree: Any, width: float) -> bool:
         nodes = tree.nodes
         left, right, column = nodes["left"], nodes["right"], nodes["feature_idx"]
         splits = nodes["is_leaf"] == 0
-        if (
-            nodes["bitset_idx"][nodes["is_categorical"] > 0] >= len(tree.raw_left_cat_bitsets)
-        ).any():
+        bitsets = nodes["bitset_idx"][nodes["is_categorical"] > 0]
+        if (bitsets >= len(tree.raw_left_cat_bitsets)).any():
             return False
     place, count = np.arange(len(left)), len(left)
     onward = (place < left) & (left < count) & (place < right) & (right < count)

@@ -107,9 +107,8 @@ class Space(dict[str, Range]):
             if value not in choices and "members" in value:
                 return {**value, "members": [short(each, choices) for each in value["members"]]}
             named = [{"use": each} if isinstance(each, str) else each for each in choices]
-            first = next(
-                (e for e in named if isinstance(e, dict) and e.get("use") == value["use"]), {}
-            )
+            alike = (e for e in named if isinstance(e, dict) and e.get("use") == value["use"])
+            first = next(alike, {})
             own = {name: each for name, each in value.items() if each != first.get(name)}
             return {"use": value["use"], **own} if own or value == first else value
 
@@ -124,9 +123,8 @@ class Space(dict[str, Range]):
 
     def point(self, settings: Mapping[str, Any]) -> Array:
         """The reverse of `settings`. A key that is absent lies in the middle."""
-        return np.array(
-            [self[key].position(settings[key]) if key in settings else 0.5 for key in self]
-        )
+        places = [self[key].position(settings[key]) if key in settings else 0.5 for key in self]
+        return np.array(places)
 
     def holds(self, settings: Mapping[str, Any]) -> bool:
         """Whether the settings lie within these ranges, or combine choices that do."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 
@@ -21,6 +21,20 @@ WINDOWS: dict[str, tuple[float, float]] = {
     "stroke": (40, 40),
     "bone": (400, 1800),
 }
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, str | int | float) else given
+
+
+def _as_names(given: object) -> list[str]:
+    return list(map(str, given if isinstance(given, list | tuple) else [given]))
+
+
+Item = TypeVar("Item")
+OneOrMany = Annotated[tuple[Item, ...], pydantic.BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(_as_names)]
+"""One value or a list of them, with numbers taken as text."""
 
 
 class Data(Options):
@@ -59,10 +73,10 @@ class Data(Options):
     By default one is inferred where the paths allow it. "none" reads no patient from them."""
     labels: dict[str, str | Literal[False]] = pydantic.Field(default_factory=dict)
     """New names for labels, or false to drop one. "" is a blank label, and "*" any other."""
-    where: dict[str, tuple[str, ...]] = pydantic.Field(default_factory=dict)
+    where: dict[str, Names] = pydantic.Field(default_factory=dict)
     """Keep only the rows with one of these values in each column, as in { view = ["PA"] }, or the
     DICOM series with them in their headers, as in { SeriesDescription = ["*t2*"] }."""
-    variables: tuple[str, ...] = ()
+    variables: OneOrMany[str] = ()
     """The table's columns that the model may use beside the images, such as ["age", "sex"]."""
     task: Literal[
         "auto", "classes", "multi_label", "ordinal", "regression", "survival", "segmentation"
@@ -72,9 +86,9 @@ class Data(Options):
     else as classes."""
     order: tuple[str, ...] = ()
     """The order of grades that are words, from the lowest."""
-    positive: str | None = None
+    positive: str | None = pydantic.Field(None, coerce_numbers_to_str=True)
     """The class, of two, that sensitivity is about. By default, the one not named normal."""
-    exclude: tuple[str, ...] = ()
+    exclude: OneOrMany[str] = ()
     """Patterns of files and folders to leave out, such as "*_mask.png"."""
     skip_unreadable: bool = False
     """Go on without broken or missing images, and list them. In `evaluate`, also without cases
@@ -97,13 +111,8 @@ class Data(Options):
     @property
     def paths(self) -> tuple[Path, ...]:
         """The sources that are files or folders."""
-        return (
-            self.source
-            if isinstance(self.source, tuple)
-            else (self.source,)
-            if isinstance(self.source, Path)
-            else ()
-        )
+        sources = self.source if isinstance(self.source, tuple) else [self.source]
+        return tuple(each for each in sources if isinstance(each, Path))
 
     @property
     def pattern(self) -> str | None:
@@ -140,16 +149,6 @@ class Data(Options):
             raise ValueError(f"is not a regular expression: {error}.") from None
         return given
 
-    @pydantic.field_validator("exclude", "variables", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: object) -> object:
-        return [given] if isinstance(given, str) else given
-
-    @pydantic.field_validator("positive", mode="before")
-    @classmethod
-    def _number_as_name(cls, given: object) -> object:
-        return str(given) if type(given) is int else given
-
     @pydantic.field_validator("labels", mode="before")
     @classmethod
     def _names_or_false(cls, given: Any) -> Any:
@@ -159,14 +158,6 @@ class Data(Options):
             if new is True or not isinstance(new, str | int | float) or not str(new).strip():
                 raise ValueError(f'needs a name in quotes for "{old}", or false to drop it.')
         return {str(old): new if new is False else str(new) for old, new in given.items()}
-
-    @pydantic.field_validator("where", mode="before")
-    @classmethod
-    def _lists_of_text(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        lists = {key: v if isinstance(v, list | tuple) else [v] for key, v in given.items()}
-        return {key: [str(value) for value in values] for key, values in lists.items()}
 
 
 class Preprocess(Options):
@@ -191,7 +182,7 @@ class Preprocess(Options):
     """With "mask", show only a square around the region that each image's masks mark."""
     margin: float = pydantic.Field(0.25, ge=0, le=5)
     """The margin that a crop adds on each side of the marked region, as a share of its size."""
-    structures: tuple[str, ...] = ()
+    structures: Names = ()
     """The names or numbers of the masks' structures to use, as in ["GTV*"]. By default all."""
     grey: bool = False
     """Convert colour to grey."""
@@ -231,11 +222,6 @@ class Preprocess(Options):
         if isinstance(window, dict):
             window = {names.get(view, view): each for view, each in window.items()}
         return self.model_copy(update={"window": window, "scales": scales})
-
-    @pydantic.field_validator("structures", mode="before")
-    @classmethod
-    def _as_names(cls, given: Any) -> Any:
-        return list(map(str, given if isinstance(given, list | tuple) else [given]))
 
     @pydantic.field_validator("readers")
     @classmethod

@@ -1,5 +1,6 @@
 """Finding and reading recipe files."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from automed.plugin.options import RecipeText
 from automed.recipe.layering import Tables, overlay
 from automed.recipe.migration import migrated
 from automed.recipe.schema import FORMAT
+
+_LONE_ESCAPE = re.compile(r'"[^"\n]*(?<!\\)\\[^"\\\n]')
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -46,13 +49,12 @@ def read_tables(file: Path, extended_by: tuple[Path, ...] = ()) -> Tables:
     if file.resolve() in extended_by:
         raise AutomedError(f"{file} extends itself, directly or through others. Break the circle.")
     try:
-        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(text := file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise AutomedError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " Put a path with backslashes in 'single quotes'."
-        escaped = any(word in str(error) for word in ("Unescaped", "hex value"))
-        raise AutomedError(f"{file} is not valid TOML: {error}.{hint * escaped}") from None
+        hint = " Put a path with backslashes in 'single quotes'." * bool(_LONE_ESCAPE.search(text))
+        raise AutomedError(f"{file} is not valid TOML: {error}.{hint}") from None
     if not tables:
         raise AutomedError(
             f"{file} is empty. `automed recipes NAME` prints a recipe to start from."
@@ -74,4 +76,7 @@ def _marked(value: Any, folder: Path) -> Any:
         return {key: _marked(item, folder) for key, item in value.items()}
     if isinstance(value, list):
         return [_marked(item, folder) for item in value]
-    return RecipeText.written_in(folder, value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        value = RecipeText(value)
+        value.folder = folder
+    return value

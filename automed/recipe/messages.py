@@ -2,18 +2,18 @@
 
 import json
 import re
+from difflib import get_close_matches
 from typing import Any
 
 import pydantic
 
-from automed.errors import suggestion
+from automed.arrays import grouped
+from automed.plugin.options import UnknownName
 
 
 def explain(error: pydantic.ValidationError, tables: Any) -> list[str]:
     """A sentence for each wrong place in `tables`."""
-    places: dict[tuple[str, ...], list[Any]] = {}
-    for problem in error.errors():
-        places.setdefault(_place(problem, tables), []).append(problem)
+    places = grouped((_place(problem, tables), problem) for problem in error.errors())
     return [_sentence(place, problems) for place, problems in places.items()]
 
 
@@ -36,24 +36,20 @@ def _sentence(place: tuple[str, ...], problems: list[Any]) -> str:
     table = f"[{'.'.join(place)}]"
     option = f"[{'.'.join(place[:-1])}] {place[-1]}" if len(place) > 1 else "".join(place)
     if first["type"] == "value_error":
-        text = str(first["ctx"]["error"])
-        if not place:
-            return f"the recipe {text}" if text.startswith("has ") else text
-        is_table = isinstance(first["input"], dict) or text.startswith("has ")
-        return f"{table if is_table else option} {text}"
+        error = first["ctx"]["error"]
+        if isinstance(error, UnknownName):
+            return f"{table if place else 'the recipe'} {error}"
+        subject = table if isinstance(first["input"], dict) else option
+        return f"{subject} {error}" if place else str(error)
     if first["type"] == "missing":
         return f"{option} has no default. Give it a value."
     wanted = dict.fromkeys(_wanted(problem) for problem in problems)
     given = json.dumps(first["input"], default=str, ensure_ascii=False)
     sentence = f"{option} is {given}, but should {', or '.join(wanted)}."
-    words = [
-        word
-        for problem in problems
-        if problem["type"] == "literal_error"
-        for word in re.findall("'(.*?)'", problem["ctx"]["expected"])
-    ]
-    hint = suggestion(str(first["input"]), words)
-    return f"{sentence} {hint}" if hint.startswith("Did") else sentence
+    choices = (each["ctx"]["expected"] for each in problems if each["type"] == "literal_error")
+    words = re.findall("'(.*?)'", " ".join(choices))
+    near = get_close_matches(str(first["input"]).lower(), words, n=1)
+    return f'{sentence} Did you mean "{near[0]}"?' if near else sentence
 
 
 def _wanted(problem: Any) -> str:

@@ -15,7 +15,7 @@ from automed.plugin.options import Options
 from automed.plugin.pooling import PatchPooling, Pooling
 from automed.plugin.pretraining import Pretraining
 from automed.plugin.selector import Selector
-from automed.recipe.data import Data, Preprocess
+from automed.recipe.data import Data, Names, OneOrMany, Preprocess
 
 FORMAT = 3
 """The format of the recipes, results and models that this version writes."""
@@ -47,16 +47,8 @@ class SplitOptions(Options):
     assignment: Literal["stable", "greedy"] = "stable"
     """With "stable", a changed label moves only a few other groups. "greedy" gives the test and
     validation cases that recipes of formats 1 and 2 had."""
-    hold_out: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    hold_out: dict[str, Names] = Field(default_factory=dict)
     """Columns and their values that make the test set, as in { site = ["B"] }."""
-
-    @pydantic.field_validator("hold_out", mode="before")
-    @classmethod
-    def _as_lists_of_text(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        lists = {key: each if isinstance(each, list) else [each] for key, each in given.items()}
-        return {key: [str(value) for value in values] for key, values in lists.items()}
 
     @pydantic.model_validator(mode="after")
     def _one_kind_of_test(self) -> Self:
@@ -134,30 +126,20 @@ class Evaluation(Options):
     """For two classes: also give PPV and NPV where this share of people is positive."""
     tolerance: pydantic.PositiveFloat = 2.0
     """For outlines: how far a border may be out in the surface Dice, in mm or else in pixels."""
-    horizons: tuple[pydantic.PositiveFloat, ...] = ()
+    horizons: OneOrMany[pydantic.PositiveFloat] = ()
     """For survival: the times to report on, in the labels' unit. By default, three round ones."""
-    by: tuple[str, ...] | None = None
+    by: OneOrMany[str] | None = None
     """The table's columns to give results by. By default, those known to name nobody."""
-    reader: tuple[str, ...] = ()
+    reader: OneOrMany[str] = ()
     """A column, or several, of a reader's calls to compare the model with, written like labels."""
-    reader_cut: str | None = None
+    reader_cut: str | None = Field(None, coerce_numbers_to_str=True)
     """For two classes, where readers gave scores: the least that is positive, such as "4a"."""
-
-    @pydantic.field_validator("reader_cut", mode="before")
-    @classmethod
-    def _number_as_text(cls, given: object) -> object:
-        return str(given) if type(given) in (int, float) else given
 
     @pydantic.model_validator(mode="after")
     def _cut_has_a_reader(self) -> Self:
         if self.reader_cut is not None and not self.reader:
             raise ValueError("has a reader_cut but no reader. Name the column of scores in reader.")
         return self
-
-    @pydantic.field_validator("by", "reader", "horizons", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: object) -> object:
-        return [given] if isinstance(given, str | int | float) else given
 
 
 class Report(Options):
@@ -251,15 +233,12 @@ class Recipe(Options):
     @property
     def members(self) -> list["Recipe"]:
         """A recipe for each model of its ensemble. Without one, just itself."""
-
-        def whole(member: EnsembleMember) -> "Recipe":
+        recipes = []
+        for member in self.ensemble:
             flips = {} if member.flips is None else {"flips": member.flips}
-            preprocess = self.preprocess.model_copy(update=flips)
-            return self.model_copy(
-                update={"ensemble": (), "preprocess": preprocess} | member.tables
-            )
-
-        return list(map(whole, self.ensemble)) or [self]
+            own = {"ensemble": (), "preprocess": self.preprocess.model_copy(update=flips)}
+            recipes.append(self.model_copy(update=own | member.tables))
+        return recipes or [self]
 
     @property
     def weights(self) -> list[float]:
@@ -317,8 +296,8 @@ class Recipe(Options):
     def _parts_fit_together(self) -> Self:
         if self.ensemble and self.optimizer.searches:
             raise ValueError(
-                "has both [[ensemble]] and a search. Drop the members, and set optimizer.ensemble "
-                "= true to have the search choose them."
+                "the recipe has both [[ensemble]] and a search. Drop the members, and set "
+                "optimizer.ensemble = true to have the search choose them."
             )
         for each in self.members:
             each._check_pooling_and_head()
