@@ -93,12 +93,13 @@ def with_data(
 ) -> dict[str, Any]:
     """The settings, with `data` as the source. A folder of the user's outranks a set's name."""
     given = [] if data is None else [data] if isinstance(data, str | Path) else list(data)
-    sources = [
-        Path(each) if given[1:] or (each and Path(each).exists()) else each for each in given
-    ]
-    return dict(settings or {}) | (
-        {"data.source": sources if given[1:] else sources[0]} if given else {}
-    )
+    settings = dict(settings or {})
+    if given[1:]:
+        settings["data.source"] = list(map(Path, given))
+    elif given:
+        [only] = given
+        settings["data.source"] = Path(only) if only and Path(only).exists() else only
+    return settings
 
 
 def default_recipe(settings: Mapping[str, Any] | None, only: tuple[str, ...] = ("",)) -> Recipe:
@@ -129,9 +130,8 @@ def checked(tables: Tables, where: str) -> Recipe:
 
 def _check_whole(recipe: Recipe, where: str) -> None:
     """Check what no single table can tell: that files exist, and that the search can run."""
-    for component in (
-        each for one in recipe.members for _, each in one if isinstance(each, Component)
-    ):
+    tables = (each for member in recipe.members for _, each in member)
+    for component in (each for each in tables if isinstance(each, Component)):
         for value in component.walk():
             if isinstance(value, Path) and not value.exists():
                 raise AutomedError(f"{where}: [{component.kind}] names {value}, which is missing.")

@@ -7,8 +7,11 @@ from automed.recipe.schema import FORMAT
 
 _DROPPED = ("most_at_first", "backbones", "cases_to_go_first")
 """The planner's options for steps that it no longer has."""
-
-
+_IMPLIED_BY_FORMAT_1: Tables = {
+    "data": {"case": "image", "task": "classes"},
+    "split": {"test": 0.3},
+    "preprocess": {"slices": 8},
+}
 _READING_OF_FORMAT_2: Tables = {
     "scale": "extremes",
     "structures": ["*"],
@@ -23,14 +26,11 @@ _READING_OF_FORMAT_1: Tables = {
 
 def migrated_preprocess(table: Tables, stored_format: int) -> Tables:
     """The options that show files as the release of that format, or its `reader_version`, did."""
-    version = table.get("reader_version", stored_format)
+    own = dict(table)
+    if (version := own.pop("reader_version", stored_format)) >= FORMAT:
+        return own
     implied = overlay(_READING_OF_FORMAT_2, _READING_OF_FORMAT_1 if version == 1 else {})
-    own = {name: each for name, each in table.items() if name != "reader_version"}
-    return (
-        overlay({"preprocess": implied}, {"preprocess": own})["preprocess"]
-        if version < FORMAT
-        else own
-    )
+    return overlay({"preprocess": implied}, {"preprocess": own})["preprocess"]
 
 
 def with_named_options(value: Any) -> Any:
@@ -53,24 +53,12 @@ def migrated(tables: Tables) -> Tables:
     if stored == FORMAT:
         return tables
     tables = with_named_options(tables)
+    optimizer = tables.get("optimizer")
+    is_planned = isinstance(optimizer, dict) and optimizer.get("use") == "planner"
     if stored == 1:
-        tables = overlay(_implied_by_format_1(tables), tables)
-    if _is_planned(tables):
+        fused = {"optimizer": {"combine": {"backbone": "fused"}}} if is_planned else {}
+        tables = overlay(_IMPLIED_BY_FORMAT_1 | fused, tables)
+    if is_planned:
         options = tables["optimizer"].items()
         tables = tables | {"optimizer": {n: each for n, each in options if n not in _DROPPED}}
     return overlay({"split": {"assignment": "greedy"}}, tables | {"format": FORMAT})
-
-
-def _implied_by_format_1(tables: Tables) -> Tables:
-    implied: Tables = {
-        "data": {"case": "image", "task": "classes"},
-        "split": {"test": 0.3},
-        "preprocess": {"slices": 8},
-    }
-    if _is_planned(tables):
-        implied["optimizer"] = {"combine": {"backbone": "fused"}}
-    return implied
-
-
-def _is_planned(tables: Tables) -> bool:
-    return isinstance(own := tables.get("optimizer"), dict) and own.get("use") == "planner"

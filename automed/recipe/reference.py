@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from automed.plugin.component import Component
@@ -13,22 +14,17 @@ from automed.recipe.schema import Recipe
 
 def options(table: type[Options]) -> list[list[str]]:
     """Each option's name, default and meaning."""
-    return [
-        [
-            name,
-            "required"
-            if field.is_required()
-            else _written(field.get_default(call_default_factory=True)),
-            " ".join((field.description or "").split()),
-        ]
-        for name, field in table.model_fields.items()
-    ]
+    fields = table.model_fields.items()
+    return [[name, _default(f), " ".join((f.description or "").split())] for name, f in fields]
 
 
-def _written(value: Any) -> str:
+def _default(field: FieldInfo) -> str:
     def plain(inner: Any) -> Any:
         return inner.name if isinstance(inner, Component) else str(inner)
 
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
     return "none" if value is None else json.dumps(value, default=plain, ensure_ascii=False)
 
 
@@ -48,16 +44,13 @@ def json_schema(registry: Registry) -> dict[str, Any]:
             continue
         components = [e.component for e in registry.entries if e.component.kind == kind]
         names = {"enum": [each.name for each in components], "description": f"The {kind}."}
+        rules = []
         for each in components:
-            definition(each)["properties"]["use"] = {"const": each.name}
+            use = {"use": {"const": each.name}}
+            definition(each)["properties"] |= use
             definition(each).pop("required", None)  # an extended recipe may have given them
-        rules = [
-            {
-                "if": {"properties": {"use": {"const": each.name}}, "required": ["use"]},
-                "then": references[each, "validation"],
-            }
-            for each in components
-        ]
+            is_chosen = {"properties": use, "required": ["use"]}
+            rules.append({"if": is_chosen, "then": references[each, "validation"]})
         table = {"type": "object", "properties": {"use": names}, "allOf": rules}
         definitions[base.__name__] = {"anyOf": [table, names]}
     definitions["Range"] = {"anyOf": [definitions["Range"], {"type": "array"}]}
