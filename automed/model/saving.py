@@ -15,7 +15,6 @@ from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
 from automed.files.storage import read_arrays, read_json, write_arrays, write_json
-from automed.ingest.tables.categories import VOCABULARIES, step_of, vocabulary_of
 from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprints
 from automed.model.head_files import read_head, write_head
 from automed.model.linear import LinearModel
@@ -23,16 +22,14 @@ from automed.model.localiser import Localiser
 from automed.model.model import Member, Model
 from automed.model.outliers import OutlierDetector
 from automed.model.segmenter import Segmenter
-from automed.model.upgrading import Upgrader, state_versions
+from automed.model.upgrading import Upgrader, migrated, state_versions
 from automed.plugin.component import Component
 from automed.plugin.reader import Reader
 from automed.plugin.registry import Registry
 from automed.recipe.data import Preprocess
 from automed.recipe.messages import explain
-from automed.recipe.migration import migrated_preprocess, with_named_options
 from automed.recipe.schema import FORMAT
 from automed.targets.tasks import read_target
-from automed.text.units import UNRECORDED, split_heading
 
 LIBRARIES = ("numpy", "scikit-learn", "timm", "torch", "torchvision")
 _DECODER = "decoder.safetensors"
@@ -115,7 +112,7 @@ def load_model(folder: Path, plugins: Sequence[Path]) -> SavedModel:
             )
         registry = Registry(plugins)
         _require_plugins(description, registry)
-        description = _migrated(description, registry)
+        description = migrated(description, registry)
         for name, digest in description["digests"].items():
             if file_digest(folder / Path(name).name) != digest:
                 raise ValueError(f"{name} is not the file that was saved with it")
@@ -223,57 +220,3 @@ def _require_plugins(description: dict[str, Any], registry: Registry) -> None:
             f"This model needs a plugin that is missing: {', '.join(lacking)}. Install the "
             "package, or name the file with --plugin."
         )
-
-
-def _migrated(description: dict[str, Any], registry: Registry) -> dict[str, Any]:
-    """The description in today's format."""
-    if description["format"] < 2:
-        description = _from_format_1(description, registry)
-    if description["format"] < 3:
-        description = with_named_options(_from_format_2(description))
-    preprocess = migrated_preprocess(description["preprocess"], description["format"])
-    return description | {"preprocess": preprocess}
-
-
-def _from_format_2(description: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 recorded no unit or spelling, flagged every category, and had no linear model."""
-
-    def variable(stored: dict[str, Any]) -> dict[str, Any]:
-        if (categories := stored["categories"]) is None:
-            return stored | {"unit": split_heading(stored["name"])[1] or UNRECORDED}
-        vocabulary = vocabulary_of(categories)
-        usual = VOCABULARIES.get(vocabulary or "", {})
-        # It left out a category of one case, which of a pair of opposites can be put back.
-        lacking = sorted({*usual.values()} - {usual.get(each) for each in categories})
-        is_scale = 2 * sum(bool(step_of(c, stored["name"])) for c in categories) > len(categories)
-        return stored | {
-            "categories": [*categories, *lacking],
-            "flagged": list(range(len(categories))),
-            "vocabulary": vocabulary,
-            "dash": "sign" if {"+", "-"} & {*categories} else None,
-            "is_scale": is_scale and not vocabulary,
-        }
-
-    def member(stored: dict[str, Any]) -> dict[str, Any]:
-        variables = list(map(variable, stored["head"]["variables"]))
-        return stored | {"head": stored["head"] | {"variables": variables, "linear": 0}}
-
-    further = list(map(member, description.get("further_members", ())))
-    added = {"further_members": further, "unit": UNRECORDED, "pools": bool(description["pooling"])}
-    return member(description) | added
-
-
-def _from_format_1(description: dict[str, Any], registry: Registry) -> dict[str, Any]:
-    """Format 1 has no digests to check its files by."""
-    backbones = description["backbones"]
-    kinds: list[Any] = [registry.find("backbone", table["use"]) for table in backbones]
-    return description | {
-        "task": "classes",
-        "data": {"case": "image"},
-        "views": [],
-        "pooling": None,
-        "head": {"variables": [], "repeats": 1, "solutions": [{}]},
-        "backbones": [kind.upgrade(table) for kind, table in zip(kinds, backbones, strict=True)],
-        "network_outputs": [len(description["classes"])] * len(backbones),
-        "digests": {},
-    }
