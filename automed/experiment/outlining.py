@@ -30,6 +30,14 @@ class MaskFolder(NamedTuple):
     """Whether DICOM images get a SEG file too."""
 
 
+class _Row(NamedTuple):
+    outputs: Array
+    unlike: bool
+    files: dict[str, str]
+    side: float
+    features: Array
+
+
 def outline_cases(
     model: Segmenter,
     cases: Sequence[Case],
@@ -41,8 +49,8 @@ def outline_cases(
     paths = [sample.path for sample in samples]
     stems = dict(zip(map(id, samples), file_stems(paths), strict=True))
 
-    def row(outline: Outline) -> tuple[Array, bool, dict[str, str | None], float, Array]:
-        geometry, files = outline.geometry, dict[str, str | None]()
+    def row(outline: Outline) -> _Row:
+        geometry, files = outline.geometry, {}
         if masks:
             given = masks.draft / stems[id(geometry.opened.sample)], outline.labels, geometry
             if masks.seg and geometry.opened.format == "DICOM":
@@ -52,17 +60,17 @@ def outline_cases(
             files["mask"] = (masks.final / write_mask(*given, values=target.values).name).as_posix()
         watch(outline)
         side = float(np.sqrt(np.prod(geometry.shape[1:])))
-        return model.measured(outline), outline.unlike, files, side, outline.features
+        return _Row(model.measured(outline), outline.unlike, files, side, outline.features)
 
     rows = list(model.outline(samples, row))
-    sound = [each for each in rows if not isinstance(each, UnreadableImage)]
-    outputs = np.reshape([each[0] for each in sound], (-1, len(target.classes), len(FIELDS)))
+    sound = [each for each in rows if isinstance(each, _Row)]
+    outputs = np.reshape([each.outputs for each in sound], (-1, len(target.classes), len(FIELDS)))
     columns = target.columns(outputs, model.calibration.decide(outputs), OTHER_COLUMNS)
     for name in ("mask", "seg")[: 1 + masks.seg] if masks else ():
-        columns[name] = pa.array([each[2].get(name) for each in sound], pa.string())
-    columns["unlike_training"] = np.array([each[1] for each in sound], bool)
+        columns[name] = pa.array([each.files.get(name) for each in sound], pa.string())
+    columns["unlike_training"] = np.array([each.unlike for each in sound], bool)
     errors = [str(each) if isinstance(each, UnreadableImage) else None for each in rows]
-    owners = [case for case in cases for _ in case.samples]
-    seen = [(c, 0, (), *r[3:]) for c, r in zip(owners, rows, strict=True) if isinstance(r, tuple)]
+    owners = zip((case for case in cases for _ in case.samples), rows, strict=True)
+    seen = [(case, 0, (), own.side, own.features) for case, own in owners if isinstance(own, _Row)]
     some = [seen[at] for at in evenly_spaced(len(seen), MOST_CASES)]
     return with_shift_warning(table_with_errors(paths, columns, errors), model, some)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from automed.arrays import Array
 from automed.cache.decoding import PixelStore
@@ -100,9 +101,9 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
         if each.evaluation.by:
             reportable_columns([case.as_row for case in cases], each.evaluation.by)
     readers_of(cases, target, recipe.data, recipe.evaluation)
-    has_volumes = cohort.has_volumes
-    pools = has_volumes or len(cases) < len(cohort.images) or any(r.uses_patches for r in possible)
-    moot = (*["preprocess.slices"] * (not has_volumes), *["pooling"] * (not pools))
+    has_bags = cohort.has_volumes or len(cases) < len(cohort.images)
+    pools = has_bags or any(each.uses_patches for each in possible)
+    moot = (*["preprocess.slices"] * (not cohort.has_volumes), *["pooling"] * (not pools))
     splits = splitter.split(experiment.affords_folds and not cohort.masks)
     learnt = splitter.labels[splits.final.rows("train", "validation")]
     target, sites = target.settled(recipe.evaluation, learnt), cohort.sites(recipe.split)
@@ -118,8 +119,10 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     if recipe.uses_outline:
         left_out = [each for each in left_out if each.development.with_masks >= LEAST_MASKS]
     masks = min(each.development.with_masks for each in sealed)
+    tailor = partial(tailored, target=target, moot=moot, masks=masks)
+    variants = {name: tailor(each) for name, each in experiment.variants.items()}
     return Prepared(
-        tailored(experiment, target, moot, masks=masks),
+        replace(experiment, recipe=tailor(recipe), variants=variants),
         cohort=cohort,
         splits=splits,
         sealed=sealed,

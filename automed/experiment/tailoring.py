@@ -1,36 +1,24 @@
 """Fitting an experiment to its data: what a search need not try, and what cannot work at all."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
 from automed.errors import AutomedError
 from automed.plugin.prose import listed
 from automed.plugin.registry import Registry
-from automed.recipe.loading import Experiment, checked, without_search
+from automed.recipe.loading import checked, without_search
 from automed.recipe.schema import Recipe
 from automed.targets.base import Target
 
 LEAST_MASKS = 5
 
 
-def tailored(
-    experiment: Experiment, target: Target, moot: tuple[str, ...], *, masks: int
-) -> Experiment:
-    """The experiment as it will run, or a refusal before any work.
+def tailored(recipe: Recipe, target: Target, *, moot: tuple[str, ...], masks: int) -> Recipe:
+    """The recipe as it will run, or a refusal before any work.
 
-    Args:
-        experiment: As it was written.
-        target: What is predicted.
-        moot: Keys, or tables of keys, that can make no difference on this data.
-        masks: The fewest development cases with a mask that any split has.
+    `moot` has the keys, or tables of keys, that can make no difference on this data. `masks` is the
+    fewest development cases with a mask that any split has.
     """
-    tailor = partial(_tailored, target=target, moot=moot, masks=masks)
-    variants = {name: tailor(each) for name, each in experiment.variants.items()}
-    return replace(experiment, recipe=tailor(experiment.recipe), variants=variants)
-
-
-def _tailored(recipe: Recipe, *, target: Target, moot: tuple[str, ...], masks: int) -> Recipe:
     target.check(recipe.evaluation)
     if target.from_masks:
         return _for_outlines(recipe)

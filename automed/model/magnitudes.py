@@ -1,7 +1,7 @@
 """Noticing that new numbers are in another unit than the training ones, such as cm for mm."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,22 +33,23 @@ def magnitudes(model: Model, cases: Sequence[Case]) -> dict[str, Any]:
 def read_new_cases(model: Model, cases: Sequence[Case]) -> Values:
     """New cases' variables. Where the model recorded no unit, magnitude alone can check one."""
     values = read_variables(model.variables, cases, new=True)
-    unrecorded = {each.name for each in model.variables if each.unit == UNRECORDED}
-    for name, numbers, usual in _variables(model, values.codes):
-        for row in np.flatnonzero(_are_far(numbers, usual)).tolist() if name in unrecorded else ():
-            for cell in cells_of(name, [cases[row]]):
-                if (found := numeral(cell)) and found.unit:
-                    values.errors[row] = (
-                        f'In the variable "{name}", "{cell}" for {cases[row].path} seems to be in '
-                        f"another unit than in training, where it was typically {usual[1]:g}. "
-                        "Write it as a plain number, in the unit of the training cases."
-                    )
+    for row, at in np.argwhere(_far(model, values.codes)).tolist():
+        name, unit = model.variables[at].name, model.variables[at].unit
+        for cell in cells_of(name, [cases[row]]):
+            if unit == UNRECORDED and (found := numeral(cell)) and found.unit:
+                values.errors[row] = (
+                    f'In the variable "{name}", "{cell}" for {cases[row].path} seems to be in '
+                    "another unit than in training, where it was typically "
+                    f"{_usual(model)[at][1]:g}. Write it as a plain number, in the unit of the "
+                    "training cases."
+                )
     return values
 
 
 def check_units(model: Model, cases: Sequence[Case], codes: Array, *, labelled: bool) -> None:
     """Refuse a variable, among the `codes`, or a label, whose numbers are on another scale."""
-    columns = [(f'The variable "{n}"', own, usual) for n, own, usual in _variables(model, codes)]
+    usuals = _usual(model).items()
+    columns = [(f'The variable "{model.variables[at].name}"', codes[:, at], u) for at, u in usuals]
     if labelled and (usual := model.about.get("magnitudes", {}).get("label")):
         columns.append(("The label", _measured_labels(model, cases), usual))
     for subject, values, usual in columns:
@@ -63,23 +64,21 @@ def check_units(model: Model, cases: Sequence[Case], codes: Array, *, labelled: 
 
 def out_of_scale(model: Model, codes: Array) -> Array:
     """Whether each case has a variable that, by itself, seems to be in another unit."""
-    far = np.zeros(len(codes), bool)
-    for _, values, usual in _variables(model, codes):
-        far |= _are_far(values, usual)
+    return np.asarray(_far(model, codes).any(axis=1))
+
+
+def _far(model: Model, codes: Array) -> Array:
+    far, sizes = np.zeros(codes.shape, bool), np.abs(codes)
+    for at, usual in _usual(model).items():
+        known = sizes[:, at] > 0
+        far[known, at] = _is_far(sizes[known, at], 1, usual)
     return far
 
 
-def _are_far(values: Array, usual: Sequence[float]) -> Array:
-    far, known = np.zeros(len(values), bool), np.abs(values) > 0
-    far[known] = _is_far(np.abs(values[known]), 1, usual)
-    return far
-
-
-def _variables(model: Model, codes: Array) -> Iterator[tuple[str, Array, Sequence[float]]]:
-    stored: Mapping[str, Any] = model.about.get("magnitudes", {}).get("variables", {})
-    for variable, values in zip(model.variables, codes.T, strict=True):
-        if usual := stored.get(variable.name):
-            yield variable.name, values, usual
+def _usual(model: Model) -> dict[int, Sequence[float]]:
+    """The training quartiles of the variables that have any, by their places."""
+    stored = model.about.get("magnitudes", {}).get("variables", {})
+    return {at: own for at, each in enumerate(model.variables) if (own := stored.get(each.name))}
 
 
 def _measured_labels(model: Model, cases: Sequence[Case]) -> Array:
