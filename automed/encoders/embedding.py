@@ -96,9 +96,9 @@ class Embedder:
     """Embeds what the cache lacks. It asks for its encoder only if there is any."""
 
     work: Workspace
+    encoder: Callable[[], Encoder]
     identity: str
     """The key that the features are stored under."""
-    encoder: Callable[[], Encoder]
     pixels: PixelStore
     runtime: Runtime
     flips: bool
@@ -110,9 +110,15 @@ class Embedder:
         cls, work: Workspace, encoder: Encoder, options: Preprocess, patches: bool = False
     ) -> "Embedder":
         """The embedder whose features are stored under the digest of the encoder's weights."""
-        pixels = PixelStore(work.cache, encoder.backbone.size, options)
-        identity = encoder.identities[-1]
-        return cls(work, identity, lambda: encoder, pixels, encoder.runtime, encoder.flips, patches)
+        return cls(
+            work,
+            encoder=lambda: encoder,
+            identity=encoder.identities[-1],
+            pixels=PixelStore(work.cache, encoder.backbone.size, options),
+            runtime=encoder.runtime,
+            flips=encoder.flips,
+            patches=patches,
+        )
 
     def store(self, mirrored: bool) -> FeatureStore:
         """The store of the embedder's features."""

@@ -75,13 +75,19 @@ class EncoderPlan:
 
     def embedder(self, trial: bool) -> Embedder:
         """A trial remembers the digest of its weights, so that their features outlive them."""
-        work, flips = self.work, self.recipe.preprocess.flips
         if trial and self.recipe.trains:
-            digest = work.cache.value("search", self._memo, lambda: self.encoder.identities[-1])
+            cache = self.work.cache
+            digest = cache.value("search", self._memo, lambda: self.encoder.identities[-1])
         else:
             digest = self.encoder.identities[-1]
         return Embedder(
-            work, digest, lambda: self.encoder, self.pixels, self.runtime, flips, self.patches
+            self.work,
+            encoder=lambda: self.encoder,
+            identity=digest,
+            pixels=self.pixels,
+            runtime=self.runtime,
+            flips=self.recipe.preprocess.flips,
+            patches=self.patches,
         )
 
     @property

@@ -53,11 +53,13 @@ class LearnedWeights(WeightsStep):
             self.pixels.fill(images_of(self.cases))
         return Encoder(self.backbone, self.outputs, self.earlier[-1].file, self.runtime)
 
-    def _store(self, draft: Path, network: Network, loop: Loop, shown: Sequence[Exhibit]) -> None:
+    def _store(
+        self, draft: Path, network: Network, loop: Loop, exhibits: Sequence[Exhibit]
+    ) -> None:
         write_weights(draft / WEIGHTS, weights_of(network))
         lines = dict(zip(("training", "validation"), zip(*loop.losses, strict=True), strict=True))
         curve = Curve(f"{loop.title}: {title_of(self.backbone)}", "epoch", "loss", lines)
-        write_json(draft / "exhibits.json", pack([curve, *shown]))
+        write_json(draft / "exhibits.json", pack([curve, *exhibits]))
 
 
 class PretrainedWeights(LearnedWeights):
@@ -88,8 +90,8 @@ class PretrainedWeights(LearnedWeights):
             samples = self.pixels.slices([cases[row].digests[0] for row in rows])
             examples = self.runtime.images([each[len(each) // 2] for each in samples])
             with torch.no_grad():
-                shown = recipe.pretraining.exhibits(objective, examples)
-        self._store(draft, network, loop, shown)
+                exhibits = recipe.pretraining.exhibits(objective, examples)
+        self._store(draft, network, loop, exhibits)
 
 
 class FineTunedWeights(LearnedWeights):

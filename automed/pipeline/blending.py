@@ -15,9 +15,9 @@ from automed.model.linear import LinearModel, log_probabilities
 from automed.plugin.probabilities import balancing_offsets, log_frequencies
 from automed.targets.problems import Problem
 
-_USUAL, _PULL = 0.5, 2.0
+_PRIOR_MEAN, _PRIOR_PENALTY = 0.5, 2.0
 """A normal prior on each of the two weights, with a deviation of 0.5, for when cases are few."""
-_LEAST = (0.02, 0.0)
+_LOWER_BOUNDS = (0.02, 0.0)
 """The classifier keeps a say, so that heat maps still show what it sees."""
 
 
@@ -28,61 +28,61 @@ def blend(
 
     Args:
         model: Fitted to all the cases.
-        problem: That of the cases that the folds scored.
+        problem: The labels of the cases that the folds scored.
         classified: The classifier's answers for them, out of fold.
         scores: The linear model's scores for them, out of fold.
         balance: Whether classes get the odds that they would have if equally common.
     """
     if problem.numeric:
         each = zip(classified.T, scores.T, problem.labels.T, strict=True)
-        trust, factor, offsets = np.transpose([_of_numbers(*output) for output in each])
+        trust, factor, offsets = np.transpose([_blend_numbers(*output) for output in each])
     else:
         known, labels = problem.known, problem.labels[problem.known]
-        said = log_probabilities(torch.from_numpy(classified[known])).numpy()
-        trust, factor, offsets = _of_classes(said, scores[known], labels)
+        logs = log_probabilities(torch.from_numpy(classified[known])).numpy()
+        trust, factor, offsets = _blend_classes(logs, scores[known], labels)
         offsets += balance * balancing_offsets(labels, problem.outputs)
     weights, own = factor * model.weights, factor * model.offsets + offsets
     blended = replace(model, weights=weights, offsets=own, trust=np.array(trust))
     return blended, factor * scores + offsets
 
 
-def _of_numbers(said: Array, scores: Array, labels: Array) -> tuple[float, float, float]:
+def _blend_numbers(classified: Array, scores: Array, labels: Array) -> tuple[float, float, float]:
     """Least squares. The scores may be log-odds, so they are first put in the labels' units."""
     known = np.isfinite(labels)
     if known.sum() < 2 or not labels[known].std():
         return 1.0, 0.0, 0.0
-    both, truth = np.column_stack([said, scores])[known], labels[known].astype(float)
+    both, truth = np.column_stack([classified, scores])[known], labels[known].astype(float)
     means, mean, spread = both.mean(axis=0), truth.mean(), truth.std()
     rows, truth = (both - means) / spread, (truth - mean) / spread
     units = np.array([1, max(rows[:, 1] @ truth, 0) / (rows[:, 1] @ rows[:, 1] + 1e-30)])
     rows *= units
-    pull = np.sqrt(2 * _PULL) * np.std(_USUAL * rows.sum(axis=1) - truth) + 1e-9
+    pull = np.sqrt(2 * _PRIOR_PENALTY) * np.std(_PRIOR_MEAN * rows.sum(axis=1) - truth) + 1e-9
     weights = lsq_linear(
         np.vstack([rows, pull * np.eye(2)]),
-        np.append(truth, [pull * _USUAL] * 2),
-        bounds=(_LEAST, np.inf),
+        np.append(truth, [pull * _PRIOR_MEAN] * 2),
+        bounds=(_LOWER_BOUNDS, np.inf),
         method="bvls",
     ).x
     trust, factor = weights * units
     return trust, factor, mean - means @ [trust, factor]
 
 
-def _of_classes(said: Array, scores: Array, labels: Array) -> tuple[Array, Array, Array]:
+def _blend_classes(classified: Array, scores: Array, labels: Array) -> tuple[Array, Array, Array]:
     """Logistic regression on the two sets of log-odds, with an offset for each class."""
     classes = scores.shape[1]
-    both, truth = np.stack([said, scores]), np.eye(classes)[labels]
+    both, truth = np.stack([classified, scores]), np.eye(classes)[labels]
     means = both.sum(axis=1) / max(len(labels), 1)
     both, usual = both - means[:, None], log_frequencies(labels, classes)
 
     def loss(point: Array) -> tuple[float, Array]:
         weights, shifts = point[:2], point[2:]
         logs = log_softmax(np.tensordot(weights, both, 1) + usual + shifts, axis=1)
-        errors, pulled = np.exp(logs) - truth, weights - _USUAL
-        slopes = np.tensordot(both, errors, 2) + 2 * _PULL * pulled
-        prior = _PULL * pulled @ pulled + 0.01 * shifts @ shifts
+        errors, pulled = np.exp(logs) - truth, weights - _PRIOR_MEAN
+        slopes = np.tensordot(both, errors, 2) + 2 * _PRIOR_PENALTY * pulled
+        prior = _PRIOR_PENALTY * pulled @ pulled + 0.01 * shifts @ shifts
         return prior - np.sum(truth * logs), np.r_[slopes, errors.sum(axis=0) + 0.02 * shifts]
 
-    bounds = [*((least, None) for least in _LEAST), *[(None, None)] * classes]
-    start = np.r_[_USUAL, _USUAL, np.zeros(classes)]
+    bounds = [*((least, None) for least in _LOWER_BOUNDS), *[(None, None)] * classes]
+    start = np.r_[_PRIOR_MEAN, _PRIOR_MEAN, np.zeros(classes)]
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return np.full(classes, best[0]), np.full(classes, best[1]), usual + best[2:] - best[:2] @ means

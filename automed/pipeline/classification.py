@@ -37,7 +37,7 @@ def solve(
     Args:
         head: All but its solutions.
         rows: The classifier's inputs.
-        problem: What to learn.
+        problem: The labels to learn.
         seed: The recipe's.
         out_of_fold: Whether out-of-fold answers are wanted.
         optional: Whether a constant will do where there is too little to learn from, as for one

@@ -99,7 +99,7 @@ class HeadFitter:
                 if refits:
                     answers = [torch.cat(each) for each in zip(*map(refit, folds), strict=True)]
                 if dev.variables:
-                    head, answers = with_linear_models(work, dev, head, said=answers, folds=folds)
+                    head, answers = with_linear_models(work, dev, head, raw=answers, folds=folds)
                 raw = dev.target.objective.join(answers, head.numeric)
             about = {"head": write_head(draft, head), "width": width, "exhibits": pack(exhibits)}
             write_json(draft / "about.json", about)

@@ -19,22 +19,22 @@ from automed.plugin.probabilities import balancing_offsets
 from automed.targets.problems import Problem
 
 _KNOTS = (0.05, 0.35, 0.65, 0.95)
-_FEWEST_VALUES_OF_A_CURVE = 10
-_DOUBT_OF_A_CURVE = 0.01
+_FEWEST_VALUES_OF_A_SPLINE = 10
+_SPLINE_SIGNIFICANCE = 0.01
 _MOST_CODES, _FEWEST_CASES_TO_A_CODE = 20, 3
 _ABSENT = -20.0
 _HAZARDS_PENALTY = 4.0
 """A hazard ratio for one standard deviation is seldom past e."""
 
 
-class _Bend(NamedTuple):
+class _Extension(NamedTuple):
     """A way for the model to depart from straight lines, by ramps of the columns."""
 
     ramps: Array
     shifts: Array
     terms: Array
-    """The bend's ramps × the terms that are fitted, which are sums of ramps."""
-    price: Callable[[int], float]
+    """The extension's ramps × the terms that are fitted, which are sums of ramps."""
+    threshold: Callable[[int], float]
     """By how much it must lower the deviance, for the number of parameters that it adds."""
 
 
@@ -43,39 +43,40 @@ def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearMode
 
     Args:
         encoded: Cases × the variables' columns.
-        problem: What to learn of those cases. An output that is only ever 0 or 1 gets log-odds.
+        problem: The cases' labels. An output that is only ever 0 or 1 gets log-odds.
         balance: Whether classes get the odds that they would have if equally common.
     """
-    bends = [_splines(encoded), *_codes(encoded)]
-    ramps, shifts = np.hstack([b.ramps for b in bends]), np.hstack([b.shifts for b in bends])
+    extensions = [_splines(encoded), *_codes(encoded)]
+    ramps = np.hstack([each.ramps for each in extensions])
+    shifts = np.hstack([each.shifts for each in extensions])
     outputs, numeric = np.zeros(problem.outputs), np.array([problem.numeric])
     model = LinearModel(ramps, shifts, np.empty(0), outputs, outputs, numeric)
     terms = model.terms(torch.from_numpy(encoded)).numpy()
     if problem.follow_up is not None:
-        weights = _fit_stepwise(terms, problem.follow_up, bends, classes=0)
+        weights = _fit_stepwise(terms, problem.follow_up, extensions)
     elif problem.numeric:
         each = [(column, np.isfinite(column)) for column in problem.labels.T]
-        fits = [_fit_stepwise(terms[has], column[has], bends, classes=0) for column, has in each]
+        fits = [_fit_stepwise(terms[has], own[has], extensions) for own, has in each]
         weights = np.hstack(fits)
     else:
         labels = problem.labels[problem.known]
-        weights = _fit_stepwise(terms[problem.known], labels, bends, classes=problem.outputs)
+        weights = _fit_stepwise(terms[problem.known], labels, extensions, classes=problem.outputs)
         weights[-1] += balance * balancing_offsets(labels, problem.outputs)
     return replace(model, weights=weights[:-1], offsets=weights[-1])
 
 
-def _splines(encoded: Array) -> _Bend:
+def _splines(encoded: Array) -> _Extension:
     """Linear splines, in all the columns of many values at once."""
     knots = {
         at: np.unique(np.quantile(column, _KNOTS))
         for at, column in enumerate(encoded.T)
-        if len(np.unique(column)) >= _FEWEST_VALUES_OF_A_CURVE
+        if len(np.unique(column)) >= _FEWEST_VALUES_OF_A_SPLINE
     }
     ramps, shifts = _ramps(knots, encoded.shape[1])
-    return _Bend(ramps, shifts, np.eye(len(shifts)), lambda n: chdtri(n, _DOUBT_OF_A_CURVE))
+    return _Extension(ramps, shifts, np.eye(len(shifts)), lambda n: chdtri(n, _SPLINE_SIGNIFICANCE))
 
 
-def _codes(encoded: Array) -> Iterator[_Bend]:
+def _codes(encoded: Array) -> Iterator[_Extension]:
     """For each column of a few numbers, which may stand for categories, a term for each number.
 
     That term falls from 1 to 0 at the next numbers, so a new number lies between its neighbours.
@@ -85,7 +86,7 @@ def _codes(encoded: Array) -> Iterator[_Bend]:
         values = np.unique(column).astype(float)
         if 2 < (count := len(values)) <= min(_MOST_CODES, len(column) / _FEWEST_CASES_TO_A_CODE):
             peaks = np.eye(count - 1, count, 1) - np.eye(count - 1, count)
-            yield _Bend(*_ramps({at: values}, encoded.shape[1]), peaks, lambda n: 2 * n)
+            yield _Extension(*_ramps({at: values}, encoded.shape[1]), peaks, lambda n: 2 * n)
 
 
 def _ramps(knots: Mapping[int, Array], width: int) -> tuple[Array, Array]:
@@ -98,21 +99,24 @@ def _ramps(knots: Mapping[int, Array], width: int) -> tuple[Array, Array]:
     return np.reshape(ramps, (len(shifts), width)).T.copy(), np.array(shifts)
 
 
-def _fit_stepwise(terms: Array, labels: Array, bends: Sequence[_Bend], *, classes: int) -> Array:
+def _fit_stepwise(
+    terms: Array, labels: Array, extensions: Sequence[_Extension], *, classes: int = 0
+) -> Array:
     """Weights for the columns, the ramps and the offset. A number has no classes.
 
-    Each bend in turn is taken if it improves on the model so far.
+    Each extension in turn is taken if it improves on the model so far.
     """
-    every, start = np.eye(terms.shape[1]), len(bends[0].ramps)
+    every, start = np.eye(terms.shape[1]), len(extensions[0].ramps)
     taken = every[:, :start]
     weights, deviance = _regress(terms @ taken, labels, classes)
-    for bend in bends:
-        own, start = every[:, start : start + len(bend.shifts)], start + len(bend.shifts)
-        wider = np.hstack([taken, own @ bend.terms])
+    for extension in extensions:
+        end = start + len(extension.shifts)
+        own, start = every[:, start:end], end
+        wider = np.hstack([taken, own @ extension.terms])
         if added := _rank(terms @ wider) - _rank(terms @ taken):
-            bent, lower = _regress(terms @ wider, labels, classes)
-            if deviance - lower > bend.price(added * max(classes - 1, 1)):
-                taken, weights, deviance = wider, bent, lower
+            refitted, lower = _regress(terms @ wider, labels, classes)
+            if deviance - lower > extension.threshold(added * max(classes - 1, 1)):
+                taken, weights, deviance = wider, refitted, lower
     return np.vstack([taken @ weights[:-1], weights[-1]])
 
 

@@ -25,9 +25,9 @@ _VERSION = 3
 
 
 def with_linear_models(
-    work: Workspace, dev: Development, head: Head, *, said: Sequence[Tensor], folds: list[Fold]
+    work: Workspace, dev: Development, head: Head, *, raw: Sequence[Tensor], folds: list[Fold]
 ) -> tuple[Head, list[Tensor]]:
-    """The head and what it `said` out of fold, if anything, blended with the linear models."""
+    """The head and its out-of-fold `raw` answers, if any, blended with the linear models."""
     problems = dev.target.objective.problems(dev.labels, head.numeric)
     balance = getattr(head.classifier, "balance", True)
 
@@ -47,7 +47,7 @@ def with_linear_models(
     name = key(_VERSION, dev.content, [vars(each) for each in problems], folds, balance)
     entry = work.cache.entry("classifier", name, build)
     scored, models, blended = np.concatenate([fold.score for fold in folds]), [], []
-    for number, (problem, answers) in enumerate(zip_longest(problems, said)):
+    for number, (problem, answers) in enumerate(zip_longest(problems, raw)):
         arrays = read_arrays(entry / f"{number}.safetensors")
         scores, model = arrays.pop("scores"), LinearModel(**arrays)
         if answers is not None:

@@ -25,7 +25,7 @@ def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Probl
 
     def run() -> tuple[Array, list[dict[str, Any]]]:
         chosen = []
-        shown: list[Exhibit] = []
+        exhibits: list[Exhibit] = []
         for problem in problems:
             task = rows.task(problem, np.random.default_rng([recipe.seed, _STREAM]))
             if len(problems) == 1 or not is_degenerate(task):
@@ -33,8 +33,8 @@ def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Probl
                 with work.clock.step("select"):
                     selection = selector.select(task)
                 chosen.append(_checked(selector, np.asarray(selection.columns), width))
-                shown += selection.exhibits
-        return np.unique(np.concatenate(chosen or [np.arange(width)])), pack(shown)
+                exhibits += selection.exhibits
+        return np.unique(np.concatenate(chosen or [np.arange(width)])), pack(exhibits)
 
     name = key(_VERSION, vars(rows), [vars(each) for each in problems], recipe.seed, selector)
     columns, exhibits = work.cache.value("selection", name, run)

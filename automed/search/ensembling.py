@@ -51,8 +51,8 @@ def _greedy(so_far: Weights, peers: Sequence[Record], metric: str) -> Weights:
     @cache
     def loss(votes: tuple[int, ...]) -> float:
         raw = np.mean([outputs[each][1] for each in votes], axis=0)
-        said = predictions_of(dev, rows, raw, calibrated=True)
-        return dev.target.scorer.smooth_loss(said, metric)
+        predictions = predictions_of(dev, rows, raw, calibrated=True)
+        return dev.target.scorer.smooth_loss(predictions, metric)
 
     def one_more(votes: tuple[int, ...], first: int = 0) -> tuple[int, ...]:
         return min((tuple(sorted((*votes, n))) for n in range(first, len(candidates))), key=loss)

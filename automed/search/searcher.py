@@ -178,10 +178,10 @@ class Searcher:
             return True
         # The first trial may give a slow model, and a planner's may have to hurry.
         cost = self._cost if self._all_have_a_winner() else self._estimate
-        spared = (1 - _LEAST_LEARNING) * self.options.plans_time
+        skippable = (1 - _LEAST_LEARNING) * self.options.plans_time
         needed = max(
             cost(s).trial
-            - (spared and spared * self._learning(s))
+            - (skippable and skippable * self._learning(s))
             + max(cost(s).finish, self._finishing())
             for s in (each.settings for each in proposals if each)
         )

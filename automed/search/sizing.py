@@ -60,7 +60,7 @@ def sized(
     given, seconds = recipe.decoder, chosen("seconds", lambda: ends_at - clock.elapsed)
     if planned(recipe, dev, seconds).decoder.uses_patches:
         backbones = [recipe.backbone, *recipe.optimizer.for_outlines]
-        place = chosen("backbone", lambda: _richest(recipe, dev, seconds))
+        place = chosen("backbone", lambda: _count_fast_backbones(recipe, dev, seconds))
         recipe = recipe.model_copy(update={"backbone": backbones[int(place)]})
     recipe = planned(recipe, dev, seconds)
     models = max(round((60 * minutes - clock.elapsed) / max(seconds, 1)), 1)  # that share the time
@@ -93,7 +93,7 @@ def sized(
     return recipe.model_copy(update={"decoder": decoder}), ends_at - clock.elapsed
 
 
-def _richest(recipe: Recipe, dev: Development, seconds: float) -> int:
+def _count_fast_backbones(recipe: Recipe, dev: Development, seconds: float) -> int:
     """How many of the richer backbones are fast enough, also to see every slice in their time."""
     runtime = Runtime.choose(recipe.compute).exact
     most = min(_SECONDS_FOR_A_PICTURE, _FOR_VIEWS * seconds / dev.depths.sum())

@@ -56,12 +56,12 @@ class Workers:
         token.touch(0o600)
         try:
             setups = [(recipe.table(), _setup(recipe)) for recipe in recipes]
-            complaints = self.client.run(_complaint, token, dev.cases[0].samples[0].file, setups)
+            faults = self.client.run(_incompatibility, token, dev.cases[0].samples[0].file, setups)
         except ModuleNotFoundError as error:
             raise AutomedError(f"A worker cannot run automed: {error}. Install it there.") from None
         finally:
             token.unlink()
-        if lines := [f"The worker {name} {text}" for name, text in complaints.items() if text]:
+        if lines := [f"The worker {name} {text}" for name, text in faults.items() if text]:
             raise AutomedError("\n".join(lines))
 
 
@@ -129,7 +129,7 @@ def _setup(recipe: Recipe) -> dict[str, object]:
     return runtime | library_versions() | {"the readers": [r.name for r in loaded_readers()]}
 
 
-def _complaint(
+def _incompatibility(
     token: Path, image: Path, setups: Sequence[tuple[Tables, dict[str, object]]]
 ) -> str | None:
     for what, file in (("cache", token), ("data", image)):

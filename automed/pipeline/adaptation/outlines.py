@@ -43,8 +43,8 @@ class OutlineAdapter(Adapter):
 
         def loss(place: int) -> float:
             outputs = self.measured[cases, place]
-            said = Predictions(labels, outputs, calibration.decide(outputs), groups)
-            return scorer.smooth_loss(said, scorer.search_metrics[0])
+            predictions = Predictions(labels, outputs, calibration.decide(outputs), groups)
+            return scorer.smooth_loss(predictions, scorer.search_metrics[0])
 
         step = 0 if way == "unchanged" else _STEPS[min(range(len(_STEPS)), key=loss)]
         return replace(self.model, calibration=replace(calibration, bias=calibration.bias + step))

@@ -33,8 +33,8 @@ class Ensemble(MetaClassifier):
         fits, raw = zip(*(member.cross_fit(task) for member in self.members), strict=True)
         logs = [np.log(each.clip(1e-12)) for each in raw]
         sharpness = np.array([automed.fit_sharpness(each, truth) for each in logs])
-        said = np.array(list(map(automed.softmax, sharpness[:, None, None] * logs)))
-        right, counts = said[:, np.arange(len(truth)), truth], np.zeros(len(self.members))
+        calibrated = np.array(list(map(automed.softmax, sharpness[:, None, None] * logs)))
+        right, counts = calibrated[:, np.arange(len(truth)), truth], np.zeros(len(self.members))
         weights = automed.class_weights(truth)
         for _ in range(self.rounds):
             counts[(np.log((counts @ right + right).clip(1e-12)) @ weights).argmax()] += 1
@@ -44,10 +44,10 @@ class Ensemble(MetaClassifier):
             state |= nest(number, fits[number].state)
         table = [
             {"classifier": member.name, **_rates(truth, each), "weight": share}
-            for member, each, share in zip(self.members, said, shares, strict=True)
+            for member, each, share in zip(self.members, calibrated, shares, strict=True)
         ]
-        shown = [automed.Table("The ensemble, on development folds", table)]
-        return automed.Fitted(state, shown, np.tensordot(shares, said, 1))
+        exhibits = [automed.Table("The ensemble, on development folds", table)]
+        return automed.Fitted(state, exhibits, np.tensordot(shares, calibrated, 1))
 
     def predict(self, state: State, features: Array) -> Array:
         """The weighted mean."""

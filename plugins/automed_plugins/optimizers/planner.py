@@ -65,10 +65,10 @@ class _Plan:
         self.planner, self.search = planner, search
         self.choices = {key: _choices(each) for key, each in search.space.items()}
         mains, effort = self.choices.get(planner.main, [None]), search.space.get(planner.effort)
-        self.trainees: list[Any] = []
+        self.trainable: list[Any] = []
         if effort and effort.when:
-            self.trainees = [each for each in mains if effort.applies({planner.main: each})]
-        frozen = [each for each in mains if each not in self.trainees] or mains
+            self.trainable = [each for each in mains if effort.applies({planner.main: each})]
+        frozen = [each for each in mains if each not in self.trainable] or mains
         self.mains = [each for each in frozen if each != planner.fallback]
         self.cheap = planner.fallback if planner.fallback in frozen else frozen[0]
         self.fidelities = self.choices.get(planner.fidelity, [None])
@@ -90,9 +90,9 @@ class _Plan:
             yield from self._affordable([working[0] | {planner.main: together}], "fusion")
         planned = {planner.main, planner.fidelity, planner.last_resort, planner.variants}
         for key in self.choices:
-            if key not in planned and not (key == planner.effort and self.trainees):
+            if key not in planned and not (key == planner.effort and self.trainable):
                 yield from self._affordable(self._changed(working[0], key), key)
-        for choice in self.trainees:
+        for choice in self.trainable:
             yield from self._training(choice)
 
     def _last_resort(self) -> Any:
