@@ -17,8 +17,8 @@ import torch
 import automed
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
+from automed.encoders.encoder import build_network
 from automed.encoders.forward import embed
-from automed.encoders.weights import build_network
 from automed.imaging.preprocessing import prepare
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Compute

@@ -16,10 +16,8 @@ from automed.arrays import Array
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.encoders.devices import Runtime
-from automed.encoders.embedding import Bags
-from automed.encoders.encoder import Encoder
-from automed.encoders.extractor import FeatureExtractor
-from automed.encoders.weights import FrozenWeights
+from automed.encoders.embedding import Bags, FeatureExtractor
+from automed.encoders.encoder import Encoder, FrozenWeights
 from automed.errors import AutomedError
 from automed.experiment.data_settings import NewData
 from automed.experiment.prediction import embedded, find_cases

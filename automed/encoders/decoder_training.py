@@ -15,16 +15,14 @@ from automed.cache.keys import key
 from automed.cache.masks import GridStore
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
-from automed.encoders.augmented_slices import AugmentedSlices
 from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import images_of
-from automed.encoders.encoder import Encoder
+from automed.encoders.encoder import WEIGHTS, Encoder, weights_of, write_weights
 from automed.encoders.epochs import Loop
 from automed.encoders.muon import Muon
 from automed.encoders.outliner import Outliner, as_channels
 from automed.encoders.plan import EncoderPlan
-from automed.encoders.tiles import Tiles, sampling_weights
-from automed.encoders.weights import WEIGHTS, weights_of, write_weights
+from automed.encoders.tiles import AugmentedSlices, Tiles, sampling_weights
 from automed.files.storage import read_json, write_json
 from automed.plugin.decoder import Decoder
 from automed.plugin.exhibits import Curve

@@ -16,7 +16,6 @@ import torch
 from torch import Tensor, nn
 
 from automed.arrays import Array
-from automed.encoders import trial_pass
 from automed.errors import AutomedError
 from automed.process.machine import cores
 from automed.process.progress import note
@@ -25,6 +24,9 @@ from automed.recipe.schema import Compute
 Module = TypeVar("Module", bound=nn.Module)
 Output = TypeVar("Output")
 _WORTH_COMPILING = 700  # images of 224 pixels
+_TRIAL_SIDE = 32
+_MOST_DIFFERENCE = {"float32": 0.01, "bfloat16": 0.25}
+"""Far above rounding in each precision, and far below what a faulty kernel gives."""
 
 
 @dataclass(frozen=True)
@@ -229,7 +231,7 @@ def _fault(runtime: Runtime, instead: str | None = None) -> str | None:
     """
     subject, expected = f"{runtime.device} in {runtime.precision}", _trial(Runtime())
     try:
-        difference = trial_pass.difference(_trial(runtime), expected)
+        difference = _difference(_trial(runtime), expected)
     except Exception as error:  # a missing kernel or a busy device: each backend has its own types
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         fault = f"{subject} failed a trial pass ({cause})"
@@ -237,7 +239,7 @@ def _fault(runtime: Runtime, instead: str | None = None) -> str | None:
             setting = "device" if runtime == runtime.exact else "precision"
             raise AutomedError(f'[compute] {fault}. Set compute.{setting} = "auto".') from None
     else:
-        if difference <= trial_pass.MOST_DIFFERENCE[runtime.precision]:
+        if difference <= _MOST_DIFFERENCE[runtime.precision]:
             return None
         fault = f"{subject} differed from the CPU by {difference:.0%} in a trial pass"
     sequel = f"so {instead} is used" if instead else "but is used, since [compute] names it"
@@ -246,10 +248,10 @@ def _fault(runtime: Runtime, instead: str | None = None) -> str | None:
 
 
 def _trial(runtime: Runtime) -> list[Tensor]:
-    slices = np.random.default_rng(0).integers(256, size=(4, trial_pass.SIDE, trial_pass.SIDE, 3))
+    slices = np.random.default_rng(0).integers(256, size=(4, _TRIAL_SIDE, _TRIAL_SIDE, 3))
     with torch.inference_mode(False), torch.enable_grad(), full_float32():
         with seeded(0):
-            network = trial_pass.TrialNetwork()
+            network = _TrialNetwork()
         with runtime.autocast():
             outputs = runtime.place(network)(runtime.images(list(slices.astype(np.uint8))))
         return network.with_gradients(outputs)
@@ -261,3 +263,39 @@ def _has_bfloat16(device: str) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     limited = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2")
     return device == "cpu" and not limited and torch.cpu._is_avx512_bf16_supported()
+
+
+class _TrialNetwork(nn.Module):
+    """Layers that backbones are made of. All are smooth, so rounding moves a gradient little."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolutions = nn.Sequential(
+            nn.Conv2d(3, 16, 3, stride=2, bias=False),
+            nn.BatchNorm2d(16),
+            nn.GELU(),
+            nn.Conv2d(16, 16, 3, groups=16, bias=False),
+            nn.BatchNorm2d(16),
+            nn.AvgPool2d(3),
+        )
+        self.block = nn.TransformerEncoderLayer(
+            16, 2, 32, dropout=0, activation="gelu", batch_first=True, norm_first=True
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Images × places × channels."""
+        return self.block(self.convolutions(images).flatten(2).transpose(1, 2))
+
+    def with_gradients(self, outputs: Tensor) -> list[Tensor]:
+        """The outputs of a pass, and each weight's gradient after it, on the CPU."""
+        (outputs.float() - 1).square().mean().backward()
+        gradients = [each.grad for each in self.parameters() if each.grad is not None]
+        return [each.detach().cpu().float() for each in (outputs, *gradients)]
+
+
+def _difference(given: list[Tensor], expected: list[Tensor]) -> float:
+    """The largest error of any tensor, relative to its size. One that is no number is infinite."""
+    errors = (
+        (one - other).norm() / other.norm() for one, other in zip(given, expected, strict=True)
+    )
+    return max(error.nan_to_num(float("inf"), float("inf")).item() for error in errors)

@@ -1,6 +1,6 @@
-"""Features of cases' images, through the cache. They are stored for each slice, unpooled."""
+"""Features of cases' images, with or without the cache. They are kept for each slice, unpooled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -21,6 +21,8 @@ from automed.encoders.activations import Activations, mean_slices
 from automed.encoders.compiling import fastest
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder, title_of
+from automed.imaging.preprocessing import prepare
+from automed.imaging.rendering import Rendered
 from automed.plugin.patch_layout import side_by_side
 from automed.plugin.patches import Patches
 from automed.recipe.data import Preprocess
@@ -190,3 +192,45 @@ class Embedder:
             return features
 
         return whole, max(round(SHARD / mean_slices(self.pixels, images)), 1)
+
+
+@dataclass(frozen=True)
+class FeatureExtractor:
+    """The part of a model that comes before any head."""
+
+    preprocess: Preprocess
+    encoders: Sequence[Encoder]
+
+    @property
+    def with_patches(self) -> Container[int]:
+        """The places of the encoders whose patches are needed."""
+        return ()
+
+    def pixels(self, rendered: Rendered) -> list[Array]:
+        """One sample's preprocessed slices, for each encoder."""
+        sizes = [encoder.backbone.size for encoder in self.encoders]
+        slices, options = rendered.slices, self.preprocess
+        at = {size: prepare(slices, size, options, on_all_cores=True) for size in set(sizes)}
+        return [at[size] for size in sizes]
+
+    def embed(self, pixels: Sequence[Sequence[Array]], cases: Sequence[Case]) -> list[Bags]:
+        """Each encoder's features, from what `pixels` gave for each of the cases' samples."""
+        by_encoder = zip(*pixels, strict=True)
+        return [self._bags(place, samples, cases) for place, samples in enumerate(by_encoder)]
+
+    def _bags(self, place: int, samples: Sequence[Array], cases: Sequence[Case]) -> Bags:
+        encoder, patches = self.encoders[place], None
+        network, runtime = encoder.network, encoder.runtime
+        if place in self.with_patches:
+            features, grids = forward.embed_with_patches(network, samples, runtime)
+            of_samples = iter(grids)
+            by_case = [list(islice(of_samples, sum(case.views))) for case in cases]
+            patches = Patches.of_bytes(np.asarray, by_case)
+        else:
+            features = forward.embed(network, samples, runtime)
+        rows = np.concatenate(features)
+        if encoder.flips:
+            rows = (
+                rows + np.concatenate(forward.embed(network, samples, runtime, mirrored=True))
+            ) / 2
+        return Bags.of(rows, [len(each) for each in samples], cases, patches)

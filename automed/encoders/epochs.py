@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from automed.arrays import Array
 from automed.encoders.devices import full_float32, is_out_of_memory, seeded
-from automed.encoders.weights import copy_of, weights_of, write_weights
+from automed.encoders.encoder import copy_of, weights_of, write_weights
 from automed.errors import Diverged
 from automed.process.clock import Clock
 from automed.process.progress import note, progress

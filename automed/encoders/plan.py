@@ -12,9 +12,8 @@ from automed.cohort.development import Development
 from automed.encoders.activations import Activations
 from automed.encoders.devices import Runtime
 from automed.encoders.embedding import Bags, Embedder, images_of
-from automed.encoders.encoder import Encoder
+from automed.encoders.encoder import Encoder, FrozenWeights, InitialWeights, WeightsStep
 from automed.encoders.training import FineTunedWeights, PretrainedWeights
-from automed.encoders.weights import FrozenWeights, InitialWeights, WeightsStep
 from automed.plugin.backbone import Backbone
 from automed.plugin.exhibits import Exhibit
 from automed.recipe.schema import Recipe

@@ -1,8 +1,9 @@
-"""Random tiles of the training images and their masks, for a decoder to learn from."""
+"""Augmented tiles of the training images and their masks, for a decoder to learn from."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from automed.arrays import Array
+from automed.cache.keys import key
 from automed.cache.masks import GridStore
-from automed.cache.shards import Row
+from automed.cache.shards import SHARD, Row
+from automed.cache.workspace import Workspace
+from automed.encoders.compiling import Compiled, fastest
+from automed.encoders.encoder import Encoder, title_of
+from automed.encoders.forward import in_shards
+from automed.encoders.outliner import in_colour
 from automed.plugin.decoder import Decoder
+from automed.plugin.network import Network
 
 _BYTES_HELD = 6e8
 _LEAST_FOREGROUND = 0.5
@@ -21,6 +29,7 @@ _LEAST_FOREGROUND = 0.5
 _PLACES = 200
 _ZOOM, _SHIFT = 0.15, 0.08
 _GAMMA, _GAIN, _TINT, _OFFSET = 0.2, 0.12, 0.04, 0.04
+_VERSION = 1
 
 
 class Item(NamedTuple):
@@ -122,3 +131,65 @@ def _sampled(arrays: Sequence[Tensor], tile: Array, *, centre: Array, matrix: Ar
     theta = (theta / (high - low)[:, None])[::-1].astype(np.float32)
     grid = functional.affine_grid(torch.tensor(theta)[None], [1, 1, *tile.tolist()], False)
     return functional.grid_sample(box, grid, "bilinear", "border", False)[0]
+
+
+class AugmentedSlice(NamedTuple):
+    """A slice, changed in the way that its number stands for. Number 0 is unchanged."""
+
+    item: Item
+    number: int
+
+    @property
+    def name(self) -> str:
+        """The key that the slice's patches are stored under."""
+        return f"{self.item.digest} {self.item.place} {self.number}"
+
+
+class AugmentedSlices:
+    """All slices once, the marked ones sooner, and then again and again."""
+
+    def __init__(self, work: Workspace, tiles: Tiles, encoder: Encoder, *, pixels: str) -> None:
+        self.work, self.tiles, self.encoder = work, tiles, encoder
+        changes = tiles.decoder.rotation, tiles.decoder.mirror
+        runtime = encoder.runtime.device, encoder.runtime.precision
+        self.store = work.patches(key(_VERSION, encoder.identities[-1], pixels, changes, runtime))
+
+    def first(self, number: int) -> list[AugmentedSlice]:
+        """The first so many, in an order that never changes."""
+        items = self.tiles.items
+        chances = sampling_weights([len(each.foreground) > 0 for each in items])
+        order = np.argsort(np.random.default_rng(0).exponential(size=len(items)) / chances)
+        every = (AugmentedSlice(items[at], turn) for turn in count() for at in order)
+        return list(islice(every, number))
+
+    def tile(self, augmented: AugmentedSlice) -> tuple[Tensor, Tensor]:
+        """A slice's pixels and mask."""
+        rng = np.random.default_rng(list(augmented.name.encode())) if augmented.number else None
+        return self.tiles.tile(augmented.item, rng)
+
+    def fill(self, slices: Sequence[AugmentedSlice]) -> None:
+        """Embed the slices that the cache lacks."""
+        named = {each.name: each for each in slices}
+        if not (missing := self.store.missing(named)):
+            return
+        backbone, clock = self.encoder.backbone, self.work.clock
+        with clock.step("compile"):
+            runtime = self.encoder.runtime.for_work(len(missing), backbone.size)
+            network = fastest(self.encoder.network, runtime, patches=True)
+
+        def run(names: Sequence[str]) -> list[Array]:
+            return list(self.patches([named[name] for name in names], network)[:, None].numpy())
+
+        title = f"Patches from {title_of(backbone)}"
+        for patches in in_shards(run, missing, size=SHARD, title=title, clock=clock):
+            self.store.add(patches)
+
+    def patches(self, slices: Sequence[AugmentedSlice], network: Network | Compiled) -> Tensor:
+        """Slices × side × side × channels of int8, with no cache."""
+        runtime = self.encoder.runtime
+
+        def forward(rows: Sequence[int]) -> list[Tensor]:
+            images = torch.stack([self.tile(slices[row])[0] for row in rows]).to(runtime.device)
+            return [network.features_and_patches(in_colour(images))[1].to(torch.int8)]
+
+        return runtime.infer(forward, len(slices), runtime.batch_for(network.size))[0]

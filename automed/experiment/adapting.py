@@ -22,9 +22,7 @@ from automed.model.outliers import OutlierDetector
 from automed.model.saving import SavedModel, save_model
 from automed.model.segmenter import Segmenter
 from automed.model.shift import references
-from automed.pipeline.adaptation.choosing import Adapter
-from automed.pipeline.adaptation.heads import HeadAdapter
-from automed.pipeline.adaptation.outlines import OutlineAdapter
+from automed.pipeline.adaptation import Adapter, HeadAdapter, OutlineAdapter
 from automed.recipe.schema import Evaluation
 from automed.report.model_card import model_card
 from automed.targets.detection import LEAST_GROUPS

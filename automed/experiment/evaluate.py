@@ -22,8 +22,7 @@ from automed.recipe.schema import Recipe
 from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher
 from automed.search.sizing import sized
-from automed.search.spreading import spread
-from automed.search.workers import Workers
+from automed.search.workers import Workers, spread
 from automed.targets.predictions import Predictions
 
 

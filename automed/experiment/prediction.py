@@ -13,8 +13,7 @@ import torch
 from automed.arrays import Array
 from automed.auditing.screening import require_masks, without_masks_and_blanks
 from automed.cohort.cases import Case, form_cases
-from automed.encoders.embedding import Bags
-from automed.encoders.extractor import FeatureExtractor
+from automed.encoders.embedding import Bags, FeatureExtractor
 from automed.errors import UnreadableImage
 from automed.experiment.data_settings import NewData
 from automed.imaging.files import sample_digest

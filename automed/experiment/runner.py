@@ -21,8 +21,7 @@ from automed.process.clock import Clock
 from automed.process.machine import cores
 from automed.process.progress import duration, note
 from automed.recipe.loading import Experiment
-from automed.search.spreading import spread
-from automed.search.workers import Workers, connect
+from automed.search.workers import Workers, connect, spread
 
 _LONG_SECONDS = 60
 _CHOSEN_ON_THESE_CASES = Finding(

@@ -12,8 +12,7 @@ from automed.arrays import Array
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.encoders.devices import Runtime, full_float32
-from automed.encoders.embedding import Bags, Embedder
-from automed.encoders.extractor import FeatureExtractor
+from automed.encoders.embedding import Bags, Embedder, FeatureExtractor
 from automed.errors import AutomedError
 from automed.model.head import Head, own_scores
 from automed.model.linear import LinearModel

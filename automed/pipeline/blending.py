@@ -3,22 +3,80 @@
 Among a thousand features of the images a classifier can lose a strong variable. The blend keeps it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.optimize import lsq_linear, minimize
 from scipy.special import log_softmax
+from torch import Tensor
 
 from automed.arrays import Array
+from automed.cache.keys import key
+from automed.cache.workspace import Workspace
+from automed.cohort.development import Development
+from automed.files.storage import read_arrays, write_arrays
+from automed.model.head import Head
 from automed.model.linear import LinearModel, log_probabilities
+from automed.model.variables import Variable, codes_of, encode
+from automed.pipeline.linear import fit_linear
 from automed.plugin.probabilities import balancing_offsets, log_frequencies
+from automed.plugin.task import Fold
 from automed.targets.problems import Problem
 
+_VERSION = 3
 _PRIOR_MEAN, _PRIOR_PENALTY = 0.5, 2.0
 """A normal prior on each of the two weights, with a deviation of 0.5, for when cases are few."""
 _LOWER_BOUNDS = (0.02, 0.0)
 """The classifier keeps a say, so that heat maps still show what it sees."""
+
+
+def with_linear_models(
+    work: Workspace, dev: Development, head: Head, *, raw: Sequence[Tensor], folds: list[Fold]
+) -> tuple[Head, list[Tensor]]:
+    """The head and its out-of-fold `raw` answers, if any, blended with the linear models."""
+    problems = dev.target.objective.problems(dev.labels, head.numeric)
+    balance = getattr(head.classifier, "balance", True)
+
+    def build(draft: Path) -> None:
+        by_fold = [_encoded(dev, fold.fit) for fold in folds]
+        whole = _encoded(dev, np.arange(len(dev.cases)))
+        for number, problem in enumerate(problems):
+            work.clock.check()
+            scores = []
+            for rows, (fit, score) in zip(by_fold, folds, strict=True):
+                model = fit_linear(rows[fit], problem[fit], balance=balance)
+                scores.append(model.scores(torch.from_numpy(rows[score])).numpy())
+            model = fit_linear(whole, problem, balance=balance)
+            arrays = vars(model) | {"scores": np.concatenate(scores)}
+            write_arrays(draft / f"{number}.safetensors", arrays)
+
+    name = key(_VERSION, dev.content, [vars(each) for each in problems], folds, balance)
+    entry = work.cache.entry("classifier", name, build)
+    scored, models, blended = np.concatenate([fold.score for fold in folds]), [], []
+    for number, (problem, answers) in enumerate(zip_longest(problems, raw)):
+        arrays = read_arrays(entry / f"{number}.safetensors")
+        scores, model = arrays.pop("scores"), LinearModel(**arrays)
+        if answers is not None:
+            model, scores = blend(
+                model, problem[scored], classified=answers.numpy(), scores=scores, balance=balance
+            )
+        models.append(model)
+        blended.append(model.answers(torch.from_numpy(scores), answers))
+    return replace(head, linear=models), blended
+
+
+def fit_variables(dev: Development, cases: Array) -> list[Variable]:
+    """The encodings that some of the cases call for."""
+    return [Variable.fit(each, [dev.cases[case] for case in cases]) for each in dev.variables]
+
+
+def _encoded(dev: Development, fitted_to: Array) -> Array:
+    variables = fit_variables(dev, fitted_to)
+    return encode(variables, codes_of(variables, dev.cases)).numpy()
 
 
 def blend(

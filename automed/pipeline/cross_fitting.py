@@ -21,12 +21,10 @@ from automed.model.head import Head, OwnScores
 from automed.model.head_files import read_head, write_head
 from automed.model.pooling import Pooler
 from automed.model.variables import Variable, codes_of
-from automed.pipeline.classification import solve
-from automed.pipeline.linear_folds import fit_variables, with_linear_models
-from automed.pipeline.patch_scores import pooling_task
-from automed.pipeline.selection import select
+from automed.pipeline.blending import fit_variables, with_linear_models
+from automed.pipeline.patch_pooling import pooling_task
 from automed.pipeline.site_removal import LEAST_SITES, gains_by_removal, site_axes
-from automed.pipeline.tasks import Rows
+from automed.pipeline.solving import Rows, select, solve
 from automed.plugin.exhibits import Exhibit, pack, unpack
 from automed.plugin.pooling import Pooling
 from automed.plugin.selector import Selection

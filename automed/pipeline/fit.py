@@ -12,16 +12,14 @@ from automed.cohort.development import Development
 from automed.cohort.sites import site_names
 from automed.encoders.decoder_training import DecoderTraining
 from automed.encoders.embedding import Bags
-from automed.encoders.encoder import Encoder
+from automed.encoders.encoder import WEIGHTS, Encoder
 from automed.encoders.plan import EncoderPlan
-from automed.encoders.weights import WEIGHTS
 from automed.evaluation.results import DevelopmentScores
 from automed.model.head import own_scores
 from automed.model.model import Member, Model, mean_features
 from automed.model.outliers import OutlierDetector
 from automed.pipeline.cross_fitting import CrossFit, HeadFitter
-from automed.pipeline.localising import outline_out_of_fold
-from automed.pipeline.patch_scores import pool_patches
+from automed.pipeline.patch_pooling import outline_out_of_fold, pool_patches
 from automed.pipeline.segmentation import planned, segmenter_of
 from automed.pipeline.site_removal import LEAST_SITES
 from automed.plugin.exhibits import Exhibit

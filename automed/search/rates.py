@@ -11,15 +11,14 @@ import torch
 
 from automed.arrays import Array
 from automed.cache.keys import key
-from automed.encoders import forward, objectives
+from automed.encoders import forward, training
 from automed.encoders.devices import Runtime, seeded
 from automed.encoders.embedding import images_of
 from automed.encoders.plan import EncoderPlan
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
 from automed.ingest.manifest import Sample
-from automed.pipeline.localising import Examples, localiser_loop
-from automed.pipeline.patch_scores import pooling_task
+from automed.pipeline.patch_pooling import Examples, localiser_loop, pooling_task
 from automed.plugin.backbone import Backbone
 from automed.plugin.network import Network
 from automed.plugin.patches import Patches
@@ -75,7 +74,7 @@ class Rates:
 
         def measure() -> float:
             rows = _examples(plan, recipe.pretraining.batch)
-            loop = objectives.pretraining_loop(
+            loop = training.pretraining_loop(
                 recipe.pretraining.objective(_network(plan)),
                 recipe,
                 dev.cases,
@@ -94,10 +93,10 @@ class Rates:
         def measure() -> float:
             network, rows = _network(plan), _examples(plan, options.batch)
             digests = images_of([plan.dev.cases[row] for row in rows]).digests
-            stop = objectives.frozen_stages(network, options)
+            stop = training.frozen_stages(network, options)
             frozen = forward.run_frozen(network, plan.pixels.slices(digests), stop, plan.runtime)
             stored = dict(zip(digests, frozen, strict=True))
-            loop = objectives.fine_tuning_loop(
+            loop = training.fine_tuning_loop(
                 network,
                 without_search(plan.recipe, {"train.components": 0, "train.learning_rate": 1e-9}),
                 plan.dev,

@@ -29,9 +29,8 @@ from automed.recipe.loading import without_search
 from automed.recipe.schema import Recipe
 from automed.search.cost_model import CostModel
 from automed.search.history import History
-from automed.search.spreading import spread_embedding
 from automed.search.trials import Record, run_trial, trial_key
-from automed.search.workers import Workers
+from automed.search.workers import Workers, spread_embedding
 
 _LEAST_LEARNING = 0.3
 """The share of its learning that a planned trial must have time for."""

@@ -13,7 +13,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.encoders.decoder_training import STEPS_TO_A_ROUND, DecoderTraining
 from automed.encoders.devices import Runtime, full_float32, seeded
-from automed.encoders.weights import weights_of, write_weights
+from automed.encoders.encoder import weights_of, write_weights
 from automed.errors import TooShort
 from automed.model.segmenter import Outline
 from automed.pipeline.segmentation import planned, segmenter_of

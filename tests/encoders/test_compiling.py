@@ -6,10 +6,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from automed.encoders import compiling, devices, objectives
+from automed.encoders import compiling, devices, training
 from automed.encoders.devices import Runtime
+from automed.encoders.encoder import build_network
 from automed.encoders.forward import embed, embed_activations, run_frozen
-from automed.encoders.weights import build_network
 from automed.recipe.schema import Compute
 from automed_plugins.backbones.preact_resnet import PreactResNet
 
@@ -54,7 +54,7 @@ def test_fine_tuning_ends_alike_with_its_frozen_stages_compiled(run, monkeypatch
         compiled.append(compiling.fastest(network, runtime, stop))
         return compiled[-1]
 
-    monkeypatch.setattr(objectives, "fastest", fastest)
+    monkeypatch.setattr(training, "fastest", fastest)
     monkeypatch.setattr(devices, "_WORTH_COMPILING", 0)
     monkeypatch.setenv("AUTOMED_CACHE", str(tmp_path / "cold"))
     weights = [

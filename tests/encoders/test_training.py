@@ -14,7 +14,7 @@ import automed
 from automed import AutomedError
 from automed.encoders import activations, devices, epochs
 from automed.encoders.augmentation import PcaReconstruction, augment
-from automed.encoders.weights import build_network
+from automed.encoders.encoder import build_network
 from automed.files.storage import read_json
 from automed.imaging.preprocessing import prepare
 from automed.process.machine import cores

@@ -22,7 +22,7 @@ from sklearn.svm import SVC
 import automed
 from automed import AutomedError
 from automed.encoders.devices import seeded
-from automed.encoders.weights import build_network
+from automed.encoders.encoder import build_network
 from automed.plugin import registry
 from automed.plugin.registry import KINDS, Registry
 from automed.plugin.scaffold import write_package

@@ -5,7 +5,7 @@ import torch
 import torchvision
 
 from automed import AutomedError
-from automed.encoders.weights import build_network
+from automed.encoders.encoder import build_network
 from automed_plugins.backbones.corona_net import CoronaNet
 from automed_plugins.backbones.preact_resnet import PreactResNet
 from automed_plugins.backbones.squeezenet import SqueezeNet

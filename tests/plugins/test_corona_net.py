@@ -3,7 +3,7 @@ import safetensors.torch
 import torch
 from torchvision.models import vgg
 
-from automed.encoders.weights import build_network
+from automed.encoders.encoder import build_network
 from automed_plugins.backbones.batch_norm import with_batch_norm
 from automed_plugins.backbones.corona_net import CoronaNet
 

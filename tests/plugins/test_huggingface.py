@@ -12,7 +12,7 @@ from PIL import Image
 import automed
 from automed import AutomedError, Backbone
 from automed.cache import keys
-from automed.encoders.weights import build_network, weights_of
+from automed.encoders.encoder import build_network, weights_of
 from automed.model.gradient_maps import _effects
 from automed_plugins.backbones import hub
 from automed_plugins.backbones.huggingface import HuggingFace

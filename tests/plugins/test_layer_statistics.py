@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from automed import AutomedError
-from automed.encoders.weights import build_network
+from automed.encoders.encoder import build_network
 from automed_plugins.backbones.timm_models import Timm
 
 IMAGES = torch.rand(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))

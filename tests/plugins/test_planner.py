@@ -9,7 +9,7 @@ import automed
 from automed import Cost, Search, Trial
 from automed.recipe.loading import load_experiment, without_search
 from automed.search.cost_model import CostModel
-from automed.search.ranking import winner
+from automed.search.history import winner
 from automed.search.trials import Record
 from automed.targets.classes.target import Classes
 from automed.testing import check_component

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from automed.recipe.loading import load_experiment, without_search
-from automed.search.ensembling import choose_ensemble
+from automed.search.history import choose_ensemble
 from automed.search.trials import Record
 from automed.targets.regression.target import Regression
 

@@ -15,7 +15,7 @@ from automed.pipeline import fit
 from automed.process.clock import Clock
 from automed.recipe.layering import parse_assignments
 from automed.search.cost_model import CostModel
-from automed.search.ranking import near_ties
+from automed.search.history import near_ties
 from automed.search.trials import Record
 from automed.targets.classes.target import Classes
 from automed_plugins.optimizers.baselines import RandomSearch

@@ -83,8 +83,9 @@ class Attention(automed.Pooling):
         weights = {"v": drawn(width, units), "u": drawn(width, units)}
         weights["w"] = drawn(self.networks, self.hidden)
         head, bias = drawn(width, self.networks * outputs), drawn(self.networks, outputs)
+        optimizer = torch.optim.Adam([bias], _LEARNING_RATE)
         penalised = {"params": [*weights.values(), head], "weight_decay": 2 * self.penalty}
-        optimizer = torch.optim.Adam([{"params": [bias]}, penalised], _LEARNING_RATE)
+        optimizer.add_param_group(penalised)
 
         def by_case(values: Tensor) -> Tensor:
             return values.new_zeros(cases, *values.shape[1:]).index_add(0, case, values)

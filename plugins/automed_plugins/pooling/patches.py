@@ -37,7 +37,7 @@ class PatchAttention(automed.PatchPooling):
 
     def fit(self, task: automed.PoolingTask) -> Mapping[str, Array]:
         """Train all the networks side by side, so that a case is read once for them all."""
-        from automed_plugins.pooling.patch_training import train
+        from automed_plugins.pooling.patch_networks import train
 
         return train(task, self)
 

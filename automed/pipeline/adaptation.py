@@ -1,23 +1,90 @@
-"""Adapting a model that classifies: a linear layer on its raw outputs, and a new calibration."""
+"""Adapting a saved model to a few labelled cases of another hospital, chosen by grouped folds."""
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, get_args
 
 import numpy as np
 import torch
 
 from automed.arrays import Array
+from automed.cohort.stratification import make_folds
 from automed.evaluation.fixed_ridge import as_numbers
 from automed.model.linear import LinearModel, log_probabilities
 from automed.model.model import Model
-from automed.pipeline.adaptation.choosing import Adapter, Way
+from automed.model.segmenter import Outline, Segmenter
+from automed.model.shift import Profile, has_drifted
 from automed.plugin.probabilities import balancing_offsets, fit_temperature
+from automed.plugin.task import Fold
 from automed.recipe.schema import Evaluation
 from automed.targets.detection import LEAST_GROUPS
+from automed.targets.predictions import Predictions
 
+Way = Literal["unchanged", "recalibrated", "refitted"]
+_FOLDS, _BLOCKS, _STREAM = 5, 20, 13
 _PENALTY = 0.2
 """The ridge penalty, for features whose variances sum to 1."""
 _TRUST = 1.0
 """The variance that the old model's answer may explain beforehand, beside the features' 1."""
+_STEPS = (0.0, -0.7, 0.7, -1.5, 1.5, -3.0, 3.0)
+"""The shifts that are tried on the log-odds of every structure."""
+
+
+@dataclass(frozen=True)
+class Adapter(ABC):
+    """A model, with what it makes of the local cases."""
+
+    ways: Sequence[Way] = field(default=get_args(Way), kw_only=True)
+    """The ways of adapting, from the least change to the most."""
+    model: Model
+    labels: Array
+    groups: Array
+    features: Array
+    """Each case's mean, which the model's outlier detector goes by."""
+
+    @abstractmethod
+    def fitted(self, way: Way, cases: Array) -> Model:
+        """The model, adapted to some of the cases."""
+
+    @abstractmethod
+    def outputs(self, model: Model, cases: Array) -> Array:
+        """An adapted model's outputs for some cases."""
+
+    def folds(self, cases: Array) -> list[Fold]:
+        """Grouped folds of some cases, as places among them."""
+        strata, rng = self.model.target.strata(self.labels[cases]), np.random.default_rng(_STREAM)
+        return make_folds(strata, self.groups[cases], np.ones(len(cases), bool), _FOLDS, rng)
+
+    def choose(self, cases: Array) -> Way:
+        """The way with the least loss out of fold, unless the expected one is about as good.
+
+        That is the most change if the images look different, and otherwise none.
+        """
+        folds = [Fold(cases[fit], cases[score]) for fit, score in self.folds(cases) if len(fit)]
+        if not folds:
+            return self.ways[0]
+        losses = {way: self._jackknife(self._out_of_fold(way, folds)) for way in self.ways}
+        best = min(losses, key=lambda way: losses[way].mean())
+        expected = self.ways[-1 if has_drifted(self.model, self.features[cases]) else 0]
+        gains = losses[expected] - losses[best]
+        return best if gains.mean() > gains.std() * np.sqrt(len(gains) - 1) else expected
+
+    def _out_of_fold(self, way: Way, folds: Sequence[Fold]) -> Predictions:
+        models = [self.fitted(way, fold.fit) for fold in folds]
+        outputs = [self.outputs(m, fold.score) for m, fold in zip(models, folds, strict=True)]
+        calls = [m.calibration.decide(own) for m, own in zip(models, outputs, strict=True)]
+        cases = np.concatenate([fold.score for fold in folds])
+        return Predictions(
+            self.labels[cases], np.concatenate(outputs), np.concatenate(calls), self.groups[cases]
+        )
+
+    def _jackknife(self, predictions: Predictions) -> Array:
+        """The loss without each block of groups in turn."""
+        scorer = self.model.target.scorer
+        blocks = np.unique(predictions.groups, return_inverse=True)[1] % _BLOCKS
+        rests = (predictions[blocks != block] for block in np.unique(blocks))
+        return np.array([scorer.smooth_loss(rest, scorer.search_metrics[0]) for rest in rests])
 
 
 @dataclass(frozen=True)
@@ -114,3 +181,42 @@ def _scaled(layer: LinearModel, factor: float | Array, shift: float | Array) -> 
     """The layer whose scores are this one's times a factor, plus a shift."""
     weights, offsets = factor * layer.weights, factor * layer.offsets + shift
     return replace(layer, weights=weights, offsets=offsets, trust=factor * layer.trust)
+
+
+@dataclass(frozen=True)
+class OutlineAdapter(Adapter):
+    """Adapts a model by drawing every outline wider, or narrower."""
+
+    model: Segmenter
+    measured: Array
+    """Cases × steps of the outputs."""
+
+    @classmethod
+    def of(cls, model: Segmenter, profile: Profile, *, labels: Array, groups: Array) -> Self:
+        """The network runs once on each case, and its scores are cut at each step."""
+
+        def measure(outline: Outline) -> list[Array]:
+            truth, shape = model.truth(outline), outline.geometry.shape
+            drawn = (model.labels_of(outline.scores + step, shape) for step in _STEPS)
+            return [model.measured(replace(outline, labels=each), truth) for each in drawn]
+
+        measured = model.outline_all(profile.cases, measure)
+        ways: tuple[Way, ...] = ("unchanged", "recalibrated")
+        return cls(model, labels, groups, profile.features, np.array(measured), ways=ways)
+
+    def fitted(self, way: Way, cases: Array) -> Model:
+        scorer, calibration = self.model.target.scorer, self.model.calibration
+        labels, groups = self.labels[cases], self.groups[cases]
+
+        def loss(place: int) -> float:
+            outputs = self.measured[cases, place]
+            predictions = Predictions(labels, outputs, calibration.decide(outputs), groups)
+            return scorer.smooth_loss(predictions, scorer.search_metrics[0])
+
+        step = 0 if way == "unchanged" else _STEPS[min(range(len(_STEPS)), key=loss)]
+        return replace(self.model, calibration=replace(calibration, bias=calibration.bias + step))
+
+    def outputs(self, model: Model, cases: Array) -> Array:
+        assert isinstance(model, Segmenter)
+        step = model.calibration.bias - self.model.calibration.bias
+        return np.asarray(self.measured[cases, np.abs(np.subtract(_STEPS, step)).argmin()])

@@ -1,1 +1,0 @@
-"""Adapting a saved model to a few labelled cases of another hospital."""
