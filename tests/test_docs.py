@@ -42,12 +42,12 @@ def tiny_world(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_pages_examples_run(page, tiny_world, cli, tmp_path, monkeypatch):
-    if page.stem == "studies":
+    if page.stem in ("studies", "variables"):
         for seed, (name, patients) in enumerate({"study": 12, "new_patients": 2}.items()):
             write_hospital(tmp_path / name, patients, seed, series=("T1", "T2"), masks=True)
     if page.stem == "survival":
         write_follow_up(tmp_path / "followed", 40)
-    if page.stem == "outlines":
+    if page.stem == "index":
         write_discs(tmp_path / "outlined")
         monkeypatch.setattr("automed.search.sizing.timed", lambda *_: 15)  # so, few steps
     for language, text in BLOCK.findall(page.read_text()):
