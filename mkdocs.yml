@@ -17,6 +17,7 @@ nav:
       - Your own data: data.md
       - The manifest: manifest.md
       - A hospital's study: studies.md
+      - Clinical variables: variables.md
       - Several labels, grades and numbers: tasks.md
       - Time to an event: survival.md
       - How images are read: images.md
