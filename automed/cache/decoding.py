@@ -1,7 +1,7 @@
 """Decoding each image once, into the cache: its summary, and its pixels at each size needed."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -53,6 +53,9 @@ class Images:
     def __getitem__(self, rows: Sequence[int] | Array) -> "Images":
         return Images(tuple(self.samples[r] for r in rows), tuple(self.digests[r] for r in rows))
 
+    def without(self, digests: Container[str]) -> "Images":
+        return self[[row for row, digest in enumerate(self.digests) if digest not in digests]]
+
     def __add__(self, other: "Images") -> "Images":
         return Images(self.samples + other.samples, self.digests + other.digests)
 
@@ -71,13 +74,8 @@ class Decodings(ShardStore):
     ) -> None:
         super().__init__(cache, step, key(imaging.VERSION, name, readers(options.readers)))
         self.options, self.make = options, make
-        self._opening = key(options.readers)
-
-    def opened(self, sample: Sample, done: dict[str, Opened]) -> Opened:
-        """The sample as this store reads it. `done` shares the work among the stores."""
-        if self._opening not in done:
-            done[self._opening] = open_sample(sample, self.options.readers)
-        return done[self._opening]
+        self.opening = key(options.readers)
+        """Stores for which this is the same can share an opened sample."""
 
     def fill(self, images: Images) -> None:
         """Decode the images that are not in the cache yet."""
@@ -128,19 +126,15 @@ def read_thumbnails(
         whole = key(content, masks, versions=False) if has_masks else content
         return content, f"{whole}-{key(sample.view, versions=False)[:8]}" if sample.view else whole
 
+    def summary(opened: Opened) -> Row:
+        return thumbnails.summarise(render(opened, plain))
+
     both = parallel_map(partial(or_error, digests), samples)
     content_of = {each[1]: each[0] for each in both if isinstance(each, tuple)}
     digested = [each[1] if isinstance(each, tuple) else each for each in both]
     found = [row for row, digest in enumerate(digested) if isinstance(digest, str)]
-    images = Images(tuple(samples), tuple(map(str, digested)))[found]
-    name, plain = key(thumbnails.VERSION, options.plain), options.plain
-    store = Decodings(
-        cache,
-        "survey",
-        name,
-        options=plain,
-        make=lambda each: thumbnails.summarise(render(each, plain)),
-    )
+    images, plain = Images(tuple(samples), tuple(map(str, digested)))[found], options.plain
+    store = Decodings(cache, "survey", key(thumbnails.VERSION, plain), options=plain, make=summary)
     stores = {each.name: each for each in prefetch(_probed(images, store))} if prefetch else {}
     broken = _decode(images, [store, *stores.values()], watch)
     errors = {
@@ -148,7 +142,7 @@ def read_thumbnails(
         for sample, digest in zip(samples, digested, strict=True)
         if isinstance(digest, UnreadableImage) or digest in broken
     }
-    images = images[[row for row, digest in enumerate(images.digests) if digest not in broken]]
+    images = images.without(broken)
     summaries = store.read(images.digests, *thumbnails.STORED)
     return images, Thumbnails.of(map(content_of.__getitem__, images.digests), summaries), errors
 
@@ -157,8 +151,7 @@ def _probed(images: Images, store: Decodings) -> list[tuple[str, Sequence[Levels
     """A few images of each view mostly give the scale that the development cases will."""
     by_view = grouped((sample.view, row) for row, sample in enumerate(images.samples)).values()
     probes = images[[rows[at] for rows in by_view for at in evenly_spaced(len(rows), _PROBES)]]
-    broken = _decode(probes, [store])
-    probes = probes[[row for row, digest in enumerate(probes.digests) if digest not in broken]]
+    probes = probes.without(store.errors_in_filling(probes))
     seen = Thumbnails.of(probes.digests, store.read(probes.digests, *thumbnails.STORED))
     return [(sample.view, own) for sample, own in zip(probes.samples, seen.levels, strict=True)]
 
@@ -180,8 +173,9 @@ def _decode(
         shared: dict[str, Opened] = {}
         rows = {}
         for store in (each for each in stores if digest in missing[each]):
-            opened = store.opened(sample_of[digest], shared)
-            rows[store] = store.make(opened)
+            if store.opening not in shared:
+                shared[store.opening] = open_sample(sample_of[digest], store.options.readers)
+            rows[store] = store.make(opened := shared[store.opening])
             if min(opened.volumes[0].shape) > 1 and len(stores) > 2:
                 break  # a volume is too large to keep at several sizes in case they are wanted
         return rows
@@ -201,9 +195,7 @@ def _decode(
             room = int(np.clip(_SHARD_BYTES // (usual + 1), cores(), SHARD))
             if len(held) >= room or done == len(todo):
                 for store in stores:
-                    store.add(
-                        {digest: rows[store] for digest, rows in held.items() if store in rows}
-                    )
+                    store.add({d: rows[store] for d, rows in held.items() if store in rows})
                 held.clear()
                 if watch:
                     watch((time.monotonic() - began) * (len(todo) / done - 1), len(images))

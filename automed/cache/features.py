@@ -1,8 +1,9 @@
-"""A network's features, cached as a Parquet table with a row for each image or slice."""
+"""A network's features and patches, cached as Parquet tables with a row for each slice."""
 
+import json
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, starmap
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from automed.cache.shards import Shards
 from automed.cache.store import TABLE, Cache
 from automed.process.machine import parallel_map
 
-_FILE = "features.parquet"
+_FEATURES, _PATCHES = "features.parquet", "patches.parquet"
 _MOST_RECENT_BYTES = 1e9
 
 
@@ -28,7 +29,9 @@ class RecentShards:
     def rows(self, shard: Path) -> Array:
         """A shard's rows × features."""
         if (rows := self._rows.get(shard)) is None:
-            rows = _read(shard / _FILE)
+            with pq.ParquetFile(shard / _FEATURES, memory_map=True, pre_buffer=False) as opened:
+                [lists] = opened.read(["features"], use_threads=False)["features"].chunks
+            rows = np.from_dlpack(lists.values).reshape(len(lists), -1)
         with self._lock:
             if self._rows.pop(shard, None) is None:
                 self._room -= rows.nbytes
@@ -49,8 +52,15 @@ class FeatureStore(Shards):
 
     def add(self, features: Mapping[str, Array]) -> None:
         """Store some images' features as one shard."""
-        index = {digest: len(rows) for digest, rows in features.items()}
-        self._add_shard(index, lambda draft: _write(draft / _FILE, features))
+
+        def write(draft: Path) -> None:
+            matrix = np.concatenate(list(features.values()))
+            values = pa.array(matrix.ravel())
+            row = pa.list_(pa.field("element", values.type, nullable=False), matrix.shape[1])
+            column = pa.FixedSizeListArray.from_arrays(values, type=row)
+            _write(draft / _FEATURES, [_table(features, "features", column)])
+
+        self._add_shard({digest: len(rows) for digest, rows in features.items()}, write)
 
     def slices(self, digests: Sequence[str]) -> list[int]:
         """The number of rows that each image has."""
@@ -66,7 +76,7 @@ class FeatureStore(Shards):
         """The rows of at least one image, image after image, as one matrix."""
         starts = [0, *accumulate(self.slices(digests))]
         shards = self._by_shard(digests)
-        row = pq.read_schema(next(iter(shards)) / _FILE).field("features").type
+        row = pq.read_schema(next(iter(shards)) / _FEATURES).field("features").type
         matrix = np.empty((starts[-1], row.list_size), f"f{row.value_type.byte_width}")
 
         def fill(shard: Path) -> None:
@@ -83,28 +93,57 @@ class FeatureStore(Shards):
         return {digest: rows[end - count : end] for (digest, count), end in spans}
 
 
-def _read(file: Path) -> Array:
-    with pq.ParquetFile(file, memory_map=True, pre_buffer=False) as opened:
-        [lists] = opened.read(["features"], use_threads=False)["features"].chunks
-    return np.from_dlpack(lists.values).reshape(len(lists), -1)
+class PatchStore(Shards):
+    """Slices × side × side × channels of int8, by image digest. None is held in memory."""
+
+    def __init__(self, cache: Cache, name: str) -> None:
+        super().__init__(cache, f"patches/{TABLE}{name}")
+        self._footers: dict[Path, tuple[pq.FileMetaData, list[int], dict[str, int]]] = {}
+
+    def add(self, patches: Mapping[str, Array]) -> None:
+        """Store some images' patches as one shard, with a row group for each image."""
+
+        def group(digest: str, slices: Array) -> pa.Table:
+            # Each slice is one binary value, for Parquet would widen a list's bytes to four each.
+            column = pa.array([each.tobytes() for each in slices], pa.binary(slices[0].size))
+            table = _table({digest: slices}, "patches", column)
+            return table.replace_schema_metadata({"shape": json.dumps(slices.shape[1:])})
+
+        index = {digest: len(slices) for digest, slices in patches.items()}
+        groups = starmap(group, patches.items())
+        self._add_shard(index, lambda draft: _write(draft / _PATCHES, groups))
+
+    def read(self, digest: str) -> Array:
+        """The patches of an image that `missing` has found, or that was added."""
+        shard = self._shard_of[digest]
+        if shard not in self._footers:
+            footer = pq.read_metadata(shard / _PATCHES)
+            groups = {each: group for group, each in enumerate(self._index_of[shard])}
+            self._footers[shard] = footer, json.loads(footer.metadata[b"shape"]), groups
+        footer, shape, groups = self._footers[shard]
+        with pq.ParquetFile(shard / _PATCHES, metadata=footer, pre_buffer=False) as opened:
+            table = opened.read_row_group(groups[digest], ["patches"], use_threads=False)
+        slices = table["patches"].combine_chunks()
+        values = np.frombuffer(slices.buffers()[1], np.int8, len(slices) * slices.type.byte_width)
+        return values.reshape(-1, *shape)
 
 
-def _write(file: Path, features: Mapping[str, Array]) -> None:
-    """Features don't compress, and are quickest to read when plain and declared to have no null."""
-    matrix = np.concatenate(list(features.values()))
-    values = pa.array(matrix.ravel())
-    row = pa.list_(pa.field("element", values.type, nullable=False), matrix.shape[1])
+def _table(images: Mapping[str, Array], name: str, values: pa.Array) -> pa.Table:
+    """A row for each slice of the images. Columns that declare no null are quickest to read."""
     columns = {
-        "digest": pa.array([digest for digest, rows in features.items() for _ in rows]),
-        "slice": pa.array([n for rows in features.values() for n in range(len(rows))], pa.int32()),
-        "features": pa.FixedSizeListArray.from_arrays(values, type=row),
+        "digest": pa.array([digest for digest, rows in images.items() for _ in rows]),
+        "slice": pa.array([n for rows in images.values() for n in range(len(rows))], pa.int32()),
+        name: values,
     }
-    schema = pa.schema(pa.field(name, each.type, nullable=False) for name, each in columns.items())
-    with file.open("wb") as stream:  # so that a full disk is Python's own OSError
-        pq.write_table(
-            pa.table(columns, schema),
-            stream,
-            compression="none",
-            use_dictionary=False,
-            write_statistics=False,
-        )
+    fields = (pa.field(title, each.type, nullable=False) for title, each in columns.items())
+    return pa.table(columns, pa.schema(fields))
+
+
+def _write(file: Path, row_groups: Iterable[pa.Table]) -> None:
+    """Features don't compress, and are quickest to read when they are plain."""
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    first = next(groups := iter(row_groups))
+    # Through Python's own file, so that a full disk is an OSError.
+    with file.open("wb") as stream, pq.ParquetWriter(stream, first.schema, **plain) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetensors import safe_open
 
-from automed.arrays import Array
+from automed.arrays import Array, grouped
 from automed.cache.keys import key
 from automed.cache.store import Cache
 from automed.files.storage import read_json, write_arrays, write_json
@@ -53,10 +53,7 @@ class Shards:
 
     def _by_shard(self, digests: Iterable[str]) -> dict[Path, list[int]]:
         """For each shard, the places of its images among `digests`."""
-        shards: dict[Path, list[int]] = {}
-        for place, digest in enumerate(digests):
-            shards.setdefault(self._shard_of[digest], []).append(place)
-        return shards
+        return grouped((self._shard_of[digest], place) for place, digest in enumerate(digests))
 
 
 class ShardStore(Shards):

@@ -110,7 +110,6 @@ class Cache:
         return True
 
     def discard(self, folder: Path) -> None:
-        """Remove an entry."""
         self._verified.discard(folder)
         shutil.rmtree(folder, ignore_errors=True)
 

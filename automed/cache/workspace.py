@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from automed.cache.features import FeatureStore, RecentShards
-from automed.cache.patches import PatchStore
+from automed.cache.features import FeatureStore, PatchStore, RecentShards
 from automed.cache.store import Cache
 from automed.process.clock import Clock
 from automed.process.machine import cores

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from automed.arrays import Array
 from automed.cache.decoding import Images, PixelStore
-from automed.cache.features import FeatureStore
+from automed.cache.features import FeatureStore, PatchStore
 from automed.cache.keys import key
-from automed.cache.patches import PatchStore
 from automed.cache.shards import SHARD
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case

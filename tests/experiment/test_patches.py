@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import automed
-from automed.cache.patches import PatchStore
+from automed.cache.features import PatchStore
 from automed.cache.store import Cache
 from automed.encoders import forward
 from automed.plugin.patch_layout import resampled, side_by_side
