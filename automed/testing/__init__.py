@@ -12,8 +12,7 @@ from automed.plugin.prose import Prose
 from automed.plugin.reader import Reader
 from automed.plugin.registry import Registry
 from automed.testing.contract import ContractError, require
-from automed.testing.decoders import check_decoder
-from automed.testing.networks import check_backbone, check_pretraining
+from automed.testing.networks import check_backbone, check_decoder, check_pretraining
 from automed.testing.optimizers import check_optimizer
 from automed.testing.pooling import check_pooling
 from automed.testing.readers import check_reader

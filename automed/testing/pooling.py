@@ -13,7 +13,6 @@ from automed.plugin.task import Fold
 from automed.testing.contract import CHANGES_ITS_TASK, require, same, saved
 
 _CASES = 30
-_OF_FEATURES = "one finite number for each column"
 
 
 def _pooling_task(seed: int, shape: tuple[int, ...]) -> PoolingTask:
@@ -48,11 +47,8 @@ def check_pooling(pooling: Pooling) -> None:
             "pool must be written in torch from end to end, so that it trains and exports.",
         )
         is_a_row = row.shape[:-1] == (1,) if of_patches else row.shape == shape
-        require(
-            is_a_row and row.isfinite().all(),
-            f"pool must give {'a finite row for each case' if of_patches else _OF_FEATURES}, even "
-            "of a single image.",
-        )
+        due = "a finite row for each case" if of_patches else "one finite number for each column"
+        require(is_a_row and row.isfinite().all(), f"pool must give {due}, even of a single image.")
         return row.detach().numpy()
 
     task, fresh = _pooling_task(0, shape), _pooling_task(0, shape)

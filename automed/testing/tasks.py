@@ -46,23 +46,18 @@ def _twice(work: Callable[[Task], Given], task: Task) -> tuple[Given, Given]:
 
 
 def check_selector(selector: Selector) -> None:
-    task = _task(CLASSES, width=400)
-    _check_selection(selector, task)
-    if selector.regresses:
-        _check_selection(selector, _numeric(task))
-
-
-def _check_selection(selector: Selector, task: Task) -> None:
-    first, second = _twice(lambda given: np.asarray(selector.select(given).columns), task)
-    require(
-        first.ndim == 1 and first.size and first.dtype.kind in "iu",
-        "Its columns must be a flat array of at least one whole number.",
-    )
-    require(
-        first.min() >= 0 and first.max() < 400 and len(set(first)) == len(first),
-        "Its columns must be distinct, and lie from 0 to the number of features less one.",
-    )
-    require(same(first, second), "The same seed gave other columns. Draw only from task.rng.")
+    plain = _task(CLASSES, width=400)
+    for task in [plain, _numeric(plain)] if selector.regresses else [plain]:
+        first, second = _twice(lambda given: np.asarray(selector.select(given).columns), task)
+        require(
+            first.ndim == 1 and first.size and first.dtype.kind in "iu",
+            "Its columns must be a flat array of at least one whole number.",
+        )
+        require(
+            first.min() >= 0 and first.max() < 400 and len(set(first)) == len(first),
+            "Its columns must be distinct, and lie from 0 to the number of features less one.",
+        )
+        require(same(first, second), "The same seed gave other columns. Draw only from task.rng.")
 
 
 def _timed(task: Task) -> Task:
