@@ -150,7 +150,7 @@ def _marker(values: Array) -> Callable[[Array], Array]:
 
     def is_marked(some: Array) -> Array:
         marked = some > least if is_filled else (some > 0) | (some < 0)
-        return marked if some.ndim == 3 else marked.any(axis=3)
+        return marked if some.ndim == 3 else np.asarray(marked.any(axis=3))
 
     return is_marked
 

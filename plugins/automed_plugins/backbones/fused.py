@@ -17,12 +17,10 @@ class Fused(automed.Backbone):
     """The backbones."""
 
     def parts(self) -> list[automed.Backbone]:
-        """The members."""
         parts = [part for member in self.members for part in member.parts()]
         return [type(p)(**dict(p) | {"size": self.size or p.size}) for p in parts]
 
     def weight_files(self) -> list[Path]:
-        """The members' weight files."""
         return [file for part in self.parts() for file in part.weight_files()]
 
     def build(self, classes: int, load_weights: bool) -> automed.Layers:
@@ -30,7 +28,6 @@ class Fused(automed.Backbone):
         raise TypeError("A fused backbone has no network of its own. Build each of its parts().")
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         parts = [member.in_prose() for member in self.members]
         return automed.Prose(
             f"{automed.listed(each.phrase for each in parts)}, side by side",
@@ -41,5 +38,4 @@ class Fused(automed.Backbone):
 
 @automed.hookimpl
 def automed_backbones() -> list[type[automed.Backbone]]:
-    """The fused backbone."""
     return [Fused]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -44,11 +43,9 @@ class HuggingFace(Timm):
             return given
         # A recipe's text knows the recipe's folder.
         folder = getattr(model, "folder", Path()) / Path(model).expanduser()
-        return (
-            {**given, "model": folder.resolve().name, "folder": folder}
-            if folder.is_dir()
-            else given
-        )
+        if not folder.is_dir():
+            return given
+        return {**given, "model": folder.resolve().name, "folder": folder}
 
     @pydantic.model_validator(mode="after")
     def _names_a_network(self) -> Self:
@@ -70,11 +67,9 @@ class HuggingFace(Timm):
         layers, source = super().build(classes, load_weights), self._source()
         if not (load_weights and source and self._of_transformers()):
             return layers
-        from automed_plugins.backbones.processors import Normalisation
+        from automed_plugins.backbones.processors import fitted_to_processor
 
-        own = Normalisation.measure(source, self.size)
-        own.reorder_input(layers.stages[0])
-        return replace(layers, mean=own.mean, std=own.std)
+        return fitted_to_processor(layers, source, self.size)
 
     def _network_in_words(self) -> tuple[str, list[str]]:
         if self.folder or "/" not in self.model:  # a saved model keeps only a folder's name
@@ -82,9 +77,8 @@ class HuggingFace(Timm):
         return f"the network {self.model} from the Hugging Face hub", []
 
     def _source(self) -> Source | None:
-        return (
-            Source(self.folder or self.model, self.revision) if self.model or self.folder else None
-        )
+        place = self.folder or self.model
+        return Source(place, self.revision) if place else None
 
     def _of_transformers(self) -> Published | None:
         own = self._published()
@@ -111,5 +105,4 @@ class HuggingFace(Timm):
 
 @automed.hookimpl
 def automed_backbones() -> list[type[automed.Backbone]]:
-    """The hub's backbone."""
     return [HuggingFace]

@@ -1,6 +1,6 @@
 """The input that a transformers network expects, measured from its own image processor."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,46 +16,40 @@ _PROBES = ((200, 120, 40), (30, 90, 250))
 _TOLERANCE = 2 / 255  # resampling may round a pixel
 
 
-@dataclass(frozen=True)
-class Normalisation:
-    """A processor's normalisation of the colours of pixels in [0, 1]."""
+def fitted_to_processor(layers: automed.Layers, source: Source, size: int) -> automed.Layers:
+    """The layers, with the processor's normalisation and order of colours.
 
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    channels: tuple[int, ...]
-    """The network's channels for red, green and blue."""
+    Both are measured on black and the primary colours, and must then explain two other colours.
+    """
+    colours = np.array([_BLACK, *_PRIMARIES, *_PROBES], np.uint8)
+    given = _processed(source, colours, size)
+    gains = given[1:4] - given[0]
+    channels = np.abs(gains).argmax(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        std = 1 / gains[range(3), channels]
+        mean = -given[0, channels] * std
+        errors = np.abs(given[:, channels] * std + mean - colours / 255)
+    if not (errors <= _TOLERANCE).all():
+        raise automed.AutomedError(
+            f"The image processor of {source.place} does more to colours than scale, shift and "
+            "reorder them, so automed would give its network the wrong input. Choose another "
+            "backbone.model."
+        )
+    if channels.tolist() != [0, 1, 2]:
+        _reorder_input(layers.stages[0], channels.tolist())
+    return replace(layers, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
 
-    @classmethod
-    def measure(cls, source: Source, size: int) -> "Normalisation":
-        """From black and the primary colours. It must then explain what probe images become."""
-        colours = np.array([_BLACK, *_PRIMARIES, *_PROBES], np.uint8)
-        given = _processed(source, colours, size)
-        gains = given[1:4] - given[0]
-        channels = np.abs(gains).argmax(axis=1)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            std = 1 / gains[range(3), channels]
-            mean = -given[0, channels] * std
-            errors = np.abs(given[:, channels] * std + mean - colours / 255)
-        if not (errors <= _TOLERANCE).all():
-            raise automed.AutomedError(
-                f"The image processor of {source.place} does more to colours than scale, shift and "
-                "reorder them, so automed would give its network the wrong input. Choose another "
-                "backbone.model."
-            )
-        return cls(tuple(mean.tolist()), tuple(std.tolist()), tuple(channels.tolist()))
 
-    def reorder_input(self, first_stage: nn.Module) -> None:
-        """Have the network take RGB. Its weights then hold the order, and are saved with it."""
-        if self.channels == (0, 1, 2):
-            return
-        convolutions = (each for each in first_stage.modules() if isinstance(each, nn.Conv2d))
-        first = [each.weight for each in convolutions if each.weight.shape[1] == 3]
-        if len(first) != 1:
-            raise automed.AutomedError(
-                "This network takes its colours in another order than RGB, and automed cannot "
-                "tell which layer reads them. Choose another backbone.model."
-            )
-        first[0].data = first[0].data[:, list(self.channels)]
+def _reorder_input(first_stage: nn.Module, channels: list[int]) -> None:
+    """Have the network take RGB. Its weights then hold the order, and are saved with it."""
+    convolutions = (each for each in first_stage.modules() if isinstance(each, nn.Conv2d))
+    first = [each.weight for each in convolutions if each.weight.shape[1] == 3]
+    if len(first) != 1:
+        raise automed.AutomedError(
+            "This network takes its colours in another order than RGB, and automed cannot "
+            "tell which layer reads them. Choose another backbone.model."
+        )
+    first[0].data = first[0].data[:, channels]
 
 
 def _processed(source: Source, colours: automed.Array, size: int) -> automed.Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -92,16 +93,18 @@ class Timm(automed.Backbone):
             stages, pool = self._cut(load_weights)
             stages, pool, taps = self._pooled(stages, pool)
             if (layout := self._layout()) not in _widths:
-                _widths[layout] = _width(self.size, stages, pool=pool, taps=taps)
+                headless = automed.Layers(stages, pool, torch.nn.Identity(), taps=taps)
+                with torch.no_grad():
+                    blank = torch.zeros(1, 3, self.size, self.size)
+                    _widths[layout] = automed.Network(headless, self.size, 0)(blank).shape[1]
         except (RuntimeError, AssertionError) as error:
             raise self._wrong_size(str(error)) from None
         own = self._published()
         mean, std = (own.mean, own.std) if own else (self._config("mean"), self._config("std"))
         head, learned = torch.nn.Linear(_widths[layout], classes), self.weights != "none"
-        return automed.Layers(stages, pool, head, mean, std, learned, taps)
+        return automed.Layers(stages, pool, head, mean=mean, std=std, pretrained=learned, taps=taps)
 
     def in_prose(self) -> automed.Prose:
-        """For the report's methods."""
         network, works = self._network_in_words()
         names = {"mean": "mean", "max": "maximum", "min": "minimum", "std": "standard deviation"}
         taken = automed.listed(names[each] for each in self.statistics or ())
@@ -187,10 +190,9 @@ class Timm(automed.Backbone):
         name = own.architecture if own else self.model.removeprefix("timm/")
         known = [*timm.list_models(), *timm.list_pretrained()]
         if name not in known:
-            near = "".join(
-                f' Did you mean "{n}"?' for n in difflib.get_close_matches(name, known, 1)
-            )
-            raise automed.AutomedError(f'[backbone] model: timm has no "{name}".{near}')
+            near = difflib.get_close_matches(name, known, 1)
+            hint = f' Did you mean "{near[0]}"?' if near else ""
+            raise automed.AutomedError(f'[backbone] model: timm has no "{name}".{hint}')
         return name
 
     def _config(self, key: str) -> Any:
@@ -251,8 +253,6 @@ class Timm(automed.Backbone):
 
     def _adapted(self, tensors: dict[str, Any], model: Any) -> dict[str, Any]:
         """timm's own conversions: of other libraries' names, and of positions to this size."""
-        import sys
-
         trunk = "visual.trunk."  # where open_clip keeps a timm model
         inner = {n.removeprefix(trunk): t for n, t in tensors.items() if n.startswith(trunk)}
         tensors = inner or tensors
@@ -262,20 +262,6 @@ class Timm(automed.Backbone):
         # torchvision's DenseNet files write "norm.1" for "norm1".
         old = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
         return {old.sub(r"\1\2", name): tensor for name, tensor in tensors.items()}
-
-
-def _width(
-    size: int, stages: list[nn.Module], *, pool: nn.Module, taps: dict[int, nn.Module]
-) -> int:
-    """How many features some stages give."""
-    import torch
-
-    hidden, width = torch.zeros(1, 3, size, size), 0
-    with torch.no_grad():
-        for number, stage in enumerate(stages):
-            hidden = stage(hidden)
-            width += taps[number](hidden).shape[1] if number in taps else 0
-        return int(width + pool(hidden).shape[1])
 
 
 class DenseNet201(Timm):
@@ -320,5 +306,4 @@ class MobileNet(Timm):
 
 @automed.hookimpl
 def automed_backbones() -> list[type[automed.Backbone]]:
-    """Any timm model, and those with short names."""
     return [Timm, DenseNet201, ConvNeXt, DINOv2, EfficientNet, MobileNet]

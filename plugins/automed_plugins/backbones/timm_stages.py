@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -42,11 +42,8 @@ def _resized(side: int, stage: nn.Module, inputs: tuple[Tensor]) -> Tensor:
 def sequence(model: Any, size: int, *, perturb: bool) -> list[str]:
     """The first children, if applying them in turn gives just what the model's own code gives.
 
-    Args:
-        model: A new timm model.
-        size: The side of its images.
-        perturb: Try a copy whose constant parameters are changed. Many new layers are the identity
-            until they are trained, and would seem to be no part of the sequence.
+    `perturb` tries a copy whose constant parameters are changed. Many new layers are the identity
+    until they are trained, and would seem to be no part of the sequence.
     """
     if type(model) is VisionTransformer:
         return []
@@ -81,8 +78,10 @@ def cut(model: Any, names: list[str]) -> tuple[list[nn.Module], nn.Module]:
         return [_Tokens(model), *blocks], TokenPool(model.num_prefix_tokens, model.norm)
     if not names:
         return [_Whole(model)], _Head(model)
-    units = [unit for name in names for unit in _units(name, getattr(model, name))]
+    units: list[nn.Module] = []
     for name in names:
+        child = getattr(model, name)
+        units += child if name in _CONTAINERS and isinstance(child, nn.Sequential) else [child]
         setattr(model, name, nn.Identity())
     has_blocks = any(map(_is_block, units[1:]))
     stages: list[list[nn.Module]] = [[]]
@@ -102,7 +101,6 @@ class TokenPool(nn.Module):
         self.prefix, self.norm = prefix, norm
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """N × features."""
         tokens = self.norm(tokens.float())
         patches = tokens[:, self.prefix :].mean(dim=1)
         return torch.cat([tokens[:, 0], patches], dim=1) if self.prefix else patches
@@ -112,7 +110,6 @@ class Tap(nn.Module):
     """An earlier stage's output, averaged over the image and brought to unit size."""
 
     def forward(self, output: Tensor) -> Tensor:
-        """N × channels."""
         channels_first = output.ndim == 4 and output.shape[2] == output.shape[3]
         places = (2, 3) if channels_first else tuple(range(1, output.ndim - 1))
         mean = output.float().mean(dim=places)
@@ -172,13 +169,6 @@ class _Tokens(_Whole):
 class _Head(_Whole):
     def forward(self, output: Tensor) -> Tensor:
         return self.model.forward_head(output, pre_logits=True)
-
-
-def _units(name: str, child: nn.Module) -> Iterator[nn.Module]:
-    if name in _CONTAINERS and isinstance(child, nn.Sequential):
-        yield from child
-    else:
-        yield child
 
 
 def _is_block(unit: nn.Module) -> bool:

@@ -31,7 +31,6 @@ class Dicom(automed.Reader):
     of several positions as a volume. Otherwise each file is shown just as its header says."""
 
     def format_of(self, file: Path, head: bytes) -> str | None:
-        """By its first bytes."""
         is_bare = file.name.lower().endswith(_BARE_VOXELS) and head[128:132] != b"DICM"
         return "DICOM" if _SIGNATURE.match(head) and not is_bare else None
 

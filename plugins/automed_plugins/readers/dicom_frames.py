@@ -32,7 +32,6 @@ def frame_shape(header: Dataset) -> tuple[int, int, int]:
 
 
 def is_grey(header: Dataset) -> bool:
-    """Whether the file has no colours."""
     return str(header.get("PhotometricInterpretation")).startswith("MONOCHROME")
 
 
@@ -87,9 +86,6 @@ def white_of_colours(header: Dataset, values: Array) -> int:
 
 def make_palettes_little_endian(header: Dataset) -> None:
     """pydicom reads a palette's words as little-endian, whatever the file's byte order."""
-    if header.original_encoding[1] is False:
-        for keyword in _PALETTES:
-            if keyword in header:
-                header[keyword].value = (
-                    np.frombuffer(header.get(keyword), "u2").byteswap().tobytes()
-                )
+    for keyword in _PALETTES if header.original_encoding[1] is False else ():
+        if keyword in header:
+            header[keyword].value = np.frombuffer(header.get(keyword), "u2").byteswap().tobytes()

@@ -24,18 +24,15 @@ def modality_of(header: Dataset) -> str:
     """DICOM's code, or "CT map" for a CT whose values are, say, iodine and no Hounsfield units."""
     modality = str(header.get("Modality") or "")
     unit = str(frame_attributes(header, 0, ["RescaleType"]).get("RescaleType") or "HU").upper()
-    is_hounsfield = unit.startswith(("HU", "HOUNS")) or (
-        unit == "US" and _may_be_negative(header, 0)
-    )
-    return "CT map" if modality == "CT" and not is_hounsfield else modality
+    if unit.startswith(("HU", "HOUNS")) or (unit == "US" and _may_be_negative(header, 0)):
+        return modality
+    return "CT map" if modality == "CT" else modality
 
 
 def is_inverse(header: Dataset) -> bool:
     """Whether low values are white. INVERSE restates MONOCHROME1, and does not undo it."""
-    return bool(
-        header.PhotometricInterpretation == "MONOCHROME1"
-        or header.get("PresentationLUTShape") == "INVERSE"
-    )
+    shades, shape = header.PhotometricInterpretation, header.get("PresentationLUTShape")
+    return bool(shades == "MONOCHROME1" or shape == "INVERSE")
 
 
 def own_display(header: Dataset, index: int, *, as_declared: bool) -> Display | None:
@@ -118,7 +115,8 @@ def modality_values(frame: Array, header: Dataset, *, index: int) -> Array:
         first = table.LUTDescriptor[1]
         if header.get("PixelRepresentation"):
             first = as_16_bits(first, signed=True)
-        return _look_up(frame, first, _entries(table, header))
+        # pydicom's own look-up wraps around where 8-bit entries number more than 256.
+        return _entries(table, header).take(frame.astype(np.int32) - first, mode="clip")
     slope, intercept = _rescale(transform)
     if (slope, intercept) == (1, 0):
         return frame
@@ -137,10 +135,3 @@ def _entries(table: Dataset, header: Dataset) -> Array:
     packed = len(table.LUTData) < 2 * (table.LUTDescriptor[0] or 65536)
     word = "<u2" if header.original_encoding[1] else ">u2"
     return np.frombuffer(table.LUTData, "u1" if packed else word)
-
-
-def _look_up(values: Array, first: int, entries: Array) -> Array:
-    """pydicom's own look-up wraps around where 8-bit entries number more than 256."""
-    places = values.astype(np.int32)
-    places -= first
-    return entries[np.clip(places, 0, len(entries) - 1, out=places)]

@@ -26,9 +26,8 @@ def structures(header: Dataset) -> dict[int, str]:
         backgrounds = (0, header.get("PixelPaddingValue"))
         return {number: str(name or number) for number, name in named if number not in backgrounds}
     drawn = {number for number, _ in _contours(header)}
-    named = (
-        (int(s.ROINumber), s.get("ROIName")) for s in header.get("StructureSetROISequence", ())
-    )
+    listed = header.get("StructureSetROISequence", ())
+    named = ((int(s.ROINumber), s.get("ROIName")) for s in listed)
     return {number: str(name or number) for number, name in named if number in drawn}
 
 
@@ -50,13 +49,10 @@ def segments(header: Dataset, labels: Collection[int]) -> Iterator[Volume]:
     automed.check_size(1, header.Rows, header.Columns)
     frames = [frame_attributes(header, index, _OF_A_FRAME) for index in range(count)]
     slices = list(map(Slice.of, frames))
-    stated = abs(
-        float(frames[0].get("SpacingBetweenSlices") or frames[0].get("SliceThickness") or 0)
-    )
+    stated = float(frames[0].get("SpacingBetweenSlices") or frames[0].get("SliceThickness") or 0)
     normal = slices[0].affine[:3, 0] / slices[0].spacing[0]
-    thickness = min(
-        _least_gap(np.array([each.affine[:3, 3] for each in slices]) @ normal), stated or np.inf
-    )
+    heights = np.array([each.affine[:3, 3] for each in slices]) @ normal
+    thickness = min(_least_gap(heights), abs(stated) or np.inf, _THICKEST_MM)
     least = (header.get("MaximumFractionalValue") or 1) / 2
     for values, tags, own in zip(decode_frames(header), frames, slices, strict=True):
         if header.get("SegmentationType") == "LABELMAP":
@@ -65,7 +61,7 @@ def segments(header: Dataset, labels: Collection[int]) -> Iterator[Volume]:
             values = (values >= least) * np.min_scalar_type(number).type(number)
         else:
             continue
-        affine = own._replace(spacing=(min(thickness, _THICKEST_MM), *own.spacing[1:])).affine
+        affine = own._replace(spacing=(thickness, *own.spacing[1:])).affine
         yield Volume(values[np.newaxis], affine, is_placed=bool(own.cosines and own.position))
 
 
@@ -89,9 +85,8 @@ def filled_contours(header: Dataset, image: Volume, labels: Collection[int]) -> 
     for (number, points), height in zip(contours, heights, strict=True):
         if number in labels:
             level = levels[np.searchsorted(levels, height, "right") - 1]
-            polygons[number, level].append(
-                (points @ to_image[:3, :3].T + to_image[:3, 3])[:, plane]
-            )
+            indices = points @ to_image[:3, :3].T + to_image[:3, 3]
+            polygons[number, level].append(indices[:, plane])
     for (number, level), own in polygons.items():
         corner = np.floor(np.concatenate(own).min(axis=0))
         # From the indices of the filling to the image's, in which the plane may be oblique.

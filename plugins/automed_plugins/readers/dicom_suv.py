@@ -12,23 +12,18 @@ def suv_factor(header: Dataset) -> float:
     """The factor from becquerels per millilitre to SUV, or 1 if the header lacks any part of it."""
     if header.get("Units") != "BQML" or not header.get("RadiopharmaceuticalInformationSequence"):
         return 1
-    tracer, correction = (
-        header.RadiopharmaceuticalInformationSequence[0],
-        header.get("DecayCorrection"),
-    )
+    tracer = header.RadiopharmaceuticalInformationSequence[0]
+    correction = header.get("DecayCorrection")
     try:
         kilograms = first_number(header, "PatientWeight")
-        dose, half_life = (
-            first_number(tracer, f"Radionuclide{n}") for n in ("TotalDose", "HalfLife")
-        )
+        dose = first_number(tracer, "RadionuclideTotalDose")
+        half_life = first_number(tracer, "RadionuclideHalfLife")
         if not (kilograms and dose and half_life) or correction not in ("START", "ADMIN"):
             return 1
         if correction == "START":
-            given = (
-                tracer.get("RadiopharmaceuticalStartTime")
-                or tracer.RadiopharmaceuticalStartDateTime[8:14]
-            )
-            dose *= 0.5 ** ((_seconds(header.SeriesTime) - _seconds(given)) % _DAY / half_life)
+            time = tracer.get("RadiopharmaceuticalStartTime")
+            injected = _seconds(time or tracer.RadiopharmaceuticalStartDateTime[8:14])
+            dose *= 0.5 ** ((_seconds(header.SeriesTime) - injected) % _DAY / half_life)
     except (AttributeError, ValueError):
         return 1
     return 1000 * kilograms / dose

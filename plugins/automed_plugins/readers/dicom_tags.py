@@ -51,21 +51,19 @@ def frame_attributes(header: Dataset, index: int, keywords: Iterable[str]) -> di
         if tags is not header:
             own = _IN_A_GROUP.get(keyword, keyword)
         with suppress(ValueError, TypeError, OverflowError):
-            if (value := value_of(tags, own)) is not None:
+            if (value := _value(tags, own)) is not None:
                 attributes[keyword] = value
     return attributes
 
 
-def value_of(tags: Dataset, keyword: str) -> Any:
+def _value(tags: Dataset, keyword: str) -> Any:
     """As `tags.get`. The files of a series repeat most values, which are parsed only once."""
     element: Any = tags.get_item(_tag(keyword), keep_deferred=True)
     if not isinstance(element, RawDataElement) or element.value is None:
         return element and tags[element.tag].value
-    encodings = tags.original_character_set
-    return _parsed(
-        element._replace(value_tell=0),
-        encodings if isinstance(encodings, str) else tuple(encodings),
-    )
+    given = tags.original_character_set
+    encodings = given if isinstance(given, str) else tuple(given)
+    return _parsed(element._replace(value_tell=0), encodings)
 
 
 @lru_cache(maxsize=4096)
@@ -83,16 +81,12 @@ def _tag(keyword: str) -> BaseTag:
     return BaseTag(tag_for_keyword(keyword) or 0xFFFFFFFF)
 
 
-def numbers(tags: Dataset, keyword: str) -> list[float]:
-    """An attribute's numbers, which some software writes with decimal commas."""
-    given = value_of(tags, keyword)
-    values = given if isinstance(given, MultiValue) else [given]
-    return [float(str(value).replace(",", ".")) for value in values if value not in (None, "")]
-
-
 def first_number(tags: Dataset, keyword: str) -> float | None:
-    """The first of an attribute's numbers, if it has any."""
-    return next(iter(numbers(tags, keyword)), None)
+    """The first of an attribute's numbers, which some software writes with decimal commas."""
+    given = _value(tags, keyword)
+    values = given if isinstance(given, MultiValue) else [given]
+    numbers = [float(str(each).replace(",", ".")) for each in values if each not in (None, "")]
+    return numbers[0] if numbers else None
 
 
 def as_16_bits(value: int, *, signed: bool) -> int:

@@ -29,10 +29,8 @@ class _File:
             self.header = header = dicom_frames.read_header(file)
             self.shape: tuple[int, ...] = dicom_frames.frame_shape(header)
             automed.check_size(*self.shape)
-            every = (
-                frame_attributes(header, n, automed.SLICE_KEYWORDS) for n in range(self.shape[0])
-            )
-            self.slices = [Slice.of(each) for each in every]
+            frames, keywords = range(self.shape[0]), automed.SLICE_KEYWORDS
+            self.slices = [Slice.of(frame_attributes(header, n, keywords)) for n in frames]
             self._is_mosaic = reader.mosaics and dicom_mosaics.is_mosaic(header)
             if self._is_mosaic:
                 self.slices, size = dicom_mosaics.tile_slices(header, self.slices[0])
@@ -68,13 +66,12 @@ def read_volume(paths: Sequence[Path], reader: Dicom) -> Volume:
     values = automed.stacked(planes, (len(slices), *first.shape[1:]), places=places)
     has_directions = bool(slices[0].cosines) and _are_parallel(slices)
     is_free = len(paths) > 1 or stack.depths is not None or (len(slices) > 1 and has_directions)
+    has_positions = bool(slices[0].position) and (len(slices) == 1 or stack.depths is not None)
     volume = Volume(
         values,
         stack.affine,
         dicom_greys.modality_of(header),
-        is_placed=has_directions
-        and bool(slices[0].position)
-        and (len(slices) == 1 or stack.depths is not None),
+        is_placed=has_directions and has_positions,
         depths=stack.depths,
         freedom="turn" if is_free else "none",
     )
@@ -97,7 +94,9 @@ def with_headers(labels: Array, paths: Sequence[Path], reader: Dicom) -> tuple[A
 
 def _stacked(paths: Sequence[Path], reader: Dicom) -> tuple[list[_File], list[Slice], Any]:
     files = [_File(path, reader, in_series=len(paths) > 1) for path in paths]
-    files = _without_copies(_without_localizers(files))
+    # Scanners put localizers among a series' slices.
+    scans = [each for each in files if "LOCALIZER" not in (each.header.get("ImageType") or ())]
+    files = _without_copies(scans or files)
     slices = [each for file in files for each in file.slices]
     return files, slices, _one_stack(files, slices, reader)
 
@@ -113,19 +112,12 @@ def _as_its_header_asks(volume: Volume, file: _File, reader: Dicom) -> Volume:
     if display and file.factor != 1:
         display = Display(display.black * file.factor, display.white * file.factor)
     if display:
-        missed = (
-            dicom_greys.misses(display, each, is_ct=volume.modality == "CT") for each in values
-        )
+        is_ct = volume.modality == "CT"
+        missed = (dicom_greys.misses(display, each, is_ct=is_ct) for each in values)
         if not all(missed) or values.min() == values.max():
             return replace(volume, display=display)
-    return replace(
-        volume, values=dicom_greys.without_padding(values, header, is_stored=file.is_stored)
-    )
-
-
-def _without_localizers(files: list[_File]) -> list[_File]:
-    """The files without the localizers, which scanners put among a series' slices."""
-    return [f for f in files if "LOCALIZER" not in (f.header.get("ImageType") or ())] or files
+    values = dicom_greys.without_padding(values, header, is_stored=file.is_stored)
+    return replace(volume, values=values)
 
 
 def _without_copies(files: list[_File]) -> list[_File]:
@@ -153,10 +145,8 @@ def _one_stack(files: Sequence[_File], slices: Sequence[Slice], reader: Dicom) -
     owners = [file for file in files for _ in file.slices]
     usual, odd = (stack.order[0] for stack in found[:2])
     if files[1:] and slices[usual].form != slices[odd].form:
-        sizes = [
-            f"{owners[at].name} has {_in_words(owners[at], slices[at])}" for at in (odd, usual)
-        ]
-        raise Refusal(f"is not one volume: {', and '.join(sizes)}. {_WAY_OUT}")
+        sizes = ", and ".join(_in_words(owners[at], slices[at]) for at in (odd, usual))
+        raise Refusal(f"is not one volume: {sizes}. {_WAY_OUT}")
     if not _are_parallel(slices) and files[1:]:
         names = f"{owners[odd].name} and {owners[usual].name}"
         raise Refusal(f"is not one volume: {names} are not parallel. {_WAY_OUT}")
@@ -174,4 +164,5 @@ def _one_stack(files: Sequence[_File], slices: Sequence[Slice], reader: Dicom) -
 def _in_words(file: _File, own: Slice) -> str:
     shades = file.header.get("PhotometricInterpretation")
     _, tall, wide = own.spacing
-    return f"{file.shape[2]} × {file.shape[1]} {shades} pixels of {wide:.3g} × {tall:.3g} mm"
+    size = f"{file.shape[2]} × {file.shape[1]}"
+    return f"{file.name} has {size} {shades} pixels of {wide:.3g} × {tall:.3g} mm"

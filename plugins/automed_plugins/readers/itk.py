@@ -41,7 +41,6 @@ class Itk(automed.Reader):
     suffixes = (".nrrd", ".nhdr", ".mha", ".mhd")
 
     def format_of(self, file: Path, head: bytes) -> str | None:
-        """By its first lines."""
         return next((name for name, first in _SIGNATURES.items() if first.match(head)), None)
 
     def parts(self, file: Path) -> Sequence[Path]:
@@ -71,9 +70,8 @@ class Itk(automed.Reader):
                 reader.ReadImageInformation()
                 volumes = _volumes(reader, SimpleITK, has_layers=b"Segment0_" in header)
             except RuntimeError as error:  # its text is a C++ trace
-                raise (
-                    MemoryError if "allocate memory" in str(error) else Refusal(_DAMAGED)
-                ) from error
+                is_full = "allocate memory" in str(error)
+                raise (MemoryError() if is_full else Refusal(_DAMAGED)) from error
         _check_sum(header, self.parts(file))
         return volumes
 

@@ -53,12 +53,12 @@ class Nifti(automed.Reader):
         with _opened(first, may_be_packed=True) as stream:
             start = stream.read(348)
             stream.seek(0)
-            kind: Any = (
-                nibabel.Nifti1Header if start[344:345] == b"n" else nibabel.Spm2AnalyzeHeader
-            )
-            header = (
-                nibabel.Nifti2Header if start[:4] in _HEADER_SIZES[2:] else kind
-            ).from_fileobj(stream)
+            kind: Any = nibabel.Spm2AnalyzeHeader
+            if start[:4] in _HEADER_SIZES[2:]:
+                kind = nibabel.Nifti2Header
+            elif start[344:345] == b"n":
+                kind = nibabel.Nifti1Header
+            header = kind.from_fileobj(stream)
         if header.get_data_dtype().kind not in "uif":
             raise automed.Refusal(
                 "holds colour or complex voxels. Save it with one real value to a voxel."
@@ -75,12 +75,8 @@ class Nifti(automed.Reader):
                 for top in range(0, shape[0] * count, shape[0])
             ]
             stream.read(1)  # gzip checks its sum at the end
-        return [
-            automed.Volume(
-                values, affine[:, [2, 1, 0, 3]], is_placed=is_placed, array_axes=(2, 1, 0)
-            )
-            for values in every
-        ]
+        affine, axes = affine[:, [2, 1, 0, 3]], (2, 1, 0)
+        return [automed.Volume(v, affine, is_placed=is_placed, array_axes=axes) for v in every]
 
 
 def _opened(file: Path, *, may_be_packed: bool) -> BufferedIOBase:

@@ -16,7 +16,6 @@ class Npy(automed.Reader):
     suffixes = (".npy",)
 
     def format_of(self, file: Path, head: bytes) -> str | None:
-        """By its first bytes."""
         return "NumPy" if head.startswith(b"\x93NUMPY") else None
 
     def read(self, file: Path) -> automed.Volume:
@@ -43,9 +42,8 @@ class Npy(automed.Reader):
             # An array has no geometry, so only its shape can tell H × W × D from D × H × W.
             first, second, third = values.shape
             are_last = first == second != third or _FEWER * third <= min(first, second)
-            values, axes = (
-                (np.moveaxis(values, 2, 0), (1, 2, 0)) if are_last else (values, (0, 1, 2))
-            )
+            axes = (1, 2, 0) if are_last else (0, 1, 2)
+            values = values.transpose(np.argsort(axes))
         return automed.Volume(automed.stacked(map(np.array, values), values.shape), array_axes=axes)
 
 

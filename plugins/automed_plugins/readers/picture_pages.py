@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ImageOps
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
@@ -45,6 +44,7 @@ _ROWS_AT_ONCE = 256
 class Pages:
     """A file's pages, which are decoded as they are asked for."""
 
+    kind: str
     stored: Iterator[Array]
     """Each page's values, upright and unscaled, with any alpha as the last channel."""
     shape: tuple[int, int, int]
@@ -54,8 +54,11 @@ class Pages:
 
     def opaque(self) -> Iterator[Array]:
         """The pages in grey, or in red, green and blue."""
-        flattened = _over_black if self.has_alpha else _without_last_channel
-        return (flattened(p) if p.shape[2:] in ((2,), (4,)) else p for p in self.stored)
+        for page in self.stored:
+            if page.shape[2:] in ((2,), (4,)):
+                page = _over_black(page) if self.has_alpha else page[..., :-1]
+                page = page[..., 0] if page.shape[2] == 1 else page
+            yield page
 
 
 @contextmanager
@@ -72,8 +75,8 @@ def open_pages(file: Path, kind: str, *, tiff_layout: bool) -> Iterator[Pages]:
     with file.open("rb") as stream, _OPENERS[kind](stream) as image:
         numbers, is_grey = _pages(image)
         check_size(*(shape := (len(numbers), image.height, image.width)))
-        if _is_deep_colour_png(image):
-            yield Pages(iter([_deep_colour_png(file, image)]), (1, *shape[1:]))
+        if kind == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            yield Pages(kind, iter([_deep_colour_png(file, image)]), (1, *shape[1:]))
             return
         # Pillow turns white-is-zero over only up to 8 bits.
         is_inverse = (
@@ -82,7 +85,7 @@ def open_pages(file: Path, kind: str, *, tiff_layout: bool) -> Iterator[Pages]:
             and image.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO
         )
         stored = (_channels(image, number, is_grey=is_grey) for number in numbers)
-        yield Pages(stored, shape, is_inverse=is_inverse)
+        yield Pages(kind, stored, shape, is_inverse=is_inverse)
 
 
 def _pages(image: ImageFile) -> tuple[list[int], bool]:
@@ -120,17 +123,13 @@ def _over_black(values: Array) -> Array:
         for top in range(0, len(colour), _ROWS_AT_ONCE):
             rows = slice(top, top + _ROWS_AT_ONCE)
             colour[rows] = colour[rows] * (alpha[rows] / np.float32(opaque))
-    return colour[..., 0] if colour.shape[-1] == 1 else colour
-
-
-def _is_deep_colour_png(image: ImageFile) -> bool:
-    return image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B")
+    return colour
 
 
 def _deep_colour_png(file: Path, image: ImageFile) -> Array:
     """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
 
-    def unpacked_as(layout: str) -> NDArray[np.uint16]:
+    def unpacked_as(layout: str) -> Array:
         with PngImageFile(file) as again:
             again.tile = [tile._replace(args=layout) for tile in again.tile]
             return np.asarray(ImageOps.exif_transpose(again), dtype=np.uint16)
@@ -160,13 +159,13 @@ def _deep_tiff(tiff: Any, *, tiff_layout: bool) -> Pages | None:
         )
     pages = [page for page in tiff.pages if page.shape == first.shape]
     has_alpha = first.extrasamples[-1:] in ((), (_UNASSOCIATED_ALPHA,)) or not tiff_layout
-    return Pages(_tiff_frames(pages), (len(pages), first.imagelength, first.imagewidth), has_alpha)
+    shape = len(pages), first.imagelength, first.imagewidth
+    return Pages("TIFF", map(_tiff_frame, pages), shape, has_alpha=has_alpha)
 
 
-def _tiff_frames(pages: list[Any]) -> Iterator[Array]:
-    for page in pages:
-        frame = page.asarray()
-        yield np.moveaxis(frame, page.axes.index("S"), -1) if "S" in page.axes else frame
+def _tiff_frame(page: Any) -> Array:
+    frame = page.asarray()
+    return np.moveaxis(frame, page.axes.index("S"), -1) if "S" in page.axes else frame
 
 
 def _is_beyond_pillow(page: Any, *, tiff_layout: bool) -> bool:
@@ -187,7 +186,3 @@ def _check_one_stack(tiff: Any) -> None:
             raise Refusal(
                 f"holds {count} volumes, such as times or channels. Export one by itself."
             )
-
-
-def _without_last_channel(values: Array) -> Array:
-    return values[..., 0] if values.shape[-1] == 2 else values[..., :-1]

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import automed
+from automed_plugins.readers.picture_masks import labels_in
 
 _SIGNATURES = {
     name: re.compile(rb"(?!.{128}DICM)(" + signature + rb")", re.DOTALL)  # DICOM may start as TIFF
@@ -35,43 +38,37 @@ class Pictures(automed.Reader):
     and all the pages are one stack."""
 
     def format_of(self, file: Path, head: bytes) -> str | None:
-        """By its first bytes."""
         return next((name for name, first in _SIGNATURES.items() if first.match(head)), None)
 
     def read(self, file: Path) -> automed.Volume:
         """The picture, upright and over black, or a stack of its pages."""
-        from automed_plugins.readers.picture_pages import open_pages
-
-        with open_pages(file, self._format(file), tiff_layout=self.tiff_layout) as pages:
+        with self._pages(file) as pages:
             values = automed.stacked(pages.opaque(), pages.shape)
         return automed.Volume(values, None, "picture", freedom="none", is_inverse=pages.is_inverse)
 
     def structures(self, file: Path) -> dict[int, str]:
         """The flat colours of a single picture, such as "#ff0000"."""
-        from automed_plugins.readers.picture_masks import labels_in
-        from automed_plugins.readers.picture_pages import open_pages
-
-        with open_pages(file, kind := self._format(file), tiff_layout=self.tiff_layout) as pages:
-            names = labels_in(next(iter(pages.stored)), kind)[1] if pages.shape[0] == 1 else []
+        with self._pages(file) as pages:
+            names = labels_in(next(pages.stored), pages.kind)[1] if pages.shape[0] == 1 else []
         return dict(enumerate(names, 1))
 
     def read_mask(
         self, file: Path, image: automed.Volume, labels: Collection[int]
     ) -> Iterable[automed.Volume]:
         """A mask of the pixels that are unlike the background."""
-        from automed_plugins.readers.picture_masks import labels_in
-        from automed_plugins.readers.picture_pages import open_pages
-
-        with open_pages(file, kind := self._format(file), tiff_layout=self.tiff_layout) as pages:
-            every = (labels_in(page, kind) for page in pages.stored)
+        with self._pages(file) as pages:
+            every = (labels_in(page, pages.kind) for page in pages.stored)
             is_stack = pages.shape[0] > 1  # whose pages would each number their own colours
             planes = (own.clip(0, 1) if names and is_stack else own for own, names in every)
             values = automed.stacked(planes, pages.shape)
         return [automed.Volume(values)]
 
-    def _format(self, file: Path) -> str:
+    def _pages(self, file: Path) -> AbstractContextManager[Any]:
+        from automed_plugins.readers.picture_pages import open_pages
+
         with file.open("rb") as stream:
-            return self.format_of(file, stream.read(256)) or "PNG"
+            kind = self.format_of(file, stream.read(256)) or "PNG"
+        return open_pages(file, kind, tiff_layout=self.tiff_layout)
 
 
 @automed.hookimpl

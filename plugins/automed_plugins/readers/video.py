@@ -31,7 +31,6 @@ class Video(automed.Reader):
     """Larger frames are scaled down to this."""
 
     def format_of(self, file: Path, head: bytes) -> str | None:
-        """By its first bytes."""
         return next((name for name, first in _SIGNATURES.items() if first.match(head)), None)
 
     def read(self, file: Path) -> automed.Volume:
@@ -82,10 +81,9 @@ def _counted(container: Any, stream: Any) -> int:
     shown, stored = 0, 0
     for packet in container.demux(stream) if stream.frames <= MAX_FRAMES else ():
         shown += bool(packet.size) and not packet.is_discard
-        stored = max(
-            stored + bool(packet.size),
-            (packet.dts or 0) + 1 if container.format.name == "avi" else 0,
-        )
+        stored += bool(packet.size)
+        if container.format.name == "avi":
+            stored = max(stored, (packet.dts or 0) + 1)
         if shown > MAX_FRAMES:
             break
     if max(shown, stream.frames) > MAX_FRAMES:
