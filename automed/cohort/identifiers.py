@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Sequence
 from itertools import pairwise
 
 from automed.cohort.cases import Case
-from automed.ingest.infer.headings import describes_acquisition, describes_patient, rank
+from automed.ingest.infer.headings import describes_acquisition, describes_patient, names_patients
 from automed.ingest.manifest import Sample
 from automed.ingest.spelling import cell_key, words
 from automed.ingest.tables.categories import VOCABULARIES, spelling_of, step_of
@@ -47,7 +47,7 @@ def holds_ids(name: str, cells: Sequence[str], owners: Owners, *, as_text: bool 
     values, people = {key for _, key in held}, {person for person, _ in held}
     if not held or _are_bands(values):
         return False
-    if rank("patient", name) in (0, 1, 2) or all(cell_key(person) == key for person, key in held):
+    if names_patients(name) or all(cell_key(person) == key for person, key in held):
         return True
     lone = _unshared(keyed, owners)
     is_personal = 2 * len({person for person, key in held if key in lone}) > len(people)

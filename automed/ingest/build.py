@@ -19,8 +19,9 @@ from automed.ingest.manifest import (
     Row,
     Sample,
     is_known,
+    skipped,
 )
-from automed.ingest.plan import Plan, Purpose, Table
+from automed.ingest.plan import Plan, Table
 from automed.ingest.rows import joint_columns, no_part
 from automed.ingest.scan import excluded_findings, is_excluded
 from automed.ingest.selection import selected
@@ -31,14 +32,14 @@ from automed.text.numerals import with_unit
 from automed.text.units import split_heading
 
 
-def build(plan: Plan, purpose: Purpose) -> Manifest:
+def build(plan: Plan) -> Manifest:
     """The manifest that a plan's tables and folders list, with why each other file is left out."""
     root, data, tables = plan.index.root, plan.data, (*plan.tables, *plan.side_tables)
-    sites = (table.sheet.header[table.site] for table in tables if table.site is not None)
+    sites = (heading for table in tables for heading in table.headings("site"))
     site_column = next(sites, SITE if plan.sites else None)
     if fault := next(filter(None, (table.sheet.fault for table in plan.tables)), None):
         raise AutomedError(fault)
-    samples = [sample for table in plan.tables for sample in _listed(table, site_column)]
+    samples = [sample for table in plan.tables for sample in _samples_of(table, site_column)]
     samples += [Sample(path, root / path, label) for path, label in plan.unlisted.items()]
     for table in plan.side_tables:
         rows = _rows_by_image(table, samples, data, site_column=site_column)
@@ -53,17 +54,18 @@ def build(plan: Plan, purpose: Purpose) -> Manifest:
         guessed=plan.guessed,
         site_column=site_column,
     )
-    manifest = _without_the_rest(manifest, plan)
-    told = _with_what_names_tell(manifest.samples, plan)
-    has_patients = purpose.labelled or purpose.is_draft
-    return replace(manifest, samples=_with_rows_as_patients(told) if has_patients else told)
+    manifest = _with_left_out(manifest, plan)
+    samples = list(_with_parts_sites_and_masks(manifest.samples, plan))
+    if plan.purpose.for_training:
+        samples = _with_rows_as_patients(samples)
+    return replace(manifest, samples=samples)
 
 
 def _file(root: Path, path: str) -> Path:
     return Path(os.path.normpath(root / path)) if path.startswith("..") else root / path
 
 
-def _listed(table: Table, site_column: str | None) -> Iterator[Sample]:
+def _samples_of(table: Table, site_column: str | None) -> Iterator[Sample]:
     """A sample for each image of each row. A row that finds none has one with no path."""
     sheet, root, taken = table.sheet, table.join.index.root, table.taken
     others = {
@@ -118,11 +120,8 @@ def _rows_by_image(
     if is_relied_on and table.sheet.fault:
         raise AutomedError(table.sheet.fault)
     labels = {sample.path: sample.label for sample in main}
-    samples = _with_rows_as_patients([
-        replace(sample, label=labels[sample.path])
-        for sample in _listed(table, site_column)
-        if sample.path and sample.path in labels
-    ])  # fmt: skip
+    rows = (row for row in _samples_of(table, site_column) if row.path and row.path in labels)
+    samples = _with_rows_as_patients([replace(row, label=labels[row.path]) for row in rows])
     where = {name: each for name, each in data.where.items() if place_of(name, table.sheet.header)}
     kept: dict[str, Sample] = {}
     for sample in selected(samples, data.model_copy(update={"where": where})):
@@ -135,10 +134,9 @@ def _rows_by_image(
                 "several splits, choose one with data.where."
             )
         if first is not sample:
+            columns = joint_columns([first, sample], data)
             masks = tuple(dict.fromkeys(first.masks + sample.masks))
-            kept[sample.path] = replace(
-                first, columns=joint_columns([first, sample], data), masks=masks
-            )
+            kept[sample.path] = replace(first, columns=columns, masks=masks)
     return {sample.path: sample for sample in samples} | kept
 
 
@@ -173,10 +171,11 @@ def _with_rows_as_patients(samples: Sequence[Sample]) -> list[Sample]:
     return [replace(s, patient=s.patient or names.get(s.path)) for s in samples]
 
 
-def _without_the_rest(manifest: Manifest, plan: Plan) -> Manifest:
+def _with_left_out(manifest: Manifest, plan: Plan) -> Manifest:
     listing, reasons, root = plan.index.listing, dict(plan.set_aside), manifest.root
-    if idle := [s for s in manifest.samples if not (s.path or s.row.fault)]:
-        message = f"Skipped {counted(len(idle), 'row')} of the table, for which there is no image."
+    if unmatched := [s for s in manifest.samples if not (s.path or s.row.fault)]:
+        rows = counted(len(unmatched), "row")
+        message = f"Skipped {rows} of the table, for which there is no image."
         manifest = manifest.noting(Finding("skipped", message))
     listed = {sample.path for sample in manifest.samples}
     excluded = sorted(path for path in listed if is_excluded(path, plan.data.exclude))
@@ -185,20 +184,18 @@ def _without_the_rest(manifest: Manifest, plan: Plan) -> Manifest:
         reasons |= listing.reasons()
         unlabelled = [path for path in listing.images if path not in listed and path not in reasons]
         reasons |= dict.fromkeys(unlabelled, Reason.NO_LABEL)
-        if unlabelled:
-            where = "that no table lists" if plan.tables else "outside the class folders"
-            message = f"Skipped {counted(len(unlabelled), 'image')} {where}."
-            manifest = manifest.noting(Finding("skipped", message, tuple(unlabelled)))
+        where = " that no table lists" if plan.tables else " outside the class folders"
+        manifest = manifest.noting(*skipped(unlabelled, "image", where))
     else:
         manifest = manifest.noting(*excluded_findings(excluded))
     dropped = {*plan.set_aside, *excluded}
     kept = [s for s in manifest.samples if (s.path or s.row.fault) and s.path not in dropped]
-    left_out = [replace(sample, excluded=Reason.NO_IMAGE) for sample in idle]
+    left_out = [replace(sample, excluded=Reason.NO_IMAGE) for sample in unmatched]
     left_out += [Sample(path, _file(root, path), excluded=why) for path, why in reasons.items()]
     return replace(manifest, samples=kept, left_out=left_out)
 
 
-def _with_what_names_tell(samples: Sequence[Sample], plan: Plan) -> Sequence[Sample]:
+def _with_parts_sites_and_masks(samples: Sequence[Sample], plan: Plan) -> Sequence[Sample]:
     masks = grouped(
         (image, _file(plan.index.root, mask)) for mask, own in plan.masks.items() for image in own
     )

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from automed.imaging.stored import StoredImage
 from automed.ingest.spelling import place_of
+from automed.ingest.wording import counted
 from automed.recipe.data import Data
 from automed.targets.tasks import task_of
 
@@ -151,6 +152,12 @@ class Finding:
         return {"kind": self.kind, "message": self.message, "files": list(self.files)}
 
 
+def skipped(files: Sequence[str], noun: str, cause: str = "") -> list[Finding]:
+    """The finding that some files were skipped, if any were. `cause` follows the noun."""
+    message = f"Skipped {counted(len(files), noun)}{cause}."
+    return [Finding("skipped", message, tuple(files))] if files else []
+
+
 @dataclass(frozen=True)
 class Manifest:
     """A study as it was read: its samples, in a fixed order, and all that is left out."""
@@ -203,9 +210,8 @@ class Manifest:
         """How many were left out for each reason. A user's own words are not passed on."""
         counts, known = Counter[str](), set(Reason)
         for each in self.unused:
-            counts[str(each.excluded) if each.excluded in known else "in the manifest"] += len(
-                each.listed
-            )
+            reason = str(each.excluded) if each.excluded in known else "in the manifest"
+            counts[reason] += len(each.listed)
         return {reason: n for reason, n in counts.items() if reason != Reason.OTHER_FILE}
 
     def without(self, samples: Iterable[Sample], reason: str) -> "Manifest":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
@@ -10,8 +10,9 @@ from unicodedata import normalize
 from automed.arrays import grouped
 from automed.imaging.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.imaging.headers import KEYS, holds_image, read_header
+from automed.ingest.infer.mask_names import find_masks, suspected_masks
 from automed.ingest.infer.part_names import part_of_folder
-from automed.ingest.paths import folder_of, folders_above, id_in
+from automed.ingest.paths import folder_of, folders_above, id_in, stem_of
 from automed.ingest.scan import Listing, list_folder, walk
 from automed.ingest.spelling import is_blank, whole
 from automed.ingest.tables.categories import VOCABULARIES
@@ -53,16 +54,8 @@ class _Names:
 class ImageIndex:
     """Finds images under a root, which is listed only if need be. Paths are from the root."""
 
-    def __init__(
-        self,
-        root: Path,
-        listing: Listing | None,
-        *,
-        patient_pattern: str | None,
-        masks_among: Callable[[Sequence[str]], set[str]],
-    ) -> None:
-        self.root, self.listing = root, listing
-        self.patient_pattern, self._masks_among = patient_pattern, masks_among
+    def __init__(self, root: Path, listing: Listing | None, patient_pattern: str | None) -> None:
+        self.root, self.listing, self.patient_pattern = root, listing, patient_pattern
         self._names: dict[str, _Names] = {}
         self.links: dict[str, list[tuple[str, str]]] = {}
         """The cell that each image has in the tables that are joined so far, by heading."""
@@ -70,10 +63,8 @@ class ImageIndex:
     def look_up(self, cells: Iterable[str], way: str, table: Path) -> dict[str, list[str]]:
         """For each cell, the files that it could mean or, in the way "folder", the folders."""
         filled = [cell for cell in cells if not is_blank(cell)]
-        whole_paths = (
-            self.whole_path(cell, table, way) for cell in filled if way in (FILE, FOLDER)
-        )
-        found = {cell: [path] for cell, path in zip(filled, whole_paths, strict=False) if path}
+        paths = filled if way in (FILE, FOLDER) else ()
+        found = {cell: [path] for cell in paths if (path := self.whole_path(cell, table, way))}
         if len(found) < len(filled):
             keys = {cell: _key(cell) for cell in filled}
             taken = set(keys.values())
@@ -126,7 +117,7 @@ class ImageIndex:
     @cached_property
     def images(self) -> list[str]:
         """The images without the masks, which must not stand in for a missing namesake."""
-        masks = self._masks_among(self._with_masks)
+        masks = {*find_masks(self._with_masks), *suspected_masks(self._with_masks)}
         return [path for path in self._with_masks if path not in masks]
 
     @cached_property
@@ -137,7 +128,7 @@ class ImageIndex:
 
     def _search(self, key: str, way: str, table: Path, taken: set[str]) -> list[str]:
         if way == STEM:
-            part, stem = part_of_folder(folder_of(key)), _stem(key)
+            part, stem = part_of_folder(folder_of(key)), stem_of(key)
             found = self._of(FILE).exact.get(stem, [])
             return [p for p in found if not part or part_of_folder(folder_of(p)) in (part, None)]
         if way == NAME and (folders := self._of(FOLDER).get(key, taken)):
@@ -229,10 +220,6 @@ def _joined(base: Path | str, written: str) -> str:
 def _key(path: str) -> str:
     names = normalize("NFC", path).casefold().replace("\\", "/").split("/")
     return "/".join(name for name in names if name not in ("", "."))
-
-
-def _stem(path: str) -> str:
-    return IMAGE_SUFFIX.sub("", path.rpartition("/")[2])
 
 
 def _as_retyped(key: str) -> str:

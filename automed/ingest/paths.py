@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
 
+from automed.imaging.formats import IMAGE_SUFFIX
+
 WITHIN = "within"
 """The name of a pattern's group for the folders that each number their own patients."""
 
@@ -12,6 +14,11 @@ WITHIN = "within"
 def folder_of(path: str) -> str:
     """A path without its last name."""
     return path.rpartition("/")[0]
+
+
+def stem_of(path: str) -> str:
+    """A path's last name, without an image's extension."""
+    return IMAGE_SUFFIX.sub("", path.rpartition("/")[2])
 
 
 def folders_above(path: str) -> list[str]:

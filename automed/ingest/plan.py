@@ -10,6 +10,7 @@ from automed.ingest.join import Join
 from automed.ingest.label_lists import is_yes
 from automed.ingest.manifest import Finding, Part, Setting
 from automed.ingest.matching import ImageIndex
+from automed.ingest.scan import Scan
 from automed.ingest.spelling import is_blank, whole
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import quoted
@@ -29,6 +30,11 @@ class Purpose:
     """Whether the manifest is for a user to complete, so that tables give all but the labels."""
     remembered: Collection[str] = ()
     """The settings that come from a saved model, and so may name what this data lacks."""
+
+    @property
+    def for_training(self) -> bool:
+        """Whether parts and patients are wanted: the study has labels, or will be given them."""
+        return self.labelled or self.is_draft
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +88,25 @@ class Table:
         written = (piece.strip() for at in self.masks for piece in re.split("[;|]", cells[at]))
         return [self.join.index.mask_named(w, self.sheet.file) for w in written if not is_blank(w)]
 
+    def headings(self, role: str) -> list[str]:
+        """The headings of the columns that have a role, such as "label"."""
+        places = {
+            "image": self.join.ways,
+            "label": self.labels,
+            "patient": [self.patient],
+            "site": [self.site],
+            "split": [self.split],
+            "mask": self.masks,
+        }
+        return [self.sheet.header[at] for at in places[role] if at is not None]
+
     def in_words(self) -> str:
         """A sentence that names the table, and its columns by role."""
-        roles = {
-            "images": self.join.ways,
-            "labels": self.labels,
-            "patients": [self.patient],
-            "sites": [self.site],
-            "parts": [self.split],
-            "masks": self.masks,
-        }
-        header = self.sheet.header
-        names = {role: [header[at] for at in ats if at is not None] for role, ats in roles.items()}
-        said = [f"{role} from {quoted(each, 8)}" for role, each in names.items() if each]
+        said = [
+            f"{'part' if role == 'split' else role}s from {quoted(names, 8)}"
+            for role in ("image", "label", "patient", "site", "split", "mask")
+            if (names := self.headings(role))
+        ]
         unheaded = ", which has no header" * self.sheet.headless
         return f"Read {self.sheet.name}{unheaded}: {'; '.join(said)}."
 
@@ -105,6 +117,8 @@ class Plan:
 
     data: Data
     """The given settings, less those of a model that this data has no column for."""
+    purpose: Purpose
+    scan: Scan
     index: ImageIndex
     guessed: dict[str, Setting] = field(default_factory=dict)
     tables: Sequence[Table] = ()

@@ -24,7 +24,7 @@ from automed.ingest.manifest import SITE, Manifest, Reason, Sample, is_known
 from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist
 from automed.ingest.paths import id_in
-from automed.ingest.patients import apart_by_source
+from automed.ingest.patients import apart_by_source, assigned
 from automed.ingest.plan import Purpose
 from automed.ingest.scan import Listing, Scan, list_folder
 from automed.ingest.tables.grids import STAGED, is_table
@@ -152,20 +152,16 @@ def _as_sites(sources: Sequence[Path], manifests: Sequence[Manifest]) -> Manifes
 def _of_path(path: Path, data: Data, purpose: Purpose) -> Manifest:
     """Unlabelled images, which keep the paths that the user gave."""
     file = path.expanduser().absolute()
-    if not (
-        file.is_dir() or (file.is_file() and (is_table(file.name) or file.suffix.lower() == ".npz"))
-    ):
+    is_a_table = file.is_file() and is_table(file.name)
+    if not (file.is_dir() or is_a_table or _is_medmnist(file)):
         near = masks_near(file.parent, [file.name]) if purpose.crops else {}
         masks = tuple(Path(os.path.normpath(file.parent / m)) for m in near if file.name in near[m])
         samples = [] if file.name in near else [Sample(path.as_posix(), file, masks=masks)]
         return with_patients(Manifest(samples, root=file.parent, data=data), purpose)
     manifest = _of_source(file, data, purpose)
-    if is_table(file.name) and file.is_file():
-        path = (
-            manifest.shown_root
-            or data.images
-            or (manifest.root if manifest.is_final else path.parent)
-        )
+    if is_a_table:
+        home = manifest.root if manifest.is_final else path.parent
+        path = manifest.shown_root or data.images or home
     samples = [
         replace(sample, path=(path / sample.path).as_posix(), label="", part=None)
         for sample in manifest.samples
@@ -179,19 +175,22 @@ def _of_source(source: Path, data: Data, purpose: Purpose) -> Manifest:
     arrays = [source / p for p in listing.others if p.lower().endswith(".npz")] if listing else []
     if listing and len(arrays) == 1 and not listing.images:
         source = arrays[0]
-    if source.is_file() and source.suffix.lower() == ".npz":
+    if _is_medmnist(source):
         notes = [f"Labels and parts come from the arrays of {source.name}."]
-        manifest = Manifest(
-            from_medmnist(source, purpose.labelled), notes=notes, root=source, data=data
-        )
+        samples = from_medmnist(source, purpose.labelled)
+        manifest = Manifest(samples, notes=notes, root=source, data=data)
     elif isinstance(found := _scan(source, listing, data, purpose), Sheet):
-        return _obeyed(found, listing, data, purpose)
+        return _of_manifest(found, listing, data, purpose)
     else:
-        manifest = build(infer(found, data, purpose), purpose)
+        manifest = build(infer(found, data, purpose))
         manifest = with_follow_up(manifest, purpose.remembered) if purpose.labelled else manifest
         if staged := found.given and found.given[0].staged:
             manifest = replace(manifest, numbered=staged.numbered, shown_root=staged.shown_root)
     return with_patients(manifest, purpose)
+
+
+def _is_medmnist(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() == ".npz"
 
 
 def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -> Scan | Sheet:
@@ -200,9 +199,7 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
         own = read_sheets(source, source.name, data)
         if manifest := next(filter(is_manifest, own), None):
             return manifest
-        beside = [
-            each for each in sheets_beside(source, own, data, purpose) if not is_manifest(each)
-        ]
+        beside = [s for s in sheets_beside(source, own, data, purpose) if not is_manifest(s)]
         root = own[0].staged.root if own[0].staged else data.images or source.parent
         return Scan(root, None, [*own, *beside], given=own)
     asked = set(asked_for(data))
@@ -222,7 +219,7 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
     return Scan(source, listing, sheets, unreadable=unreadable)
 
 
-def _obeyed(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Manifest:
+def _of_manifest(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Manifest:
     """A manifest in a study's folder speaks for it, as long as it knows all its images."""
     is_asked = data.label_column and "label_column" not in purpose.remembered
     if is_asked and purpose.labelled and (outcomes := outcomes_in([sheet], data)):
@@ -233,11 +230,8 @@ def _obeyed(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose)
     else:
         manifest = read_manifest(sheet, data, purpose.remembered)
     if pattern := data.pattern:  # which is asked for, and so no guess
-        samples = [
-            replace(s, patient=s.patient or id_in(s.path, pattern) or None)
-            for s in manifest.samples
-        ]
-        manifest = replace(manifest, samples=samples)
+        patients = [s.patient or id_in(s.path, pattern) or None for s in manifest.samples]
+        manifest = replace(manifest, samples=assigned(manifest.samples, patients))
     known = {each.file for each in (*manifest.samples, *manifest.left_out)}
     if listing and (new := [path for path in listing.images if listing.root / path not in known]):
         raise AutomedError(

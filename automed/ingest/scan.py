@@ -10,7 +10,7 @@ from pathlib import Path
 from automed.errors import AutomedError
 from automed.imaging.headers import read_header
 from automed.ingest.infer.arrays import describes_images
-from automed.ingest.manifest import Finding, Reason
+from automed.ingest.manifest import Finding, Reason, skipped
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import counted
 
@@ -19,7 +19,7 @@ _LITTER = re.compile(
     r"|System Volume Information|@eaDir|lost\+found|.*Zone\.Identifier",
     re.IGNORECASE,
 )
-OTHER_IMAGE_SUFFIX = re.compile(
+_FOREIGN_SUFFIX = re.compile(
     r"\.(heic|heif|avif|jxl|mgz|mnc|svs|ndpi|czi|mkv|webm|wmv|mpe?g)$", re.IGNORECASE
 )
 
@@ -41,7 +41,7 @@ class Listing:
     @property
     def foreign(self) -> list[str]:
         """The images in formats that automed does not read."""
-        return list(filter(OTHER_IMAGE_SUFFIX.search, self.others))
+        return list(filter(_FOREIGN_SUFFIX.search, self.others))
 
     def reasons(self) -> dict[str, str]:
         """Why each file that is no image is left out."""
@@ -52,19 +52,17 @@ class Listing:
     def findings(self) -> list[Finding]:
         """Findings on the files that were left out."""
         foreign = self.foreign
-        skipped = sorted({*self.others, *self.litter} - set(foreign))
-        findings = excluded_findings(self.excluded)
-        if skipped:
-            message = f"Skipped {counted(len(skipped), 'item')}: hidden, system litter or no image."
-            findings.append(Finding("skipped", message, tuple(skipped)))
-        if foreign:
-            kinds = ", ".join(sorted({Path(path).suffix.lower() for path in foreign}))
-            message = (
-                f"Skipped {counted(len(foreign), 'file')} in formats that automed does not read "
-                f"({kinds}). To use them, convert them to PNG, DICOM, NIfTI or MP4."
-            )
-            findings.append(Finding("skipped", message, tuple(foreign)))
-        return findings
+        others = sorted({*self.others, *self.litter} - set(foreign))
+        kinds = ", ".join(sorted({Path(path).suffix.lower() for path in foreign}))
+        unread = (
+            f" in formats that automed does not read ({kinds}). To use them, convert them to PNG, "
+            "DICOM, NIfTI or MP4"
+        )
+        return [
+            *excluded_findings(self.excluded),
+            *skipped(others, "item", ": hidden, system litter or no image"),
+            *skipped(foreign, "file", unread),
+        ]
 
 
 @dataclass(frozen=True)
@@ -121,12 +119,12 @@ def walk(listing: Listing, exclude: Sequence[str]) -> list[str]:
         for entry in entries:
             path = prefix + entry.name
             if _LITTER.fullmatch(entry.name):
-                listing.litter.append(printable(path))
+                listing.litter.append(_as_utf8(path))
             elif is_excluded(path, exclude):
-                listing.excluded += [printable(path + rest) for rest in _below(entry)]
-            elif path != printable(path):
+                listing.excluded += [_as_utf8(path + rest) for rest in _below(entry)]
+            elif path != _as_utf8(path):
                 raise AutomedError(
-                    f"The name of {printable(entry.path)} is not UTF-8. Rename it, or leave it "
+                    f"The name of {_as_utf8(entry.path)} is not UTF-8. Rename it, or leave it "
                     "out with data.exclude."
                 )
             elif entry.is_dir():
@@ -145,7 +143,7 @@ def _below(entry: os.DirEntry[str]) -> list[str]:
     return sorted(f"/{file.relative_to(entry.path).as_posix()}" for file in files)
 
 
-def printable(path: str) -> str:
+def _as_utf8(path: str) -> str:
     """The path, with a mark for each byte that is not text."""
     return path.encode(errors="replace").decode()
 

@@ -128,6 +128,11 @@ def roles_in(cells: Sequence[str], data: Data) -> set[Role]:
     }
 
 
+def names_patients(name: str) -> bool:
+    """Whether a column is headed as one of patients, and not of their cases or studies."""
+    return rank("patient", name) in (0, 1, 2)
+
+
 def names_ids(name: str) -> bool:
     """Whether a column is headed as one of ids, of whatever."""
     return identifies(name) or bool(re.search(r"\bu?id$", words(name)) or name.endswith("ID"))

@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from automed.imaging.formats import IMAGE_SUFFIX
-from automed.ingest.infer.headings import (
-    names_ids,
-    rank,
-    several_columns,
-)
+from automed.ingest.infer.headings import names_ids, names_patients, rank, several_columns
 from automed.ingest.infer.numbers_in_paths import best_place
 from automed.ingest.matching import FILE, FOLDER, LINK, NAME, PATTERN, PLACES, STEM, ImageIndex
+from automed.ingest.paths import stem_of
 from automed.ingest.spelling import plain, whole, words
 from automed.ingest.tables.sheets import Sheet, spread
 
@@ -145,9 +142,8 @@ def _tried(sheet: Sheet, at: int, way: str, index: ImageIndex) -> _Key:
 def ways_by_id(heading: str, index: ImageIndex) -> Iterator[str]:
     """The ways that say outright whose an image is."""
     yield from [PATTERN] * bool(index.patient_pattern)
-    is_patient = rank("patient", heading) in (0, 1, 2)
     for other in index.links:
-        if plain(other) == plain(heading) or (is_patient and rank("patient", other) in (0, 1, 2)):
+        if plain(other) == plain(heading) or (names_patients(heading) and names_patients(other)):
             yield LINK + other
 
 
@@ -194,11 +190,9 @@ def _differ(sheet: Sheet, one: _Key, other: _Key, index: ImageIndex) -> bool:
     a, b = (index.look_up((r[k.at] for r in rows), k.way, sheet.file) for k in (one, other))
 
     def is_same(first: str, second: str) -> bool:
-        stems = {IMAGE_SUFFIX.sub("", path.rpartition("/")[2]) for path in (first, second)}
-        is_converted = len(stems) == 1 and first.rpartition(".")[2] != second.rpartition(".")[2]
-        return (
-            is_converted or f"{first}/".startswith(f"{second}/") or second.startswith(f"{first}/")
-        )
+        is_nested = f"{first}/".startswith(f"{second}/") or second.startswith(f"{first}/")
+        is_converted = first.rpartition(".")[2] != second.rpartition(".")[2]
+        return is_nested or (is_converted and stem_of(first) == stem_of(second))
 
     pairs = ((x, y) for r in rows for x in a.get(r[one.at], ()) for y in b.get(r[other.at], ()))
     return not any(is_same(*pair) for pair in pairs)

@@ -5,16 +5,9 @@ import re
 from collections.abc import Sequence
 
 from automed.errors import AutomedError
+from automed.ingest.infer import headings
 from automed.ingest.infer.follow_up import FollowUpColumns
-from automed.ingest.infer.headings import (
-    choose_among,
-    describes_the_setting,
-    named_as_labels,
-    named_places,
-    names_ids,
-    rank,
-    several_columns,
-)
+from automed.ingest.infer.headings import describes_the_setting, named_as_labels, names_ids, rank
 from automed.ingest.infer.joins import numbers_the_rows
 from automed.ingest.label_lists import is_answer, is_yes
 from automed.ingest.plan import Table
@@ -38,7 +31,7 @@ def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
     """The column that the recipe or its own name marks as the labels, or else one-hot columns."""
     sheet, header = table.sheet, table.sheet.header
     if data.label_column:
-        places = named_places("label", header, data, sheet)
+        places = headings.named_places("label", header, data, sheet)
         return tuple(places) if len(places) == len(data.columns_for("label")) else ()
     ranks = {at: r for at in _free(table) if (r := rank("label", header[at])) is not None}
     if any(name.casefold() == "x" for name in header):  # then "y" is a coordinate
@@ -53,16 +46,15 @@ def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
         rivals = {*ranks, *plausible} - {best}
         if ranks[best] == 0:  # a column that is called "label" is no guess
             rivals = {at for at in rivals if ranks.get(at) == 0}
-        if others := [
-            at for at in rivals if not same_classes(sheet.column(best), sheet.column(at))
-        ]:
-            raise several_columns("label", [header[at] for at in sorted([best, *others])], sheet)
+        others = [at for at in rivals if not same_classes(sheet.column(best), sheet.column(at))]
+        if others:
+            names = [header[at] for at in sorted([best, *others])]
+            raise headings.several_columns("label", names, sheet)
         if ranks[best]:
             _check_is_no_event(table, best)
         return (best,)
-    if len(runs := _one_hot_runs(table)) == 1 and (
-        len(runs[0]) > 2 or set(possible) <= set(runs[0])
-    ):
+    runs = _one_hot_runs(table)
+    if len(runs) == 1 and (len(runs[0]) > 2 or set(possible) <= set(runs[0])):
         return runs[0]
     if sheet.headless and len(possible) == 1:  # a bare list exists to give its labels
         return tuple(at for at in possible if len(_classes(table, at)) <= _MOST_CLASSES_UNHEADED)
@@ -156,7 +148,7 @@ def no_sure_labels(table: Table, advice: str = "") -> AutomedError:
     if names:
         return AutomedError(
             f"{sheet} names the images, and its labels could be in {quoted(names)}. "
-            f"{choose_among('label', names)}{advice}"
+            f"{headings.choose_among('label', names)}{advice}"
         )
     columns = "It has no header, so its" if sheet.headless else "Its"
     return AutomedError(

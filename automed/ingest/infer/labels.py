@@ -22,7 +22,7 @@ from automed.ingest.infer.tables import none_found, not_joined
 from automed.ingest.manifest import Finding, Setting
 from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Table
-from automed.ingest.scan import Listing, Scan
+from automed.ingest.scan import Listing
 from automed.ingest.spelling import folded, place_of
 from automed.ingest.wording import as_setting, quoted, some
 
@@ -31,20 +31,19 @@ _BY_FOLDERS = (
 )
 
 
-def with_labels(plan: Plan, scan: Scan, tables: Sequence[Table]) -> None:
+def with_labels(plan: Plan, tables: Sequence[Table]) -> None:
     """Give the plan its tables of labels, and the labels of any images that they don't list.
 
     Where there are none, but masks, it gives the task of segmentation instead.
     """
-    data, joined = plan.data, [table for table in tables if table.join.finds]
-    is_asked = data.label_column == FOLDERS and not any(
-        place_of(FOLDERS, s.header) for s in scan.sheets
-    )
+    data, scan, joined = plan.data, plan.scan, [table for table in tables if table.join.finds]
+    is_a_column = any(place_of(FOLDERS, sheet.header) for sheet in scan.sheets)
+    is_asked = data.label_column == FOLDERS and not is_a_column
     plan.tables = [] if is_asked else _sure_tables(joined if scan.given else tables, plan)
     reason, refusal = "its heading is the surest name for labels", None
     if not plan.tables and scan.listing:
         try:
-            _from_folders(plan, scan, scan.listing, joined, is_asked=is_asked)
+            _from_folders(plan, scan.listing, joined, is_asked=is_asked)
             return
         except NoClassFolders as error:
             refusal = error
@@ -54,23 +53,22 @@ def with_labels(plan: Plan, scan: Scan, tables: Sequence[Table]) -> None:
         ]
         reason = "no other column could hold labels"
     if not plan.tables:
-        lack = _no_labels(plan, scan, joined, refusal)
-        _as_segmentation(plan, joined, lack)
+        _as_segmentation(plan, joined, lack=_no_labels(plan, joined, refusal))
         return
     plan.tables = [*plan.tables, *_siblings(plan.tables, joined)]
     _check_tables(plan)
     if scan.listing:
         _add_unlisted(plan, scan.listing)
-    names = {t.sheet.header[at] for t in plan.tables for at in t.labels}
+    names = {name for table in plan.tables for name in table.headings("label")}
     if len(names) == 1 and not data.label_column:
         plan.guessed["label_column"] = Setting(name := names.pop(), reason)
-        if (rivals := list(filter(named_as_labels, plan.tables[0].sheet.header)))[
-            1:
-        ] and name in rivals:
-            message = f'The labels come from the column "{name}", of {some(rivals)}.'
-            plan.findings.append(
-                Finding("columns", f"{message} data.label_column chooses another.")
+        rivals = list(filter(named_as_labels, plan.tables[0].sheet.header))
+        if len(rivals) > 1 and name in rivals:
+            message = (
+                f'The labels come from the column "{name}", of {some(rivals)}. '
+                "data.label_column chooses another."
             )
+            plan.findings.append(Finding("columns", message))
 
 
 def _sure_tables(tables: Sequence[Table], plan: Plan) -> list[Table]:
@@ -143,9 +141,7 @@ def _as_segmentation(plan: Plan, tables: Sequence[Table], lack: AutomedError) ->
     plan.data = data.model_copy(update={"task": "segmentation"})
 
 
-def _from_folders(
-    plan: Plan, scan: Scan, listing: Listing, tables: Sequence[Table], *, is_asked: bool
-) -> None:
+def _from_folders(plan: Plan, listing: Listing, tables: Sequence[Table], *, is_asked: bool) -> None:
     """Labels from the class folders, unless a table may hold others."""
     images = [path for path in listing.images if path not in plan.set_aside]
     if not images:
@@ -158,7 +154,7 @@ def _from_folders(
     if not is_asked:
         if plan.masks and plan.data.task == "auto" and len(set(found.labels.values())) == 1:
             raise NoClassFolders("The images lie in one folder, which is no class.")
-        _check_no_labels_lost(plan, scan, tables, set(found.labels.values()))
+        _check_no_labels_lost(plan, tables, set(found.labels.values()))
         _check_no_rivals(found.labels, tables)
         plan.guessed["label_column"] = Setting(FOLDERS, "no table gives labels")
     if tables and not is_asked:
@@ -169,9 +165,8 @@ def _from_folders(
         plan.findings.append(Finding("columns", message, tuple(t.sheet.name for t in tables)))
     plan.unlisted, plan.parts = found.labels, found.parts
     plan.findings += found.findings
-    plan.notes.append(
-        f"Labels{' and parts' * bool(found.parts)} come from the names of the folders."
-    )
+    taken = "Labels and parts" if found.parts else "Labels"
+    plan.notes.append(f"{taken} come from the names of the folders.")
 
 
 def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
@@ -197,9 +192,7 @@ def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
         ]
         members = Counter(name for name, _ in {(name, owner) for name, _, owner in rows})
         are_owners = len(members) > 2 and 2 * list(members.values()).count(1) > len(members)
-        sites = (
-            {folded(cell) for cell in sheet.values(table.site)} if table.site is not None else ()
-        )
+        sites = set() if table.site is None else set(map(folded, sheet.values(table.site)))
         are_sites = bool(possible) and all(folded(name) in sites for name in classes)
         if len(classes) < 2 or are_owners or are_sites:
             raise NoClassFolders(f"The folders {quoted(classes, 3)} are no classes.{_BY_FOLDERS}")
@@ -210,12 +203,10 @@ def _check_no_rivals(labels: dict[str, str], tables: Sequence[Table]) -> None:
         raise no_sure_labels(next(filter(possible_labels, tables)), _BY_FOLDERS)
 
 
-def _check_no_labels_lost(
-    plan: Plan, scan: Scan, tables: Sequence[Table], classes: set[str]
-) -> None:
+def _check_no_labels_lost(plan: Plan, tables: Sequence[Table], classes: set[str]) -> None:
     """A sheet that reaches no image may hold the labels, of patients whose folders these are."""
     data, joined, names = plan.data, {table.sheet for table in tables}, set(map(folded, classes))
-    for sheet in scan.sheets:
+    for sheet in plan.scan.sheets:
         roles = roles_in(sheet.header, data)
         if sheet.fault and {"path", "label"} <= roles:
             raise AutomedError(sheet.fault)
@@ -229,16 +220,14 @@ def _check_no_labels_lost(
             raise AutomedError(f"{not_joined(sheet, plan.index)}{_BY_FOLDERS * (len(names) > 1)}")
 
 
-def _no_labels(
-    plan: Plan, scan: Scan, tables: Sequence[Table], refusal: AutomedError | None
-) -> AutomedError:
+def _no_labels(plan: Plan, tables: Sequence[Table], refusal: AutomedError | None) -> AutomedError:
     if refusal is None:
         advice = " If the labels lie in its folders or in another table, give the whole folder."
         sheet = tables[0].sheet
-        return AutomedError(
-            sheet.fault or str(no_sure_labels(tables[0], advice * (not sheet.staged)))
-        )
-    joined = {table.sheet for table in tables}
+        if sheet.fault:
+            return AutomedError(sheet.fault)
+        return no_sure_labels(tables[0], "" if sheet.staged else advice)
+    scan, joined = plan.scan, {table.sheet for table in tables}
     for sheet in scan.sheets:
         if sheet not in joined and {"patient", "label"} <= roles_in(sheet.header, plan.data):
             return not_joined(sheet, plan.index)

@@ -8,7 +8,7 @@ from statistics import median_low
 
 from automed.imaging.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.ingest.infer.part_names import part_named, part_of_folder
-from automed.ingest.paths import folder_of
+from automed.ingest.paths import folder_of, stem_of
 from automed.ingest.spelling import words
 
 Words = tuple[str, ...]
@@ -64,7 +64,7 @@ class _Twins:
         self._beginning: dict[tuple[Words | None, Words], list[str]] = defaultdict(list)
         self._slices: dict[str, list[str]] = defaultdict(list)
         for path in images:
-            name = _name(path)
+            name = _without_kind(stem_of(path))
             if _DICOM_SUFFIX.search(path) or not IMAGE_SUFFIX.search(path):
                 folders = _place(folder_of(path))
                 for depth in range(len(folders) + 1):
@@ -77,11 +77,12 @@ class _Twins:
     def of(self, mask: str) -> list[str]:
         """The mask's images: in the matching folder, or else in the one that is most like it."""
         place, part = _place(folder_of(mask)), part_of_folder(folder_of(mask))
-        if beside := next(filter(None, self._candidates(place, _name(mask))), None):
+        name = _without_kind(stem_of(mask))
+        if beside := next(filter(None, self._candidates(place, name)), None):
             return beside
-        if VOLUME_SUFFIX.search(mask) and (series := self._series(place, _name(mask))):
+        if VOLUME_SUFFIX.search(mask) and (series := self._series(place, name)):
             return series
-        for found in self._candidates(None, _name(mask)):
+        for found in self._candidates(None, name):
             if len(found) > _MOST_NAMESAKES:
                 break
             shared = {
@@ -119,10 +120,6 @@ def _spaced(name: str) -> str:
 
 def _without_kind(name: str) -> Words:
     return tuple(_IMAGE_WORD.sub("", _MASK_WORD.sub("", _spaced(name))).split())
-
-
-def _name(path: str) -> Words:
-    return _without_kind(IMAGE_SUFFIX.sub("", path.rpartition("/")[2]))
 
 
 @lru_cache(maxsize=4096)

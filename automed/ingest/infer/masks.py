@@ -1,6 +1,7 @@
 """Finding the images that are no samples: masks, previews, localizers and dose pages."""
 
 import os
+import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,10 +17,10 @@ from automed.ingest.infer.mask_names import (
 )
 from automed.ingest.infer.outlines import outlined_images
 from automed.ingest.infer.previews import previews
-from automed.ingest.manifest import Finding, Reason, Sample
+from automed.ingest.manifest import Finding, Reason, Sample, skipped
 from automed.ingest.matching import FILE, FOLDER, ImageIndex
 from automed.ingest.paths import folder_of
-from automed.ingest.plan import Plan, Purpose, Table
+from automed.ingest.plan import Plan, Table
 from automed.ingest.scan import list_folder
 from automed.ingest.spelling import place_of
 from automed.ingest.tables.sheets import Sheet, spread
@@ -27,11 +28,6 @@ from automed.ingest.wording import counted
 from automed.recipe.data import Data
 
 _SCANNER_PAGES = {"localizer": Reason.LOCALIZER, "dose page": Reason.DOSE_PAGE}
-
-
-def by_name(paths: Sequence[str]) -> set[str]:
-    """The images that are masks, or may be, going by their paths alone."""
-    return {*find_masks(paths), *suspected_masks(paths)}
 
 
 def mask_columns(sheet: Sheet, index: ImageIndex, data: Data) -> list[int]:
@@ -55,7 +51,7 @@ def mask_columns(sheet: Sheet, index: ImageIndex, data: Data) -> list[int]:
     return [at for at, heading in enumerate(sheet.header) if at in held or holds_masks(at, heading)]
 
 
-def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose: Purpose) -> None:
+def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table]) -> None:
     """Give the plan the masks and scanner's pages in the folder, or else in its `own` tables."""
     index, root = plan.index, plan.index.root
     paths = index.listing.images if index.listing else [p for t in own for p in t.join.paths]
@@ -66,18 +62,12 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose
     files = tuple(path for path in paths if path in masks or folder_of(path) in masks)
     reasons: dict[str, str] = dict.fromkeys((*files, *by_content["outline"]), Reason.MASK)
     for kind, reason in _SCANNER_PAGES.items() if by_content["image"] else ():
-        if pages := tuple(by_content[kind]):
-            reasons |= dict.fromkeys(pages, reason)
-            plan.findings.append(
-                Finding("skipped", f"Skipped {counted(len(pages), f'DICOM {kind}')}.", pages)
-            )
+        reasons |= dict.fromkeys(by_content[kind], reason)
+        plan.findings += skipped(by_content[kind], f"DICOM {kind}")
     named = {p for t in tables if FILE in t.join.ways.values() for p in t.join.paths}
-    if shown := tuple(
-        p for p in previews([p for p in paths if p not in reasons]) if p not in named
-    ):
-        reasons |= dict.fromkeys(shown, Reason.PREVIEW)
-        message = f"Skipped {counted(len(shown), 'file')}: each only shows another beside it."
-        plan.findings.append(Finding("skipped", message, shown))
+    shown = [p for p in previews([p for p in paths if p not in reasons]) if p not in named]
+    reasons |= dict.fromkeys(shown, Reason.PREVIEW)
+    plan.findings += skipped(shown, "file", ": each only shows another beside it")
     listed = {p for t in tables if t.masks for _, row in t.sheet.rows for p in t.mask_paths(row)}
     listed = listed.union(*map(index.images_in, listed)).intersection(paths)
     if not listed.issuperset(files):
@@ -87,16 +77,13 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table], purpose
         )
         plan.findings.append(Finding("masks", message, files))
     plan.set_aside = reasons | dict.fromkeys(sorted(listed), Reason.MASK)
-    is_sought = not index.listing and (purpose.labelled or purpose.crops)
-    is_sought = is_sought and not any(t.masks for t in tables)
-    outlines = index.listing.outlines if index.listing else []
-    if (
-        is_sought
-        and (purpose.crops or plan.data.segments)
-        and any(dicom_ids(f"{root}/{path}").series for path in paths)
-    ):
-        outlines = list_folder(root, plan.data.exclude).outlines
-    near = masks_near(root, paths) if is_sought else {}
+    outlines, near = index.listing.outlines if index.listing else [], {}
+    crops = plan.purpose.crops
+    if (plan.purpose.labelled or crops) and not (index.listing or any(t.masks for t in tables)):
+        are_needed = crops or plan.data.segments
+        if are_needed and any(dicom_ids(f"{root}/{path}").series for path in paths):
+            outlines = list_folder(root, plan.data.exclude).outlines
+        near = masks_near(root, paths)
     plan.masks = near | masks | outlined_images(root, outlines, paths)
 
 
@@ -118,12 +105,11 @@ def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
     if not any(path.startswith("../") for path in paths):  # outside may lie another study's
         near = [path for path in near if not path.startswith("../")] or near
     # The other images of those folders count too, or their masks would seem to mark nothing.
-    homes = {folder: _entries(root / folder) for folder in set(map(folder_of, paths))}
     others = (
-        f"{h}/{e.name}" if h else e.name
-        for h in homes
-        for e in homes[h]
-        if IMAGE_SUFFIX.search(e.name)
+        posixpath.join(folder, entry.name)
+        for folder in set(map(folder_of, paths))
+        for entry in _entries(root / folder)
+        if IMAGE_SUFFIX.search(entry.name)
     )
     return _masks_among(root, sorted({*paths, *near, *others}))
 

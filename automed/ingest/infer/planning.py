@@ -23,27 +23,25 @@ from automed.ingest.wording import counted
 from automed.recipe.data import Data
 
 _COVERS = 0.9
-_BY_HEADING = "its heading is a usual one"
 
 
 def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
     """Guess whatever the settings leave open, or refuse where two readings are plausible."""
     data = with_named_columns(data, scan.sheets, purpose)
-    index = ImageIndex(
-        scan.root, scan.listing, patient_pattern=data.pattern, masks_among=masks.by_name
-    )
-    plan, tables = Plan(data, index), joined_tables(scan.sheets, index, data, purpose)
+    index = ImageIndex(scan.root, scan.listing, data.pattern)
+    plan = Plan(data, purpose, scan, index)
+    tables = joined_tables(plan)
     own = [table for table in tables if table.sheet in scan.given]
     if scan.given and not own:
         raise not_joined(max(scan.given, key=lambda sheet: len(sheet.rows)), index)
     if scan.given and purpose.labelled and not any(table.join.finds for table in own):
         raise none_found(own[0])
-    masks.set_aside(plan, [table for table in own if table.join.finds] or own, tables, purpose)
+    masks.set_aside(plan, [table for table in own if table.join.finds] or own, tables)
     if purpose.labelled and not data.segments:
-        _with_labels_or_follow_up(plan, scan, own or tables, tables)
+        _with_labels_or_follow_up(plan, own or tables, tables)
     if plan.data.segments or not purpose.labelled:
-        _without_labels(plan, scan, own, tables, purpose)
-    has_parts = purpose.labelled or purpose.is_draft
+        _without_labels(plan, own, tables)
+    has_parts = purpose.for_training
     main = {table.sheet for table in plan.tables}
     others = [table for table in tables if table.join.finds and table.sheet not in main]
     if not (has_parts and (data.split_column or not scan.given)):  # the user chose a table
@@ -57,13 +55,11 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
         parts_by_name(plan, others, list(labels))
     sites_by_table(plan)
     plan.guessed = dict(_guessed_columns(plan)) | plan.guessed
-    plan.findings[:0] = _unused(scan, plan)
+    plan.findings[:0] = _unused(plan)
     return plan
 
 
-def _with_labels_or_follow_up(
-    plan: Plan, scan: Scan, main: Sequence[Table], tables: Sequence[Table]
-) -> None:
+def _with_labels_or_follow_up(plan: Plan, main: Sequence[Table], tables: Sequence[Table]) -> None:
     """A time beside an event is the label, unless the study plainly has another."""
     data, sheets = plan.data, [table.sheet for table in tables if table.join.finds]
     outcomes = outcomes_in(sheets, data)
@@ -73,7 +69,7 @@ def _with_labels_or_follow_up(
         others = (name for sheet in sheets for name in sheet.header if name not in parts)
         is_headed = any(map(plainly_labels, others))
         with suppress(*[] if is_headed else [AutomedError]):
-            with_labels(trial, scan, main)
+            with_labels(trial, main)
             if is_headed or not any(table.labels for table in trial.tables):
                 plan.notes.append(f"To learn the time to an event instead, set {outcomes[0]}.")
                 outcomes = []
@@ -82,21 +78,18 @@ def _with_labels_or_follow_up(
         for key, name in outcomes[0]._asdict().items():
             if name and name != getattr(data, key):
                 plan.guessed[key] = Setting(name, "a time stands beside an event")
-    with_labels(plan, scan, main)
+    with_labels(plan, main)
 
 
-def _without_labels(
-    plan: Plan, scan: Scan, own: Sequence[Table], tables: Sequence[Table], purpose: Purpose
-) -> None:
+def _without_labels(plan: Plan, own: Sequence[Table], tables: Sequence[Table]) -> None:
     """Every image is a sample. Only rows can say that some are views of one case, or lesions."""
+    scan, purpose = plan.scan, plan.purpose
     found = [table for table in own or tables if table.join.finds]
     with_views = [table for table in found if table.views or table.join.leading[1:]]
     chosen = (found or own) if own else with_views or [table for table in found if table.masks]
     if purpose.is_draft:  # the likeliest table of labels leads, so that its columns can be copied
         chosen = sorted(found, key=lambda t: -len(t.join.paths))[:1]
-    plan.tables = (
-        chosen if purpose.is_draft or purpose.labelled else [replace(t, split=None) for t in chosen]
-    )
+    plan.tables = chosen if purpose.for_training else [replace(t, split=None) for t in chosen]
     if scan.listing and not ((plan.data.views or purpose.labelled) and chosen):
         listed = {path for table in chosen for path in table.join.paths}.union(plan.set_aside)
         foreign = scan.listing.foreign * (not purpose.labelled)  # each will get its error
@@ -122,33 +115,26 @@ def _guessed_columns(plan: Plan) -> Iterator[tuple[str, Setting]]:
         if all(table.join.setting == join.setting for table in plan.tables):
             reason = "together they find" if len(join.ways) > 1 else "its cells find"
             yield "join", Setting(join.setting, f"{reason} each row's images")
-    roles: dict[str, Sequence[tuple[Table, int | None]]] = {
-        "patient": [(t, t.patient) for t in every if not t.stands_in],
-        "site": [(t, t.site) for t in every],
-        "split": [(t, t.split) for t in every],
-        "mask": [(t, at) for t in every for at in t.masks],
-    }
-    for role, places in roles.items():
-        names = {table.sheet.header[at] for table, at in places if at is not None}
+    for role in ("patient", "site", "split", "mask"):
+        tables = (table for table in every if not (role == "patient" and table.stands_in))
+        names = {name for table in tables for name in table.headings(role)}
         if len(names) == 1 and not plan.data.columns_for(role):
-            reason = (
-                _BY_HEADING
-                if role in ("patient", "site")
-                else f"its heading or its cells name {role}s"
-            )
+            by_cells = f"its heading or its cells name {role}s"
+            reason = "its heading is a usual one" if role in ("patient", "site") else by_cells
             yield f"{role}_column", Setting(names.pop(), reason)
 
 
-def _unused(scan: Scan, plan: Plan) -> list[Finding]:
+def _unused(plan: Plan) -> list[Finding]:
+    scan = plan.scan
     if not scan.listing:
         return []
     used = {table.sheet.file for table in (*plan.tables, *plan.side_tables)} | set(plan.lists)
     found = [*scan.unreadable, *(plan.index.name(str(sheet.file)) for sheet in scan.sheets)]
-    idle = [p for p in dict.fromkeys(found) if scan.root / p not in used and p[-4:] != ".txt"]
-    others = [p for p in scan.listing.others if scan.root / p not in used and p not in idle]
+    tables = [p for p in dict.fromkeys(found) if scan.root / p not in used and p[-4:] != ".txt"]
+    others = [p for p in scan.listing.others if scan.root / p not in used and p not in tables]
     message = (
-        f"Not used: {counted(len(idle), 'table')} in which automed found no labels, patients or "
+        f"Not used: {counted(len(tables), 'table')} in which automed found no labels, patients or "
         "parts for these images. To use one, give it as the data."
     )
-    unused = [Finding("skipped", message, tuple(idle))] * bool(idle)
+    unused = [Finding("skipped", message, tuple(tables))] * bool(tables)
     return replace(scan.listing, others=others).findings() + unused

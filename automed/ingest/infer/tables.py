@@ -7,29 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from automed.errors import AutomedError, suggestion
-from automed.imaging.formats import IMAGE_SUFFIX
-from automed.ingest.infer import joins
+from automed.ingest.infer import headings, joins
 from automed.ingest.infer.header_rows import read_sheets
-from automed.ingest.infer.headings import (
-    FOLDERS,
-    ROLES,
-    asked_for,
-    find_column,
-    named_places,
-    names_ids,
-    narrows,
-    rank,
-    roles_in,
-    stands_in_for_patient,
-)
+from automed.ingest.infer.headings import FOLDERS, ROLES, asked_for, find_column, rank, roles_in
 from automed.ingest.infer.masks import mask_columns
 from automed.ingest.infer.narrowing import narrowed
 from automed.ingest.infer.parts import split_column
 from automed.ingest.infer.sites import site_column
 from automed.ingest.join import Join
 from automed.ingest.matching import FILE, STEM, ImageIndex
-from automed.ingest.paths import folder_of
-from automed.ingest.plan import Purpose, Table
+from automed.ingest.paths import folder_of, stem_of
+from automed.ingest.plan import Plan, Purpose, Table
 from automed.ingest.scan import Listing, is_excluded
 from automed.ingest.spelling import place_of, place_of_measure
 from automed.ingest.tables.grids import NotATable, is_table
@@ -46,8 +34,7 @@ _NO_COLUMN = {("label", FOLDERS), ("site", "none")}
 def sheets_in(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
     """The tables at any depth, but for notes on single images and runs' own, and why some fail."""
     paths = list(filter(is_table, listing.others))
-    names = (path.rpartition("/")[2] for path in listing.images if paths)
-    stems = {IMAGE_SUFFIX.sub("", name) for name in names}
+    stems = set(map(stem_of, listing.images if paths else ()))
     kinds = Counter(re.sub(r"\d+", "", path) for path in paths)
     runs = {folder_of(path) for path in listing.others if path.endswith("/results.json")}
     sheets, unreadable = [], {}
@@ -69,7 +56,7 @@ def sheets_beside(file: Path, own: Sequence[Sheet], data: Data, purpose: Purpose
     """The tables in the same folder that hold patients, or a column that the recipe asks for."""
     header = [name for sheet in own for name in sheet.header]
     lacking = [name for name in asked_for(data) if not place_of_measure(name, header)]
-    has_patients = any(rank("patient", name) in (0, 1, 2) for name in header)
+    has_patients = any(map(headings.names_patients, header))
     has_paths = any(joins.column_of_paths(s, range(len(s.header))) is not None for s in own)
     patients = (purpose.labelled or data.case == "patient") and not (has_patients and has_paths)
     if own[0].staged or not (patients or lacking):
@@ -125,18 +112,21 @@ def with_named_columns(data: Data, sheets: Sequence[Sheet], purpose: Purpose) ->
     return data.model_copy(update=changes)
 
 
-def joined_tables(
-    sheets: Sequence[Sheet], index: ImageIndex, data: Data, purpose: Purpose
-) -> list[Table]:
+def joined_tables(plan: Plan) -> list[Table]:
     """The sheets that are meant to name images, directly or through another's columns."""
+    sheets, index = plan.scan.sheets, plan.index
     tables: dict[Sheet, Table | None] = {}
 
     def add(sheet: Sheet) -> None:
         alike = (t for s, t in tables.items() if t and s.header == sheet.header and t.join.finds)
         sibling = next((table.join.ways for table in alike), {})
-        tables[sheet] = table = _table(sheet, index, data, purpose, sibling=sibling)
-        for at, heading in enumerate(sheet.header if table and sheets[1:] else ()):
-            if table and at not in table.join.ways and (names_ids(heading) or narrows(heading)):
+        tables[sheet] = table = _table(plan, sheet, sibling)
+        if not (table and sheets[1:]):
+            return
+        for at, heading in enumerate(sheet.header):
+            if at not in table.join.ways and (
+                headings.names_ids(heading) or headings.narrows(heading)
+            ):
                 rows = zip(sheet.column(at), table.join.images, strict=True)
                 index.link(heading, ((cell, p) for cell, paths in rows for p in paths))
 
@@ -179,14 +169,13 @@ def not_joined(sheet: Sheet, index: ImageIndex) -> AutomedError:
     )
 
 
-def _table(
-    sheet: Sheet, index: ImageIndex, data: Data, purpose: Purpose, *, sibling: Mapping[int, str]
-) -> Table | None:
+def _table(plan: Plan, sheet: Sheet, sibling: Mapping[int, str]) -> Table | None:
     """The sheet's columns by role, but for its labels. None if it is not about images.
 
     `sibling` is the join of a longer table with the same header, such as that of another part.
     """
-    header, masks = sheet.header, mask_columns(sheet, index, data)
+    data, index, header = plan.data, plan.index, sheet.header
+    masks = mask_columns(sheet, index, data)
     variables = {at: name for name in data.variables for at in place_of_measure(name, header)}
     for name in data.variables:
         if len({tuple(sheet.column(at)) for at in variables if variables[at] == name}) > 1:
@@ -196,34 +185,32 @@ def _table(
             )
     free = [at for at in range(len(header)) if at not in masks]
     split = split_column(sheet, [at for at in free if at not in variables], data)
-    named = named_places("path", header, data, sheet)
+    named = headings.named_places("path", header, data, sheet)
 
     def on(ways: Mapping[int, str]) -> Join:
         return Join(sheet, ways, index, split=split, exclude=data.exclude)
 
     join = on({at: way for name, way in data.join.items() for at in place_of(name, header)[:1]})
     is_given = 0 < len(join.ways) == len(data.join) and named.keys() <= join.ways.keys()
-    if not is_given or "join" in purpose.remembered:
+    if not is_given or "join" in plan.purpose.remembered:
         known, unused = join if is_given else on(sibling), [c for c in free if c not in variables]
-        join = _join(known, lambda: on(_leading_keys(sheet, unused, named, index, data)))
+        join = _join(known, lambda: on(_leading_keys(plan, sheet, free=unused, named=named)))
         if not join.ways:
             return None
         join = narrowed(join, free)
     patient = find_column("patient", header, data, sheet)
-    if sheet.has_blank_formulas and any(
-        at is not None and "" in sheet.column(at) for at in (patient, split)
-    ):
+    roles = (at for at in (patient, split) if at is not None)
+    if sheet.has_blank_formulas and any("" in sheet.column(at) for at in roles):
         raise AutomedError(
             f"{sheet} has formulas that were saved without their results, so patients or parts "
             "are missing. Open it in a spreadsheet program, and save it again."
         )
     patient = patient if patient is not None and sheet.values(patient) else None
+    stands_in = patient is not None and headings.stands_in_for_patient(header[patient])
     return Table(
         join,
         patient=patient,
-        stands_in=patient is not None
-        and not data.patient_column
-        and stands_in_for_patient(header[patient]),
+        stands_in=stands_in and not data.patient_column,
         split=split,
         site=site_column(sheet, free, data),
         case=next(iter(place_of(data.case_column, header)), None) if data.case_column else None,
@@ -241,16 +228,11 @@ def _join(known: Join, guess: Callable[[], Join]) -> Join:
     """A model's or a sibling's join, unless the table has a column that finds more rows' images."""
     if not (known.ways and known.finds):
         return guess()
-    if (
-        all(known.images)
-        and not known.is_ambiguous
-        and _names_files(known) >= _has_files(known.sheet)
-    ):
+    is_complete = all(known.images) and not known.is_ambiguous
+    if is_complete and (_names_files(known) or not _has_files(known.sheet)):
         return known
     with suppress(AutomedError):  # which the known join settles
-        return max(
-            known, guess(), key=lambda join: (sum(map(bool, join.images)), _names_files(join))
-        )
+        return max(known, guess(), key=lambda j: (sum(map(bool, j.images)), _names_files(j)))
     return known
 
 
@@ -259,9 +241,10 @@ def _names_files(join: Join) -> bool:
 
 
 def _leading_keys(
-    sheet: Sheet, free: Sequence[int], named: dict[int, str], index: ImageIndex, data: Data
+    plan: Plan, sheet: Sheet, *, free: Sequence[int], named: dict[int, str]
 ) -> dict[int, str]:
-    if named and isinstance(data.path_column, tuple):
+    index = plan.index
+    if named and isinstance(plan.data.path_column, tuple):
         found = {at: joins.leading_keys(sheet, [at], index).get(at, FILE) for at in named}
         return dict(sorted(found.items()))
     given = list(named or (sheet.staged.images if sheet.staged else ()))
