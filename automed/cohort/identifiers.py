@@ -12,7 +12,7 @@ from automed.ingest.spelling import cell_key, words
 from automed.ingest.tables.categories import VOCABULARIES, spelling_of, step_of
 from automed.ingest.tables.column_reader import ColumnReader
 from automed.text.numerals import is_gap
-from automed.text.units import is_known
+from automed.text.units import is_unit
 
 Owners = Sequence[Case | Sample]
 """The case or sample that each cell of a column belongs to."""
@@ -60,7 +60,7 @@ def holds_ids(name: str, cells: Sequence[str], owners: Owners, *, as_text: bool 
     may_be_own = are_many and not is_explained and not all(owner.patient for owner in owners)
     if as_text or (reader := ColumnReader.of(name, cells)).categories is not None:
         return are_own or (may_be_own and (as_text or all(re.search(r"\d", v) for v in values)))
-    if is_known(reader.unit or "") or not all(map(str.isdecimal, values)):
+    if is_unit(reader.unit or "") or not all(map(str.isdecimal, values)):
         return False
     if is_unique and are_many and not is_explained and _count_up(values):
         return True

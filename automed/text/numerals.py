@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from automed.text.units import UNRECORDED, factor, is_known, unit_named
+from automed.text.units import UNRECORDED, factor, is_unit, unit_named
 
 _GAP = re.compile(
     r"|[-–—.?]+|n[./]?[adk]\.?|<na>|#\w+(/\w)?[!?]?|nan|null|\\n|unk(nown)?|missing|pending"
@@ -96,7 +96,7 @@ class Notation:
         needs_unit = False
         if not unit and (unit := _usual_unit(found)):
             written = {each.unit for each in found if each.unit}
-            needs_unit = sum(map(is_known, written)) > 1 or _may_be_shares(found, unit)
+            needs_unit = sum(map(is_unit, written)) > 1 or _may_be_shares(found, unit)
         decimal = _decimal_mark(found, _EITHER if beside == "," else None)
         is_plain = decimal == "." and not any("," in each.digits for each in found)
         return cls(unit, None if is_plain else decimal, needs_unit)
@@ -106,16 +106,15 @@ class Notation:
         found = _numerals(cells)
         written, unit = Counter(each.unit for each in found if each.unit), self.unit
         if unit == UNRECORDED:
-            known = [each for each in written if is_known(each)]
+            known = [each for each in written if is_unit(each)]
             unit = _usual_unit(found) or (known[0] if len(known) == 1 else unit)
         others = sum(n for each, n in written.items() if factor(each, unit or "") not in (1, None))
         usual = self.decimal
         if beside and (beside == ",") != (usual == ","):
             usual = _EITHER if beside == "," else None
         decimal = _decimal_mark(found, otherwise=usual)
-        return type(self)(
-            unit, decimal, 2 * others >= len(found) > 0 or _may_be_shares(found, unit)
-        )
+        needs_unit = 2 * others >= len(found) > 0 or _may_be_shares(found, unit)
+        return type(self)(unit, decimal, needs_unit)
 
     def read(self, cell: str) -> float:
         """A cell's number, or NaN for a gap. A limit lies half a last digit beyond its bound."""
@@ -140,7 +139,7 @@ class Notation:
             if multiple := factor(unit, self.unit):
                 return multiple
             raise Unreadable(f"cannot be converted to {self.unit}. Write it in that unit")
-        if not is_known(unit):
+        if not is_unit(unit):
             raise Unreadable(_NO_NUMBER)
         raise Unreadable(
             "has a unit, but none is known from training to convert it to. Write it as a plain "

@@ -84,7 +84,7 @@ def _part_named(written: str) -> str:
     return name
 
 
-def is_known(unit: str) -> bool:
+def is_unit(unit: str) -> bool:
     """Whether a unit is one that can be converted, or at least is surely a unit."""
     return _size(unit) is not None
 
@@ -105,7 +105,7 @@ def split_heading(heading: str) -> tuple[str, str | None]:
     if found := _HEADING.fullmatch(heading.strip()):
         written = found[2] or found[4]
         is_word = not found[2] and _ALSO_WORDS.fullmatch(written.casefold())
-        if is_known(unit := unit_named(written)) and not is_word:
+        if is_unit(unit := unit_named(written)) and not is_word:
             return found[1] or found[3], unit
     return heading, None
 

@@ -21,7 +21,7 @@ from automed.ingest.tables.categories import (
 )
 from automed.ingest.wording import quoted
 from automed.text.numerals import Notation, Unreadable, is_gap, numeral
-from automed.text.units import is_known, split_heading
+from automed.text.units import is_unit, split_heading
 
 Dash = Literal["sign", "gap"] | None
 _LEAST_SHARE_OF_NUMBERS = 0.8
@@ -123,15 +123,11 @@ class ColumnReader:
             if folded(cell) not in exact and reader._is_gap(cell) and not is_doubtful:
                 return math.nan
             place = exact.get(folded(cell), keys.get(self.key(cell)))
-            if place is None or is_doubtful:
-                cause = (
-                    "is none of" if place is None else "has several meanings, so need not be one of"
-                )
-                known = quoted(self.categories or ())
-                raise Unreadable(
-                    f"{cause} the values known from training: {known}. Use one of them"
-                )
-            return place
+            if place is not None and not is_doubtful:
+                return place
+            cause = "is none of" if place is None else "has several meanings, so need not be one of"
+            known = quoted(self.categories or ())
+            raise Unreadable(f"{cause} the values known from training: {known}. Use one of them")
 
         return read
 
@@ -186,7 +182,7 @@ def _are_numbers(cells: Sequence[str], name: str) -> bool:
     found = [each for each in map(numeral, cells) if each]
     by_unit = Counter(each.unit for each in set(found))
     # "1st" or "3D" has no unit, but three numbers that end alike do, or a few measurements.
-    units = {None, *(u for u, n in by_unit.items() if n > 2 or (u and is_known(u)))}
+    units = {None, *(u for u, n in by_unit.items() if n > 2 or (u and is_unit(u)))}
     found = [each for each in found if each.unit in (units if by_unit.total() > 2 else [None])]
     exact = [each for each in found if not each.limit]
     if len(set(exact)) > _MOST_CODES or len({e for e in exact if not e.digits.isdigit()}) > 2:
