@@ -1,7 +1,7 @@
 """The type of a numpy array in annotations, the grouping of items, and masks' morphology."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +18,12 @@ def grouped(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
     for key, item in pairs:
         groups[key].append(item)
     return dict(groups)
+
+
+def factorized(values: Iterable[Hashable]) -> Array:
+    """A number for each value, from 0 in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values], int)
 
 
 def bounding_box(mask: Array) -> tuple[slice, ...]:

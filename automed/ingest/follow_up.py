@@ -67,16 +67,10 @@ def with_follow_up(manifest: Manifest, remembered: Collection[str]) -> Manifest:
     for name in data.variables:
         if plain(name) in own or (not remembered and _tells_the_event(name, kept)):
             raise AutomedError(f'data.variables names "{name}", a part of the label. Leave it out.')
-    note = f"data.labels drops {counted(len(dropped), 'image')}."
-    return replace(
-        manifest.noting(*[note] * bool(dropped)),
-        samples=kept,
-        left_out=[
-            *manifest.left_out,
-            *(replace(s, excluded=Reason.DROPPED_LABEL) for s in dropped),
-        ],
-        applied=[*manifest.applied, "labels"],
-    )
+    if dropped:
+        manifest = manifest.noting(f"data.labels drops {counted(len(dropped), 'image')}.")
+    left_out = [*manifest.left_out, *(replace(s, excluded=Reason.DROPPED_LABEL) for s in dropped)]
+    return replace(manifest, samples=kept, left_out=left_out, applied=[*manifest.applied, "labels"])
 
 
 def _tells_the_event(column: str, samples: Sequence[Sample]) -> bool:

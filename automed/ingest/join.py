@@ -17,7 +17,7 @@ from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import quoted, some
 
 _MOST_COPIES = 20
-Targets = dict[str, list[str]]
+Matches = dict[str, list[str]]
 """The files or folders that a cell could mean, each with its images. An id has one."""
 
 
@@ -43,7 +43,7 @@ class Join:
         return [at for at, way in self.ways.items() if way in PLACES] or list(self.ways)[:1]
 
     @cached_property
-    def targets(self) -> list[dict[int, Targets]]:
+    def matches(self) -> list[dict[int, Matches]]:
         """For each row, what each of its filled leading cells could mean."""
         sheet, index = self.sheet, self.index
         found = {
@@ -59,19 +59,19 @@ class Join:
             for at in self.ways.keys() - meant.keys()
         }
         every = [
-            [path for inside in targets.values() for path in inside]
+            [path for inside in matches.values() for path in inside]
             for own in meant.values()
-            for targets in own.values()
+            for matches in own.values()
         ]
         has_namesakes = any(paths[1:] for paths in every)
         in_scope = self._scope(every)
 
-        def narrowed(at: int, cells: list[str]) -> Targets:
-            targets = meant[at].get(cells[at], {})
+        def narrowed(at: int, cells: list[str]) -> Matches:
+            matches = meant[at].get(cells[at], {})
             for other, sets in allowed.items():
                 if not is_blank(cells[other]):
-                    targets = _only(targets, sets.get(cells[other], set()).__contains__)
-            return in_scope(targets, at, cells) if has_namesakes else targets
+                    matches = _only(matches, sets.get(cells[other], set()).__contains__)
+            return in_scope(matches, at, cells) if has_namesakes else matches
 
         return [
             {at: narrowed(at, cells) for at in meant if not is_blank(cells[at])}
@@ -82,8 +82,8 @@ class Join:
     def images(self) -> list[list[str]]:
         """For each row, the images that were found."""
         return [
-            [path for targets in row.values() for inside in targets.values() for path in inside]
-            for row in self.targets
+            [path for matches in row.values() for inside in matches.values() for path in inside]
+            for row in self.matches
         ]
 
     @property
@@ -94,7 +94,7 @@ class Join:
     @cached_property
     def is_ambiguous(self) -> bool:
         """Whether some cell could mean several files or folders."""
-        return any(len(targets) > 1 for row in self.targets for targets in row.values())
+        return any(len(matches) > 1 for row in self.matches for matches in row.values())
 
     @cached_property
     def rows(self) -> list[tuple[list[tuple[str, int]], str]]:
@@ -102,7 +102,7 @@ class Join:
 
         A file that is named but absent is among them. An id may well have no images.
         """
-        return list(map(self._row, range(len(self.targets))))
+        return list(map(self._row, range(len(self.matches))))
 
     @cached_property
     def paths(self) -> list[str]:
@@ -111,27 +111,26 @@ class Join:
 
     def _row(self, n: int) -> tuple[list[tuple[str, int]], str]:
         (number, cells), images, fault = self.sheet.rows[n], [], ""
-        if not self.targets[n]:
+        if not self.matches[n]:
             name = self.sheet.header[self.leading[0]]
             return [("", self.leading[0])], (
                 f'{self.sheet} has a blank path (column "{name}") in row {number}. Fill it in, '
                 "or remove the row."
             )
-        for at, targets in self.targets[n].items():
-            if len(targets) > 1 and not self._are_copies(list(targets.values())):
-                fault = self._ambiguity(cells[at], list(targets))
-            paths = next(iter(targets.values()), [])
+        for at, matches in self.matches[n].items():
+            if len(matches) > 1 and not self._are_copies(list(matches.values())):
+                fault = self._ambiguity(cells[at], list(matches))
+            paths = next(iter(matches.values()), [])
             if not paths and self.ways[at] in PLACES:
                 path = self.index.as_written(cells[at])
-                inside = (
-                    self.index.images_in(path) if "/" in path or self.ways[at] == FOLDER else []
-                )
+                is_a_folder = "/" in path or self.ways[at] == FOLDER
+                inside = self.index.images_in(path) if is_a_folder else []
                 is_narrowed = len(self.ways) > len(self.leading)
                 paths = [] if inside and is_narrowed else inside or [path]
             images += [(path, at) for path in paths]
         return images, fault
 
-    def _expanded(self, at: int, cell: str, found: list[str]) -> Targets:
+    def _expanded(self, at: int, cell: str, found: list[str]) -> Matches:
         if self.ways[at] not in PLACES:
             return {cell: found}
         if found[1:]:
@@ -139,7 +138,7 @@ class Join:
             found = [p for p in found if re.search(rf"{re.escape(cell)}(\.|$)", p)] or found
         return {p: self.index.images_in(p) if self.ways[at] == FOLDER else [p] for p in found}
 
-    def _scope(self, by_cell: list[list[str]]) -> Callable[[Targets, int, list[str]], Targets]:
+    def _scope(self, by_cell: list[list[str]]) -> Callable[[Matches, int, list[str]], Matches]:
         """Where parts or hospitals reuse names, a row looks only among its own images."""
         sheet, own_part = self.sheet, self.sheet.part
         home = f"{self.index.name(str(sheet.file.parent))}/"
@@ -158,17 +157,17 @@ class Join:
         homes_recur = both > 0 and (not away or both > away)
         parts_recur = any(len(set(map(_part_of, each)) - {None}) > 1 for each in namesakes)
 
-        def in_scope(targets: Targets, at: int, cells: list[str]) -> Targets:
-            if homes_recur or len(targets) > 1:
-                at_home = _only(targets, lambda path: is_home(folder_of(path)))
-                targets = at_home if homes_recur else at_home or targets
+        def in_scope(matches: Matches, at: int, cells: list[str]) -> Matches:
+            if homes_recur or len(matches) > 1:
+                at_home = _only(matches, lambda path: is_home(folder_of(path)))
+                matches = at_home if homes_recur else at_home or matches
             part = (self.split is not None and part_named(cells[self.split])) or own_part
             if part and parts_recur and not _part_of(cells[at].replace("\\", "/")):
                 near = (part, None) if part == "test" else ("train", "validation", None)
-                targets = _only(targets, lambda path: _part_of(path) in near)
-            if part and (parts_recur or len(targets) > 1):
-                targets = _only(targets, lambda path: _part_of(path) == part) or targets
-            return targets
+                matches = _only(matches, lambda path: _part_of(path) in near)
+            if part and (parts_recur or len(matches) > 1):
+                matches = _only(matches, lambda path: _part_of(path) == part) or matches
+            return matches
 
         return in_scope
 
@@ -191,12 +190,12 @@ class Join:
     @cached_property
     def _surplus(self) -> list[str]:
         """The patterns that would leave each row the first of its namesakes."""
-        rows = [_telling(list(t)) for row in self.targets for t in row.values() if len(t) > 1]
+        rows = [_telling(list(t)) for row in self.matches for t in row.values() if len(t) > 1]
         return sorted({name for names in rows for name in names} - {names[0] for names in rows})
 
 
-def _only(targets: Targets, is_kept: Callable[[str], bool]) -> Targets:
-    return {name: kept for name, paths in targets.items() if (kept := list(filter(is_kept, paths)))}
+def _only(matches: Matches, is_kept: Callable[[str], bool]) -> Matches:
+    return {name: kept for name, paths in matches.items() if (kept := list(filter(is_kept, paths)))}
 
 
 def _part_of(path: str) -> Part | None:

@@ -74,18 +74,15 @@ def check_none_blank(samples: Sequence[Sample]) -> None:
     """Refuse rows that have no label."""
     blank = [sample for sample in samples if sample.row.table and is_blank(sample.label)]
     if blank:
-        rows = list(
-            dict.fromkeys(
-                sample.row.number for sample in blank if sample.row.table == blank[0].row.table
-            )
-        )
+        table = blank[0].row.table
+        rows = list(dict.fromkeys(s.row.number for s in blank if s.row.table == table))
         labels, other = {s.label for s in samples}, 'give them a class, as in { "" = "0" }'
         if are_measurements(labels):
             other = "fill them in"
         elif any(len(names_in(label)) > 1 for label in labels):
             other = f'keep them as cases with no finding, by {{ "" = "{NO_LABELS}" }}'
         raise AutomedError(
-            f"{blank[0].row.table} has a blank label for {blank[0].path}, in row {some(rows)}. "
+            f"{table} has a blank label for {blank[0].path}, in row {some(rows)}. "
             f'Drop such rows with data.labels = {{ "" = false }}, or {other}.'
         )
 

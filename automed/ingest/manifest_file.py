@@ -24,13 +24,7 @@ from automed.ingest.manifest import (
 )
 from automed.ingest.rows import no_part
 from automed.ingest.scan import is_excluded
-from automed.ingest.spelling import (
-    cell_key,
-    folded,
-    is_blank,
-    place_of_measure,
-    whole,
-)
+from automed.ingest.spelling import cell_key, folded, is_blank, place_of_measure, whole
 from automed.ingest.tables.sheets import UNNAMED, Sheet
 from automed.ingest.wording import as_setting, counted, quoted
 from automed.recipe.data import Data
@@ -40,10 +34,10 @@ MANIFEST_FILE = "manifest.csv"
 COLUMNS = ("path", "case", "label", "patient", SITE, "split", "view", "mask", "excluded")
 _NOTES = ("original_label", "root", "estimated_patient", "settings_applied")
 ORIGINAL, ROOT, _ESTIMATE, _APPLIED = _NOTES
+_RESERVED = (*COLUMNS, *_NOTES)
 _IDS = ("path", "case", "patient", SITE, "view", "mask", _ESTIMATE)
 _OWN = " (own)"
 """Follows the heading of a user's column that is called as one of the manifest's."""
-_NOT_EXCLUDED = ("", "0", "no", "false")
 
 
 def is_manifest(sheet: Sheet) -> bool:
@@ -86,11 +80,10 @@ def write_manifest(
             _ESTIMATE: patient * isinstance(sample.patient, EstimatedPatient),
             _APPLIED: applied,
         } | {_heading(name): sample.columns.get(name, "") for name in own}
-        masks = list(map(written, sample.masks_by_file)) or [written(sample.masks)] * len(
-            sample.listed
-        )
-        for path, mask in zip(sample.listed, masks, strict=True):
-            yield {"path": path, "mask": mask} | cells
+        by_file = sample.masks_by_file or [sample.masks] * len(sample.listed)
+        texts = {masks: written(masks) for masks in set(by_file)}
+        for path, masks in zip(sample.listed, by_file, strict=True):
+            yield {"path": path, "mask": texts[masks]} | cells
 
     every = [*zip(manifest.samples, cases, strict=True), *((s, "") for s in manifest.unused)]
     table = [row for sample, case in every for row in rows(sample, case)]
@@ -111,17 +104,12 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
     """What a manifest lists. Its cells take the place of the settings that name columns."""
     if sheet.fault:
         raise AutomedError(sheet.fault)
-    header = [
-        n.casefold() if n.casefold() in (*COLUMNS, *_NOTES) else as_typed(n) for n in sheet.header
-    ]
+    header = [n.casefold() if n.casefold() in _RESERVED else as_typed(n) for n in sheet.header]
     rows = [(n, dict(zip(header, map(as_typed, cells), strict=True))) for n, cells in sheet.rows]
     if "patient" in header:
         _check_zeros_kept(sheet, sheet.values(header.index("patient")))
-    own = {
-        n.removesuffix(_OWN): n
-        for n in header
-        if n not in (*COLUMNS, *_NOTES) and not n.startswith(UNNAMED)
-    }
+    others = (name for name in header if name not in _RESERVED and not name.startswith(UNNAMED))
+    own = {name.removesuffix(_OWN): name for name in others}
     own |= {
         v: own.pop(list(own)[at])
         for v in data.variables
@@ -132,7 +120,7 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
     own |= {site_column: SITE} if site_column else {}
     asked = None if "label_column" in remembered else data.label_column
     label = own.get(asked, "label") if isinstance(asked, str) and asked != "label" else "label"
-    used = [cells for _, cells in rows if cell_key(cells["excluded"]) in _NOT_EXCLUDED]
+    used = [cells for _, cells in rows if not _exclusion(cells)]
     views = tuple(dict.fromkeys(filter(None, (cells.get("view") for cells in used))))
     if data.views and not set(views) <= set(data.views):
         raise AutomedError(
@@ -151,10 +139,8 @@ def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Mani
     for number, cells in rows:
         columns = {name: cells[heading] for name, heading in own.items()}
         row = Row(title, number, cells | columns, _fault(title, number, cells))
-        said = cells.get(
-            "label" if cells.get(ORIGINAL) else label, ""
-        )  # a review has the last word
-        sample = _sample(cells, root, label=said, columns=columns, row=row)
+        heading = "label" if cells.get(ORIGINAL) else label  # a review has the last word
+        sample = _sample(cells, root, label=cells.get(heading, ""), columns=columns, row=row)
         if not sample.excluded and is_excluded(sample.path, data.exclude):
             sample = replace(sample, excluded=Reason.BY_NAME)
         samples.append(sample)
@@ -193,8 +179,12 @@ def _fault(table: str, number: int, cells: Mapping[str, str]) -> str:
     return "" if cells["path"] else f"{table} has a blank path in row {number}. Fill it in."
 
 
+def _exclusion(cells: Mapping[str, str]) -> str:
+    return "" if cell_key(cells["excluded"]) in ("", "0", "no", "false") else cells["excluded"]
+
+
 def _heading(name: str) -> str:
-    return name + _OWN * (name.casefold() in (*COLUMNS, *_NOTES))
+    return name + _OWN * (name.casefold() in _RESERVED)
 
 
 def _applied(data: Data) -> dict[str, str]:
@@ -256,7 +246,7 @@ def _sample(
         masks_listed=True,
         case=CaseKey("manifest", cells["case"]) if cells["case"] else None,
         view=cells.get("view", ""),
-        excluded="" if cell_key(cells["excluded"]) in _NOT_EXCLUDED else cells["excluded"],
+        excluded=_exclusion(cells),
         original_label=whole(cells.get(ORIGINAL, "")),
         row=row,
     )

@@ -12,6 +12,11 @@ from automed.ingest.wording import counted
 from automed.text.numerals import is_gap
 
 
+def header_ids(sample: Sample) -> DicomIds:
+    """The ids in a sample's DICOM header, which are blank if it has none."""
+    return DicomIds() if sample.item else dicom_ids(sample.file)
+
+
 def apart_by_site(samples: Sequence[Sample], column: str | None) -> list[Sample]:
     """The samples with one spelling for each site and id. One id at two sites is two patients."""
     if column is None:
@@ -35,8 +40,7 @@ def apart_by_source(sources: Sequence[Sequence[Sample]]) -> list[Sample]:
     every = [sample for samples in sources for sample in samples]
     firsts: dict[str, str] = {}  # a file that is given twice is one patient's
     owners = [firsts.setdefault(s.path, o) for s, o in zip(every, owners, strict=True)]
-    patients = apart([sample.patient for sample in every], owners)
-    return assigned(every, patients)
+    return assigned(every, apart([sample.patient for sample in every], owners))
 
 
 def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
@@ -51,11 +55,11 @@ def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
         name = folded(patient.partition(ISSUER)[0])
         if pattern and name == folded(id_in(sample.listed[0], pattern)):
             return f"their paths, by the inferred {by_path}" if inferred else by_path
-        if not sample.item and name == folded(dicom_ids(sample.file).patient):
+        ids = header_ids(sample)
+        if name == folded(ids.patient):
             return "DICOM's PatientID"
         if is_known(sample):
             return "the table"
-        ids = DicomIds() if sample.item else dicom_ids(sample.file)
         if name in (folded(ids.study), folded(ids.series)):
             return "the DICOM study or series"
         return "the table's rows, cases or lesions, which stand in for them"
@@ -65,10 +69,9 @@ def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
         return "Patients: none are named, so copies and look-alikes stand in for them."
     origins = Counter(origin(sample, patient) for patient, sample in named.items())
     listed = "; ".join(f"{count:,} from {name}" for name, count in origins.most_common())
-    unknown = sum(sample.patient is None for sample in samples)
-    return f"Patients: {listed}" + (
-        f"; unknown for {counted(unknown, 'image')}." if unknown else "."
-    )
+    if unknown := sum(sample.patient is None for sample in samples):
+        listed += f"; unknown for {counted(unknown, 'image')}"
+    return f"Patients: {listed}."
 
 
 def apart(patients: Sequence[str | None], issuers: Sequence[str]) -> list[str | None]:
@@ -87,10 +90,7 @@ def apart(patients: Sequence[str | None], issuers: Sequence[str]) -> list[str | 
 
 def assigned(samples: Sequence[Sample], patients: Sequence[str | None]) -> list[Sample]:
     """The samples with these patients."""
-    pairs = zip(samples, patients, strict=True)
     return [
-        s
-        if (s.patient, type(s.patient)) == (patient, type(patient))
-        else replace(s, patient=patient)
-        for s, patient in pairs
+        s if s.patient == new and type(s.patient) is type(new) else replace(s, patient=new)
+        for s, new in zip(samples, patients, strict=True)
     ]

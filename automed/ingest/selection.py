@@ -12,8 +12,6 @@ from automed.ingest.spelling import cell_key, place_of, plain
 from automed.ingest.wording import counted, quoted
 from automed.recipe.data import Data
 
-Where = dict[str, tuple[str, ...]]
-
 _BUILT_IN = ("label", "split", "folder")
 _KEYWORDS = {plain(keyword): keyword for keyword in DESCRIBING} | {
     "description": "SeriesDescription",
@@ -31,7 +29,8 @@ def selected(samples: Sequence[Sample], data: Data, allow_missing: bool = False)
     of_headers = on_headers(samples, data)
     for name, values in data.where.items() if samples else ():
         if name in of_headers:
-            kept = _by_header(kept, samples, name=name, values=values, allow_missing=allow_missing)
+            files = _by_header(samples, name=name, values=values, allow_missing=allow_missing)
+            kept = [sample for sample in kept if sample.file in files]
             continue
         column = next((columns[at] for at in place_of(name, columns)), None)
         if column is None and name not in _BUILT_IN:
@@ -48,7 +47,7 @@ def selected(samples: Sequence[Sample], data: Data, allow_missing: bool = False)
     return kept
 
 
-def on_headers(samples: Sequence[Sample], data: Data) -> Where:
+def on_headers(samples: Sequence[Sample], data: Data) -> dict[str, tuple[str, ...]]:
     """The part of data.where that is about DICOM headers. A column of the same name leads."""
     columns = _columns(samples, data)
     return {
@@ -78,18 +77,13 @@ def _values(sample: Sample, name: str, column: str | None) -> list[str]:
 
 
 def _by_header(
-    kept: Sequence[Sample],
-    samples: Sequence[Sample],
-    *,
-    name: str,
-    values: Sequence[str],
-    allow_missing: bool,
-) -> list[Sample]:
+    samples: Sequence[Sample], *, name: str, values: Sequence[str], allow_missing: bool
+) -> set[Path]:
     keyword = _KEYWORDS[plain(name)]
     said = {s.file: read_header(s.file).says(keyword) for s in samples}
     present = {each for each in said.values() if each is not None}
     if not present and allow_missing:
-        return list(kept)
+        return set(said)
     if not present:
         raise AutomedError(
             f'data.where names "{name}", which is no column, and no image is a DICOM file with a '
@@ -100,9 +94,8 @@ def _by_header(
         for value in values
     }
     wanted = set().union(*matches.values())
-    if (absent := [value for value in values if not matches[value]]) and not (
-        allow_missing and wanted
-    ):
+    absent = [value for value in values if not matches[value]]
+    if absent and not (allow_missing and wanted):
         raise AutomedError(
             f'data.where: no DICOM series has "{absent[0]}" as its {keyword}. The values are '
             f"{quoted(sorted(present), 40)}. Name those to use, with * for any text, as in "
@@ -117,7 +110,7 @@ def _by_header(
             return file.parent in folders
         return allow_missing and said[file] is None and bool(VOLUME_SUFFIX.search(file.name))
 
-    return [sample for sample in kept if is_kept(sample.file)]
+    return set(filter(is_kept, said))
 
 
 def _matches(said: str, value: str) -> bool:

@@ -1,9 +1,9 @@
 """DICOM series: the single-frame files that make one volume become one sample."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple
 
 from automed.arrays import grouped
 from automed.imaging.formats import VOLUME_SUFFIX
@@ -15,10 +15,13 @@ from automed.ingest.rows import joint_columns
 from automed.ingest.wording import counted, some
 from automed.recipe.data import Data
 
-Item = TypeVar("Item")
-File = tuple[Sample, Header, Slice]
-
 _KINDS_LISTED = 8
+
+
+class _File(NamedTuple):
+    sample: Sample
+    header: Header
+    plane: Slice
 
 
 def with_series(
@@ -30,86 +33,79 @@ def with_series(
     """
     if data.case == "image":
         return list(samples), []
-    headers = ((s, read_header(s.file)) for s in samples if not s.item)
-    planes = [(s, h, h.plane) for s, h in headers if h.plane]
-    named = zip(planes, series_ids([h for _, h, _ in planes]), strict=True)
-    every = list(_series([
-        (s, h if h.ids.series == name else h._replace(ids=h.ids._replace(series=name)), plane)
-        for (s, h, plane), name in named
-    ]))  # fmt: skip
-    if mixed := sum(len({sample.label for sample, _, _ in files}) > 1 for files in every):
+    every = list(_series(list(_single_frames(samples))))
+    if mixed := sum(len({file.sample.label for file in files}) > 1 for files in every):
         # All alike: were the others volumes, being one would give their label away.
         said = f"The files of {mixed:,} DICOM series differ in label, so each file is a sample."
         return list(samples), [said]
+    folders, volumes = Folders(sample.path for sample in samples), []
     new: dict[int, Sample | None] = {}
-    volumes: list[tuple[Sample, list[File]]] = []
     for number, series in enumerate(every):
-        key = CaseKey("series", str(number))
-        for files in (v for own in _grouped(series, _owner) for v in _volumes(own, crops)):
-            members = sorted((sample for sample, _, _ in files), key=lambda sample: sample.path)
-            first = replace(members[0], case=members[0].case or key)
-            new |= dict.fromkeys(map(id, members)) | {id(members[0]): first}
+        for files in _volumes(series, crops):
+            members = sorted((file.sample for file in files), key=lambda sample: sample.path)
+            first = replace(members[0], case=members[0].case or CaseKey("series", str(number)))
             if len(files) > 1:
-                volumes.append((members[0], files))
-    folders = Folders(sample.path for sample in samples)
-    for first, files in volumes:
-        new[id(first)] = _volume(new[id(first)] or first, files, folders=folders, data=data)
+                first = _volume(first, members, folders=folders, data=data)
+                volumes.append(files)
+            new |= dict.fromkeys(map(id, members)) | {id(members[0]): first}
     kept = [sample for each in samples if (sample := new.get(id(each), each))]
-    kept = _with_series_of_volumes(kept)
-    return _with_damaged_files(kept), [_in_words([files for _, files in volumes])] * bool(volumes)
+    notes = [_in_words(volumes)] if volumes else []
+    return _with_damaged_files(_with_series_of_volumes(kept)), notes
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    return list(grouped((key(item), item) for item in items).values())
+def _single_frames(samples: Sequence[Sample]) -> Iterator[_File]:
+    """The DICOM files that hold one frame, with the series that `series_ids` gives each."""
+    headers = ((s, read_header(s.file)) for s in samples if not s.item)
+    files = [_File(sample, header, header.plane) for sample, header in headers if header.plane]
+    for file, series in zip(files, series_ids([file.header for file in files]), strict=True):
+        if (ids := file.header.ids).series != series:
+            file = file._replace(header=file.header._replace(ids=ids._replace(series=series)))
+        yield file
 
 
-def _series(files: Sequence[File]) -> Iterator[list[File]]:
+def _grouped(files: Iterable[_File], key: Callable[[Sample], Hashable]) -> list[list[_File]]:
+    return list(grouped((key(file.sample), file) for file in files).values())
+
+
+def _series(files: Sequence[_File]) -> Iterator[list[_File]]:
     """The files of each series. Anonymisation may blank its id, or give many the same one."""
+    sizes = Counter(file.sample.label for file in files)
 
-    def name(file: File) -> Hashable:
-        sample, header, _ = file
+    def name(sample: Sample, header: Header) -> Hashable:
         if header.ids.series:
             return header.ids, sample.occurrence
         place = folder_of(sample.path) if header.is_tomography else sample.path
         return header.ids, sample.occurrence, header.described, place
 
-    sizes = Counter(sample.label for sample, _, _ in files)
+    def is_a_class(series: list[_File]) -> bool:
+        sample = series[0].sample
+        has_owner = is_known(sample) or sample.case
+        return bool(sample.label and not has_owner and len(series) == sizes[sample.label])
 
-    def is_a_class(series: list[File]) -> bool:
-        sample = series[0][0]
-        told = is_known(sample) or sample.case
-        return bool(sample.label and not told and len(series) == sizes[sample.label])
-
-    for series in _grouped(files, name):
-        by_folder = _grouped(series, lambda file: folder_of(file[0].path))
+    for series in grouped((name(file.sample, file.header), file) for file in files).values():
+        by_folder = _grouped(series, lambda sample: folder_of(sample.path))
         places = [{plane.position or plane.number for _, _, plane in each} for each in by_folder]
         overlap = sum(map(len, places)) > len(set().union(*places))
-        if series[0][1].ids.series and not overlap:
+        if series[0].header.ids.series and not overlap:
             yield series
         else:  # only the folder holds them together, and it may be a class's
             yield from (each for each in by_folder if not is_a_class(each))
 
 
-def _owner(file: File) -> Hashable:
-    sample = file[0]
-    return sample.case, sample.view, sample.patient, sample.part
-
-
-def _volumes(files: list[File], crops: bool) -> Iterator[list[File]]:
+def _volumes(series: list[_File], crops: bool) -> Iterator[list[_File]]:
     """The files of each volume, and each other file alone."""
-    masks = {sample.masks for sample, _, _ in files}
-    drawn_by_slice = len(masks) > 1 and not all(
-        VOLUME_SUFFIX.search(mask.name) for each in masks for mask in each
-    )
-    for stack in stacks([plane for _, _, plane in files]):
-        own = [files[at] for at in stack.order]
-        # Slices that lie at one place are a clip, unless their places were blanked.
-        is_a_volume = stack.depths is not None or (
-            own[0][1].is_tomography and not any(own[0][2].position)
-        )
-        yield from (
-            [own] if is_a_volume and not (crops and drawn_by_slice) else ([each] for each in own)
-        )
+    for files in _grouped(series, lambda s: (s.case, s.view, s.patient, s.part)):
+        masks = {file.sample.masks for file in files}
+        are_volumes = (VOLUME_SUFFIX.search(mask.name) for each in masks for mask in each)
+        crops_each_slice = crops and len(masks) > 1 and not all(are_volumes)
+        for stack in stacks([file.plane for file in files]):
+            own = [files[at] for at in stack.order]
+            # Slices that lie at one place are a clip, unless their places were blanked.
+            is_blanked = own[0].header.is_tomography and not any(own[0].plane.position)
+            if (stack.depths is not None or is_blanked) and not crops_each_slice:
+                yield own
+            else:
+                yield from ([file] for file in own)
 
 
 def _with_series_of_volumes(samples: list[Sample]) -> list[Sample]:
@@ -125,13 +121,10 @@ def _with_series_of_volumes(samples: list[Sample]) -> list[Sample]:
     if any(len({sample.label for sample in own}) > 1 for own in several):
         return samples
     keys = {id(s): CaseKey("series", own[0].path) for own in several for s in own}
-    return (
-        [replace(s, case=keys[id(s)]) if id(s) in keys else s for s in samples] if keys else samples
-    )
+    return [replace(s, case=keys[id(s)]) if id(s) in keys else s for s in samples]
 
 
-def _volume(first: Sample, files: list[File], *, folders: Folders, data: Data) -> Sample:
-    members = sorted((sample for sample, _, _ in files), key=lambda sample: sample.path)
+def _volume(first: Sample, members: list[Sample], *, folders: Folders, data: Data) -> Sample:
     paths = tuple(sample.path for sample in members)
     by_file = tuple(sample.masks for sample in members)
     return replace(
@@ -147,20 +140,17 @@ def _volume(first: Sample, files: list[File], *, folders: Folders, data: Data) -
 
 def _with_damaged_files(samples: list[Sample]) -> list[Sample]:
     """A file too damaged to name its series is in the case of the one series in its folder."""
-    cases = defaultdict(set)
-    for sample in samples:
-        if sample.files and sample.case:
-            cases[sample.file.parent].add(sample.case)
+    cases = grouped({(s.file.parent, s.case) for s in samples if s.files and s.case})
 
     def placed(sample: Sample) -> Sample:
-        if sample.case or len(beside := cases.get(sample.file.parent, set())) != 1:
+        if sample.case or len(beside := cases.get(sample.file.parent, [])) != 1:
             return sample
-        return replace(sample, case=min(beside)) if read_header(sample.file).damaged else sample
+        return replace(sample, case=beside[0]) if read_header(sample.file).damaged else sample
 
     return list(map(placed, samples)) if cases else samples
 
 
-def _in_words(volumes: list[list[File]]) -> str:
+def _in_words(volumes: list[list[_File]]) -> str:
     slices = sum(map(len, volumes))
     said = f"Read {counted(slices, 'DICOM file')} as {counted(len(volumes), 'volume')}."
     kinds = Counter(

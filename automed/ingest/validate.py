@@ -44,7 +44,7 @@ def validated(listed: Manifest, purpose: Purpose) -> Manifest:
         samples = [replace(sample, label="") for sample in samples]
     elif purpose.labelled:
         check_none_blank(samples)
-        samples = with_label_units(samples, data)
+        samples = _with_label_units(samples, data)
     elif data.case_column and all(sample.row.cell(data.case) is None for sample in samples):
         data = data.model_copy(update={"case": "auto"})
     check_views(samples, data)
@@ -55,15 +55,14 @@ def validated(listed: Manifest, purpose: Purpose) -> Manifest:
     samples = apart_by_site(samples, manifest.site_column)
     if purpose.labelled:
         samples = samples if manifest.numbered else sorted(samples, key=_in_order)
-        samples, spelling = (samples, []) if data.segments else with_one_spelling(samples)
-        samples, parts = with_usable_parts(samples)
+        samples, spelling = (samples, []) if data.segments else _with_one_spelling(samples)
+        samples, parts = _with_usable_parts(samples)
         findings += [*spelling, *parts]
     suspected = [] if manifest.is_final else suspicions(samples)
     samples, series = with_series(with_one_patient_each(samples), data, crops)
     samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
-    findings += (
-        [*class_findings(samples), *suspected] if purpose.labelled and not data.segments else []
-    )
+    if purpose.labelled and not data.segments:
+        findings += [*class_findings(samples), *suspected]
     guesses = (f"Guessed {as_setting(k, v)}: {why}." for k, (v, why) in manifest.guessed.items())
     manifest = manifest.noting(*findings, *series, *guesses)
     return replace(manifest, samples=samples, chosen_series=on_headers(listed.samples, data))
@@ -99,7 +98,7 @@ def _in_order(sample: Sample) -> tuple[int, int, str, str]:
     return _ARRAYS.get(array, 0), place, sample.path, sample.occurrence
 
 
-def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
+def _with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
     """Labels that differ only in case or spaces are one class."""
     usual = usual_spellings(sample.label for sample in samples) | {NO_LABELS: ""}
     findings = []
@@ -116,7 +115,7 @@ def with_one_spelling(samples: Sequence[Sample]) -> tuple[list[Sample], list[Fin
     return respelt, findings
 
 
-def with_label_units(samples: Sequence[Sample], data: Data) -> list[Sample]:
+def _with_label_units(samples: Sequence[Sample], data: Data) -> list[Sample]:
     """Labels that are measurements take the unit in their heading. Classes keep their names."""
     has_units = any(sample.row.label_unit for sample in samples)
     if not (has_units and task_of([s.label for s in samples], data).needs_regressor):
@@ -124,7 +123,7 @@ def with_label_units(samples: Sequence[Sample], data: Data) -> list[Sample]:
     return [replace(s, label=with_unit(s.label, s.row.label_unit)) for s in samples]
 
 
-def with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
+def _with_usable_parts(samples: Sequence[Sample]) -> tuple[list[Sample], list[Finding]]:
     """A split has a train part and another. One part alone is no split."""
     parts = {sample.part for sample in samples}
     if None in parts and len(parts) > 1:

@@ -36,9 +36,7 @@ def class_folders(listing: Listing, images: Sequence[str], *, is_asked: bool) ->
     """CLASS/…, PART/CLASS/… or CLASS/PART/…, inside any wrapper folders."""
     empty = _empty_folders(listing)
     top = _wrapper(images, empty)
-    below = {
-        path: path.removeprefix(top).split("/")[:-1] for path in images if path.startswith(top)
-    }
+    below = {p: p.removeprefix(top).split("/")[:-1] for p in images if p.startswith(top)}
     placed = {path: folders for path, folders in below.items() if folders}
     loose = [path for path in images if path not in placed]
     if len(loose) >= len(placed):
@@ -50,12 +48,12 @@ def class_folders(listing: Listing, images: Sequence[str], *, is_asked: bool) ->
     labels = {path: folders[label_level] for path, folders in placed.items()}
     if not is_asked:
         _check_are_classes(listing, labels)
-    named = (
-        {} if part_level is None else {p: part_named(at[part_level]) for p, at in placed.items()}
-    )
-    hollow = [path for path in empty if path.startswith(top)]
-    findings = _empty_classes(hollow, top, label_level, set(map(folded, set(labels.values()))))
-    return ClassFolders(labels, {path: part for path, part in named.items() if part}, findings)
+    parts = {}
+    if part_level is not None:
+        parts = {p: part for p, at in placed.items() if (part := part_named(at[part_level]))}
+    classes = set(map(folded, set(labels.values())))
+    findings = _empty_classes(empty, top=top, level=label_level, classes=classes)
+    return ClassFolders(labels, parts, findings)
 
 
 def _check_are_classes(listing: Listing, labels: dict[str, str]) -> None:
@@ -101,16 +99,10 @@ def _wrapper(images: Sequence[str], empty: list[str]) -> str:
         top += f"{only}/"
 
 
-def _parts(placed: Iterable[list[str]], level: int) -> dict[str, Part | None]:
-    names = {folders[level] if len(folders) > level else "" for folders in placed}
-    return {name: part_named(name) for name in names}
-
-
 def _part_level(listing: Listing, top: str, placed: dict[str, list[str]]) -> int | None:
     """How deep the train, validation and test folders lie, if there are any."""
     for level in (0, 1):
-        parts = _parts(placed.values(), level)
-        named = set(parts.values()) - {None}
+        named = {part_named(at[level]) for at in placed.values() if at[level:]} - {None}
         if not (is_split(named) or (level == 0 and ("train" in named or len(named) > 1))):
             continue
         if strays := [path for path, at in placed.items() if len(at) < 2]:
@@ -118,9 +110,8 @@ def _part_level(listing: Listing, top: str, placed: dict[str, list[str]]) -> int
                 f"{listing.root} is split into parts, but some images lack a class folder or a "
                 f"part's folder: {some(strays)}. Move them, or leave them out with data.exclude."
             )
-        if odd := {
-            top + "/".join(at[: level + 1]) for at in placed.values() if not parts[at[level]]
-        }:
+        unnamed = (at[: level + 1] for at in placed.values() if not part_named(at[level]))
+        if odd := {top + "/".join(names) for names in unnamed}:
             raise NoClassFolders(
                 f"{listing.root} is split into parts, but {some(sorted(odd))} is not train, "
                 "validation or test. Rename it, or leave it out with data.exclude."
@@ -129,9 +120,9 @@ def _part_level(listing: Listing, top: str, placed: dict[str, list[str]]) -> int
     return None
 
 
-def _empty_classes(empty: list[str], top: str, level: int, classes: set[str]) -> list[Finding]:
+def _empty_classes(empty: list[str], *, top: str, level: int, classes: set[str]) -> list[Finding]:
     hollow: dict[str, list[str]] = {}
-    for path in empty:
+    for path in (each for each in empty if each.startswith(top)):
         names = path.removeprefix(top).split("/")
         if len(names) == level + 1 and (level == 0 or part_named(names[0])):
             hollow.setdefault(names[level], []).append(path)

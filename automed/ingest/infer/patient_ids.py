@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from automed.arrays import Array
 from automed.errors import AutomedError
-from automed.imaging.headers import DicomIds, dicom_ids
+from automed.imaging.headers import DicomIds
 from automed.ingest.infer.patients_in_paths import infer_patients
 from automed.ingest.manifest import EstimatedPatient, Finding, Manifest, Sample, is_known
 from automed.ingest.paths import id_in
-from automed.ingest.patients import apart, apart_by_site, assigned
+from automed.ingest.patients import apart, apart_by_site, assigned, header_ids
 from automed.ingest.plan import Purpose
 from automed.ingest.spelling import folded, is_blank, usual_spellings
 from automed.ingest.wording import counted, some
@@ -70,11 +70,9 @@ def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest
     `nearest` holds pairs of rows: an image, and one that is most like it.
     """
     samples = manifest.samples
-    files = [
-        replace(sample, path=sample.paths[0]) if sample.paths else sample for sample in samples
-    ]
     if manifest.numbered or manifest.is_final or any(sample.item for sample in samples):
         return manifest, None
+    files = [replace(s, path=s.paths[0]) if s.paths else s for s in samples]
     found = infer_patients(files, nearest)
     if found.source_pattern:
         message = (
@@ -117,18 +115,15 @@ def _by_issuer(samples: Sequence[Sample], patients: Ids) -> Ids:
     """The ids kept apart by issuer: the same PatientID from two issuers is two patients."""
     issuers = []
     for sample, patient in zip(samples, patients, strict=True):
-        ids = dicom_ids(sample.file) if patient and not sample.item else DicomIds()
-        issuers.append(
-            ids.issuer.upper()
-            if ids.issuer and folded(ids.patient) == folded(patient or "")
-            else ""
-        )
+        ids = header_ids(sample) if patient else DicomIds()
+        is_its_own = ids.issuer and folded(ids.patient) == folded(patient or "")
+        issuers.append(ids.issuer.upper() if is_its_own else "")
     return apart(patients, issuers)
 
 
 def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:
     """The ids from each source, the most trusted first. What the recipe asks for leads."""
-    headers = [DicomIds() if sample.item else dicom_ids(sample.file) for sample in samples]
+    headers = list(map(header_ids, samples))
     table, pattern = {"table": [(s.patient or "") * is_known(s) for s in samples]}, data.pattern
     path = {"path": [id_in(sample.path, pattern) if pattern else "" for sample in samples]}
     sources = table | path if data.patient_column else path | table
@@ -139,9 +134,7 @@ def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:
 
 
 def _tidy(ids: list[str]) -> Ids:
-    usual = usual_spellings(
-        id_ for id_ in ids if not (is_blank(id_) or _PLACEHOLDER.fullmatch(id_))
-    )
+    usual = usual_spellings(i for i in ids if not (is_blank(i) or _PLACEHOLDER.fullmatch(i)))
     return [usual.get(id_) or None for id_ in ids]
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import gammainc
 
-from automed.arrays import Array
+from automed.arrays import Array, factorized
 from automed.ingest.infer import patient_rules as rules
 from automed.ingest.infer.patient_rules import Rule
 from automed.ingest.manifest import Sample, classes_of
@@ -85,7 +85,7 @@ class _Paths:
     def __init__(self, samples: Sequence[Sample], nearest: Array) -> None:
         self.samples, self.nearest = samples, nearest
         self.paths = [sample.path for sample in samples]
-        self.cells = _numbered((sample.label, sample.part) for sample in samples)
+        self.cells = factorized((sample.label, sample.part) for sample in samples)
         """Each sample's class and part together."""
 
     def __len__(self) -> int:
@@ -100,7 +100,7 @@ class _Paths:
     def groups(self, ids: Ids, within: Array | None = None) -> Array:
         """A number for each id, and one of its own for each image that has none."""
         scopes = [0] * len(self) if within is None else within.tolist()
-        return _numbered((scopes[row], id_) if id_ else row for row, id_ in enumerate(ids))
+        return factorized((scopes[row], id_) if id_ else row for row, id_ in enumerate(ids))
 
     def excess(self, groups: Array, pairs: Array) -> float:
         """How many more of the pairs share a group than chance gives, if that is evidence at all.
@@ -114,9 +114,8 @@ class _Paths:
         width = self.cells.max() + 1
         sizes = Counter((groups * width + self.cells).tolist())
         itself = self.cells[one] == self.cells[other]
-        mates = np.array(
-            [sizes[each] for each in (groups[one] * width + self.cells[other]).tolist()]
-        )
+        keys = groups[one] * width + self.cells[other]
+        mates = np.array([sizes[key] for key in keys.tolist()])
         others = np.bincount(self.cells)[self.cells[other]]
         chance = ((mates - itself) / np.maximum(others - itself, 1)).sum()
         enough = hits >= _TIMES_CHANCE * chance
@@ -136,20 +135,17 @@ def _by_word(paths: _Paths) -> tuple[Rule, Certainty] | None:
 
 def _by_folder(paths: _Paths) -> tuple[Rule, Certainty] | None:
     """The highest level of folders that are too many to be classes, parts or kinds of image."""
+    fewest_folders = max(2 * len({s.label for s in paths.samples}), paths.cells.max() + 2, 6)
     for depth in range(max(path.count("/") for path in paths.paths)):
         rule = rules.folder(depth)
-        ids = rule.ids(paths.paths)
-        counts = Counter(filter(None, ids))
+        counts = Counter(filter(None, rule.ids(paths.paths)))
         folders = {tuple(p.split("/")[: depth + 1]) for p in paths.paths if p.count("/") > depth}
         numbered = 2 * sum(bool(re.search(r"\d", name)) for name in counts) > len(counts)
-        other_things = sum(
-            bool(_NO_PATIENT.search(words(n)) or _SETTING.fullmatch(n)) for n in counts
-        )
+        others = [n for n in counts if _NO_PATIENT.search(words(n)) or _SETTING.fullmatch(n)]
         if (
             len(counts) >= (_FEWEST_NAMED if numbered else _FEWEST_GROUPS)
-            and len(folders)
-            >= max(2 * len({s.label for s in paths.samples}), paths.cells.max() + 2, 6)
-            and 2 * other_things < len(counts)
+            and len(folders) >= fewest_folders
+            and 2 * len(others) < len(counts)
             and 2 * max(counts.values()) <= len(paths)
         ):
             return rule, "patient" if numbered and len(folders) >= _MANY_GROUPS else "clip"
@@ -174,12 +170,8 @@ class _Candidate:
     splittable: bool
     excess: float
     is_sure: bool
-    is_lopsided: bool
-
-    @property
-    def is_source(self) -> bool:
-        """A paper or a hospital may give far more images than the rest, and less alike ones."""
-        return self.is_lopsided and not self.is_sure
+    is_source: bool
+    """A paper or a hospital may give far more images than the rest, and less alike ones."""
 
 
 def _by_likeness(paths: _Paths) -> tuple[Rule, Certainty] | None:
@@ -194,7 +186,7 @@ def _by_likeness(paths: _Paths) -> tuple[Rule, Certainty] | None:
 
 
 def _coarsest(paths: _Paths, family: Iterable[Rule]) -> _Candidate | None:
-    labels = _numbered(sample.label for sample in paths.samples)
+    labels = factorized(sample.label for sample in paths.samples)
     candidates = []
     for rule in family if len(paths.nearest) else ():
         ids = rule.ids(paths.paths)
@@ -208,7 +200,8 @@ def _coarsest(paths: _Paths, family: Iterable[Rule]) -> _Candidate | None:
             is_sure = bool(np.mean(groups[one] == groups[other]) >= _SURE_SHARE)
             largest = sizes.max() / len(paths)
             is_lopsided = largest >= max(_SHARE_OF_A_SOURCE, _TIMES_THE_USUAL / count)
-            candidates.append(_Candidate(rule, count, splittable, excess, is_sure, is_lopsided))
+            is_source = is_lopsided and not is_sure
+            candidates.append(_Candidate(rule, count, splittable, excess, is_sure, is_source))
     if many := [each for each in candidates if each.groups >= _MANY_GROUPS]:
         coarsest, *finer = sorted(many, key=lambda each: (not each.splittable, each.groups))
         # The figures of a paper are no patients either, unless their pictures leave no doubt.
@@ -222,8 +215,8 @@ def _folders_that_number_anew(paths: _Paths, ids: Ids) -> range:
     """The depths of the folders of classes and parts in which one id is different people."""
     depths = []
     for kinds in (
-        _numbered(sample.label for sample in paths.samples),
-        _numbered(sample.part for sample in paths.samples),
+        factorized(sample.label for sample in paths.samples),
+        factorized(sample.part for sample in paths.samples),
     ):
         for depth in range(max(path.count("/") for path in paths.paths)):
             names = rules.folder(depth).ids(paths.paths)
@@ -257,11 +250,6 @@ def _numbers_anew(paths: _Paths, ids: Ids, kinds: Array) -> bool:
     if recurring(held) < _LEAST_REUSED or paths.excess(groups, paths.nearest[across]):
         return False
     return recurring(names) > 0.5 or bool(paths.excess(groups, paths.nearest[~across]))
-
-
-def _numbered(values: Iterable[Hashable]) -> Array:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values], int)
 
 
 def _shared(ids: Ids) -> bool:

@@ -42,10 +42,8 @@ def sites_by_table(plan: Plan) -> None:
     if not ids_recur or folders_recur:
         return
     sheets = [table.sheet for table in tables]
-    namings = zip(
-        *((s.file.parent.name, s.file.stem, s.title, s.name) for s in sheets), strict=True
-    )
-    names = next(each for each in namings if len(set(each)) == len(sheets))
+    namings = [(s.file.parent.name, s.file.stem, s.title, s.name) for s in sheets]
+    names = next(each for each in zip(*namings, strict=True) if len(set(each)) == len(sheets))
     plan.sites = {p: name for t, name in zip(tables, names, strict=True) for p in t.join.paths}
     plan.notes.append(
         "Each table numbers its own patients, so each is taken for a site. If they are the same "

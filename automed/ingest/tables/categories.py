@@ -50,9 +50,8 @@ def vocabulary_of(spellings: Collection[str]) -> str | None:
         others = [each for each in spellings if each not in usual]
         has_both = len({usual[each] for each in spellings if each in usual}) == 2
         is_a_code = any(each.isdigit() for each in others)
-        if spellings and (
-            not others or (has_both and len(others) <= _MOST_OTHERS and not is_a_code)
-        ):
+        is_nearly = has_both and len(others) <= _MOST_OTHERS and not is_a_code
+        if spellings and (not others or is_nearly):
             return name
     return None
 
