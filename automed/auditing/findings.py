@@ -103,9 +103,9 @@ def patients(
     estimated = group(samples, similar, patients=True, look_alikes=True, target=target)
     firm = group(samples, similar, patients=True)
     alike = np.bincount(estimated)[estimated] > np.bincount(firm)[firm]
-    lacking = "Patients are unknown" + f" for {counted(unknown.sum(), 'image')}" * (
-        not unknown.all()
-    )
+    lacking = "Patients are unknown"
+    if not unknown.all():
+        lacking += f" for {counted(unknown.sum(), 'image')}"
     if alike.sum() < _LEAST_LOOK_ALIKE_SHARE * unknown.sum():
         yield Finding(
             "unknown_patients",

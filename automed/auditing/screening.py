@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -57,15 +58,12 @@ def without_unreadable(
     stop_unless_skipping(errors, data, cause)
     for line in _first_few(errors):
         note(f"Skipped: {line}")
-    left = manifest.without(
-        (each for each in manifest.samples if each.path in errors), cause.reason
-    )
+    left = manifest.keeping([s for s in manifest.samples if s.path not in errors], cause.reason)
     if not left.samples:
         raise AutomedError(f"None of the images can be used: they {cause.predicate}.")
     message = f"Images that {cause.predicate} were left out: {len(errors):,}."
-    found = [Finding("unreadable", message, tuple(errors))]
-    found += _lost_classes(manifest, left.samples, "can be read")
-    return replace(left, findings=(*manifest.findings, *found))
+    lost = _lost_classes(manifest.samples, left.samples, "can be read")
+    return left.noting(Finding("unreadable", message, tuple(errors)), *lost)
 
 
 def require_masks(samples: Sequence[Sample]) -> None:
@@ -94,31 +92,24 @@ def without_masks_and_blanks(manifest: Manifest, thumbnails: Thumbnails) -> tupl
     for row, twin in twins.items():
         masks[twin].append(samples[row].file.parent if samples[row].files else samples[row].file)
     kept = [replace(samples[r], masks=(*samples[r].masks, *masks[r])) for r in rows.tolist()]
-    found, left = [], manifest
-    for kind, chosen, noun, reason, sign in (
-        (
-            "masks",
-            is_mask,
-            "mask",
-            Reason.MASK,
-            "few values, and the size and nearly the name of an image",
-        ),
-        ("blank", is_blank, "blank picture", Reason.BLANK, "the same value in every pixel"),
-    ):
-        if gone := [samples[row] for row in np.flatnonzero(chosen).tolist()]:
-            message = f"Left out {counted(len(gone), noun)}, with {sign}."
-            found.append(Finding(kind, message, tuple(sample.path for sample in gone)))
-            left = left.without(gone, reason)
+    left = manifest
+    if drawn := list(compress(samples, is_mask)):
+        sign = "few values, and the size and nearly the name of an image"
+        message = f"Left out {counted(len(drawn), 'mask')}, with {sign}."
+        found = Finding("masks", message, tuple(sample.path for sample in drawn))
+        left = left.without(drawn, Reason.MASK).noting(found)
+    if blank := list(compress(samples, is_blank)):
+        sign = "the same value in every pixel"
+        message = f"Left out {counted(len(blank), 'blank picture')}, with {sign}."
+        found = Finding("blank", message, tuple(sample.path for sample in blank))
+        left = left.without(blank, Reason.BLANK).noting(found)
     # A "class" of nothing but masks was a folder of them, and is no loss.
-    others = replace(
-        manifest, samples=tuple(samples[row] for row in np.flatnonzero(~is_mask).tolist())
-    )
-    found += _lost_classes(others, kept, "shows anything")
-    return replace(left, samples=tuple(kept), findings=(*manifest.findings, *found)), rows
+    left = left.noting(*_lost_classes([*kept, *blank], kept, "shows anything"))
+    return replace(left, samples=tuple(kept)), rows
 
 
-def _lost_classes(manifest: Manifest, kept: Sequence[Sample], verb: str) -> Iterator[Finding]:
-    for lost in sorted(set(manifest.classes) - {sample.label for sample in kept}):
+def _lost_classes(before: Sequence[Sample], kept: Sequence[Sample], verb: str) -> Iterator[Finding]:
+    for lost in sorted({sample.label for sample in before} - {sample.label for sample in kept}):
         message = f'No image of the class "{lost}" {verb}. Mend them, or {how_to_drop(lost)}.'
         yield Finding("empty_class", message, blocks=True)
 

@@ -67,14 +67,20 @@ def measure_shortcuts(
     rng = np.random.default_rng(0)
     rows = np.sort(rng.permutation(len(labels))[:MOST_ROWS])
     labels, groups = labels[rows], groups[rows]
-    is_asked = len(np.unique(labels, axis=0)) > 1 and target.objective.problems(
-        labels, numeric=False
-    )
-    if not is_asked or len(set(groups)) < 4:
+    if len(np.unique(labels, axis=0)) < 2 or len(set(groups)) < 4:
+        return []
+    if not (problems := target.objective.problems(labels, numeric=False)):
         return []
     folds = make_folds(target.strata(labels), groups, np.ones(len(rows), bool), 5, rng)
-    predict = partial(_predictions, target=target, labels=labels, groups=groups, folds=folds)
-    every = [(suspect, predict(suspect, rows)) for suspect in suspects]
+    scored = np.concatenate([fold.score for fold in folds])
+    [problem] = target.objective.problems(labels, numeric=True)
+
+    def predict(suspect: Suspect) -> Predictions:
+        learn = _level_means if suspect.source in _COLUMNS else _trees
+        raw = out_of_fold(folds, partial(learn, suspect.features[rows], problem), problem.outputs)
+        return Predictions(labels[scored], *target.objective.uncalibrated(raw), groups[scored])
+
+    every = [(suspect, predict(suspect)) for suspect in suspects]
     for source in _COLUMNS:
         scores = {s.name: _highest(target, said) for s, said in every if s.source == source}
         dropped = set(sorted(scores, key=scores.__getitem__)[:-_MOST_COLUMNS])
@@ -85,7 +91,6 @@ def measure_shortcuts(
         if not (entry := _best_told(target, predictions, least)):
             continue
         if suspect.values is not None and not entry["found"]:
-            problems = target.objective.problems(labels, numeric=False)
             settled = max(_settled(suspect.values[rows], each, groups) for each in problems)
             entry |= {"found": True, "settled": settled} if settled else {}
         measured.append({"source": suspect.source, "name": suspect.name, **entry})
@@ -135,23 +140,6 @@ def shortcut_finding(measured: Mapping[str, Any]) -> Finding:
     return Finding("shortcut", f"{found} {_ADVICE[measured['source']]}")
 
 
-def _predictions(
-    suspect: Suspect,
-    rows: Array,
-    *,
-    target: Target,
-    labels: Array,
-    groups: Array,
-    folds: Sequence[Fold],
-) -> Predictions:
-    """A suspect's out-of-fold predictions for some rows, by each level's mean or extra trees."""
-    [problem] = target.objective.problems(labels, numeric=True)
-    learn = _level_means if suspect.source in _COLUMNS else _trees
-    scored = np.concatenate([fold.score for fold in folds])
-    raw = out_of_fold(folds, partial(learn, suspect.features[rows], problem), problem.outputs)
-    return Predictions(labels[scored], *target.objective.uncalibrated(raw), groups[scored])
-
-
 def _level_means(levels: Array, problem: Problem, fold: Fold) -> Array:
     """Each level has one more case, of the overall mean. Classes count alike."""
     labels = problem.labels[fold.fit]
@@ -190,21 +178,17 @@ def _highest(target: Target, predictions: Predictions) -> float:
 
 def _best_told(target: Target, predictions: Predictions, least_gain: float) -> dict[str, Any]:
     """The score of the label or, of several, that of the one which is given away most."""
-    measure, chance = (
-        partial(target.scorer.audited, predictions),
-        target.scorer.chance(predictions.labels),
-    )
+    measure = partial(target.scorer.audited, predictions)
+    metric, chance = target.scorer.audit_metric, target.scorer.chance(predictions.labels)
     values, draws = measure(Resample.once(predictions.groups)), draw(measure, predictions, seed=0)
     entries: list[dict[str, Any]] = []
     for about, [value] in values.items():
         if np.isfinite(value):
             sure = np.nanquantile(draws[about], _DOUBT / len(values)) > chance
             found = bool(sure and value >= chance + least_gain * (1 - chance))
-            entry = {target.scorer.audit_metric: estimate(value, draws[about]), "chance": chance}
+            entry = {metric: estimate(value, draws[about]), "chance": chance}
             entries.append(entry | {"found": found} | ({"about": about} if about else {}))
-    return max(
-        entries, key=lambda e: (e["found"], e[target.scorer.audit_metric]["low"]), default={}
-    )
+    return max(entries, key=lambda entry: (entry["found"], entry[metric]["low"]), default={})
 
 
 def _settled(values: Array, problem: Problem, groups: Array) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, factorized
 from automed.evaluation.subgroups import MOST_LEVELS, shortcut_columns
 from automed.imaging.thumbnails import SIDE, Thumbnails
 from automed.ingest.infer.headings import describes_acquisition, describes_patient
@@ -88,9 +88,7 @@ def _kind_of_column(name: str, samples: Sequence[Sample], sites: Sequence[str]) 
 
 def _of_make_up(samples: Sequence[Sample], slices: Array) -> Iterator[Suspect]:
     """Suspects in the make-up of each case. Pooling passes that on, whatever the pixels show."""
-    numbers: dict[object, int] = {}
-    keys = ((s.case, s.part) if s.case else row for row, s in enumerate(samples))
-    cases = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    cases = factorized((s.case, s.part) if s.case else row for row, s in enumerate(samples))
 
     def in_its_case(amounts: Array) -> Array:
         return np.bincount(cases, amounts)[cases, None]
@@ -100,9 +98,8 @@ def _of_make_up(samples: Sequence[Sample], slices: Array) -> Iterator[Suspect]:
     views = _one_hot(np.array([sample.view for sample in samples]))
     present = np.hstack([in_its_case(has) > 0 for has in views.T])
     yield Suspect("make_up", "the views that a case has", present)
-    yield Suspect(
-        "make_up", "the number of images in a case", images / present.sum(axis=1)[:, None]
-    )
+    images_to_a_view = images / present.sum(axis=1)[:, None]
+    yield Suspect("make_up", "the number of images in a case", images_to_a_view)
 
 
 def _of_variable(name: str, samples: Sequence[Sample]) -> Iterator[Suspect]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, grouped
 from automed.ingest.manifest import Sample
 from automed.ingest.paths import Folders
 
@@ -57,9 +57,7 @@ def form_cases(
 
     A case of several samples is named for its own folder, or else for its first sample.
     """
-    members = defaultdict(list)
-    for row, sample in enumerate(samples):
-        members[(sample.case, sample.part) if sample.case else row].append(row)
+    members = grouped(((s.case, s.part) if s.case else row, row) for row, s in enumerate(samples))
     folders = Folders(path for sample in samples for path in sample.listed)
     place = {view: at for at, view in enumerate(views)}
     cases = []

@@ -79,13 +79,8 @@ class Development:
         images = [(case.digests, case.views) for case in cases]
         columns = [cells_of(each.name, [case]) for each in self.variables for case in self.cases]
         patients = [case.patient for case in self.cases if self.variables]
-        encoded = (
-            self.target.description(),
-            self.labels,
-            self.groups,
-            self.validation,
-            self.sites.tolist(),
-        )
+        target, sites = self.target.description(), self.sites.tolist()
+        encoded = target, self.labels, self.groups, self.validation, sites
         return images, encoded, self.variables, columns, patients, self.uses_images
 
     def slices(self, options: Preprocess) -> float:

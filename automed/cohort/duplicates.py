@@ -50,11 +50,11 @@ def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
         return SimilarPairs(exact, exact[:0], exact[:0])
     features, thumbnails = thumbnails.features, thumbnails[distinct]
     summed = np.array([each.sum(axis=0, dtype=np.uint16) for each in thumbnails.slices])
-    outlines = unit_vectors(_halved(summed)).reshape(-1, SIDE // 2, SIDE // 2)
+    small = unit_vectors(_halved(summed)).reshape(-1, SIDE // 2, SIDE // 2)
     spectra = ring_spectra(summed, thumbnails.shapes)
-    by_pixels = nearest = Neighbours.of(outlines.reshape(len(outlines), -1))
+    by_pixels = nearest = Neighbours.of(small.reshape(len(small), -1))
     by_rings = Neighbours.of(unit_vectors(np.sqrt(np.abs(spectra))), NEIGHBOURS)
-    copies = _copies(thumbnails, outlines, by_pixels, by_rings)
+    copies = _copies(thumbnails, small, by_pixels=by_pixels, by_rings=by_rings)
     links = [
         (by_pixels.pairs(), by_pixels.closeness() / _LOOK_ALIKE_RATIO),
         _standing_out(by_rings.pairs(), turned_correlations(spectra, by_rings.pairs())),
@@ -125,19 +125,19 @@ def _oriented(images: Array, orientation: int) -> Array:
 
 
 def _copies(
-    thumbnails: Thumbnails, outlines: Array, neighbours: Neighbours, by_rings: Neighbours
+    thumbnails: Thumbnails, small: Array, *, by_pixels: Neighbours, by_rings: Neighbours
 ) -> Array:
     """Test each image's neighbours as they lie, and those by its rings in every other way."""
-    upright, turned = (np.unique(np.sort(each.pairs()), axis=0) for each in (neighbours, by_rings))
-    coarse = unit_vectors(_halved(_halved(outlines))).reshape(-1, SIDE // 8, SIDE // 8)
+    upright, turned = (np.unique(np.sort(each.pairs()), axis=0) for each in (by_pixels, by_rings))
+    coarse = unit_vectors(_halved(_halved(small))).reshape(-1, SIDE // 8, SIDE // 8)
     copies = []
     for orientation in range(_ORIENTATIONS):
         pairs = turned if orientation else upright
         pairs = pairs[_correlations(coarse, pairs, orientation) > _COPY_CORRELATION]
-        correlations = _correlations(outlines, pairs, orientation)
+        correlations = _correlations(small, pairs, orientation)
         # Where all images are nearly the same, as with a phantom, a copy must be nearer still.
         distances = np.sqrt((2 - 2 * correlations).clip(0))
-        stands_out = distances < _COPY_RATIO * neighbours.usual(pairs, NEIGHBOURS)
+        stands_out = distances < _COPY_RATIO * by_pixels.usual(pairs, NEIGHBOURS)
         suspects = pairs[(stands_out | (len(thumbnails) < 5)) & (correlations > _COPY_CORRELATION)]
         copies += _copies_among(suspects, thumbnails, orientation)
     return np.array(copies, int).reshape(-1, 2)
@@ -157,10 +157,9 @@ def _copies_among(pairs: Array, thumbnails: Thumbnails, orientation: int) -> lis
         rows, places = np.unique(block, return_inverse=True)
         summed = np.array([each.sum(axis=0) for each in thumbnails.slices[rows]])
         details = detail(summed).reshape(summed.shape)
-        close = (
-            _correlations(details, places.reshape(-1, 2), orientation) > _COPY_DETAIL_CORRELATION
-        )
-        kept += [pair for pair in block[close] if _is_copy(thumbnails[pair], orientation)]
+        correlations = _correlations(details, places.reshape(-1, 2), orientation)
+        close = block[correlations > _COPY_DETAIL_CORRELATION]
+        kept += [pair for pair in close if _is_copy(thumbnails[pair], orientation)]
     return kept
 
 

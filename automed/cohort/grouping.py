@@ -1,13 +1,12 @@
 """Groups: rows that no split or fold may divide."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from automed.arrays import Array, grouped
+from automed.arrays import Array, factorized
 from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.neighbours import Neighbours, unit_vectors
 from automed.ingest.manifest import ISSUER, Sample, classes_of, is_known
@@ -17,18 +16,10 @@ _LEAST_SHARE_OF_PAIRS = 0.05
 _FEWEST_IN_A_STACK, _FEWEST_STACKS = 4, 12
 Fits = Callable[[DisjointSet, int, int], bool]
 """Whether the groups of two rows may be one."""
-
-
-class _Reach(NamedTuple):
-    """How far likeness may join rows."""
-
-    closeness: float
-    """The distance below which two stacks may join, as a share of their usual distance."""
-    share: float
-    """The largest share of all the rows that one group may hold."""
-
-
-_USUAL, _STRICT = _Reach(0.8, 0.04), _Reach(0.9, 0.1)
+_CLOSENESS, _STRICT_CLOSENESS = 0.8, 0.9
+"""The distance below which two stacks may join, as a share of their usual distance."""
+_SHARE, _STRICT_SHARE = 0.04, 0.1
+"""The largest share of all the rows that likeness may put in one group."""
 
 
 def group(
@@ -48,26 +39,22 @@ def group(
     for one, other in similar.copies.tolist():
         sets.merge(one, other)
     if patients:
-        first_row: dict[str, int] = {}
-        for row, sample in enumerate(samples):
-            if sample.patient is not None:
-                # Two issuers may be one hospital under two names, so their patients stay together.
-                sets.merge(row, first_row.setdefault(sample.patient.partition(ISSUER)[0], row))
+        # Two issuers may be one hospital under two names, so their patients stay together.
+        _join_equal(sets, (s.patient and s.patient.partition(ISSUER)[0] for s in samples))
     if look_alikes:
-        fits = _size_limit(samples, target, _USUAL)
+        fits = _size_limit(samples, target, _SHARE)
         _join_look_alikes(sets, samples, similar, fits=fits)
-        _join_stacks(sets, samples, similar.features, fits=fits, reach=_USUAL)
-    return renumbered(np.array([sets[row] for row in range(len(samples))]))
+        _join_stacks(sets, samples, similar.features, fits=fits, within=_CLOSENESS)
+    return factorized(sets[row] for row in range(len(samples)))
 
 
 def stricter(groups: Array, samples: Sequence[Sample], features: Array, *, target: Target) -> Array:
     """Unions of the groups, which also join stacks that are only somewhat alike."""
     sets = DisjointSet(range(len(samples)))
-    for rows in grouped(zip(groups.tolist(), range(len(samples)), strict=True)).values():
-        for row in rows:
-            sets.merge(rows[0], row)
-    _join_stacks(sets, samples, features, fits=_size_limit(samples, target, _STRICT), reach=_STRICT)
-    return renumbered(np.array([sets[row] for row in range(len(samples))]))
+    _join_equal(sets, groups.tolist())
+    fits = _size_limit(samples, target, _STRICT_SHARE)
+    _join_stacks(sets, samples, features, fits=fits, within=_STRICT_CLOSENESS)
+    return factorized(sets[row] for row in range(len(samples)))
 
 
 def renumbered(groups: Array) -> Array:
@@ -80,6 +67,14 @@ def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
     """The pairs that may be of one patient for all that the ids say."""
     known = np.array([is_known(sample) for sample in samples], bool)
     return pairs[~known[pairs].all(axis=1)]
+
+
+def _join_equal(sets: DisjointSet, keys: Iterable[Hashable]) -> None:
+    """Merge the rows that share a key other than None."""
+    firsts: dict[Hashable, int] = {}
+    for row, key in enumerate(keys):
+        if key is not None:
+            sets.merge(row, firsts.setdefault(key, row))
 
 
 def _join_look_alikes(
@@ -104,7 +99,7 @@ def _join_look_alikes(
 
 
 def _join_stacks(
-    sets: DisjointSet, samples: Sequence[Sample], features: Array, *, fits: Fits, reach: _Reach
+    sets: DisjointSet, samples: Sequence[Sample], features: Array, *, fits: Fits, within: float
 ) -> None:
     """Compare groups of several images by their mean features, as images were compared.
 
@@ -120,16 +115,16 @@ def _join_stacks(
     order = np.argsort(closeness, kind="stable")
     # A stack with a known patient is spoken for by that row.
     rows = np.array([max(each, key=lambda row: is_known(samples[row])) for each in stacks])
-    pairs = rows[nearest.pairs()[order[closeness[order] < reach.closeness]]]
+    pairs = rows[nearest.pairs()[order[closeness[order] < within]]]
     for one, other in uncertain(samples, pairs).tolist():
         if not sets.connected(one, other) and fits(sets, one, other):
             sets.merge(one, other)
 
 
-def _size_limit(samples: Sequence[Sample], target: Target | None, reach: _Reach) -> Fits:
+def _size_limit(samples: Sequence[Sample], target: Target | None, share: float) -> Fits:
     """No group may grow so far that the set or a class can't be split."""
     kinds, caps = _kinds_and_caps(samples, target)
-    most = max(reach.share * len(samples), min(10, len(samples) / 8))
+    most = max(share * len(samples), min(10, len(samples) / 8))
 
     def fits(sets: DisjointSet, one: int, other: int) -> bool:
         if sets.subset_size(one) + sets.subset_size(other) > most:

@@ -88,7 +88,6 @@ def _samplers() -> list[Array]:
 def _sampler(share: float, start: float) -> Array:
     """The matrix that shrinks a stretch of a thumbnail's side to a window's."""
     centres = (start + share * (np.arange(_WINDOW) + 0.5) / _WINDOW) * SIDE - 0.5
-    weights = np.exp(
-        -0.5 * ((np.arange(SIDE) - centres[:, None]) / (0.6 * share * SIDE / _WINDOW)) ** 2
-    )
+    sigma = 0.6 * share * SIDE / _WINDOW
+    weights = np.exp(-0.5 * ((np.arange(SIDE) - centres[:, None]) / sigma) ** 2)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)

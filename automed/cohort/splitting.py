@@ -134,10 +134,8 @@ class Splitter:
         self.firm = self._by_case(group(samples, self.similar, patients=options.by != "image"))
         """The groups that are known rather than estimated: copies and patients."""
         self.given = np.array([samples[row].part for row in self._first])
-        self.names = np.array([
-            str(case.patient or hashlib.sha256(self.thumbnails.grey[row].tobytes()).hexdigest())
-            for case, row in zip(self.cases, self._first, strict=True)
-        ])  # fmt: skip
+        named = zip(self.cases, self._first, strict=True)
+        self.names = np.array([str(case.patient or self._digest(row)) for case, row in named])
         """The name that places each case in a split, whatever its label, its path or its format."""
 
     def split(self, affords_folds: bool) -> Splits:
@@ -147,8 +145,8 @@ class Splitter:
             return self._noted("given", self._on_given_test(test))
         if options.test == "sites":
             return self._folds("sites", list(self._site_by_site()))
-        self._require(np.arange(len(self.cases)), self.groups, 3, "in all")
         every, groups = np.arange(len(self.cases)), len(set(self.groups))
+        self._require(every, self.groups, least=3, where="in all")
         few = options.test == "auto" and affords_folds and groups < GROUPS_FOR_A_HOLD_OUT
         if few or options.test == "kfold":
             count = min(options.outer_folds, groups)
@@ -167,10 +165,9 @@ class Splitter:
         for test in turns if turns[1:] else ():
             is_apart = is_used & ~np.isin(self.firm, self.firm[test])
             parts = np.where(test, "test", np.where(is_apart, "train", "dropped"))
-            try:
-                self._require(np.flatnonzero(is_apart), self.firm, 2, f'outside "{sites[test][0]}"')
-            except TooFewGroups as error:
-                note(f"A site cannot be left out. {str(error).rpartition(':')[0]}.")
+            rows, where = np.flatnonzero(is_apart), f'outside "{sites[test][0]}"'
+            if shortage := self._shortage(rows, self.firm, least=2, where=where):
+                note(f"A site cannot be left out. {shortage[0]}.")
             else:
                 splits.append(self._validated(final.groups, parts))
         return splits
@@ -205,6 +202,9 @@ class Splitter:
         names = self.names[rows]
         return stratified_group_split(strata, groups[rows], shares, rng, least=least, names=names)
 
+    def _digest(self, row: int) -> str:
+        return hashlib.sha256(self.thumbnails.grey[row].tobytes()).hexdigest()
+
     def _by_case(self, groups: Array) -> Array:
         return coarsest(groups, self._numbers)[self._first]
 
@@ -216,7 +216,7 @@ class Splitter:
         """The parts, less the cases that share a patient or a picture with a test case."""
         parts = np.where(test, "test", "train").astype(object)
         parts[~test & np.isin(self.firm, self.firm[test])] = "dropped"
-        self._require(np.flatnonzero(parts == "train"), self.firm, 2, where)
+        self._require(np.flatnonzero(parts == "train"), self.firm, least=2, where=where)
         return parts
 
     def _on_given_test(self, test_images: Array) -> Split:
@@ -256,13 +256,19 @@ class Splitter:
         parts[rows[validation]] = "validation"
         return Split(groups, parts)
 
-    def _require(self, rows: Array, groups: Array, least: int, where: str) -> None:
+    def _require(self, rows: Array, groups: Array, *, least: int, where: str) -> None:
+        if shortage := self._shortage(rows, groups, least=least, where=where):
+            raise TooFewGroups(": ".join(shortage))
+
+    def _shortage(
+        self, rows: Array, groups: Array, *, least: int, where: str
+    ) -> tuple[str, str] | None:
+        """The first class that has too few groups, and the count with its remedy."""
         for name, cases, remedy in self.target.essentials(self.labels[rows]):
             if (count := len(set(groups[rows][cases]))) < least:
-                raise TooFewGroups(
-                    f"{name} has too few patients or distinct images {where}: {count}, where a "
-                    f"split that never divides one needs {least}. {remedy}"
-                )
+                detail = f"{count}, where a split that never divides one needs {least}. {remedy}"
+                return f"{name} has too few patients or distinct images {where}", detail
+        return None
 
     def _noted(self, kind: SplitKind, final: Split, outer: Sequence[Split] = ()) -> Splits:
         """The splits, with what a reader must know of them."""

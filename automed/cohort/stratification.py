@@ -78,10 +78,10 @@ def _evened(parts: Array, counts: Array, shares: Array, least: Array) -> Array:
     own = counts**2 @ (1 / wanted.T)
     while True:
         members = np.eye(len(shares))[parts].T
-        excess, spare = (members @ counts - wanted) / wanted, members @ has - least[:, None]
+        excess, surplus = (members @ counts - wanted) / wanted, members @ has - least[:, None]
         pull = 2 * counts @ excess.T
-        arriving = own + pull - _PRESENCE * has @ (spare < 0).T
-        leaving = own - pull + _PRESENCE * has @ (spare <= 0).T
+        arriving = own + pull - _PRESENCE * has @ (surplus < 0).T
+        leaving = own - pull + _PRESENCE * has @ (surplus <= 0).T
         costs = (arriving + leaving[rows, parts, None]).round(4)
         costs[rows, parts] = 0
         group, part = np.unravel_index(costs.argmin(), costs.shape)
