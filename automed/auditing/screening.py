@@ -11,7 +11,7 @@ import numpy as np
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.infer.drawn_masks import find_masks
+from automed.ingest.infer.drawn_masks import masks_by_pixels
 from automed.ingest.labels import how_to_drop
 from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.wording import counted, some
@@ -82,7 +82,7 @@ def without_masks_and_blanks(manifest: Manifest, thumbnails: Thumbnails) -> tupl
     samples = manifest.samples
     if manifest.is_final:
         return manifest, np.arange(len(samples))
-    twins = find_masks(samples, thumbnails)
+    twins = masks_by_pixels(samples, thumbnails)
     is_mask = np.isin(np.arange(len(samples)), list(twins))
     is_blank = thumbnails.blank & ~is_mask & ~thumbnails.blank.all()
     rows = np.flatnonzero(~is_mask & ~is_blank)

@@ -52,7 +52,8 @@ def stratified_group_split(
         sizes = counts[classes == each, each].clip(1)
         middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
         parts[classes == each] = np.searchsorted(np.cumsum(shares)[:-1], middles)
-    return _evened(parts, counts, np.array(shares), np.array(least or [1] * len(shares)))[groups]
+    fewest = np.array(least or [1] * len(shares))
+    return _evened(parts, counts, shares=np.array(shares), least=fewest)[groups]
 
 
 def _hashed(names: Array, groups: Array, rng: np.random.Generator) -> Array:
@@ -70,7 +71,7 @@ def _counts(labels: Array, groups: Array) -> Array:
     return counts
 
 
-def _evened(parts: Array, counts: Array, shares: Array, least: Array) -> Array:
+def _evened(parts: Array, counts: Array, *, shares: Array, least: Array) -> Array:
     """The parts after moving one group at a time, each time the one that evens them most."""
     counts = np.column_stack([counts, counts.sum(axis=1)])
     has, rows = 1.0 * (counts > 0), np.arange(len(counts))

@@ -93,7 +93,8 @@ def _samples_of(table: Table, site_column: str | None) -> Iterator[Sample]:
         masks = tuple(_file(root, path) for path in table.mask_paths(cells))
         part = None if table.split is None else part_named(cells[table.split])
         if table.split is not None and images and not part:
-            fault = fault or no_part(title, number, sheet.header[table.split], cells[table.split])
+            column, cell = sheet.header[table.split], cells[table.split]
+            fault = fault or no_part(title, number, column=column, cell=cell)
         is_a_case = len(images) > 1 and table.rows_are_cases
         row = Row(title, number, dict(zip(sheet.header, cells, strict=True)), fault, label_unit)
         for path, at in images or [("", -1)]:

@@ -101,7 +101,7 @@ def write_manifest(
 
 
 def read_manifest(sheet: Sheet, data: Data, remembered: Collection[str]) -> Manifest:
-    """What a manifest lists. Its cells take the place of the settings that name columns."""
+    """The study that a manifest's file lists. Its cells replace the settings that name columns."""
     if sheet.fault:
         raise AutomedError(sheet.fault)
     header = [n.casefold() if n.casefold() in _RESERVED else as_typed(n) for n in sheet.header]
@@ -175,7 +175,7 @@ def _check_zeros_kept(sheet: Sheet, cells: Sequence[str]) -> None:
 
 def _fault(table: str, number: int, cells: Mapping[str, str]) -> str:
     if cells.get("split") and not part_named(cells["split"]):
-        return no_part(table, number, "split", cells["split"])
+        return no_part(table, number, column="split", cell=cells["split"])
     return "" if cells["path"] else f"{table} has a blank path in row {number}. Fill it in."
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from unicodedata import normalize
 
@@ -67,8 +67,8 @@ class ImageIndex:
         found = {cell: [path] for cell in paths if (path := self.whole_path(cell, table, way))}
         if len(found) < len(filled):
             keys = {cell: _key(cell) for cell in filled}
-            taken = set(keys.values())
-            found = {c: found.get(c) or self._search(k, way, table, taken) for c, k in keys.items()}
+            search = partial(self._search, way=way, table=table, taken=set(keys.values()))
+            found = {cell: found.get(cell) or search(key) for cell, key in keys.items()}
         return {cell: paths for cell, paths in found.items() if paths}
 
     def link(self, heading: str, pairs: Pairs) -> None:
@@ -126,7 +126,7 @@ class ImageIndex:
         every = {tuple(map(bool, read_header(f"{self.root}/{p}").keys)) for p in self.images}
         return [key for key, *has in zip(KEYS, *every - {()}, strict=True) if any(has)]
 
-    def _search(self, key: str, way: str, table: Path, taken: set[str]) -> list[str]:
+    def _search(self, key: str, *, way: str, table: Path, taken: set[str]) -> list[str]:
         if way == STEM:
             part, stem = part_of_folder(folder_of(key)), stem_of(key)
             found = self._of(FILE).exact.get(stem, [])

@@ -179,8 +179,8 @@ def _of_source(source: Path, data: Data, purpose: Purpose) -> Manifest:
         notes = [f"Labels and parts come from the arrays of {source.name}."]
         samples = from_medmnist(source, purpose.labelled)
         manifest = Manifest(samples, notes=notes, root=source, data=data)
-    elif isinstance(found := _scan(source, listing, data, purpose), Sheet):
-        return _of_manifest(found, listing, data, purpose)
+    elif isinstance(found := _scan(source, listing, data=data, purpose=purpose), Sheet):
+        return _of_manifest(found, listing, data=data, purpose=purpose)
     else:
         manifest = build(infer(found, data, purpose))
         manifest = with_follow_up(manifest, purpose.remembered) if purpose.labelled else manifest
@@ -193,13 +193,13 @@ def _is_medmnist(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() == ".npz"
 
 
-def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -> Scan | Sheet:
+def _scan(source: Path, listing: Listing | None, *, data: Data, purpose: Purpose) -> Scan | Sheet:
     """The files and tables at a source, or else its manifest."""
     if listing is None:
         own = read_sheets(source, source.name, data)
         if manifest := next(filter(is_manifest, own), None):
             return manifest
-        beside = [s for s in sheets_beside(source, own, data, purpose) if not is_manifest(s)]
+        beside = [s for s in sheets_beside(own, data, purpose) if not is_manifest(s)]
         root = own[0].staged.root if own[0].staged else data.images or source.parent
         return Scan(root, None, [*own, *beside], given=own)
     asked = set(asked_for(data))
@@ -219,7 +219,9 @@ def _scan(source: Path, listing: Listing | None, data: Data, purpose: Purpose) -
     return Scan(source, listing, sheets, unreadable=unreadable)
 
 
-def _of_manifest(sheet: Sheet, listing: Listing | None, data: Data, purpose: Purpose) -> Manifest:
+def _of_manifest(
+    sheet: Sheet, listing: Listing | None, *, data: Data, purpose: Purpose
+) -> Manifest:
     """A manifest in a study's folder speaks for it, as long as it knows all its images."""
     is_asked = data.label_column and "label_column" not in purpose.remembered
     if is_asked and purpose.labelled and (outcomes := outcomes_in([sheet], data)):

@@ -15,7 +15,7 @@ from automed.text.numerals import is_gap
 _ADD_A_TABLE = "Give a table of the images or patients that has it, or put one in their folder."
 
 
-def no_part(table: str, row: int, column: str, cell: str) -> str:
+def no_part(table: str, row: int, *, column: str, cell: str) -> str:
     """The message for a row whose split names no part."""
     if is_blank(cell):
         start = f'{table} has a blank split (column "{column}") in row {row}'

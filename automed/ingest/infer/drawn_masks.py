@@ -13,7 +13,7 @@ from automed.ingest.manifest import Sample
 Tokens = tuple[str, ...]
 
 
-def find_masks(samples: Sequence[Sample], thumbnails: Thumbnails) -> dict[int, int]:
+def masks_by_pixels(samples: Sequence[Sample], thumbnails: Thumbnails) -> dict[int, int]:
     """For each mask's row, the row of its image.
 
     A mask has few values, and a twin of its size and of a related name that has many. So a set

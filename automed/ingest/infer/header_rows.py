@@ -7,7 +7,7 @@ from pathlib import Path
 from automed.imaging.formats import IMAGE_SUFFIX
 from automed.ingest.infer.headings import roles_in
 from automed.ingest.scan import is_excluded
-from automed.ingest.tables.grids import STAGED, CellGrid, Row, read_grids
+from automed.ingest.tables.grids import STAGED, CellGrid, Line, read_grids
 from automed.ingest.tables.sheets import UNNAMED, Sheet, staged_sheet
 from automed.recipe.data import Data
 from automed.text.numerals import is_number
@@ -21,11 +21,11 @@ def read_sheets(file: Path, name: str, data: Data) -> list[Sheet]:
     """The tables in a file. The columns that `data` names help to tell a header from a title."""
     if file.name == STAGED:
         return [staged_sheet(file, data)]
-    sheets = [_sheet(file, name, grid, data) for grid in read_grids(file)]
+    sheets = [_sheet(grid, data, file=file, name=name) for grid in read_grids(file)]
     return [s for s in sheets if not (s.title and is_excluded(s.name, data.exclude))] or sheets
 
 
-def _sheet(file: Path, name: str, grid: CellGrid, data: Data) -> Sheet:
+def _sheet(grid: CellGrid, data: Data, *, file: Path, name: str) -> Sheet:
     start, header = (0, grid.header) if grid.header else _header(grid.rows, data)
     body = [(number, cells) for number, cells in grid.rows if number > start and cells != header]
     if body and _ends_in_a_sum(body):
@@ -51,7 +51,7 @@ def _sheet(file: Path, name: str, grid: CellGrid, data: Data) -> Sheet:
     )
 
 
-def _ends_in_a_sum(body: Sequence[Row]) -> bool:
+def _ends_in_a_sum(body: Sequence[Line]) -> bool:
     """Whether the last row is a word such as "Total", which no other row has, and numbers."""
     word, *others = filter(None, body[-1][1])
     if not (_LAST_LINE.fullmatch(word) and all(map(is_number, others))):
@@ -59,7 +59,7 @@ def _ends_in_a_sum(body: Sequence[Row]) -> bool:
     return not any(word in cells for _, cells in body[:-1])
 
 
-def _header(rows: Sequence[Row], data: Data) -> Row:
+def _header(rows: Sequence[Line], data: Data) -> Line:
     """The header: of the rows above the data, the one that names most roles, and then the widest.
 
     Without one, it is no names at all, and the number of the last line of any title.
@@ -82,7 +82,7 @@ def _width(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _is_data(cells: list[str], below: Sequence[Row], usual_width: int) -> bool:
+def _is_data(cells: list[str], below: Sequence[Line], usual_width: int) -> bool:
     """Whether a row names an image, or half of its cells are like those under them."""
     if any(IMAGE_SUFFIX.search(cell) and " ." not in cell for cell in cells):
         return _width(cells) > 1 or usual_width == 1

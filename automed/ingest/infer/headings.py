@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from automed.errors import AutomedError
 from automed.ingest.spelling import place_of, plain, words
+from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import as_setting
 from automed.recipe.data import Data
 from automed.text.units import split_heading
@@ -93,12 +94,12 @@ _KIND_OF_LABEL = re.compile(
 )
 
 
-def named_places(role: Role, header: Sequence[str], data: Data, table: object) -> dict[int, str]:
+def named_places(role: Role, sheet: Sheet, data: Data) -> dict[int, str]:
     """The columns that the settings name for a role and that a table has, by their places."""
     places: dict[int, str] = {}
     for name in data.columns_for(role):
-        if len(found := place_of(name, header)) > 1:
-            raise several_columns(role, [header[at] for at in found], table)
+        if len(found := place_of(name, sheet.header)) > 1:
+            raise several_columns(role, found, sheet)
         places |= dict.fromkeys(found, name)
     return places
 
@@ -189,21 +190,29 @@ def named_as_labels(name: str) -> bool:
     return rank("label", name) is not None or bool(_KIND_OF_LABEL.fullmatch(words(name)))
 
 
-def find_column(role: Role, header: Sequence[str], data: Data, table: object) -> int | None:
+def find_column(
+    role: Role, sheet: Sheet, data: Data, *, among: Sequence[int] | None = None
+) -> int | None:
     """The column that the recipe names for a role, or else the one with the surest usual name."""
     if data.columns_for(role):
-        best = list(named_places(role, header, data, table))
+        best = list(named_places(role, sheet, data))
     else:
-        ranks = {at: r for at, cell in enumerate(header) if (r := rank(role, cell)) is not None}
+        ranks = ranked(role, sheet, range(len(sheet.header)) if among is None else among)
         best = [at for at, r in ranks.items() if r == min(ranks.values())]
     if len(best) > 1:
-        raise several_columns(role, [header[at] for at in best], table)
+        raise several_columns(role, best, sheet)
     return best[0] if best else None
 
 
-def several_columns(role: Role, names: Sequence[str], table: object) -> AutomedError:
+def ranked(role: Role, sheet: Sheet, columns: Sequence[int]) -> dict[int, int]:
+    """The rank of each of some columns that has a usual name for the role."""
+    return {at: r for at in columns if (r := rank(role, sheet.header[at])) is not None}
+
+
+def several_columns(role: Role, columns: Sequence[int], sheet: Sheet) -> AutomedError:
     """The refusal to guess among columns."""
-    start = f"{table} has several columns that could hold the {role}."
+    names = [sheet.header[at] for at in columns]
+    start = f"{sheet} has several columns that could hold the {role}."
     if len(set(names)) < len(names):
         return AutomedError(f'{start} Two are called "{names[0]}". Give them different names.')
     return AutomedError(f"{start} {choose_among(role, names)}")

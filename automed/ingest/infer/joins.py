@@ -53,7 +53,7 @@ def leading_keys(sheet: Sheet, columns: Sequence[int], index: ImageIndex) -> dic
         is_bare = not _are_paths(values) and _sureness(sheet.header[at]) == _UNUSUAL
         good = [key for key in keys if key.share > MOST and _is_meant(sheet, key)]
         if any(key.way == FILE and key.unique == 1 for key in good) and not _are_paths(values):
-            keys += [_tried(sheet, at, FILE, index)] * is_bare
+            keys += [_tried(sheet, at, FILE, index=index)] * is_bare
         elif not (good and is_bare):  # which may still narrow the rows down
             keys.append(_best_way(sheet, at, index))
     # A table may list far more than was downloaded, but a few bare matches are chance.
@@ -69,10 +69,10 @@ def leading_keys(sheet: Sheet, columns: Sequence[int], index: ImageIndex) -> dic
     keys.sort(key=lambda key: _sureness(sheet.header[key.at]))
     first, *others = sorted(keys, key=order, reverse=True)
     tied = [key for key in others if order(key) == order(first) and not _is_meant(sheet, key)]
-    if not sheet.headless and any(_differ(sheet, key, first, index) for key in tied):
-        raise several_columns("path", [sheet.header[key.at] for key in (first, *tied)], sheet)
-    chosen = [first, *(key for key in others if _is_another_view(sheet, key, first, index))]
-    return {key.at: key.way for key in sorted(chosen, key=lambda key: key.at)}
+    if not sheet.headless and any(_differ(sheet, key, first, index=index) for key in tied):
+        raise several_columns("path", [key.at for key in (first, *tied)], sheet)
+    views = [key for key in others if _is_another_view(sheet, key, first, index=index)]
+    return {key.at: key.way for key in sorted([first, *views], key=lambda key: key.at)}
 
 
 def column_of_paths(sheet: Sheet, columns: Sequence[int]) -> int | None:
@@ -128,7 +128,7 @@ def _whole_paths(sheet: Sheet, at: int, index: ImageIndex) -> _Key:
     return _Key(at, FILE, share * len(sheet.values(at)), share)
 
 
-def _tried(sheet: Sheet, at: int, way: str, index: ImageIndex) -> _Key:
+def _tried(sheet: Sheet, at: int, way: str, *, index: ImageIndex) -> _Key:
     values = spread(sheet.values(at))
     counts = list(map(len, index.look_up(values, way, sheet.file).values()))
     share, matched = len(counts) / max(len(values), 1), max(len(counts), 1)
@@ -156,7 +156,11 @@ def _best_way(sheet: Sheet, at: int, index: ImageIndex) -> _Key:
         is_id = rank("patient", heading) is not None and not _are_paths(values)
         if not are_files(values):
             yield from ways_by_id(heading, index) if names_ids(heading) else ()
-            if not is_id and _is_legend(sheet) and _tried(sheet, at, FOLDER, index).share == 1:
+            if (
+                not is_id
+                and _is_legend(sheet)
+                and _tried(sheet, at, FOLDER, index=index).share == 1
+            ):
                 yield FOLDER
         yield from () if is_id else (FILE, FOLDER)
         # Where files are found by their names, the rest are missing: a namesake is no substitute.
@@ -171,7 +175,7 @@ def _best_way(sheet: Sheet, at: int, index: ImageIndex) -> _Key:
         yield from [STEM] * (not named)
 
     for way in ways():
-        keys.append(key := _tried(sheet, at, way, index))
+        keys.append(key := _tried(sheet, at, way, index=index))
         are_namesakes = way == FILE and (are_files(values) or 2 * len(values) <= len(sheet.rows))
         if key.share > MOST and (key.unique > 0.5 or are_namesakes):
             return key
@@ -184,7 +188,7 @@ def _is_legend(sheet: Sheet) -> bool:
     return all(len(sheet.values(at)) == len(sheet.rows) for at in range(len(sheet.header)))
 
 
-def _differ(sheet: Sheet, one: _Key, other: _Key, index: ImageIndex) -> bool:
+def _differ(sheet: Sheet, one: _Key, other: _Key, *, index: ImageIndex) -> bool:
     """Whether two columns name different images, and not the same ones twice or in two formats."""
     rows = [cells for _, cells in spread(sheet.rows)]
     a, b = (index.look_up((r[k.at] for r in rows), k.way, sheet.file) for k in (one, other))
@@ -198,7 +202,7 @@ def _differ(sheet: Sheet, one: _Key, other: _Key, index: ImageIndex) -> bool:
     return not any(is_same(*pair) for pair in pairs)
 
 
-def _is_another_view(sheet: Sheet, key: _Key, first: _Key, index: ImageIndex) -> bool:
+def _is_another_view(sheet: Sheet, key: _Key, first: _Key, *, index: ImageIndex) -> bool:
     """Whether a row has a further image in this column, as it has a right eye beside a left."""
     name, main = sheet.header[key.at], sheet.header[first.at]
     if _MADE_FROM_THE_IMAGE.search(words(name)) or key.way != first.way or key.way not in PLACES:
@@ -206,4 +210,5 @@ def _is_another_view(sheet: Sheet, key: _Key, first: _Key, index: ImageIndex) ->
     if _sureness(main) < 2 and words(main) != words(name):  # "path" is the path, whatever else is
         return False
     alike = key.explicit == first.explicit and key.share > 0.5
-    return alike and not digits_of(sheet.values(key.at)) and _differ(sheet, key, first, index)
+    are_numbers = digits_of(sheet.values(key.at))
+    return alike and not are_numbers and _differ(sheet, key, first, index=index)

@@ -31,9 +31,9 @@ def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
     """The column that the recipe or its own name marks as the labels, or else one-hot columns."""
     sheet, header = table.sheet, table.sheet.header
     if data.label_column:
-        places = headings.named_places("label", header, data, sheet)
+        places = headings.named_places("label", sheet, data)
         return tuple(places) if len(places) == len(data.columns_for("label")) else ()
-    ranks = {at: r for at in _free(table) if (r := rank("label", header[at])) is not None}
+    ranks = headings.ranked("label", sheet, _free(table))
     if any(name.casefold() == "x" for name in header):  # then "y" is a coordinate
         ranks = {at: r for at, r in ranks.items() if header[at].casefold() != "y"}
     if varied := {at for at in ranks if len(_classes(table, at)) > 1}:
@@ -48,8 +48,7 @@ def sure_labels(table: Table, data: Data) -> tuple[int, ...]:
             rivals = {at for at in rivals if ranks.get(at) == 0}
         others = [at for at in rivals if not same_classes(sheet.column(best), sheet.column(at))]
         if others:
-            names = [header[at] for at in sorted([best, *others])]
-            raise headings.several_columns("label", names, sheet)
+            raise headings.several_columns("label", sorted([best, *others]), sheet)
         if ranks[best]:
             _check_is_no_event(table, best)
         return (best,)

@@ -18,17 +18,12 @@ _MOST_SPELLINGS = 10
 
 def split_column(sheet: Sheet, free: Sequence[int], data: Data) -> int | None:
     """The column named as a split. "phase" or "set" must hold a part's name, others only those."""
-    if data.split_column:
-        return find_column("split", sheet.header, data, sheet)
     few = [at for at in free if 0 < len(sheet.values(at)) < _MOST_SPELLINGS]
     parts = {at: set(map(part_named, sheet.values(at))) for at in few}
-    usual = [
-        name
-        if at in free and sheet.values(at) and (rank("split", name) == 0 or any(parts.get(at, ())))
-        else ""
-        for at, name in enumerate(sheet.header)
-    ]
-    if (found := find_column("split", usual, data, sheet)) is not None:
+    filled = (at for at in free if sheet.values(at))
+    likely = [at for at in filled if rank("split", sheet.header[at]) == 0 or any(parts.get(at, ()))]
+    found = find_column("split", sheet, data, among=likely)
+    if found is not None or data.split_column:
         return found
     only = [at for at, named in parts.items() if None not in named and is_split(named)]
     return only[0] if len(only) == 1 else None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from automed.ingest.infer.headings import find_column, rank
+from automed.ingest.infer.headings import find_column, ranked
 from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan
 from automed.ingest.spelling import folded
@@ -20,8 +20,8 @@ _OF_THE_BODY = re.compile(
 def site_column(sheet: Sheet, free: Sequence[int], data: Data) -> int | None:
     """The first column with a usual name, unless its sites are those of a lesion."""
     if data.site_column:
-        return find_column("site", sheet.header, data, sheet)
-    ranks = {at: r for at in free if (r := rank("site", sheet.header[at])) is not None}
+        return find_column("site", sheet, data)
+    ranks = ranked("site", sheet, free)
     for at in sorted(ranks, key=ranks.__getitem__):
         values = sheet.values(at)
         if len(values) > 2 * sum(bool(_OF_THE_BODY.search(each)) for each in values) * ranks[at]:

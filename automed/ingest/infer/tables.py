@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from automed.errors import AutomedError, suggestion
 from automed.ingest.infer import headings, joins
@@ -52,7 +51,7 @@ def sheets_in(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]
     return [sheet for sheet in sheets if sheet.header[-2:] != _PREDICTIONS], unreadable
 
 
-def sheets_beside(file: Path, own: Sequence[Sheet], data: Data, purpose: Purpose) -> list[Sheet]:
+def sheets_beside(own: Sequence[Sheet], data: Data, purpose: Purpose) -> list[Sheet]:
     """The tables in the same folder that hold patients, or a column that the recipe asks for."""
     header = [name for sheet in own for name in sheet.header]
     lacking = [name for name in asked_for(data) if not place_of_measure(name, header)]
@@ -61,7 +60,7 @@ def sheets_beside(file: Path, own: Sequence[Sheet], data: Data, purpose: Purpose
     patients = (purpose.labelled or data.case == "patient") and not (has_patients and has_paths)
     if own[0].staged or not (patients or lacking):
         return []
-    sheets = []
+    file, sheets = own[0].file, []
     for folder in dict.fromkeys((file.parent, data.images or file.parent)):
         for other in sorted(folder.glob("[!.~]*")):
             if is_table(other.name) and other != file and not is_excluded(other.name, data.exclude):
@@ -185,7 +184,7 @@ def _table(plan: Plan, sheet: Sheet, sibling: Mapping[int, str]) -> Table | None
             )
     free = [at for at in range(len(header)) if at not in masks]
     split = split_column(sheet, [at for at in free if at not in variables], data)
-    named = headings.named_places("path", header, data, sheet)
+    named = headings.named_places("path", sheet, data)
 
     def on(ways: Mapping[int, str]) -> Join:
         return Join(sheet, ways, index, split=split, exclude=data.exclude)
@@ -198,7 +197,7 @@ def _table(plan: Plan, sheet: Sheet, sibling: Mapping[int, str]) -> Table | None
         if not join.ways:
             return None
         join = narrowed(join, free)
-    patient = find_column("patient", header, data, sheet)
+    patient = find_column("patient", sheet, data)
     roles = (at for at in (patient, split) if at is not None)
     if sheet.has_blank_formulas and any("" in sheet.column(at) for at in roles):
         raise AutomedError(

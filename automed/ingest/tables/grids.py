@@ -26,7 +26,7 @@ _SUFFIXES = (*_TEXT, *_PACKED, ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parq
 _LONGEST_ID = 256
 _SAMPLED_ROWS = 200
 
-Row = tuple[int, list[str]]
+Line = tuple[int, list[str]]
 """A row's number, as an editor shows it, and its cells."""
 
 
@@ -38,7 +38,7 @@ class NotATable(AutomedError):
 class CellGrid:
     """The rows of a file, or of one sheet in it, without the blank ones."""
 
-    rows: list[Row]
+    rows: list[Line]
     title: str = ""
     """The sheet's name, in a workbook of several."""
     header: list[str] | None = None
@@ -93,7 +93,7 @@ def _check_size(file: Path, size: int) -> None:
         )
 
 
-def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Row]:
+def _filled(rows: Iterable[Iterable[str]]) -> Iterator[Line]:
     for number, row in enumerate(rows, start=1):
         if any(cells := [cell.strip() for cell in row]):
             yield number, cells
@@ -129,7 +129,7 @@ def _text(file: Path) -> CellGrid:
     delimiter = max("\t;,|", key=regularity)
     if regularity(delimiter)[0] <= 0.5 and (listed := _list_of_files(file, text)):
         return listed
-    rows: list[Row] = []
+    rows: list[Line] = []
     strict = reader(delimiter if regularity(delimiter)[0] else ",", strict=True)
     try:
         rows.extend(_filled(strict))
@@ -155,7 +155,7 @@ def _list_of_files(file: Path, text: str) -> CellGrid | None:
     if 2 * len(after) <= len(lines) or min(after) > 2:
         regular = len({len(cells) for _, cells in lines}) == 1 and file.suffix.lower() == ".txt"
         return CellGrid(lines) if regular else None
-    rows: list[Row] = []
+    rows: list[Line] = []
     fault = ""
     for (number, cells), at in zip(lines, places, strict=True):
         if at >= 0 and len(cells) <= at + 3:  # the patient may hold spaces, so the file anchors
@@ -169,7 +169,7 @@ def _list_of_files(file: Path, text: str) -> CellGrid | None:
     return CellGrid(rows, header=header, fault=fault)
 
 
-def _unmerged(cells: list[list[str]], merges: Iterable[Sequence[int]]) -> list[Row]:
+def _unmerged(cells: list[list[str]], merges: Iterable[Sequence[int]]) -> list[Line]:
     """Rows of one width, in which a cell merged over several rows gives its value to each."""
     width = max(map(len, cells), default=0)
     cells = [row + [""] * (width - len(row)) for row in cells]

@@ -10,7 +10,7 @@ from automed.ingest.infer.part_names import part_mentioned, part_of_folder
 from automed.ingest.manifest import Part
 from automed.ingest.paths import folder_of
 from automed.ingest.spelling import is_blank, place_of
-from automed.ingest.tables.grids import Row
+from automed.ingest.tables.grids import Line
 from automed.recipe.data import Data
 
 Item = TypeVar("Item")
@@ -42,7 +42,7 @@ class Sheet:
     name: str
     """The file's path from the data's folder, and for one of several sheets a slash and title."""
     header: list[str]
-    rows: list[Row]
+    rows: list[Line]
     headless: bool = False
     """Whether the sheet has no header, so that its columns are called "column 1" and so on."""
     title: str = ""
