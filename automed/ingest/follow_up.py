@@ -14,7 +14,7 @@ from automed.ingest.spelling import cell_key, plain, whole, words
 from automed.ingest.wording import as_setting, counted
 from automed.recipe.data import Data
 from automed.targets.survival.labels import as_label, time_and_event
-from automed.text.numerals import is_gap, with_unit
+from automed.text.numerals import is_gap, is_number, with_unit
 from automed.text.units import split_heading, unit_named
 
 _EVENT = (
@@ -103,11 +103,7 @@ class _Reader:
         elif not meant:
             raise self._blank(sample, heading)
         elif (is_event := means_event(str(meant), heading)) is None:
-            raise AutomedError(
-                f'{sample.row}: it is unclear whether "{cell}" in the column "{heading}" means '
-                "that the event happened. Name the value that does, as in "
-                f"{as_setting('labels', {'VALUE': 'event', '*': 'censored'})}."
-            )
+            raise _unclear(sample, heading, cell)
         start = sample.row.cell(self.data.start_column) if self.data.start_column else "0"
         if is_gap(time) or is_gap(start or ""):
             if rename("") is False:
@@ -139,11 +135,31 @@ class _Reader:
         return days
 
     def _blank(self, sample: Sample, column: str | None) -> AutomedError:
+        cell = sample.row.cell(column or self.time)
+        written = f' but "{cell}"' if cell else ""
         return AutomedError(
-            f'{sample.row} has nothing in the column "{column or self.time}". A patient without '
-            "the event needs the time of their last contact, since leaving them out biases the "
-            'model. Drop rows that are truly unknown with data.labels = { "" = false }.'
+            f'{sample.row} has nothing in the column "{column or self.time}"{written}. A patient '
+            "without the event needs the time of their last contact, since leaving them out biases "
+            'the model. Drop rows that are truly unknown with data.labels = { "" = false }.'
         )
+
+
+def _unclear(sample: Sample, heading: str, cell: str) -> AutomedError:
+    """One word can be explained by itself. A code cannot: beside 2, 1 may be either."""
+    if is_answer(cell) or is_number(cell):
+        meanings = as_setting("labels", {"VALUE": "event", "*": "censored"})
+        advice = f"Name the value that does, as in {meanings}."
+    else:
+        censored, event = (as_setting("labels", {cell: each}) for each in ("censored", "event"))
+        advice = (
+            f"If it does not, set {censored}. If it does, set {event}. To learn the column as "
+            f"classes, set {as_setting('task', 'classes')} and "
+            f"{as_setting('label_column', heading)}."
+        )
+    return AutomedError(
+        f'{sample.row}: it is unclear whether "{cell}" in the column "{heading}" means that the '
+        f"event happened. {advice}"
+    )
 
 
 def _unit_of(heading: str) -> str | None:

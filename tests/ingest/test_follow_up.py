@@ -6,6 +6,7 @@ from automed import AutomedError
 from automed.ingest import make_manifest
 from automed.ingest.validate import with_task
 from automed.recipe.data import Data
+from layouts import advised, choices
 
 PLAIN = ["event at 30", "censored at 400", "event at 75", "censored at 12"]
 DAYS = [f"{each} days" for each in PLAIN]
@@ -196,3 +197,26 @@ def test_settings_of_classes_and_vague_headings_give_no_time_to_an_event(read):
     assert labels(read(columns, label_column="recurrence", positive="1")) == EVENTS.split()
     with pytest.raises(AutomedError, match=r"data\.label_column"):
         read({"weeks": TIMES, "status": EVENTS})
+
+
+@pytest.mark.parametrize("time", ["time", "follow-up"])
+def test_a_strange_word_among_events_is_asked_about_and_each_answer_works(read, time):
+    columns = {time: TIMES, "status": "dead alive dead transferred"}
+    with pytest.raises(AutomedError, match='row 5: it is unclear whether "transferred"') as error:
+        read(columns)
+    censored, event, task, column = choices(str(error.value))
+    assert labels(read(columns, **censored)) == PLAIN
+    assert labels(read(columns, **event)) == [*PLAIN[:3], "event at 12"]
+    assert labels(read(columns, **task, **column)) == columns["status"].split()
+
+
+def test_a_status_of_other_words_stays_classes(read):
+    columns = {"time": TIMES, "status": "benign dead benign dead"}
+    assert labels(read(columns, label_column="status")) == columns["status"].split()
+
+
+def test_an_unknown_status_is_quoted_and_can_be_dropped(read):
+    columns = {"time": TIMES, "status": "dead alive dead unknown"}
+    with pytest.raises(AutomedError, match='"status" but "unknown"') as error:
+        read(columns)
+    assert labels(read(columns, **advised(str(error.value)))) == PLAIN[:3]

@@ -139,7 +139,9 @@ def _are_events(heading: str, cells: Sequence[str]) -> bool:
     if not (_is_headed(heading, _EVENT) and 0 < len(values) <= _MOST_VALUES):
         return False
     is_read = all(means_event(cell, "") is not None for cell in values)
-    is_vague = words(heading) in ("status", "outcome") and not values <= set("012")
+    in_words = {means_event(cell, "") for cell in values if not is_answer(cell)}
+    is_shown = values <= set("012") or in_words >= {True, False}  # as "dead" and "alive" show it
+    is_vague = words(heading) in ("status", "outcome") and not is_shown
     is_time = _is_headed(heading, _TIME) and not _is_headed(heading, "status|event")
     return is_read or not (is_vague or is_time)
 
