@@ -154,7 +154,7 @@ def _of_path(path: Path, data: Data, purpose: Purpose) -> Manifest:
     file = path.expanduser().absolute()
     is_a_table = file.is_file() and is_table(file.name)
     if not (file.is_dir() or is_a_table or _is_medmnist(file)):
-        near = masks_near(file.parent, [file.name]) if purpose.crops else {}
+        near = masks_near(file.parent, [file.name], are_needed=True) if purpose.crops else {}
         masks = tuple(Path(os.path.normpath(file.parent / m)) for m in near if file.name in near[m])
         samples = [] if file.name in near else [Sample(path.as_posix(), file, masks=masks)]
         return with_patients(Manifest(samples, root=file.parent, data=data), purpose)

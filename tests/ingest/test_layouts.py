@@ -432,3 +432,25 @@ def test_masks_beside_the_images_outrank_those_outside_the_study(study):
     root = study(files, **{"a/labels.csv": rows})
     masks = [sample.masks for sample in make_manifest(Data(source=root / "a/labels.csv")).samples]
     assert sorted(masks) == [(root / f"a/{n}_mask.png",) for n in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("own", "beside", "holds_masks"),
+    [
+        ("ct", "multi_label", False),
+        ("ct", "wrong label", False),
+        ("ct", "labels", True),
+        ("ct", "ct_labels", True),
+        ("ct", "lesion_masks", True),
+        ("images", "lesion_labels", True),
+    ],
+)
+def test_a_folder_beside_the_study_holds_masks_only_if_plainly_named_so(
+    study, own, beside, holds_masks
+):
+    files = [f"{folder}/{n}.png" for n in SIX for folder in (own, beside)]
+    rows = ["path,label", *(f"{n}.png,{ab(n)}" for n in SIX)]
+    root = study(files, **{f"{own}/labels.csv": rows})
+    table, masks = root / own / "labels.csv", [(root / beside / f"{n}.png",) for n in SIX]
+    assert [s.masks for s in read(table).samples] == (masks if holds_masks else [()] * 6)
+    assert [s.masks for s in read(table, task="segmentation").samples] == masks

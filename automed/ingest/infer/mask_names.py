@@ -34,6 +34,16 @@ def headed_as_masks(heading: str) -> bool:
     return named_as_mask(heading) or "roi" in words(heading).split()
 
 
+def plainly_masks_of(folder: str, images: str) -> bool:
+    """Whether two folders' names pair them as masks and images.
+
+    "ct_labels" goes with "ct" or with "images", but "multi_label" beside "ct" is another study.
+    """
+    has_no_other_word = set(_without_kind(folder)) <= set(_without_kind(images))
+    is_paired = has_no_other_word or bool(_IMAGE_WORD.search(_spaced(images)))
+    return named_as_mask(folder, surely=not is_paired)
+
+
 def suspected_masks(paths: Sequence[str]) -> list[str]:
     """The paths that are named as masks where others are not. A wrapper's name is in them all."""
     counts = [_mask_names(path, surely=True) for path in paths]

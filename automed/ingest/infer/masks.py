@@ -13,6 +13,7 @@ from automed.ingest.infer.mask_names import (
     find_masks,
     headed_as_masks,
     named_as_mask,
+    plainly_masks_of,
     suspected_masks,
 )
 from automed.ingest.infer.outlines import outlined_images
@@ -83,16 +84,22 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table]) -> None
         are_needed = crops or plan.data.segments
         if are_needed and any(dicom_ids(f"{root}/{path}").series for path in paths):
             outlines = list_folder(root, plan.data.exclude).outlines
-        near = masks_near(root, paths)
+        near = masks_near(root, paths, are_needed=are_needed)
     plan.masks = near | masks | outlined_images(root, outlines, paths)
 
 
-def masks_near(root: Path, paths: Sequence[str]) -> dict[str, list[str]]:
-    """The masks of a table's images that lie in or above their folders, or in one beside."""
+def masks_near(root: Path, paths: Sequence[str], *, are_needed: bool) -> dict[str, list[str]]:
+    """The masks of a table's images that lie in or above their folders, or in one beside.
+
+    Unless masks `are_needed`, a folder beside the study's own must be plainly named for them.
+    """
     folders = {Path(os.path.normpath(root / folder)) for folder in set(map(folder_of, paths))}
-    beside = (entry for above in {f.parent for f in folders} for entry in _entries(above))
-    above = {folder.parent for folder in folders if root in folder.parents}
-    folders |= {Path(entry.path) for entry in beside if named_as_mask(entry.name)} | above
+    entries = (entry for above in {f.parent for f in folders} for entry in _entries(above))
+    beside = {Path(entry.path) for entry in entries if named_as_mask(entry.name)}
+    if not are_needed:
+        outside = (folder for folder in beside if folder.parent == root.parent)
+        beside -= {folder for folder in outside if not plainly_masks_of(folder.name, root.name)}
+    folders |= beside | {folder.parent for folder in folders if root in folder.parents}
     near = [
         Path(os.path.relpath(entry.path, root)).as_posix()
         for folder in sorted(folders)
