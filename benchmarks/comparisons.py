@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from automed.cohort.stratification import make_folds
 from automed.evaluation.scores import difference
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 from automed.targets.predictions import Predictions
 from coverage import ridge
 

@@ -15,8 +15,8 @@ import coverage_of_tasks
 from automed.cohort.stratification import make_folds
 from automed.evaluation.intervals import estimates
 from automed.evaluation.scores import difference
-from automed.targets.classes.metrics import Metrics
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
+from automed.targets.classes_scorer import Metrics
 from automed.targets.notation import METRICS
 from automed.targets.predictions import Predictions
 

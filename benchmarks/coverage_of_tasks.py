@@ -8,10 +8,10 @@ from scipy.stats import norm
 from automed.cohort.stratification import make_folds
 from automed.evaluation.scores import difference, score
 from automed.recipe.schema import Evaluation
-from automed.targets.multi_label.target import MultiLabel
-from automed.targets.ordinal.target import Ordinal
+from automed.targets.multi_label import MultiLabel
+from automed.targets.ordinal import Ordinal
 from automed.targets.predictions import Predictions
-from automed.targets.regression.target import Regression
+from automed.targets.regression import Regression
 from automed.targets.resampling import Resample
 
 FEATURES = 20

@@ -15,7 +15,7 @@ from automed.evaluation.scores import score
 from automed.recipe.schema import Evaluation
 from automed.targets.predictions import Predictions
 from automed.targets.resampling import Resample
-from automed.targets.survival.target import Survival
+from automed.targets.survival import Survival
 
 HORIZON, BASE_HAZARD = 6.0, 0.06
 TARGET = Survival(horizons=(HORIZON,))

@@ -27,8 +27,7 @@ from automed.files.storage import read_json, write_json
 from automed.plugin.decoder import Decoder
 from automed.plugin.exhibits import Curve
 from automed.recipe.schema import Recipe
-from automed.targets.segmentation.objective import outline_losses
-from automed.targets.segmentation.target import Segmentation
+from automed.targets.segmentation import Segmentation, outline_losses
 
 _VERSION = 1
 STEPS_TO_A_ROUND = 50

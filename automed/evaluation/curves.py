@@ -6,8 +6,8 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.evaluation.intervals import draw
+from automed.targets.detection import by_level, strata_of, stratum_weight
 from automed.targets.predictions import BinaryPredictions, Predictions
-from automed.targets.ranking import by_level, strata_of, stratum_weight
 from automed.targets.resampling import Resample, ratio
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)

@@ -17,7 +17,7 @@ from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.wording import counted
 from automed.recipe.data import Preprocess
-from automed.targets.multi_label.lists import SEPARATOR
+from automed.targets.spelling import SEPARATOR
 
 
 def read_outlined(

@@ -17,7 +17,7 @@ from automed.imaging.rendering import evenly_spaced
 from automed.model.model import OTHER_COLUMNS
 from automed.model.segmenter import Outline, Segmenter
 from automed.model.shift import MOST_CASES
-from automed.targets.segmentation.outputs import FIELDS
+from automed.targets.segmentation_scorer import FIELDS
 
 
 class MaskFolder(NamedTuple):

@@ -15,7 +15,7 @@ from automed.imaging.masks import is_a_value
 from automed.imaging.scales import CT
 from automed.imaging.stored import StoredImage
 from automed.recipe.data import Preprocess
-from automed.targets.segmentation.target import MOST_STRUCTURES
+from automed.targets.segmentation import MOST_STRUCTURES
 
 _MOST_SAMPLED = 100_000
 _ENDS = (0.005, 0.995)

@@ -13,7 +13,7 @@ from automed.ingest.manifest import Manifest, Reason, Sample
 from automed.ingest.spelling import cell_key, plain, whole, words
 from automed.ingest.wording import as_setting, counted
 from automed.recipe.data import Data
-from automed.targets.survival.labels import as_label, time_and_event
+from automed.targets.spelling import as_label, time_and_event
 from automed.text.numerals import is_gap, is_number, with_unit
 from automed.text.units import split_heading, unit_named
 

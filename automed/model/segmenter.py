@@ -29,10 +29,8 @@ from automed.plugin.component import Component
 from automed.plugin.decoder import Decoder
 from automed.process.machine import parallel_map
 from automed.process.progress import progress
-from automed.targets.segmentation.objective import Postprocessing, with_background
-from automed.targets.segmentation.outputs import UNITS
-from automed.targets.segmentation.overlap import Agreement, agreement
-from automed.targets.segmentation.target import Segmentation
+from automed.targets.segmentation import Postprocessing, Segmentation, with_background
+from automed.targets.segmentation_scorer import UNITS, Agreement, agreement
 
 Result = TypeVar("Result")
 _VERSION = 2

@@ -12,8 +12,7 @@ from automed.model.outliers import OutlierDetector
 from automed.model.segmenter import Segmenter, describe
 from automed.plugin.decoder import Survey
 from automed.recipe.schema import Recipe
-from automed.targets.segmentation.objective import OutlineObjective
-from automed.targets.segmentation.target import Segmentation
+from automed.targets.segmentation import OutlineObjective, Segmentation
 
 
 def planned(recipe: Recipe, dev: Development, seconds: float = math.inf) -> Recipe:

@@ -4,9 +4,8 @@ from collections import Counter
 
 from automed.plugin.prose import listed
 from automed.report.sections import Grid
-from automed.targets.exhibits import metric_rows
 from automed.targets.notation import METRICS, interval
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results, metric_rows
 from automed.targets.tasks import read_target
 
 _WAYS = {

@@ -4,7 +4,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results
 
 _SHOWN, _WIDTH = 4, 78
 _HEADINGS = {

@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from automed.report.sections import Grid
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results
 
 _ALWAYS = {
     "findings": "Findings",

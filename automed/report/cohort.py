@@ -13,7 +13,7 @@ from automed.ingest.wording import counted
 from automed.report.figures import Drawing
 from automed.report.sections import Grid
 from automed.targets.notation import amount
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results
 
 _LINE, _GAP = 0.17, 0.3
 """In inches: a line of text, and the space between two boxes."""

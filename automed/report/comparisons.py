@@ -6,9 +6,8 @@ import numpy as np
 
 from automed.process.progress import duration
 from automed.report.sections import SYNTHETIC, Grid, Section
-from automed.targets.exhibits import score_table
 from automed.targets.notation import METRICS, interval, number
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results, score_table
 from automed.targets.resampling import columns_of
 from automed.targets.tasks import read_target
 

@@ -7,10 +7,9 @@ import numpy as np
 from automed.arrays import Array
 from automed.evaluation import curves
 from automed.evaluation.learning_curve import LearningCurve
-from automed.targets.exhibits import Plot
 from automed.targets.notation import METRICS, interval
 from automed.targets.predictions import BinaryPredictions, Predictions
-from automed.targets.presentation import Results
+from automed.targets.presenter import Plot, Results
 from automed.targets.resampling import Resample, columns_of
 
 Binaries = Mapping[str, BinaryPredictions]

@@ -16,7 +16,7 @@ from automed.report.files import Heading, Item
 from automed.report.sections import Grid
 from automed.targets import notation
 from automed.targets.base import Target
-from automed.targets.exhibits import Plot
+from automed.targets.presenter import Plot
 
 _LEADERS = 20
 

@@ -14,7 +14,7 @@ from automed.arrays import Array
 from automed.report import figures
 from automed.report.figures import Drawing
 from automed.report.sections import Grid
-from automed.targets.exhibits import Matrix, Plot
+from automed.targets.presenter import Matrix, Plot
 from automed.text.spreadsheets import as_csv
 from automed.text.terminal import printable
 

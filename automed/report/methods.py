@@ -18,7 +18,7 @@ from automed.report.pipeline_prose import (
     preprocessing_in_prose,
 )
 from automed.targets.notation import METRICS
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results
 from automed.targets.tasks import read_target
 
 _ROLES = {

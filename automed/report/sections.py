@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from automed.targets.exhibits import Grid as Grid
+from automed.targets.presenter import Grid as Grid
 from automed.text.terminal import printable
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from automed.report.sections import Grid, Section
 from automed.targets.notation import METRICS, number
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results
 from automed.targets.tasks import read_target
 
 

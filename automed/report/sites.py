@@ -9,9 +9,8 @@ from automed.report import cohort
 from automed.report.figures import Drawing, shortened
 from automed.report.files import Heading, Item
 from automed.report.sections import Grid
-from automed.targets.exhibits import metric_rows
 from automed.targets.notation import METRICS
-from automed.targets.presentation import Results
+from automed.targets.presenter import Results, metric_rows
 from automed.targets.resampling import columns_of
 from automed.targets.tasks import read_target
 

@@ -8,9 +8,8 @@ from automed.plugin.prose import listed
 from automed.process.progress import duration
 from automed.report import adaptation, caveats, comparisons, seeds
 from automed.report.sections import SYNTHETIC, Grid, Section
-from automed.targets.exhibits import metric_rows, score_table
 from automed.targets.notation import METRICS, interval, number
-from automed.targets.presentation import Presenter, Results
+from automed.targets.presenter import Presenter, Results, metric_rows, score_table
 from automed.targets.tasks import read_target
 
 

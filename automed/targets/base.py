@@ -12,7 +12,7 @@ from automed.errors import AutomedError
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.objective import Objective
-from automed.targets.presentation import Presenter
+from automed.targets.presenter import Presenter
 from automed.targets.problems import upper_half
 from automed.targets.scorer import Scorer
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.link import log_odds, varies
 from automed.targets.predictions import BinaryPredictions
+from automed.targets.probabilities import log_odds, varies
 from automed.targets.resampling import Resample, ratio
 
 

@@ -7,14 +7,13 @@ from typing import Any
 from automed.errors import AutomedError
 from automed.recipe.data import Data
 from automed.targets.base import Target
-from automed.targets.classes.target import Classes
-from automed.targets.multi_label.lists import SEPARATOR
-from automed.targets.multi_label.target import MultiLabel
-from automed.targets.ordinal.target import Ordinal
-from automed.targets.regression.target import Regression
-from automed.targets.segmentation.target import Segmentation
-from automed.targets.survival.labels import are_times_to_events
-from automed.targets.survival.target import Survival
+from automed.targets.classes import Classes
+from automed.targets.multi_label import MultiLabel
+from automed.targets.ordinal import Ordinal
+from automed.targets.regression import Regression
+from automed.targets.segmentation import Segmentation
+from automed.targets.spelling import SEPARATOR, are_times_to_events
+from automed.targets.survival import Survival
 from automed.text.numerals import is_number
 
 TASKS: dict[str, type[Target]] = {

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from automed import AutomedError
 from automed.cohort.stratification import make_folds, stratified_group_split
-from automed.targets.classes.target import positive_class
+from automed.targets.classes import positive_class
 from scans import kinds, write_scans, write_split_scans
 
 group_sizes = st.lists(

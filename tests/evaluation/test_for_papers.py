@@ -18,11 +18,11 @@ from automed.evaluation.reader_comparison import compare_with_reader, matched_se
 from automed.evaluation.scores import brief_score, calibration_lines, difference
 from automed.evaluation.significance import holm_correction
 from automed.report.curves import learning_in_words
-from automed.targets.classes.target import Classes
-from automed.targets.multi_label.target import MultiLabel
-from automed.targets.ordinal.target import Ordinal
+from automed.targets.classes import Classes
+from automed.targets.multi_label import MultiLabel
+from automed.targets.ordinal import Ordinal
 from automed.targets.predictions import BinaryPredictions, Predictions
-from automed.targets.regression.target import Regression
+from automed.targets.regression import Regression
 from automed.targets.resampling import Resample
 from predictions import drawn
 

@@ -8,7 +8,7 @@ from automed.evaluation.readers import readers_of
 from automed.ingest.manifest import Sample
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
-from automed.targets.regression.target import Regression
+from automed.targets.regression import Regression
 
 
 def called(labels, heading, cells, unit=None):

@@ -14,10 +14,9 @@ from automed.evaluation.scores import (
     standard_error,
 )
 from automed.recipe.schema import Evaluation
-from automed.targets.classes.objective import TemperatureScaling
-from automed.targets.classes.target import Classes
-from automed.targets.multi_label.target import MultiLabel
-from automed.targets.ordinal.target import Ordinal
+from automed.targets.classes import Classes, TemperatureScaling
+from automed.targets.multi_label import MultiLabel
+from automed.targets.ordinal import Ordinal
 from automed.targets.predictions import Predictions
 from automed.targets.resampling import Resample
 from predictions import drawn

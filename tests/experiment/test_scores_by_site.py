@@ -11,7 +11,7 @@ from automed.auditing.sites import site_findings
 from automed.cohort.development import Development
 from automed.cohort.sites import sites_in_turn
 from automed.pipeline.site_removal import gains_by_removal, site_axes
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 from scans import kinds
 from studies import write_site
 

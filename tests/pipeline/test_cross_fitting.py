@@ -11,7 +11,7 @@ from automed.encoders.embedding import Bags
 from automed.pipeline.cross_fitting import HeadFitter
 from automed.recipe.loading import default_recipe
 from automed.recipe.schema import Evaluation
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 from automed_plugins.selectors.aco import AntColony
 from automed_plugins.selectors.baselines import AllFeatures, TopK
 from automed_plugins.selectors.mrmr import Mrmr

@@ -11,7 +11,7 @@ from automed.recipe.loading import load_experiment, without_search
 from automed.search.cost_model import CostModel
 from automed.search.history import winner
 from automed.search.trials import Record
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 from automed.testing import check_component
 from scans import digests
 

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import automed
-from automed.targets.classes.objective import TemperatureScaling
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes, TemperatureScaling
 from scans import ROOT
 from stored_studies import FORMAT_2
 

@@ -12,7 +12,7 @@ from automed.cohort.cases import Case
 from automed.imaging.rendering import Rendered
 from automed.model.heat_maps import KeyImage
 from automed.report.curves import most_common
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 from automed.targets.predictions import Predictions
 from scans import scan, write_scans, write_table
 

@@ -12,7 +12,7 @@ from automed.encoders.devices import Runtime
 from automed.experiment.preparation import prepare
 from automed.recipe.loading import default_recipe, load_experiment, without_search
 from automed.search.cost_model import CostModel
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 
 RIDGE = {"classifier": {"use": "kernel_ridge"}}
 

@@ -8,7 +8,7 @@ import pytest
 from automed.recipe.loading import load_experiment, without_search
 from automed.search.history import choose_ensemble
 from automed.search.trials import Record
-from automed.targets.regression.target import Regression
+from automed.targets.regression import Regression
 
 AUTO = load_experiment("auto").recipe
 TRUTH = np.random.default_rng(99).normal(size=2000)

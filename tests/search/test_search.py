@@ -17,7 +17,7 @@ from automed.recipe.layering import parse_assignments
 from automed.search.cost_model import CostModel
 from automed.search.history import near_ties
 from automed.search.trials import Record
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 from automed_plugins.optimizers.baselines import RandomSearch
 from automed_plugins.optimizers.three_step import ThreeStep
 from automed_plugins.optimizers.tpe import Tpe

@@ -5,9 +5,9 @@ from scipy import special, stats
 import automed
 from automed.evaluation.scores import score
 from automed.recipe.schema import Evaluation
-from automed.targets.classes.target import Classes
+from automed.targets.classes import Classes
 from automed.targets.predictions import Predictions
-from automed.targets.thresholds import threshold_for
+from automed.targets.probabilities import threshold_for
 from predictions import drawn
 
 

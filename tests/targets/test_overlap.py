@@ -8,8 +8,8 @@ import torch
 from monai import metrics
 from scipy.ndimage import gaussian_filter
 
-from automed.targets.segmentation.objective import Postprocessing
-from automed.targets.segmentation.overlap import agreement
+from automed.targets.segmentation import Postprocessing
+from automed.targets.segmentation_scorer import agreement
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

@@ -7,10 +7,9 @@ from sklearn import metrics as reference
 
 from automed.evaluation.scores import difference, score
 from automed.recipe.schema import Evaluation
-from automed.targets.multi_label.target import MultiLabel
-from automed.targets.ordinal.target import Ordinal
-from automed.targets.regression.objective import conformal_margin
-from automed.targets.regression.target import Regression
+from automed.targets.multi_label import MultiLabel
+from automed.targets.ordinal import Ordinal
+from automed.targets.regression import Regression, conformal_margin
 
 LABELS, GRADES, NUMBER = MultiLabel(list("abc")), Ordinal(list("01234")), Regression()
 

@@ -11,7 +11,7 @@ from automed.evaluation.scores import score
 from automed.recipe.schema import Evaluation
 from automed.targets.predictions import Predictions
 from automed.targets.resampling import Resample
-from automed.targets.survival.target import Survival
+from automed.targets.survival import Survival
 
 TARGET = Survival(horizons=(6.0,))
 

@@ -1,19 +1,112 @@
-"""The metrics of classes, for many draws at once. What is undefined is NaN."""
+"""The metrics of classes, for many draws at once. An undefined one is NaN."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from automed.arrays import Array
-from automed.targets.classes.calibration_error import calibration_error
-from automed.targets.classes.objective import FLOOR
-from automed.targets.predictions import Predictions
-from automed.targets.ranking import auc, auc_with_unseen
+from automed.plugin.probabilities import class_weights
+from automed.recipe.schema import Evaluation
+from automed.targets.detection import auc, auc_with_unseen
+from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
+from automed.targets.scorer import Scorer
 
+BINARY_RATES = ("sensitivity", "specificity")
+"""The metrics that, with two classes, are the positive class's."""
+FLOOR = 1e-12
+_UNEVEN = 1.25
+"""Classes count as equally common until one has this many times the cases of another."""
 _FEW_GROUPS = 10
+_BINS = 10
+_CLEAR_GAP = 3
+"""The standard errors past which a bin's gap is not put down to chance."""
+_LEAST_SHARE = 0.1
+"""Classes that are the likeliest less often than this share their bins, which would be too thin."""
+
+
+class ClassScorer(Scorer):
+    headline = ("accuracy", "balanced_accuracy", "auc", "mcc")
+    search_metrics = ("balanced_accuracy", "accuracy", "auc", "mcc", "log_loss")
+    compared = ("accuracy", "auc")
+    curve_metric = "auc"
+    audit_metric = "balanced_accuracy"
+
+    @property
+    def reader_metrics(self) -> tuple[str, ...]:
+        return ("accuracy", "balanced_accuracy") if self.positive is None else BINARY_RATES
+
+    def comparison_metrics(self, labels: Array, options: Evaluation) -> tuple[str, str]:
+        """Accuracy would reward passing over a rare class, or the sensitivity asked for."""
+        misleads = options.sensitivity or are_uneven(labels, len(self.classes))
+        return ("auc", "balanced_accuracy") if misleads else self.compared
+
+    def measure(
+        self, predictions: Predictions, resample: Resample, names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        metrics = Metrics(predictions, resample, self.positive)
+        drawn = {name: metrics.overall(name) for name in names or OVERALL}
+        rates = [name for name in BINARY_RATES if name in drawn]
+        if rates and self.positive is not None:
+            drawn |= {name: own[:, self.positive] for name, own in metrics.per_class(rates).items()}
+        return drawn
+
+    def measure_all(
+        self, predictions: Predictions, resample: Resample, options: Evaluation
+    ) -> dict[str, Any]:
+        """The rates are the positive class's if there is one, and else means over the classes."""
+        metrics = Metrics(predictions, resample, self.positive)
+        rates, counts = metrics.per_class(), self.target.counts(predictions.labels)
+        drawn: dict[str, Any] = {name: metrics.overall(name) for name in OVERALL}
+        drawn["per_class"] = {
+            label: {"n": counts[label]} | {name: own[:, k] for name, own in rates.items()}
+            for k, label in enumerate(self.classes)
+        }
+        if self.positive is not None:
+            drawn |= {name: own[:, self.positive] for name, own in rates.items() if name != "auc"}
+            if prevalence := options.prevalence:
+                found = prevalence * drawn["sensitivity"]
+                cleared = (1 - prevalence) * drawn["specificity"]
+                drawn["at_prevalence"] = {
+                    "prevalence": prevalence,
+                    "ppv": ratio(found, found + (1 - prevalence) - cleared),
+                    "npv": ratio(cleared, cleared + prevalence - found),
+                }
+        return drawn
+
+    def statistics(self, predictions: Predictions) -> dict[str, Any]:
+        return {"confusion": predictions.confusion()}
+
+    def _binary(self, predictions: Predictions) -> dict[str, BinaryPredictions]:
+        labels, outputs, called = predictions.labels, predictions.outputs, predictions.predicted
+        return {
+            self.classes[k]: BinaryPredictions((labels == k) * 1, outputs[:, k], called == k)
+            for k in (range(len(self.classes)) if self.positive is None else [self.positive])
+        }
+
+    def chance(self, labels: Array) -> float:
+        return 1 / len(np.unique(labels))
+
+    def smooth_loss(self, predictions: Predictions, metric: str) -> float:
+        right = predictions.outputs[np.arange(len(predictions)), predictions.labels]
+        weights = class_weights(predictions.labels) if metric == "balanced_accuracy" else None
+        return float(np.average(-np.log(right.clip(FLOOR)), weights=weights))
+
+    def disagreement(self, predictions: Predictions) -> Array:
+        return 1 - predictions.outputs[np.arange(len(predictions)), predictions.labels]
+
+    def on_a_scale(self, ranks: Array, is_positive: Array) -> tuple[Array, Array]:
+        if (k := self.positive) is None:
+            return super().on_a_scale(ranks, is_positive)
+        return np.c_[1 - ranks, ranks][:, [1 - k, k]], np.where(is_positive, k, 1 - k)
+
+
+def are_uneven(labels: Array, classes: int) -> bool:
+    """Whether some class is clearly more common than another."""
+    counts = np.bincount(labels, minlength=classes).clip(0.5)
+    return bool(counts.max() >= _UNEVEN * counts.min())
 
 
 class Counts(NamedTuple):
@@ -176,3 +269,32 @@ def _agreement(counts: Counts) -> tuple[Array, Array, Array]:
     chance = (actual * called).sum(axis=1)
     spread = (1 - (called**2).sum(axis=1)) * (1 - (actual**2).sum(axis=1))
     return (counts.tp / total).sum(axis=1) - chance, 1 - chance, np.sqrt(spread * (spread > 1e-14))
+
+
+def calibration_error(predictions: Predictions, resample: Resample, positive: int | None) -> Array:
+    """The mean gap between a probability and how often it came true, in each draw.
+
+    It is the positive class's probability. Without one it is the likeliest class's, binned for
+    each class apart, so that too much trust in one class cannot cancel too little in another.
+    """
+    outputs, cases = predictions.outputs, len(predictions)
+    about = outputs.argmax(axis=1) if positive is None else np.full(cases, positive)
+    stated = outputs[np.arange(cases), about]
+    errors = stated - (predictions.labels == about)
+    apart = np.where(np.bincount(about)[about] >= _LEAST_SHARE * cases, about, -1)
+    tenth = np.minimum((stated * _BINS).astype(int), _BINS - 1)
+    used, bins = np.unique(apart * _BINS + tenth, return_inverse=True)
+    drawn = resample.sums(bins, len(used), errors) / resample.weights.sum(axis=1, keepdims=True)
+    if resample.rng is None:
+        return np.abs(drawn).sum(axis=1)
+
+    # Noise in a bin adds to the error whatever its sign, so plain draws would all lie too high.
+    # These take each gap's sign as true, and the lower half of them also allow that a gap which is
+    # within its noise is nothing but noise.
+    gaps = np.bincount(bins, errors) / cases
+    signed = np.sign(gaps) * drawn
+    noise = np.maximum(drawn.std(axis=0), np.sqrt(np.bincount(bins, stated * (1 - stated))) / cases)
+    is_low = signed.sum(axis=1, keepdims=True) < np.abs(gaps).sum()
+    doubted = is_low & (np.abs(gaps) < _CLEAR_GAP * noise)
+    less_noise = np.abs(gaps) - noise * np.abs(resample.rng.normal(size=drawn.shape))
+    return np.where(doubted, less_noise, signed).sum(axis=1).clip(0, 1)

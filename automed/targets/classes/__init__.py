@@ -1,1 +1,0 @@
-"""One class to a case."""

@@ -1,1 +1,0 @@
-"""Several labels to a case, each present, absent or unknown."""

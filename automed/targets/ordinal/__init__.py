@@ -1,1 +1,0 @@
-"""The ordinal task: one of several ordered grades to a case."""

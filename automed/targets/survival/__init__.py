@@ -1,1 +1,0 @@
-"""A time to an event, which may be censored."""
