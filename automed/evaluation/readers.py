@@ -1,8 +1,9 @@
-"""A reader's calls, from a column of the table, to compare a model with."""
+"""A reader's calls, from a column of the table, and their comparison with a model's."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,13 +11,18 @@ from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
+from automed.evaluation.intervals import estimates
+from automed.evaluation.results import ReaderResults
+from automed.evaluation.scores import brief_score, difference
+from automed.evaluation.significance import paired_differences
 from automed.ingest.manifest import Sample
 from automed.ingest.spelling import cell_key, whole
 from automed.ingest.wording import quoted
 from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.base import Target
-from automed.targets.predictions import Predictions
+from automed.targets.predictions import BinaryPredictions, Predictions
+from automed.targets.resampling import Resample, ratio
 from automed.text.numerals import Notation, Unreadable, is_gap, is_number, with_unit
 from automed.text.units import split_heading
 
@@ -131,3 +137,47 @@ def _scores(cells: Sequence[str], column: str, cut: str) -> tuple[Array, Array]:
     order = {each: number for number, each in enumerate(sorted(set(places)))}
     ranks = np.array([order[each] + 1 for each in places]) / (len(order) + 1)
     return ranks, np.array([each >= least for each in places])
+
+
+def compare_with_reader(
+    target: Target, model: Predictions, reader: Predictions, *, cut: str | None, seed: int
+) -> ReaderResults:
+    """The scores of both on the same cases, and the model's less the reader's.
+
+    A reader who gave scores, which become calls at `cut`, has an AUC too. It is not compared, since
+    a scale of few steps cuts the corners off an ROC curve.
+    """
+    shown = (*target.scorer.reader_metrics, *["auc"] * (cut is not None))
+    scores = [brief_score(target, each, seed=seed, names=shown) for each in (model, reader)]
+    differences = difference(target, model, reader, seed=seed, names=target.scorer.reader_metrics)
+    binary = target.scorer.binary
+    if "sensitivity" in differences and len(calls := [*binary(reader).values()]) == 1:
+
+        def measure(side: Predictions, resample: Resample) -> dict[str, Array]:
+            [own] = binary(side).values()
+            return {"matched_sensitivity": matched_sensitivity(own, calls[0], resample)}
+
+        differences |= paired_differences(target, measure, (model, reader), seed=seed)
+        for found, side in zip(scores, (model, reader), strict=True):
+            found |= estimates(partial(measure, side), side, seed=seed)
+    return {"cut": cut, "model": scores[0], "reader": scores[1], "difference": differences}
+
+
+def matched_sensitivity(
+    own: BinaryPredictions, read: BinaryPredictions, resample: Resample
+) -> Array:
+    """The sensitivity of calling as many cases positive as the reader did.
+
+    No label sets that threshold, and of two who make as many calls the more sensitive is the more
+    specific too. Cases that tie at the threshold share the last calls. One threshold serves all
+    folds, since the reader's number of calls in a small fold would give its labels away.
+    """
+    levels, places = np.unique(-own.chances, return_inverse=True)
+    cases, positives, calls = (
+        resample.sums(places, len(levels), each & own.known)
+        for each in (own.known, own.present, read.called)
+    )
+    left = calls.sum(axis=1, keepdims=True) - (cases.cumsum(axis=1) - cases)
+    found = (positives * np.nan_to_num(ratio(left, cases)).clip(0, 1)).sum(axis=1)
+    unseen = resample.unseen(own.present)
+    return ratio(found + unseen.right, positives.sum(axis=1) + sum(unseen))

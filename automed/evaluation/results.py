@@ -4,9 +4,8 @@ from typing import Any, NotRequired, TypedDict
 
 from automed.cohort.splitting import SplitKind
 from automed.evaluation.characteristics import Characteristic
-from automed.evaluation.learning_curve import LearningCurve
+from automed.evaluation.fixed_ridge import LearningCurve, StricterGroups
 from automed.evaluation.significance import Difference
-from automed.evaluation.stricter_groups import StricterGroups
 from automed.targets.tasks import read_target
 
 Scores = dict[str, Any]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from automed.arrays import Array, grouped
+from automed.cohort.sites import site_names
 from automed.evaluation import intervals
 from automed.evaluation.intervals import draw, estimates, half_sample_estimate, half_samples
 from automed.evaluation.significance import Difference, paired_differences
@@ -17,7 +18,7 @@ from automed.targets.base import Target
 from automed.targets.calibration_line import CalibrationLine
 from automed.targets.objective import Calibration
 from automed.targets.predictions import Predictions
-from automed.targets.resampling import Estimate, Resample
+from automed.targets.resampling import Estimate, Resample, mean_of_defined
 
 _QUICK_DRAWS = 200
 _LEAST_LABELLED = 0.95
@@ -128,3 +129,24 @@ def scoring_seconds(target: Target, cases: int) -> float:
 def counts_of(predictions: Predictions) -> dict[str, Any]:
     """How many cases and groups there are."""
     return {"n": len(predictions), "groups": len(np.unique(predictions.groups))}
+
+
+def mean_of_sites(
+    target: Target, predictions: Predictions, sites: Array, *, seed: int
+) -> dict[str, Any]:
+    """The mean of the sites' own scores, weighted by cases. Telling sites apart earns none."""
+    names, members = brief_metrics(target), [sites == name for name in site_names(sites)]
+
+    def measure(resample: Resample) -> dict[str, Array]:
+        each = [
+            target.scorer.measure(
+                predictions[own],
+                replace(resample, weights=resample.weights[:, own], groups=resample.groups[own]),
+                names,
+            )
+            for own in members
+        ]
+        sizes = np.sum(members, axis=1)
+        return {n: mean_of_defined(np.column_stack([own[n] for own in each]), sizes) for n in names}
+
+    return counts_of(predictions[sites != ""]) | estimates(measure, predictions, seed=seed)

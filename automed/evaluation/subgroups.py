@@ -9,8 +9,9 @@ from automed.arrays import Array
 from automed.cohort.identifiers import holds_ids, private_cells
 from automed.cohort.splitting import column_values
 from automed.errors import AutomedError
-from automed.ingest.manifest import Sample
+from automed.ingest.manifest import SITE, Manifest, Sample
 from automed.ingest.tables.column_reader import Column
+from automed.recipe.schema import SplitOptions
 from automed.text.numerals import is_gap
 
 MOST_LEVELS = 12
@@ -66,6 +67,15 @@ def reportable_columns(
             if not holds_ids(name, values.tolist(), samples, as_text=True):
                 columns[spelt[name.casefold()]] = np.where(values == "", UNKNOWN, values)
     return {name: without_private(name, levels, samples) for name, levels in columns.items()}
+
+
+def sites_of(samples: Sequence[Sample], manifest: Manifest, options: SplitOptions) -> Array:
+    """Each sample's site. It is empty if it is unknown, or if its name may be a patient's own."""
+    is_named = options.site_column != SITE or options.test == "sites"
+    column = manifest.column_for(options.site_column) if is_named else manifest.site_column
+    for levels in reportable_columns(samples, (), also=[column] if column else []).values():
+        return np.where(np.isin(levels, (UNKNOWN, RARE)), "", levels)
+    return np.full(len(samples), "")
 
 
 def without_private(name: str, levels: Array, samples: Sequence[Sample]) -> Array:

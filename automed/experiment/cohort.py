@@ -25,7 +25,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, case_numbers, first_rows, form_cases
 from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
-from automed.evaluation.sites import sites_of
+from automed.evaluation.subgroups import sites_of
 from automed.experiment.outlined import read_outlined, with_masks_found
 from automed.files.storage import read_arrays, write_arrays
 from automed.imaging.mask_summaries import MaskSummary

@@ -18,8 +18,7 @@ from automed.cohort.sites import site_names
 from automed.cohort.splitting import Splits
 from automed.errors import AutomedError
 from automed.evaluation import characteristics, scores
-from automed.evaluation.reader_comparison import compare_with_reader
-from automed.evaluation.readers import readers_of
+from automed.evaluation.readers import compare_with_reader, readers_of
 from automed.evaluation.results import (
     DataSummary,
     Fitting,
@@ -30,8 +29,8 @@ from automed.evaluation.results import (
     Scores,
     VariantResults,
 )
+from automed.evaluation.scores import mean_of_sites
 from automed.evaluation.significance import holm_correction
-from automed.evaluation.sites import mean_of_sites
 from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
 from automed.experiment.evaluate import Evaluated, Outcome, pooled

@@ -13,8 +13,7 @@ from automed.cohort.cases import first_rows
 from automed.cohort.development import Development
 from automed.cohort.splitting import USUAL_SHARE
 from automed.cohort.variables import read_variables
-from automed.evaluation.learning_curve import learning_curve
-from automed.evaluation.stricter_groups import StricterGroups, compare_groupings
+from automed.evaluation.fixed_ridge import StricterGroups, compare_groupings, learning_curve
 from automed.experiment.data_settings import remembered
 from automed.experiment.evaluate import Outcome
 from automed.experiment.preparation import Prepared

@@ -7,7 +7,7 @@ import pytest
 
 from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group, stricter
-from automed.evaluation.stricter_groups import compare_groupings
+from automed.evaluation.fixed_ridge import compare_groupings
 from automed.ingest.infer.patient_ids import with_inferred_patients
 from automed.ingest.manifest import Manifest, Sample
 from automed.recipe.data import Data

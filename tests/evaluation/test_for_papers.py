@@ -10,13 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 from sklearn.metrics.pairwise import rbf_kernel
 
-from automed.evaluation import curves, intervals
-from automed.evaluation.fixed_ridge import nested_ridge
+from automed.evaluation import intervals
+from automed.evaluation.fixed_ridge import learning_curve, nested_ridge
 from automed.evaluation.label_review import rank_labels
-from automed.evaluation.learning_curve import learning_curve
-from automed.evaluation.reader_comparison import compare_with_reader, matched_sensitivity
+from automed.evaluation.readers import compare_with_reader, matched_sensitivity
 from automed.evaluation.scores import brief_score, calibration_lines, difference
 from automed.evaluation.significance import holm_correction
+from automed.report import curves
 from automed.report.curves import learning_in_words
 from automed.targets.classes import Classes
 from automed.targets.multi_label import MultiLabel
