@@ -1,19 +1,26 @@
-"""Variants and runs side by side, with their paired differences."""
+"""Variants, readers, seeds, adaptations and runs side by side."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from automed.plugin.prose import listed
 from automed.process.progress import duration
 from automed.report.sections import SYNTHETIC, Grid, Section
 from automed.targets.notation import METRICS, interval, number
-from automed.targets.presenter import Results, score_table
+from automed.targets.presenter import Results, metric_rows, score_table
 from automed.targets.resampling import columns_of
 from automed.targets.tasks import read_target
 
 _P, _SIGNIFICANT = "p (Holm)", 0.05
 _OF_THE_LESION = {"measurements_only": "size, shape and intensity", "size_only": "size"}
 _SOURCES = {"images_only": "variables to the images", "variables_only": "images to the variables"}
+_ADAPTED = {
+    "unchanged": "left as it was",
+    "recalibrated": "calibrated anew",
+    "refitted": "given a new head, which also takes its old answer",
+}
 
 
 def variants(results: Results, in_brief: bool = False) -> list[Section]:
@@ -146,3 +153,66 @@ def _significance(difference: Results, metric: str) -> str:
 
 def _p(value: float | None) -> str:
     return "–" if value is None else f"{value:.{3 if value < 2 * _SIGNIFICANT else 2}f}"
+
+
+def seeds(results: Results, in_brief: bool = False) -> list[Section]:
+    """The spread of the test scores and, in full, each seed's. Nothing where there was one seed."""
+    named = {"(the recipe)": results, **results["variants"]}
+    repeated = {name: each["seeds"] for name, each in named.items() if "seeds" in each}
+    if not repeated:
+        return []
+    headline = read_target(results).scorer.headline
+    rows = [
+        [name, METRICS[m].name, str(len(own["runs"]))]
+        + [number(own["spread"][m][key], m) for key in ("mean", "sd", "min", "max")]
+        for name, own in repeated.items()
+        for m in (headline[:1] if in_brief and len(repeated) > 1 else headline)
+    ]
+    header = ["", "metric", "seeds", "mean", "SD", "lowest", "highest"]
+    sections: list[Section] = [
+        Grid("Test scores over seeds, on one split", header, rows, "seeds_spread"),
+        "All other scores, and the saved model, are of the first seed.",
+    ]
+    if in_brief:
+        return sections
+    chief = headline[0]
+    each_seed = [
+        [name, str(run["seed"]), number(run["development"][chief], chief)]
+        + [number(run["test"][metric], metric) for metric in headline]
+        for name, own in repeated.items()
+        for run in own["runs"]
+    ]
+    names = [METRICS[metric].name for metric in headline]
+    header = ["", "seed", f"development {names[0]}", *names]
+    return [*sections, Grid("Each seed's scores", header, each_seed, "seeds")]
+
+
+def adaptation(results: Results) -> list[Grid | str]:
+    """The way of adapting and its gain, if this run adapted a model."""
+    return (
+        [adaptation_outcome(results), before_and_after(results)] if "adaptation" in results else []
+    )
+
+
+def adaptation_outcome(results: Results) -> str:
+    """Sentences on how the model was adapted, if this run adapted one."""
+    if not (adapted := results.get("adaptation")):
+        return ""
+    folds = listed(f"{way} in {n}" for way, n in Counter(adapted["in_folds"]).most_common())
+    return (
+        f"On {adapted['cases']} local cases, the model was {_ADAPTED[adapted['way']]}. The "
+        f"scores are of cases that took no part in their fold's choice, which was {folds}."
+    )
+
+
+def before_and_after(results: Results) -> Grid:
+    """The parent's scores beside the adapted model's."""
+    both = results["variants"]["before"]["test"], results["test"]
+    rows = metric_rows(both, read_target(results).presenter.leading)
+    for own in zip(*(each.get("horizons", ()) for each in both), strict=True):
+        rows += [
+            [f"{METRICS[m].name} at {own[0]['time']:g}", *(interval(each, m) for each in own)]
+            for m in ("brier", "observed_to_expected")
+        ]
+    title = f"Test scores on {both[1]['n']} cases in {both[1]['groups']} groups, with 95% intervals"
+    return Grid(title, ["", "before", "after"], rows, "adaptation")

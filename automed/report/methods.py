@@ -8,12 +8,14 @@ from automed.ingest.wording import counted
 from automed.model.saving import variables_of
 from automed.plugin.prose import listed
 from automed.recipe.schema import Recipe
-from automed.report import adaptation, citations, sites
-from automed.report.citations import Bibliography, paragraph
+from automed.report import sites
 from automed.report.cohort import of_patients
+from automed.report.comparisons import adaptation_outcome
 from automed.report.content import Content, ExternalModel, TrainingRecord
 from automed.report.pipeline_prose import (
+    Bibliography,
     decoder_in_prose,
+    paragraph,
     pipeline_in_prose,
     preprocessing_in_prose,
 )
@@ -21,6 +23,40 @@ from automed.targets.notation import METRICS
 from automed.targets.presenter import Results
 from automed.targets.tasks import read_target
 
+_BOOTSTRAP = "Rubin DB. The Bayesian bootstrap. Ann Stat 1981;9:130-134."
+_HALF_SAMPLES = (
+    "Hartigan JA. Using subsample values as typical values. J Am Stat Assoc 1969;64:1303-1317."
+)
+_FOLDS = (
+    "Nadeau C, Bengio Y. Inference for the generalization error. Machine Learning 2003;52:239-281."
+)
+_ENSEMBLE_SELECTION = (
+    "Caruana R, Niculescu-Mizil A, Crew G, Ksikes A. Ensemble selection from libraries of models. "
+    "ICML 2004."
+)
+_METRICS_RELOADED = (
+    "Maier-Hein L, Reinke A, Godau P, et al. Metrics reloaded: recommendations for image analysis "
+    "validation. Nat Methods 2024;21:195-212."
+)
+_HOLM = (
+    "Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat 1979;6:65-70."
+)
+_CALIBRATION = (
+    "Van Calster B, McLernon DJ, van Smeden M, Wynants L, Steyerberg EW. Calibration: the Achilles "
+    "heel of predictive analytics. BMC Med 2019;17:230."
+)
+_DECISION_CURVE = (
+    "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction "
+    "models. Med Decis Making 2006;26:565-574."
+)
+_PYTORCH = (
+    "Paszke A, Gross S, Massa F, et al. PyTorch: an imperative style, high-performance deep "
+    "learning library. NeurIPS 2019."
+)
+_SCIKIT_LEARN = (
+    "Pedregosa F, Varoquaux G, Gramfort A, et al. Scikit-learn: machine learning in Python. "
+    "J Mach Learn Res 2011;12:2825-2830."
+)
 _ROLES = {
     "backbone": "Features came from",
     "decoder": "Outlines came from",
@@ -52,8 +88,8 @@ def methods(content: Content) -> Methods:
     versions = results["versions"]
     paragraphs["Software"] = [
         f"We used automed {versions['automed']} in Python {versions['python']}, with PyTorch "
-        f"{versions['torch']}{cited.cite(citations.PYTORCH)} and scikit-learn "
-        f"{versions['scikit-learn']}{cited.cite(citations.SCIKIT_LEARN)}. The random seed was "
+        f"{versions['torch']}{cited.cite(_PYTORCH)} and scikit-learn "
+        f"{versions['scikit-learn']}{cited.cite(_SCIKIT_LEARN)}. The random seed was "
         f"{results['seed']}."
     ]
     return Methods({name: paragraph(each) for name, each in paragraphs.items()}, cited.works)
@@ -144,7 +180,7 @@ def _search(results: Results, recipe: Recipe, cited: Bibliography) -> Iterator[s
             yield (
                 "Models that tied within two standard errors were averaged, and with enough cases "
                 "reweighted by greedy ensemble selection"
-                f"{cited.cite(citations.ENSEMBLE_SELECTION)} on out-of-fold predictions for "
+                f"{cited.cite(_ENSEMBLE_SELECTION)} on out-of-fold predictions for "
                 f"development cases, {among}."
             )
         else:
@@ -184,8 +220,23 @@ def _external(results: Results, model: ExternalModel, cited: Bibliography) -> It
         yield f"It was an ensemble, the weighted mean of {members} members' outputs."
     if names := [each["name"] for each in variables_of(about)]:
         yield f"Beside the images it used {listed(names)}."
-    yield adaptation.in_prose(results) if "adaptation" in results else ""
+    yield _adaptation(results) if "adaptation" in results else ""
     yield read_target(results).presenter.threshold(results) or ""
+
+
+def _adaptation(results: Results) -> str:
+    refit = (
+        " The third way was ridge regression on each case's mean image features and the model's "
+        "old answer, calibrated out of fold."
+    )
+    return (
+        "It was then adapted to these cases. In grouped folds, leaving it alone was compared with "
+        f"recalibrating it.{refit * (not read_target(results).from_masks)} The last way was "
+        "taken if the images as a whole looked unlike the training images, and otherwise the "
+        "first, unless another lowered the loss by over a standard error. That whole choice was "
+        f"repeated in {len(results['folds'])} outer folds, to score it. "
+        f"{adaptation_outcome(results)}"
+    )
 
 
 def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
@@ -199,20 +250,20 @@ def _statistics(content: Content, cited: Bibliography) -> Iterator[str]:
         yield "AUC ranks cases within their folds, and those of folds with one class together."
     drawn = (
         f"The 95% intervals come from a Bayesian bootstrap of whole groups"
-        f"{cited.cite(citations.BOOTSTRAP)}, with 2,000 draws and a mid-p correction"
+        f"{cited.cite(_BOOTSTRAP)}, with 2,000 draws and a mid-p correction"
     )
     if results["folds"]:
-        drawn += f", widened for the folds' shared training{cited.cite(citations.FOLDS)}"
+        drawn += f", widened for the folds' shared training{cited.cite(_FOLDS)}"
     yield f"{drawn}."
     if "dice" in results["test"]:
         yield (
-            f"Outlines were scored on each image's own grid{cited.cite(citations.METRICS_RELOADED)}"
+            f"Outlines were scored on each image's own grid{cited.cite(_METRICS_RELOADED)}"
             f", and averaged over cases. {presenter.remark(results)}"
         )
     else:
-        use, line = "", cited.cite(citations.CALIBRATION)
+        use, line = "", cited.cite(_CALIBRATION)
         if presenter.target.scorer.binary(content.predictions):
-            use = f", and clinical use by decision curves{cited.cite(citations.DECISION_CURVE)}"
+            use = f", and clinical use by decision curves{cited.cite(_DECISION_CURVE)}"
         yield f"Calibration was assessed by its slope and intercept{line}{use}."
     if results["sites_left_out"] and results["split"] != "sites":
         yield (
@@ -239,8 +290,8 @@ def _comparisons(results: Results, cited: Bibliography) -> Iterator[str]:
         yield (
             f"The model was compared with {listed(rivals)} on the same cases. Two-sided p-values "
             "come from a paired permutation test of whole groups, and the differences' intervals "
-            f"from the same random half-samples{cited.cite(citations.HALF_SAMPLES)}. The p-values "
-            f"were corrected for all comparisons by Holm's method{cited.cite(citations.HOLM)}."
+            f"from the same random half-samples{cited.cite(_HALF_SAMPLES)}. The p-values "
+            f"were corrected for all comparisons by Holm's method{cited.cite(_HOLM)}."
         )
     if "measurements_only" in results["variants"]:
         yield (

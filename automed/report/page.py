@@ -8,14 +8,12 @@ from matplotlib.axes import Axes
 from automed.evaluation.results import Results
 from automed.ingest.wording import some
 from automed.report import (
-    adaptation,
     caveats,
     checklists,
     cohort,
     comparisons,
     curves,
     exhibits,
-    seeds,
     sites,
     summary,
 )
@@ -89,7 +87,7 @@ def _results(content: Content) -> list[Item]:
     results, presenter = content.results, summary.presenter_of(content.results)
     discrimination, calibration = _curves(content)
     items: list[Item] = [
-        *adaptation.of_report(results),
+        *comparisons.adaptation(results),
         summary.metrics(results),
         presenter.remark(results),
         presenter.afterword(results),
@@ -107,7 +105,7 @@ def _results(content: Content) -> list[Item]:
         *sites.of_report(results),
         *headed("Subgroups", "subgroups", summary.subsets(results)),
         *headed("Folds", "folds", summary.folds(results)),
-        *headed("Seeds", "seeds", *seeds.spread(results)),
+        *headed("Seeds", "seeds", *comparisons.seeds(results)),
     ]
 
 

@@ -1,15 +1,16 @@
-"""One recipe's way from images to a prediction, in a paper's words."""
+"""One recipe's way from images to a prediction, in a paper's words and with its references."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from automed.ingest.wording import counted
-from automed.plugin.prose import listed
+from automed.plugin.prose import Prose, listed
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import Augment, Recipe, Train
-from automed.report import citations
-from automed.report.citations import Bibliography, paragraph
 
+_MUON = (
+    "Jordan K, Jin Y, Boza V, et al. Muon: an optimizer for hidden layers in neural networks. 2024."
+)
 _AUGMENTS = {
     "rotation": "rotations of up to {:g}°",
     "zoom": "zooms of up to {:.0%}",
@@ -18,6 +19,28 @@ _AUGMENTS = {
     "horizontal_flip": "horizontal flips",
     "vertical_flip": "vertical flips",
 }
+
+
+class Bibliography:
+    """Numbers each work when it is first cited."""
+
+    def __init__(self) -> None:
+        self.works: list[str] = []
+
+    def cite(self, *works: str) -> str:
+        """A citation such as " [1, 3]", or nothing for no work."""
+        self.works += [work for work in dict.fromkeys(works) if work not in self.works]
+        numbers = sorted({self.works.index(work) + 1 for work in works})
+        return f" [{', '.join(map(str, numbers))}]" if numbers else ""
+
+    def phrase(self, prose: Prose) -> str:
+        """A component's phrase, with its citations."""
+        return prose.phrase + self.cite(*prose.references)
+
+
+def paragraph(sentences: Sequence[str | None]) -> str:
+    """Some sentences, each once."""
+    return " ".join(dict.fromkeys(filter(None, sentences)))
 
 
 def pipeline_in_prose(
@@ -82,7 +105,7 @@ def decoder_in_prose(recipe: Recipe, cited: Bibliography) -> Iterator[str]:
     tiles = f"tiles of {' × '.join(map(str, decoder.tile))}" if decoder.tile else "images"
     yield (
         f"It was trained for {decoder.steps:,} steps of {decoder.batch} {tiles} (cross-entropy "
-        f"plus soft Dice, Muon{cited.cite(citations.MUON)}, learning rate "
+        f"plus soft Dice, Muon{cited.cite(_MUON)}, learning rate "
         f"{decoder.learning_rate:g} on a cosine schedule), "
         f"with random shifts, zooms, changes of brightness{', mirroring' * bool(decoder.mirror)} "
         f"and rotations of up to {decoder.rotation:g}°. The last weights were kept."

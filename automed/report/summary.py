@@ -6,7 +6,7 @@ from typing import Any
 from automed.ingest.wording import counted
 from automed.plugin.prose import listed
 from automed.process.progress import duration
-from automed.report import adaptation, caveats, comparisons, seeds
+from automed.report import caveats, comparisons
 from automed.report.sections import SYNTHETIC, Grid, Section
 from automed.targets.notation import METRICS, interval, number
 from automed.targets.presenter import Presenter, Results, metric_rows, score_table
@@ -32,8 +32,8 @@ def of_run(results: Results) -> list[Section]:
         results["title"],
         SYNTHETIC if results["synthetic"] else None,
         under_stricter_groups(results),
-        adaptation.outcome(results),
-        adaptation.before_and_after(results)
+        comparisons.adaptation_outcome(results),
+        comparisons.before_and_after(results)
         if is_adapted
         else Grid(_scores_title(results), ["", *columns], rows),
         *at_other_sites(results),
@@ -41,7 +41,7 @@ def of_run(results: Results) -> list[Section]:
         " ".join(filter(None, [presenter.remark(results), presenter.afterword(results)])),
         *comparisons.variants(results, in_brief=True) * (not is_adapted),
         *comparisons.readers(results, in_brief=True),
-        *seeds.spread(results, in_brief=True),
+        *comparisons.seeds(results, in_brief=True),
         "\n".join(f"- {each}" for each in bullets),
         " ".join(filter(None, [search(results), times(results)])),
     ]

@@ -15,8 +15,7 @@ from automed.ingest import make_manifest
 from automed.recipe.data import Data
 from automed.recipe.loading import default_recipe
 from automed.report import caveats
-from automed.report.citations import Bibliography
-from automed.report.pipeline_prose import pipeline_in_prose, preprocessing_in_prose
+from automed.report.pipeline_prose import Bibliography, pipeline_in_prose, preprocessing_in_prose
 from automed.report.sections import show
 from hospital import voxels, write_hospital, write_slice
 from scans import save, write_scans, write_table
