@@ -14,12 +14,12 @@ from typing import Any
 
 import click
 
-from automed.cli import catalogue, models, serving, training
+from automed.cli import catalogue, models, training
 from automed.errors import NO_ROOM, AutomedError
 from automed.files.folders import cache_path
 from automed.text.terminal import printable
 
-_MODULES = (training, models, serving, catalogue)
+_MODULES = (training, models, catalogue)
 
 
 class _Mistake(click.ClickException):
