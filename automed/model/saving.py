@@ -16,7 +16,7 @@ from automed.encoders.encoder import Encoder
 from automed.errors import AutomedError
 from automed.files.storage import read_arrays, read_json, write_arrays, write_json
 from automed.model.fingerprints import Fingerprints, PlainCodes, read_fingerprints
-from automed.model.head_files import read_head, write_head
+from automed.model.head import read_head, write_head
 from automed.model.linear import LinearModel
 from automed.model.localiser import Localiser
 from automed.model.model import Member, Model

@@ -17,8 +17,7 @@ from automed.cohort.development import Development
 from automed.cohort.sites import site_names
 from automed.encoders.embedding import Bags
 from automed.files.storage import read_arrays, read_json, write_arrays, write_json
-from automed.model.head import Head, OwnScores
-from automed.model.head_files import read_head, write_head
+from automed.model.head import Head, OwnScores, read_head, write_head
 from automed.model.pooling import Pooler
 from automed.model.variables import Variable, codes_of
 from automed.pipeline.blending import fit_variables, with_linear_models
