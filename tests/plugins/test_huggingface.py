@@ -13,7 +13,7 @@ import automed
 from automed import AutomedError, Backbone
 from automed.cache import keys
 from automed.encoders.encoder import build_network, weights_of
-from automed.model.gradient_maps import _effects
+from automed.model.heat_maps import _effects
 from automed_plugins.backbones import hub
 from automed_plugins.backbones.huggingface import HuggingFace
 from automed_plugins.backbones.timm_models import Timm
