@@ -42,7 +42,7 @@ def no_figures(request, monkeypatch):
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("automed.report.page._curves", lambda *_: ([], []))
         monkeypatch.setattr("automed.report.figures.rendered", lambda *_: {"svg": b""})
-        monkeypatch.setattr("automed.experiment.run_files._frozen_features", lambda *_: None)
+        monkeypatch.setattr("automed.experiment.recording._frozen_features", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from automed.cohort.cases import Case
 from automed.cohort.development import Development
 from automed.cohort.splitting import Split
 from automed.encoders.embedding import images_of
-from automed.evaluation.results import SeedResults
+from automed.evaluation.results import Repeats, SeedResults, Spread
 from automed.model.model import Answers, Model
 from automed.pipeline.fit import FittedPipeline, fit
 from automed.pipeline.segmentation import planned
@@ -23,6 +23,7 @@ from automed.search.cost_model import CostModel
 from automed.search.searcher import Searched, Searcher
 from automed.search.sizing import sized
 from automed.search.workers import Workers, spread
+from automed.targets.base import Target
 from automed.targets.predictions import Predictions
 
 
@@ -196,3 +197,38 @@ def pooled(by_split: Sequence[SplitAnswers], cases: Sequence[Case]) -> tuple[Arr
         folds=folds if len(by_split) > 1 else None,
     )
     return np.sort(rows), predictions[np.argsort(rows)]
+
+
+def seed_results(evaluated: Evaluated, cases: Sequence[Case]) -> SeedResults:
+    """One seed's headline scores. Under cross-validation, development scores are folds' means."""
+    target, tested = evaluated.by_split[0].model.target, evaluated.tested
+    scored = (each.fitted.out_of_fold for each in evaluated.outcomes)
+    lacking = {name for each in scored for name in never_called(target, each)}
+    return {
+        "seed": tested[0].recipe.seed,
+        "test": target.scorer.values(pooled(evaluated.by_split, cases)[1], target.scorer.headline),
+        "development": {
+            name: float(np.mean([each.fitted.development[name] for each in tested]))
+            for name in target.scorer.headline
+            if name in tested[0].fitted.development
+        },
+        "never_called": [name for name in target.classes if name in lacking],
+    }
+
+
+def over_seeds(runs: Sequence[SeedResults]) -> Repeats:
+    """Each seed's scores, and how each test score varies between them."""
+    if len(runs) < 2:
+        return {}
+    values = {name: np.array([run["test"][name] for run in runs]) for name in runs[0]["test"]}
+    spread: dict[str, Spread] = {
+        name: {"mean": each.mean(), "sd": each.std(ddof=1), "min": each.min(), "max": each.max()}
+        for name, each in values.items()
+    }
+    return {"seeds": {"runs": list(runs), "spread": spread}}
+
+
+def never_called(target: Target, predictions: Predictions) -> list[str]:
+    """The classes, labels or grades that some cases have, and that are predicted for none."""
+    called = target.counts(predictions.predicted)
+    return [name for name, n in target.counts(predictions.labels).items() if n and not called[name]]

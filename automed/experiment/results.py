@@ -33,8 +33,7 @@ from automed.evaluation.scores import mean_of_sites
 from automed.evaluation.significance import holm_correction
 from automed.evaluation.subgroups import reportable_columns
 from automed.experiment.cohort import Cohort
-from automed.experiment.evaluate import Evaluated, Outcome, pooled
-from automed.experiment.seeds import over_seeds
+from automed.experiment.evaluate import Evaluated, Outcome, over_seeds, pooled
 from automed.ingest.manifest import Finding, Reason
 from automed.model.model import Model
 from automed.model.saving import LIBRARIES

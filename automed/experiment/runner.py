@@ -9,12 +9,11 @@ from automed.cache.workspace import Workspace
 from automed.encoders.devices import threads
 from automed.experiment.ablations import ablations, measure_lesions
 from automed.experiment.caveats import caveats
-from automed.experiment.evaluate import Evaluated, cost_model, evaluate
+from automed.experiment.evaluate import Evaluated, cost_model, evaluate, seed_results
 from automed.experiment.preparation import Prepared, prepare
+from automed.experiment.recording import write_run
 from automed.experiment.results import Tested
-from automed.experiment.run_files import write_run
 from automed.experiment.run_folder import drafted, keep_out_of_images
-from automed.experiment.seeds import seed_results
 from automed.ingest.manifest import Finding
 from automed.pipeline.segmentation import planned
 from automed.process.clock import Clock

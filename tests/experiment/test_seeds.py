@@ -6,7 +6,7 @@ import pytest
 
 import automed
 from automed.api.running import dry_run
-from automed.experiment.seeds import never_called
+from automed.experiment.evaluate import never_called
 from automed.process.progress import duration
 from automed.recipe.data import Data
 from automed.search.cost_model import CostModel
