@@ -1,5 +1,6 @@
-"""The audit's findings on balance, copies, look-alikes and a split of the user's."""
+"""The audit's findings on balance, copies, look-alikes, sites and a split of the user's."""
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +9,9 @@ import numpy as np
 from automed.arrays import Array
 from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group, uncertain
+from automed.cohort.sites import site_names
 from automed.cohort.stratification import can_validate
+from automed.evaluation.fixed_ridge import as_numbers
 from automed.imaging.scales import window_for
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest import Finding, Sample
@@ -16,12 +19,15 @@ from automed.ingest.wording import counted
 from automed.recipe.data import Preprocess
 from automed.recipe.schema import SplitOptions
 from automed.targets.base import Target
+from automed.targets.notation import METRICS, number
+from automed.targets.predictions import Predictions
 
 _UNEVEN = 3
 _LEAST_LOOK_ALIKE_SHARE = 0.05
 _SUPPLY_IDS = (
     "Supply real ids with a patient column in a table of labels, or with data.patient_pattern."
 )
+_DOUBT, _LEAST_SHARE_OF_VARIANCE = 0.01, 0.01
 
 
 def balance(samples: Sequence[Sample], target: Target) -> Iterator[Finding]:
@@ -73,8 +79,8 @@ def copies(samples: Sequence[Sample], similar: SimilarPairs) -> Iterator[Finding
             _paths(samples, copied, groups),
         )
     labels = defaultdict(set)
-    for number, sample in zip(groups, samples, strict=True):
-        labels[number, sample.listed].add(sample.label)
+    for original, sample in zip(groups, samples, strict=True):
+        labels[original, sample.listed].add(sample.label)
     labelled = Counter(g for g, _ in {(g, frozenset(own)) for (g, _), own in labels.items()})
     conflicting = np.array([labelled[each] > 1 for each in groups])
     if conflicting.any():
@@ -183,3 +189,37 @@ def _paths(samples: Sequence[Sample], chosen: Array, groups: Array) -> tuple[str
     """The chosen rows' paths, with each group's together."""
     rows = np.flatnonzero(chosen)
     return tuple(samples[row].path for row in rows[np.argsort(groups[rows], kind="stable")])
+
+
+def site_findings(target: Target, labels: Array, *, groups: Array, sites: Array) -> list[Finding]:
+    """A finding if the labels differ between the sites by enough to matter, and by more than
+    chance in an analysis of variance that counts each group once."""
+    from scipy.stats import f_oneway
+
+    labels, groups, sites = (each[sites != ""] for each in (labels, groups, sites))
+    if target.from_masks or len(site_names(sites)) < 2:
+        return []
+    known = np.ma.masked_invalid(as_numbers(target, labels))
+    numbers, places = known.filled(known.mean(axis=0)), np.unique(sites, return_inverse=True)[1]
+    _, firsts, owners = np.unique(groups, return_index=True, return_inverse=True)
+    of_groups, homes = _means(numbers, owners), places[firsts]
+    with warnings.catch_warnings(action="ignore"):  # of sites whose labels are all alike
+        chances = f_oneway(*(of_groups[homes == each] for each in np.unique(homes))).pvalue
+    by_site = _means(numbers, places)[places]
+    matters = by_site.var(axis=0) > _LEAST_SHARE_OF_VARIANCE * numbers.var(axis=0)
+    if not (matters & (chances < _DOUBT / len(chances))).any():
+        return []
+    said = Predictions(labels, *target.objective.uncalibrated(by_site), groups)
+    metric = target.scorer.curve_metric
+    score = number(target.scorer.values(said, [metric])[metric], metric)
+    message = (
+        f"The site alone predicts the outcome: {METRICS[metric].name} is {score}. A model can earn "
+        "that by telling the hospitals apart, so read the scores within sites, and with each site "
+        "left out."
+    )
+    return [Finding("site_outcome", message)]
+
+
+def _means(numbers: Array, places: Array) -> Array:
+    sums = np.column_stack([np.bincount(places, column) for column in numbers.T])
+    return sums / np.bincount(places)[:, None]

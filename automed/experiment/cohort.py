@@ -10,13 +10,13 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.auditing import findings, likeness, shortcuts
+from automed.auditing.findings import site_findings
 from automed.auditing.screening import (
     NO_MASK,
     require_masks,
     without_masks_and_blanks,
     without_unreadable,
 )
-from automed.auditing.sites import site_findings
 from automed.auditing.suspects import suspects_in
 from automed.auditing.variables import StudyVariables, read_study
 from automed.cache.decoding import Images, Prefetch, Watch, read_thumbnails

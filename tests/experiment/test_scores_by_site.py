@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import automed
-from automed.auditing.sites import site_findings
+from automed.auditing.findings import site_findings
 from automed.cohort.development import Development
 from automed.cohort.sites import sites_in_turn
 from automed.pipeline.site_removal import gains_by_removal, site_axes
