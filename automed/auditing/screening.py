@@ -1,9 +1,11 @@
 """Screening out the files that decoding shows to be unreadable, masks or blank pictures."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,6 @@ import numpy as np
 from automed.arrays import Array
 from automed.errors import AutomedError
 from automed.imaging.thumbnails import Thumbnails
-from automed.ingest.infer.drawn_masks import masks_by_pixels
 from automed.ingest.labels import how_to_drop
 from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.wording import counted, some
@@ -19,6 +20,7 @@ from automed.process.progress import note
 from automed.recipe.data import Data
 
 _MOST_LISTED = 10
+Tokens = tuple[str, ...]
 
 
 class Cause(NamedTuple):
@@ -82,7 +84,7 @@ def without_masks_and_blanks(manifest: Manifest, thumbnails: Thumbnails) -> tupl
     samples = manifest.samples
     if manifest.is_final:
         return manifest, np.arange(len(samples))
-    twins = masks_by_pixels(samples, thumbnails)
+    twins = _masks_by_pixels(samples, thumbnails)
     is_mask = np.isin(np.arange(len(samples)), list(twins))
     is_blank = thumbnails.blank & ~is_mask & ~thumbnails.blank.all()
     rows = np.flatnonzero(~is_mask & ~is_blank)
@@ -118,3 +120,73 @@ def _first_few(errors: Mapping[str, str]) -> list[str]:
     distinct = list(dict.fromkeys(errors.values()))
     lines, more = distinct[:_MOST_LISTED], len(distinct) - _MOST_LISTED
     return [*lines, f"and {more:,} more."] if more > 0 else lines
+
+
+def _masks_by_pixels(samples: Sequence[Sample], thumbnails: Thumbnails) -> dict[int, int]:
+    """For each mask's row, the row of its image.
+
+    A mask has few values, and a twin of its size and of a related name that has many. So a set
+    of nothing but binary images holds no masks.
+    """
+    suspects = np.flatnonzero(thumbnails.mask_like).tolist()
+    if not suspects:
+        return {}
+    sizes = [tuple(shape) for shape in thumbnails.shapes[:, [0, 1, 3]].tolist()]
+    images = defaultdict(list)
+    for row in np.flatnonzero(~thumbnails.mask_like).tolist():
+        if not samples[row].item:
+            tokens = _tokens(samples[row].path)
+            for name in {tokens, _numbers(tokens), *_folders(samples[row], sizes[row])} - {()}:
+                images[samples[row].part, sizes[row], name].append(row)
+    masks, strays = {}, {}
+    for row in suspects:
+        mask = samples[row]
+        twins = [
+            twin
+            for name in _names_of_twins(_tokens(mask.path))
+            for twin in _nearest_first(images.get((mask.part, sizes[row], name), []), mask, samples)
+        ]
+        for folder in _folders(mask, sizes[row]):  # as "roi.nii.gz" in a patient's folder
+            beside = images.get((mask.part, sizes[row], folder), [])
+            patients = {samples[twin].patient for twin in beside}
+            if len(beside) == 1 or (mask.patient and patients == {mask.patient}):
+                twins += beside
+        if own := [twin for twin in twins if samples[twin].label == mask.label]:
+            masks[row] = own[0]
+        elif twins:
+            strays[row] = twins[0]
+    # Names repeat from class to class. But a whole class of masks is a folder of them, misread.
+    classes = {s.label for row, s in enumerate(samples) if row not in masks and row not in strays}
+    if len(classes) > 1:
+        masks |= {row: twin for row, twin in strays.items() if samples[row].label not in classes}
+    return masks
+
+
+def _folders(sample: Sample, size: tuple[int, ...]) -> list[Tokens]:
+    """Where a volume lies. A series lies in its own folder, and in the one above."""
+    folders = PurePosixPath(sample.listed[0]).parents[: 2 if sample.files else 1]
+    return [("/", str(folder)) for folder in folders] if size[-1] > 1 else []
+
+
+def _tokens(path: str) -> Tokens:
+    stem = PurePosixPath(path.casefold().removesuffix(".gz")).stem
+    return tuple(re.findall(r"\d+|[^\W\d_]+", stem))
+
+
+def _numbers(tokens: Tokens) -> Tokens:
+    """The numbers alone. nnU-Net ends the name of an image, but not of its mask, with 0000."""
+    numbers = tuple(token for token in tokens if token.isdecimal())
+    return numbers[:-1] if len(numbers) > 1 and numbers[-1] == "0000" else numbers
+
+
+def _names_of_twins(tokens: Tokens) -> list[Tokens]:
+    """The name itself, then less and less of it, then just its numbers."""
+    shorter = (part for cut in range(1, len(tokens)) for part in (tokens[:-cut], tokens[cut:]))
+    numbers = _numbers(tokens)
+    # A part must keep the first number, or "mask_7_1" would be a twin of image 1.
+    return [tokens, *(part for part in shorter if _numbers(part)[:1] == numbers[:1]), numbers]
+
+
+def _nearest_first(rows: list[int], mask: Sample, samples: Sequence[Sample]) -> list[int]:
+    folders = set(mask.path.split("/")[:-1])
+    return sorted(rows, key=lambda row: -len(folders.intersection(samples[row].path.split("/"))))
