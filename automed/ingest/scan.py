@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from automed.errors import AutomedError
+from automed.errors import AutomedError, Refusal
 from automed.imaging.headers import read_header
-from automed.ingest.infer.arrays import describes_images
+from automed.imaging.npz import array_header
 from automed.ingest.manifest import Finding, Reason, skipped
+from automed.ingest.spelling import words
 from automed.ingest.tables.sheets import Sheet
 from automed.ingest.wording import counted
 
@@ -22,6 +23,8 @@ _LITTER = re.compile(
 _FOREIGN_SUFFIX = re.compile(
     r"\.(heic|heif|avif|jxl|mgz|mnc|svs|ndpi|czi|mkv|webm|wmv|mpe?g)$", re.IGNORECASE
 )
+_COMPUTED = re.compile(r"\b(feat(ure)?|embedding|logit|prediction)s?\b")
+_LEAST_SIDE = 8
 
 
 @dataclass
@@ -97,7 +100,7 @@ def list_folder(root: Path, exclude: Sequence[str]) -> Listing:
             kinds.get(header.content, listing.images).append(path)
     arrays = [path for path in listing.images if path.lower().endswith(".npy")]
     if len(arrays) < len(listing.images):
-        strays = {path for path in arrays if describes_images(root / path)}
+        strays = {path for path in arrays if _describes_images(root / path)}
         listing.images = [path for path in listing.images if path not in strays]
         listing.others = sorted({*listing.others, *strays})
     return listing
@@ -159,3 +162,15 @@ def is_excluded(path: str, patterns: Sequence[str]) -> bool:
         pattern in runs or fnmatch.filter(runs, pattern)
         for pattern in (pattern.removeprefix("./").removeprefix("**/") for pattern in tidy)
     )
+
+
+def _describes_images(file: Path) -> bool:
+    """Whether an array among images of other formats holds their features or labels."""
+    if _COMPUTED.search(words(file.stem)):
+        return True
+    try:
+        with file.open("rb") as stream:
+            shape = array_header(stream)[0]
+    except (OSError, ValueError, Refusal):  # reading it as an image will name the fault
+        return False
+    return sum(length >= _LEAST_SIDE for length in shape) < 2

@@ -2,11 +2,13 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from automed.imaging.formats import IMAGE_SUFFIX
+from automed.arrays import grouped
+from automed.imaging.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.imaging.headers import Header, dicom_ids, read_header
 from automed.ingest.infer.joins import are_files
 from automed.ingest.infer.mask_names import (
@@ -16,8 +18,6 @@ from automed.ingest.infer.mask_names import (
     plainly_masks_of,
     suspected_masks,
 )
-from automed.ingest.infer.outlines import outlined_images
-from automed.ingest.infer.previews import previews
 from automed.ingest.manifest import Finding, Reason, Sample, skipped
 from automed.ingest.matching import FILE, FOLDER, ImageIndex
 from automed.ingest.paths import folder_of
@@ -29,6 +29,9 @@ from automed.ingest.wording import counted
 from automed.recipe.data import Data
 
 _SCANNER_PAGES = {"localizer": Reason.LOCALIZER, "dose page": Reason.DOSE_PAGE}
+_CLIP = re.compile(r"\.(mp4|m4v|mov|avi)$", re.IGNORECASE)
+_PICTURE = re.compile(r"\.(gif|png|jpe?g)$", re.IGNORECASE)
+_BREAK = re.compile(r"[-_. ]")
 
 
 def mask_columns(sheet: Sheet, index: ImageIndex, data: Data) -> list[int]:
@@ -66,7 +69,7 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table]) -> None
         reasons |= dict.fromkeys(by_content[kind], reason)
         plan.findings += skipped(by_content[kind], f"DICOM {kind}")
     named = {p for t in tables if FILE in t.join.ways.values() for p in t.join.paths}
-    shown = [p for p in previews([p for p in paths if p not in reasons]) if p not in named]
+    shown = [p for p in _previews([p for p in paths if p not in reasons]) if p not in named]
     reasons |= dict.fromkeys(shown, Reason.PREVIEW)
     plan.findings += skipped(shown, "file", ": each only shows another beside it")
     listed = {p for t in tables if t.masks for _, row in t.sheet.rows for p in t.mask_paths(row)}
@@ -85,7 +88,7 @@ def set_aside(plan: Plan, own: Sequence[Table], tables: Sequence[Table]) -> None
         if are_needed and any(dicom_ids(f"{root}/{path}").series for path in paths):
             outlines = list_folder(root, plan.data.exclude).outlines
         near = masks_near(root, paths, are_needed=are_needed)
-    plan.masks = near | masks | outlined_images(root, outlines, paths)
+    plan.masks = near | masks | _outlined_images(root, outlines, paths)
 
 
 def masks_near(root: Path, paths: Sequence[str], *, are_needed: bool) -> dict[str, list[str]]:
@@ -155,3 +158,38 @@ def suspicions(samples: Sequence[Sample]) -> list[Finding]:
         "learnt and scored as images. If so, give data.exclude a pattern that their paths share."
     )
     return [Finding("masks", message, tuple(masks))]
+
+
+def _previews(paths: Sequence[str]) -> list[str]:
+    """A GIF named after a volume, one picture named after a clip, or a clip beside its frames."""
+    wholes = {IMAGE_SUFFIX.sub("", path): path for path in filter(VOLUME_SUFFIX.search, paths)}
+
+    def whole_of(path: str) -> str | None:
+        starts = [path[: mark.start()] for mark in _BREAK.finditer(path, path.rfind("/") + 1)]
+        return next(filter(None, map(wholes.get, reversed(starts))), None)
+
+    pictures = filter(_PICTURE.search, paths if wholes else ())
+    found = []
+    for whole, own in grouped((whole_of(path), path) for path in pictures).items():
+        if whole and _CLIP.search(whole):
+            found += [whole] if own[1:] else own
+        elif whole:
+            found += [path for path in own if path.lower().endswith(".gif")]
+    return found
+
+
+def _outlined_images(
+    root: Path, outlines: Sequence[str], paths: Sequence[str]
+) -> dict[str, list[str]]:
+    """The images of the series that each outline names or, if none is there, of its space."""
+    headers = {path: read_header(f"{root}/{path}") for path in paths} if outlines else {}
+    images = {path: h for path, h in headers.items() if h.content == "image"}
+    by_series = grouped((h.ids.series, path) for path, h in images.items())
+    by_space = grouped(((h.ids.patient, h.space), path) for path, h in images.items() if h.space)
+    marked = {}
+    for outline in outlines:
+        own = read_header(f"{root}/{outline}")
+        named = [path for series in own.referenced_series for path in by_series.get(series, ())]
+        named = [path for path in named if images[path].ids.patient == own.ids.patient] or named
+        marked[outline] = named or by_space.get((own.ids.patient, own.space), [])
+    return marked

@@ -1,12 +1,12 @@
 """From a study's files and the user's settings to a plan."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from automed.errors import AutomedError
 from automed.ingest.infer import masks
-from automed.ingest.infer.cases import rows_are_cases
 from automed.ingest.infer.follow_up import as_survival, outcomes_in
 from automed.ingest.infer.headings import asked_for
 from automed.ingest.infer.label_columns import plainly_labels
@@ -21,8 +21,12 @@ from automed.ingest.scan import Scan
 from automed.ingest.spelling import place_of_measure
 from automed.ingest.wording import counted
 from automed.recipe.data import Data
+from automed.targets.tasks import MOST_NUMBERED_CLASSES, task_of
+from automed.text.numerals import is_number
 
 _COVERS = 0.9
+_FEWEST_PATIENTS = 10
+"""Fewer rows of many images each, with no labels, describe classes or sites."""
 
 
 def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
@@ -48,7 +52,7 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
         others = [t if has_parts and t in own else replace(t, split=None) for t in others]
     labels = {p: n for t in plan.tables for p, n in t.labels_by_image.items()} | {**plan.unlisted}
     plan.tables, plan.side_tables = (
-        [replace(table, rows_are_cases=rows_are_cases(table, labels, data)) for table in each]
+        [replace(table, rows_are_cases=_rows_are_cases(table, labels, data)) for table in each]
         for each in (plan.tables, [table for table in others if _adds(table, labels, data)])
     )
     if has_parts:
@@ -138,3 +142,26 @@ def _unused(plan: Plan) -> list[Finding]:
     )
     unused = [Finding("skipped", message, tuple(tables))] * bool(tables)
     return replace(scan.listing, others=others).findings() + unused
+
+
+def _rows_are_cases(table: Table, labels: Mapping[str, str], data: Data) -> bool:
+    """Whether rows are cases: not if each holds all of a class, as in a legend of the folders."""
+    if table.patient is not None or table.join.leading[1:] or not any(labels.values()):
+        return True
+    rows = [found for found in table.join.images if found]
+    if not table.labels and len(rows) < _FEWEST_PATIENTS:
+        return False
+    parts = [cells[table.split] if table.split is not None else "" for _, cells in table.sheet.rows]
+    kinds = Counter(
+        (labels.get(found[0], ""), part)
+        for found, part in zip(table.join.images, parts, strict=True)
+        if found
+    )
+    names = {label for label, _ in kinds}
+    are_codes = all(
+        n.isdecimal() and int(n) <= min(len(names), MOST_NUMBERED_CLASSES) for n in names
+    )
+    are_measured = task_of(list(names), Data(task=data.task)).needs_regressor or (
+        all(map(is_number, names)) and not are_codes
+    )
+    return are_measured or len(kinds) < max(len(rows), 2)

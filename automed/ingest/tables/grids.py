@@ -6,15 +6,15 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from automed.errors import AutomedError
 from automed.imaging.formats import IMAGE_SUFFIX
-from automed.ingest.tables import workbooks
 
 MAX_ROWS = 1_000_000
 MAX_BYTES = 512 * 2**20
@@ -28,6 +28,13 @@ _SAMPLED_ROWS = 200
 
 Line = tuple[int, list[str]]
 """A row's number, as an editor shows it, and its cells."""
+Parts = Mapping[str, bytes]
+"""The files in a workbook's archive."""
+
+_PADDED_ODS = re.compile(rb'office:value-type="float" office:value="\d+"([^>]*>\s*<text:p>0\d+<)')
+_WHOLE_XLSX = re.compile(
+    rb'<c (r="\w+") s="(\d+)"(?: t="n")?>(?:<f[^>]*?(?:/>|>[^<]*</f>))?<v>(\d+)<'
+)
 
 
 class NotATable(AutomedError):
@@ -188,7 +195,7 @@ def _workbook(file: Path) -> list[CellGrid]:
             _check_size(file, sum(member.file_size for member in archive.infolist()))
             parts = {name: archive.read(name) for name in archive.namelist()}
     is_ods, sheets = file.suffix.lower() == ".ods", {}
-    with CalamineWorkbook.from_object(workbooks.with_leading_zeros(parts) or file) as book:
+    with CalamineWorkbook.from_object(_with_leading_zeros(parts) or file) as book:
         for about in book.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible:
                 sheet = book.get_sheet_by_name(about.name, load_merged_cells=not is_ods)
@@ -199,8 +206,8 @@ def _workbook(file: Path) -> list[CellGrid]:
                 sheets[about.name] = _unmerged(cells, merges)
     sheets = {title: rows for title, rows in sheets.items() if rows} or {"": []}
     fault = f"{file} has cells that are merged across rows. Save it as .xlsx."
-    fault *= workbooks.has_merged_ods_cells(parts)
-    has_blanks = workbooks.has_blank_formulas(parts)
+    fault *= _has_merged_ods_cells(parts)
+    has_blanks = _has_blank_formulas(parts)
     return [
         CellGrid(rows, title * (len(sheets) > 1), fault=fault, has_blank_formulas=has_blanks)
         for title, rows in sheets.items()
@@ -228,3 +235,44 @@ def _parquet(file: Path) -> CellGrid:
         ]
         columns = [map(as_text, column.to_pylist()) for column in source.read(names).columns]
     return CellGrid(list(_filled(zip(*columns, strict=True))), header=names)
+
+
+def _with_leading_zeros(parts: Parts) -> io.BytesIO | None:
+    """The workbook with text for each number that is shown as 007. None if it has no such."""
+    widths = _padded_styles(parts.get("xl/styles.xml", b"<none/>"))
+
+    def as_shown(cell: re.Match[bytes]) -> bytes:
+        width = widths.get(int(cell[2]))
+        return b'<c %b t="str"><v>%b<' % (cell[1], cell[3].zfill(width)) if width else cell[0]
+
+    changed = dict(parts)
+    for name, xml in parts.items():
+        if name == "content.xml":
+            changed[name] = _PADDED_ODS.sub(rb'office:value-type="string"\1', xml)
+        elif widths and name.startswith("xl/worksheets/"):
+            changed[name] = _WHOLE_XLSX.sub(as_shown, xml)
+    if changed == parts:
+        return None
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in changed.items():
+            archive.writestr(name, content)
+    packed.seek(0)
+    return packed
+
+
+def _has_merged_ods_cells(parts: Parts) -> bool:
+    """Whether the workbook is an .ods file with a cell that spans rows."""
+    return bool(re.search(rb'number-rows-spanned="(?!1")', parts.get("content.xml", b"")))
+
+
+def _has_blank_formulas(parts: Parts) -> bool:
+    """Whether a program wrote formulas into it without working them out."""
+    blank = rb'<c (?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
+    return any(re.search(blank, xml) for name, xml in parts.items() if "/worksheets/" in name)
+
+
+def _padded_styles(xml: bytes) -> dict[int, int]:
+    styles = ElementTree.fromstring(xml)
+    codes = {f.get("numFmtId"): f.get("formatCode", "") for f in styles.iterfind("{*}numFmts/*")}
+    used = (codes.get(each.get("numFmtId"), "") for each in styles.iterfind("{*}cellXfs/*"))
+    return {style: len(code) for style, code in enumerate(used) if re.fullmatch("00+", code)}
