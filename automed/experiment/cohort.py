@@ -31,8 +31,12 @@ from automed.files.storage import read_arrays, write_arrays
 from automed.imaging.mask_summaries import MaskSummary
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest import make_manifest
-from automed.ingest.cases import check_one_label_each, with_patients_as_cases
-from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.cases import (
+    check_one_label_each,
+    with_a_sample_for_each_lesion,
+    with_distinct_paths,
+    with_patients_as_cases,
+)
 from automed.ingest.infer.patient_ids import with_inferred_patients
 from automed.ingest.manifest import Finding, Manifest, Sample, is_known
 from automed.ingest.manifest_file import write_manifest

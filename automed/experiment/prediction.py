@@ -23,8 +23,11 @@ from automed.imaging.reading import read_sample
 from automed.imaging.rendering import evenly_spaced
 from automed.imaging.thumbnails import Thumbnails, summarise
 from automed.ingest import find_unlabelled
-from automed.ingest.cases import with_patients_as_cases
-from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.cases import (
+    with_a_sample_for_each_lesion,
+    with_distinct_paths,
+    with_patients_as_cases,
+)
 from automed.ingest.manifest import Manifest, Sample
 from automed.ingest.tables.grids import is_table
 from automed.model.magnitudes import out_of_scale, read_new_cases

@@ -1,9 +1,12 @@
-"""data.case: which samples are one case."""
+"""Which samples are one case, by data.case, and which lesions of an image are cases apart."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError, suggestion
+from automed.imaging.formats import IMAGE_SUFFIX
 from automed.ingest.manifest import CaseKey, Sample, is_known
 from automed.ingest.spelling import cell_key
 from automed.ingest.wording import quoted, some
@@ -84,3 +87,33 @@ def _in_column(sample: Sample, column: str, samples: Sequence[Sample]) -> CaseKe
         f'data.case is "{column}", but that column is blank for {sample.path}. Fill it in, '
         "or leave the row out with data.where."
     )
+
+
+def with_a_sample_for_each_lesion(samples: Sequence[Sample]) -> list[Sample]:
+    """Masks whose names differ only in a number mark separate lesions of an image.
+
+    Others, such as those of an organ and a tumour, mark one region together. So do the masks in
+    one cell of a table, and those of a case of several images.
+    """
+    sizes = Counter(sample.case for sample in samples)
+    lesions = []
+    for sample in samples:
+        names = sorted(mask.name for mask in sample.masks)
+        kinds = {re.sub(r"[\W\d_]+", "", IMAGE_SUFFIX.sub("", name)).casefold() for name in names}
+        several = len(set(names)) == len(names) > 1 and len(kinds) == 1
+        if several and not sample.masks_listed and (sample.case is None or sizes[sample.case] == 1):
+            masks = sorted(sample.masks, key=lambda mask: mask.name)
+            lesions += [replace(sample, masks=(m,), occurrence=m.name, case=None) for m in masks]
+        else:
+            lesions.append(sample)
+    return lesions
+
+
+def with_distinct_paths(samples: Sequence[Sample]) -> list[Sample]:
+    """Where one image is several samples, each is called as in "7.png#7_mask_2.png"."""
+    return [
+        replace(s, path=f"{s.path}#{s.occurrence}", paths=s.listed, occurrence="")
+        if s.occurrence
+        else s
+        for s in samples
+    ]

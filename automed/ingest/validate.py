@@ -5,8 +5,13 @@ from dataclasses import replace
 from itertools import compress
 
 from automed.errors import AutomedError
-from automed.ingest.cases import check_views, with_cases_of_table, with_one_patient_each
-from automed.ingest.infer.lesions import with_a_sample_for_each_lesion, with_distinct_paths
+from automed.ingest.cases import (
+    check_views,
+    with_a_sample_for_each_lesion,
+    with_cases_of_table,
+    with_distinct_paths,
+    with_one_patient_each,
+)
 from automed.ingest.infer.masks import suspicions
 from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.labels import check_labels_named, check_none_blank, how_to_drop, relabelled
