@@ -5,8 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from automed.errors import AutomedError
-from automed.ingest.infer.label_lists import read_lists
-from automed.ingest.label_lists import NO_LABELS, as_list, from_answers, is_answer, names_in
+from automed.ingest.label_lists import (
+    NO_LABELS,
+    as_list,
+    from_answers,
+    is_answer,
+    names_in,
+    read_lists,
+)
 from automed.ingest.manifest import Sample
 from automed.ingest.spelling import cell_key, is_blank
 from automed.ingest.wording import counted, quoted, some
