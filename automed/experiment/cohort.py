@@ -37,10 +37,9 @@ from automed.ingest.cases import (
     with_distinct_paths,
     with_patients_as_cases,
 )
-from automed.ingest.infer.patient_ids import with_inferred_patients
 from automed.ingest.manifest import Finding, Manifest, Sample, is_known
 from automed.ingest.manifest_file import write_manifest
-from automed.ingest.patients import origin_of_patients
+from automed.ingest.patients import origin_of_patients, with_inferred_patients
 from automed.ingest.validate import with_task
 from automed.recipe.data import Data, Preprocess
 from automed.recipe.schema import Recipe, SplitOptions

@@ -17,14 +17,13 @@ from automed.ingest.infer.follow_up import as_survival, outcomes_in
 from automed.ingest.infer.header_rows import read_sheets
 from automed.ingest.infer.headings import asked_for
 from automed.ingest.infer.masks import masks_near
-from automed.ingest.infer.patient_ids import with_inferred_patients, with_patients
 from automed.ingest.infer.planning import infer
 from automed.ingest.infer.tables import sheets_beside, sheets_in
 from automed.ingest.manifest import SITE, Manifest, Reason, Sample, is_known
 from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist
 from automed.ingest.paths import id_in
-from automed.ingest.patients import apart_by_source, assigned
+from automed.ingest.patients import apart_by_source, assigned, with_inferred_patients, with_patients
 from automed.ingest.plan import Purpose
 from automed.ingest.scan import Listing, Scan, list_folder
 from automed.ingest.tables.grids import STAGED, is_table

@@ -12,8 +12,8 @@ import pytest
 import automed
 from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group
-from automed.ingest.infer.patient_ids import with_inferred_patients, with_patients
 from automed.ingest.manifest import Manifest, Sample, is_known
+from automed.ingest.patients import with_inferred_patients, with_patients
 from automed.ingest.plan import Purpose
 from automed.recipe.data import Data
 from automed.recipe.layering import parse_assignments

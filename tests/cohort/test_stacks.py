@@ -8,8 +8,8 @@ import pytest
 from automed.cohort.duplicates import SimilarPairs
 from automed.cohort.grouping import group, stricter
 from automed.evaluation.fixed_ridge import compare_groupings
-from automed.ingest.infer.patient_ids import with_inferred_patients
 from automed.ingest.manifest import Manifest, Sample
+from automed.ingest.patients import with_inferred_patients
 from automed.recipe.data import Data
 from automed.report import summary
 from automed.targets.tasks import target_of
