@@ -8,7 +8,6 @@ from pathlib import Path
 from automed.arrays import grouped
 from automed.errors import AutomedError
 from automed.ingest.infer.headings import identifies, rank
-from automed.ingest.infer.part_names import part_named
 from automed.ingest.manifest import (
     SITE,
     CaseKey,
@@ -21,6 +20,7 @@ from automed.ingest.manifest import (
     is_known,
     skipped,
 )
+from automed.ingest.part_names import part_named
 from automed.ingest.plan import Plan, Table
 from automed.ingest.rows import joint_columns, no_part
 from automed.ingest.scan import excluded_findings, is_excluded

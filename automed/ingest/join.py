@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from automed.ingest.infer.part_names import FILLER, part_named, part_of_folder
 from automed.ingest.manifest import Part
 from automed.ingest.matching import FOLDER, PLACES, ImageIndex
+from automed.ingest.part_names import FILLER, part_named, part_of_folder
 from automed.ingest.paths import folder_of
 from automed.ingest.scan import is_excluded
 from automed.ingest.spelling import folded, is_blank

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from automed.errors import AutomedError
 from automed.files.drafts import replacing
-from automed.ingest.infer.part_names import part_named
 from automed.ingest.label_lists import NO_LABELS, names_in
 from automed.ingest.manifest import (
     ISSUER,
@@ -22,6 +21,7 @@ from automed.ingest.manifest import (
     Row,
     Sample,
 )
+from automed.ingest.part_names import part_named
 from automed.ingest.rows import no_part
 from automed.ingest.scan import is_excluded
 from automed.ingest.spelling import cell_key, folded, is_blank, place_of_measure, whole

@@ -11,7 +11,7 @@ from automed.arrays import grouped
 from automed.imaging.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
 from automed.imaging.headers import KEYS, holds_image, read_header
 from automed.ingest.infer.mask_names import find_masks, suspected_masks
-from automed.ingest.infer.part_names import part_of_folder
+from automed.ingest.part_names import part_of_folder
 from automed.ingest.paths import folder_of, folders_above, id_in, stem_of
 from automed.ingest.scan import Listing, list_folder, walk
 from automed.ingest.spelling import is_blank, whole

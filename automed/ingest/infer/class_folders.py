@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from automed.errors import AutomedError
 from automed.imaging.headers import dicom_ids
-from automed.ingest.infer.part_names import is_split, part_named
 from automed.ingest.infer.patient_rules import NUMBERED_PERSON
 from automed.ingest.manifest import Finding, Part
+from automed.ingest.part_names import is_split, part_named
 from automed.ingest.paths import folders_above
 from automed.ingest.scan import Listing
 from automed.ingest.spelling import folded, words

@@ -17,9 +17,9 @@ from automed.ingest.infer.label_columns import (
     same_classes,
     sure_labels,
 )
-from automed.ingest.infer.part_names import part_of_folder
 from automed.ingest.infer.tables import none_found, not_joined
 from automed.ingest.manifest import Finding, Setting
+from automed.ingest.part_names import part_of_folder
 from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Table
 from automed.ingest.scan import Listing

@@ -7,7 +7,7 @@ from functools import lru_cache
 from statistics import median_low
 
 from automed.imaging.formats import IMAGE_SUFFIX, VOLUME_SUFFIX
-from automed.ingest.infer.part_names import part_named, part_of_folder
+from automed.ingest.part_names import part_named, part_of_folder
 from automed.ingest.paths import folder_of, stem_of
 from automed.ingest.spelling import words
 

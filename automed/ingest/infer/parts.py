@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from automed.ingest.infer.headings import find_column, rank
-from automed.ingest.infer.part_names import is_split, part_named, part_of_folder
 from automed.ingest.manifest import Part
+from automed.ingest.part_names import is_split, part_named, part_of_folder
 from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Table
 from automed.ingest.tables.sheets import Sheet

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from automed.files.storage import read_json
-from automed.ingest.infer.part_names import part_mentioned, part_of_folder
 from automed.ingest.manifest import Part
+from automed.ingest.part_names import part_mentioned, part_of_folder
 from automed.ingest.paths import folder_of
 from automed.ingest.spelling import is_blank, place_of
 from automed.ingest.tables.grids import Line
