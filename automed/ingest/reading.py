@@ -14,11 +14,10 @@ from automed.ingest.build import build
 from automed.ingest.downloads import SETS, fetch
 from automed.ingest.follow_up import with_follow_up
 from automed.ingest.infer.follow_up import as_survival, outcomes_in
-from automed.ingest.infer.header_rows import read_sheets
 from automed.ingest.infer.headings import asked_for
 from automed.ingest.infer.masks import masks_near
 from automed.ingest.infer.planning import infer
-from automed.ingest.infer.tables import sheets_beside, sheets_in
+from automed.ingest.infer.sheets import read_sheets, sheets_beside, sheets_in
 from automed.ingest.manifest import SITE, Manifest, Reason, Sample, is_known
 from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist

@@ -1,77 +1,25 @@
-"""Finding a study's tables, and the roles of their columns other than the labels."""
+"""Joining each sheet to the images, and finding the roles of its columns other than labels."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from automed.errors import AutomedError, suggestion
 from automed.ingest.infer import headings, joins
-from automed.ingest.infer.header_rows import read_sheets
-from automed.ingest.infer.headings import FOLDERS, ROLES, asked_for, find_column, rank, roles_in
+from automed.ingest.infer.headings import FOLDERS, ROLES, find_column, rank
 from automed.ingest.infer.masks import mask_columns
 from automed.ingest.infer.narrowing import narrowed
 from automed.ingest.infer.parts import split_column
 from automed.ingest.infer.sites import site_column
 from automed.ingest.join import Join
 from automed.ingest.matching import FILE, STEM, ImageIndex
-from automed.ingest.paths import folder_of, stem_of
 from automed.ingest.plan import Plan, Purpose, Table
-from automed.ingest.scan import Listing, is_excluded
 from automed.ingest.spelling import place_of, place_of_measure
-from automed.ingest.tables.grids import NotATable, is_table
 from automed.ingest.tables.sheets import Sheet, spread
 from automed.ingest.wording import quoted, some
 from automed.process.progress import note
 from automed.recipe.data import Data
 
-_MOST_ALIKE_TABLES = 100
-_PREDICTIONS = ["unlike_training", "error"]
 _NO_COLUMN = {("label", FOLDERS), ("site", "none")}
-
-
-def sheets_in(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
-    """The tables at any depth, but for notes on single images and runs' own, and why some fail."""
-    paths = list(filter(is_table, listing.others))
-    stems = set(map(stem_of, listing.images if paths else ()))
-    kinds = Counter(re.sub(r"\d+", "", path) for path in paths)
-    runs = {folder_of(path) for path in listing.others if path.endswith("/results.json")}
-    sheets, unreadable = [], {}
-    for path in paths:
-        file = listing.root / path
-        one_of_many = kinds[re.sub(r"\d+", "", path)] > _MOST_ALIKE_TABLES
-        if file.stem in stems or one_of_many or folder_of(path) in runs:
-            continue
-        try:
-            sheets += read_sheets(file, path, data)
-        except AutomedError as error:  # a table past a limit may well hold the labels
-            if not (isinstance(error, NotATable) or path.lower().endswith(".txt")):
-                raise
-            unreadable[path] = str(error)
-    return [sheet for sheet in sheets if sheet.header[-2:] != _PREDICTIONS], unreadable
-
-
-def sheets_beside(own: Sequence[Sheet], data: Data, purpose: Purpose) -> list[Sheet]:
-    """The tables in the same folder that hold patients, or a column that the recipe asks for."""
-    header = [name for sheet in own for name in sheet.header]
-    lacking = [name for name in asked_for(data) if not place_of_measure(name, header)]
-    has_patients = any(map(headings.names_patients, header))
-    has_paths = any(joins.column_of_paths(s, range(len(s.header))) is not None for s in own)
-    patients = (purpose.labelled or data.case == "patient") and not (has_patients and has_paths)
-    if own[0].staged or not (patients or lacking):
-        return []
-    file, sheets = own[0].file, []
-    for folder in dict.fromkeys((file.parent, data.images or file.parent)):
-        for other in sorted(folder.glob("[!.~]*")):
-            if is_table(other.name) and other != file and not is_excluded(other.name, data.exclude):
-                with suppress(AutomedError):  # nobody asked for it
-                    sheets += read_sheets(other, other.name, data)
-    return [
-        sheet
-        for sheet in sheets
-        if (patients and "patient" in roles_in(sheet.header, data))
-        or any(place_of(name, sheet.header) for name in lacking)
-    ]
 
 
 def with_named_columns(data: Data, sheets: Sequence[Sheet], purpose: Purpose) -> Data:

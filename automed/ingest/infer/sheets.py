@@ -1,13 +1,20 @@
-"""A table's header, told from a title above it and from the rows of a table that has none."""
+"""Finding a study's tables, and telling a header from a title above it and from rows of data."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from automed.errors import AutomedError
 from automed.imaging.formats import IMAGE_SUFFIX
-from automed.ingest.infer.headings import roles_in
-from automed.ingest.scan import is_excluded
-from automed.ingest.tables.grids import STAGED, CellGrid, Line, read_grids
+from automed.ingest.infer import headings, joins
+from automed.ingest.infer.headings import asked_for, roles_in
+from automed.ingest.paths import folder_of, stem_of
+from automed.ingest.plan import Purpose
+from automed.ingest.scan import Listing, is_excluded
+from automed.ingest.spelling import place_of, place_of_measure
+from automed.ingest.tables.grids import STAGED, CellGrid, Line, NotATable, is_table, read_grids
 from automed.ingest.tables.sheets import UNNAMED, Sheet, staged_sheet
 from automed.recipe.data import Data
 from automed.text.numerals import is_number
@@ -15,6 +22,8 @@ from automed.text.numerals import is_number
 _HEADER_WITHIN = 50
 _COMPARED_ROWS = 100
 _LAST_LINE = re.compile(r"(grand )?(totals?|sum):?|```", re.IGNORECASE)
+_MOST_ALIKE_TABLES = 100
+_PREDICTIONS = ["unlike_training", "error"]
 
 
 def read_sheets(file: Path, name: str, data: Data) -> list[Sheet]:
@@ -106,3 +115,47 @@ def _usual_names(cells: list[str]) -> int:
 def _shape(cell: str) -> str:
     """The cell with its numbers, hashes and UUIDs all alike."""
     return re.sub(r"\b(?=[a-f]*\d)[\da-f-]{6,}\b|\d+", "0", cell)
+
+
+def sheets_in(listing: Listing, data: Data) -> tuple[list[Sheet], dict[str, str]]:
+    """The tables at any depth, but for notes on single images and runs' own, and why some fail."""
+    paths = list(filter(is_table, listing.others))
+    stems = set(map(stem_of, listing.images if paths else ()))
+    kinds = Counter(re.sub(r"\d+", "", path) for path in paths)
+    runs = {folder_of(path) for path in listing.others if path.endswith("/results.json")}
+    sheets, unreadable = [], {}
+    for path in paths:
+        file = listing.root / path
+        one_of_many = kinds[re.sub(r"\d+", "", path)] > _MOST_ALIKE_TABLES
+        if file.stem in stems or one_of_many or folder_of(path) in runs:
+            continue
+        try:
+            sheets += read_sheets(file, path, data)
+        except AutomedError as error:  # a table past a limit may well hold the labels
+            if not (isinstance(error, NotATable) or path.lower().endswith(".txt")):
+                raise
+            unreadable[path] = str(error)
+    return [sheet for sheet in sheets if sheet.header[-2:] != _PREDICTIONS], unreadable
+
+
+def sheets_beside(own: Sequence[Sheet], data: Data, purpose: Purpose) -> list[Sheet]:
+    """The tables in the same folder that hold patients, or a column that the recipe asks for."""
+    header = [name for sheet in own for name in sheet.header]
+    lacking = [name for name in asked_for(data) if not place_of_measure(name, header)]
+    has_patients = any(map(headings.names_patients, header))
+    has_paths = any(joins.column_of_paths(s, range(len(s.header))) is not None for s in own)
+    patients = (purpose.labelled or data.case == "patient") and not (has_patients and has_paths)
+    if own[0].staged or not (patients or lacking):
+        return []
+    file, sheets = own[0].file, []
+    for folder in dict.fromkeys((file.parent, data.images or file.parent)):
+        for other in sorted(folder.glob("[!.~]*")):
+            if is_table(other.name) and other != file and not is_excluded(other.name, data.exclude):
+                with suppress(AutomedError):  # nobody asked for it
+                    sheets += read_sheets(other, other.name, data)
+    return [
+        sheet
+        for sheet in sheets
+        if (patients and "patient" in roles_in(sheet.header, data))
+        or any(place_of(name, sheet.header) for name in lacking)
+    ]
