@@ -44,6 +44,8 @@ class Audit(Shown):
     task: str
     """The kind of prediction that the labels call for."""
     images_without_patient: int
+    patient_pattern: str | None
+    """The rule that was inferred from the paths, if one was, as a value of data.patient_pattern."""
 
     @property
     def results(self) -> dict[str, Any]:
@@ -98,6 +100,7 @@ def audit(
         notes=[*cohort.notes, *[f"Wrote the manifest to {file}. It names patients."] * bool(file)],
         task=target.task,
         images_without_patient=sum(sample.patient is None for sample in samples),
+        patient_pattern=cohort.inferred_pattern,
     )
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from automed.arrays import Array
+from automed.arrays import Array, grouped
 from automed.errors import AutomedError
 from automed.imaging.headers import DicomIds, dicom_ids
 from automed.ingest.infer.patients_in_paths import infer_patients
@@ -56,17 +56,17 @@ def apart_by_source(sources: Sequence[Sequence[Sample]]) -> list[Sample]:
 
 
 def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
-    """A sentence on where the patients came from."""
+    """A sentence on where the patients came from, with an example of an inferred one."""
     samples, data = manifest.samples, manifest.data
     pattern = inferred or data.pattern
-    by_path = f"data.patient_pattern='{pattern}'"
+    by_path = "their paths" if inferred else f"data.patient_pattern='{pattern}'"
 
     def origin(sample: Sample, patient: str) -> str:
         if manifest.is_final:
             return "the manifest"
         name = folded(patient.partition(ISSUER)[0])
         if pattern and name == folded(id_in(sample.listed[0], pattern)):
-            return f"their paths, by the inferred {by_path}" if inferred else by_path
+            return by_path
         ids = _header_ids(sample)
         if name == folded(ids.patient):
             return "DICOM's PatientID"
@@ -79,8 +79,14 @@ def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
     named = {sample.patient: sample for sample in samples if sample.patient is not None}
     if not named:
         return "Patients: none are named, so copies and look-alikes stand in for them."
-    origins = Counter(origin(sample, patient) for patient, sample in named.items())
-    listed = "; ".join(f"{count:,} from {name}" for name, count in origins.most_common())
+    origins = grouped((origin(sample, patient), sample) for patient, sample in named.items())
+    phrases = []
+    for name, own in sorted(origins.items(), key=lambda each: -len(each[1])):
+        phrases.append(f"{len(own):,} from {name}")
+        if inferred and name == by_path:
+            path = own[-1].listed[0]
+            phrases[-1] += f', such as "{id_in(path, inferred)}" in {path}'
+    listed = "; ".join(phrases)
     if unknown := sum(sample.patient is None for sample in samples):
         listed += f"; unknown for {counted(unknown, 'image')}"
     return f"Patients: {listed}."
@@ -178,8 +184,8 @@ def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest
     message = (
         f"The paths give {counted(len(set(ids) - {None}), 'patient')} for "
         f"{len(ids) - ids.count(None):,} of {counted(len(ids), 'image')}, by {found.description}. "
-        f"To keep this rule, set data.patient_pattern='{found.pattern}' in the recipe or with "
-        '--set. If it is wrong, give another pattern, or "none".'
+        'If that is wrong, set data.patient_pattern to a rule of your own, or to "none". To keep '
+        "this one, copy patient_pattern from automed audit --json."
     )
     findings = [each for each in manifest.findings if not (each.lacks_ids and None not in ids)]
     findings.append(Finding("inferred_patients", message))

@@ -127,13 +127,23 @@ def test_the_reported_rule_can_be_pasted_or_overruled(tmp_path):
     write_scans(tmp_path, (24, 24), slices=2)
     audit = automed.audit(tmp_path)
     message = next(each.message for each in audit.findings if each.kind == "inferred_patients")
-    setting = re.search(r"data\.patient_pattern='.*'", message)[0]
+    setting = f"data.patient_pattern='{audit.results['patient_pattern']}'"
     settings = parse_assignments(shlex.split(setting))
     assert tomllib.loads(setting)["data"]["patient_pattern"] == settings["data.patient_pattern"]
     assert "case" not in message
     assert audit.patients == automed.audit(tmp_path, set=settings).patients == 24
     overruled = automed.audit(tmp_path, set={"data.patient_pattern": "none"})
     assert (overruled.patients, "look_alikes" in kinds(overruled)) == (0, True)
+
+
+def test_an_inferred_rule_is_printed_in_words_with_an_example(tmp_path):
+    write_scans(tmp_path, (24, 24), slices=2)
+    audit = automed.audit(tmp_path)
+    printed = "\n".join([*audit.notes, *(each.message for each in audit.findings)])
+    assert audit.patient_pattern not in printed
+    [(patient, path)] = re.findall(r'24 from their paths, such as "(.+)" in (.+)\.', printed)
+    assert patient in path
+    assert (tmp_path / path).is_file()
 
 
 def test_a_measurement_for_each_patient_stops_neither_folders_nor_look_alikes():
