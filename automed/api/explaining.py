@@ -122,9 +122,9 @@ def _explained(model: Model, cases: Sequence[Case]) -> list[Explanation]:
 def explanation_of(model: Model, judged: Judged, slices: Sequence[Array] = ()) -> Explanation:
     """One case's explanation. Its key image is read again, unless its `slices` are given."""
     chosen = KeyImage.of(model, judged.features, judged.case, judged.codes)
-    view = slices[chosen.row] if slices else chosen.view(model, judged.case)
-    heat = chosen.heat(model, view, _HEAT_SIDE)
-    picture = displayed(view, model.preprocess)
+    image = slices[chosen.row] if slices else chosen.read_image(model, judged.case)
+    heat = chosen.heat(model, image, _HEAT_SIDE)
+    picture = displayed(image, model.preprocess)
     height, width = picture.shape[:2]
     return Explanation(
         judged.case.path,

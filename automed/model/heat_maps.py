@@ -86,15 +86,15 @@ class KeyImage:
             place += f", in the view {views[int(self.features[0].sizes.argmax())]}"
         return place
 
-    def view(self, model: Model, case: Case) -> Array:
+    def read_image(self, model: Model, case: Case) -> Array:
         """The image's pixels, read again."""
         decodings = (read_sample(sample, model.preprocess) for sample in case.samples)
-        return next(islice((v for rendered in decodings for v in rendered.slices), self.row, None))
+        return next(islice((s for rendered in decodings for s in rendered.slices), self.row, None))
 
-    def heat(self, model: Model, view: Array, side: int) -> Array:
-        """Side × side in [0, 1]: how much each place of its `view` bears on the answer."""
+    def heat(self, model: Model, image: Array, side: int) -> Array:
+        """Side × side in [0, 1]: how much each place of its `image` bears on the answer."""
         if self.evidence is None:
-            pixels = [each[0] for each in model.pixels(Rendered([view]))]
+            pixels = [each[0] for each in model.pixels(Rendered([image]))]
             return gradient_map(model, pixels, self.directions(model), side)
         sizes = Image.fromarray(np.abs(self.evidence))
         heat = np.asarray(sizes.resize((side, side), Image.Resampling.BICUBIC)).clip(0)
@@ -116,9 +116,9 @@ def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> d
     """The `picture`, `heat` and `outline` of a case's key image, through the cache."""
 
     def build(draft: Path) -> None:
-        view = chosen.view(model, case)
-        picture = prepare([view], _PICTURE_SIDE, model.preprocess)[0]
-        heat = chosen.heat(model, view, _PICTURE_SIDE)
+        image = chosen.read_image(model, case)
+        picture = prepare([image], _PICTURE_SIDE, model.preprocess)[0]
+        heat = chosen.heat(model, image, _PICTURE_SIDE)
         write_arrays(draft / "arrays.safetensors", {"picture": picture, "heat": heat})
 
     networks = [(encoder.backbone, encoder.weights) for encoder in model.encoders]
@@ -188,8 +188,8 @@ def gradient_map(
     would not do: a transformer has by then gathered what it found into its class token.
     """
     total = torch.zeros(side, side)
-    for encoder, view, direction in zip(model.encoders, pixels, directions, strict=True):
-        for grid in _effects(encoder.network, encoder.runtime.images([view]), direction):
+    for encoder, image, direction in zip(model.encoders, pixels, directions, strict=True):
+        for grid in _effects(encoder.network, encoder.runtime.images([image]), direction):
             squares = (grid.cpu() * grid.numel()).square()[None, None]
             total += functional.interpolate(squares, (side, side), mode="bilinear")[0, 0]
     heat = np.sqrt(gaussian_filter(total.numpy(), _BLUR * side))

@@ -99,7 +99,7 @@ class CaseGraph(nn.Module):
         model, views = self.model, len(self.views) - lacking
         drawn = [draw_slice(patient, 0).astype(np.float32) for patient in range(images * views)]
         drawn[-1] = np.dstack([drawn[-1], drawn[-1] ** 2, drawn[0]])
-        pixels = [model.pixels(Rendered([view])) for view in drawn]
+        pixels = [model.pixels(Rendered([image])) for image in drawn]
         one = Case("", (), (), (), (0,) * lacking + (images,) * views)
         cases = [one] if self.is_of_one_case else [replace(one, views=(1,))] * images
         sizes = [encoder.backbone.size for encoder in model.encoders]

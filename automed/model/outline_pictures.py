@@ -48,10 +48,10 @@ def most_marked(labels: Sequence[Array] | Array) -> int:
     return int(sizes.argmax()) if sizes.any() else len(sizes) // 2
 
 
-def displayed(view: Array, options: Preprocess, side: int = SIDE) -> Array:
+def displayed(image: Array, options: Preprocess, side: int = SIDE) -> Array:
     """A slice as H × W × 3 bytes, in its own proportions, with this as the longer side."""
-    height, width = (max(round(side * n / max(view.shape[:2])), 1) for n in view.shape[:2])
-    return np.asarray(prepare([view], (height, width), options)[0] * np.ones(3, np.uint8))
+    height, width = (max(round(side * n / max(image.shape[:2])), 1) for n in image.shape[:2])
+    return np.asarray(prepare([image], (height, width), options)[0] * np.ones(3, np.uint8))
 
 
 def laid_on(picture: Array, labels: Array) -> Array:

@@ -32,8 +32,8 @@ def trained_on(saved: SavedModel, samples: Sequence[Sample], thumbnails: Thumbna
         one = thumbnails[np.array([row])]
         is_unchanged = one.levels[0] == [("", 0, 255)] and one.shapes[0, 3] == 1
         for options in () if is_unchanged else readings:
-            views = read_sample(samples[row], options).slices
-            slices = np.array([as_bytes(grey(resized(view, SIDE))) for view in views])
+            images = read_sample(samples[row], options).slices
+            slices = np.array([as_bytes(grey(resized(image, SIDE))) for image in images])
             every = replace(one[np.zeros(len(slices), int)], grey=slices)
             recognised[row] |= saved.fingerprints.recognise(every).any()
     return recognised
