@@ -12,7 +12,7 @@ from automed.api.inputs import Location, as_path, paths_among
 from automed.api.predicting import Predictor, load
 from automed.arrays import Array
 from automed.cohort.cases import Case
-from automed.experiment.prediction import Judged, predict_cases
+from automed.experiment.prediction import PredictedCase, predict_cases
 from automed.experiment.run_folder import choose_folder, drafted, file_stems, keep_out_of_images
 from automed.model.heat_maps import KeyImage
 from automed.model.model import Answers, Model
@@ -76,9 +76,9 @@ def explain(
         if folder:
             keep_out_of_images(folder, (sample for case in cases for sample in case.samples))
         if isinstance(model, Segmenter):
-            explanations = list(_outlined(model, cases))
+            explanations = list(_explain_outlines(model, cases))
         else:
-            explanations = _explained(model, cases)
+            explanations = _explain_predictions(model, cases)
     return _written(explanations, folder) if folder else explanations
 
 
@@ -92,15 +92,15 @@ def _written(explanations: Sequence[Explanation], folder: Path) -> list[Explanat
     return written
 
 
-def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
+def _explain_outlines(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
     """An outline is its own explanation, so the heat is 1 inside it."""
 
     def explanation(outline: Outline) -> Explanation:
         shown, outputs = key_slice(model, outline), model.measured(outline)[None]
-        said = f"Outlined: {model.target.sizes_in_words(outputs)}."
+        sentence = f"Outlined: {model.target.sizes_in_words(outputs)}."
         return Explanation(
             outline.geometry.opened.sample.path,
-            caption=_with_remarks(said, model, where=shown.where, unlike=outline.unlike),
+            caption=_with_remarks(sentence, model, where=shown.where, unlike=outline.unlike),
             picture=shown.picture,
             heat=(shown.outline > 0).astype(np.float32),
             outline=shown.outline,
@@ -112,23 +112,27 @@ def _outlined(model: Segmenter, cases: Sequence[Case]) -> Iterator[Explanation]:
         yield each if isinstance(each, Explanation) else Explanation(sample.path, error=str(each))
 
 
-def _explained(model: Model, cases: Sequence[Case]) -> list[Explanation]:
+def _explain_predictions(model: Model, cases: Sequence[Case]) -> list[Explanation]:
     made: list[Explanation] = []
-    table = predict_cases(model, cases, lambda judged: made.append(explanation_of(model, judged)))
-    sound, errors = iter(made), zip(cases, table["error"].to_pylist(), strict=True)
-    return [Explanation(case.path, error=error) if error else next(sound) for case, error in errors]
+    table = predict_cases(model, cases, lambda each: made.append(explanation_of(model, each)))
+    readable, errors = iter(made), zip(cases, table["error"].to_pylist(), strict=True)
+    return [
+        Explanation(case.path, error=error) if error else next(readable) for case, error in errors
+    ]
 
 
-def explanation_of(model: Model, judged: Judged, slices: Sequence[Array] = ()) -> Explanation:
+def explanation_of(
+    model: Model, prediction: PredictedCase, slices: Sequence[Array] = ()
+) -> Explanation:
     """One case's explanation. Its key image is read again, unless its `slices` are given."""
-    chosen = KeyImage.of(model, judged.features, judged.case, judged.codes)
-    image = slices[chosen.row] if slices else chosen.read_image(model, judged.case)
+    chosen = KeyImage.of(model, prediction.features, prediction.case, prediction.codes)
+    image = slices[chosen.row] if slices else chosen.read_image(model, prediction.case)
     heat = chosen.heat(model, image, _HEAT_SIDE)
     picture = displayed(image, model.preprocess)
     height, width = picture.shape[:2]
     return Explanation(
-        judged.case.path,
-        caption=_caption(model, judged.answers, chosen.where(model)),
+        prediction.case.path,
+        caption=_caption(model, prediction.answers, chosen.where(model)),
         picture=picture,
         heat=np.asarray(Image.fromarray(heat).resize((width, height), Image.Resampling.BILINEAR)),
         outline=chosen.outline(height, width),
@@ -141,8 +145,8 @@ def _caption(model: Model, answers: Answers, where: str) -> str:
     predicted, *values = (column[0] for column in columns.values())
     outputs = ", ".join(f"{n} {v:.3g}" for n, v in zip(list(columns)[1:], values, strict=True))
     answer = predicted or "none" if isinstance(predicted, str) else f"{predicted:.3g}"
-    said = f"Predicted: {answer} ({outputs})."
-    return _with_remarks(said, model, where=where, unlike=answers.unlike[0])
+    sentence = f"Predicted: {answer} ({outputs})."
+    return _with_remarks(sentence, model, where=where, unlike=answers.unlike[0])
 
 
 def _with_remarks(answer: str, model: Model, *, where: str, unlike: bool) -> str:

@@ -96,7 +96,7 @@ class Predictor(Shown):
             if data.variables and data.check_units:
                 codes = read_new_cases(self.model, cases).codes
                 check_units(self.model, cases, codes, labelled=False)
-            yield new.suited(self.on(new.recipe.compute)), cases
+            yield new.configured_model(self.on(new.recipe.compute)), cases
 
     def reading(self, settings: Mapping[str, Any]) -> NewData:
         """The model's way of reading new data, under the user's settings."""

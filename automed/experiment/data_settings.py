@@ -95,7 +95,7 @@ class NewData:
             remembered={*own} - given,
         )
 
-    def suited(self, model: Model) -> Model:
+    def configured_model(self, model: Model) -> Model:
         """The model, with the outputs asked for, and the new data's names for its views."""
         model.target.check(self.recipe.evaluation)
         model = model.reporting(self.recipe.evaluation)

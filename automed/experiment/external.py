@@ -60,7 +60,7 @@ def validate_externally(
     work: Workspace, saved: SavedModel, model: Model, new: NewData, *, folder: Path
 ) -> External:
     """Read, audit and judge the data. `model` is the saved one on its device."""
-    recipe, model = new.recipe, new.suited(model)
+    recipe, model = new.recipe, new.configured_model(model)
     if structures := recipe.preprocess.structures:
         model = model.with_structures(structures)
     pixels = [PixelStore(work.cache, e.backbone.size, model.preprocess) for e in model.encoders]
@@ -68,7 +68,7 @@ def validate_externally(
     cohort = Cohort.read(
         work, data, model.preprocess, prefetch=lambda _: pixels, remembered=new.remembered
     )
-    cohort = _with_readable_variables(_as_the_model_has_it(cohort, model, new), model)
+    cohort = _with_readable_variables(_matched_to_model(cohort, model, new), model)
     samples, cases = cohort.manifest.samples, cohort.cases
     keep_out_of_images(folder, samples)
     codes = read_new_cases(model, cases).codes.astype(np.float32)
@@ -77,8 +77,8 @@ def validate_externally(
     readers_of(cases, model.target, recipe.data, recipe.evaluation)
 
     numbers, first = case_numbers(cases), first_rows(cases)
-    firm = coarsest(group(samples, cohort.similar, patients=True), numbers)
-    seen = np.isin(firm, firm[trained_on(saved, samples, cohort.thumbnails)])
+    certain_groups = coarsest(group(samples, cohort.similar, patients=True), numbers)
+    seen = np.isin(certain_groups, certain_groups[trained_on(saved, samples, cohort.thumbnails)])
     if seen.all():
         raise AutomedError("The model was trained on all of these images. Give it others.")
     groups = coarsest(groups_for(samples, cohort.similar, recipe.split), numbers)[first]
@@ -91,7 +91,7 @@ def validate_externally(
     profile = Profile(test, answers.predicted, codes, cohort.sides(test), answers.features)
     shift = [Finding("shift", warning)] if (warning := shift_warning(model, profile)) else []
     overlap = [sample.path for sample in compress(samples, seen)]
-    findings = [*shift, *_noticed(model, test, unlike=answers.unlike, overlap=overlap), *findings]
+    findings = [*shift, *_findings(model, test, unlike=answers.unlike, overlap=overlap), *findings]
     own, splits = Evaluated([SplitAnswers(model, split, answers)]), Splits("external", split)
     tested = Tested(cohort, recipe, splits, own=own, findings=findings, shortcuts=shortcuts)
     return External(tested, profile)
@@ -107,7 +107,7 @@ def write_evaluation(work: Workspace, folder: Path, external: External) -> None:
     write_test(work, folder, tested, results=results_of(tested, "External validation"))
 
 
-def _as_the_model_has_it(cohort: Cohort, model: Model, new: NewData) -> Cohort:
+def _matched_to_model(cohort: Cohort, model: Model, new: NewData) -> Cohort:
     """The study with the model's spellings and kind of cases, and no split: all of it is test."""
     data, manifest = new.recipe.data, cohort.manifest
     labels, others = model.target.respelt([sample.label for sample in manifest.samples])
@@ -139,7 +139,7 @@ def _with_readable_variables(cohort: Cohort, model: Model) -> Cohort:
     return replace(cohort, manifest=noted).only(rows)
 
 
-def _noticed(
+def _findings(
     model: Model, test: Sequence[Case], *, unlike: Array, overlap: Sequence[str]
 ) -> Iterator[Finding]:
     yield Finding(

@@ -63,12 +63,14 @@ def outline_cases(
         return _Row(model.measured(outline), outline.unlike, files, side, outline.features)
 
     rows = list(model.outline(samples, row))
-    sound = [each for each in rows if isinstance(each, _Row)]
-    outputs = np.reshape([each.outputs for each in sound], (-1, len(target.classes), len(FIELDS)))
+    readable = [each for each in rows if isinstance(each, _Row)]
+    outputs = np.reshape(
+        [each.outputs for each in readable], (-1, len(target.classes), len(FIELDS))
+    )
     columns = target.columns(outputs, model.calibration.decide(outputs), OTHER_COLUMNS)
     for name in ("mask", "seg")[: 1 + masks.seg] if masks else ():
-        columns[name] = pa.array([each.files.get(name) for each in sound], pa.string())
-    columns["unlike_training"] = np.array([each.unlike for each in sound], bool)
+        columns[name] = pa.array([each.files.get(name) for each in readable], pa.string())
+    columns["unlike_training"] = np.array([each.unlike for each in readable], bool)
     errors = [str(each) if isinstance(each, UnreadableImage) else None for each in rows]
     owners = zip((case for case in cases for _ in case.samples), rows, strict=True)
     seen = [(case, 0, (), own.side, own.features) for case, own in owners if isinstance(own, _Row)]

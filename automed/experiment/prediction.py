@@ -61,7 +61,7 @@ def find_cases(preprocess: Preprocess, paths: Sequence[Path], new: NewData) -> l
     return form_cases(samples, digests, new.views)
 
 
-class Judged(NamedTuple):
+class PredictedCase(NamedTuple):
     """One new case, with each encoder's features of it, its variables' codes and the answer."""
 
     case: Case
@@ -77,17 +77,17 @@ class Batch:
     cases: Sequence[Case]
     errors: Sequence[str | None]
     features: Sequence[Bags]
-    """Each encoder's features of the sound cases. Empty if there are none."""
+    """Each encoder's features of the readable cases. Empty if there are none."""
     sides: Sequence[float] = ()
-    """Each sound case's size: the square root of the pixels in its first image."""
+    """Each readable case's size: the square root of the pixels in its first image."""
 
     @property
-    def sound(self) -> list[Case]:
+    def readable(self) -> list[Case]:
         """The cases that have no error."""
         return [case for case, error in zip(self.cases, self.errors, strict=True) if not error]
 
     def table(self, columns: Mapping[str, Any]) -> pa.Table:
-        """A row for each case, from columns for the sound ones."""
+        """A row for each case, from columns for the readable ones."""
         return table_with_errors([case.path for case in self.cases], columns, self.errors)
 
 
@@ -121,7 +121,7 @@ def embedded(
 
 
 def predict_cases(
-    model: Model, cases: Sequence[Case], watch: Callable[[Judged], None] = lambda _: None
+    model: Model, cases: Sequence[Case], watch: Callable[[PredictedCase], None] = lambda _: None
 ) -> pa.Table:
     """A row for each case. One with an error has no answer, and `watch` is given the others."""
     values, volumes = read_new_cases(model, cases), bool(model.about["volumes"])
@@ -136,13 +136,13 @@ def predict_cases(
     for batch in batches:
         nothing = np.empty((0, model.target.objective.outputs))
         answers = Answers(nothing, np.empty(0, int), np.empty(0, bool), nothing)
-        if batch.sound:
-            own = torch.tensor(np.array([codes[case.rows] for case in batch.sound]))
-            answers = model.predict(batch.features, batch.sound, own)
+        if batch.readable:
+            own = torch.tensor(np.array([codes[case.rows] for case in batch.readable]))
+            answers = model.predict(batch.features, batch.readable, own)
             answers = replace(answers, unlike=answers.unlike | out_of_scale(model, own.numpy()))
-        for row, (case, side) in enumerate(zip(batch.sound, batch.sides, strict=True)):
+        for row, (case, side) in enumerate(zip(batch.readable, batch.sides, strict=True)):
             one = answers[at := np.array([row])]
-            watch(Judged(case, [each[at] for each in batch.features], own[at], one))
+            watch(PredictedCase(case, [each[at] for each in batch.features], own[at], one))
             if case.rows in sampled:
                 seen.append((case, one.predicted[0], codes[case.rows], side, one.features[0]))
         columns = model.target.columns(answers.outputs, answers.predicted, OTHER_COLUMNS)
@@ -178,8 +178,8 @@ def _screened(samples: Sequence[Sample], options: Preprocess) -> list[Sample]:
     readable = {sample.path: (sample, row) for sample, row in made if row}
     if not readable:
         return list(samples)
-    sound, rows = zip(*readable.values(), strict=True)
-    manifest, _ = without_masks_and_blanks(Manifest(sound), Thumbnails.of(readable, rows))
+    opened, rows = zip(*readable.values(), strict=True)
+    manifest, _ = without_masks_and_blanks(Manifest(opened), Thumbnails.of(readable, rows))
     for finding in manifest.findings:
         note(finding.message)
     kept = {sample.path: sample for sample in manifest.samples}
@@ -234,13 +234,13 @@ def _embedded(
             return str(error)
 
     made = iter(parallel_map(read, [sample for case in cases for sample in case.samples]))
-    errors, sound, pixels, sides = [], [], [], []
+    errors, readable, pixels, sides = [], [], [], []
     for case, earlier in zip(cases, known, strict=True):
         own = [next(made) for _ in case.samples]
         error = next((each for each in own if isinstance(each, str)), earlier)
         errors.append(error)
         if not error:
-            sound.append(case)
+            readable.append(case)
             pixels += [each[0] for each in own if not isinstance(each, str)]
             sides.append(float(own[0][1]))
-    return Batch(cases, errors, extractor.embed(pixels, sound) if sound else (), sides)
+    return Batch(cases, errors, extractor.embed(pixels, readable) if readable else (), sides)

@@ -114,7 +114,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     readers_of(cases, target, recipe.data, recipe.evaluation)
     has_bags = cohort.has_volumes or len(cases) < len(cohort.images)
     pools = has_bags or any(each.uses_patches for each in possible)
-    moot = (*["preprocess.slices"] * (not cohort.has_volumes), *["pooling"] * (not pools))
+    irrelevant = (*["preprocess.slices"] * (not cohort.has_volumes), *["pooling"] * (not pools))
     splits = splitter.split(experiment.affords_folds and not cohort.masks)
     learnt = splitter.labels[splits.final.rows("train", "validation")]
     target, sites = target.settled(recipe.evaluation, learnt), cohort.sites(recipe.split)
@@ -130,7 +130,7 @@ def prepare(work: Workspace, experiment: Experiment, for_training: bool) -> Prep
     if recipe.uses_outline:
         left_out = [each for each in left_out if each.development.with_masks >= LEAST_MASKS]
     masks = min(each.development.with_masks for each in sealed)
-    tailor = partial(tailored, target=target, moot=moot, masks=masks)
+    tailor = partial(tailored, target=target, irrelevant=irrelevant, masks=masks)
     variants = {name: tailor(each) for name, each in experiment.variants.items()}
     return Prepared(
         replace(experiment, recipe=tailor(recipe), variants=variants),

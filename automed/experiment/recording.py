@@ -248,7 +248,7 @@ def _examples(
     def example(at: int) -> Example:
         case, model = tested.cases[tested.rows[at]], tested.model_of(at)
         if isinstance(model, Segmenter):
-            return _outlined(model, case, presenter.verdict(predictions, at), with_pictures)
+            return _outline_example(model, case, presenter.verdict(predictions, at), with_pictures)
         chosen = KeyImage.of(model, model.cached_features(work, [case]), case)
         shown = Example(case.rows[0], presenter.verdict(predictions, at), chosen.where(model))
         return replace(shown, **illustrate(work, model, case, chosen)) if with_pictures else shown
@@ -261,7 +261,7 @@ def _examples(
     return [*map(example, mistakes[:_MISTAKES])], [*map(example, successes)]
 
 
-def _outlined(model: Segmenter, case: Case, verdict: str, with_picture: bool) -> Example:
+def _outline_example(model: Segmenter, case: Case, verdict: str, with_picture: bool) -> Example:
     [shown] = model.outline_all([case], lambda own: key_slice(model, own, model.truth(own)))
     return Example(
         case.rows[0],

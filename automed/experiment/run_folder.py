@@ -45,10 +45,9 @@ def choose_folder(out: str | Path | None, name: str, sources: Iterable[Path]) ->
 
 def keep_out_of_images(folder: Path, samples: Iterable["Sample"]) -> None:
     """Refuse a place inside a table's folders of images. Beside the table itself is fine."""
-    homes = {
-        home.resolve() for home in {sample.file.parent for sample in samples if not sample.item}
-    }
-    if any(folder.resolve().is_relative_to(home) for home in homes - {Path.cwd().resolve()}):
+    parents = {sample.file.parent for sample in samples if not sample.item}
+    image_folders = {each.resolve() for each in parents} - {Path.cwd().resolve()}
+    if any(map(folder.resolve().is_relative_to, image_folders)):
         raise _in_the_data(folder)
 
 
@@ -67,9 +66,9 @@ def drafted(folder: Path) -> Iterator[Path]:
         try:
             draft.rename(folder)
         except OSError:
-            spare = draft.rename(_unused(folder))
+            fallback = draft.rename(_unused(folder))
             raise AutomedError(
-                f"{folder} was filled meanwhile, so this run is in {spare}."
+                f"{folder} was filled meanwhile, so this run is in {fallback}."
             ) from None
 
 

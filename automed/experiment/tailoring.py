@@ -13,23 +13,23 @@ from automed.targets.base import Target
 LEAST_MASKS = 5
 
 
-def tailored(recipe: Recipe, target: Target, *, moot: tuple[str, ...], masks: int) -> Recipe:
+def tailored(recipe: Recipe, target: Target, *, irrelevant: tuple[str, ...], masks: int) -> Recipe:
     """The recipe as it will run, or a refusal before any work.
 
-    `moot` has the keys, or tables of keys, that can make no difference on this data. `masks` is the
-    fewest development cases with a mask that any split has.
+    `irrelevant` has the keys, or tables of keys, that can make no difference on this data.
+    `masks` is the fewest development cases with a mask that any split has.
     """
     target.check(recipe.evaluation)
     if target.from_masks:
         return _for_outlines(recipe)
     checks = {
-        "classifier": partial(_classifier_fault, target=target),
-        "pooling": partial(_pooling_fault, masks=masks),
+        "classifier": partial(_classifier_error, target=target),
+        "pooling": partial(_pooling_error, masks=masks),
     }
     if not recipe.optimizer.searches:
         for member, check in product(recipe.members, checks.values()):
-            if fault := check(member):
-                raise AutomedError(fault)
+            if error := check(member):
+                raise AutomedError(error)
         return recipe
     tables = recipe.table()
     optimizer, metric = tables["optimizer"], recipe.optimizer.metric
@@ -39,19 +39,19 @@ def tailored(recipe: Recipe, target: Target, *, moot: tuple[str, ...], masks: in
             f"Choose from: {', '.join(target.scorer.search_metrics)}."
         )
     optimizer["metric"] = target.scorer.search_metrics[0] if metric == "auto" else metric
-    space = {k: each for k, each in optimizer["space"].items() if not k.startswith(moot)}
+    space = {k: each for k, each in optimizer["space"].items() if not k.startswith(irrelevant)}
     needed = {other for each in space.values() for other in each.get("when", ())}
     if space and needed <= space.keys():
         optimizer["space"] = space
     for kind, check in checks.items():
         chosen = {k: each for k, each in optimizer["space"].items() if k in (kind, f"{kind}.use")}
         for key, each in chosen.items():
-            faults = [check(without_search(recipe, {key: choice})) for choice in each["choices"]]
-            if all(faults):
-                raise AutomedError(faults[0])
-            each["choices"] = [c for c, f in zip(each["choices"], faults, strict=True) if not f]
-        if not chosen and (fault := check(recipe)):
-            raise AutomedError(fault)
+            errors = [check(without_search(recipe, {key: choice})) for choice in each["choices"]]
+            if all(errors):
+                raise AutomedError(errors[0])
+            each["choices"] = [c for c, e in zip(each["choices"], errors, strict=True) if not e]
+        if not chosen and (error := check(recipe)):
+            raise AutomedError(error)
     return checked(tables, "The recipe")
 
 
@@ -84,7 +84,7 @@ def _for_outlines(recipe: Recipe) -> Recipe:
     return recipe
 
 
-def _pooling_fault(recipe: Recipe, masks: int) -> str | None:
+def _pooling_error(recipe: Recipe, masks: int) -> str | None:
     subject = f'The pooling "{recipe.pooling.name}"'
     if recipe.uses_outline and not recipe.decoder.for_pooling().uses_patches:
         return f'{subject} needs a decoder that takes patches. Drop [decoder], or use "patches".'
@@ -97,7 +97,7 @@ def _pooling_fault(recipe: Recipe, masks: int) -> str | None:
     return None
 
 
-def _classifier_fault(recipe: Recipe, target: Target) -> str | None:
+def _classifier_error(recipe: Recipe, target: Target) -> str | None:
     """Why the recipe's classifier cannot serve, with the classifiers that would."""
     classifier = recipe.classifier.for_survival() if target.is_censored else recipe.classifier
     variables = recipe.data.variables

@@ -132,9 +132,9 @@ class Segmenter(Model):
         with progress("Outlining", len(samples)) as advance:
             for some in shards(samples, 1 if self.about["volumes"] else _PICTURES_AT_ONCE):
                 read = parallel_map(lambda sample: or_error(self._read, sample), some)
-                sound = [each for each in read if isinstance(each, tuple)]
-                scores = self.scores([image for _, image in sound]) if sound else []
-                jobs = [(*each, own) for each, own in zip(sound, scores, strict=True)]
+                readable = [each for each in read if isinstance(each, tuple)]
+                scores = self.scores([image for _, image in readable]) if readable else []
+                jobs = [(*each, own) for each, own in zip(readable, scores, strict=True)]
                 with threads(1):
                     made = iter(parallel_map(lambda job: or_error(finish, job), jobs))
                 yield from (next(made) if isinstance(each, tuple) else each for each in read)

@@ -18,7 +18,7 @@ from automed.arrays import Array
 from automed.cohort.cases import Case
 from automed.errors import AutomedError
 from automed.experiment.outlining import MaskFolder, outline_cases
-from automed.experiment.prediction import Judged, predict_cases
+from automed.experiment.prediction import PredictedCase, predict_cases
 from automed.imaging.files import Opened, open_sample
 from automed.imaging.masks import mask_on
 from automed.imaging.reading import read_sample
@@ -55,7 +55,7 @@ def predict_and_view(
     most = min(_SLICES_OF_ALL_CASES // len(cases), _MOST_SLICES)
     view = partial(_pictures, options=options, most=most, side=SIDE)
 
-    def judged(one: Judged) -> None:
+    def on_prediction(one: PredictedCase) -> None:
         if pictures:
             slices = _chained(read_sample(each, options).slices for each in one.case.samples)
             own = explanation_of(model, one, slices)
@@ -63,7 +63,7 @@ def predict_and_view(
             shown[own.path] = view(slices, lambda at, _: overlays.get(at, {}), key=own.place)
         advance(next(done), len(cases))
 
-    def outlined(outline: Outline) -> None:
+    def on_outline(outline: Outline) -> None:
         opened, labels = outline.geometry.opened, outline.labels
         if pictures:
             slices = _chained([render(opened, options).slices], len(labels))
@@ -73,8 +73,8 @@ def predict_and_view(
 
     advance(0, len(cases))
     if isinstance(model, Segmenter):
-        return outline_cases(model, cases, MaskFolder(masks, Path(), seg=False), outlined), shown
-    return predict_cases(model, cases, judged), shown
+        return outline_cases(model, cases, MaskFolder(masks, Path(), seg=False), on_outline), shown
+    return predict_cases(model, cases, on_prediction), shown
 
 
 def view_as_labelled(samples: Sequence[Sample], options: Preprocess) -> Pictures:
