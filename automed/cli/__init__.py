@@ -22,7 +22,7 @@ from automed.text.terminal import printable
 _MODULES = (training, models, catalogue)
 
 
-class _Mistake(click.ClickException):
+class _UserError(click.ClickException):
     exit_code = 2
 
     def __init__(self, message: str) -> None:
@@ -40,18 +40,18 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except AutomedError as error:
-            raise _Mistake(str(error)) from None
+            raise _UserError(str(error)) from None
         except click.UsageError as error:  # a shell's * can put any file's name in it
             raise click.UsageError(printable(error.format_message()), error.ctx) from None
         except OSError as error:
             if error.errno in NO_ROOM:
-                raise _Mistake(_no_room(error)) from None
+                raise _UserError(_disk_full_message(error)) from None
             if error.filename is None:
                 raise
-            raise _Mistake(f"{error.filename}: {error.strerror}. Check the path.") from None
+            raise _UserError(f"{error.filename}: {error.strerror}. Check the path.") from None
 
 
-def _no_room(error: OSError) -> str:
+def _disk_full_message(error: OSError) -> str:
     if error.filename is None:
         return f"The disk is full ({error.strerror}). Free some space, then run this again."
     if Path(error.filename).resolve().is_relative_to(cache_path()):

@@ -14,7 +14,7 @@ from automed.cli import options
 from automed.cli.output import echo_file
 from automed.errors import AutomedError
 from automed.files.drafts import replacing
-from automed.process.progress import fall_silent, note
+from automed.process.progress import note, silence
 from automed.report.sections import show
 from automed.text.spreadsheets import as_csv
 from automed.text.terminal import printable
@@ -166,7 +166,7 @@ def serve(run: Path, port: int, set: dict[str, Any], plugins: tuple[Path, ...]) 
 
         app = Guard(make_app(run, automed.load(run, plugins), set), token)
         note("Ready. Press Ctrl-C to stop.")
-        fall_silent()
+        silence()
         config = uvicorn.Config(
             app, lifespan="off", ws="none", log_level="warning", proxy_headers=False
         )

@@ -22,7 +22,7 @@ from automed.plugin.pooling import Pooling
 from automed.targets.base import Target
 
 _BLOCK = 512
-_SUREST = 1e-9
+_EPSILON = 1e-9
 OwnScores = Callable[[Tensor], Tensor]
 
 
@@ -54,7 +54,7 @@ class Solution:
     def pooled(self, answers: Tensor, pooler: Pooler, counts: Sequence[int]) -> Tensor:
         """Cases' scores, from the classifier's answers for their images."""
         if not self.numeric:
-            answers = answers.clamp(_SUREST, 1 - _SUREST)
+            answers = answers.clamp(_EPSILON, 1 - _EPSILON)
             answers = answers.log() - (1 - answers).log()
         pieces = [answers] if len(counts) == 1 else answers.split(list(counts))
         scores = torch.stack([pooler.pool(piece) for piece in pieces])

@@ -104,8 +104,8 @@ class KeyImage:
         """The model's own outline of the lesion, as 0 and 1, if it draws one."""
         if self.lesion is None:
             return None
-        chances = Image.fromarray(self.lesion).resize((width, height), Image.Resampling.BICUBIC)
-        return (np.asarray(chances) > 0.5).astype(np.uint8)
+        lesion = Image.fromarray(self.lesion).resize((width, height), Image.Resampling.BICUBIC)
+        return (np.asarray(lesion) > 0.5).astype(np.uint8)
 
     def directions(self, model: Model) -> list[Array]:
         """For each encoder, the change in its pooled features that strengthens the answer."""
@@ -158,7 +158,7 @@ def outline_of(model: Model, features: Sequence[Bags], row: int) -> Array | None
     for member in model.members:
         if localiser := member.head.pooler.localiser:
             [patches] = Bags.joined([features[place] for place in member.networks]).patch_tensors()
-            return localiser.chances(patches[:, row])[0, ..., 0].numpy()
+            return localiser.probabilities(patches[:, row])[0, ..., 0].numpy()
     return None
 
 

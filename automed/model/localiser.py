@@ -30,7 +30,7 @@ class Localiser:
         networks.load_state_dict({n: torch.tensor(a) for n, a in self.state.items() if n != SHAPE})
         return networks.eval().requires_grad_(False)
 
-    def chances(self, patches: Tensor, fold: int | None = None) -> Tensor:
+    def probabilities(self, patches: Tensor, fold: int | None = None) -> Tensor:
         """The patches' shape with one channel: how likely each place is lesion."""
         networks = list(self.networks) if fold is None else [self.networks[fold]]
         images = patches.flatten(0, -4)
@@ -38,8 +38,8 @@ class Localiser:
         return torch.stack(scores).sigmoid().mean(dim=0).reshape(*patches.shape[:-1], 1)
 
     def marked(self, patches: Tensor) -> Tensor:
-        """The patches, with their `chances` as a last channel."""
-        return torch.cat([patches, self.chances(patches)], dim=-1)
+        """The patches, with their `probabilities` as a last channel."""
+        return torch.cat([patches, self.probabilities(patches)], dim=-1)
 
 
 def new_networks(

@@ -155,8 +155,8 @@ class OutlineGraph(nn.Module):
             drawn = torch.tensor(np.stack([draw_slice(n, 0) for n in range(3)]))[None, None]
             image = (255 * resized(drawn, shape)[0].expand(model.channels, -1, -1, -1)).byte()
             [scores] = model.scores([image.numpy()])
-            chances = probabilities_of(resized(scores[None] + model.calibration.bias, shape))
-            pair = [image[None] / 255, chances]
+            probabilities = probabilities_of(resized(scores[None] + model.calibration.bias, shape))
+            pair = [image[None] / 255, probabilities]
             given, expected = (each[0].transpose(0, 1) if side else each for each in pair)
             yield [given.contiguous()], expected.numpy()
 

@@ -32,7 +32,7 @@ from automed.process.progress import progress
 from automed.targets.segmentation import Postprocessing, Segmentation, with_background
 from automed.targets.segmentation_scorer import UNITS, Agreement, agreement
 
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 _VERSION = 2
 _PICTURES_AT_ONCE = 16
 _MOST_VOXELS = 100_000_000
@@ -109,9 +109,9 @@ class Segmenter(Model):
         outputs = rows.astype(float)
         return Answers(outputs, self.calibration.decide(outputs), unlike, features)
 
-    def outline_all(self, cases: Sequence[Case], use: Callable[[Outline], Result]) -> list[Result]:
+    def outline_all(self, cases: Sequence[Case], use: Callable[[Outline], Output]) -> list[Output]:
         """The results of `outline` for a study's cases. An unreadable image is an error."""
-        results: list[Result] = []
+        results: list[Output] = []
         for each in self.outline([case.samples[0] for case in cases], use):
             if isinstance(each, UnreadableImage):
                 raise each
@@ -119,14 +119,14 @@ class Segmenter(Model):
         return results
 
     def outline(
-        self, samples: Sequence[StoredImage], use: Callable[[Outline], Result]
-    ) -> Iterator[Result | UnreadableImage]:
+        self, samples: Sequence[StoredImage], use: Callable[[Outline], Output]
+    ) -> Iterator[Output | UnreadableImage]:
         """The result of `use` on each sample's outline, which is then let go. Threads call it."""
 
-        def finish(each: tuple[Geometry, Array, Tensor]) -> Result:
+        def finish(each: tuple[Geometry, Array, Tensor]) -> Output:
             geometry, image, scores = each
             labels = self.labels_of(scores, geometry.shape)
-            [unlike] = self.outliers.is_unlike(features := describe(image))
+            [unlike] = self.outliers.is_unlike(features := image_statistics(image))
             return use(Outline(geometry, labels, bool(unlike), features[0], scores))
 
         with progress("Outlining", len(samples)) as advance:
@@ -197,7 +197,7 @@ class Segmenter(Model):
         return geometry, image_on(opened, self.preprocess, shape=shape, channels=self.channels)
 
 
-def describe(image: Array) -> Array:
+def image_statistics(image: Array) -> Array:
     """One row of an image's greys, layout and texture, by which an unfamiliar one is told."""
     middle = torch.from_numpy(image[:, image.shape[1] // 2]) / 255
     grey = middle.mean(dim=0)

@@ -30,7 +30,7 @@ _LEAST_PATIENTS = 10
 _LEAST_CASES_OF_A_SITE = 20
 _LEAST_EFFECT = 0.4
 """The smallest shift that counts, in standard deviations."""
-_DOUBT = 0.002
+_FALSE_ALARM_RATE = 0.002
 """The chance of a false alarm, for the variables together and for the calls together."""
 _LEAST_DRIFT, _DRIFT_BY_CHANCE = 0.07, 4.0
 _SIZE_MARGIN, _MOST_OUTSIDE, _MOST_UNLIKE = 1.2, 0.5, 1 / 3
@@ -88,7 +88,7 @@ def shift_warning(model: Model, profile: Profile) -> str | None:
         for own in model.about.get("references", ())
     ]
     if each:
-        found += [said for key, said in each[0].items() if all(key in own for own in each)]
+        found += [phrase for key, phrase in each[0].items() if all(key in own for own in each)]
     if not found:
         return None
     return f"These cases as a whole differ from the training data, in {listed(found)}."
@@ -134,19 +134,19 @@ def _differences(
     error = np.sqrt(1 / patients + 1 / usual["patients"])
     for kind, own in columns.items():
         names = [name for name in own if usual[kind].get(name)]
-        limit = max(_LEAST_EFFECT, -ndtri(_DOUBT / 2 / max(len(names), 1)) * error)
+        limit = max(_LEAST_EFFECT, -ndtri(_FALSE_ALARM_RATE / 2 / max(len(names), 1)) * error)
         for name in names:
             (mean, spread), values = usual[kind][name], own[name]
             if values.dtype == bool:  # by Cohen's h
                 effect = 2 * np.diff(np.arcsin(np.sqrt([mean, values.mean()])))[0]
-                said = f"the share of {name} ({values.mean():.0%}, against {mean:.0%})"
+                phrase = f"the share of {name} ({values.mean():.0%}, against {mean:.0%})"
             elif here := _moments(values):
                 effect = (here[0] - mean) / (max(spread, here[1]) or 1e-12)
-                said = f"{name} (a mean of {here[0]:g}, against {mean:g})"
+                phrase = f"{name} (a mean of {here[0]:g}, against {mean:g})"
             else:
                 continue
             if abs(effect) > limit:
-                yield name, said
+                yield name, phrase
 
 
 def _moments(values: Array) -> list[float] | None:

@@ -132,7 +132,7 @@ def outline_out_of_fold(
         with work.clock.step("outline"):
             for number, fold in enumerate(folds):
                 for case in fold.score.tolist():
-                    chances[case] = localiser.chances(torch.from_numpy(patches[case]), number)
+                    chances[case] = localiser.probabilities(torch.from_numpy(patches[case]), number)
         write_arrays(draft / "state.safetensors", state)
         joined = torch.cat([chances[case] for case in everyone]).numpy()
         write_arrays(draft / "chances.safetensors", {"chances": joined})

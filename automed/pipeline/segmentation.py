@@ -9,7 +9,7 @@ import numpy as np
 from automed.cohort.development import Development
 from automed.encoders.decoder_training import DecoderTraining
 from automed.model.outliers import OutlierDetector
-from automed.model.segmenter import Segmenter, describe
+from automed.model.segmenter import Segmenter, image_statistics
 from automed.plugin.decoder import Survey
 from automed.recipe.schema import Recipe
 from automed.targets.segmentation import OutlineObjective, Segmentation
@@ -43,7 +43,9 @@ def segmenter_of(training: DecoderTraining, weights: Path) -> Segmenter:
     dev, recipe, target = training.dev, training.recipe, training.dev.target
     assert isinstance(target, Segmentation)
     digests = [case.digests[0] for case in dev.cases]
-    features = np.vstack([describe(training.tiles.read(each)[0].numpy()) for each in digests])
+    features = np.vstack(
+        [image_statistics(training.tiles.read(each)[0].numpy()) for each in digests]
+    )
     smallest = np.array([[m.smallest.get(name, 1) for name in target.classes] for m in dev.masks])
     return Segmenter(
         target=target,

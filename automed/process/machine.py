@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 
 def cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -24,7 +24,7 @@ def cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return min((limit for limit in limits if limit), default=1)
 
 
-def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
     """`work` on each item, in order, with a thread for each core."""
     pool = ThreadPoolExecutor(cores())
     try:

@@ -18,7 +18,7 @@ def note(message: str) -> None:
     _console.print(printable(message))
 
 
-def fall_silent() -> None:
+def silence() -> None:
     """Show no more notes or bars, as a server must not for every request."""
     _console.quiet = True
 
@@ -55,15 +55,15 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def _log_lines(title: str, total: int) -> Callable[[int], None]:
-    started = said = time.monotonic()
+    started = last_logged = time.monotonic()
     done = 0
 
     def advance(amount: int) -> None:
-        nonlocal done, said
+        nonlocal done, last_logged
         done += amount
         now = time.monotonic()
-        if now - said > _SECONDS_BETWEEN_LOG_LINES and 0 < done < total:
-            said = now
+        if now - last_logged > _SECONDS_BETWEEN_LOG_LINES and 0 < done < total:
+            last_logged = now
             left = duration((now - started) * (total - done) / done)
             note(f"{title}: {done}/{total}, {left} remaining")
 

@@ -18,8 +18,8 @@ from automed.report.page import LABELS_FILE
 from automed.report.scans import SCANS_FILE
 from automed.serve import messages
 from automed.serve.guard import MOST_BYTES
+from automed.serve.predicting import UploadPredictor
 from automed.serve.reviewing import Review
-from automed.serve.trying import Answerer
 from automed.serve.uploads import MOST_FILES
 from automed.text.units import UNRECORDED
 
@@ -47,28 +47,28 @@ def make_app(run: Path, predictor: Predictor, settings: Mapping[str, Any]) -> Fa
 
     settings = dict(settings)
     images = settings.pop("data.images", None)  # which is for the review alone
-    app.include_router(_trying(run, Answerer(predictor, settings)), prefix="/api")
+    app.include_router(_prediction_routes(run, UploadPredictor(predictor, settings)), prefix="/api")
     review = partial(Review, run, predictor.model, images and Path(images))
-    app.include_router(_reviewing(review), prefix="/api/review")
-    app.include_router(_files(run), include_in_schema=False)
+    app.include_router(_review_routes(review), prefix="/api/review")
+    app.include_router(_file_routes(run), include_in_schema=False)
     return app
 
 
-def _trying(run: Path, answerer: Answerer) -> APIRouter:
+def _prediction_routes(run: Path, service: UploadPredictor) -> APIRouter:
     """One thread runs the model, which keeps both its answers and its memory steady."""
     routes, worker = APIRouter(), ThreadPoolExecutor(1)
     jobs: dict[str, messages.Progress] = {}
-    worker.submit(answerer.warm_up).result()
+    worker.submit(service.warm_up).result()
 
     @routes.get("/model")
     def describe_the_model() -> messages.About:
         """The model's inputs and outputs, and the limits on one request."""
-        model = answerer.predictor.model
+        model = service.predictor.model
         return messages.About(
             name=run.resolve().name,
             task=model.target.task,
             classes=model.target.classes,
-            rule=answerer.predictor.rule,
+            rule=service.predictor.rule,
             synthetic=model.about["synthetic"],
             variables=[
                 messages.Variable(
@@ -101,12 +101,12 @@ def _trying(run: Path, answerer: Answerer) -> APIRouter:
     ) -> messages.Predictions:
         """Answer for pictures, volumes, clips and ZIP archives. `job` names it for `progress`."""
         try:
-            said = _DETAILS.validate_json(details)
+            per_file = _DETAILS.validate_json(details)
         except ValidationError as error:
             raise AutomedError(f"details cannot be read: {error.errors()[0]['msg']}.") from None
-        if len(said) not in (1, len(files)):
+        if len(per_file) not in (1, len(files)):
             raise AutomedError("Give details one entry for each file, or one for all.")
-        said = said * (len(files) // len(said))
+        per_file = per_file * (len(files) // len(per_file))
         named = [(each.filename or "", each.file) for each in files]
 
         def advance(done: int, total: int) -> None:
@@ -114,7 +114,7 @@ def _trying(run: Path, answerer: Answerer) -> APIRouter:
 
         def work() -> messages.Predictions:
             try:
-                return answerer.answer(named, said, pictures=pictures, advance=advance)
+                return service.answer(named, per_file, pictures=pictures, advance=advance)
             finally:
                 jobs.pop(job, None)
 
@@ -128,7 +128,7 @@ def _trying(run: Path, answerer: Answerer) -> APIRouter:
     return routes
 
 
-def _reviewing(opened: Callable[[], Review]) -> APIRouter:
+def _review_routes(opened: Callable[[], Review]) -> APIRouter:
     routes, review = APIRouter(), cache(opened)
 
     def place_of(number: int) -> int:
@@ -166,7 +166,7 @@ def _reviewing(opened: Callable[[], Review]) -> APIRouter:
     return routes
 
 
-def _files(run: Path) -> APIRouter:
+def _file_routes(run: Path) -> APIRouter:
     """Each file that may be asked for is listed beforehand, so no path is built from a request."""
     routes, page = APIRouter(), {file.name: file for file in _PAGE.iterdir()}
     wanted = (*_REPORT, LABELS_FILE, "figures/*", "tables/*")

@@ -29,7 +29,7 @@ from automed.text.spreadsheets import as_csv
 
 
 @dataclass(frozen=True)
-class Answerer:
+class UploadPredictor:
     """A model that answers uploads. It keeps none of them."""
 
     predictor: Predictor
@@ -45,7 +45,7 @@ class Answerer:
     ) -> Predictions:
         """`details` has an entry for each file."""
         names = {each.name for each in self.predictor.model.variables}
-        if any(said.variables.keys() != names for said in details):
+        if any(detail.variables.keys() != names for detail in details):
             raise AutomedError(
                 f"Give each file the variables {sorted(names)} in details, with a blank for one "
                 "that is not known."
@@ -100,13 +100,15 @@ class Answerer:
         samples = [
             replace(
                 sample,
-                patient=said.case or sample.patient,
-                view=said.view,
-                columns={each.name: said.variables.get(each.name, "") for each in model.variables},
+                patient=detail.case or sample.patient,
+                view=detail.view,
+                columns={
+                    each.name: detail.variables.get(each.name, "") for each in model.variables
+                },
             )
-            for sample, said in zip(found, given, strict=True)
+            for sample, detail in zip(found, given, strict=True)
         ]
-        file, cases = uploads.folder.with_name(MANIFEST_FILE), [said.case for said in given]
+        file, cases = uploads.folder.with_name(MANIFEST_FILE), [detail.case for detail in given]
         write_manifest(file, Manifest(samples, root=uploads.folder), cases, is_draft=True)
         return file
 
