@@ -38,7 +38,7 @@ class Result(Shown):
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        """All of results.json."""
+        """The contents of results.json."""
         try:
             return migrated(read_json(self.folder / "results.json"))
         except (OSError, ValueError, KeyError):

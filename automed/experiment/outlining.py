@@ -1,4 +1,4 @@
-"""From new files to a table of their outlines' sizes, and to masks."""
+"""Outlining new files: a table of the outlines' sizes, and their masks."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

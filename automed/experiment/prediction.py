@@ -1,4 +1,4 @@
-"""From new files to a table of a model's answers, with no cache."""
+"""Predicting for new files, with no cache."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence

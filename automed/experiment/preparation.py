@@ -1,4 +1,4 @@
-"""All that comes before training: reading the data, refusing what can be, and splitting."""
+"""The steps before training: reading the data, checking the recipe against it, and splitting."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -161,7 +161,7 @@ def development_of(
     sites: Array,
     recipes: Sequence[Recipe],
 ) -> Development:
-    """All that fitting and choosing will be given of a split, for any of some recipes."""
+    """A split's development cases, which are all that fitting or choosing any recipe may see."""
     rows = split.rows("train", "validation")
     cases = [cohort.cases[row] for row in rows]
     images = [row for case in cases for row in case.rows]

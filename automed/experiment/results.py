@@ -109,7 +109,7 @@ class Tested:
 
 
 def results_of(tested: Tested, title: str) -> Results:
-    """All of results.json but the times."""
+    """The contents of results.json, without the times."""
     recipe, readers, test = tested.recipe, _readers(tested), _test(tested)
     variants = {name: _variant(tested, each) for name, each in tested.variants.items()}
     labels = tested.target.encode([case.label for case in tested.cases])

@@ -27,7 +27,7 @@ OwnScores = Callable[[Tensor], Tensor]
 
 
 def own_scores(encoders: Sequence[Encoder], widths: Sequence[int]) -> OwnScores:
-    """From several networks' features, side by side, to the mean of their own heads' scores."""
+    """A function that gives the mean score of networks' own heads, from their joined features."""
 
     def scores(features: Tensor) -> Tensor:
         each = zip(encoders, features.split(list(widths), dim=1), strict=True)

@@ -57,7 +57,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Model(FeatureExtractor):
-    """All that prediction needs."""
+    """A fitted model: its encoders, heads, calibration and outlier detector."""
 
     target: Target
     members: Sequence[Member]

@@ -117,8 +117,8 @@ class CaseGraph(nn.Module):
 
 
 class OutlineGraph(nn.Module):
-    """From N × channels × the decoder's grid in [0, 1], to the chances of the background and of
-    each structure in the channels' place."""
+    """From N × channels × the decoder's grid in [0, 1], to the probabilities of the background
+    and of each structure in the channels' place."""
 
     def __init__(self, model: Segmenter) -> None:
         super().__init__()

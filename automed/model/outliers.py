@@ -57,7 +57,7 @@ class OutlierDetector:
         return np.asarray(rows - self.centres[squared.argmin(axis=1)])
 
     def distances(self, features: Array) -> Array:
-        """From each row to the nearest cluster."""
+        """Each row's distance to the nearest cluster."""
         return np.asarray(np.linalg.norm(self.residuals(features), axis=1))
 
     def is_unlike(self, features: Array) -> Array:

@@ -21,7 +21,7 @@ class KeySlice(NamedTuple):
     place: int
     """The slice's place in its image, from 0."""
     where: str
-    """That place in words, if the image has several slices."""
+    """The slice's place in words, if the image has several slices."""
     picture: Array
     outline: Array
     truth: Array | None

@@ -57,7 +57,7 @@ class Frame(Message):
     """One image or slice, as data URLs."""
 
     number: int
-    """From 1."""
+    """The place among the case's images and slices, from 1."""
     plain: str
     marked: str | None
     """The same under a map or an outline, if it has one."""

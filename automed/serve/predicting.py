@@ -1,4 +1,4 @@
-"""From uploads to `predict`, and from its table to an answer."""
+"""Predicting for uploaded files."""
 
 import io
 import math
@@ -43,7 +43,7 @@ class UploadPredictor:
         pictures: bool = True,
         advance: Callable[[int, int], None] = lambda *_: None,
     ) -> Predictions:
-        """`details` has an entry for each file."""
+        """The predictions for some named files. `details` has an entry for each file."""
         names = {each.name for each in self.predictor.model.variables}
         if any(detail.variables.keys() != names for detail in details):
             raise AutomedError(

@@ -35,7 +35,7 @@ class Uploads:
 
     @classmethod
     def of(cls, files: Sequence[tuple[str, BinaryIO]], folder: Path) -> "Uploads":
-        """From each file's name and content."""
+        """The uploads, saved in a folder from each file's name and content."""
         uploads = cls(folder)
         for number, (name, content) in enumerate(files):
             name = re.split(r"[/\\:\0]", name)[-1].strip(". ") or "image"
