@@ -57,12 +57,6 @@ def stricter(groups: Array, samples: Sequence[Sample], features: Array, *, targe
     return factorized(sets[row] for row in range(len(samples)))
 
 
-def renumbered(groups: Array) -> Array:
-    """The groups, numbered from 0 in order of first appearance."""
-    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[inverse]
-
-
 def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
     """The pairs that may be of one patient for all that the ids say."""
     known = np.array([is_known(sample) for sample in samples], bool)

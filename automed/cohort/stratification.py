@@ -7,8 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from automed.arrays import Array
-from automed.cohort.grouping import renumbered
+from automed.arrays import Array, factorized
 from automed.plugin.task import Fold
 from automed.targets.base import Target
 
@@ -103,7 +102,7 @@ def greedy_group_split(
 
     One changed label can move many groups. Stored recipes of formats 1 and 2 were split so.
     """
-    groups = renumbered(groups)
+    groups = factorized(groups)
     counts = _counts(labels, groups)
     wanted = np.outer(shares, np.maximum(counts.sum(axis=0), 1))
     held = np.zeros_like(wanted)
@@ -147,4 +146,4 @@ def coarsest(first: Array, second: Array) -> Array:
     """Groups that keep together whatever either grouping keeps together."""
     second = second + first.max() + 1
     graph = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
-    return renumbered(connected_components(graph, directed=False)[1][first])
+    return factorized(connected_components(graph, directed=False)[1][first])

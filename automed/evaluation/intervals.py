@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincinv
 
-from automed.arrays import Array
-from automed.cohort.grouping import renumbered
+from automed.arrays import Array, factorized
 from automed.targets.predictions import Predictions
 from automed.targets.resampling import Estimate, Resample
 
@@ -90,7 +89,7 @@ def _resamples(
     possible: Array, predictions: Predictions, seed: int, draws: int
 ) -> Iterator[Resample]:
     """A few draws at a time, in which each group gets one of the possible weights."""
-    groups = renumbered(predictions.groups)
+    groups = factorized(predictions.groups)
     chunks = np.array_split(range(draws), -(-draws // draws_at_once(len(groups))))
     for number, chunk in enumerate(chunks):
         rng = np.random.default_rng([seed, number])

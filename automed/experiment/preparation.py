@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from automed.arrays import Array
+from automed.arrays import Array, factorized
 from automed.auditing import findings, likeness
 from automed.auditing.screening import stop_unless_skipping
 from automed.cache.decoding import PixelStore, read_thumbnails
@@ -16,7 +16,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, form_cases
 from automed.cohort.development import Development
 from automed.cohort.duplicates import find_similar_pairs
-from automed.cohort.grouping import group, renumbered
+from automed.cohort.grouping import group
 from automed.cohort.splitting import Split, Splits
 from automed.encoders.devices import Runtime
 from automed.errors import AutomedError, TooShort, suggestion
@@ -172,7 +172,7 @@ def development_of(
         cases=cases,
         target=target,
         labels=target.encode([case.label for case in cases]),
-        groups=renumbered(split.groups[rows]),
+        groups=factorized(split.groups[rows]),
         validation=split.parts[rows] == "validation",
         views=cohort.data.views,
         variables=cohort.variables.readers,
