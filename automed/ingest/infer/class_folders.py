@@ -107,7 +107,7 @@ def _wrapper(images: Sequence[str], empty: list[str]) -> str:
         if len(folders) != 1 or 2 * deeper <= len(inside):
             return top
         only = folders.pop()
-        beside = [path for path in empty if path.rpartition("/")[0] == top[:-1]]
+        beside = [path for path in empty if folder_of(path) == top[:-1]]
         if beside and not part_named(only):  # one class of patients' folders, and an empty class
             return top
         top += f"{only}/"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from automed.arrays import grouped
 from automed.errors import AutomedError
 from automed.files.storage import write_json
 from automed.ingest.infer.headings import rank
@@ -58,9 +59,8 @@ def stage(table: Columns, folder: Path) -> Path:
                 raise _no_image(table.header[at], numbers[n], error) from None
             cells[at][n] = str(files[at, n])
 
-    by_object: dict[int, list[Place]] = {}  # two threads must not load one PIL image
-    for place, image in images.items():
-        by_object.setdefault(id(image.content), []).append(place)
+    # Two threads must not load one PIL image.
+    by_object = grouped((id(image.content), place) for place, image in images.items())
     parallel_map(write, by_object.values())
     description = {
         "header": table.header,
