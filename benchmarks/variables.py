@@ -19,7 +19,7 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
 
-from automed.auditing.variables import read_study
+from automed.auditing.variables import study_variables
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.cohort.development import Development
@@ -101,7 +101,7 @@ def one_draw(work, task, shown, seed):
     written, rows = [case.label for case in cases], np.arange(FIT)
     target = target_of(written, Data(task=task))
     labels = target.encode(written)
-    readers = read_study(list(cases[0].columns), cases).readers
+    readers = study_variables(list(cases[0].columns), cases).readers
     dev = Development(cases[:FIT], target, labels[:FIT], rows, rows % 5 == 0, variables=readers)
     said = {"scikit-learn": reference(task, design, labels)}
     for name in CLASSIFIERS[task]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from automed.arrays import Array
 from automed.cohort.duplicates import SimilarPairs
-from automed.cohort.grouping import group, uncertain
+from automed.cohort.grouping import group, unidentified_pairs
 from automed.cohort.sites import site_names
 from automed.cohort.stratification import can_validate
 from automed.evaluation.fixed_ridge import as_numbers
@@ -107,8 +107,8 @@ def patients(
     if not unknown.any():
         return
     estimated = group(samples, similar, patients=True, look_alikes=True, target=target)
-    firm = group(samples, similar, patients=True)
-    alike = np.bincount(estimated)[estimated] > np.bincount(firm)[firm]
+    known_groups = group(samples, similar, patients=True)
+    alike = np.bincount(estimated)[estimated] > np.bincount(known_groups)[known_groups]
     lacking = "Patients are unknown"
     if not unknown.all():
         lacking += f" for {counted(unknown.sum(), 'image')}"
@@ -143,8 +143,8 @@ def given_split(
     target: Target,
 ) -> Iterator[Finding]:
     """Findings on the patients and images that a split of the user's puts on both sides."""
-    firm = group(samples, similar, patients=True)
-    shared = np.isin(firm, firm[test]) & np.isin(firm, firm[~test])
+    known_groups = group(samples, similar, patients=True)
+    shared = np.isin(known_groups, known_groups[test]) & np.isin(known_groups, known_groups[~test])
     if shared.any():
         dropped = "copies among them" if options.by == "image" else "others"
         yield Finding(
@@ -152,16 +152,16 @@ def given_split(
             f"The given split puts the same patient or image on both sides: {(shared & test).sum()}"
             f" test images and {(shared & ~test).sum()} others. A run keeps the test set and drops "
             f"the {dropped}. Mend the split to use them.",
-            _paths(samples, shared, firm),
+            _paths(samples, shared, known_groups),
         )
     validation = np.array([sample.part == "validation" for sample in samples]) & ~test & ~shared
-    straddling = validation & np.isin(firm, firm[~validation])
+    straddling = validation & np.isin(known_groups, known_groups[~validation])
     if straddling.any() and options.by != "image":
         yield Finding(
             "split_overlap",
             f"{straddling.sum()} validation images share a patient or an image with the training "
             "part. A run counts them as training images.",
-            _paths(samples, straddling, firm),
+            _paths(samples, straddling, known_groups),
         )
     labels = target.encode([sample.label for sample in samples])[~test]
     if validation.any() and not can_validate(target, labels, (validation & ~straddling)[~test]):
@@ -174,13 +174,13 @@ def given_split(
             f"The given split divides look-alikes: {divided.sum()} of {test.sum()} test images "
             "have one among the development images, perhaps of the same patient. A run keeps the "
             f"split, and also gives the score on the other test images. {_SUPPLY_IDS}",
-            _paths(samples, divided, firm),
+            _paths(samples, divided, known_groups),
         )
 
 
 def with_look_alike_in(samples: Sequence[Sample], similar: SimilarPairs, others: Array) -> Array:
     """Whether each row has a look-alike among `others`, leaving out pairs of known patients."""
-    pairs = uncertain(samples, similar.look_alikes)
+    pairs = unidentified_pairs(samples, similar.look_alikes)
     pairs = np.concatenate([pairs, pairs[:, ::-1]])
     return np.isin(np.arange(len(samples)), pairs[others[pairs[:, 1]], 0])
 

@@ -32,7 +32,7 @@ class StudyVariables(NamedTuple):
     """Findings on why the other variables cannot be used. They stop a run."""
 
 
-def read_study(names: Sequence[str], cases: Sequence[Case]) -> StudyVariables:
+def study_variables(names: Sequence[str], cases: Sequence[Case]) -> StudyVariables:
     """Decide each variable's type, unit and spellings, and check every cell against that."""
     study = StudyVariables([], [], [])
     beside = decimal_mark_of(cases) if names else None

@@ -78,7 +78,7 @@ def find_similar_pairs(thumbnails: Thumbnails) -> SimilarPairs:
     )
 
 
-def detail(images: Array) -> Array:
+def fine_detail(images: Array) -> Array:
     """Unit vectors of the images' fine structure, without their outline or their finest noise."""
     fine, coarse = (_blurred(images, sigma) for sigma in (0.7, 2))
     return unit_vectors(fine - coarse)
@@ -156,7 +156,7 @@ def _copies_among(pairs: Array, thumbnails: Thumbnails, orientation: int) -> lis
     for block in blocks(pairs) if len(pairs) else ():
         rows, places = np.unique(block, return_inverse=True)
         summed = np.array([each.sum(axis=0) for each in thumbnails.slices[rows]])
-        details = detail(summed).reshape(summed.shape)
+        details = fine_detail(summed).reshape(summed.shape)
         correlations = _correlations(details, places.reshape(-1, 2), orientation)
         close = block[correlations > _COPY_DETAIL_CORRELATION]
         kept += [pair for pair in close if _is_copy(thumbnails[pair], orientation)]
@@ -182,6 +182,6 @@ def _unexplained(original: Array, copy: Array) -> float:
     """The share of the copy's detail that no blur or change of tone of the original gives."""
     blurred = [_blurred(original, sigma) for sigma in (0.6, 1.2)]
     toned = [np.minimum(original, level * original.max()) for level in (0.5, 0.7, 0.8, 0.9)]
-    *causes, effect = detail(np.stack([original, *blurred, *toned, copy]))
+    *causes, effect = fine_detail(np.stack([original, *blurred, *toned, copy]))
     basis = np.transpose(causes)
     return float(np.linalg.norm(effect - basis @ np.linalg.lstsq(basis, effect)[0]))

@@ -57,7 +57,7 @@ def stricter(groups: Array, samples: Sequence[Sample], features: Array, *, targe
     return factorized(sets[row] for row in range(len(samples)))
 
 
-def uncertain(samples: Sequence[Sample], pairs: Array) -> Array:
+def unidentified_pairs(samples: Sequence[Sample], pairs: Array) -> Array:
     """The pairs that may be of one patient for all that the ids say."""
     known = np.array([is_known(sample) for sample in samples], bool)
     return pairs[~known[pairs].all(axis=1)]
@@ -81,7 +81,7 @@ def _join_look_alikes(
     clear, faint = np.split(similar.look_alikes, [len(similar.look_alikes) - similar.faint])
     met: defaultdict[int, set[int]] = defaultdict(set)
     for pairs, least_share in ((clear, 0), (faint, _LEAST_SHARE_OF_PAIRS)):
-        for one, other in uncertain(samples, pairs).tolist():
+        for one, other in unidentified_pairs(samples, pairs).tolist():
             met[one].add(other)
             met[other].add(one)
             if sets.connected(one, other) or not fits(sets, one, other):
@@ -110,7 +110,7 @@ def _join_stacks(
     # A stack with a known patient is spoken for by that row.
     rows = np.array([max(each, key=lambda row: is_known(samples[row])) for each in stacks])
     pairs = rows[nearest.pairs()[order[closeness[order] < within]]]
-    for one, other in uncertain(samples, pairs).tolist():
+    for one, other in unidentified_pairs(samples, pairs).tolist():
         if not sets.connected(one, other) and fits(sets, one, other):
             sets.merge(one, other)
 

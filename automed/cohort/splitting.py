@@ -131,7 +131,9 @@ class Splitter:
         self._numbers, self._first = case_numbers(self.cases), first_rows(self.cases)
         self.labels = self.target.encode([case.label for case in self.cases])
         self.groups = self._by_case(groups_for(samples, self.similar, options, target=self.target))
-        self.firm = self._by_case(group(samples, self.similar, patients=options.by != "image"))
+        self.known_groups = self._by_case(
+            group(samples, self.similar, patients=options.by != "image")
+        )
         """The groups that are known rather than estimated: copies and patients."""
         self.given = np.array([samples[row].part for row in self._first])
         named = zip(self.cases, self._first, strict=True)
@@ -163,10 +165,10 @@ class Splitter:
         is_used, splits = np.isin(final.parts, ("train", "validation")), []
         turns = sites_in_turn(np.where(is_used, sites, ""))
         for test in turns if turns[1:] else ():
-            is_apart = is_used & ~np.isin(self.firm, self.firm[test])
+            is_apart = is_used & ~np.isin(self.known_groups, self.known_groups[test])
             parts = np.where(test, "test", np.where(is_apart, "train", "dropped"))
             rows, where = np.flatnonzero(is_apart), f'outside "{sites[test][0]}"'
-            if shortage := self._shortage(rows, self.firm, least=2, where=where):
+            if shortage := self._shortage(rows, self.known_groups, least=2, where=where):
                 note(f"A site cannot be left out. {shortage[0]}.")
             else:
                 splits.append(self._validated(final.groups, parts))
@@ -215,8 +217,8 @@ class Splitter:
     def _tested_on(self, test: Array, where: str) -> Array:
         """The parts, less the cases that share a patient or a picture with a test case."""
         parts = np.where(test, "test", "train").astype(object)
-        parts[~test & np.isin(self.firm, self.firm[test])] = "dropped"
-        self._require(np.flatnonzero(parts == "train"), self.firm, least=2, where=where)
+        parts[~test & np.isin(self.known_groups, self.known_groups[test])] = "dropped"
+        self._require(np.flatnonzero(parts == "train"), self.known_groups, least=2, where=where)
         return parts
 
     def _on_given_test(self, test_images: Array) -> Split:
@@ -247,9 +249,9 @@ class Splitter:
     def _validated(self, groups: Array, parts: Array, keep_given: bool = False) -> Split:
         """The split with validation cases: the user's own, if they will do."""
         parts, rows = parts.astype(object), np.flatnonzero(parts == "train")
-        labels, firm = self.labels[rows], self.firm[rows]
+        labels, known_groups = self.labels[rows], self.known_groups[rows]
         validation = self.given[rows] == "validation"
-        validation &= ~np.isin(firm, firm[~validation])
+        validation &= ~np.isin(known_groups, known_groups[~validation])
         if not (keep_given and can_validate(self.target, labels, validation)):
             share = self.options.validation
             validation = self._divided(rows, groups, [1 - share, share], stream=2) == 1

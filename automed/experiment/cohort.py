@@ -18,7 +18,7 @@ from automed.auditing.screening import (
     without_unreadable,
 )
 from automed.auditing.suspects import suspects_in
-from automed.auditing.variables import StudyVariables, read_study
+from automed.auditing.variables import StudyVariables, study_variables
 from automed.cache.decoding import Images, Prefetch, Watch, read_thumbnails
 from automed.cache.keys import key
 from automed.cache.workspace import Workspace
@@ -143,7 +143,7 @@ class Cohort:
     @cached_property
     def variables(self) -> StudyVariables:
         """The readers of the columns of data.variables, with their findings."""
-        return read_study(self.data.variables, self.cases)
+        return study_variables(self.data.variables, self.cases)
 
     @property
     def has_volumes(self) -> bool:

@@ -60,7 +60,7 @@ def with_follow_up(manifest: Manifest, remembered: Collection[str]) -> Manifest:
     columns = [name for name in (data.event_column, data.start_column) if name]
     own = set(map(plain, (*columns, *data.columns_for("label"))))
     cells = [c for s in manifest.samples for c in (s.label, *map(s.row.cell, columns)) if c]
-    reader = _Reader(data, read_dates(cells if data.start_column else ()))
+    reader = _Reader(data, _read_dates(cells if data.start_column else ()))
     kept, dropped = list[Sample](), list[Sample]()
     for sample in manifest.samples:
         others = {n: c for n, c in sample.columns.items() if plain(n) not in own}
@@ -173,7 +173,7 @@ def _unit_of(heading: str) -> str | None:
     return split_heading(heading)[1] or (found and unit_named(found[1]))
 
 
-def read_dates(cells: Iterable[str]) -> dict[str, date]:
+def _read_dates(cells: Iterable[str]) -> dict[str, date]:
     """The cells that are dates. Together they must show whether the day or the month is first."""
     written = sorted(cell for cell in set(cells) if are_dates([cell]))
     short = {cell: found for cell in written if (found := _YEAR_LAST.match(cell))}

@@ -87,7 +87,7 @@ class Join:
         ]
 
     @property
-    def finds(self) -> bool:
+    def finds_images(self) -> bool:
         """Whether any of the images that the table lists was found."""
         return any(self.images)
 
@@ -190,7 +190,8 @@ class Join:
     @cached_property
     def _surplus(self) -> list[str]:
         """The patterns that would leave each row the first of its namesakes."""
-        rows = [_telling(list(t)) for row in self.matches for t in row.values() if len(t) > 1]
+        namesakes = (list(found) for row in self.matches for found in row.values())
+        rows = [_distinguishing_names(paths) for paths in namesakes if len(paths) > 1]
         return sorted({name for names in rows for name in names} - {names[0] for names in rows})
 
 
@@ -202,7 +203,7 @@ def _part_of(path: str) -> Part | None:
     return part_of_folder(folder_of(path))
 
 
-def _telling(paths: Sequence[str]) -> list[str]:
+def _distinguishing_names(paths: Sequence[str]) -> list[str]:
     """For namesakes, the folder or else the extension of each path that the others lack."""
     counts = Counter(name for path in paths for name in set(path.split("/")[:-1]))
     return [

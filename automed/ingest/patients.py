@@ -32,11 +32,12 @@ def _header_ids(sample: Sample) -> DicomIds:
 def apart_by_site(samples: Sequence[Sample], column: str | None) -> list[Sample]:
     """The samples with one spelling for each site and id. One id at two sites is two patients."""
     if column is None:
-        return assigned(samples, _apart([s.patient for s in samples], [""] * len(samples)))
+        patients = _with_issuers([s.patient for s in samples], [""] * len(samples))
+        return with_patient_ids(samples, patients)
     cells = [whole(sample.columns.get(column, "")) for sample in samples]
     usual = usual_spellings(cell for cell in cells if not is_gap(cell))
     sites = [usual.get(cell, "") for cell in cells]
-    patients = _apart([sample.patient for sample in samples], sites)
+    patients = _with_issuers([sample.patient for sample in samples], sites)
     return [
         replace(sample, patient=patient, columns={**sample.columns, column: site})
         for sample, patient, site in zip(samples, patients, sites, strict=True)
@@ -52,7 +53,7 @@ def apart_by_source(sources: Sequence[Sequence[Sample]]) -> list[Sample]:
     every = [sample for samples in sources for sample in samples]
     firsts: dict[str, str] = {}  # a file that is given twice is one patient's
     owners = [firsts.setdefault(s.path, o) for s, o in zip(every, owners, strict=True)]
-    return assigned(every, _apart([sample.patient for sample in every], owners))
+    return with_patient_ids(every, _with_issuers([sample.patient for sample in every], owners))
 
 
 def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
@@ -92,7 +93,7 @@ def origin_of_patients(manifest: Manifest, inferred: str | None) -> str:
     return f"Patients: {listed}."
 
 
-def _apart(patients: Sequence[str | None], issuers: Sequence[str]) -> list[str | None]:
+def _with_issuers(patients: Sequence[str | None], issuers: Sequence[str]) -> list[str | None]:
     """The ids in one spelling, each with its issuer after it where several use it."""
     usual = usual_spellings(filter(None, patients))
     patients = [each and type(each)(usual[each]) for each in patients]
@@ -106,7 +107,7 @@ def _apart(patients: Sequence[str | None], issuers: Sequence[str]) -> list[str |
     ]
 
 
-def assigned(samples: Sequence[Sample], patients: Sequence[str | None]) -> list[Sample]:
+def with_patient_ids(samples: Sequence[Sample], patients: Sequence[str | None]) -> list[Sample]:
     """The samples with these patients."""
     return [
         s if s.patient == new and type(s.patient) is type(new) else replace(s, patient=new)
@@ -151,7 +152,7 @@ def with_patients(manifest: Manifest, purpose: Purpose) -> Manifest:
     if 0 < len(unknown) < len(samples) and not data.pattern:
         message = f"No patient id was found for {len(unknown):,} of {len(samples):,} images."
         findings.append(Finding("patients", message, unknown, lacks_ids=True))
-    return replace(manifest, samples=assigned(samples, patients)).noting(*findings)
+    return replace(manifest, samples=with_patient_ids(samples, patients)).noting(*findings)
 
 
 def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest, str | None]:
@@ -180,7 +181,7 @@ def with_inferred_patients(manifest: Manifest, nearest: Array) -> tuple[Manifest
     certain = {id_ for id_, sure in zip(ids, found.certain, strict=True) if sure}
     certain |= {id_ for id_, sample in zip(ids, samples, strict=True) if is_known(sample)}
     ids = [id_ if id_ is None or id_ in certain else EstimatedPatient(id_) for id_ in ids]
-    inferred = assigned(samples, _merged([ids, [sample.patient for sample in samples]]))
+    inferred = with_patient_ids(samples, _merged([ids, [sample.patient for sample in samples]]))
     message = (
         f"The paths give {counted(len(set(ids) - {None}), 'patient')} for "
         f"{len(ids) - ids.count(None):,} of {counted(len(ids), 'image')}, by {found.description}. "
@@ -208,7 +209,7 @@ def _by_issuer(samples: Sequence[Sample], patients: Ids) -> Ids:
         ids = _header_ids(sample) if patient else DicomIds()
         is_its_own = ids.issuer and folded(ids.patient) == folded(patient or "")
         issuers.append(ids.issuer.upper() if is_its_own else "")
-    return _apart(patients, issuers)
+    return _with_issuers(patients, issuers)
 
 
 def _sources(samples: Sequence[Sample], data: Data) -> dict[str, Ids]:

@@ -22,7 +22,12 @@ from automed.ingest.manifest import SITE, Manifest, Reason, Sample, is_known
 from automed.ingest.manifest_file import is_manifest, read_manifest
 from automed.ingest.medmnist import from_medmnist
 from automed.ingest.paths import id_in
-from automed.ingest.patients import apart_by_source, assigned, with_inferred_patients, with_patients
+from automed.ingest.patients import (
+    apart_by_source,
+    with_inferred_patients,
+    with_patient_ids,
+    with_patients,
+)
 from automed.ingest.plan import Purpose
 from automed.ingest.scan import Listing, Scan, list_folder
 from automed.ingest.tables.grids import STAGED, is_table
@@ -231,7 +236,7 @@ def _of_manifest(
         manifest = read_manifest(sheet, data, purpose.remembered)
     if pattern := data.pattern:  # which is asked for, and so no guess
         patients = [s.patient or id_in(s.path, pattern) or None for s in manifest.samples]
-        manifest = replace(manifest, samples=assigned(manifest.samples, patients))
+        manifest = replace(manifest, samples=with_patient_ids(manifest.samples, patients))
     known = {each.file for each in (*manifest.samples, *manifest.left_out)}
     if listing and (new := [path for path in listing.images if listing.root / path not in known]):
         raise AutomedError(

@@ -27,7 +27,7 @@ def no_part(table: str, row: int, *, column: str, cell: str) -> str:
     )
 
 
-def each_once(
+def deduplicated(
     samples: Sequence[Sample], data: Data, crops: bool
 ) -> tuple[list[Sample], list[Finding]]:
     """A sample for each image, without its row, and any that one table repeats.
@@ -37,7 +37,7 @@ def each_once(
     """
     firsts: dict[tuple[str, str], Sample] = {}
     repeated = []
-    for sample in _told_apart(samples, crops):
+    for sample in _with_occurrences(samples, crops):
         name = sample.path, sample.occurrence
         if (first := firsts.setdefault(name, sample)) is sample:
             continue
@@ -83,7 +83,7 @@ def joint_columns(samples: Sequence[Sample], data: Data) -> dict[str, str]:
     return columns
 
 
-def _told_apart(samples: Sequence[Sample], crops: bool) -> Sequence[Sample]:
+def _with_occurrences(samples: Sequence[Sample], crops: bool) -> Sequence[Sample]:
     """The samples, with an `occurrence` wherever rows mean different things by one image."""
     in_manifest = any(s.case and s.case.kind == "manifest" for s in samples)
     if not (crops or in_manifest or any(sample.view for sample in samples)):

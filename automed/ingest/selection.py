@@ -57,7 +57,7 @@ def on_headers(samples: Sequence[Sample], data: Data) -> dict[str, tuple[str, ..
     }
 
 
-def what_is_kept(samples: Sequence[Sample], kept: Sequence[Sample]) -> str:
+def selection_in_words(samples: Sequence[Sample], kept: Sequence[Sample]) -> str:
     """A sentence on what data.where did."""
     some, every = (len({sample.path for sample in each}) for each in (kept, samples))
     left, before = ({s.patient for s in each} - {None} for each in (kept, samples))

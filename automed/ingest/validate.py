@@ -12,14 +12,14 @@ from automed.ingest.cases import (
     with_distinct_paths,
     with_one_patient_each,
 )
-from automed.ingest.infer.masks import suspicions
+from automed.ingest.infer.masks import suspected_mask_findings
 from automed.ingest.label_lists import NO_LABELS
 from automed.ingest.labels import check_labels_named, check_none_blank, how_to_drop, relabelled
 from automed.ingest.manifest import Finding, Manifest, Reason, Sample
 from automed.ingest.patients import apart_by_site
 from automed.ingest.plan import Purpose
-from automed.ingest.rows import check_variables, each_once
-from automed.ingest.selection import on_headers, selected, what_is_kept
+from automed.ingest.rows import check_variables, deduplicated
+from automed.ingest.selection import on_headers, selected, selection_in_words
 from automed.ingest.series import with_series
 from automed.ingest.spelling import usual_spellings
 from automed.ingest.wording import as_setting, quoted, some
@@ -56,14 +56,14 @@ def validated(listed: Manifest, purpose: Purpose) -> Manifest:
     check_variables(samples, data)
     if not purpose.rows:
         samples = [replace(s, case=None) if s.case and s.case.kind == "row" else s for s in samples]
-    samples, findings = each_once(with_cases_of_table(samples, data), data, crops)
+    samples, findings = deduplicated(with_cases_of_table(samples, data), data, crops)
     samples = apart_by_site(samples, manifest.site_column)
     if purpose.labelled:
         samples = samples if manifest.numbered else sorted(samples, key=_in_order)
         samples, spelling = (samples, []) if data.segments else _with_one_spelling(samples)
         samples, parts = _with_usable_parts(samples)
         findings += [*spelling, *parts]
-    suspected = [] if manifest.is_final else suspicions(samples)
+    suspected = [] if manifest.is_final else suspected_mask_findings(samples)
     samples, series = with_series(with_one_patient_each(samples), data, crops)
     samples = with_distinct_paths(with_a_sample_for_each_lesion(samples) if crops else samples)
     if purpose.labelled and not data.segments:
@@ -90,9 +90,10 @@ def _chosen(manifest: Manifest, purpose: Purpose) -> Manifest:
         check_labels_named(every, data)
     chosen = selected(every, data, allow_missing)
     if data.where:
-        manifest = manifest.keeping(chosen, Reason.NOT_CHOSEN).noting(what_is_kept(every, chosen))
+        said = selection_in_words(every, chosen)
+        manifest = manifest.keeping(chosen, Reason.NOT_CHOSEN).noting(said)
         if len(chosen) < len(every) and not purpose.labelled:
-            note(manifest.notes[-1])
+            note(said)
     kept, changes = relabelled(chosen, data) if purpose.labelled else (chosen, [])
     return manifest.keeping(kept, Reason.DROPPED_LABEL).noting(*changes)
 

@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from automed.arrays import Array
-from automed.cohort.duplicates import detail
+from automed.cohort.duplicates import fine_detail
 from automed.imaging.thumbnails import SIDE, Thumbnails
 
 _BITS = 1024  # the share of bits that differ is the angle between two images over π
@@ -87,7 +87,7 @@ def read_fingerprints(arrays: Mapping[str, Array]) -> Fingerprints | PlainCodes:
 
 
 def _codes(thumbnails: Thumbnails) -> Array:
-    signs = (detail(block) @ _planes() > 0 for block in _blocks(thumbnails.grey))
+    signs = (fine_detail(block) @ _planes() > 0 for block in _blocks(thumbnails.grey))
     return np.concatenate([np.packbits(each, axis=1) for each in signs])
 
 

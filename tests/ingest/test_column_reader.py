@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from automed.auditing.variables import read_study
+from automed.auditing.variables import study_variables
 from automed.cohort.cases import Case
 from automed.cohort.variables import read_variables, trained_reader
 from automed.ingest.manifest import Sample
@@ -27,7 +27,7 @@ def study(cells, name="x", images=1, known=True):
         for n, cell in enumerate(cells)
         for k in range(images)
     ]
-    return read_study([name], [Case(s.path, (s,), ("",), (0,)) for s in samples])
+    return study_variables([name], [Case(s.path, (s,), ("",), (0,)) for s in samples])
 
 
 @pytest.mark.parametrize(
@@ -130,10 +130,10 @@ def test_a_point_may_mark_thousands_in_a_table_of_decimal_commas():
         rows = [{"platelets": each, "crp": crp} for each in ("3.497", "1.200", "2.750")]
         return [Case("a", (Sample("a", Path(), columns=row),), ("",), (0,)) for row in rows]
 
-    readers = read_study(["platelets"], cases("9.1")).readers
+    readers = study_variables(["platelets"], cases("9.1")).readers
     assert read_variables(readers, cases("9.1"), new=True).codes[0] == 3.497
     assert "mark thousands" in read_variables(readers, cases("9,1"), new=True).errors[0]
-    assert "mark thousands" in read_study(["platelets"], cases("9,1")).findings[0].message
+    assert "mark thousands" in study_variables(["platelets"], cases("9,1")).findings[0].message
 
 
 def test_limits_and_words_for_missing_leave_numbers_as_numbers():
@@ -207,7 +207,7 @@ def test_a_model_keeps_only_the_categories_that_are_shared_or_plain(known, fewes
         for n, cell in enumerate(cells)
     ]
     cases = [Case(each.path, (each,), ("",), (0,)) for each in samples]
-    [reader], [note], _ = read_study(["x"], cases)
+    [reader], [note], _ = study_variables(["x"], cases)
     assert trained_reader(reader, cases).categories == ["former", "no", "yes"]
     assert 'too rare to keep, and so missing ("ask Lee")' in note
     assert "ask lee" not in note

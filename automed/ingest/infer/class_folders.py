@@ -38,7 +38,7 @@ class NoClassFolders(AutomedError):
     """The folders' names cannot be the labels."""
 
 
-class ClassFolders(NamedTuple):
+class _ClassFolders(NamedTuple):
     """The label and part that the folders give each image."""
 
     labels: dict[str, str]
@@ -46,7 +46,7 @@ class ClassFolders(NamedTuple):
     findings: list[Finding]
 
 
-def _class_folders(listing: Listing, images: Sequence[str], *, is_asked: bool) -> ClassFolders:
+def _class_folders(listing: Listing, images: Sequence[str], *, is_asked: bool) -> _ClassFolders:
     """CLASS/…, PART/CLASS/… or CLASS/PART/…, inside any wrapper folders."""
     empty = _empty_folders(listing)
     top = _wrapper(images, empty)
@@ -67,7 +67,7 @@ def _class_folders(listing: Listing, images: Sequence[str], *, is_asked: bool) -
         parts = {p: part for p, at in placed.items() if (part := part_named(at[part_level]))}
     classes = set(map(folded, set(labels.values())))
     findings = _empty_classes(empty, top=top, level=label_level, classes=classes)
-    return ClassFolders(labels, parts, findings)
+    return _ClassFolders(labels, parts, findings)
 
 
 def _check_are_classes(listing: Listing, labels: dict[str, str]) -> None:

@@ -10,10 +10,10 @@ from automed.ingest.infer.numbers_in_paths import best_place
 from automed.ingest.matching import FILE, FOLDER, LINK, NAME, PATTERN, PLACES, STEM, ImageIndex
 from automed.ingest.paths import stem_of
 from automed.ingest.spelling import plain, whole, words
-from automed.ingest.tables.sheets import Sheet, spread
+from automed.ingest.tables.sheets import Sheet, subsample
 
-MOST = 0.8
-SHORT = 3
+MAJORITY = 0.8
+FEW_DIGITS = 3
 """Numbers of so few digits turn up in paths by chance."""
 _UNUSUAL = 99
 _MADE_FROM_THE_IMAGE = re.compile(r"\b(crop|thumb|overlay|preview|heat)")
@@ -37,7 +37,7 @@ class _Key:
 
 def are_files(values: Sequence[str]) -> bool:
     """Whether most of some cells end as images' names do."""
-    tried = spread(values)
+    tried = subsample(values)
     return 2 * sum(bool(IMAGE_SUFFIX.search(value)) for value in tried) > len(tried)
 
 
@@ -46,12 +46,12 @@ def leading_keys(sheet: Sheet, columns: Sequence[int], index: ImageIndex) -> dic
     keys = [
         replace(key, explicit=True)
         for at in columns
-        if (key := _whole_paths(sheet, at, index)).share > MOST
+        if (key := _whole_paths(sheet, at, index)).share > MAJORITY
     ]
     for at in () if keys else sorted(columns, key=lambda at: _sureness(sheet.header[at])):
         values = sheet.values(at)
         is_bare = not _are_paths(values) and _sureness(sheet.header[at]) == _UNUSUAL
-        good = [key for key in keys if key.share > MOST and _is_meant(sheet, key)]
+        good = [key for key in keys if key.share > MAJORITY and _is_meant(sheet, key)]
         if any(key.way == FILE and key.unique == 1 for key in good) and not _are_paths(values):
             keys += [_tried(sheet, at, FILE, index=index)] * is_bare
         elif not (good and is_bare):  # which may still narrow the rows down
@@ -93,7 +93,7 @@ def may_be_key(sheet: Sheet, at: int) -> bool:
         return False
     if sheet.is_unnamed(at) and numbers_the_rows(values):  # as pandas does
         return False
-    counts = all(re.fullmatch(r"0|[1-9]\d*", whole(value)) for value in spread(values))
+    counts = all(re.fullmatch(r"0|[1-9]\d*", whole(value)) for value in subsample(values))
     return len(values) >= (0.9 if counts else 0.1) * len(sheet.rows)
 
 
@@ -113,23 +113,23 @@ def _is_meant(sheet: Sheet, key: _Key) -> bool:
 
 
 def _are_paths(values: Sequence[str]) -> bool:
-    return are_files(values) or all("/" in each or "\\" in each for each in spread(values))
+    return are_files(values) or all("/" in each or "\\" in each for each in subsample(values))
 
 
 def digits_of(values: Sequence[str]) -> int:
     """The length of the longest, if most of some cells are whole numbers. Else 0."""
-    numbers = [each for each in map(whole, spread(values)) if each.isdecimal()]
-    return max(map(len, numbers)) if 2 * len(numbers) > len(spread(values)) else 0
+    numbers = [each for each in map(whole, subsample(values)) if each.isdecimal()]
+    return max(map(len, numbers)) if 2 * len(numbers) > len(subsample(values)) else 0
 
 
 def _whole_paths(sheet: Sheet, at: int, index: ImageIndex) -> _Key:
-    tried = spread(sheet.values(at))
+    tried = subsample(sheet.values(at))
     share = sum(bool(index.whole_path(cell, sheet.file)) for cell in tried) / max(len(tried), 1)
     return _Key(at, FILE, share * len(sheet.values(at)), share)
 
 
 def _tried(sheet: Sheet, at: int, way: str, *, index: ImageIndex) -> _Key:
-    values = spread(sheet.values(at))
+    values = subsample(sheet.values(at))
     counts = list(map(len, index.look_up(values, way, sheet.file).values()))
     share, matched = len(counts) / max(len(values), 1), max(len(counts), 1)
     found = share * len(sheet.values(at))
@@ -169,18 +169,18 @@ def _best_way(sheet: Sheet, at: int, index: ImageIndex) -> _Key:
             yield from (key for key in index.dicom_keys if key != "StudyDate")
             yield from [PATTERN] * bool(index.patient_pattern)
             if digits := digits_of(values):
-                is_told = names_ids(heading) or digits > SHORT
+                is_told = names_ids(heading) or digits > FEW_DIGITS
                 yield from best_place(sheet, at, index, in_files=is_told and named < 0.5)
-            yield from [NAME] * (named < 0.5 and not 0 < digits <= SHORT + 1)
+            yield from [NAME] * (named < 0.5 and not 0 < digits <= FEW_DIGITS + 1)
         yield from [STEM] * (not named)
 
     for way in ways():
         keys.append(key := _tried(sheet, at, way, index=index))
         are_namesakes = way == FILE and (are_files(values) or 2 * len(values) <= len(sheet.rows))
-        if key.share > MOST and (key.unique > 0.5 or are_namesakes):
+        if key.share > MAJORITY and (key.unique > 0.5 or are_namesakes):
             return key
     most = max(key.found for key in keys)
-    return next(key for key in keys if key.found >= MOST * most)
+    return next(key for key in keys if key.found >= MAJORITY * most)
 
 
 def _is_legend(sheet: Sheet) -> bool:
@@ -190,7 +190,7 @@ def _is_legend(sheet: Sheet) -> bool:
 
 def _differ(sheet: Sheet, one: _Key, other: _Key, *, index: ImageIndex) -> bool:
     """Whether two columns name different images, and not the same ones twice or in two formats."""
-    rows = [cells for _, cells in spread(sheet.rows)]
+    rows = [cells for _, cells in subsample(sheet.rows)]
     a, b = (index.look_up((r[k.at] for r in rows), k.way, sheet.file) for k in (one, other))
 
     def is_same(first: str, second: str) -> bool:

@@ -25,7 +25,8 @@ def with_labels(plan: Plan, tables: Sequence[Table]) -> None:
 
     Where there are none, but masks, it gives the task of segmentation instead.
     """
-    data, scan, joined = plan.data, plan.scan, [table for table in tables if table.join.finds]
+    data, scan = plan.data, plan.scan
+    joined = [table for table in tables if table.join.finds_images]
     is_a_column = any(place_of(FOLDERS, sheet.header) for sheet in scan.sheets)
     is_asked = data.label_column == FOLDERS and not is_a_column
     plan.tables = [] if is_asked else _sure_tables(joined if scan.given else tables, plan)
@@ -68,8 +69,8 @@ def _sure_tables(tables: Sequence[Table], plan: Plan) -> list[Table]:
     is_one_a_class = len({table.row_labels()[0] for table in forms} - {""}) > 1
     if len(forms) < len(labelled) or not (is_one_a_class or plan.index.listing is None):
         labelled = [table for table in labelled if table not in forms]
-    if any(table.join.finds for table in labelled):
-        return [table for table in labelled if table.join.finds or table.sheet.part]
+    if any(table.join.finds_images for table in labelled):
+        return [table for table in labelled if table.join.finds_images or table.sheet.part]
     return labelled
 
 
@@ -98,7 +99,7 @@ def _check_tables(plan: Plan) -> None:
     for table in plan.tables:
         if leak := [name for at, name in table.variables.items() if at in table.labels]:
             raise AutomedError(f'data.variables names "{leak[0]}", the label. Leave it out.')
-        if not table.join.finds:
+        if not table.join.finds_images:
             raise none_found(table)
         for path, label in table.labels_by_image.items() if plan.tables[1:] else ():
             earlier, old = firsts.setdefault(path, (table, label))

@@ -24,7 +24,7 @@ from automed.ingest.paths import folder_of
 from automed.ingest.plan import Plan, Table
 from automed.ingest.scan import list_folder
 from automed.ingest.spelling import place_of
-from automed.ingest.tables.sheets import Sheet, spread
+from automed.ingest.tables.sheets import Sheet, subsample
 from automed.ingest.wording import counted
 from automed.recipe.data import Data
 
@@ -41,7 +41,7 @@ def mask_columns(sheet: Sheet, index: ImageIndex, data: Data) -> list[int]:
     """
     if data.mask_column:
         return place_of(data.mask_column, sheet.header)
-    tried = {at: spread(sheet.values(at)) for at in range(len(sheet.header))}
+    tried = {at: subsample(sheet.values(at)) for at in range(len(sheet.header))}
     files = [at for at in tried if are_files(tried[at])]
     named = [at for at in files if all(map(named_as_mask, tried[at]))]
 
@@ -149,7 +149,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
         return []
 
 
-def suspicions(samples: Sequence[Sample]) -> list[Finding]:
+def suspected_mask_findings(samples: Sequence[Sample]) -> list[Finding]:
     """Samples that are named as masks, though no image was found that they would mark."""
     if not (masks := suspected_masks([sample.path for sample in samples])):
         return []

@@ -7,11 +7,11 @@ from dataclasses import replace
 from automed.errors import AutomedError
 from automed.imaging.headers import dicom_ids
 from automed.ingest.infer.headings import named_as_labels, names_a_slice, names_a_study, narrows
-from automed.ingest.infer.joins import MOST, SHORT, are_files, digits_of, ways_by_id
+from automed.ingest.infer.joins import FEW_DIGITS, MAJORITY, are_files, digits_of, ways_by_id
 from automed.ingest.infer.numbers_in_paths import IN_FILES, places_of_numbers
 from automed.ingest.join import Join
 from automed.ingest.matching import FILE, NAME, STEM
-from automed.ingest.tables.sheets import spread
+from automed.ingest.tables.sheets import subsample
 from automed.ingest.wording import as_setting
 
 _MOST_BLANK, _MOST_ORPHANED, _LEAST_MATCHED = 0.05, 0.1, 0.3
@@ -31,7 +31,7 @@ def narrowed(join: Join, columns: Sequence[int]) -> Join:
             join = finer
         elif not finer and join is not coarse and (alone := _with_column(coarse, at)):
             both = replace(join, ways={**join.ways, **alone.ways})
-            if not both.finds:  # the two columns are a row's views
+            if not both.finds_images:  # the two columns are a row's views
                 return coarse
     _check_one_study_each(join, free)
     return join
@@ -46,11 +46,11 @@ def _with_column(join: Join, at: int) -> Join | None:
     sheet, index = join.sheet, join.index
     heading, values = sheet.header[at], sheet.values(at)
     cells = zip(sheet.column(at), join.images, strict=True)
-    rows = spread([(cell, found) for cell, found in cells if found])
+    rows = subsample([(cell, found) for cell, found in cells if found])
     blanks = sum(not cell for cell, _ in rows)
     if not (values and rows) or are_files(values) or blanks > _MOST_BLANK * len(rows):
         return None
-    is_short, is_label = 0 < digits_of(values) <= SHORT, named_as_labels(heading)
+    is_short, is_label = 0 < digits_of(values) <= FEW_DIGITS, named_as_labels(heading)
     is_own = not is_short and not is_label and 2 * len(values) > len(sheet.rows)
     is_told = narrows(heading) or is_own
     is_needed = join.is_ambiguous or _shares_images(join)
@@ -65,7 +65,7 @@ def _with_column(join: Join, at: int) -> Join | None:
     kept = {way: _kept(join, rows, way) for way in ways}
     if not (way := max(kept, key=lambda way: sum(map(bool, kept[way])), default=None)):
         return None
-    least = _LEAST_MATCHED if is_told and not is_short else MOST
+    least = _LEAST_MATCHED if is_told and not is_short else MAJORITY
     # A small number that leaves one file of each row's many has hit a slice's number by chance.
     is_chance = is_short and not names_a_slice(heading) and (way in IN_FILES or not is_told)
     before, after = {path for _, found in rows for path in found}, set().union(*kept[way])

@@ -9,7 +9,7 @@ from automed.ingest.infer.patient_rules import NUMBERED_PERSON
 from automed.ingest.matching import ImageIndex
 from automed.ingest.paths import folder_of
 from automed.ingest.spelling import whole, words
-from automed.ingest.tables.sheets import Sheet, spread
+from automed.ingest.tables.sheets import Sheet, subsample
 from automed.ingest.wording import as_setting, quoted
 
 _MOST_DEPTH, _MOST_SHOWN = 8, 4
@@ -35,7 +35,7 @@ def places_of_numbers(heading: str, paths: Sequence[str]) -> list[str]:
 
 def best_place(sheet: Sheet, at: int, index: ImageIndex, *, in_files: bool) -> Iterator[str]:
     """The place that holds most of a column's numbers, if any does. A later one is asked about."""
-    heading, values = sheet.header[at], spread(sheet.values(at))
+    heading, values = sheet.header[at], subsample(sheet.values(at))
     places = [p for p in places_of_numbers(heading, index.images) if in_files or p not in IN_FILES]
     found = {place: index.look_up(values, place, sheet.file) for place in places}
     share = len(values) / len(sheet.values(at))

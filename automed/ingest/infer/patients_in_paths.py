@@ -127,8 +127,8 @@ def _by_word(paths: _Paths) -> tuple[Rule, Certainty] | None:
     labels = {sample.label.casefold() for sample in paths.samples}
     for rule in rules.WORDS:
         counts = Counter(filter(None, rule.ids(paths.paths)))
-        spread = len(counts) >= _FEWEST_NAMED and 2 * max(counts.values()) <= len(paths)
-        if spread and not labels & counts.keys():
+        is_spread = len(counts) >= _FEWEST_NAMED and 2 * max(counts.values()) <= len(paths)
+        if is_spread and not labels & counts.keys():
             return rule, "patient"
     return None
 

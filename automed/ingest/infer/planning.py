@@ -38,22 +38,23 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
     own = [table for table in tables if table.sheet in scan.given]
     if scan.given and not own:
         raise not_joined(max(scan.given, key=lambda sheet: len(sheet.rows)), index)
-    if scan.given and purpose.labelled and not any(table.join.finds for table in own):
+    if scan.given and purpose.labelled and not any(table.join.finds_images for table in own):
         raise none_found(own[0])
-    masks.set_aside(plan, [table for table in own if table.join.finds] or own, tables)
+    masks.set_aside(plan, [table for table in own if table.join.finds_images] or own, tables)
     if purpose.labelled and not data.segments:
         _with_labels_or_follow_up(plan, own or tables, tables)
     if plan.data.segments or not purpose.labelled:
         _without_labels(plan, own, tables)
     has_parts = purpose.for_training
     main = {table.sheet for table in plan.tables}
-    others = [table for table in tables if table.join.finds and table.sheet not in main]
+    others = [table for table in tables if table.join.finds_images and table.sheet not in main]
     if not (has_parts and (data.split_column or not scan.given)):  # the user chose a table
         others = [t if has_parts and t in own else replace(t, split=None) for t in others]
     labels = {p: n for t in plan.tables for p, n in t.labels_by_image.items()} | {**plan.unlisted}
+    sides = [table for table in others if _covers_samples(table, labels, data)]
     plan.tables, plan.side_tables = (
         [replace(table, rows_are_cases=_rows_are_cases(table, labels, data)) for table in each]
-        for each in (plan.tables, [table for table in others if _adds(table, labels, data)])
+        for each in (plan.tables, sides)
     )
     if has_parts:
         parts_by_name(plan, others, list(labels))
@@ -65,7 +66,7 @@ def infer(scan: Scan, data: Data, purpose: Purpose) -> Plan:
 
 def _with_labels_or_follow_up(plan: Plan, main: Sequence[Table], tables: Sequence[Table]) -> None:
     """A time beside an event is the label, unless the study plainly has another."""
-    data, sheets = plan.data, [table.sheet for table in tables if table.join.finds]
+    data, sheets = plan.data, [table.sheet for table in tables if table.join.finds_images]
     outcomes = outcomes_in(sheets, data)
     parts = {name for each in outcomes for name in each}
     if outcomes and data.task == "auto" and not (data.label_column or data.event_column):
@@ -88,7 +89,7 @@ def _with_labels_or_follow_up(plan: Plan, main: Sequence[Table], tables: Sequenc
 def _without_labels(plan: Plan, own: Sequence[Table], tables: Sequence[Table]) -> None:
     """Every image is a sample. Only rows can say that some are views of one case, or lesions."""
     scan, purpose = plan.scan, plan.purpose
-    found = [table for table in own or tables if table.join.finds]
+    found = [table for table in own or tables if table.join.finds_images]
     with_views = [table for table in found if table.views or table.join.leading[1:]]
     chosen = (found or own) if own else with_views or [table for table in found if table.masks]
     if purpose.is_draft:  # the likeliest table of labels leads, so that its columns can be copied
@@ -103,7 +104,7 @@ def _without_labels(plan: Plan, own: Sequence[Table], tables: Sequence[Table]) -
         raise AutomedError(f"{scan.root} holds no images that automed reads.")
 
 
-def _adds(table: Table, labels: dict[str, str], data: Data) -> bool:
+def _covers_samples(table: Table, labels: dict[str, str], data: Data) -> bool:
     """Whether a table without labels is about the samples. One of boxes on a few of them is not."""
     is_asked = any(place_of_measure(name, table.sheet.header) for name in asked_for(data))
     tells = is_asked or any(at is not None for at in (table.patient, table.split, table.site))

@@ -14,7 +14,7 @@ from automed.ingest.join import Join
 from automed.ingest.matching import FILE, STEM, ImageIndex
 from automed.ingest.plan import Plan, Purpose, Table
 from automed.ingest.spelling import place_of, place_of_measure
-from automed.ingest.tables.sheets import Sheet, spread
+from automed.ingest.tables.sheets import Sheet, subsample
 from automed.ingest.wording import quoted, some
 from automed.process.progress import note
 from automed.recipe.data import Data
@@ -65,8 +65,8 @@ def joined_tables(plan: Plan) -> list[Table]:
     tables: dict[Sheet, Table | None] = {}
 
     def add(sheet: Sheet) -> None:
-        alike = (t for s, t in tables.items() if t and s.header == sheet.header and t.join.finds)
-        sibling = next((table.join.ways for table in alike), {})
+        alike = (t.join for s, t in tables.items() if t and s.header == sheet.header)
+        sibling = next((join.ways for join in alike if join.finds_images), {})
         tables[sheet] = table = _table(plan, sheet, sibling)
         if not (table and sheets[1:]):
             return
@@ -81,7 +81,7 @@ def joined_tables(plan: Plan) -> list[Table]:
     for sheet in sorted(filled, key=lambda sheet: (not _has_files(sheet), -len(sheet.rows))):
         add(sheet)
     for sheet in filled if index.links else ():
-        if not ((table := tables[sheet]) and table.join.finds):
+        if not ((table := tables[sheet]) and table.join.finds_images):
             add(sheet)
     return [table for sheet in filled if (table := tables[sheet])]
 
@@ -90,7 +90,7 @@ def none_found(table: Table) -> AutomedError:
     """The refusal of a table none of whose images is found: the folder is wrong, not the files."""
     sheet, index = table.sheet, table.join.index
     cells = sheet.values(table.join.leading[0])
-    starts, _, ends = zip(*(cell.rpartition("_") for cell in spread(cells) or [""]), strict=True)
+    starts, _, ends = zip(*(cell.rpartition("_") for cell in subsample(cells) or [""]), strict=True)
     if 1 < len(set(ends)) < len(ends) / 2 and index.look_up(starts, FILE, sheet.file):
         return AutomedError(
             f'{sheet} has an image and a finding in one cell, as in "{cells[0]}". Give it a row '
@@ -173,7 +173,7 @@ def _has_files(sheet: Sheet) -> bool:
 
 def _join(known: Join, guess: Callable[[], Join]) -> Join:
     """A model's or a sibling's join, unless the table has a column that finds more rows' images."""
-    if not (known.ways and known.finds):
+    if not (known.ways and known.finds_images):
         return guess()
     is_complete = all(known.images) and not known.is_ambiguous
     if is_complete and (_names_files(known) or not _has_files(known.sheet)):

@@ -28,7 +28,7 @@ _SAMPLED_ROWS = 200
 
 Line = tuple[int, list[str]]
 """A row's number, as an editor shows it, and its cells."""
-Parts = Mapping[str, bytes]
+_Archive = Mapping[str, bytes]
 """The files in a workbook's archive."""
 
 _PADDED_ODS = re.compile(rb'office:value-type="float" office:value="\d+"([^>]*>\s*<text:p>0\d+<)')
@@ -189,13 +189,13 @@ def _unmerged(cells: list[list[str]], merges: Iterable[Sequence[int]]) -> list[L
 def _workbook(file: Path) -> list[CellGrid]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    parts = {}
+    members = {}
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             _check_size(file, sum(member.file_size for member in archive.infolist()))
-            parts = {name: archive.read(name) for name in archive.namelist()}
+            members = {name: archive.read(name) for name in archive.namelist()}
     is_ods, sheets = file.suffix.lower() == ".ods", {}
-    with CalamineWorkbook.from_object(_with_leading_zeros(parts) or file) as book:
+    with CalamineWorkbook.from_object(_with_leading_zeros(members) or file) as book:
         for about in book.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible:
                 sheet = book.get_sheet_by_name(about.name, load_merged_cells=not is_ods)
@@ -206,8 +206,8 @@ def _workbook(file: Path) -> list[CellGrid]:
                 sheets[about.name] = _unmerged(cells, merges)
     sheets = {title: rows for title, rows in sheets.items() if rows} or {"": []}
     fault = f"{file} has cells that are merged across rows. Save it as .xlsx."
-    fault *= _has_merged_ods_cells(parts)
-    has_blanks = _has_blank_formulas(parts)
+    fault *= _has_merged_ods_cells(members)
+    has_blanks = _has_blank_formulas(members)
     return [
         CellGrid(rows, title * (len(sheets) > 1), fault=fault, has_blank_formulas=has_blanks)
         for title, rows in sheets.items()
@@ -237,21 +237,21 @@ def _parquet(file: Path) -> CellGrid:
     return CellGrid(list(_filled(zip(*columns, strict=True))), header=names)
 
 
-def _with_leading_zeros(parts: Parts) -> io.BytesIO | None:
+def _with_leading_zeros(members: _Archive) -> io.BytesIO | None:
     """The workbook with text for each number that is shown as 007. None if it has no such."""
-    widths = _padded_styles(parts.get("xl/styles.xml", b"<none/>"))
+    widths = _padded_styles(members.get("xl/styles.xml", b"<none/>"))
 
     def as_shown(cell: re.Match[bytes]) -> bytes:
         width = widths.get(int(cell[2]))
         return b'<c %b t="str"><v>%b<' % (cell[1], cell[3].zfill(width)) if width else cell[0]
 
-    changed = dict(parts)
-    for name, xml in parts.items():
+    changed = dict(members)
+    for name, xml in members.items():
         if name == "content.xml":
             changed[name] = _PADDED_ODS.sub(rb'office:value-type="string"\1', xml)
         elif widths and name.startswith("xl/worksheets/"):
             changed[name] = _WHOLE_XLSX.sub(as_shown, xml)
-    if changed == parts:
+    if changed == members:
         return None
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, content in changed.items():
@@ -260,15 +260,15 @@ def _with_leading_zeros(parts: Parts) -> io.BytesIO | None:
     return packed
 
 
-def _has_merged_ods_cells(parts: Parts) -> bool:
+def _has_merged_ods_cells(members: _Archive) -> bool:
     """Whether the workbook is an .ods file with a cell that spans rows."""
-    return bool(re.search(rb'number-rows-spanned="(?!1")', parts.get("content.xml", b"")))
+    return bool(re.search(rb'number-rows-spanned="(?!1")', members.get("content.xml", b"")))
 
 
-def _has_blank_formulas(parts: Parts) -> bool:
+def _has_blank_formulas(members: _Archive) -> bool:
     """Whether a program wrote formulas into it without working them out."""
     blank = rb'<c (?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
-    return any(re.search(blank, xml) for name, xml in parts.items() if "/worksheets/" in name)
+    return any(re.search(blank, xml) for name, xml in members.items() if "/worksheets/" in name)
 
 
 def _padded_styles(xml: bytes) -> dict[int, int]:

@@ -78,7 +78,7 @@ class Sheet:
         return named or part_of_folder(folder_of(self.name))
 
 
-def spread(items: Sequence[Item]) -> Sequence[Item]:
+def subsample(items: Sequence[Item]) -> Sequence[Item]:
     """A few hundred of some rows or values, from all over the table, which stand for the rest."""
     return items[:: 1 + len(items) // _TRIED]
 
