@@ -31,7 +31,7 @@ _DOUBT, _LEAST_SHARE_OF_VARIANCE = 0.01, 0.01
 
 
 def balance(samples: Sequence[Sample], target: Target) -> Iterator[Finding]:
-    """Whether one class far outnumbers another, where all must be learnt."""
+    """A finding if one class far outnumbers another, where all must be learnt."""
     if not target.needs_every_class:
         return
     counts = Counter(sample.label for sample in samples).most_common()
@@ -96,7 +96,7 @@ def copies(samples: Sequence[Sample], similar: SimilarPairs) -> Iterator[Finding
 def patients(
     samples: Sequence[Sample], similar: SimilarPairs, options: SplitOptions, *, target: Target
 ) -> Iterator[Finding]:
-    """How far the groups can be trusted to keep a patient on one side."""
+    """Findings on how far the groups can be trusted to keep a patient on one side."""
     unknown = np.array([sample.patient is None for sample in samples])
     if options.by == "image" and len({s.patient for s in samples} - {None}) < (~unknown).sum():
         yield Finding(

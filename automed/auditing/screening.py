@@ -163,7 +163,7 @@ def _masks_by_pixels(samples: Sequence[Sample], thumbnails: Thumbnails) -> dict[
 
 
 def _folders(sample: Sample, size: tuple[int, ...]) -> list[Tokens]:
-    """Where a volume lies. A series lies in its own folder, and in the one above."""
+    """The folders of a volume. A series lies in its own folder, and in the one above."""
     folders = PurePosixPath(sample.listed[0]).parents[: 2 if sample.files else 1]
     return [("/", str(folder)) for folder in folders] if size[-1] > 1 else []
 

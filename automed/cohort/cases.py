@@ -16,7 +16,7 @@ class Case:
     """One or more images with one label."""
 
     path: str
-    """How tables and messages name it."""
+    """The case's name in tables and messages."""
     samples: tuple[Sample, ...]
     digests: tuple[str, ...]
     """The digest of each sample's content."""

@@ -36,8 +36,8 @@ def holds_ids(name: str, cells: Sequence[str], owners: Owners, *, as_text: bool 
     """Whether a column is headed as ids, repeats the patients' ids, or has the looks of ids.
 
     Args:
-        name: Its heading.
-        cells: Its cells.
+        name: The column's heading.
+        cells: The column's cells.
         owners: The case or sample of each cell.
         as_text: Whether each value would be shown even if they are numbers, as sites are.
     """

@@ -15,7 +15,7 @@ _ANGLES = 64
 _HARMONICS = 16
 _WINDOW = 16
 _SHARES = np.linspace(0.55, 1, 10)
-"""How much of a side a crop keeps."""
+"""The shares of a side that a crop keeps."""
 _STEP = 0.04
 
 

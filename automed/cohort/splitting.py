@@ -53,7 +53,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Splits:
-    """How a run tests. A hold-out is cross-validation with one split."""
+    """The splits that a run tests on. A hold-out is cross-validation with one split."""
 
     kind: SplitKind
     final: Split

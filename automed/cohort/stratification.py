@@ -36,9 +36,9 @@ def stratified_group_split(
         labels: Each row's class, or a flag for each class if it may have several.
         groups: Each row's group.
         shares: The parts' shares of the rows.
-        rng: It draws the order.
+        rng: The generator that draws the order.
         least: How many groups of every class each part gets where they suffice. By default one.
-        names: What each row is, such as its patient. The order then holds whatever other rows come.
+        names: Each row's name, such as its patient, so that other rows never change the order.
     """
     groups = np.unique(groups, return_inverse=True)[1]
     draws = rng.random(groups.max() + 1) if names is None else _hashed(names, groups, rng)

@@ -63,7 +63,7 @@ def read_variables(
 
 
 def in_words(reader: ColumnReader, cases: Sequence[Case]) -> str:
-    """How a variable was read, for the terminal."""
+    """A sentence on how a variable was read, for the terminal."""
     cells, read = Counter(cells_of(reader.name, cases)), reader.reading()
     private, codes = _private_cells(reader, cases), {}
     for cell in cells:

@@ -99,7 +99,7 @@ def _download(name: str, wanted: PublicSet, folder: Path) -> None:
 
 
 def _place(member: tarfile.TarInfo, wanted: PublicSet) -> PurePosixPath | None:
-    """Where an image of the set belongs. Nothing else is written, so nothing can escape."""
+    """The path of an image of the set. Nothing else is written, so nothing can escape."""
     names = PurePosixPath(member.name).parts
     place = PurePosixPath(*names[2:])
     expected = names[1:2] == (wanted.folder,) and str(place.parent) in wanted.counts

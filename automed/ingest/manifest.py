@@ -174,7 +174,7 @@ class Manifest:
     """Whether the paths only number a table's rows, and so say nothing of patients."""
     left_out: Sequence[Sample] = ()
     root: Path = field(default_factory=Path)
-    """Where the paths start from."""
+    """The folder that the paths start from."""
     data: Data = field(default_factory=Data)
     """The settings that the study was read with."""
     guessed: Mapping[str, Setting] = field(default_factory=dict)
@@ -207,7 +207,7 @@ class Manifest:
 
     @property
     def excluded(self) -> dict[str, int]:
-        """How many were left out for each reason. A user's own words are not passed on."""
+        """The number left out for each reason. A user's own words are not passed on."""
         counts, known = Counter[str](), set(Reason)
         for each in self.unused:
             reason = str(each.excluded) if each.excluded in known else "in the manifest"

@@ -1,4 +1,4 @@
-"""How a study is to be read: what `infer` gives, and `build` applies."""
+"""The plan for reading a study, which `infer` gives, and `build` applies."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -68,7 +68,7 @@ class Table:
         return {*self.join.leading, *self.masks, *self.labels, self.patient, self.split}
 
     def row_labels(self) -> list[str]:
-        """Each row's label. That of a one-hot row with no class marked is blank."""
+        """Each row's label. A one-hot row with no class marked has a blank one."""
         header = self.sheet.header
         if len(self.labels) == 1:
             return list(map(whole, self.sheet.column(self.labels[0])))

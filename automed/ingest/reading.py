@@ -46,7 +46,7 @@ def make_manifest(data: Data, *, remembered: Collection[str] = (), crops: bool =
     """The labelled samples of any source. Broken and missing images are among them.
 
     Args:
-        data: Where they are, and how to read them.
+        data: The source, and the settings for reading it.
         remembered: The settings that come from a saved model, and so may name columns, labels and
             series that the data lacks.
         crops: Whether the model looks at what masks mark, so that each lesion is a sample.

@@ -73,7 +73,7 @@ class Scan:
     """A source's files and tables."""
 
     root: Path
-    """Where the images' paths start from."""
+    """The folder that the images' paths start from."""
     listing: Listing | None
     """None where a table was given. Its folder is listed only to search for an image."""
     sheets: Sequence[Sheet]

@@ -89,7 +89,7 @@ class Notation:
 
         Args:
             cells: The column.
-            unit: That of its heading. Without one, it is the unit that most cells have.
+            unit: The unit in the column's heading. By default, the unit that most cells have.
             beside: The decimal mark of the table's other columns, which can only cast doubt.
         """
         found = _numerals(cells)

@@ -1,1 +1,1 @@
-"""Every guess about a study, a file for each. `planning.infer` makes them in turn."""
+"""The guesses that make a study's plan. `planning.infer` makes them in turn."""

@@ -114,7 +114,7 @@ def _wrapper(images: Sequence[str], empty: list[str]) -> str:
 
 
 def _part_level(listing: Listing, top: str, placed: dict[str, list[str]]) -> int | None:
-    """How deep the train, validation and test folders lie, if there are any."""
+    """The depth of the train, validation and test folders, if there are any."""
     for level in (0, 1):
         named = {part_named(at[level]) for at in placed.values() if at[level:]} - {None}
         if not (is_split(named) or (level == 0 and ("train" in named or len(named) > 1))):

@@ -113,7 +113,7 @@ def asked_for(data: Data) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def rank(role: Role, name: str) -> int | None:
-    """How sure a usual name for the role this is, from 0, or None if it is not one."""
+    """A heading's rank among the role's usual names, from 0 for the surest, or None."""
     key = plain(name)
     return next((at for at, usual in enumerate(_USUAL[role]) if re.fullmatch(usual, key)), None)
 

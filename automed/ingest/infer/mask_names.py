@@ -138,7 +138,7 @@ def _place(folder: str) -> Words:
 
 
 def _mask_names(path: str, surely: bool = False) -> int:
-    """How many names in the path are a mask's. That of a part, such as "seg_train", is not."""
+    """The number of masks' names in the path. A part's name, such as "seg_train", is none."""
     if not _HINT.search(path):
         return 0
     return sum(

@@ -38,7 +38,7 @@ _SETTING = re.compile(r"\d+x|x\d+|t[12]\D*", re.IGNORECASE)  # a magnification o
 
 @dataclass(frozen=True)
 class Inference:
-    """How the paths name their patients."""
+    """The patterns by which the paths name their patients."""
 
     pattern: str | None
     description: str

@@ -18,7 +18,7 @@ class Columns:
 
     header: list[str]
     values: list[list[Any]]
-    """Each column's."""
+    """The values of each column."""
     index: Sequence[Any]
     """The user's name for each row."""
 
