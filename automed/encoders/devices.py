@@ -24,9 +24,8 @@ from automed.recipe.schema import Compute
 Module = TypeVar("Module", bound=nn.Module)
 Output = TypeVar("Output")
 _WORTH_COMPILING = 700  # images of 224 pixels
-_TRIAL_SIDE = 32
 _MOST_DIFFERENCE = {"float32": 0.01, "bfloat16": 0.25}
-"""Far above rounding in each precision, and far below what a faulty kernel gives."""
+"""The limits of a trial pass: far above rounding, and far below what a faulty kernel gives."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ def laid_out(tensor: Tensor) -> Tensor:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """MPS has no type of error for that."""
+    """Whether the device ran out of memory. MPS has no type of error for that, only a text."""
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
@@ -248,13 +247,37 @@ def _fault(runtime: Runtime, instead: str | None = None) -> str | None:
 
 
 def _trial(runtime: Runtime) -> list[Tensor]:
-    slices = np.random.default_rng(0).integers(256, size=(4, _TRIAL_SIDE, _TRIAL_SIDE, 3))
+    """A small network's outputs and gradients, by which a device is compared with the CPU.
+
+    Its layers are those of backbones. All are smooth, so rounding moves a gradient little.
+    """
+    slices = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3)).astype(np.uint8)
     with torch.inference_mode(False), torch.enable_grad(), full_float32():
         with seeded(0):
-            network = _TrialNetwork()
+            convolutions = nn.Sequential(
+                nn.Conv2d(3, 16, 3, stride=2, bias=False),
+                nn.BatchNorm2d(16),
+                nn.GELU(),
+                nn.Conv2d(16, 16, 3, groups=16, bias=False),
+                nn.BatchNorm2d(16),
+                nn.AvgPool2d(3),
+            )
+            block = nn.TransformerEncoderLayer(
+                16, 2, 32, dropout=0, activation="gelu", batch_first=True, norm_first=True
+            )
+        network = runtime.place(nn.ModuleList([convolutions, block]))
         with runtime.autocast():
-            outputs = runtime.place(network)(runtime.images(list(slices.astype(np.uint8))))
-        return network.with_gradients(outputs)
+            outputs = block(convolutions(runtime.images(list(slices))).flatten(2).transpose(1, 2))
+        (outputs.float() - 1).square().mean().backward()
+    gradients = [each.grad for each in network.parameters() if each.grad is not None]
+    return [each.detach().cpu().float() for each in (outputs, *gradients)]
+
+
+def _difference(given: list[Tensor], expected: list[Tensor]) -> float:
+    """The largest error of any tensor, relative to its size. One that is no number is infinite."""
+    pairs = zip(given, expected, strict=True)
+    errors = torch.stack([(one - other).norm() / other.norm() for one, other in pairs])
+    return errors.nan_to_num(np.inf, np.inf).max().item()
 
 
 def _has_bfloat16(device: str) -> bool:
@@ -263,39 +286,3 @@ def _has_bfloat16(device: str) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     limited = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2")
     return device == "cpu" and not limited and torch.cpu._is_avx512_bf16_supported()
-
-
-class _TrialNetwork(nn.Module):
-    """Layers that backbones are made of. All are smooth, so rounding moves a gradient little."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.convolutions = nn.Sequential(
-            nn.Conv2d(3, 16, 3, stride=2, bias=False),
-            nn.BatchNorm2d(16),
-            nn.GELU(),
-            nn.Conv2d(16, 16, 3, groups=16, bias=False),
-            nn.BatchNorm2d(16),
-            nn.AvgPool2d(3),
-        )
-        self.block = nn.TransformerEncoderLayer(
-            16, 2, 32, dropout=0, activation="gelu", batch_first=True, norm_first=True
-        )
-
-    def forward(self, images: Tensor) -> Tensor:
-        """Images × places × channels."""
-        return self.block(self.convolutions(images).flatten(2).transpose(1, 2))
-
-    def with_gradients(self, outputs: Tensor) -> list[Tensor]:
-        """The outputs of a pass, and each weight's gradient after it, on the CPU."""
-        (outputs.float() - 1).square().mean().backward()
-        gradients = [each.grad for each in self.parameters() if each.grad is not None]
-        return [each.detach().cpu().float() for each in (outputs, *gradients)]
-
-
-def _difference(given: list[Tensor], expected: list[Tensor]) -> float:
-    """The largest error of any tensor, relative to its size. One that is no number is infinite."""
-    errors = (
-        (one - other).norm() / other.norm() for one, other in zip(given, expected, strict=True)
-    )
-    return max(error.nan_to_num(float("inf"), float("inf")).item() for error in errors)
