@@ -114,7 +114,7 @@ class WeightsStep(ABC):
 
     step: ClassVar[str]
     earlier: Sequence["WeightsStep"] = ()
-    """The steps that it goes on from, in order."""
+    """The steps that this one goes on from, in order."""
     cases: Sequence[Case] = ()
     """The cases that it learns from and is validated on."""
 
@@ -134,6 +134,10 @@ class WeightsStep(ABC):
     def file(self) -> Path:
         """The weights, made if need be."""
         return self.work.cache.entry(self.step, self.key, self._build) / WEIGHTS
+
+    def encoder(self, runtime: Runtime, flips: bool = False) -> Encoder:
+        """The backbone with these weights."""
+        return Encoder(self.backbone, self.outputs, self.file, runtime, flips)
 
     def exhibits(self) -> list[Exhibit]:
         """The step's exhibits for the report."""

@@ -56,8 +56,7 @@ class EncoderPlan:
     @cached_property
     def encoder(self) -> Encoder:
         """The network after all its learning."""
-        weights, flips = self.weights, self.recipe.preprocess.flips
-        return Encoder(self.backbone, weights.outputs, weights.file, self.runtime, flips)
+        return self.weights.encoder(self.runtime, self.recipe.preprocess.flips)
 
     @property
     def name(self) -> str:
@@ -114,7 +113,7 @@ class EncoderPlan:
         """The names of the cache's entries that its weights rest on."""
         names = {step.key for step in self.steps}
         if self.weights.earlier and (start := self.weights.earlier[-1]).is_cached:
-            before = Encoder(self.backbone, start.outputs, start.file, self.runtime)
+            before = start.encoder(self.runtime)
             names |= {each.name for each in Activations.stored(self.work, before, self.pixels)}
         return names
 

@@ -64,10 +64,10 @@ class LearnedWeights(WeightsStep):
     def exhibits(self) -> list[Exhibit]:
         return unpack(read_json(self.file.with_name("exhibits.json")))
 
-    def _begin(self) -> Encoder:
+    def _starting_encoder(self) -> Encoder:
         with self.work.clock.step("read"):
             self.pixels.fill(images_of(self.cases))
-        return Encoder(self.backbone, self.outputs, self.earlier[-1].file, self.runtime)
+        return self.earlier[-1].encoder(self.runtime)
 
     def _store(
         self, draft: Path, network: Network, loop: Loop, exhibits: Sequence[Exhibit]
@@ -79,7 +79,7 @@ class LearnedWeights(WeightsStep):
 
 
 class PretrainedWeights(LearnedWeights):
-    """After learning from the images alone."""
+    """The weights after learning from the images alone."""
 
     step = "pretraining"
 
@@ -89,7 +89,7 @@ class PretrainedWeights(LearnedWeights):
         return [*self.dev.cases, *unlabelled], self.recipe.pretraining
 
     def _build(self, draft: Path) -> None:
-        network, recipe, cases = self._begin().new_network(), self.recipe, self.cases
+        network, recipe, cases = self._starting_encoder().new_network(), self.recipe, self.cases
         validation = np.pad(self.dev.validation, (0, len(cases) - len(self.dev.cases)))
         with self.work.clock.step("pretrain"), seeded(recipe.seed, 1):
             objective = recipe.pretraining.objective(network)
@@ -102,16 +102,15 @@ class PretrainedWeights(LearnedWeights):
                 runtime=self.runtime,
             )
             loop.run(recipe.seed, self.work.clock, draft / "resume")
-            rows = loop.validation_rows[:: -(-len(loop.validation_rows) // 6)]
-            samples = self.pixels.slices([cases[row].digests[0] for row in rows])
-            examples = self.runtime.images([each[len(each) // 2] for each in samples])
+            validated = [cases[row] for row in loop.validation_rows]
+            examples = self.runtime.images(_middle_slices(validated, self.pixels, most=6))
             with torch.no_grad():
                 exhibits = recipe.pretraining.exhibits(objective, examples)
         self._store(draft, network, loop, exhibits)
 
 
 class FineTunedWeights(LearnedWeights):
-    """After learning from the labels."""
+    """The weights after learning from the labels."""
 
     step = "training"
 
@@ -120,7 +119,7 @@ class FineTunedWeights(LearnedWeights):
         return dev.cases, (self.recipe.train, pooling, dev.target.description(), dev.labels)
 
     def _build(self, draft: Path) -> None:
-        before, recipe = self._begin(), self.recipe
+        before, recipe = self._starting_encoder(), self.recipe
         network = before.new_network()
         stored, stop = None, frozen_stages(network, recipe.train)
         # Where training images never change, the frozen stages need run only once.
@@ -165,15 +164,15 @@ def pretraining_loop(
 
     runtime.place(objective).requires_grad_()
     return Loop(
-        "Pretraining",
-        objective,
-        torch.optim.Adam(objective.parameters(), options.learning_rate, fused=True),
-        loss,
-        objective.train,
-        np.flatnonzero(~validation),
-        np.flatnonzero(validation),
-        options.epochs,
-        options.batch,
+        title="Pretraining",
+        module=objective,
+        optimizer=torch.optim.Adam(objective.parameters(), options.learning_rate, fused=True),
+        loss=loss,
+        set_training=objective.train,
+        train_rows=np.flatnonzero(~validation),
+        validation_rows=np.flatnonzero(validation),
+        epochs=options.epochs,
+        batch=options.batch,
         piece=options.batch,
     )
 
@@ -230,15 +229,15 @@ def fine_tuning_loop(
     if (runtime.device, runtime.precision) == ("cpu", "bfloat16"):
         _keep_depthwise_in_float32(network.stages[start:])
     return Loop(
-        "Fine-tuning",
-        network,
-        _optimizer(network, options),
-        loss,
-        set_training,
-        train_rows,
-        validation_rows,
-        options.epochs,
-        options.batch,
+        title="Fine-tuning",
+        module=network,
+        optimizer=_optimizer(network, options),
+        loss=loss,
+        set_training=set_training,
+        train_rows=train_rows,
+        validation_rows=validation_rows,
+        epochs=options.epochs,
+        batch=options.batch,
         piece=min(options.batch, _piece(options.batch, dev.slices_in_a_case(recipe.preprocess))),
         cosine=options.schedule == "cosine",
         keep_best=options.keep == "best",
@@ -315,9 +314,12 @@ def _reconstruction(
 ) -> Callable[[Tensor], Tensor]:
     if not components:
         return lambda images: images
-    rows = np.flatnonzero(~dev.validation)
-    spread = rows[:: -(-len(rows) // PcaReconstruction.MOST_EXAMPLES)]
-    samples = pixels.slices([dev.cases[row].digests[0] for row in spread])
-    return PcaReconstruction(
-        runtime.images([sample[len(sample) // 2] for sample in samples]), components
-    )
+    trained = [dev.cases[row] for row in np.flatnonzero(~dev.validation).tolist()]
+    examples = _middle_slices(trained, pixels, most=PcaReconstruction.MOST_EXAMPLES)
+    return PcaReconstruction(runtime.images(examples), components)
+
+
+def _middle_slices(cases: Sequence[Case], pixels: PixelStore, *, most: int) -> list[Array]:
+    """The middle slices of at most so many of the cases, evenly spread."""
+    spread = cases[:: -(-len(cases) // most)]
+    return [each[len(each) // 2] for each in pixels.slices([case.digests[0] for case in spread])]
