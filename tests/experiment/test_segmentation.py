@@ -64,6 +64,13 @@ def test_masks_without_labels_are_learnt_scored_and_shown(of_discs):
     assert "The median outline" in (of_discs.folder / "scans.html").read_text("utf-8")
 
 
+def test_clearing_the_cache_removes_masks_decoders_and_outlines(run, discs, cache, cli):
+    run(QUICK, discs)
+    assert all(any((cache / step).iterdir()) for step in ("masks", "decoder", "outlines"))
+    cli("cache", "--clear")
+    assert not [each for each in cache.rglob("*") if each.is_file() and each.stat().st_size]
+
+
 def test_predict_writes_the_very_masks_that_were_scored(of_discs, discs, tmp_path, cli):
     paths = [discs / path for path in of_discs.predictions["path"].to_pylist()]
     table = automed.load(of_discs).predict(paths, masks=tmp_path / "masks").to_pylist()
