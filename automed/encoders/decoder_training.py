@@ -57,8 +57,8 @@ class DecoderTraining:
             return None
         with self.work.clock.step("download"):
             self.recipe.backbone.download()
-        weights = EncoderPlan(self.work, self.recipe, self.recipe.backbone, self.dev).weights
-        return Encoder(self.recipe.backbone, weights.outputs, weights.file, self.runtime)
+        plan = EncoderPlan(self.work, self.recipe, self.recipe.backbone, self.dev)
+        return plan.weights.encoder(self.runtime)
 
     def new_network(self) -> Outliner:
         """The decoder's network, with its first weights."""
@@ -96,7 +96,7 @@ class DecoderTraining:
 
     @property
     def curve(self) -> Curve:
-        """How the loss fell."""
+        """The curve of the training loss."""
         losses = {"training": read_json(self.entry / "losses.json")}
         return Curve("Training the decoder", f"rounds of {STEPS_TO_A_ROUND} steps", "loss", losses)
 
@@ -125,7 +125,7 @@ class DecoderTraining:
             statistics = torch.tensor([items[n].statistics for n in drawn]).transpose(0, 1)
             with self.runtime.autocast():
                 scores = network(images, patches, statistics.to(images.device))
-            return loss_of(scores, masks)
+            return outline_loss(scores, masks)
 
         return decoder_loop(decoder, network, loss)
 
@@ -158,7 +158,7 @@ def decoder_loop(
     )
 
 
-def loss_of(scores: Tensor, masks: Tensor) -> Tensor:
+def outline_loss(scores: Tensor, masks: Tensor) -> Tensor:
     """A batch's mean loss, with the masks brought to the scores' grid."""
     if masks.shape != scores.shape:
         masks = functional.interpolate(masks, scores.shape[2:], mode="area")

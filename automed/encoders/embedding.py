@@ -94,7 +94,7 @@ def images_of(cases: Sequence[Case]) -> Images:
 
 @dataclass(frozen=True)
 class Embedder:
-    """Embeds what the cache lacks. It asks for its encoder only if there is any."""
+    """Embeds the images that the cache lacks. The encoder is asked for only if there are any."""
 
     work: Workspace
     encoder: Callable[[], Encoder]
@@ -141,20 +141,20 @@ class Embedder:
     def bags(self, cases: Sequence[Case], keep: bool = True) -> Bags:
         """The cases' features. Without `keep`, they are not stored."""
         images, patches = images_of(cases), None
-        features, slices = self._side(images, mirrored=False, keep=keep)
+        features, slices = self._features(images, mirrored=False, keep=keep)
         if self.flips:
-            features = (features + self._side(images, mirrored=True, keep=keep)[0]) / 2
+            features = (features + self._features(images, mirrored=True, keep=keep)[0]) / 2
         if self.patches:
             patches = Patches.of_bytes(self.patch_store.read, [case.digests for case in cases])
         return Bags.of(features, slices, cases, patches)
 
-    def _side(self, images: Images, *, mirrored: bool, keep: bool) -> tuple[Array, list[int]]:
+    def _features(self, images: Images, *, mirrored: bool, keep: bool) -> tuple[Array, list[int]]:
         """The features of all the images' slices, and the number of slices that each image has."""
         store, unstored = self.store(mirrored), dict[str, Array]()
         if missing := self.missing(images.digests, mirrored):
             wanted, new = set(missing), set(store.missing(missing))  # some lack only their patches
             rows = [row for row, digest in enumerate(images.digests) if digest in wanted]
-            embed, size = self._pass(images[rows], mirrored)
+            embed, size = self._embedding_pass(images[rows], mirrored)
             title, clock = f"Features from {title_of(self.encoder().backbone)}", self.work.clock
             save = store.add if keep else unstored.update
             for made in forward.in_shards(embed, missing, size=size, title=title, clock=clock):
@@ -165,7 +165,7 @@ class Embedder:
         features = [unstored[digest] for digest in images.digests]
         return np.concatenate(features), [len(each) for each in features]
 
-    def _pass(
+    def _embedding_pass(
         self, images: Images, mirrored: bool
     ) -> tuple[Callable[[Sequence[str]], list[Array]], int]:
         """The function that embeds, from stored activations or pixels, and its shard's size."""

@@ -59,7 +59,7 @@ class Adapter(ABC):
     def choose(self, cases: Array) -> Way:
         """The way with the least loss out of fold, unless the expected one is about as good.
 
-        That is the most change if the images look different, and otherwise none.
+        The expected way is the most change if the images look different, and otherwise none.
         """
         folds = [Fold(cases[fit], cases[score]) for fit, score in self.folds(cases) if len(fit)]
         if not folds:

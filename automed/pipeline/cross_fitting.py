@@ -134,7 +134,7 @@ class HeadFitter:
 
     @property
     def pooling(self) -> Pooling | None:
-        """The recipe's, where there is anything to pool."""
+        """The recipe's pooling, where there is anything to pool."""
         several = self.bags.sizes.sum(axis=1).max() > 1
         wanted = self.bags.patches if self.recipe.uses_patches else several
         return self.recipe.pooling if wanted and self.dev.uses_images else None

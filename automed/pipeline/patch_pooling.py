@@ -14,7 +14,7 @@ from automed.cache.keys import key
 from automed.cache.lesions import LesionStore
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
-from automed.encoders.decoder_training import decoder_loop, loss_of, mirrored
+from automed.encoders.decoder_training import decoder_loop, mirrored, outline_loss
 from automed.encoders.embedding import Bags
 from automed.encoders.encoder import weights_of
 from automed.encoders.epochs import Loop
@@ -70,7 +70,7 @@ def pool_patches(
 ) -> tuple[Pooler, Array]:
     """The recipe's pooling, and a row for each case that the case's own label has not shaped.
 
-    It is for a pooling that gives scores, or that learns nothing.
+    The pooling must give scores, or learn nothing.
     """
     pooling, patches, everyone = recipe.pooling, bags.patches, np.arange(len(dev.labels))
     assert isinstance(pooling, PatchPooling) and patches
@@ -161,7 +161,7 @@ def localiser_loop(decoder: Decoder, examples: Examples, *, seed: int) -> Loop:
             rows = rng.choice(np.flatnonzero(learns), count, p=sampling_weights(is_marked[learns]))
             pair = [as_channels(examples.patches[rows]), examples.shares[rows] / 255]
             patches, masks = mirrored(pair, rng) if decoder.mirror else pair
-            losses.append(loss_of(scores_of(network, patches.permute(0, 2, 3, 1)), masks))
+            losses.append(outline_loss(scores_of(network, patches.permute(0, 2, 3, 1)), masks))
         return torch.stack(losses).mean()
 
     return decoder_loop(decoder, networks, loss)

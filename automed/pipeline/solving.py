@@ -32,7 +32,7 @@ class Rows:
 
     inputs: Array
     counts: Array
-    """How many each case has."""
+    """The number of rows that each case has."""
     folds: list[Fold]
     """The folds of the cases."""
     variables: int = 0
@@ -64,7 +64,7 @@ class Rows:
             follow_up=own.follow_up,
         )
 
-    def spread(self, answers: Array, problem: Problem, otherwise: Array) -> Array:
+    def padded(self, answers: Array, problem: Problem, otherwise: Array) -> Array:
         """A task's out-of-fold answers, with `otherwise` for the scored rows that it left out."""
         known = [problem.known[score] & problem.known[fit].any() for fit, score in self.folds]
         given = np.repeat(np.concatenate([np.empty(0, bool), *known]), self.counts[self.scored])
@@ -73,7 +73,7 @@ class Rows:
         return every
 
 
-def is_degenerate(task: Task) -> bool:
+def _is_degenerate(task: Task) -> bool:
     """Whether a task's rows, or the rows that one of its folds fits on, are all of one class."""
     fitted = [task.labels, *(task.labels[fold.fit] for fold in task.folds)]
     return not task.numeric and any(len(np.unique(labels)) < 2 for labels in fitted)
@@ -88,11 +88,11 @@ def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Probl
         exhibits: list[Exhibit] = []
         for problem in problems:
             task = rows.task(problem, np.random.default_rng([recipe.seed, _SELECTOR_STREAM]))
-            if len(problems) == 1 or not is_degenerate(task):
+            if len(problems) == 1 or not _is_degenerate(task):
                 work.clock.check()
                 with work.clock.step("select"):
                     selection = selector.select(task)
-                chosen.append(_checked(selector, np.asarray(selection.columns), width))
+                chosen.append(_checked_columns(selector, np.asarray(selection.columns), width))
                 exhibits += selection.exhibits
         return np.unique(np.concatenate(chosen or [np.arange(width)])), pack(exhibits)
 
@@ -101,7 +101,7 @@ def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Probl
     return Selection(np.array(columns), unpack(exhibits))
 
 
-def _checked(selector: Selector, columns: Array, width: int) -> Array:
+def _checked_columns(selector: Selector, columns: Array, width: int) -> Array:
     if columns.dtype == bool and columns.shape == (width,):
         columns = np.flatnonzero(columns)
     sound = columns.ndim == 1 and columns.size and columns.dtype.kind in "iu"
@@ -131,7 +131,7 @@ def solve(
         head: All but its solutions.
         rows: The classifier's inputs.
         problem: The labels to learn.
-        seed: The recipe's.
+        seed: The recipe's seed.
         out_of_fold: Whether out-of-fold answers are wanted.
         optional: Whether a constant will do where there is too little to learn from, as for one
             rare label among several.
@@ -142,17 +142,17 @@ def solve(
     )
     shares = _shares(task)
     solution = Solution({}, numeric=problem.numeric, positive=problem.positive)
-    if optional and is_degenerate(task):
+    if optional and _is_degenerate(task):
         fitted, held_out = Fitted({}), np.tile(shares, (len(task.scored), 1))
         solution = replace(solution, constant=shares.tolist())
     elif out_of_fold or head.pooler.of_scores:
         fitted, held_out = classifier.cross_fit(task)
-        _check(classifier, held_out, task)
+        _check_answers(classifier, held_out, task)
     else:
         fitted = classifier.fit(task)
         return Solved(replace(solution, state=fitted.state), None, list(fitted.exhibits))
     solution = replace(solution, state=fitted.state)
-    given = torch.from_numpy(rows.spread(held_out, problem, shares))
+    given = torch.from_numpy(rows.padded(held_out, problem, shares))
     if head.pooler.of_scores:
         if len(given):
             given = solution.pooled(given, head.pooler, rows.counts[rows.scored].tolist())
@@ -180,7 +180,7 @@ def _calibrated(solution: Solution, scores: Array, labels: Array) -> Solution:
     return replace(solution, sharpness=sharpness, offsets=offsets.tolist())
 
 
-def _check(classifier: Classifier, given: Array, task: Task) -> None:
+def _check_answers(classifier: Classifier, given: Array, task: Task) -> None:
     shape = (len(task.scored), task.classes)
     sound = given.shape == shape and np.isfinite(given).all()
     if not (sound and (task.numeric or np.allclose(given.sum(axis=1), 1, atol=1e-3))):

@@ -188,10 +188,10 @@ def _examples(plan: EncoderPlan, batch: int) -> Array:
 
 
 def _network(plan: EncoderPlan) -> Network:
-    return unloaded(plan.backbone, plan.runtime, plan.dev.target.objective.outputs)
+    return untrained_network(plan.backbone, plan.runtime, plan.dev.target.objective.outputs)
 
 
-def unloaded(backbone: Backbone, runtime: Runtime, outputs: int = 1) -> Network:
+def untrained_network(backbone: Backbone, runtime: Runtime, outputs: int = 1) -> Network:
     """The network without its weights, which is as fast and needs no download."""
     return runtime.place(Network(backbone.build(outputs, False), backbone.size, outputs).eval())
 

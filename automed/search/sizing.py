@@ -20,14 +20,14 @@ from automed.pipeline.segmentation import planned, segmenter_of
 from automed.plugin.backbone import Backbone
 from automed.process.machine import cores
 from automed.recipe.schema import Recipe
-from automed.search.rates import timed, unloaded
+from automed.search.rates import timed, untrained_network
 from automed.search.trials import trial_key
 
-_FOR_VIEWS = 0.4
+_BACKBONE_SHARE = 0.4
 """The share of the time that the backbone may take."""
 _SECONDS_FOR_A_PICTURE = 0.075
-"""In the backbone, so that ten a second can also be read, outlined and written."""
-_MOST_VIEWS_OF_A_SLICE, _LEAST_VIEWS = 24, 16
+"""The backbone's limit, so that ten a second can also be read, outlined and written."""
+_MOST_AUGMENTATIONS, _LEAST_SLICES = 24, 16
 _MOST_PASSES = 2000
 """The most passes over all the training pixels. Past that, a small study is learnt by heart."""
 _LEAST_STEPS = 20
@@ -47,7 +47,7 @@ def sized(
 
     Args:
         work: The cache and the clock.
-        recipe: One with `optimizer.minutes`.
+        recipe: A recipe with `optimizer.minutes`.
         dev: The cases to learn from.
         ends_at: The clock's `elapsed` by which the model must be tested and reported.
         tests: How many images will test it.
@@ -65,15 +65,16 @@ def sized(
     recipe = planned(recipe, dev, seconds)
     models = max(round((60 * minutes - clock.elapsed) / max(seconds, 1)), 1)  # that share the time
     training = DecoderTraining(work, recipe, dev)
-    ends_at -= _REPORT_SECONDS + (tests + _EXAMPLES) * chosen("testing", lambda: _testing(training))
+    per_image = chosen("testing", lambda: _test_seconds(training))
+    ends_at -= _REPORT_SECONDS + (tests + _EXAMPLES) * per_image
 
-    def views() -> int:
+    def augmented_slices() -> int:
         assert training.augmented and training.encoder
         own, network = training.augmented, training.encoder.network
         some = own.first(cores() * training.runtime.batch_for(network.size))
         each = timed(lambda: own.patches(some, network), _SECONDS_OF_TIMING) / len(some)
-        most = _MOST_VIEWS_OF_A_SLICE * len(training.tiles.items)
-        return int(np.clip(_FOR_VIEWS * (ends_at - clock.elapsed) / each, _LEAST_VIEWS, most))
+        most = _MOST_AUGMENTATIONS * len(training.tiles.items)
+        return int(np.clip(_BACKBONE_SHARE * (ends_at - clock.elapsed) / each, _LEAST_SLICES, most))
 
     def steps() -> int:
         loop = training.loop()
@@ -86,7 +87,7 @@ def sized(
         return int(count // STEPS_TO_A_ROUND * STEPS_TO_A_ROUND or count)
 
     if recipe.decoder.uses_patches and not given.views:
-        training.decoder = training.decoder.changed(views=int(chosen("views", views)))
+        training.decoder = training.decoder.changed(views=int(chosen("views", augmented_slices)))
     if training.augmented:  # before the time for learning is counted
         training.augmented.fill(training.augmented.first(training.decoder.views or 0))
     decoder = training.decoder.changed(steps=given.steps or int(chosen("steps", steps)))
@@ -96,10 +97,10 @@ def sized(
 def _count_fast_backbones(recipe: Recipe, dev: Development, seconds: float) -> int:
     """How many of the richer backbones are fast enough, also to see every slice in their time."""
     runtime = Runtime.choose(recipe.compute).exact
-    most = min(_SECONDS_FOR_A_PICTURE, _FOR_VIEWS * seconds / dev.depths.sum())
+    most = min(_SECONDS_FOR_A_PICTURE, _BACKBONE_SHARE * seconds / dev.depths.sum())
 
     def is_fast(backbone: Backbone) -> bool:
-        network = unloaded(backbone, runtime)
+        network = untrained_network(backbone, runtime)
         image = runtime.images([np.zeros((backbone.size, backbone.size, 1), np.uint8)])
         count, forward = 4 * cores(), lambda _: [network.features(image)]
         return timed(lambda: runtime.infer(forward, count, 1)) / count <= most
@@ -108,7 +109,7 @@ def _count_fast_backbones(recipe: Recipe, dev: Development, seconds: float) -> i
         return len(list(takewhile(is_fast, recipe.optimizer.for_outlines)))
 
 
-def _testing(training: DecoderTraining) -> float:
+def _test_seconds(training: DecoderTraining) -> float:
     """The seconds for one image, from an untrained model on development cases of the usual size."""
     with tempfile.TemporaryDirectory() as folder:
         write_weights(weights := Path(folder, "weights"), weights_of(training.new_network()))

@@ -30,8 +30,8 @@ _BULKY = ("pretraining", "activations", "training", "classifier")
 
 def trial_key(recipe: Recipe, dev: Development) -> str:
     """A digest of all that a trial's outcome depends on."""
-    beside_the_point = ("title", "quick", "plugins", "data", "evaluation", "report")
-    tables = {name: table for name, table in recipe if name not in beside_the_point}
+    irrelevant = ("title", "quick", "plugins", "data", "evaluation", "report")
+    tables = {name: table for name, table in recipe if name not in irrelevant}
     weights = [list(part.weight_files()) for part in recipe.backbone.parts()]
     return key(_VERSION, dev.content, tables, weights, Runtime.choose(recipe.compute))
 
