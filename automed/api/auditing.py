@@ -98,7 +98,7 @@ def audit(
         findings=findings,
         shortcuts=shortcuts,
         notes=[*cohort.notes, *[f"Wrote the manifest to {file}. It names patients."] * bool(file)],
-        task=target.task,
+        task=target.task_name,
         images_without_patient=sum(sample.patient is None for sample in samples),
         patient_pattern=cohort.inferred_pattern,
     )

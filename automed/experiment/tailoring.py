@@ -35,7 +35,7 @@ def tailored(recipe: Recipe, target: Target, *, irrelevant: tuple[str, ...], mas
     optimizer, metric = tables["optimizer"], recipe.optimizer.metric
     if metric != "auto" and metric not in target.scorer.search_metrics:
         raise AutomedError(
-            f'[optimizer] metric is "{metric}", which the task "{target.task}" does not have. '
+            f'[optimizer] metric is "{metric}", which the task "{target.task_name}" does not have. '
             f"Choose from: {', '.join(target.scorer.search_metrics)}."
         )
     optimizer["metric"] = target.scorer.search_metrics[0] if metric == "auto" else metric
@@ -104,9 +104,9 @@ def _classifier_error(recipe: Recipe, target: Target) -> str | None:
     if classifier.uses_head and variables:
         cause = "is the network's own head, which cannot take data.variables"
     elif target.needs_regressor and not classifier.regresses:
-        cause = f'tells classes apart, and cannot serve the task "{target.task}"'
+        cause = f'tells classes apart, and cannot serve the task "{target.task_name}"'
     elif classifier.needs_follow_up and not target.is_censored:
-        cause = f'models a time to an event, and cannot serve the task "{target.task}"'
+        cause = f'models a time to an event, and cannot serve the task "{target.task_name}"'
     else:
         return None
     others = [

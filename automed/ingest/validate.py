@@ -164,7 +164,7 @@ def with_task(manifest: Manifest, data: Data) -> tuple[Manifest, Data]:
         findings += class_findings(samples, target)
     if advice := target.advice(data):
         findings.append(Finding("task", advice))
-    settled = data.model_copy(update={"task": target.task})
+    settled = data.model_copy(update={"task": target.task_name})
     return replace(manifest, samples=samples, findings=tuple(findings)), settled
 
 

@@ -66,7 +66,7 @@ def _prediction_routes(run: Path, service: UploadPredictor) -> APIRouter:
         model = service.predictor.model
         return messages.About(
             name=run.resolve().name,
-            task=model.target.task,
+            task=model.target.task_name,
             classes=model.target.classes,
             rule=service.predictor.rule,
             synthetic=model.about["synthetic"],

@@ -43,8 +43,8 @@ class Target(ABC):
     The defaults suit one of `classes` to a case, encoded as its place among them.
     """
 
-    task: ClassVar[str]
-    """The task's name in stored runs and models."""
+    task_name: ClassVar[str]
+    """The value of `data.task`, and of "task" in stored runs and models."""
     objective_type: ClassVar[type[Objective]]
     scorer_type: ClassVar[type[Scorer]]
     presenter_type: ClassVar[type[Presenter]]
@@ -87,7 +87,7 @@ class Target(ABC):
     def description(self) -> dict[str, Any]:
         """The target's keys in results.json and model.json."""
         positive = None if self.positive is None else self.classes[self.positive]
-        return {"task": self.task, "classes": self.classes, "positive": positive}
+        return {"task": self.task_name, "classes": self.classes, "positive": positive}
 
     def settled(self, options: Evaluation, labels: Array | None = None) -> Self:
         """The target with the outputs that the options ask for, or that development labels suit."""
@@ -95,7 +95,7 @@ class Target(ABC):
 
     def reading(self, data: Data) -> Data:
         """The settings under which any labels are read as labels of this task."""
-        return data.model_copy(update={"task": self.task, "order": (), "positive": None})
+        return data.model_copy(update={"task": self.task_name, "order": (), "positive": None})
 
     def respelt(self, labels: Sequence[str]) -> tuple[list[str], list[str]]:
         """Other data's tidied labels in the target's spelling, and the names passed over."""
@@ -129,11 +129,12 @@ class Target(ABC):
         for name in ("sensitivity", "prevalence", "horizons"):
             if getattr(options, name) and name not in self.options:
                 raise AutomedError(
-                    f'[evaluation] {name} does not apply to the task "{self.task}". Leave it out.'
+                    f'[evaluation] {name} does not apply to the task "{self.task_name}". '
+                    "Leave it out."
                 )
         if options.calibration == "none" and "calibration" not in self.options:
             raise AutomedError(
-                f'[evaluation] calibration cannot be "none" for the task "{self.task}", whose '
+                f'[evaluation] calibration cannot be "none" for the task "{self.task_name}", whose '
                 "answers come from its calibration. Leave it out."
             )
 

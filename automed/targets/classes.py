@@ -267,7 +267,7 @@ def _thresholds(results: Results) -> list[str]:
 class Classes(Target):
     """A target of several unordered classes, one to a case."""
 
-    task = "classes"
+    task_name = "classes"
     objective_type = ClassObjective
     scorer_type = ClassScorer
     presenter_type = ClassPresenter

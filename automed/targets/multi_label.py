@@ -302,7 +302,7 @@ def _gaps(predictions: Predictions) -> Array:
 class MultiLabel(Target):
     """A target of any number of labels. A case is encoded as a row of 1, 0 and, for unknown, −1."""
 
-    task = "multi_label"
+    task_name = "multi_label"
     objective_type = LabelObjective
     scorer_type = LabelScorer
     presenter_type = LabelPresenter

@@ -266,7 +266,7 @@ class GradePresenter(Presenter):
 class Ordinal(Target):
     """A target of ordered grades, encoded as their places in order. One score stands for all."""
 
-    task = "ordinal"
+    task_name = "ordinal"
     objective_type = GradeObjective
     scorer_type = GradeScorer
     presenter_type = GradePresenter

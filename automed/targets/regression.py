@@ -257,7 +257,7 @@ class NumberPresenter(Presenter):
 class Regression(Target):
     """A measurement, encoded as itself. It holds no mean or scale, which test cases would shape."""
 
-    task = "regression"
+    task_name = "regression"
     objective_type = NumberObjective
     scorer_type = NumberScorer
     presenter_type = NumberPresenter

@@ -203,7 +203,7 @@ class OutlinePresenter(Presenter):
 class Segmentation(Target):
     """The masks are the answer. A case's label lists the structures that its mask marks."""
 
-    task = "segmentation"
+    task_name = "segmentation"
     objective_type = OutlineObjective
     scorer_type = OutlineScorer
     presenter_type = OutlinePresenter

@@ -253,7 +253,7 @@ class SurvivalPresenter(Presenter):
 class Survival(Target):
     """A time and whether it ended in the event, encoded as those two numbers."""
 
-    task = "survival"
+    task_name = "survival"
     objective_type = HazardObjective
     scorer_type = SurvivalScorer
     presenter_type = SurvivalPresenter

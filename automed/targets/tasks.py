@@ -17,7 +17,8 @@ from automed.targets.survival import Survival
 from automed.text.numerals import is_number
 
 TASKS: dict[str, type[Target]] = {
-    each.task: each for each in (Classes, MultiLabel, Ordinal, Regression, Survival, Segmentation)
+    each.task_name: each
+    for each in (Classes, MultiLabel, Ordinal, Regression, Survival, Segmentation)
 }
 MOST_NUMBERED_CLASSES = 20
 _SPACED_NUMBERS = re.compile(r"\d\s+\d{1,2}\b")
@@ -35,8 +36,8 @@ def task_of(labels: Sequence[str], data: Data) -> type[Target]:
     ):
         if given and task is not needed:
             raise AutomedError(
-                f'[data] {key} is for the task "{needed.task}", and this one is "{task.task}". '
-                f'Leave it out, or set data.task = "{needed.task}".'
+                f'[data] {key} is for the task "{needed.task_name}", and this one is '
+                f'"{task.task_name}". Leave it out, or set data.task = "{needed.task_name}".'
             )
     return task
 

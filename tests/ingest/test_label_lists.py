@@ -57,7 +57,7 @@ def test_a_slip_among_measurements_is_named_and_makes_no_lists(read, slip):
 )
 def test_cells_are_read_as_they_are_meant_and_none_is_dropped(read, cells, settings, task, classes):
     target, count = read(cells, **settings)
-    assert (target.task, target.classes, count) == (task, classes, 33)
+    assert (target.task_name, target.classes, count) == (task, classes, 33)
 
 
 @pytest.mark.parametrize(("cells", "advice"), [(["A|B"], '"" = "|"'), (NUMBERS, "fill them in")])

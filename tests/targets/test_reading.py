@@ -45,7 +45,7 @@ def read(labels, parts=None, **settings):
 )
 def test_the_task_follows_from_the_labels_unless_it_is_named(labels, settings, task, classes):
     target, tidy, _ = read(labels, **settings)
-    assert (target.task, target.classes) == (task, classes)
+    assert (target.task_name, target.classes) == (task, classes)
     assert target.decode(target.encode(tidy)) == tidy
     assert read_target(target.description()) == target
 
@@ -137,10 +137,11 @@ def test_the_strata_of_a_number_are_its_quantiles():
 def test_no_code_outside_the_targets_asks_which_task_it_has():
     names, kinds = "|".join(TASKS), "|".join(each.__name__ for each in TASKS.values())
     asks = re.compile(
-        rf"""(task["\]]*|task_of\(.*\)) *(==|!=|is|(not )?in) *[\[({{]?["']({names})"""
+        rf"""(task(_name)?["\]]*|task_of\(.*\)) *(==|!=|is|(not )?in) *[\[({{]?["']({names})"""
         rf"|match .*task\W*:|targets\.({names})\b|isinstance\(.*\b({kinds})\b|\bTASKS\b"
     )
     assert asks.search('if results["task"] == "ordinal":')
+    assert asks.search('if target.task_name == "ordinal":')
     files = [f for top in ("automed", "plugins") for f in (ROOT / top).rglob("*.[ph][yt]*")]
     others = [f for f in files if f.suffix in (".py", ".html") and "targets" not in f.parts]
     # How a cell such as "a, b" is cut into labels, and whether masks are, comes before any target.
