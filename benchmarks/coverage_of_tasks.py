@@ -75,7 +75,7 @@ class SkewedNumbers(Numbers):
 
 
 def ridge(target, features, labels):
-    numbers = np.ma.masked_invalid(target.objective.problems(labels, numeric=True)[0].labels)
+    numbers = np.ma.masked_invalid(target.objective.subtargets(labels, numeric=True)[0].labels)
     mean, centre = numbers.mean(axis=0).filled(0), features.mean(axis=0)
     rows = features - centre
     gram = rows.T @ rows + FEATURES * np.eye(FEATURES)

@@ -20,8 +20,8 @@ from automed.process.machine import cores
 from automed.targets.base import Target
 from automed.targets.notation import METRICS, number
 from automed.targets.predictions import Predictions
-from automed.targets.problems import Problem
 from automed.targets.resampling import Resample
+from automed.targets.subtargets import Subtarget
 
 MOST_ROWS = 5000
 _TREES = 60
@@ -69,15 +69,17 @@ def measure_shortcuts(
     labels, groups = labels[rows], groups[rows]
     if len(np.unique(labels, axis=0)) < 2 or len(set(groups)) < 4:
         return []
-    if not (problems := target.objective.problems(labels, numeric=False)):
+    if not (subtargets := target.objective.subtargets(labels, numeric=False)):
         return []
     folds = make_folds(target.strata(labels), groups, np.ones(len(rows), bool), 5, rng)
     scored = np.concatenate([fold.score for fold in folds])
-    [problem] = target.objective.problems(labels, numeric=True)
+    [subtarget] = target.objective.subtargets(labels, numeric=True)
 
     def predict(suspect: Suspect) -> Predictions:
         learn = _level_means if suspect.source in _COLUMNS else _trees
-        raw = out_of_fold(folds, partial(learn, suspect.features[rows], problem), problem.outputs)
+        raw = out_of_fold(
+            folds, partial(learn, suspect.features[rows], subtarget), subtarget.outputs
+        )
         return Predictions(labels[scored], *target.objective.uncalibrated(raw), groups[scored])
 
     every = [(suspect, predict(suspect)) for suspect in suspects]
@@ -91,7 +93,7 @@ def measure_shortcuts(
         if not (entry := _best_told(target, predictions, least)):
             continue
         if suspect.values is not None and not entry["found"]:
-            settled = max(_settled(suspect.values[rows], each, groups) for each in problems)
+            settled = max(_settled(suspect.values[rows], each, groups) for each in subtargets)
             entry |= {"found": True, "settled": settled} if settled else {}
         measured.append({"source": suspect.source, "name": suspect.name, **entry})
     return measured
@@ -140,33 +142,33 @@ def shortcut_finding(measured: Mapping[str, Any]) -> Finding:
     return Finding("shortcut", f"{found} {_ADVICE[measured['source']]}")
 
 
-def _level_means(levels: Array, problem: Problem, fold: Fold) -> Array:
+def _level_means(levels: Array, subtarget: Subtarget, fold: Fold) -> Array:
     """Each level has one more case, of the overall mean. Classes count alike."""
-    labels = problem.labels[fold.fit]
-    numbers = labels if problem.numeric else np.eye(problem.outputs)[labels]
-    weights = np.isfinite(numbers) * (1 if problem.numeric else class_weights(labels)[:, None])
+    labels = subtarget.labels[fold.fit]
+    numbers = labels if subtarget.numeric else np.eye(subtarget.outputs)[labels]
+    weights = np.isfinite(numbers) * (1 if subtarget.numeric else class_weights(labels)[:, None])
     members = np.arange(levels.max() + 1)[:, None] == levels[fold.fit]
     sums, counts = members @ (weights * np.nan_to_num(numbers)), members @ weights.astype(float)
     overall = sums.sum(axis=0) / counts.sum(axis=0).clip(1)
     return ((sums + overall) / (counts + 1))[levels[fold.score]]
 
 
-def _trees(features: Array, problem: Problem, fold: Fold) -> Array:
+def _trees(features: Array, subtarget: Subtarget, fold: Fold) -> Array:
     settings = {"min_samples_leaf": 2, "max_features": "sqrt", "random_state": 0}
-    labels = problem.labels[fold.fit]
-    if problem.numeric:
+    labels = subtarget.labels[fold.fit]
+    if subtarget.numeric:
         trees = ExtraTreesRegressor(_TREES, n_jobs=cores(), **settings)
         known = np.ma.masked_invalid(labels)
         labels = known.filled(known.mean(axis=0).filled(0))
-        labels = labels if problem.outputs > 1 else labels[:, 0]
+        labels = labels if subtarget.outputs > 1 else labels[:, 0]
     else:
         trees = ExtraTreesClassifier(_TREES, class_weight="balanced", n_jobs=cores(), **settings)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many rare classes
         trees.fit(features[fold.fit], labels)
     trees.n_jobs = 1  # threads would add up the votes in any order
-    if problem.numeric:
+    if subtarget.numeric:
         return np.reshape(trees.predict(features[fold.score]), (len(fold.score), -1))
-    probabilities = np.zeros((len(fold.score), problem.outputs))
+    probabilities = np.zeros((len(fold.score), subtarget.outputs))
     probabilities[:, trees.classes_] = trees.predict_proba(features[fold.score])
     return probabilities
 
@@ -191,14 +193,16 @@ def _best_told(target: Target, predictions: Predictions, least_gain: float) -> d
     return max(entries, key=lambda entry: (entry["found"], entry[metric]["low"]), default={})
 
 
-def _settled(values: Array, problem: Problem, groups: Array) -> float:
+def _settled(values: Array, subtarget: Subtarget, groups: Array) -> float:
     """The share of cases whose value all but always goes with one class, if that is most of it.
 
     A variable can be poor at telling seven diagnoses apart and still rule six out, as the way in
     which a diagnosis was confirmed does. Each group counts once, and no value by mere chance.
     """
-    table = np.unique(np.column_stack([groups, values + 1, problem.labels])[problem.known], axis=0)
-    counts = np.zeros((values.max() + 2, problem.outputs))
+    table = np.unique(
+        np.column_stack([groups, values + 1, subtarget.labels])[subtarget.known], axis=0
+    )
+    counts = np.zeros((values.max() + 2, subtarget.outputs))
     np.add.at(counts, (table[:, 1], table[:, 2]), 1)
     classes, counts = counts.sum(axis=0), counts[1:]  # the first row is of the gaps
     prevalence = classes / max(classes.sum(), 1)

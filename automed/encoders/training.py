@@ -255,7 +255,7 @@ def training_pooling(recipe: Recipe, dev: Development) -> Pooling | None:
 def _case_scores(network: Network, recipe: Recipe, dev: Development) -> Callable[[Tensor], Tensor]:
     """From the features of a case's images to the head's scores for the case."""
     pooling = training_pooling(recipe, dev)
-    positive = dev.target.objective.problems(dev.labels, numeric=True)[0].positive
+    positive = dev.target.objective.subtargets(dev.labels, numeric=True)[0].positive
 
     def scores(features: Tensor) -> Tensor:
         if pooling and pooling.of == "scores":

@@ -57,8 +57,8 @@ def _range(known: Array) -> tuple[float, float]:
 
 def as_numbers(target: Target, labels: Array) -> Array:
     """The labels as the numbers that the ridge is fitted to."""
-    [problem] = target.objective.problems(labels, numeric=True)
-    return problem.labels if problem.numeric else np.eye(problem.outputs)[problem.labels]
+    [subtarget] = target.objective.subtargets(labels, numeric=True)
+    return subtarget.labels if subtarget.numeric else np.eye(subtarget.outputs)[subtarget.labels]
 
 
 def gaussian_kernel(features: Array) -> Array:

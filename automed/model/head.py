@@ -39,7 +39,7 @@ def own_scores(encoders: Sequence[Encoder], widths: Sequence[int]) -> OwnScores:
 
 @dataclass(frozen=True)
 class Solution:
-    """The learned parameters for one of the target's problems."""
+    """The learned parameters for one subtarget."""
 
     state: Mapping[str, Array]
     """The classifier's fitted arrays."""
@@ -82,9 +82,9 @@ class Head:
     repeats: int = 1
     """How many times the variables' columns stand among the classifier's inputs."""
     solutions: Sequence[Solution] = ()
-    """A solution for each of the target's problems, or none where the variables are used alone."""
+    """A solution for each subtarget, or none where the variables are used alone."""
     linear: Sequence[LinearModel] = ()
-    """A linear model for each of the target's problems, if there are variables."""
+    """A linear model for each subtarget, if there are variables."""
     site_axes: Array | None = None
     """If the site is removed, 2 × axes × columns: what finds each axis, and what it adds."""
 
@@ -103,7 +103,7 @@ class Head:
             rows: The cases' pooled features.
             sizes: How many images their views have. Without them, each row is a case.
             codes: Their variables.
-            target: The target, whose objective joins the problems' answers.
+            target: The target, whose objective joins the subtargets' answers.
             traced: Whether it is being traced for export, so that all of it must run in torch.
         """
         answers = self.classified(rows, sizes=sizes, codes=codes, traced=traced)
@@ -115,13 +115,13 @@ class Head:
 
     @property
     def numeric(self) -> bool:
-        """Whether the target's problems were posed as regressions."""
+        """Whether the subtargets were posed as regressions."""
         return self.classifier.regresses or not self.solutions
 
     def classified(
         self, rows: Tensor, *, sizes: Sizes | None, codes: Tensor, traced: bool = False
     ) -> list[Tensor]:
-        """The classifier's answers to each problem, with the arguments of `forward`."""
+        """The classifier's answers to each subtarget, with the arguments of `forward`."""
         counts = [sum(case) for case in sizes] if sizes and self.pooler.of_scores else None
         inputs, answers = self.inputs(rows, codes, counts), []
         for solution in self.solutions:

@@ -18,7 +18,7 @@ def log_probabilities(answers: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class LinearModel:
-    """Logistic, linear or Cox regression for one of a target's problems."""
+    """Logistic, linear or Cox regression for one subtarget."""
 
     ramps: Array
     """Columns × ramps. With `shifts`, it gives pieces of a number's curve, each from 0 to 1."""

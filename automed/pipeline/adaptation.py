@@ -124,7 +124,7 @@ class HeadAdapter(Adapter):
 
     @property
     def _is_numeric(self) -> bool:
-        return self.model.target.objective.problems(self.labels, numeric=True)[0].numeric
+        return self.model.target.objective.subtargets(self.labels, numeric=True)[0].numeric
 
     def _scores(self, cases: Array) -> Array:
         raw = self.raw[cases]

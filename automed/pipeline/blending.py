@@ -25,7 +25,7 @@ from automed.model.variables import Variable, codes_of, encode
 from automed.pipeline.linear import fit_linear
 from automed.plugin.probabilities import balancing_offsets, log_frequencies
 from automed.plugin.task import Fold
-from automed.targets.problems import Problem
+from automed.targets.subtargets import Subtarget
 
 _VERSION = 3
 _PRIOR_MEAN, _PRIOR_PENALTY = 0.5, 2.0
@@ -38,31 +38,31 @@ def with_linear_models(
     work: Workspace, dev: Development, head: Head, *, raw: Sequence[Tensor], folds: list[Fold]
 ) -> tuple[Head, list[Tensor]]:
     """The head and its out-of-fold `raw` answers, if any, blended with the linear models."""
-    problems = dev.target.objective.problems(dev.labels, head.numeric)
+    subtargets = dev.target.objective.subtargets(dev.labels, head.numeric)
     balance = getattr(head.classifier, "balance", True)
 
     def build(draft: Path) -> None:
         by_fold = [_encoded(dev, fold.fit) for fold in folds]
         whole = _encoded(dev, np.arange(len(dev.cases)))
-        for number, problem in enumerate(problems):
+        for number, subtarget in enumerate(subtargets):
             work.clock.check()
             scores = []
             for rows, (fit, score) in zip(by_fold, folds, strict=True):
-                model = fit_linear(rows[fit], problem[fit], balance=balance)
+                model = fit_linear(rows[fit], subtarget[fit], balance=balance)
                 scores.append(model.scores(torch.from_numpy(rows[score])).numpy())
-            model = fit_linear(whole, problem, balance=balance)
+            model = fit_linear(whole, subtarget, balance=balance)
             arrays = vars(model) | {"scores": np.concatenate(scores)}
             write_arrays(draft / f"{number}.safetensors", arrays)
 
-    name = key(_VERSION, dev.content, [vars(each) for each in problems], folds, balance)
+    name = key(_VERSION, dev.content, [vars(each) for each in subtargets], folds, balance)
     entry = work.cache.entry("classifier", name, build)
     scored, models, blended = np.concatenate([fold.score for fold in folds]), [], []
-    for number, (problem, answers) in enumerate(zip_longest(problems, raw)):
+    for number, (subtarget, answers) in enumerate(zip_longest(subtargets, raw)):
         arrays = read_arrays(entry / f"{number}.safetensors")
         scores, model = arrays.pop("scores"), LinearModel(**arrays)
         if answers is not None:
             model, scores = blend(
-                model, problem[scored], classified=answers.numpy(), scores=scores, balance=balance
+                model, subtarget[scored], classified=answers.numpy(), scores=scores, balance=balance
             )
         models.append(model)
         blended.append(model.answers(torch.from_numpy(scores), answers))
@@ -80,25 +80,25 @@ def _encoded(dev: Development, fitted_to: Array) -> Array:
 
 
 def blend(
-    model: LinearModel, problem: Problem, *, classified: Array, scores: Array, balance: bool
+    model: LinearModel, subtarget: Subtarget, *, classified: Array, scores: Array, balance: bool
 ) -> tuple[LinearModel, Array]:
     """The model with the blend's weights in it, and the scores as that would have given them.
 
     Args:
         model: Fitted to all the cases.
-        problem: The labels of the cases that the folds scored.
+        subtarget: The labels of the cases that the folds scored.
         classified: The classifier's answers for them, out of fold.
         scores: The linear model's scores for them, out of fold.
         balance: Whether classes get the odds that they would have if equally common.
     """
-    if problem.numeric:
-        each = zip(classified.T, scores.T, problem.labels.T, strict=True)
+    if subtarget.numeric:
+        each = zip(classified.T, scores.T, subtarget.labels.T, strict=True)
         trust, factor, offsets = np.transpose([_blend_numbers(*output) for output in each])
     else:
-        known, labels = problem.known, problem.labels[problem.known]
+        known, labels = subtarget.known, subtarget.labels[subtarget.known]
         logs = log_probabilities(torch.from_numpy(classified[known])).numpy()
         trust, factor, offsets = _blend_classes(logs, scores[known], labels)
-        offsets += balance * balancing_offsets(labels, problem.outputs)
+        offsets += balance * balancing_offsets(labels, subtarget.outputs)
     weights, own = factor * model.weights, factor * model.offsets + offsets
     blended = replace(model, weights=weights, offsets=own, trust=np.array(trust))
     return blended, factor * scores + offsets

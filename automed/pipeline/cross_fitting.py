@@ -56,7 +56,7 @@ class _Fitted(NamedTuple):
     head: Head
     width: int
     answers: list[Tensor]
-    """The out-of-fold answers to each problem, if they were wanted."""
+    """The out-of-fold answers to each subtarget, if they were wanted."""
     exhibits: list[Exhibit]
 
 
@@ -156,12 +156,12 @@ class HeadFitter:
             head, added = replace(head, repeats=repeats), 0
         inputs = head.inputs(rows, codes, counts.tolist()).numpy()
         table = Rows(inputs, counts, self._folds(cases), variables=added)
-        problems = dev.target.objective.problems(dev.labels[cases], classifier.regresses)
-        seed, several, solved = recipe.seed, len(problems) > 1, []
-        for problem in problems:
+        subtargets = dev.target.objective.subtargets(dev.labels[cases], classifier.regresses)
+        seed, several, solved = recipe.seed, len(subtargets) > 1, []
+        for subtarget in subtargets:
             self.work.clock.check()
             solved.append(
-                solve(head, table, problem, seed=seed, out_of_fold=with_folds, optional=several)
+                solve(head, table, subtarget, seed=seed, out_of_fold=with_folds, optional=several)
             )
         return _Fitted(
             head=replace(head, solutions=[each.solution for each in solved]),
@@ -208,8 +208,8 @@ class HeadFitter:
             rows = self._rows(pooler, cases)
         folds = self._folds(cases) if selector.in_folds else dev.folds(self.recipe, cases)
         table = Rows(rows.numpy(), self._counts(pooler, cases), folds)
-        problems = dev.target.objective.problems(dev.labels[cases], selector.regresses)
-        return select(self.work, self.recipe, table, problems)
+        subtargets = dev.target.objective.subtargets(dev.labels[cases], selector.regresses)
+        return select(self.work, self.recipe, table, subtargets)
 
     def _folds(self, cases: Array) -> list[Fold]:
         """Folds that score no case whose label shaped the network, or a selection made once."""

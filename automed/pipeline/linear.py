@@ -16,7 +16,7 @@ from automed.arrays import Array
 from automed.model.linear import LinearModel
 from automed.plugin.hazards import fit_cox, partial_loss
 from automed.plugin.probabilities import balancing_offsets
-from automed.targets.problems import Problem
+from automed.targets.subtargets import Subtarget
 
 _KNOTS = (0.05, 0.35, 0.65, 0.95)
 _FEWEST_VALUES_OF_A_SPLINE = 10
@@ -38,30 +38,32 @@ class _Extension(NamedTuple):
     """By how much it must lower the deviance, for the number of parameters that it adds."""
 
 
-def fit_linear(encoded: Array, problem: Problem, *, balance: bool) -> LinearModel:
+def fit_linear(encoded: Array, subtarget: Subtarget, *, balance: bool) -> LinearModel:
     """Straight lines and, where the likelihood asks for them, splines and terms for codes.
 
     Args:
         encoded: Cases × the variables' columns.
-        problem: The cases' labels. An output that is only ever 0 or 1 gets log-odds.
+        subtarget: The cases' labels. An output that is only ever 0 or 1 gets log-odds.
         balance: Whether classes get the odds that they would have if equally common.
     """
     extensions = [_splines(encoded), *_codes(encoded)]
     ramps = np.hstack([each.ramps for each in extensions])
     shifts = np.hstack([each.shifts for each in extensions])
-    outputs, numeric = np.zeros(problem.outputs), np.array([problem.numeric])
+    outputs, numeric = np.zeros(subtarget.outputs), np.array([subtarget.numeric])
     model = LinearModel(ramps, shifts, np.empty(0), outputs, outputs, numeric)
     terms = model.terms(torch.from_numpy(encoded)).numpy()
-    if problem.follow_up is not None:
-        weights = _fit_stepwise(terms, problem.follow_up, extensions)
-    elif problem.numeric:
-        each = [(column, np.isfinite(column)) for column in problem.labels.T]
+    if subtarget.follow_up is not None:
+        weights = _fit_stepwise(terms, subtarget.follow_up, extensions)
+    elif subtarget.numeric:
+        each = [(column, np.isfinite(column)) for column in subtarget.labels.T]
         fits = [_fit_stepwise(terms[has], own[has], extensions) for own, has in each]
         weights = np.hstack(fits)
     else:
-        labels = problem.labels[problem.known]
-        weights = _fit_stepwise(terms[problem.known], labels, extensions, classes=problem.outputs)
-        weights[-1] += balance * balancing_offsets(labels, problem.outputs)
+        labels = subtarget.labels[subtarget.known]
+        weights = _fit_stepwise(
+            terms[subtarget.known], labels, extensions, classes=subtarget.outputs
+        )
+        weights[-1] += balance * balancing_offsets(labels, subtarget.outputs)
     return replace(model, weights=weights[:-1], offsets=weights[-1])
 
 

@@ -1,4 +1,4 @@
-"""Running the selector and the classifier on a target's problems."""
+"""Running the selector and the classifier on a target's subtargets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from automed.plugin.probabilities import balancing_offsets, fit_temperature
 from automed.plugin.selector import Selection, Selector
 from automed.plugin.task import Fold, Task
 from automed.recipe.schema import Recipe
-from automed.targets.problems import Problem
+from automed.targets.subtargets import Subtarget
 
 _VERSION = 2
 _SELECTOR_STREAM, _CLASSIFIER_STREAM = 4, 5
@@ -42,31 +42,31 @@ class Rows:
         """The cases that the folds score, fold after fold."""
         return np.concatenate([fold.score for fold in self.folds] or [np.empty(0, int)])
 
-    def task(self, problem: Problem, rng: np.random.Generator) -> Task:
+    def task(self, subtarget: Subtarget, rng: np.random.Generator) -> Task:
         """A task of copies, so that no component can harm the next. Unknown cases stay out."""
-        known = np.repeat(problem.known, self.counts)
+        known = np.repeat(subtarget.known, self.counts)
         place = np.cumsum(known) - 1
 
         def places(cases: Array) -> Array:
-            return place[rows_of(cases[problem.known[cases]], self.counts)]
+            return place[rows_of(cases[subtarget.known[cases]], self.counts)]
 
         folds = (Fold(places(fit), places(score)) for fit, score in self.folds)
-        own = problem[np.repeat(np.arange(len(self.counts)), self.counts)[known]]
+        own = subtarget[np.repeat(np.arange(len(self.counts)), self.counts)[known]]
         return Task(
             features=self.inputs[known],
             labels=own.labels,
             folds=[fold for fold in folds if len(fold.fit) and len(fold.score)],
             rng=rng,
-            classes=problem.outputs,
-            numeric=problem.numeric,
+            classes=subtarget.outputs,
+            numeric=subtarget.numeric,
             variables=self.variables,
-            positive=problem.positive,
+            positive=subtarget.positive,
             follow_up=own.follow_up,
         )
 
-    def padded(self, answers: Array, problem: Problem, otherwise: Array) -> Array:
+    def padded(self, answers: Array, subtarget: Subtarget, otherwise: Array) -> Array:
         """A task's out-of-fold answers, with `otherwise` for the scored rows that it left out."""
-        known = [problem.known[score] & problem.known[fit].any() for fit, score in self.folds]
+        known = [subtarget.known[score] & subtarget.known[fit].any() for fit, score in self.folds]
         given = np.repeat(np.concatenate([np.empty(0, bool), *known]), self.counts[self.scored])
         every = np.tile(otherwise.astype(float), (len(given), 1))
         every[given] = answers
@@ -79,16 +79,18 @@ def _is_degenerate(task: Task) -> bool:
     return not task.numeric and any(len(np.unique(labels)) < 2 for labels in fitted)
 
 
-def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Problem]) -> Selection:
-    """The columns that the selector keeps for any of the problems."""
+def select(
+    work: Workspace, recipe: Recipe, rows: Rows, subtargets: Sequence[Subtarget]
+) -> Selection:
+    """The columns that the selector keeps for any of the subtargets."""
     selector, width = recipe.selector, rows.inputs.shape[1]
 
     def run() -> tuple[Array, list[dict[str, Any]]]:
         chosen = []
         exhibits: list[Exhibit] = []
-        for problem in problems:
-            task = rows.task(problem, np.random.default_rng([recipe.seed, _SELECTOR_STREAM]))
-            if len(problems) == 1 or not _is_degenerate(task):
+        for subtarget in subtargets:
+            task = rows.task(subtarget, np.random.default_rng([recipe.seed, _SELECTOR_STREAM]))
+            if len(subtargets) == 1 or not _is_degenerate(task):
                 work.clock.check()
                 with work.clock.step("select"):
                     selection = selector.select(task)
@@ -96,7 +98,7 @@ def select(work: Workspace, recipe: Recipe, rows: Rows, problems: Sequence[Probl
                 exhibits += selection.exhibits
         return np.unique(np.concatenate(chosen or [np.arange(width)])), pack(exhibits)
 
-    name = key(_VERSION, vars(rows), [vars(each) for each in problems], recipe.seed, selector)
+    name = key(_VERSION, vars(rows), [vars(each) for each in subtargets], recipe.seed, selector)
     columns, exhibits = work.cache.value("selection", name, run)
     return Selection(np.array(columns), unpack(exhibits))
 
@@ -123,25 +125,25 @@ class Solved(NamedTuple):
 
 
 def solve(
-    head: Head, rows: Rows, problem: Problem, *, seed: int, out_of_fold: bool, optional: bool
+    head: Head, rows: Rows, subtarget: Subtarget, *, seed: int, out_of_fold: bool, optional: bool
 ) -> Solved:
     """Fit the head's classifier and, where scores are pooled, what makes probabilities of them.
 
     Args:
         head: All but its solutions.
         rows: The classifier's inputs.
-        problem: The labels to learn.
+        subtarget: The labels to learn.
         seed: The recipe's seed.
         out_of_fold: Whether out-of-fold answers are wanted.
         optional: Whether a constant will do where there is too little to learn from, as for one
             rare label among several.
     """
     task, classifier = (
-        rows.task(problem, np.random.default_rng([seed, _CLASSIFIER_STREAM])),
+        rows.task(subtarget, np.random.default_rng([seed, _CLASSIFIER_STREAM])),
         head.classifier,
     )
     shares = _shares(task)
-    solution = Solution({}, numeric=problem.numeric, positive=problem.positive)
+    solution = Solution({}, numeric=subtarget.numeric, positive=subtarget.positive)
     if optional and _is_degenerate(task):
         fitted, held_out = Fitted({}), np.tile(shares, (len(task.scored), 1))
         solution = replace(solution, constant=shares.tolist())
@@ -152,12 +154,12 @@ def solve(
         fitted = classifier.fit(task)
         return Solved(replace(solution, state=fitted.state), None, list(fitted.exhibits))
     solution = replace(solution, state=fitted.state)
-    given = torch.from_numpy(rows.padded(held_out, problem, shares))
+    given = torch.from_numpy(rows.padded(held_out, subtarget, shares))
     if head.pooler.of_scores:
         if len(given):
             given = solution.pooled(given, head.pooler, rows.counts[rows.scored].tolist())
-        if not problem.numeric:
-            known, labels = problem.known[rows.scored], problem.labels[rows.scored]
+        if not subtarget.numeric:
+            known, labels = subtarget.known[rows.scored], subtarget.labels[rows.scored]
             solution = _calibrated(solution, given.numpy()[known], labels[known])
         given = solution.calibrated(given)
     return Solved(solution, given, list(fitted.exhibits))

@@ -195,8 +195,10 @@ class CostModel:
             rows = slices if recipe.pooling.of == "scores" else len(dev.cases)
             operations = 2 * rows * min(rows, _MOST_KERNEL_ROWS) ** 2 + _READING_A_ROW * slices
             seconds += recipe.uses_patches * slices * _SECONDS_TO_POOL_AN_IMAGE
-            problems = len(dev.target.objective.problems(dev.labels, recipe.classifier.regresses))
-            seconds += problems * fits * (0.2 + operations * seconds_per_operation())
+            subtargets = len(
+                dev.target.objective.subtargets(dev.labels, recipe.classifier.regresses)
+            )
+            seconds += subtargets * fits * (0.2 + operations * seconds_per_operation())
         return seconds
 
     def _pooling(self, recipe: Recipe) -> float:

@@ -13,8 +13,8 @@ from automed.recipe.data import Data
 from automed.recipe.schema import Evaluation
 from automed.targets.objective import Objective
 from automed.targets.presenter import Presenter
-from automed.targets.problems import upper_half
 from automed.targets.scorer import Scorer
+from automed.targets.subtargets import upper_half
 
 
 class Essential(NamedTuple):
@@ -49,13 +49,13 @@ class Target(ABC):
     scorer_type: ClassVar[type[Scorer]]
     presenter_type: ClassVar[type[Presenter]]
     needs_regressor: ClassVar[bool] = False
-    """Whether answers to problems of classes are too coarse for it."""
+    """Whether answers to subtargets of classes are too coarse for it."""
     needs_every_class: ClassVar[bool] = False
     """Whether each of the `classes` must be learnt, so that a rare one matters to all."""
     from_masks: ClassVar[bool] = False
     """Whether a decoder learns it from the masks, in place of a classifier from the labels."""
     is_censored: ClassVar[bool] = False
-    """Whether the target's problems come with a follow-up, which a model of hazards learns from."""
+    """Whether the subtargets come with a follow-up, which a model of hazards learns from."""
     options: ClassVar[tuple[str, ...]] = ()
     """Which of sensitivity, prevalence, calibration, reader_cut and horizons the target heeds."""
     amount_name: ClassVar[str] = "label"
@@ -111,7 +111,7 @@ class Target(ABC):
 
     @property
     def objective(self) -> Objective:
-        """The target's problems, loss and calibration."""
+        """The target's subtargets, loss and calibration."""
         return self.objective_type(self)
 
     @property

@@ -29,8 +29,8 @@ from automed.targets.presenter import (
     score_table,
 )
 from automed.targets.probabilities import threshold_for
-from automed.targets.problems import Problem
 from automed.targets.spelling import is_bare_number, plain
+from automed.targets.subtargets import Subtarget
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -85,8 +85,8 @@ class ClassObjective(Objective):
     def weights(self, labels: Array) -> Array:
         return class_weights(labels)
 
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        return [Problem(labels, self.outputs, np.ones(len(labels), bool), positive=self.positive)]
+    def subtargets(self, labels: Array, numeric: bool) -> list[Subtarget]:
+        return [Subtarget(labels, self.outputs, np.ones(len(labels), bool), positive=self.positive)]
 
     def numbers(self, labels: Array) -> Array:
         return np.eye(self.outputs, dtype=np.float32)[labels]

@@ -20,7 +20,6 @@ from automed.targets.objective import Calibration, Objective
 from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.presenter import HEAT, Grid, Presenter, Results, first_of_each
 from automed.targets.probabilities import fit_link, log_losses, log_odds, threshold_for
-from automed.targets.problems import Problem
 from automed.targets.resampling import Resample, ratio
 from automed.targets.scorer import Scorer
 from automed.targets.spelling import (
@@ -33,6 +32,7 @@ from automed.targets.spelling import (
     respelt_list,
     split_list,
 )
+from automed.targets.subtargets import Subtarget
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -70,10 +70,10 @@ class LabelObjective(Objective):
         roots = np.sqrt(class_weights(np.where(strata, strata.sum(axis=0), np.inf).argmin(axis=1)))
         return roots / roots.mean() if len(roots) else roots
 
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+    def subtargets(self, labels: Array, numeric: bool) -> list[Subtarget]:
         if numeric:
-            return [Problem.of_numbers(self.numbers(labels))]
-        return [Problem.of_presence(each == PRESENT, each != UNKNOWN) for each in labels.T]
+            return [Subtarget.of_numbers(self.numbers(labels))]
+        return [Subtarget.of_presence(each == PRESENT, each != UNKNOWN) for each in labels.T]
 
     def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
         import torch

@@ -1,4 +1,4 @@
-"""A task's objective: the problems that a model learns, the loss and the calibration."""
+"""A task's objective: the subtargets that a model learns, the loss and the calibration."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from automed.arrays import Array
 from automed.recipe.schema import Evaluation
 from automed.targets.part import Part
 from automed.targets.predictions import Predictions
-from automed.targets.problems import Problem, standardised
+from automed.targets.subtargets import Subtarget, standardised
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -60,11 +60,11 @@ class Objective(Part, ABC):
         return np.ones(len(labels))
 
     @abstractmethod
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
-        """The problems to learn: classes or, for a component that takes them, perhaps numbers."""
+    def subtargets(self, labels: Array, numeric: bool) -> list[Subtarget]:
+        """The subtargets to learn: classes or, for a component that takes them, perhaps numbers."""
 
     def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
-        """Raw outputs, cases × `outputs`, from a classifier's answers to those problems."""
+        """Raw outputs, cases × `outputs`, from a classifier's answers to those subtargets."""
         return answers[0]
 
     def numbers(self, labels: Array) -> Array:
@@ -86,7 +86,7 @@ class Objective(Part, ABC):
         return self.calibration_type(**description)
 
     def uncalibrated(self, estimates: Array) -> tuple[Array, Array]:
-        """Outputs and decisions straight from answers to its one numeric problem, without torch."""
+        """Outputs and decisions from the answers to the one numeric subtarget, without torch."""
         return estimates, estimates.argmax(axis=1)
 
     def evidence(self, outputs: Array, answer: Array) -> Array:

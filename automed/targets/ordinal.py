@@ -20,10 +20,10 @@ from automed.targets.objective import Calibration, Objective
 from automed.targets.predictions import BinaryPredictions, Predictions
 from automed.targets.presenter import HEAT, Grid, Matrix, Plot, Presenter, Results, first_of_each
 from automed.targets.probabilities import fit_link, log_losses, log_odds
-from automed.targets.problems import Problem
 from automed.targets.resampling import Resample, ratio
 from automed.targets.scorer import Scorer
 from automed.targets.spelling import is_bare_number, measurements, plain, written
+from automed.targets.subtargets import Subtarget
 from automed.text.numerals import is_number
 
 if TYPE_CHECKING:
@@ -60,10 +60,10 @@ class CumulativeLink(Calibration):
 class GradeObjective(Objective):
     calibration_type = CumulativeLink
 
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+    def subtargets(self, labels: Array, numeric: bool) -> list[Subtarget]:
         if numeric:
-            return [Problem.of_numbers(labels[:, None].astype(np.float32))]
-        return [Problem.of_presence(labels > cut) for cut in range(len(self.classes) - 1)]
+            return [Subtarget.of_numbers(labels[:, None].astype(np.float32))]
+        return [Subtarget.of_presence(labels > cut) for cut in range(len(self.classes) - 1)]
 
     def join(self, answers: Sequence[Tensor], numeric: bool) -> Tensor:
         """The chances of lying above each cut add up to the expected grade (Frank and Hall)."""

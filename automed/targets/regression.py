@@ -27,10 +27,10 @@ from automed.targets.presenter import (
     first_of_each,
 )
 from automed.targets.probabilities import varies
-from automed.targets.problems import Problem, upper_half
 from automed.targets.resampling import Resample, ratio
 from automed.targets.scorer import Scorer
 from automed.targets.spelling import measurements, written
+from automed.targets.subtargets import Subtarget, upper_half
 from automed.text.numerals import Notation, Unreadable, with_unit
 from automed.text.units import UNRECORDED
 
@@ -68,11 +68,11 @@ class NumberObjective(Objective):
     calibration_type = ConformalLine
     output_name = "estimates"
 
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+    def subtargets(self, labels: Array, numeric: bool) -> list[Subtarget]:
         """Only a selector is asked for classes: the lower and the upper half."""
         if numeric:
-            return [Problem.of_numbers(labels[:, None])]
-        return [Problem.of_presence(upper_half(labels))]
+            return [Subtarget.of_numbers(labels[:, None])]
+        return [Subtarget.of_presence(upper_half(labels))]
 
     def losses(self, scores: Tensor, labels: Tensor, kind: str) -> Tensor:
         from torch.nn import functional

@@ -26,7 +26,6 @@ from automed.targets.presenter import (
     bland_altman,
     score_table,
 )
-from automed.targets.problems import Problem
 from automed.targets.segmentation_scorer import (
     FIELDS,
     LEAST_OVERLAP,
@@ -38,6 +37,7 @@ from automed.targets.segmentation_scorer import (
     units_of,
 )
 from automed.targets.spelling import SEPARATOR
+from automed.targets.subtargets import Subtarget
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -101,7 +101,7 @@ class OutlineObjective(Objective):
     def outputs(self) -> int:
         return len(self.classes)
 
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+    def subtargets(self, labels: Array, numeric: bool) -> list[Subtarget]:
         """The list is empty, since no classifier takes part."""
         return []
 

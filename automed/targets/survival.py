@@ -24,9 +24,9 @@ from automed.targets.objective import Calibration, Objective
 from automed.targets.predictions import Predictions
 from automed.targets.presenter import HEAT, Grid, Matrix, Plot, Presenter, Results
 from automed.targets.probabilities import varies
-from automed.targets.problems import Problem, standardised
 from automed.targets.regression import Regression
 from automed.targets.spelling import as_label, time_and_event, written
+from automed.targets.subtargets import Subtarget, standardised
 from automed.targets.survival_scorer import (
     AT_A_HORIZON,
     RISK_GROUPS,
@@ -85,13 +85,13 @@ class HazardObjective(Objective):
     output_name = "risk_and_survival"
     target: Survival
 
-    def problems(self, labels: Array, numeric: bool) -> list[Problem]:
+    def subtargets(self, labels: Array, numeric: bool) -> list[Subtarget]:
         """Only a selector is asked for classes: whether the event came by its median time."""
         if numeric:
-            return [replace(Problem.of_numbers(self.numbers(labels)), follow_up=labels)]
+            return [replace(Subtarget.of_numbers(self.numbers(labels)), follow_up=labels)]
         events = labels[labels[:, 1] > 0, 0]
         status = status_at(labels, np.quantile(events, 0.5, method="lower") if len(events) else 0)
-        return [Problem.of_presence(status == 1, status >= 0)]
+        return [Subtarget.of_presence(status == 1, status >= 0)]
 
     def numbers(self, labels: Array) -> Array:
         return standardised(martingale_residuals(labels))

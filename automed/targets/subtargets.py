@@ -1,4 +1,4 @@
-"""The problems that a target sets selectors and classifiers, which know only classes or numbers."""
+"""A target as selectors and classifiers learn it: in parts, each of classes or of numbers."""
 
 from dataclasses import dataclass, replace
 
@@ -8,8 +8,8 @@ from automed.arrays import Array
 
 
 @dataclass(frozen=True)
-class Problem:
-    """One thing to learn of some cases."""
+class Subtarget:
+    """The labels that one classifier learns, such as one finding of several or a cut of grades."""
 
     labels: Array
     """For each case a class or, if `numeric`, a row of numbers with NaN for what is unknown."""
@@ -23,21 +23,21 @@ class Problem:
     follow_up: Array | None = None
     """For a time to an event, cases × their time and event. The labels are then residuals."""
 
-    def __getitem__(self, cases: Array) -> "Problem":
+    def __getitem__(self, cases: Array) -> "Subtarget":
         follow_up = None if self.follow_up is None else self.follow_up[cases]
         return replace(
             self, labels=self.labels[cases], known=self.known[cases], follow_up=follow_up
         )
 
     @classmethod
-    def of_numbers(cls, numbers: Array) -> "Problem":
-        """The problem of estimating cases × numbers."""
+    def of_numbers(cls, numbers: Array) -> "Subtarget":
+        """A subtarget of cases × numbers."""
         known = np.isfinite(numbers).sum(axis=1) > 0
         return cls(numbers, numbers.shape[1], known, numeric=True)
 
     @classmethod
-    def of_presence(cls, present: Array, known: Array | None = None) -> "Problem":
-        """The problem of telling the cases that have something from those that are known not to."""
+    def of_presence(cls, present: Array, known: Array | None = None) -> "Subtarget":
+        """A subtarget of two classes: the cases that have something, and those known not to."""
         known = np.ones(len(present), bool) if known is None else known
         return cls(present.astype(int), 2, known, positive=1)
 
