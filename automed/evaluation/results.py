@@ -158,7 +158,7 @@ class Results(Fitting, Repeats):
     versions: dict[str, str]
     review: NotRequired[ReviewResults]
     parent: NotRequired[dict[str, str]]
-    """Of an adapted model: its `name`, its `folder`, and the `digest` of its model.json."""
+    """The model that was adapted: its `name`, its `folder`, and the `digest` of its model.json."""
     adaptation: NotRequired[dict[str, Any]]
     """The `way` that was chosen, on how many `cases`, and the choices `in_folds`."""
     learning_curve: NotRequired[LearningCurve | None]

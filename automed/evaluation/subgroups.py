@@ -139,5 +139,5 @@ def _levels(name: str, values: Array) -> Array:
 
 
 def _rounded(number: float) -> str:
-    """To four digits, so that a longer number is no patient's own."""
+    """A number to four digits, so that a longer number is no patient's own."""
     return f"{float(f'{number:.4g}'):g}"

@@ -35,7 +35,7 @@ class _Extension(NamedTuple):
     terms: Array
     """The extension's ramps × the terms that are fitted, which are sums of ramps."""
     threshold: Callable[[int], float]
-    """By how much it must lower the deviance, for the number of parameters that it adds."""
+    """The fall in deviance that a term must bring, by the number of parameters that it adds."""
 
 
 def fit_linear(encoded: Array, subtarget: Subtarget, *, balance: bool) -> LinearModel:

@@ -15,7 +15,7 @@ from automed.targets.notation import METRICS
 from automed.targets.predictions import Predictions
 
 LEAST_SITES = 3
-"""One to leave out, and two that differ."""
+"""The sites that it takes: one to leave out, and two that differ."""
 _MOST_ROWS = 2000
 _MOST_SHARE_REMOVED = 0.25
 

@@ -16,7 +16,7 @@ from automed.targets.notation import amount
 from automed.targets.presenter import Results
 
 _LINE, _GAP = 0.17, 0.3
-"""In inches: a line of text, and the space between two boxes."""
+"""The heights in inches of a line of text, and of the space between two boxes."""
 _WIDTH, _STEM = 4.2, 0.6
 _LETTERS = {False: 56, True: 42}
 """How many fit in a box, and in one of exclusions."""
@@ -41,7 +41,7 @@ def of_patients(results: Results) -> str:
 
 
 def _flow(results: Results) -> list[Stage]:
-    """From the files that were found to the cases that were tested."""
+    """The flow from the files that were found to the cases that were tested."""
     data, stages = results["data"], []
     if excluded := data["excluded"]:
         found = data["images"] + sum(excluded.values())

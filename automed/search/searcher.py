@@ -37,7 +37,7 @@ _LEAST_LEARNING = 0.3
 _MOST_FOR_LEARNING = 0.93
 """The share that learning gets of the time that seems left for it, as other steps are estimates."""
 Round = list[list[Proposal]]
-"""For each development set, what to try next."""
+"""The next things to try on each development set."""
 
 
 @dataclass(frozen=True)

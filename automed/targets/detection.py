@@ -14,7 +14,7 @@ from automed.targets.predictions import BinaryPredictions
 from automed.targets.resampling import Resample, Unseen, mean_of_defined, ratio
 
 LEAST_GROUPS = 3
-"""With fewer on either side, a thing is too rare to count toward a mean."""
+"""The least count on either side for a thing to count toward a mean."""
 
 
 class Detection:

@@ -38,7 +38,7 @@ FIELDS = (*Agreement._fields, "unit")
 def agreement(
     drawn: Array, true: Array, *, spacing: Sequence[float], tolerance: float
 ) -> Agreement:
-    """From two masks on one grid. If one alone is empty it scores the worst, and if both, nothing.
+    """The overlap of two masks on a grid: the worst if one is empty, undefined if both are.
 
     Args:
         drawn: Whether the model marks each pixel.
