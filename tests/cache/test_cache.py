@@ -185,12 +185,12 @@ def test_changing_a_module_that_a_plugin_imports_lazily_changes_its_key(tmp_path
 
 
 def test_a_full_disk_gives_a_clear_error_and_damages_nothing(run, cli, scans, tmp_path, cache):
-    def full(table, file, **options):
-        file.write(b"half")
+    def full(writer, *_, **__):
+        writer.where.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pq, "write_table", full)
+        patch.setattr(pq.ParquetWriter, "write_table", full)
         failed = cli("run", TINY, "--data", scans, "--out", tmp_path / "out")
     assert failed.exit_code == 2
     assert "The disk is full" in failed.stderr
