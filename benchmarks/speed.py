@@ -96,20 +96,20 @@ def ants(plan):
     task = Task(
         plan.bags(trial=False).features, dev.labels, folds, rng, dev.target.objective.outputs
     )
-    judged, predict = [], Judge.predict
+    judged, margins = [], Judge.margins
 
     def noting(judge, subset):
-        judged.append((judge, subset, answers := predict(judge, subset)))
+        judged.append((judge, subset, answers := margins(judge, subset)))
         return answers
 
-    Judge.predict = noting
+    Judge.margins = noting
     own, _ = timed(lambda: colony.select(task))
 
     def plainly(judge, subset, answers):
         fit, score = judge.fit_rows[:, subset], judge.score_rows[:, subset]
         scale = kernel_scale(fit, judge.fit_labels, np.random.default_rng(judge.seed))
         svm = SVC(kernel="poly", coef0=1, gamma=1 / scale).fit(fit, judge.fit_labels)
-        return svm.predict(score) == answers
+        return (svm.decision_function(score) < 0) == (answers[:, 0] > 0)
 
     baseline, same = timed(lambda: [plainly(*each) for each in judged])
     row(

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
+import automed
 from automed_plugins.kernels import kernel_scale
 from automed_plugins.selectors.aco import AntColony, Judge, deposits
 from automed_plugins.selectors.baselines import TopK
+from automed_plugins.selectors.relief import relief_scores
 from scans import planted_task
 
 
@@ -38,7 +40,18 @@ def test_the_judge_answers_as_libsvms_own_kernel_does_on_a_fifth_of_the_rows(mon
     svm = SVC(kernel="poly", degree=3, coef0=1, gamma=1 / scale).fit(fit, judge.fit_labels)
     assert len(score) == pytest.approx(30, abs=2)
     assert len(fit) + len(score) == 150
-    assert (judge.predict(subset) == svm.predict(score)).all()
+    assert -judge.margins(subset)[:, 0] == pytest.approx(svm.decision_function(score), abs=0.03)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_judge_ranks_subsets_that_all_make_no_mistake(classes):
+    """As on cases that a network has learnt, where the error leaves the choice to the size."""
+    task = planted_task(rows=300, width=60, planted=30, classes=classes, shift=3)
+    judge, places = Judge(task, 3, 0.02, 3000), np.arange(60)
+    weak, strong = (places < 6) | (places >= 50), places < 30
+    assert all((judge.sides * judge.margins(each) >= 0).all() for each in (weak, strong))
+    smaller, larger = judge.costs([weak, strong])
+    assert larger < smaller
 
 
 def test_no_subset_is_judged_twice(monkeypatch):
@@ -50,3 +63,20 @@ def test_no_subset_is_judged_twice(monkeypatch):
 
 def test_top_k_keeps_the_planted_features():
     assert sorted(TopK(keep=5).select(planted_task()).columns) == [0, 1, 2, 3, 4]
+
+
+def test_relief_finds_a_pair_of_features_that_only_together_give_the_class():
+    task = planted_task(rows=400, width=10, planted=0)
+    task.features[:, 1] = np.abs(task.features[:, 1]) * np.sign(task.features[:, 0])
+    task.features[:, 1] *= 2 * task.labels - 1
+    scores = relief_scores(task, 3000)
+    assert scores[:2].min() > 3 * scores[2:].max()
+
+
+def test_relief_takes_no_neighbour_from_a_rows_own_patient():
+    """Five copies of each patient would make every feature look perfect."""
+    task = planted_task(rows=200, planted=0)
+    copies = lambda rows: (5 * rows[:, None] + np.arange(5)).ravel()  # noqa: E731
+    folds = [automed.Fold(copies(fit), copies(score)) for fit, score in task.folds]
+    features, labels = task.features.repeat(5, axis=0), task.labels.repeat(5)
+    assert relief_scores(automed.Task(features, labels, folds, task.rng, 2), 3000).max() < 1

@@ -14,7 +14,7 @@ from pydantic import Field
 import automed
 from automed import Array
 from automed_plugins.kernels import folds_within, kernel_scale, polynomial_kernel
-from automed_plugins.selectors.fisher import fisher_scores
+from automed_plugins.selectors.relief import relief_scores
 from automed_plugins.standardisation import standardise
 
 _TOLERANCE = 0.01  # libsvm's own 0.001 takes longer, and changes about one answer in 4,000
@@ -34,16 +34,16 @@ class AntColony(automed.Selector):
     """ρ, the share of pheromone lost in each iteration."""
     a: pydantic.NonNegativeFloat = 1.0
     """The exponent of a feature's pheromone τ."""
-    b: pydantic.NonNegativeFloat = 0.5
-    """The exponent of a feature's quality η, which is its Fisher score."""
+    b: pydantic.NonNegativeFloat = 2.0
+    """The exponent of a feature's quality η, which is its Relief score."""
     first_pheromone: pydantic.PositiveFloat = 100.0
     """The first τ. The default is about what the ants leave in one iteration."""
-    smallest: float = Field(0.1, gt=0, le=1)
+    smallest: float = Field(0.25, gt=0, le=1)
     """The least share of the features that an ant takes."""
     largest: float = Field(0.5, gt=0, le=1)
     """The greatest share of the features that an ant takes."""
-    size_charge: pydantic.PositiveFloat = 0.02
-    """A subset's cost is its balanced error, plus this times its share of the features."""
+    size_charge: pydantic.PositiveFloat = 0.002
+    """A subset's cost is its SVM's hinge loss, plus this times its share of the features."""
     degree: int = Field(3, ge=1, le=5)
     """The degree of the judging SVM's polynomial kernel."""
     most_rows: pydantic.PositiveInt = 3000
@@ -58,7 +58,7 @@ class AntColony(automed.Selector):
     def select(self, task: automed.Task) -> automed.Selection:
         """The cheapest subset that any ant found."""
         judge = Judge(task, self.degree, self.size_charge, self.most_rows)
-        quality = fisher_scores(judge.fit_rows, judge.fit_labels)
+        quality = relief_scores(task, self.most_rows)
         pheromone = np.full(len(quality), self.first_pheromone)
         curve: dict[str, list[float]] = {"best so far": [], "mean of the ants": []}
         with automed.progress("Ant colony", self.iterations) as advance:
@@ -103,7 +103,11 @@ def deposits(subsets: list[Array], costs: Array) -> Array:
 
 
 class Judge:
-    """Costs subsets by one SVM each, scored on folds that make about a fifth of the rows."""
+    """Costs subsets by one SVM each, scored on folds that make about a fifth of the rows.
+
+    A fine-tuned network has learnt these rows, so that nearly any subset gets them all right.
+    The hinge loss still tells such subsets apart, by how narrowly they do so.
+    """
 
     def __init__(self, task: automed.Task, degree: int, size_charge: float, most_rows: int) -> None:
         self.degree, self.size_charge = degree, size_charge
@@ -115,6 +119,7 @@ class Judge:
         self.fit_rows, scaling = standardise(task.features[fit])
         self.score_rows = (task.features[score] - scaling["mean"]) / scaling["scale"]
         self.fit_labels, self.score_labels = task.labels[fit], task.labels[score]
+        self.sides = _sides(self.score_labels, np.unique(self.fit_labels))
         self.seed = int(task.rng.integers(2**31))
         self.known: dict[bytes, float] = {}
 
@@ -133,30 +138,40 @@ class Judge:
         subset, cost = min(self.known.items(), key=lambda known: known[1])
         return np.frombuffer(subset, bool), cost
 
-    def predict(self, subset: Array) -> Array:
-        """The SVM's answers for the scored rows. BLAS builds its kernel far faster than libsvm."""
+    def margins(self, subset: Array) -> Array:
+        """Scored rows × pairs of classes. A margin above 0 favours the pair's first class."""
         import sklearn
         from sklearn.svm import SVC
 
-        if len(set(self.fit_labels)) < 2:
-            return np.full(len(self.score_labels), self.fit_labels[0])
         fit, score = (rows.compress(subset, axis=1) for rows in (self.fit_rows, self.score_rows))
         scale = kernel_scale(fit, self.fit_labels, np.random.default_rng(self.seed))
 
-        def kernel(rows: Array, others: Array) -> Array:
+        def kernel(rows: Array, others: Array) -> Array:  # BLAS is far faster than libsvm at this
             return polynomial_kernel(rows @ others.T, scale, self.degree)
 
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            svm = SVC(kernel="precomputed", tol=_TOLERANCE, random_state=0)
+            svm = SVC(
+                kernel="precomputed", tol=_TOLERANCE, decision_function_shape="ovo", random_state=0
+            )
             support = svm.fit(_symmetric(kernel, fit), self.fit_labels).support_
             across = np.zeros((len(score), len(fit)))  # only the support vectors have a say
             across[:, support] = kernel(score, fit[support])
-            return svm.predict(across)
+            margins = svm.decision_function(across)
+        return margins if margins.ndim == 2 else -margins[:, None]  # which scikit-learn reverses
 
     def _cost(self, subset: Array) -> float:
-        wrong = self.predict(subset) != self.score_labels
-        error = np.average(wrong, weights=automed.class_weights(self.score_labels))
-        return float(error + self.size_charge * subset.mean())
+        charge, counted = self.size_charge * float(subset.mean()), np.abs(self.sides)
+        if not counted.any():  # as when the rows to fit are all of one class
+            return charge
+        hinges = (1 - self.sides * self.margins(subset)).clip(0)
+        weights = counted * automed.class_weights(self.score_labels)[:, None]
+        return float(np.average(hinges, weights=weights)) + charge
+
+
+def _sides(labels: Array, classes: Array) -> Array:
+    """Rows × pairs of classes: 1 for a row of the pair's first class, -1 of its second, else 0."""
+    firsts, seconds = (classes[each] for each in np.triu_indices(len(classes), 1))
+    return (labels[:, None] == firsts).astype(int) - (labels[:, None] == seconds)
 
 
 def _symmetric(kernel: Callable[[Array, Array], Array], rows: Array) -> Array:
