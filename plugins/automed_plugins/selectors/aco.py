@@ -38,8 +38,8 @@ class AntColony(automed.Selector):
     """The exponent of a feature's quality η, which is its Relief score."""
     first_pheromone: pydantic.PositiveFloat = 100.0
     """The first τ. The default is about what the ants leave in one iteration."""
-    smallest: float = Field(0.25, gt=0, le=1)
-    """The least share of the features that an ant takes."""
+    smallest: float | None = Field(None, gt=0, le=1)
+    """The least share of the features that an ant takes: by default, half of `largest`."""
     largest: float = Field(0.5, gt=0, le=1)
     """The greatest share of the features that an ant takes."""
     size_charge: pydantic.PositiveFloat = 0.002
@@ -51,9 +51,13 @@ class AntColony(automed.Selector):
 
     @pydantic.model_validator(mode="after")
     def _sizes_in_order(self) -> Self:
-        if self.smallest > self.largest:
+        if self._least_share > self.largest:
             raise ValueError("needs smallest to be no greater than largest.")
         return self
+
+    @property
+    def _least_share(self) -> float:
+        return self.smallest or self.largest / 2
 
     def select(self, task: automed.Task) -> automed.Selection:
         """The cheapest subset that any ant found."""
@@ -77,8 +81,8 @@ class AntColony(automed.Selector):
         return automed.Prose(
             "ant-colony optimisation",
             f"In each of {self.iterations} iterations, {self.ants} ants drew subsets of "
-            f"{self.smallest:.0%} to {self.largest:.0%} of the features, which a support vector "
-            "machine judged.",
+            f"{self._least_share:.0%} to {self.largest:.0%} of the features, guided by their "
+            "Relief scores. The hinge loss of a support vector machine judged each subset.",
             references=[
                 "Dorigo M, Maniezzo V, Colorni A. Ant system: optimization by a colony of "
                 "cooperating agents. IEEE Trans Syst Man Cybern B 1996;26:29-41.",
@@ -91,7 +95,7 @@ class AntColony(automed.Selector):
         Adding Gumbel noise to the logarithms and taking the largest does just that, all at once.
         """
         appeal = self.a * np.log(pheromone + 1e-300) + self.b * np.log(quality + 1e-30)
-        count = math.ceil(rng.uniform(self.smallest, self.largest) * len(appeal))
+        count = math.ceil(rng.uniform(self._least_share, self.largest) * len(appeal))
         subset = np.zeros(len(appeal), bool)
         subset[np.argsort(appeal + rng.gumbel(size=len(appeal)))[-count:]] = True
         return subset

@@ -1,4 +1,4 @@
-"""The Relief score of a feature, after Kira and Rendell (1992) and Kononenko (1994)."""
+"""The Relief score of a feature."""
 
 import numpy as np
 
