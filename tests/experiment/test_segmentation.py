@@ -209,6 +209,7 @@ def test_a_scan_acquired_in_another_plane_is_outlined_as_well(of_organs, tmp_pat
 
 
 def test_a_series_gives_its_niftis_mask_and_a_seg_of_the_same(of_organs, tmp_path, write_dicom):
+    pytest.importorskip("highdicom")
     ct = organ(np.random.default_rng(7))[0]
     tags = {"StudyInstanceUID": "1.3", "FrameOfReferenceUID": "1.4", "SliceThickness": 3}
     write_series(write_dicom, tmp_path / "ct", ct, SOPClassUID=uid.CTImageStorage, **tags)

@@ -1,8 +1,8 @@
 """DICOM's own outlines: segmentations as highdicom writes them, and drawn structure sets."""
 
-import highdicom
 import numpy as np
 import pydicom
+import pytest
 from dicom_items import item
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
@@ -23,6 +23,7 @@ _REQUIRED = (
 
 def write_seg(file, images, segments, kind="BINARY"):
     """`segments` has, by name, a mask with a slice for each of the files in `images`."""
+    highdicom = pytest.importorskip("highdicom")
     sources = list(map(pydicom.dcmread, images))
     for source in sources:
         for keyword in _REQUIRED:

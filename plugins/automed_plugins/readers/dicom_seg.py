@@ -21,7 +21,7 @@ _MAY_BE_BLANK = (
 def write_seg(file: Path, labels: Array, sources: Sequence[Dataset], names: Sequence[str]) -> None:
     """`labels` has a slice for each of the `sources`, or for each frame of a single one."""
     if not find_spec("highdicom"):
-        raise automed.AutomedError('SEG needs highdicom. Install the extra: pip install ".[seg]"')
+        raise automed.AutomedError("SEG needs highdicom. Install it: pip install highdicom")
     import highdicom
     from pydicom.sr.codedict import codes
 
