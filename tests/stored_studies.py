@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from hospital import write_hospital
+from hospital import write_hospital, write_nifti
+from lesions import organ, write_discs, write_lesions, write_masks
 from scans import save, write_scans, write_table
-from studies import TASKS, write_study
+from studies import TASKS, write_follow_up, write_site, write_study
 
 VARIABLES = {
     "smoker": lambda row, *_: ("Yes", "No", "No", "")[row * 7 // 3 % 4],
@@ -33,6 +34,25 @@ def write_measured(folder):
     return write_study(folder, "regression", relabel=with_unit, **VARIABLES)
 
 
+def write_organs(folder):
+    """Volumes with two structures, in nnU-Net's folders."""
+    rng = np.random.default_rng(0)
+    for case in range(12):
+        for kind, voxels in zip(("imagesTr", "labelsTr"), organ(rng), strict=True):
+            write_nifti(folder / kind / f"organ_{case}.nii.gz", voxels)
+
+
+def write_hospitals(folder):
+    """Three sites, each brighter than the last."""
+    lines = ["path,label,patient,age,site"]
+    for n in range(3):
+        site = write_site(folder / f"s{n}", (12, 12), n, look=lambda image, n=n: image + 0.1 * n)
+        rows = (site / "labels.csv").read_text().splitlines()[1:]
+        lines += [f"s{n}/{row},s{n}" for row in rows]
+        (site / "labels.csv").unlink()
+    (folder / "labels.csv").write_text("\n".join(lines))
+
+
 FORMAT_2 = {
     "series": partial(write_hospital, patients=20, masks=True),
     **{task: partial(write_study, task=task) for task in TASKS},
@@ -42,4 +62,19 @@ FORMAT_2 = {
     "fit_regression": write_measured,
     "fit_views": partial(write_hospital, patients=24, series=("T1", "T2"), nifti=True),
     "masked_pictures": write_masked,
+}
+FORMAT_3 = {
+    "adapted": partial(write_site, counts=(25, 25), seed=1, look=lambda image: 1 - image),
+    "disc_outlines": write_discs,
+    "hospitals": write_hospitals,
+    "lesion": lambda folder: write_masks(write_lesions(folder)),
+    "organ_outlines": write_organs,
+    "patches": partial(write_lesions, cases=40, images=2),
+    "survival": write_follow_up,
+    "variables": partial(write_study, task="ordinal", **VARIABLES),
+}
+STUDIES = {
+    f"format_{number}/{name}": write
+    for number, studies in ((2, FORMAT_2), (3, FORMAT_3))
+    for name, write in studies.items()
 }

@@ -7,7 +7,7 @@ import automed
 from automed.recipe.loading import load_experiment
 from automed.recipe.migration import with_named_options
 from scans import ROOT, probabilities, write_scans
-from stored_studies import FORMAT_2
+from stored_studies import FORMAT_2, STUDIES
 
 STORED = ROOT / "tests" / "stored"
 
@@ -24,22 +24,24 @@ def test_a_run_stored_in_format_1_opens_whole(tmp_path):
     assert automed.compare(stored, again).differences[0] is not None
 
 
-@pytest.mark.parametrize("study", FORMAT_2)
-def test_a_run_stored_in_format_2_opens_whole(tmp_path, study):
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_run_stored_in_a_later_format_opens_whole(tmp_path, study):
     """Beside each run lies `answers.csv`, which its model gave when it was stored."""
-    data, stored = tmp_path / "data", automed.Result(STORED / "format_2" / study)
-    FORMAT_2[study](data)
+    data, stored = tmp_path / "data", automed.Result(STORED / study)
+    STUDIES[study](data)
     answers = automed.load(stored.folder).predict(data)
-    expected = csv.read_csv(stored.folder / "answers.csv")
+    types = csv.ConvertOptions(column_types=answers.schema)
+    expected = csv.read_csv(stored.folder / "answers.csv", convert_options=types)
     for name in expected.column_names:
         given, wanted = answers[name].to_pylist(), expected[name].to_pylist()
         is_text = isinstance(wanted[0], str)
         assert given == (wanted if is_text else pytest.approx(wanted, rel=1e-2, abs=1e-3))
     assert f"{len(stored.predictions)} cases" in repr(stored)
-    recipe = stored.folder / ("best.toml" if study.startswith("fit") else "recipe.toml")
-    again = automed.run(recipe, data, out=tmp_path / "again")
-    assert again.predictions["path"] == stored.predictions["path"]
     assert automed.compare(stored, stored).differences[0] is not None
+    if stored.folder.name != "adapted":  # which no recipe makes
+        recipe = stored.folder / ("best.toml" if "/fit_" in study else "recipe.toml")
+        again = automed.run(recipe, data, out=tmp_path / "again")
+        assert again.predictions["path"] == stored.predictions["path"]
 
 
 @pytest.mark.parametrize("study", [name for name in FORMAT_2 if name.startswith("fit")])
