@@ -140,7 +140,7 @@ def main(source):
         frozen = plan_of(Workspace(), source, {"train.epochs": 0})
         print("| work | baseline | automed | ratio | |")
         features(frozen)
-        fine_tuning(plan_of(Workspace(), source, {}))
+        fine_tuning(plan_of(Workspace(), source, {"train.epochs": 5}))
         ants(frozen)
         commands(Path(scratch))
 
