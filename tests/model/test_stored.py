@@ -1,7 +1,9 @@
 """What each release stored opens whole, and predicts as it did."""
 
+import shutil
+
 import pytest
-from pyarrow import csv
+from pyarrow import csv, parquet
 
 import automed
 from automed.recipe.loading import load_experiment
@@ -21,7 +23,12 @@ def test_a_run_stored_in_format_1_opens_whole(tmp_path):
     assert "Test scores on 18 cases" in repr(stored)
     assert automed.evaluate(stored.folder, data, out=tmp_path / "evaluation").test["n"] == 18
     again = automed.run(stored.folder / "recipe.toml", data, out=tmp_path / "again")
-    assert automed.compare(stored, again).differences[0] is not None
+    # Cases pair by their files' digests, and each release of Pillow may compress them otherwise.
+    copy, splits = shutil.copytree(stored.folder, tmp_path / "copy"), stored.splits
+    assert splits["path"] == again.splits["path"]
+    redrawn = splits.drop_columns("digest").append_column("digest", again.splits["digest"])
+    parquet.write_table(redrawn, copy / "splits.parquet")
+    assert automed.compare(copy, again).differences[0] is not None
 
 
 @pytest.mark.parametrize("study", STUDIES)
