@@ -5,16 +5,18 @@ import math
 import numpy as np
 import pytest
 import torch
-from monai import metrics
 from scipy.ndimage import gaussian_filter
 
 from automed.targets.segmentation import Postprocessing
 from automed.targets.segmentation_scorer import agreement
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "interface"), reason="MONAI cannot load with this torch")
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("seed", range(20))
 def test_dice_surface_dice_and_distance_equal_monais(seed):
+    from monai import metrics
+
     rng = np.random.default_rng(seed)
     shape = rng.integers(12, 30, 2 + seed % 2)
     common, spacing, tolerance = rng.normal(size=shape), rng.uniform(0.4, 3, len(shape)), 2.0
