@@ -17,23 +17,26 @@ import time
 import uuid
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
 
+from automed.arrays import Array
 from automed.errors import NO_ROOM, AutomedError, UnusableCache
 from automed.files.drafts import remove_abandoned_drafts
 from automed.files.folders import DOWNLOADS, cache_folder, temporary_path
 from automed.files.locks import file_lock
-from automed.files.storage import read_json, write_json
+from automed.files.storage import read_arrays, read_json, write_arrays, write_json
 from automed.process.clock import Clock, OutOfTime
 
+Arrays = Mapping[str, Array]
 MANIFEST = "_manifest.json"
 TABLE = "table-"
 DEFAULT_LIMIT_GB = 20.0
+_ARRAYS = "arrays.safetensors"
 _HURRIED = "_hurried"
 """Lies in an entry that rests on hurried learning, and names the one run that may use it."""
 _BUILDING = ".building"
@@ -79,6 +82,11 @@ class Cache:
         """An entry that is one JSON value."""
         folder = self.entry(step, name, lambda draft: write_json(draft / "value.json", compute()))
         return read_json(folder / "value.json")
+
+    def arrays(self, step: str, name: str, compute: Callable[[], Arrays]) -> dict[str, Array]:
+        """An entry that is some named arrays."""
+        folder = self.entry(step, name, lambda draft: write_arrays(draft / _ARRAYS, compute()))
+        return read_arrays(folder / _ARRAYS)
 
     def has(self, step: str, name: str) -> bool:
         """Whether a sound entry is there."""

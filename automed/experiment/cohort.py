@@ -27,7 +27,6 @@ from automed.cohort.duplicates import SimilarPairs, find_similar_pairs
 from automed.cohort.splitting import Split, Splitter, given_test, groups_for
 from automed.evaluation.subgroups import sites_of
 from automed.experiment.outlined import read_outlined, with_masks_found
-from automed.files.storage import read_arrays, write_arrays
 from automed.imaging.mask_summaries import MaskSummary
 from automed.imaging.thumbnails import Thumbnails
 from automed.ingest import make_manifest
@@ -46,7 +45,7 @@ from automed.recipe.schema import Recipe, SplitOptions
 from automed.targets.base import Target
 from automed.targets.tasks import target_of
 
-_PAIRS_VERSION, _SHORTCUTS_VERSION = 1, 4
+_PAIRS_VERSION, _SHORTCUTS_VERSION = 2, 4
 """Part of the cache's keys. Raise one when pairs or shortcuts come to be found otherwise."""
 
 
@@ -230,13 +229,13 @@ class Cohort:
 def _similar_pairs(work: Workspace, thumbnails: Thumbnails) -> SimilarPairs:
     """The copies and look-alikes, through the cache."""
 
-    def build(draft: Path) -> None:
-        pairs = {n: a for n, a in vars(find_similar_pairs(thumbnails)).items() if n != "features"}
-        write_arrays(draft / "pairs.safetensors", {n: np.atleast_1d(a) for n, a in pairs.items()})
+    def find() -> dict[str, Array]:
+        found = vars(find_similar_pairs(thumbnails))
+        return {name: np.atleast_1d(each) for name, each in found.items() if name != "features"}
 
     seen = thumbnails.digests, list(thumbnails.slices), thumbnails.tints
     name = key(_PAIRS_VERSION, *seen, thumbnails.shapes, thumbnails.features)
-    pairs = read_arrays(work.cache.entry("audit", name, build) / "pairs.safetensors")
+    pairs = work.cache.arrays("audit", name, find)
     faint = pairs.pop("faint").item()
     return SimilarPairs(**pairs, faint=faint, features=thumbnails.features)
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.encoders.devices import full_float32
 from automed.encoders.embedding import Bags
-from automed.files.storage import read_arrays, write_arrays
 from automed.imaging.preprocessing import prepare
 from automed.imaging.reading import read_sample
 from automed.imaging.rendering import Rendered
@@ -115,16 +113,15 @@ class KeyImage:
 def illustrate(work: Workspace, model: Model, case: Case, chosen: KeyImage) -> dict[str, Any]:
     """The `picture`, `heat` and `outline` of a case's key image, through the cache."""
 
-    def build(draft: Path) -> None:
+    def draw() -> dict[str, Array]:
         image = chosen.read_image(model, case)
         picture = prepare([image], _PICTURE_SIDE, model.preprocess)[0]
-        heat = chosen.heat(model, image, _PICTURE_SIDE)
-        write_arrays(draft / "arrays.safetensors", {"picture": picture, "heat": heat})
+        return {"picture": picture, "heat": chosen.heat(model, image, _PICTURE_SIDE)}
 
     networks = [(encoder.backbone, encoder.weights) for encoder in model.encoders]
     shown = chosen.directions(model) if chosen.evidence is None else chosen.evidence
     name = key(_VERSION, networks, model.preprocess, shown, case.digests, chosen.row)
-    arrays = read_arrays(work.cache.entry("heat_maps", name, build) / "arrays.safetensors")
+    arrays = work.cache.arrays("heat_maps", name, draw)
     return {**arrays, "outline": chosen.outline(_PICTURE_SIDE, _PICTURE_SIDE)}
 
 
