@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from automed.arrays import Array
 from automed.auditing.suspects import Suspect
@@ -154,6 +153,8 @@ def _level_means(levels: Array, subtarget: Subtarget, fold: Fold) -> Array:
 
 
 def _trees(features: Array, subtarget: Subtarget, fold: Fold) -> Array:
+    from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+
     settings = {"min_samples_leaf": 2, "max_features": "sqrt", "random_state": 0}
     labels = subtarget.labels[fold.fit]
     if subtarget.numeric:

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
-from sklearn.utils.extmath import randomized_svd
 
 from automed.arrays import Array
 from automed.cohort.neighbours import NEIGHBOURS, Neighbours, blocks, unit_vectors
@@ -101,6 +100,8 @@ def _halved(images: Array) -> Array:
 
 def _whitened(features: Array) -> Array:
     """Unit vectors in which the main ways that a set varies, such as its classes, weigh less."""
+    from sklearn.utils.extmath import randomized_svd
+
     values = features.astype(np.float32)
     values -= values.mean(axis=0)
     values /= np.maximum(values.std(axis=0), 1e-6)
