@@ -94,8 +94,8 @@ def built(monkeypatch):
         steps.append(folder.relative_to(self.folder).parts[0])
         build(self, folder, builder)
 
-    def since_last_call():
-        found = [step for step in steps if step != "audit"]
+    def since_last_call(but=("audit", "outliers", "fingerprints", "figures")):
+        found = [step for step in steps if step not in but]
         steps.clear()
         return found
 

@@ -48,7 +48,7 @@ _OWN_NAME = re.compile(rf"(_?draft-|{TABLE}|\d+-)?[0-9a-f]{{32}}([0-9a-f]{{8}})?
 STEPS = (
     "survey", "pixels", "pretraining", "activations", "training", "features", "patches",
     "pooling", "selection", "classifier", "audit", "search", "weights", "heat_maps",
-    "masks", "decoder", "outlines",
+    "masks", "decoder", "outlines", "outliers", "fingerprints", "figures",
 )  # fmt: skip
 
 

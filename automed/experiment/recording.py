@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from automed.arrays import Array
+from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case, case_numbers, first_rows
 from automed.cohort.development import Development
@@ -24,6 +25,7 @@ from automed.experiment.preparation import Prepared
 from automed.experiment.results import Tested, results_of
 from automed.files.storage import write_json
 from automed.imaging.formats import sniff
+from automed.imaging.thumbnails import Thumbnails
 from automed.ingest.manifest_file import MANIFEST_FILE
 from automed.model.fingerprints import Fingerprints
 from automed.model.heat_maps import KeyImage, illustrate
@@ -41,6 +43,7 @@ from automed.report.model_card import model_card
 from automed.report.page import LABELS_FILE, write_report
 from automed.text.spreadsheets import as_csv
 
+_VERSION = 1
 _MISTAKES, _SUCCESSES, _DOUBTED = 6, 4, 10
 
 
@@ -50,7 +53,7 @@ def write_run(
     """Fill a run's folder."""
     recipe, final, dev = experiment.recipe, tested.own.outcomes[0], prepared.development
     (folder / "recipe.toml").write_text(experiment.toml(), "utf-8")
-    _save(folder / "model", prepared, final)
+    _save(work, folder / "model", prepared, final)
     trials = final.searched.trials if final.searched else None
     if trials:
         pq.write_table(trials, folder / "trials.parquet")
@@ -60,7 +63,7 @@ def write_run(
     with work.clock.step("report"):
         results = results_of(tested, recipe.title or experiment.name)
         features = _frozen_features(work, dev, final)
-        results["stricter_groups"] = _under_stricter_groups(prepared, features)
+        results["stricter_groups"] = _under_stricter_groups(work, prepared, features)
         results["learning_curve"] = None
         if features is not None:
             results["learning_curve"] = learning_curve(
@@ -96,7 +99,9 @@ def _frozen_features(work: Workspace, dev: Development, outcome: Outcome) -> Arr
     return mean_features(model.cached_features(work, dev.cases))
 
 
-def _under_stricter_groups(prepared: Prepared, features: Array | None) -> StricterGroups | None:
+def _under_stricter_groups(
+    work: Workspace, prepared: Prepared, features: Array | None
+) -> StricterGroups | None:
     """The check under stricter groups.
 
     With no frozen network, it goes by the features that found the look-alikes.
@@ -108,14 +113,16 @@ def _under_stricter_groups(prepared: Prepared, features: Array | None) -> Strict
         features = prepared.cohort.thumbnails.features[first_rows(dev.cases)].astype(np.float32)
     if not features.size:
         return None
-    return compare_groupings(
-        dev.target,
-        features,
-        labels=dev.labels,
-        usual=dev.groups,
-        stricter=stricter[prepared.splits.final.rows("train", "validation")],
-        seed=prepared.experiment.recipe.seed,
-    )
+    given: dict[str, Any] = {
+        "features": features,
+        "labels": dev.labels,
+        "usual": dev.groups,
+        "stricter": stricter[prepared.splits.final.rows("train", "validation")],
+        "seed": prepared.experiment.recipe.seed,
+    }
+    name = key(_VERSION, dev.target.description(), given)
+    found = work.cache.value("audit", name, lambda: compare_groupings(dev.target, **given))
+    return cast(StricterGroups | None, found)
 
 
 def _references(prepared: Prepared, fitted: FittedPipeline) -> list[dict[str, Any]]:
@@ -128,15 +135,20 @@ def _references(prepared: Prepared, fitted: FittedPipeline) -> list[dict[str, An
     return references(fitted.model, profile, dev.sites[rows])
 
 
-def _save(folder: Path, prepared: Prepared, final: Outcome) -> None:
+def _fingerprints(work: Workspace, thumbnails: Thumbnails) -> Fingerprints:
+    name = key(_VERSION, thumbnails.grey)
+    stored = work.cache.arrays("fingerprints", name, lambda: vars(Fingerprints.of(thumbnails)))
+    return Fingerprints(**stored)
+
+
+def _save(work: Workspace, folder: Path, prepared: Prepared, final: Outcome) -> None:
     cohort, cases = prepared.cohort, prepared.development.cases
     about = remembered(cohort) | {"synthetic": cohort.manifest.synthetic}
     about["magnitudes"] = magnitudes(final.fitted.model, cases)
     about["references"] = _references(prepared, final.fitted)
     about["decisions"] = final.recipe.evaluation.model_dump(include={"calibration", "sensitivity"})
     model = replace(final.fitted.model, about={**about, **final.fitted.model.about})
-    trained_on = [row for case in cases for row in case.rows]
-    fingerprints = Fingerprints.of(cohort.thumbnails[np.array(trained_on)])
+    fingerprints = _fingerprints(work, cohort.thumbnails[np.concatenate([c.rows for c in cases])])
     formats, samples = cohort.thumbnails.formats.tolist(), cohort.manifest.samples
     files = dict(zip(formats, (sample.file for sample in samples), strict=True)).values()
     readers = [found.reader for file in files if (found := sniff(file, model.preprocess.readers))]
@@ -183,7 +195,7 @@ def write_test(
             volumes=tested.cohort.has_volumes,
             pictures=pictures,
         )
-        write_report(folder, content)
+        write_report(folder, content, work.cache)
     write_json(folder / "results.json", results | {"seconds": work.clock.seconds()}, 2)
 
 

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from automed.arrays import Array
+from automed.cache.keys import key
 from automed.cache.workspace import Workspace
 from automed.cohort.development import Development
 from automed.cohort.sites import site_names
@@ -26,6 +27,8 @@ from automed.plugin.exhibits import Exhibit
 from automed.plugin.pooling import PatchPooling
 from automed.recipe.schema import Recipe
 from automed.targets.predictions import Predictions
+
+_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
         encoders=list(encoders.values()),
         members=members,
         calibration=calibration,
-        outliers=OutlierDetector.fit(mean_features(bags), dev.groups),
+        outliers=_outlier_detector(work, mean_features(bags), dev.groups),
         about={
             "volumes": bool(np.median(bags[0].sizes.sum(axis=1)) > 1),
             "pools": bool(bags[0].sizes.sum(axis=1).max() > 1),
@@ -92,6 +95,13 @@ def fit(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:
     )
     exhibits += [each for head in fits for each in head.exhibits]
     return FittedPipeline(model, development, exhibits, scored, out_of_fold)
+
+
+def _outlier_detector(work: Workspace, features: Array, groups: Array) -> OutlierDetector:
+    """The detector, through the cache, since variants of a recipe mostly share their features."""
+    name = key(_VERSION, features, groups)
+    parts = work.cache.arrays("outliers", name, lambda: vars(OutlierDetector.fit(features, groups)))
+    return OutlierDetector(**parts)
 
 
 def _fit_decoder(work: Workspace, dev: Development, recipe: Recipe) -> FittedPipeline:

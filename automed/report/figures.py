@@ -1,13 +1,14 @@
 """The report's figures, as SVG and PDF."""
 
 import io
+import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from automed.targets.presenter import Matrix, Plot
 
+_VERSION = 1
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31"]
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=_COLOURS),
@@ -48,7 +50,8 @@ class Drawing:
 
     name: str
     caption: str
-    draw: Callable[[Axes], None]
+    draw: partial[None]
+    """A function of the axes, with all that it draws as keyword arguments."""
     inches: tuple[float, float] = (4.2, 3.4)
 
     @classmethod
@@ -57,11 +60,19 @@ class Drawing:
         draw: Any = _matrix if isinstance(figure, Matrix) else _plot
         return cls(figure.name, figure.caption, partial(draw, figure=figure))
 
+    @property
+    def identity(self) -> str:
+        """All that decides how the figure looks, as text for the cache's key."""
+        code = _VERSION, matplotlib.__version__, self.draw.func.__name__
+        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+            return repr([code, self.draw.keywords, self.inches])
+
 
 def rendered(drawing: Drawing, stamp: str = "") -> dict[str, bytes]:
     """The figure's files, by their suffix. A `stamp` goes into its corner."""
     files = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs
+    style = matplotlib.style.context(["default", _STYLE])  # whatever a notebook has set
+    with style, warnings.catch_warnings(action="ignore"):  # of missing glyphs
         figure = Figure(drawing.inches, layout="constrained")
         drawing.draw(figure.add_subplot())
         figure.text(0.005, 0.005, stamp, size=6)

@@ -11,6 +11,8 @@ import numpy as np
 from PIL import Image
 
 from automed.arrays import Array
+from automed.cache.keys import key
+from automed.cache.store import Cache
 from automed.report import figures
 from automed.report.figures import Drawing
 from automed.report.sections import Grid
@@ -43,8 +45,8 @@ Item = Heading | Grid | Matrix | Plot | Drawing | Captioned | str | list["Item"]
 class Files:
     """Saves each figure as SVG and PDF under figures/, and each table as CSV under tables/."""
 
-    def __init__(self, folder: Path, synthetic: bool) -> None:
-        self._folder, self._stamp = folder, "synthetic data" * synthetic
+    def __init__(self, folder: Path, synthetic: bool, cache: Cache) -> None:
+        self._folder, self._stamp, self._cache = folder, "synthetic data" * synthetic, cache
         self._taken: Counter[tuple[str, str]] = Counter()
 
     def save(self, item: Item) -> Item:
@@ -61,10 +63,15 @@ class Files:
         return self._save_figure(item) if isinstance(item, Drawing) else item
 
     def _save_figure(self, drawing: Drawing) -> Captioned:
-        file, rendered = self._file("figures", drawing.name), figures.rendered(drawing, self._stamp)
+        def render() -> dict[str, Array]:
+            rendered = figures.rendered(drawing, self._stamp).items()
+            return {suffix: np.frombuffer(content, np.uint8) for suffix, content in rendered}
+
+        file = self._file("figures", drawing.name)
+        rendered = self._cache.arrays("figures", key(drawing.identity, self._stamp), render)
         for suffix, content in rendered.items():
-            file.with_suffix(f".{suffix}").write_bytes(content)
-        return Captioned(drawing.caption, _address("svg+xml", rendered["svg"]))
+            file.with_suffix(f".{suffix}").write_bytes(content.tobytes())
+        return Captioned(drawing.caption, _address("svg+xml", rendered["svg"].tobytes()))
 
     def _save_table(self, grid: Grid) -> None:
         """The byte order mark is for Excel."""

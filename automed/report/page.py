@@ -1,10 +1,13 @@
 """report.html: one file that needs no network, and holds no scan, path or id."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from automed.arrays import Array
+from automed.cache.store import Cache
 from automed.evaluation.results import Results
 from automed.ingest.wording import some
 from automed.report import (
@@ -31,9 +34,9 @@ LABELS_FILE = "labels_to_review.csv"
 _MOST_ROWS_NAMED = 12
 
 
-def write_report(folder: Path, content: Content) -> None:
+def write_report(folder: Path, content: Content, cache: Cache) -> None:
     """Write report.html, and beside it its figures, its tables and any page of scans."""
-    results, files = content.results, Files(folder, content.results["synthetic"])
+    results, files = content.results, Files(folder, content.results["synthetic"], cache)
     chapters = {
         ("data", "Data"): _data(results),
         ("results", "Results"): _results(content),
@@ -118,15 +121,15 @@ def _outlines(content: Content) -> list[Item]:
 
 def _outline(name: str, case: Example) -> Drawing:
     """A drawn outline on the true one, with no pixel of the scan."""
-
-    def draw(axes: Axes) -> None:
-        assert case.truth is not None
-        blank = np.ones((*case.truth.shape, 3))
-        axes.imshow(overlaid(blank, outline=case.outline, truth=case.truth))
-        axes.set(xticks=[], yticks=[])
-        axes.spines[:].set(visible=True, color="#cccccc")
-
+    assert case.truth is not None
+    draw = partial(_draw_outline, outline=case.outline, truth=case.truth)
     return Drawing(f"{name} outline", f"The {name}. {case.caption}", draw, (2.6, 2.6))
+
+
+def _draw_outline(axes: Axes, outline: Array | None, truth: Array) -> None:
+    axes.imshow(overlaid(np.ones((*truth.shape, 3)), outline=outline, truth=truth))
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="#cccccc")
 
 
 def _curves(content: Content) -> tuple[list[Item], list[Item]]:

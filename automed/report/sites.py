@@ -1,6 +1,7 @@
 """The report's text, tables and figures on several hospitals."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -68,15 +69,18 @@ def _tables(results: Results, key: str, name: str) -> Iterator[Grid]:
 
 def _forest(ways: dict[str, dict[str, Results]], label: str) -> Drawing:
     sites = sorted({site for own in ways.values() for site in own}, key=lambda s: (s == "mean ", s))
-
-    def draw(axes: Axes) -> None:
-        for number, (name, own) in enumerate(ways.items()):
-            value, low, high = columns_of(own.values())
-            rows = np.array(list(map(sites.index, own))) + 0.26 * (number - (len(ways) - 1) / 2)
-            axes.errorbar(value, rows, xerr=[value - low, high - value], fmt="s", ms=4, label=name)
-        axes.set_yticks(range(len(sites)), list(map(shortened, sites)))
-        axes.set(xlabel=label, ylim=(len(sites) - 0.5, -0.5))
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-
     about = "with 95% intervals. The last row is their mean, weighted by their cases."
+    draw = partial(_draw_forest, ways=ways, sites=sites, label=label)
     return Drawing("forest", f"{label} by site, {about}", draw, (4.6, 1.1 + 0.34 * len(sites)))
+
+
+def _draw_forest(
+    axes: Axes, *, ways: dict[str, dict[str, Results]], sites: list[str], label: str
+) -> None:
+    for number, (name, own) in enumerate(ways.items()):
+        value, low, high = columns_of(own.values())
+        rows = np.array(list(map(sites.index, own))) + 0.26 * (number - (len(ways) - 1) / 2)
+        axes.errorbar(value, rows, xerr=[value - low, high - value], fmt="s", ms=4, label=name)
+    axes.set_yticks(range(len(sites)), list(map(shortened, sites)))
+    axes.set(xlabel=label, ylim=(len(sites) - 0.5, -0.5))
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)

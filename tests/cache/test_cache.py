@@ -33,11 +33,14 @@ def automed_selectors():
 """
 
 
+@pytest.mark.figures
 def test_a_second_run_computes_nothing(run, built):
     first = run(TUNED)
     assert {"activations", "training", "features", "selection", "classifier"} <= set(built())
-    assert run(TUNED).predictions == first.predictions
-    assert built() == []
+    second = run(TUNED)
+    assert second.predictions == first.predictions
+    assert digests(second.folder / "figures") == digests(first.folder / "figures")
+    assert built(but=()) == []
 
 
 @pytest.mark.parametrize("settings", [{}, TUNED])
