@@ -107,7 +107,10 @@ def embed_activations(
     def forward(batch: Sequence[int]) -> list[Tensor]:
         return [network.trainable_forward(hidden[batch], tapped[batch], start)]
 
-    [features] = runtime.infer(forward, len(hidden), runtime.batch_for(network.size))
+    # On small maps, most of what a pass reads is weights, which a larger batch reads less often.
+    is_small = hidden[0].numel() <= network.size**2
+    batch = runtime.batch_for(network.size) * (4 if is_small else 1)
+    [features] = runtime.infer(forward, len(hidden), batch)
     return _by_sample(_finite(features), [row["hidden"] for row in rows])
 
 
