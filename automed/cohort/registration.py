@@ -5,10 +5,12 @@ from functools import cache
 import numpy as np
 from scipy.fft import irfft, rfft
 from scipy.ndimage import gaussian_filter, map_coordinates
+from threadpoolctl import threadpool_limits
 
 from automed.arrays import Array
 from automed.cohort.neighbours import blocks, unit_vectors
 from automed.imaging.thumbnails import SIDE
+from automed.process.machine import parallel_map
 
 _RINGS = 12
 _ANGLES = 64
@@ -63,7 +65,8 @@ def cropped_correlations(images: Array, others: Array) -> Array:
         products /= np.maximum(lengths, 1e-3)[:, None]
         return products.reshape(*others[rows].shape, -1).max(axis=2)
 
-    return np.concatenate([best(rows) for rows in blocks(np.arange(len(images)), 4)])
+    with threadpool_limits(1):
+        return np.concatenate(parallel_map(best, blocks(np.arange(len(images)), 4)))
 
 
 def _windows(images: Array, samplers: Array) -> Array:
