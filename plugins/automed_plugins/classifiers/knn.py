@@ -97,8 +97,9 @@ class SubspaceKnn(_Knn):
         subspaces = np.array([rng.permutation(width)[:half] for _ in range(self.learners)])
         votes = []
         for columns in subspaces:
-            part = sample.take(columns, axis=1)
-            distances = (part**2).sum(axis=1) - 2 * rows.take(columns, axis=1) @ part.T  # less |x|²
+            part = rows.take(columns, axis=1)
+            lengths = (part**2).sum(axis=1)[geometry.sample]
+            distances = lengths - 2 * geometry.with_sample(part)  # less |x|²
             votes.append(self.vote_in_folds(distances, geometry))
         state = {"rows": sample, "members": geometry.one_hot, "subspaces": subspaces}
         return state, [np.sum(of_fold, axis=0) for of_fold in zip(*votes, strict=True)]

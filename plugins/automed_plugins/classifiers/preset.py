@@ -31,9 +31,13 @@ class Geometry:
         self.kernel_scale = kernel_scale(self.rows, task.labels, task.rng)
         self.seed = int(task.rng.integers(2**31))
 
+    def with_sample(self, rows: Array) -> Array:
+        """The rows' products with the sample's. NumPy halves the work for one array with itself."""
+        return rows @ (rows if len(self.sample) == len(rows) else rows[self.sample]).T
+
     @cached_property
     def products(self) -> Array:
-        return self.rows @ self.rows[self.sample].T
+        return self.with_sample(self.rows)
 
     @cached_property
     def distances(self) -> Array:
