@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -18,6 +19,8 @@ class Workspace:
 
     cache: Cache = field(default_factory=Cache)
     clock: Clock = field(default_factory=Clock)
+    compiled: dict[str, Any] = field(default_factory=dict, init=False)
+    """The network that was compiled last, by its key, since the test cases will need it again."""
 
     _stores: dict[str, FeatureStore] = field(default_factory=dict, init=False)
     _patches: dict[str, PatchStore] = field(default_factory=dict, init=False)

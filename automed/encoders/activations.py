@@ -10,7 +10,7 @@ from automed.cache.keys import key
 from automed.cache.shards import SHARD, Row, ShardStore
 from automed.cache.workspace import Workspace
 from automed.encoders import forward
-from automed.encoders.compiling import fastest
+from automed.encoders.compiling import fastest_in
 from automed.encoders.encoder import Encoder, title_of
 
 MOST_STORED_BYTES = 8e9
@@ -60,8 +60,7 @@ class Activations(ShardStore):
         self.shard = int(np.clip(_SHARD_BYTES // per_image, 1, SHARD))
         if not (missing := self.missing(images.digests)):
             return True
-        with clock.step("compile"):
-            frozen = fastest(network, runtime, self.stop)
+        frozen = fastest_in(self.work, self.encoder, stop=self.stop)
 
         def run(digests: Sequence[str]) -> list[Row]:
             return forward.run_frozen(frozen, self.pixels.slices(digests), self.stop, runtime)

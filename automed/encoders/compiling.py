@@ -2,12 +2,16 @@
 
 import threading
 import warnings
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from automed.cache.keys import key
+from automed.cache.workspace import Workspace
 from automed.encoders.devices import Runtime, full_float32
+from automed.encoders.encoder import Encoder
 from automed.imaging.preprocessing import prepare
 from automed.ingest.demo import draw_slice
 from automed.plugin.network import Network
@@ -102,6 +106,20 @@ def fastest(
         return compiled
     note(f"This network runs in torch: OpenVINO is too inexact on it (cosine {cosine:.6f}).")
     return network
+
+
+def fastest_in(
+    work: Workspace, encoder: Encoder, *, stop: int | None = None, patches: bool = False
+) -> Network | Compiled:
+    """As `fastest`, but a run does not compile the same weights twice in a row."""
+    if not encoder.runtime.openvino:
+        return encoder.network
+    name = key(encoder.identities[-1 if stop is None else stop], encoder.runtime, stop, patches)
+    if name not in work.compiled:
+        work.compiled.clear()
+        with work.clock.step("compile"):
+            work.compiled[name] = fastest(encoder.network, encoder.runtime, stop, patches=patches)
+    return cast(Network | Compiled, work.compiled[name])
 
 
 def _least_cosine(given: Tensor, expected: Tensor) -> float:

@@ -17,7 +17,7 @@ from automed.cache.workspace import Workspace
 from automed.cohort.cases import Case
 from automed.encoders import forward
 from automed.encoders.activations import Activations, mean_slices
-from automed.encoders.compiling import fastest
+from automed.encoders.compiling import fastest_in
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import Encoder, title_of
 from automed.imaging.preprocessing import prepare
@@ -180,8 +180,7 @@ class Embedder:
             return from_activations, found[0].shard
         with self.work.clock.step("read"):
             self.pixels.fill(images)
-        with self.work.clock.step("compile"):
-            network = fastest(encoder.network, runtime, patches=patches)
+        network = fastest_in(self.work, encoder, patches=patches)
 
         def whole(some: Sequence[str]) -> list[Array]:
             if not patches:

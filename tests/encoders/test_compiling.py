@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -43,6 +44,15 @@ def test_in_float32_it_gives_torchs_features(network):
     expected = np.vstack(embed(network, SAMPLES, Runtime()))
     for fast in (embed(whole, SAMPLES, exact), halves):
         np.testing.assert_allclose(np.vstack(fast), expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"train.epochs": 0}, {"train.epochs": 1, "train.stages": 1}])
+def test_development_and_test_cases_share_one_compiled_network(run, monkeypatch, settings):
+    spy = Mock(wraps=compiling.fastest)
+    monkeypatch.setattr(compiling, "fastest", spy)
+    monkeypatch.setattr(devices, "_WORTH_COMPILING", 0)
+    run(settings | {"compute.precision": "float32"})
+    assert spy.call_count == 1
 
 
 def test_fine_tuning_ends_alike_with_its_frozen_stages_compiled(run, monkeypatch, tmp_path):
