@@ -87,7 +87,8 @@ class Pooler:
         rows = [self._rows_of_a_view(piece) for piece in self.pieces(features, sizes)]
         views, usual = np.nonzero(counts)[1], np.zeros((counts.shape[1], rows[0].shape[1]))
         for view in np.unique(views):
-            usual[view] = torch.cat([rows[at] for at in np.flatnonzero(views == view)]).mean(dim=0)
+            held = torch.cat([rows[at] for at in np.flatnonzero(views == view)])
+            usual[view] = held.mean(dim=0).numpy()
         return Pooler(self.pooling, self.state, usual.astype(np.float32))
 
     @staticmethod
