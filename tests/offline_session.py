@@ -6,6 +6,8 @@ It takes a folder of scans, works in the current folder, and prints what it saw 
 import json
 import os
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 ONLINE = (
@@ -43,13 +45,13 @@ def session(scans):
 
 
 def telemetry():
-    """What each library says of its own."""
-    import hf_xet
+    """What each library says of its own. The hub's oldest versions come without hf_xet."""
     from huggingface_hub.utils import build_hf_headers
 
+    xet = find_spec("hf_xet") and import_module("hf_xet")
     return {
         "user agent": build_hf_headers(token=False)["user-agent"],
-        "hf_xet": hf_xet.XetConfig().get("telemetry.enabled"),
+        "hf_xet": xet.XetConfig().get("telemetry.enabled") if xet else False,
         "openvino": [name for name in sys.modules if name.startswith("openvino_telemetry")],
     }
 

@@ -1,5 +1,7 @@
 """Copies and look-alikes that are mirrored, turned or cropped, with the network and without."""
 
+from unittest.mock import Mock
+
 import huggingface_hub
 import nibabel
 import numpy as np
@@ -70,7 +72,7 @@ def test_offline_the_audit_says_what_it_left_out_unless_patients_are_known(
     tmp_path, scans, monkeypatch, with_features
 ):
     monkeypatch.setattr(likeness, "with_features", with_features)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", Mock(side_effect=ConnectionError))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert "no_likeness_network" in kinds(automed.audit(scans))
     known = automed.audit(scans, set={"data.patient_pattern": r"case(\w+)_"})

@@ -85,6 +85,6 @@ def test_a_blend_adds_what_the_images_show_and_loses_nothing_where_that_is_noise
         model, subtarget, classified=said, scores=model.scores(rows).numpy(), balance=True
     )
     assert model.scores(rows).numpy() == pytest.approx(scores)
-    blended = model.answers(model.scores(rows), torch.from_numpy(said))[:, -1]
+    blended = model.answers(model.scores(rows), torch.from_numpy(said))[:, -1].numpy()
     score, labels = (r2_score, truth) if numeric else (roc_auc_score, truth > 0)
     assert score(labels, blended) > score(labels, best) - 0.01

@@ -21,7 +21,7 @@ def browser():
 def page(browser):
     """It fails the test on a script's error, or on a request that leaves the machine."""
     page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on(
         "request", lambda r: r.url.startswith(("http://127.", "data:", "blob:")) or faults.append(r)
     )
