@@ -38,15 +38,18 @@ class _Portion(nn.Module):
             return (self.network.features(images),)
         return self.network.frozen_forward(images, self.stop)
 
+    def graph(self, example: Tensor) -> object:
+        """The portion in OpenVINO's own form, which serves any precision."""
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            program = torch.export.export(self.eval(), (example,))
+            return import_openvino().convert_model(program, input=list(example.shape))
+
 
 class Compiled:
     """Stands in for one of `Network`'s three passes: the one that its portion makes."""
 
-    def __init__(self, portion: _Portion, example: Tensor, precision: str) -> None:
-        openvino = import_openvino()
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            program = torch.export.export(portion.eval(), (example,))
-            model = openvino.convert_model(program, input=list(example.shape))
+    def __init__(self, graph: object, size: int, precision: str) -> None:
+        self.graph, self.size = graph, size
         hint, self._type = _PRECISIONS[precision]
         options = {
             "NUM_STREAMS": cores(),
@@ -54,9 +57,8 @@ class Compiled:
             "INFERENCE_PRECISION_HINT": hint,
             "ENABLE_CPU_PINNING": False,  # or every process would take the same first cores
         }
-        self._model = openvino.compile_model(model, "CPU", options)
+        self._model = import_openvino().compile_model(graph, "CPU", options)
         self._local = threading.local()
-        self.size = portion.network.size
 
     def features(self, images: Tensor) -> Tensor:
         return self.run(images)[0]
@@ -79,11 +81,17 @@ class Compiled:
 
 
 def fastest(
-    network: Network, runtime: Runtime, stop: int | None = None, *, patches: bool = False
+    network: Network,
+    runtime: Runtime,
+    stop: int | None = None,
+    *,
+    patches: bool = False,
+    graph: object = None,
 ) -> Network | Compiled:
     """The network in OpenVINO, if the runtime asks for that and it is faithful there.
 
     It gives the features, or with `patches` those too, or with `stop` the input to that stage.
+    The `graph` of that pass in another precision saves converting it again.
     """
     if not runtime.openvino:
         return network
@@ -92,8 +100,8 @@ def fastest(
     with torch.no_grad(), full_float32():
         expected = _Portion(network, None, patches)(probes)
     try:
-        portion = _Portion(network, stop, patches)
-        compiled = Compiled(portion, probes[:1].contiguous(), runtime.precision)
+        graph = graph or _Portion(network, stop, patches).graph(probes[:1].contiguous())
+        compiled = Compiled(graph, network.size, runtime.precision)
         with torch.no_grad(), full_float32():
             given = compiled.run(probes)
             if stop is not None:
@@ -114,11 +122,16 @@ def fastest_in(
     """As `fastest`, but a run does not compile the same weights twice in a row."""
     if not encoder.runtime.openvino:
         return encoder.network
-    name = key(encoder.identities[-1 if stop is None else stop], encoder.runtime, stop, patches)
+    portion = key(encoder.identities[-1 if stop is None else stop], stop, patches)
+    name = portion + key(encoder.runtime)
     if name not in work.compiled:
+        same = (each for known, each in work.compiled.items() if known.startswith(portion))
+        graph = next((each.graph for each in same if isinstance(each, Compiled)), None)
         work.compiled.clear()
         with work.clock.step("compile"):
-            work.compiled[name] = fastest(encoder.network, encoder.runtime, stop, patches=patches)
+            work.compiled[name] = fastest(
+                encoder.network, encoder.runtime, stop, patches=patches, graph=graph
+            )
     return cast(Network | Compiled, work.compiled[name])
 
 

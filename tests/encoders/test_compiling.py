@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,6 +12,7 @@ from automed.encoders import compiling, devices, training
 from automed.encoders.devices import Runtime
 from automed.encoders.encoder import build_network
 from automed.encoders.forward import embed, embed_activations, run_frozen
+from automed.process.clock import Clock
 from automed.recipe.schema import Compute
 from automed_plugins.backbones.preact_resnet import PreactResNet
 
@@ -53,6 +55,17 @@ def test_development_and_test_cases_share_one_compiled_network(run, monkeypatch,
     monkeypatch.setattr(devices, "_WORTH_COMPILING", 0)
     run(settings | {"compute.precision": "float32"})
     assert spy.call_count == 1
+
+
+def test_a_graph_converted_for_one_precision_is_exact_in_float32(network):
+    work, exact = SimpleNamespace(compiled={}, clock=Clock()), FAST.exact
+    first, second = (
+        compiling.fastest_in(work, SimpleNamespace(network=network, runtime=each, identities=["a"]))
+        for each in (FAST, exact)
+    )
+    assert second.graph is first.graph
+    given, expected = embed(second, SAMPLES, exact), embed(network, SAMPLES, Runtime())
+    np.testing.assert_allclose(np.vstack(given), np.vstack(expected), atol=1e-5, rtol=1e-4)
 
 
 def test_fine_tuning_ends_alike_with_its_frozen_stages_compiled(run, monkeypatch, tmp_path):
