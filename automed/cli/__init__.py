@@ -81,6 +81,13 @@ def _tidy_termination() -> Iterator[None]:
             signal.signal(each, signal.SIG_DFL)
 
 
+def _suit_memory_to_torch() -> None:
+    """Collect garbage less often among its many objects, and give large tensors huge pages."""
+    gc.set_threshold(30_000)
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():  # elsewhere torch would warn
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def _leave_quickly() -> None:
     """Collecting torch's objects would hold up the exit by a second.
 
@@ -95,4 +102,5 @@ def _leave_quickly() -> None:
 @click.version_option(package_name="automed")
 def main() -> None:
     """Train a classifier on medical images, and learn how far its score can be trusted."""
+    _suit_memory_to_torch()
     atexit.register(_leave_quickly)
