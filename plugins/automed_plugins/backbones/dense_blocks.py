@@ -25,7 +25,7 @@ class _SharingBlock(DenseBlock):
 
     def forward(self, given: Tensor) -> Tensor:
         layers: list[Any] = list(self.values())
-        if not (given.is_cpu and all(map(_uses_batch_statistics, layers))):
+        if not (all(map(_uses_batch_statistics, layers)) and given.is_cpu):
             return super().forward(given)
         eps, (images, _, height, width) = layers[0].norm1.eps, given.shape
         first, statistics = _standardised(given, eps)
