@@ -19,8 +19,8 @@ class Workspace:
 
     cache: Cache = field(default_factory=Cache)
     clock: Clock = field(default_factory=Clock)
-    compiled: dict[str, Any] = field(default_factory=dict, init=False)
-    """The network that was compiled last, by its key, since the test cases will need it again."""
+    compiled: dict[tuple[str, str], Any] = field(default_factory=dict, init=False)
+    """The network that was compiled last, by its key and precision, for the test cases."""
 
     _stores: dict[str, FeatureStore] = field(default_factory=dict, init=False)
     _patches: dict[str, PatchStore] = field(default_factory=dict, init=False)

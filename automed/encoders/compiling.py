@@ -123,9 +123,9 @@ def fastest_in(
     if not encoder.runtime.openvino:
         return encoder.network
     portion = key(encoder.identities[-1 if stop is None else stop], stop, patches)
-    name = portion + key(encoder.runtime)
+    name = portion, encoder.runtime.precision
     if name not in work.compiled:
-        same = (each for known, each in work.compiled.items() if known.startswith(portion))
+        same = (each for (known, _), each in work.compiled.items() if known == portion)
         graph = next((each.graph for each in same if isinstance(each, Compiled)), None)
         work.compiled.clear()
         with work.clock.step("compile"):
