@@ -226,5 +226,6 @@ def _labels(scores: Tensor, shape: Sequence[int]) -> Array:
         )
     for place in np.flatnonzero(scores.amax(dim=(0, 2, 3)) > 0):
         own = resized(scores[None, :, place], shape[1:])
-        labels[place] = own[0, 0] > 0 if len(scores) == 1 else with_background(own)[0].max(0)[1]
+        best = own[0, 0] > 0 if len(scores) == 1 else with_background(own)[0].max(0)[1]
+        labels[place] = best.numpy()
     return labels
